@@ -1,0 +1,26 @@
+"""Small, near-optimal decision trees for classification, regression, survival and policy."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Each name is imported on first use, so `import annealtree` loads neither numba nor pandas.
+_HOMES = {
+    "AnnealSearch": "search.settings",
+    "GreedySearch": "search.settings",
+    "LocalSearch": "search.settings",
+    "ThesisSearch": "search.settings",
+    "Tuning": "search.settings",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

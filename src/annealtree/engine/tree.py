@@ -1,0 +1,95 @@
+"""A fitted tree on real values. It needs numpy alone, so predicting never compiles."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """The splits of a fitted tree, one entry a node, in preorder: a left child is `node + 1`.
+
+    Attributes
+    ----------
+    feature : ndarray of int
+        The column that a node tests, or -1 at a leaf.
+    right : ndarray of int
+        The right child, or -1 at a leaf.
+    threshold : ndarray of float
+        Values below it go left. It is infinite where a split asks only whether the value is
+        missing, and NaN at leaves and categorical splits.
+    levels : tuple of tuple of int
+        The category numbers that go left. All others go right, unseen ones too, and the right
+        child is the heavier one unless the split asks only whether the value is missing: then
+        this is empty and `missing_left` is true.
+    missing_left : ndarray of bool
+        Whether a missing value goes left.
+    saw_missing : ndarray of bool
+        Whether a training row reached the split with its value missing. If none did, missing
+        values follow the heavier child.
+    """
+
+    feature: np.ndarray
+    right: np.ndarray
+    threshold: np.ndarray
+    levels: tuple[tuple[int, ...], ...]
+    missing_left: np.ndarray
+    saw_missing: np.ndarray
+
+    @property
+    def n_nodes(self) -> int:
+        """The number of splits and leaves."""
+        return len(self.feature)
+
+    @property
+    def splits(self) -> np.ndarray:
+        """The nodes that split."""
+        return np.flatnonzero(self.feature >= 0)
+
+    @property
+    def leaves(self) -> np.ndarray:
+        """The leaves, from left to right."""
+        return np.flatnonzero(self.feature < 0)
+
+    @property
+    def parent(self) -> np.ndarray:
+        """Each node's parent, or -1 at the root."""
+        parent = np.full(self.n_nodes, -1)
+        parent[self.splits + 1] = parent[self.right[self.splits]] = self.splits
+        return parent
+
+    @property
+    def depth(self) -> np.ndarray:
+        """Each node's depth, 0 at the root."""
+        depth = np.zeros(self.n_nodes, dtype=np.int64)
+        for node in self.splits:
+            depth[node + 1] = depth[self.right[node]] = depth[node] + 1
+        return depth
+
+    def goes_left(self, node: int, values: np.ndarray) -> np.ndarray:
+        """Say which values of its feature a split sends left."""
+        if np.isnan(self.threshold[node]):
+            left = np.isin(values, self.levels[node])
+        else:
+            left = values < self.threshold[node]
+        return np.where(np.isnan(values), self.missing_left[node], left)
+
+    def apply(self, X: np.ndarray) -> np.ndarray:
+        """Return the leaf that each row of an encoded table reaches."""
+        reached = np.zeros(len(X), dtype=np.int64)
+        pending = [(0, np.arange(len(X)))]
+        while pending:
+            node, rows = pending.pop()
+            if self.feature[node] < 0:
+                reached[rows] = node
+            elif len(rows):
+                left = self.goes_left(node, X[rows, self.feature[node]].astype(np.float64))
+                pending += [(node + 1, rows[left]), (self.right[node], rows[~left])]
+        return reached
+
+    def accumulate(self, by_node: np.ndarray) -> np.ndarray:
+        """Given sums at the leaves (one row a node), return a copy with the splits' sums too."""
+        totals = by_node.copy()
+        for node in self.splits[::-1]:
+            totals[node] = totals[node + 1] + totals[self.right[node]]
+        return totals

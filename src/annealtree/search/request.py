@@ -1,0 +1,69 @@
+"""What an estimator asks of `find_tree`, and what it gets back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from annealtree.engine.thresholds import shortest_between
+from annealtree.engine.tree import Tree
+from annealtree.search.settings import Settings, Tuning
+
+MAX_DEPTH = 20
+
+
+def _plain_threshold(feature: int, below: float, above: float) -> float:
+    return shortest_between(below, above)
+
+
+@dataclass(frozen=True)
+class Request:
+    """An estimator's parameters, checked and resolved. None stands for "auto"."""
+
+    search: Settings
+    max_depth: int | None  # None, no limit, is for the exact search alone
+    min_leaf: int | None  # rows
+    complexity: float | Tuning
+    shrinkage: float | None = None
+    robustness: float | None = None
+    min_category_size: int = 5
+    time_limit: float | None = None
+    n_threads: int = 1
+    seed: int = 0
+    verbose: bool = False
+    # Chooses a threshold t with below < t <= above, given the feature and those two values.
+    pick_threshold: Callable[[int, float, float], float] = _plain_threshold
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    """The result of a search.
+
+    Attributes
+    ----------
+    tree : Tree
+    estimates : ndarray of shape (n_nodes, k)
+        What each node predicts, after shrinkage: class probabilities, the outcome's mean, the
+        hazard ratio to the baseline, or the scaled regret of each treatment (the least is
+        prescribed; it is infinite where a minimum count forbids the treatment).
+    importances : ndarray of shape (n_features,)
+        Each feature's share of the fall in loss; all 0 without a fall.
+    loss, complexity, shrinkage, robustness : float
+    min_leaf : int
+    history : ndarray of shape (n_improvements, 2)
+        Seconds since the search began, and the best objective then.
+    lower_bound : float
+    optimal : bool
+    """
+
+    tree: Tree
+    estimates: np.ndarray
+    importances: np.ndarray
+    loss: float
+    complexity: float
+    shrinkage: float
+    robustness: float
+    min_leaf: int
+    history: np.ndarray
+    lower_bound: float = 0.0
+    optimal: bool = False
