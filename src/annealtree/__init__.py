@@ -7,7 +7,19 @@ __version__ = "0.1.0"
 
 # Each name is imported on first use, so `import annealtree` loads neither numba nor pandas.
 _HOMES = {
+    "OptimalPolicyTree": "estimators.policy",
+    "OptimalRuleList": "estimators.rule_list",
+    "OptimalSurvivalTree": "estimators.survival",
+    "OptimalTreeClassifier": "estimators.classifier",
+    "OptimalTreeRegressor": "estimators.regressor",
+    "RewardEstimator": "rewards.estimator",
+    "evaluate_policy": "rewards.evaluation",
+    "load": "estimators.storage",
+    "prognostic_match": "rewards.matching",
+    "rashomon_set": "estimators.rashomon",
+    "read_table": "tables.reading",
     "AnnealSearch": "search.settings",
+    "ExactSearch": "search.settings",
     "GreedySearch": "search.settings",
     "LocalSearch": "search.settings",
     "ThesisSearch": "search.settings",

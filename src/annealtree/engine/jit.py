@@ -1,11 +1,13 @@
 """The two ways in which the engine compiles a function."""
 
 import hashlib
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -37,3 +39,38 @@ def entry(function: F) -> F:
         digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
         compiled._cache._cache_file._source_stamp = digest
     return cast(F, compiled)
+
+
+def prepare(function: Any, *arguments: Any) -> None:
+    """Load or compile an `entry` for these arguments' types, saying so if it must compile.
+
+    Call it before the clock starts, and from the user's thread, where Ctrl-C can reach it.
+    """
+    if numba.config.DISABLE_JIT:
+        return
+    signature = tuple(numba.typeof(argument) for argument in arguments)
+    if signature not in function.overloads:
+        with event.install_listener("numba:compile", _NOTICE):
+            function.compile(signature)
+
+
+class _Notice(event.Listener):
+    """Tells the user, once a process, why the fit is slow."""
+
+    given = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.given:
+            self.given = True
+            print(
+                "annealtree: compiling the search for this machine, which takes about half a "
+                "minute. Later fits load it from disk.",
+                file=sys.stderr,
+                flush=True,
+            )
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+_NOTICE = _Notice()

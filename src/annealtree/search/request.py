@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,6 +32,7 @@ class Request:
     n_threads: int = 1
     seed: int = 0
     verbose: bool = False
+    objective: Any = None  # one of `search.objectives`, where it does not sum over leaves
     # Chooses a threshold t with below < t <= above, given the feature and those two values.
     pick_threshold: Callable[[int, float, float], float] = _plain_threshold
 
@@ -54,6 +56,10 @@ class Found:
         Seconds since the search began, and the best objective then.
     lower_bound : float
     optimal : bool
+    scope : str
+        Empty, or a sentence on how the exact search reduced the set of splits.
+    labels : ndarray of shape (n_nodes,), optional
+        The class or treatment of each leaf, where the objective chooses them.
     """
 
     tree: Tree
@@ -67,3 +73,14 @@ class Found:
     history: np.ndarray
     lower_bound: float = 0.0
     optimal: bool = False
+    scope: str = ""
+    labels: np.ndarray | None = None
+
+
+class Proof(NamedTuple):
+    """The best tree of an exact search, and what is proved of it, in the units of `objective_`."""
+
+    nodes: np.ndarray
+    lower_bound: float
+    optimal: bool
+    scope: str = ""

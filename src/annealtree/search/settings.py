@@ -96,6 +96,29 @@ class AnnealSearch(Settings):
         check_number("effort", self.effort, 0.0001, 100_000)
 
 
+class ExactSearch(Settings):
+    """Branch and bound, which proves a tree optimal or bounds how far from optimal it is.
+
+    Parameters
+    ----------
+    memory_limit : float, default=2000
+        Megabytes for solved subproblems.
+    max_thresholds : int, optional
+        Try only this many thresholds of each feature. The result is then no certificate for all
+        trees, and `optimal_` is false.
+    """
+
+    def __init__(self, memory_limit: float = 2000, max_thresholds: int | None = None) -> None:
+        self.memory_limit = memory_limit
+        self.max_thresholds = max_thresholds
+
+    def check(self) -> None:
+        """Raise a ValueError for an impossible setting."""
+        check_number("memory_limit", self.memory_limit, 0.01, 10_000_000)
+        if self.max_thresholds is not None:
+            check_number("max_thresholds", self.max_thresholds, 1, 2**31 - 1, whole=True)
+
+
 class Tuning(Settings):
     """How the complexity is tuned. `complexity="auto"` is `Tuning()`.
 
@@ -128,4 +151,5 @@ SEARCHES: dict[str, type[Settings]] = {
     "thesis": ThesisSearch,
     "local": LocalSearch,
     "greedy": GreedySearch,
+    "exact": ExactSearch,
 }

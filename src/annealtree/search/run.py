@@ -1,0 +1,130 @@
+"""Threads, the time limit, Ctrl-C and progress, for every search.
+
+Kernels release the GIL, run in worker threads and poll `Run.halt`. The calling thread only waits,
+so it is free to see the deadline or a KeyboardInterrupt, and to raise that flag.
+"""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import numpy as np
+
+T = TypeVar("T")
+_POLL_SECONDS = 0.1
+
+
+class Run:
+    """The resources of one fit. Use it as a context manager.
+
+    Attributes
+    ----------
+    halt : ndarray of shape (1,)
+        Nonzero once kernels should return what they have.
+    history : list of (seconds, objective)
+    """
+
+    def __init__(self, n_threads: int = 1, time_limit: float | None = None, verbose: bool = False):
+        self.n_threads = n_threads
+        self.halt = np.zeros(1, dtype=np.int64)
+        self.history: list[tuple[float, float]] = []
+        self._started = time.perf_counter()
+        self._limit = math.inf if time_limit is None else time_limit
+        self._pool = ThreadPoolExecutor(n_threads, "annealtree")
+        self._owner = threading.get_ident()
+        self._lock = threading.Lock()
+        self._done = 0.0
+        self._bar: Any = None
+        if verbose:
+            from tqdm import tqdm
+
+            self._bar = tqdm(total=100, bar_format="{l_bar}{bar}| {elapsed}{postfix}")
+
+    def __enter__(self) -> "Run":
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *details: object) -> None:
+        self.halt[0] = 1
+        self._pool.shutdown(cancel_futures=True)
+        if self._bar is not None:
+            self._show(1.0 if error is None else self._done)
+            self._bar.close()
+
+    @property
+    def timed(self) -> bool:
+        """Whether there is a time limit."""
+        return self._limit < math.inf
+
+    @property
+    def elapsed(self) -> float:
+        """Seconds spent, apart from compiling."""
+        return time.perf_counter() - self._started
+
+    @property
+    def remaining(self) -> float:
+        """Seconds left, which may be negative or infinite."""
+        return self._limit - self.elapsed
+
+    @property
+    def stopped(self) -> bool:
+        """Whether the time is up, or the user has interrupted."""
+        return bool(self.halt[0]) or self.remaining <= 0
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Keep a block off the clock. Only the thread that made the run may use it."""
+        began = time.perf_counter()
+        yield
+        self._started += time.perf_counter() - began
+
+    @contextmanager
+    def share(self, fraction: float) -> Iterator[None]:
+        """Give a block only a fraction of the time that remains."""
+        limit = self._limit
+        self._limit = self.elapsed + fraction * self.remaining
+        yield
+        self._limit = limit
+        self.halt[0] = self.remaining <= 0
+
+    def record(self, objective: float) -> None:
+        """Note a tree's objective in the history, if it is the best so far."""
+        with self._lock:
+            if not self.history or objective < self.history[-1][1]:
+                self.history.append((self.elapsed, objective))
+
+    def advance(self, fraction: float) -> None:
+        """Note that a further fraction of the whole fit is done."""
+        with self._lock:
+            self._done += fraction
+
+    def map(self, job: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+        """Run `job` on each item in the worker threads, and return the results in order.
+
+        Jobs still start after the deadline, and must then return at once. Called from within a
+        job, it runs in that job's thread.
+        """
+        if threading.get_ident() != self._owner:
+            return [job(item) for item in items]
+        self.halt[0] = self.remaining <= 0
+        futures = [self._pool.submit(job, item) for item in items]
+        while True:
+            timeout = _POLL_SECONDS if self.halt[0] else min(_POLL_SECONDS, self.remaining)
+            done, pending = wait(futures, timeout, FIRST_EXCEPTION)
+            for future in done:
+                future.result()
+            if self.remaining <= 0:
+                self.halt[0] = 1
+            if self._bar is not None:
+                self._show(self._done)
+            if not pending:
+                return [future.result() for future in futures]
+
+    def _show(self, done: float) -> None:
+        if self.history:
+            self._bar.set_postfix_str(f"best objective {self.history[-1][1]:.6g}", refresh=False)
+        self._bar.n = min(100, round(100 * done))
+        self._bar.refresh()
