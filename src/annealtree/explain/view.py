@@ -1,0 +1,56 @@
+"""What every export needs to know of a fitted tree.
+
+The exports, each of which takes a `TreeView` first:
+
+- `text.export_text(view) -> str`
+- `text.explain_row(view, row) -> str`, for one encoded row of shape (n_features,)
+- `rules.export_rules(view) -> DataFrame`, one row a leaf
+- `dot.export_dot(view) -> str`
+- `plot.plot_tree(view, ax=None, *, max_depth=None, fontsize=9) -> Axes`
+- `plot.display_bundle(view) -> dict`, an image by MIME type, for `_repr_mimebundle_`
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from annealtree.engine.tree import Tree
+    from annealtree.explain.summaries import Summary
+    from annealtree.tables.schema import Schema
+
+
+@dataclass(frozen=True, eq=False)
+class TreeView:
+    """A fitted tree, with names for its parts.
+
+    Attributes
+    ----------
+    schema : Schema
+    tree : Tree
+    summary : Summary
+        One of the four kinds in `summaries`; its type decides the task.
+    prediction : ndarray of shape (n_nodes,)
+        What `predict` gives at each node: a position in `labels` for a class or a treatment, the
+        target's value, or the risk score (the hazard ratio to the baseline).
+    labels : tuple
+        The classes or treatments, as the user gave them.
+    probabilities : ndarray of shape (n_nodes, n_classes), optional
+        What `predict_proba` gives at each node. By default, the summary's shares.
+    target_name : str
+        The name of the outcome (for survival, of the time column), or empty.
+    note : str
+        A remark to print under the tree, such as the scope of a proof.
+    """
+
+    schema: Schema
+    tree: Tree
+    summary: Summary
+    prediction: np.ndarray
+    labels: tuple[Any, ...] = ()
+    probabilities: np.ndarray | None = None
+    target_name: str = ""
+    note: str = ""
