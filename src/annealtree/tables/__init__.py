@@ -1,0 +1,1 @@
+"""Tables as users have them: read from files, and encoded for the engine."""

@@ -1,0 +1,253 @@
+"""One column of a table: what kind it is, how it becomes floats, and how those are printed."""
+
+import datetime
+import math
+import re
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from annealtree.engine.thresholds import shortest_between
+from annealtree.tables import clock
+
+Level = str | bool | int | float
+KINDS = ("number", "boolean", "category", "ordered", "date", "duration")
+UNSEEN = -1
+
+_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)|nan|", re.IGNORECASE)
+# Numbers as people format them: decimal commas, grouped digits, currency and per cent signs.
+_FORMATTED = re.compile(r"[-+\u2212]?[$€£¥]?\s?[-+]?\d[\d.,'\s]*([eE][+-]?\d+)?\s?[%$€£¥]?")
+_PADDED_CODE = re.compile(r"0\d+")
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
+# Text with more distinct numbers than this is a measurement, not labels such as 2, 4 and "more".
+_MOST_NUMERIC_LEVELS = 10
+_DATES = (datetime.date, np.datetime64, pd.Period)
+_DURATIONS = (datetime.timedelta, np.timedelta64)
+
+
+def as_level(value: Any) -> Level:
+    """Return a value as JSON can hold it: text, a boolean or a finite number."""
+    if isinstance(value, np.number | np.bool_ | np.str_) and not isinstance(value, _DURATIONS):
+        value = value.item()
+    if type(value) in (str, bool, int) or (type(value) is float and math.isfinite(value)):
+        return value
+    if isinstance(value, datetime.datetime | np.datetime64):
+        return str(pd.Timestamp(value)).removesuffix(" 00:00:00")
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def format_number(value: float) -> str:
+    """Write a number with just the digits that give it back exactly."""
+    return repr(float(value) + 0.0).removesuffix(".0")
+
+
+def listed(values: Sequence[Any], most: int = 5) -> str:
+    """Quote the first few values for a message."""
+    more = f" and {len(values) - most:,} more" if len(values) > most else ""
+    return ", ".join(repr(as_level(value)) for value in values[:most]) + more
+
+
+@dataclass(frozen=True)
+class Column:
+    """How one feature is encoded.
+
+    Attributes
+    ----------
+    name : str
+    kind : {"number", "boolean", "category", "ordered", "date", "duration"}
+        Only a category splits into subsets. A boolean is 0 or 1, an ordered category is its
+        level's number, and dates and durations are nanoseconds: these split at a threshold.
+    levels : tuple
+        The values behind the numbers 0, 1, ... of a category, ordered or not.
+    utc : bool
+        Whether dates came with a time zone. They are then compared and printed in UTC.
+    """
+
+    name: str
+    kind: str = "number"
+    levels: tuple[Level, ...] = ()
+    utc: bool = False
+
+    @classmethod
+    def infer(cls, name: str, values: pd.Series) -> "Column":
+        """Decide what a column holds."""
+        dtype = values.dtype
+        if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
+            return cls(name, "ordered", tuple(dict.fromkeys(map(as_level, dtype.categories))))
+        arrow = getattr(dtype, "pyarrow_dtype", None)
+        declared = isinstance(dtype, pd.CategoricalDtype) or hasattr(arrow, "ordered")
+        if declared and getattr(arrow, "ordered", False):
+            return cls.infer(name, values.array.__arrow_array__().to_pandas())
+        if not declared and dtype.kind in "iufb":
+            return cls(name, "boolean" if dtype.kind == "b" else "number")
+        distinct = _factorize(name, values)[1]
+        kind = "category" if declared else _kind_of(name, distinct)
+        if kind == "category":
+            levels = dict.fromkeys(map(as_level, distinct))
+            return cls(name, kind, tuple(sorted(levels, key=lambda v: (isinstance(v, str), v))))
+        return cls(name, kind, utc=kind == "date" and _has_zone(distinct[:1]))
+
+    def encode(self, values: pd.Series) -> np.ndarray:
+        """Return the values as floats, with NaN for the missing ones."""
+        if self.kind == "number" and values.dtype.kind in "iufb":
+            return values.to_numpy(dtype=np.float64, na_value=np.nan)
+        codes, distinct = _factorize(self.name, values)
+        return np.append(self._encode_distinct(distinct) if len(distinct) else [], np.nan)[codes]
+
+    def _encode_distinct(self, distinct: pd.Index) -> Any:
+        if self.kind in ("category", "ordered"):
+            # A file read afresh may spell the level 1 as "1", or the other way round.
+            numbers: dict[Level, float] = {str(level): i for i, level in enumerate(self.levels)}
+            numbers |= {level: i for i, level in enumerate(self.levels)}
+            unseen = UNSEEN if self.kind == "category" else np.nan
+            return [
+                numbers.get(level, numbers.get(_spelling(level), unseen))
+                for level in map(as_level, distinct)
+            ]
+        if self.kind == "date":
+            return self._encode_dates(distinct)
+        if self.kind == "duration":
+            if distinct.dtype.kind != "m":
+                self._refuse([v for v in distinct if not isinstance(v, _DURATIONS)])
+            return clock.to_nanoseconds(pd.TimedeltaIndex(distinct))
+        self._refuse([value for value in distinct if not _is_number(value)])
+        floats = [_to_float(value) for value in distinct]
+        if self.kind == "boolean":
+            self._refuse([v for v in floats if v not in (0, 1) and not math.isnan(v)])
+        return floats
+
+    def _encode_dates(self, distinct: pd.Index) -> np.ndarray:
+        if isinstance(distinct, pd.PeriodIndex):
+            distinct = distinct.to_timestamp()
+        elif distinct.dtype.kind != "M" or isinstance(distinct.dtype, pd.ArrowDtype):
+            dates = [_to_date(value) for value in distinct]
+            self._refuse([v for v, date in zip(distinct, dates, strict=True) if date is None])
+            distinct = pd.Index(dates, dtype=object)
+        sample = distinct if distinct.dtype == object else distinct[:1]
+        if any(getattr(date, "tzinfo", None) is None for date in sample if self.utc) or (
+            not self.utc and _has_zone(sample)
+        ):
+            raise ValueError(
+                f"Column {self.name!r} mixes dates with and without a time zone. Give all of "
+                "them one, or none, with .dt.tz_localize(), in fit and in predict."
+            )
+        return clock.to_nanoseconds(pd.to_datetime(distinct, utc=True))
+
+    def _refuse(self, strays: list[Any]) -> None:
+        if strays:
+            raise ValueError(
+                f"Column {self.name!r} was fitted as {self.kind}s, but holds {listed(strays)}. "
+                "Convert those values, or make them missing."
+            )
+
+    def pick_threshold(self, below: float, above: float) -> float:
+        """Return a threshold t that reads well, with `below < t <= above`."""
+        if self.kind in ("date", "duration"):
+            return float(clock.roundest(below, above, calendar=self.kind == "date"))
+        if self.kind == "ordered":
+            return float(math.floor((below + above) / 2) + 1)
+        return shortest_between(below, above)
+
+    def format_value(self, value: float) -> str:
+        """Write an encoded value as the user would: a level as typed, a date as a date."""
+        if math.isnan(value):
+            return "missing"
+        if self.kind in ("category", "ordered"):
+            return "unseen" if value == UNSEEN else str(self.levels[int(value)])
+        if self.kind == "boolean":
+            return str(bool(value))
+        if self.kind == "date":
+            return clock.format_date(value) + " UTC" * self.utc
+        return clock.format_duration(value) if self.kind == "duration" else format_number(value)
+
+    def format_threshold(self, threshold: float) -> str:
+        """Write the t of `value < t` exactly. For an ordered category it is a level."""
+        whole = self.kind in ("ordered", "boolean")
+        return self.format_value(math.ceil(threshold) if whole else threshold)
+
+
+def _factorize(name: str, values: pd.Series) -> tuple[np.ndarray, pd.Index]:
+    """Return each row's place among the distinct values (-1 if missing), and those values."""
+    if values.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: make column {name!r} real.")
+    try:
+        if hasattr(getattr(values.dtype, "pyarrow_dtype", None), "ordered"):
+            values = values.astype(object)
+        return pd.factorize(values)
+    except (TypeError, NotImplementedError) as error:
+        raise TypeError(
+            f"Column {name!r} holds lists, dicts or the like. Each cell of the X argument must "
+            "be a string, a number, a boolean or a date: unpack the column or drop it."
+        ) from error
+
+
+def _spelling(level: Level) -> str:
+    return format_number(level) if isinstance(level, float) else str(level)
+
+
+def _is_number(value: Any) -> bool:
+    if isinstance(value, str):
+        return bool(_NUMBER.fullmatch(value.strip()))
+    return isinstance(value, Real | Decimal | np.bool_) and not isinstance(value, _DURATIONS)
+
+
+def _to_float(value: Any) -> float:
+    try:
+        return float(value.strip() or "nan") if isinstance(value, str) else float(value)
+    except OverflowError:
+        return math.inf
+
+
+def _to_date(value: Any) -> pd.Timestamp | None:
+    if isinstance(value, pd.Period):
+        return value.to_timestamp()
+    if isinstance(value, str):
+        try:
+            return pd.Timestamp(str(value)) if _ISO_DATE.fullmatch(value) else None
+        except ValueError:
+            return None
+    return pd.Timestamp(value) if isinstance(value, _DATES) else None
+
+
+def _has_zone(dates: pd.Index) -> bool:
+    return any(getattr(_to_date(date), "tzinfo", None) is not None for date in dates)
+
+
+def _kind_of(name: str, distinct: pd.Index) -> str:
+    """Classify a column whose type does not settle it, by its distinct values."""
+    if not len(distinct):
+        return "number"
+    if distinct.dtype.kind in "Mm":
+        return "date" if distinct.dtype.kind == "M" else "duration"
+    values = distinct.tolist()
+    if all(isinstance(value, bool | np.bool_) for value in values):
+        return "boolean"
+    if all(isinstance(value, _DURATIONS) for value in values):
+        return "duration"
+    if all(_to_date(value) is not None for value in values):
+        return "date"
+    if all(isinstance(value, str) and value.isdecimal() for value in values) and any(
+        map(_PADDED_CODE.fullmatch, values)
+    ):
+        return "category"  # postcodes and the like: nobody writes a measurement as 007
+    strays = [value for value in values if not _is_number(value)]
+    if not strays:
+        return "number"
+    words = [v for v in strays if not (isinstance(v, str) and _FORMATTED.fullmatch(v.strip()))]
+    blanks = sum(str(v).strip().lower() in ("", "nan") or v is True or v is False for v in values)
+    n_numbers = len(values) - len(words) - blanks
+    if n_numbers >= max(len(words), 2):
+        message = (
+            f"Column {name!r} looks like numbers, but holds {listed(words or strays)}. Convert it "
+            "to numbers, or declare it categorical with .astype('category')."
+        )
+        if n_numbers > _MOST_NUMERIC_LEVELS:
+            raise ValueError(message)
+        warnings.warn(f"{message} It is used as categories.", stacklevel=2)
+    return "category"

@@ -1,0 +1,178 @@
+"""The columns that a model was fitted on, and the float matrix that the engine gets from them."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import check_array
+
+from annealtree.tables.column import KINDS, UNSEEN, Column, as_level, format_number, listed
+
+__all__ = ["UNSEEN", "Column", "Schema", "as_table", "format_number"]
+
+
+def as_table(X: Any) -> pd.DataFrame | np.ndarray:
+    """Return a table as a 2-d array of numbers if it is one, else as a DataFrame. Avoid copying."""
+    if hasattr(X, "to_pandas"):  # Polars and Arrow
+        X = X.to_pandas()
+    if isinstance(X, np.ndarray) and X.dtype.names:
+        X = pd.DataFrame(X)
+    if isinstance(X, pd.DataFrame):
+        if 0 in X.shape:
+            raise ValueError(f"X needs at least one row and one column, but has shape {X.shape}.")
+        return X
+    if isinstance(X, np.ma.MaskedArray):
+        X = np.where(X.mask, np.nan if X.dtype.kind in "iuf" else None, X.data)
+    elif isinstance(X, list | tuple):
+        X = np.array(X, dtype=object)  # numpy would turn the numbers beside text into text
+    X = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+    return X if X.dtype.kind in "iuf" else pd.DataFrame(X).infer_objects()
+
+
+def _names_of(table: pd.DataFrame | np.ndarray) -> list[str] | None:
+    """Return the column names, unless they are only the positions."""
+    if isinstance(table, np.ndarray) or table.columns.tolist() == list(range(table.shape[1])):
+        return None
+    names = [str(name) for name in table.columns]
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated:
+        raise ValueError(f"X has several columns named {listed(repeated)}. Rename or drop them.")
+    return names
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns of a table. It can be indexed and iterated like the tuple of them.
+
+    Attributes
+    ----------
+    columns : tuple of Column
+    named : bool
+        Whether the table had column names. If not, they are x0, x1, ...
+    """
+
+    columns: tuple[Column, ...]
+    named: bool = True
+
+    @classmethod
+    def infer(cls, X: Any) -> "Schema":
+        """Decide what each column of a table or array holds."""
+        table = as_table(X)
+        given = _names_of(table)
+        names = given or [f"x{j}" for j in range(table.shape[1])]
+        if isinstance(table, np.ndarray):
+            return cls(tuple(map(Column, names)), named=False)
+        columns = (Column.infer(name, table.iloc[:, j]) for j, name in enumerate(names))
+        return cls(tuple(columns), named=given is not None)
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    def __getitem__(self, feature: int) -> Column:
+        return self.columns[feature]
+
+    def __iter__(self) -> Iterator[Column]:
+        return iter(self.columns)
+
+    @property
+    def names(self) -> list[str]:
+        """The columns' names."""
+        return [column.name for column in self]
+
+    @property
+    def categorical(self) -> np.ndarray:
+        """Which columns split into subsets of levels, rather than at a threshold."""
+        return np.array([column.kind == "category" for column in self])
+
+    def encode(self, X: Any, owner: str = "the model") -> np.ndarray:
+        """Return a table with these columns as a float matrix, which must not be written to.
+
+        A missing value is NaN and a category is its level's number. An unseen level is -1, but
+        in an ordered category, where it has no place, it is missing. A float array is returned
+        itself. `owner` names the caller in errors.
+        """
+        table = as_table(X)
+        self._check_columns(table, owner)
+        dtypes = [table.dtype] if isinstance(table, np.ndarray) else table.dtypes
+        if all(column.kind == "number" for column in self) and all(
+            isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes
+        ):
+            matrix = np.asarray(table)
+            if matrix.dtype not in (np.float32, np.float64):
+                matrix = matrix.astype(np.float32 if matrix.itemsize <= 2 else np.float64)
+        else:
+            frame = pd.DataFrame(table, copy=False)
+            matrix = np.empty(frame.shape, order="F")
+            for j, column in enumerate(self):
+                matrix[:, j] = column.encode(frame.iloc[:, j])
+        self._check_finite(matrix)
+        return matrix
+
+    def pick_threshold(self, feature: int, below: float, above: float) -> float:
+        """Return a threshold t that reads well for a feature, with `below < t <= above`."""
+        return self[feature].pick_threshold(float(below), float(above))
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the schema as plain lists and dicts."""
+        columns = [
+            {"name": column.name, "kind": column.kind}
+            | ({"levels": list(column.levels)} if column.levels else {})
+            | ({"utc": True} if column.utc else {})
+            for column in self
+        ]
+        return {"named": self.named, "columns": columns}
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> "Schema":
+        """Rebuild what `to_json` returned, or raise a ValueError, KeyError or TypeError."""
+        columns = []
+        for fields in saved["columns"]:
+            column = Column(**{**fields, "levels": tuple(fields.get("levels", ()))})
+            if not isinstance(column.name, str) or column.kind not in KINDS:
+                raise ValueError(f"column {column.name!r} has no valid name and kind")
+            if tuple(dict.fromkeys(map(as_level, column.levels))) != column.levels:
+                raise ValueError(f"column {column.name!r} has repeated or impossible levels")
+            columns.append(column)
+        if not columns or len({column.name for column in columns}) < len(columns):
+            raise ValueError("the columns are missing or repeated")
+        return cls(tuple(columns), bool(saved["named"]))
+
+    def _check_columns(self, table: pd.DataFrame | np.ndarray, owner: str) -> None:
+        given, fitted = _names_of(table), self.names
+        if self.named and given is not None and given != fitted:
+            given_set, fitted_set = set(given), set(fitted)
+            faults = {
+                "Missing": [name for name in fitted if name not in given_set],
+                "Not seen in fit": [name for name in given if name not in fitted_set],
+            }
+            if given_set == fitted_set:
+                faults["Out of order"] = [a for a, b in zip(given, fitted, strict=True) if a != b]
+            found = "".join(f"{fault}: {listed(v, 20)}. " for fault, v in faults.items() if v)
+            raise ValueError(
+                f"X must have the columns that {owner} was fitted on, in that order. "
+                f"{found}Pass X[model.feature_names_in_]."
+            )
+        if table.shape[1] != len(self):
+            raise ValueError(
+                f"X has {table.shape[1]} features, but {owner} is expecting {len(self)} features "
+                f"as input: {listed(fitted, 20)}."
+            )
+        if self.named and given is None:
+            warnings.warn(
+                f"X does not have valid feature names, but {owner} was fitted with feature "
+                "names. Its columns are taken by position.",
+                stacklevel=3,
+            )
+
+    def _check_finite(self, matrix: np.ndarray) -> None:
+        # Reductions that skip NaN, since np.isinf would make an array of the matrix's shape.
+        if np.isinf(np.fmin.reduce(matrix, axis=None)) or np.isinf(np.fmax.reduce(matrix, None)):
+            row, feature = np.argwhere(np.isinf(matrix))[0]
+            raise ValueError(
+                f"Column {self[feature].name!r} is infinite at row {row} (counting from 0). "
+                "Replace infinity with a finite number, or with NaN if the value is missing."
+            )
