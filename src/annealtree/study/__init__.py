@@ -1,0 +1,1 @@
+"""Datasets, experiments, tables and figures: what the notebooks call."""
