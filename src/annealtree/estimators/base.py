@@ -1,0 +1,443 @@
+"""What the four tree estimators share.
+
+A fit is `_prepare` (check and encode), `find_tree`, and `_adopt` (set the fitted attributes, all
+at once, so that a failed or interrupted fit leaves the estimator as it was). A task supplies:
+
+- `_read_outcome`, which checks y and the task's own parameters;
+- `_target`, `_summarise` and `_node_predictions`, which see only rows of positive weight;
+- `_objective`, if the objective may not sum over leaves;
+- `_summary_type`, and `_labels_attribute` if it predicts labels.
+
+Saving, loading and every export then work without more code.
+"""
+
+from __future__ import annotations
+
+import textwrap
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils.validation import check_is_fitted
+
+from annealtree.engine.tree import Tree
+from annealtree.estimators import state, storage
+from annealtree.estimators.parameters import (
+    check_labels,
+    check_size,
+    is_auto,
+    make_request,
+    resolve_search,
+)
+from annealtree.explain.summaries import Summary
+from annealtree.explain.view import TreeView
+from annealtree.search.request import Found, Request
+from annealtree.search.settings import AnnealSearch, ExactSearch, Settings, Tuning
+from annealtree.tables.outcomes import read_weights
+from annealtree.tables.schema import Schema, as_table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from annealtree.engine.target import Target
+
+# A row this much lighter than the heaviest counts as weight 0, so that no sum underflows.
+_NEGLIGIBLE = 1e-100
+_Class = TypeVar("_Class", bound=type)
+
+_SHARED_DOCS = {
+    "{parameters}": """\
+max_depth : int or None, default=4
+    From 0 (one leaf) to 20. None needs `search="exact"` and a positive `complexity`.
+min_samples_leaf : int, float or "auto", default="auto"
+    The fewest rows in a leaf, or a fraction of all rows. Rows of weight 0 do not count.
+complexity : float, "auto" or Tuning, default="auto"
+    The cost of a split, in units of `loss_`. "auto" tunes it on held-out rows.
+search : {"anneal", "thesis", "local", "greedy", "exact"} or settings, default="anneal"
+    The search, or its settings, such as `AnnealSearch(effort=3)`.
+time_limit : float, optional
+    Seconds for the search and its tuning. Without it the effort is fixed.
+shrinkage : float or "auto", default="auto"
+    Pulls each node's estimate toward its parent's, with the strength of this many rows.
+robustness : float or "auto", default="auto"
+    From 0 to 1: how strongly to train against perturbed data. For both, "auto" is off
+    unless `search="anneal"` and the complexity is tuned.
+min_category_size : int, default=5
+    In a column of more than 10 levels, those with fewer rows stay together in every split.
+n_jobs : int, default=-1
+    The number of threads; -1 is all cores.
+random_state : int, RandomState or Generator, optional
+    Without a `time_limit`, one seed gives one tree on any number of threads.
+verbose : bool, default=False
+    Show a progress bar with the best objective.""",
+    "{attributes}": """\
+loss_, objective_ : float
+    The plain training loss (0 is perfect), and `loss_ + complexity_ * n_splits_`.
+complexity_, min_samples_leaf_, shrinkage_, robustness_ : float or int
+    The values that were used.
+n_splits_ : int
+lower_bound_ : float
+    No tree has a lower objective. It is 0 unless the exact search proved more.
+optimal_ : bool
+    True only with a proof.
+scope_ : str
+    Empty, or a sentence on how the exact search reduced the set of splits.
+history_ : ndarray of shape (n_improvements, 2)
+    Seconds into the search, and the best objective then. It is empty after `load`.
+feature_importances_ : ndarray of shape (n_features,)
+    Each feature's share of the fall in loss.
+n_features_in_, feature_names_in_
+    As in scikit-learn.
+tree_, schema_, summary_
+    The splits, the columns' encoding, and the training rows' statistics in each node.""",
+}
+
+
+def shared_docs(cls: _Class) -> _Class:
+    """Fill `{parameters}` and `{attributes}` in a class's docstring."""
+    for mark, text in _SHARED_DOCS.items():
+        if cls.__doc__ and mark in cls.__doc__:
+            indent = cls.__doc__.partition(mark)[0].rpartition("\n")[2]
+            cls.__doc__ = cls.__doc__.replace(indent + mark, textwrap.indent(text, indent))
+    return cls
+
+
+def name_of(y: Any) -> str:
+    """Return the name of a Series, or an empty string."""
+    return str(y.name) if isinstance(y, pd.Series) and y.name is not None else ""
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A checked outcome.
+
+    Attributes
+    ----------
+    values : dict of ndarray
+        Whatever the task needs, each with one entry a row. `outcome[name]` looks one up.
+    weight : ndarray of shape (n_rows,)
+    labels : ndarray
+        The classes or treatments; empty for the other tasks.
+    name : str
+    """
+
+    values: Mapping[str, np.ndarray]
+    weight: np.ndarray
+    labels: np.ndarray = field(default_factory=lambda: np.empty(0))
+    name: str = ""
+
+    def __getitem__(self, key: str) -> np.ndarray:
+        return self.values[key]
+
+    def take(self, rows: np.ndarray) -> Outcome:
+        """Return the outcome of some rows."""
+        values = {key: array[rows] for key, array in self.values.items()}
+        return replace(self, values=values, weight=self.weight[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """The rows of positive weight, encoded, and what to ask of the search."""
+
+    schema: Schema
+    X: np.ndarray
+    outcome: Outcome
+    target: Target
+    request: Request
+
+
+class BaseOptimalTree(BaseEstimator, ABC):
+    """The base of the tree estimators. Use one of its subclasses."""
+
+    _summary_type: ClassVar[type[Summary]]
+    _labels_attribute: ClassVar[str] = ""  # the public name of `Outcome.labels`
+
+    def __init__(
+        self,
+        max_depth: int | None = 4,
+        *,
+        min_samples_leaf: int | float | str = "auto",
+        complexity: float | str | Tuning = "auto",
+        search: str | Settings = "anneal",
+        time_limit: float | None = None,
+        shrinkage: float | str = "auto",
+        robustness: float | str = "auto",
+        min_category_size: int = 5,
+        n_jobs: int | None = -1,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.max_depth = max_depth
+        self.min_samples_leaf = min_samples_leaf
+        self.complexity = complexity
+        self.search = search
+        self.time_limit = time_limit
+        self.shrinkage = shrinkage
+        self.robustness = robustness
+        self.min_category_size = min_category_size
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @abstractmethod
+    def _read_outcome(self, y: Any, weight: np.ndarray, **fit_params: Any) -> Outcome:
+        """Check y against the `len(weight)` rows of X. It may return other weights."""
+
+    @abstractmethod
+    def _target(self, outcome: Outcome) -> Target:
+        """Return the row statistics and the leaf loss."""
+
+    def _objective(self, outcome: Outcome) -> Any:
+        """Return one of `search.objectives`, or None for the sum of the leaves' losses."""
+        return None
+
+    @abstractmethod
+    def _summarise(self, tree: Tree, leaf: np.ndarray, outcome: Outcome) -> Summary:
+        """Describe the training rows of each node, given each row's leaf."""
+
+    @abstractmethod
+    def _node_predictions(self, found: Found) -> np.ndarray:
+        """Return each node's prediction: a number, or a position among the labels."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Search for the best tree.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_features)
+            Numbers, text, categoricals, booleans, dates and durations, with any values missing.
+        y : array-like of length n_rows
+            The outcome, as the class describes it.
+        sample_weight : array-like of shape (n_rows,), optional
+            A row of weight 0 is left out.
+
+        Returns
+        -------
+        self
+        """
+        return self._fit(X, y, sample_weight)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
+        training = self._prepare(X, y, sample_weight, **fit_params)
+        from annealtree.search.find import find_tree  # predicting and loading need no numba
+
+        found = find_tree(
+            training.X, training.schema.categorical, training.target, training.request
+        )
+        return self._adopt(training, found)
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Training:
+        """Check and encode the arguments of `fit`, without changing the estimator."""
+        table = as_table(X)
+        check_size(*table.shape)
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        outcome = self._read_outcome(y, read_weights(sample_weight, len(table)), **fit_params)
+        check_labels(len(table), len(outcome.labels))
+        kept = outcome.weight > outcome.weight.max() * _NEGLIGIBLE
+        if not kept.any():
+            raise ValueError("Every row's weight is zero or overflows. Check the weights.")
+        if not kept.all():
+            outcome = outcome.take(kept)
+        request = make_request(self, len(outcome.weight))
+        objective = self._objective(outcome)
+        if objective is not None and not isinstance(request.search, AnnealSearch | ExactSearch):
+            raise ValueError(
+                "This criterion or budget scores the whole tree, which needs search='anneal' or "
+                f"search='exact', not {self.search!r}."
+            )
+        schema = Schema.infer(table)
+        matrix = schema.encode(table)
+        return Training(
+            schema,
+            matrix if kept.all() else matrix[kept],
+            outcome,
+            self._target(outcome),
+            replace(request, objective=objective, pick_threshold=schema.pick_threshold),
+        )
+
+    def _adopt(self, training: Training, found: Found) -> Self:
+        """Become the fitted model of any tree found for these training rows."""
+        outcome = training.outcome
+        summary = self._summarise(found.tree, found.tree.apply(training.X), outcome)
+        prediction = self._node_predictions(found)
+        self._set_fitted(
+            state.Fitted(training.schema, found, summary, prediction, outcome.labels, outcome.name)
+        )
+        return self
+
+    def _fitted_copy(self, training: Training, found: Found) -> Self:
+        """Return a new estimator with these parameters that holds `found`."""
+        return clone(self)._adopt(training, found)
+
+    def _set_fitted(self, fitted: state.Fitted) -> None:
+        found = fitted.found
+        self._fitted = fitted
+        self.tree_, self.schema_, self.summary_ = found.tree, fitted.schema, fitted.summary
+        self.n_splits_ = len(found.tree.splits)
+        self.loss_, self.complexity_ = float(found.loss), float(found.complexity)
+        self.objective_ = self.loss_ + self.complexity_ * self.n_splits_
+        self.optimal_, self.scope_ = bool(found.optimal), found.scope
+        # The bound and the loss are summed in different orders, so they differ by rounding.
+        self.lower_bound_ = float(found.lower_bound)
+        if abs(self.lower_bound_ - self.objective_) < 1e-9:
+            self.lower_bound_ = self.objective_
+        self.min_samples_leaf_ = int(found.min_leaf)
+        self.shrinkage_, self.robustness_ = float(found.shrinkage), float(found.robustness)
+        self.history_, self.feature_importances_ = found.history, found.importances
+        self.n_features_in_ = len(fitted.schema)
+        vars(self).pop("feature_names_in_", None)
+        if fitted.schema.named:
+            self.feature_names_in_ = np.array(fitted.schema.names, dtype=object)
+        if self._labels_attribute:
+            setattr(self, self._labels_attribute, fitted.labels)
+
+    def _to_state(self) -> dict[str, Any]:
+        return state.fitted_to_json(self._fitted)
+
+    def _from_state(self, saved: dict[str, Any]) -> None:
+        labelled = bool(self._labels_attribute)
+        self._set_fitted(state.fitted_from_json(saved, self._summary_type, labelled))
+
+    def apply(self, X: Any) -> np.ndarray:
+        """Return the node number of the leaf that each row reaches."""
+        check_is_fitted(self)
+        return self.tree_.apply(self.schema_.encode(X, type(self).__name__))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return each row's class, treatment, mean outcome or risk score, by the task."""
+        leaf = self.apply(X)
+        prediction = self._fitted.prediction[leaf]
+        return self._fitted.labels[prediction] if self._labels_attribute else prediction
+
+    def get_depth(self) -> int:
+        """Return the number of splits on the longest path."""
+        check_is_fitted(self)
+        return int(self.tree_.depth.max())
+
+    def get_n_leaves(self) -> int:
+        """Return the number of leaves."""
+        check_is_fitted(self)
+        return self.n_splits_ + 1
+
+    def _view(self) -> TreeView:
+        check_is_fitted(self)
+        fitted = self._fitted
+        labels = fitted.labels
+        return TreeView(
+            fitted.schema,
+            self.tree_,
+            fitted.summary,
+            fitted.prediction,
+            tuple(pd.Index(labels) if labels.dtype.kind in "Mm" else labels.tolist()),
+            target_name=fitted.target_name,
+            note=self.scope_,
+        )
+
+    def export_text(self) -> str:
+        """Return the tree as indented rules."""
+        from annealtree.explain.text import export_text
+
+        return export_text(self._view())
+
+    def export_rules(self) -> pd.DataFrame:
+        """Return one row a leaf: its rule, its prediction and its training rows' statistics."""
+        from annealtree.explain.rules import export_rules
+
+        return export_rules(self._view())
+
+    def export_dot(self) -> str:
+        """Return the tree in Graphviz's DOT language."""
+        from annealtree.explain.dot import export_dot
+
+        return export_dot(self._view())
+
+    def explain_row(self, row: Any) -> str:
+        """Return the path of one row through the tree, in words.
+
+        Parameters
+        ----------
+        row : Series, dict, sequence of values, or table of one row
+        """
+        from annealtree.explain.text import explain_row
+
+        view = self._view()
+        if isinstance(row, Mapping):
+            row = pd.Series(row, dtype=object)
+        if isinstance(row, pd.Series):
+            row = row.rename(str) if self.schema_.named else row
+            if set(row.index) == set(self.schema_.names):
+                row = row[self.schema_.names]
+            row = row.to_frame().T
+        elif np.ndim(row) == 1:
+            row = [list(row)]
+        matrix = self.schema_.encode(row, type(self).__name__)
+        if len(matrix) != 1:
+            raise ValueError(f"explain_row takes one row, such as X.iloc[0], not {len(matrix):,}.")
+        return explain_row(view, matrix[0].astype(np.float64))
+
+    def plot(
+        self, ax: Axes | None = None, *, max_depth: int | None = None, fontsize: float = 9
+    ) -> Axes:
+        """Draw the tree with matplotlib.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            By default, a new figure that fits the tree.
+        max_depth : int, optional
+            Draw only this many levels of splits.
+        fontsize : float, default=9
+
+        Returns
+        -------
+        Axes
+        """
+        from annealtree.explain.plot import plot_tree
+
+        return plot_tree(self._view(), ax, max_depth=max_depth, fontsize=fontsize)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fitted model as JSON, for `annealtree.load`. No partial file is ever left."""
+        storage.save(self, path)
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, Any]:
+        if not self.__sklearn_is_fitted__():
+            return super()._repr_mimebundle_(**kwargs)
+        from annealtree.explain.plot import display_bundle
+
+        return {"text/plain": repr(self), **display_bundle(self._view())}
+
+    @property
+    def _repr_html_(self) -> Any:
+        # Jupyter prefers HTML to an image, so scikit-learn's diagram would hide the tree.
+        if self.__sklearn_is_fitted__():
+            raise AttributeError("A fitted tree is shown as an image.")
+        return super()._repr_html_
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. A nested one, such as `search__effort`, works on a named search too."""
+        nested = {key.partition("__")[0] for key in params if "__" in key}
+        search = params.get("search", self.search)
+        if "search" in nested and isinstance(search, str):
+            params["search"] = resolve_search(search)
+        if "complexity" in nested and is_auto(params.get("complexity", self.complexity)):
+            params["complexity"] = Tuning()
+        return super().set_params(**params)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_fitted")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.target_tags.required = True
+        tags.non_deterministic = self.time_limit is not None
+        return tags

@@ -1,0 +1,154 @@
+"""The limits of a fit, and the checks that turn shared parameters into a `Request`."""
+
+import math
+from numbers import Integral, Real
+from typing import Any
+
+import joblib
+import numpy as np
+from sklearn.utils import check_random_state
+
+from annealtree.search.request import MAX_DEPTH, Request
+from annealtree.search.settings import SEARCHES, ExactSearch, Settings, Tuning, check_number
+
+MAX_ROWS = 100_000_000
+MAX_FEATURES = 100_000
+MAX_CELLS = 1_000_000_000  # rows x features; ranking takes 8 bytes a cell
+MAX_LABELS = 1_000
+MAX_LABEL_CELLS = 500_000_000  # rows x classes or treatments, 8 bytes each
+_MAX_SEED = 2**32 - 1
+
+
+def check_size(n_rows: int, n_features: int) -> None:
+    """Refuse a table past the limits."""
+    for count, limit, unit in (
+        (n_rows, MAX_ROWS, "rows"),
+        (n_features, MAX_FEATURES, "columns"),
+        (n_rows * n_features, MAX_CELLS, "cells"),
+    ):
+        if count > limit:
+            raise ValueError(
+                f"X has {count:,} {unit}, and the limit is {limit:,}. Fit on a part of it."
+            )
+
+
+def check_labels(n_rows: int, n_labels: int) -> None:
+    """Refuse more classes or treatments than the limits allow."""
+    limit = min(MAX_LABELS, MAX_LABEL_CELLS // n_rows)
+    if n_labels > limit:
+        raise ValueError(
+            f"There are {n_labels:,} classes or treatments, and the limit for {n_rows:,} rows is "
+            f"{limit:,}. Merge the rare ones, or use OptimalTreeRegressor for a numeric target."
+        )
+
+
+def is_auto(value: Any) -> bool:
+    """Say whether a parameter of any type is the string "auto"."""
+    return isinstance(value, str) and value == "auto"
+
+
+def check_amount(name: str, value: Any, positive: bool = False, other: str = "") -> float:
+    """Return a finite number of at least 0, or above 0. `other` names what else is allowed."""
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Real)
+        or not 0 <= float(value) < math.inf
+        or (positive and value == 0)
+    ):
+        wanted = "a finite number " + ("above 0" if positive else "of 0 or more")
+        raise ValueError(f"{name} must be {wanted}{other and ', or '}{other}, not {value!r}.")
+    return float(value)
+
+
+def resolve_search(search: Any) -> Settings:
+    """Return the checked settings that the `search` parameter stands for."""
+    if isinstance(search, str) and search in SEARCHES:
+        return SEARCHES[search]()
+    if not isinstance(search, tuple(SEARCHES.values())):
+        raise ValueError(
+            f"search must be one of {', '.join(map(repr, SEARCHES))}, or a settings object such "
+            f"as AnnealSearch(), not {search!r}."
+        )
+    search.check()
+    return search
+
+
+def resolve_seed(random_state: Any) -> int:
+    """Return the seed that `random_state` is, or draw one from it."""
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(_MAX_SEED))
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return int(check_random_state(random_state).randint(2**31 - 1))
+    check_number("random_state", random_state, 0, _MAX_SEED, whole=True)
+    return int(random_state)
+
+
+def resolve_threads(n_jobs: Any) -> int:
+    """Return the number of threads: -1 is all cores, -2 all but one, and None is 1."""
+    if n_jobs is None:
+        return 1
+    check_number("n_jobs", n_jobs, -1024, 1024, whole=True)
+    if n_jobs == 0:
+        raise ValueError("n_jobs cannot be 0. Give a number of threads, or -1 for all cores.")
+    return int(n_jobs if n_jobs > 0 else max(joblib.cpu_count() + 1 + n_jobs, 1))
+
+
+def _resolve_complexity(complexity: Any) -> float | Tuning:
+    if is_auto(complexity):
+        return Tuning()
+    if isinstance(complexity, Tuning):
+        complexity.check()
+        return complexity
+    # No loss exceeds 1, so nothing splits at any larger cost; the cap keeps the penalty finite.
+    value = check_amount("complexity", complexity, other="'auto'")
+    check_number("complexity", value, 0, 10**12)
+    return value
+
+
+def _resolve_min_leaf(size: Any, n_rows: int) -> int | None:
+    if is_auto(size):
+        return None
+    if isinstance(size, Integral) and not isinstance(size, bool) and int(size) >= 1:
+        return min(int(size), n_rows)
+    if isinstance(size, Real) and 0 < float(size) < 1:
+        return math.ceil(float(size) * n_rows)
+    raise ValueError(
+        "min_samples_leaf must be a whole number of rows (1 or more), a fraction between 0 and "
+        f"1, or 'auto', not {size!r}."
+    )
+
+
+def make_request(model: Any, n_rows: int) -> Request:
+    """Check a tree estimator's shared parameters, and resolve them for this many rows."""
+    search, complexity = resolve_search(model.search), _resolve_complexity(model.complexity)
+    if model.max_depth is not None:
+        check_number("max_depth", model.max_depth, 0, MAX_DEPTH, whole=True)
+    elif not isinstance(search, ExactSearch) or isinstance(complexity, Tuning) or complexity == 0:
+        raise ValueError(
+            "max_depth=None needs search='exact' and a positive complexity, such as 0.01. "
+            f"Otherwise give a depth from 0 to {MAX_DEPTH}."
+        )
+    check_number("min_category_size", model.min_category_size, 1, MAX_ROWS, whole=True)
+    if not isinstance(model.verbose, Integral | np.bool_):
+        raise ValueError(f"verbose must be True or False, not {model.verbose!r}.")
+    shrinkage = robustness = time_limit = None
+    if not is_auto(model.shrinkage):
+        shrinkage = check_amount("shrinkage", model.shrinkage, other="'auto'")
+    if not is_auto(model.robustness):
+        check_number("robustness", model.robustness, 0, 1)
+        robustness = float(model.robustness)
+    if model.time_limit is not None:
+        time_limit = check_amount("time_limit", model.time_limit, positive=True, other="None")
+    return Request(
+        search=search,
+        max_depth=None if model.max_depth is None else int(model.max_depth),
+        min_leaf=_resolve_min_leaf(model.min_samples_leaf, n_rows),
+        complexity=complexity,
+        shrinkage=shrinkage,
+        robustness=robustness,
+        min_category_size=int(model.min_category_size),
+        time_limit=time_limit,
+        n_threads=resolve_threads(model.n_jobs),
+        seed=resolve_seed(model.random_state),
+        verbose=bool(model.verbose),
+    )

@@ -1,0 +1,49 @@
+"""The regression tree."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from annealtree.estimators.base import BaseOptimalTree, Outcome, name_of, shared_docs
+from annealtree.explain.summaries import RegressionSummary, summarise_regression
+from annealtree.tables.outcomes import read_numbers
+
+if TYPE_CHECKING:
+    from annealtree.engine.target import Target
+    from annealtree.engine.tree import Tree
+    from annealtree.search.request import Found
+
+
+@shared_docs
+class OptimalTreeRegressor(RegressorMixin, BaseOptimalTree):
+    """A small regression tree, optimised as a whole.
+
+    `y` is one number a row. `loss_` is the squared error as a share of that of one leaf.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+    """
+
+    _summary_type = RegressionSummary
+
+    def _read_outcome(self, y: Any, weight: np.ndarray, **fit_params: Any) -> Outcome:
+        return Outcome({"y": read_numbers(y, "y", len(weight))}, weight, name=name_of(y))
+
+    def _target(self, outcome: Outcome) -> Target:
+        from annealtree.engine.target import regression_target
+
+        return regression_target(outcome["y"], outcome.weight)
+
+    def _summarise(self, tree: Tree, leaf: np.ndarray, outcome: Outcome) -> RegressionSummary:
+        return summarise_regression(tree, leaf, outcome["y"], outcome.weight)
+
+    def _node_predictions(self, found: Found) -> np.ndarray:
+        return found.estimates[:, 0]

@@ -1,0 +1,150 @@
+"""A fitted tree's state, its JSON form, and the checks that a loaded one must pass.
+
+The readers raise ValueError, KeyError or TypeError; `storage.load` words these for the user.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from annealtree.engine.tree import Tree
+from annealtree.estimators.storage import labels_from_json, labels_to_json
+from annealtree.explain.summaries import ClassSummary, Summary
+from annealtree.search.request import Found
+from annealtree.tables.schema import Column, Schema
+
+_AMOUNTS = ("loss", "complexity", "shrinkage", "robustness", "lower_bound")
+
+
+class Fitted(NamedTuple):
+    """All that a fit learns. `prediction` has one entry a node."""
+
+    schema: Schema
+    found: Found
+    summary: Summary
+    prediction: np.ndarray
+    labels: np.ndarray
+    target_name: str
+
+
+def require(condition: Any, fault: str) -> None:
+    """Raise a ValueError with the fault unless the condition holds."""
+    if not condition:
+        raise ValueError(fault)
+
+
+def _typed(saved: dict[str, Any], key: str, *types: type) -> Any:
+    require(type(saved[key]) in types, f"{key} has the wrong type")
+    return saved[key]
+
+
+def tree_to_json(tree: Tree) -> list[dict[str, Any]]:
+    """Return one object a node, in preorder. A leaf's is empty."""
+    nodes: list[dict[str, Any]] = [{} for _ in range(tree.n_nodes)]
+    for node in tree.splits:
+        threshold = float(tree.threshold[node])
+        nodes[node] = {"feature": int(tree.feature[node]), "right": int(tree.right[node])}
+        if math.isnan(threshold):
+            nodes[node]["levels"] = [int(level) for level in tree.levels[node]]
+        else:
+            nodes[node]["threshold"] = threshold if math.isfinite(threshold) else str(threshold)
+        nodes[node]["missing_left"] = bool(tree.missing_left[node])
+        nodes[node]["saw_missing"] = bool(tree.saw_missing[node])
+    return nodes
+
+
+def _read_test(node: dict[str, Any], column: Column) -> tuple[float, tuple[int, ...]]:
+    """Return a split's threshold and levels."""
+    fault = f"a split does not fit column {column.name!r}"
+    if column.kind == "category":
+        levels = tuple(_typed(node, "levels", list))
+        require(all(type(v) is int and 0 <= v < len(column.levels) for v in levels), fault)
+        return math.nan, levels
+    if node["threshold"] in ("inf", "-inf"):
+        return float(node["threshold"]), ()
+    threshold = float(_typed(node, "threshold", float, int))
+    top = {"ordered": len(column.levels) - 1, "boolean": 1}.get(column.kind)
+    require(math.isfinite(threshold) and (top is None or 0 < threshold <= top), fault)
+    require(column.kind != "date" or abs(threshold) < 1e27, fault)
+    return threshold, ()
+
+
+def tree_from_json(nodes: list[dict[str, Any]], schema: Schema) -> Tree:
+    """Rebuild a tree, if the nodes form one in preorder and its splits fit the columns."""
+    require(isinstance(nodes, list) and all(type(node) is dict for node in nodes), "bad nodes")
+    count = len(nodes)
+    feature, right = np.full(count, -1), np.full(count, -1)
+    threshold = np.full(count, np.nan)
+    missing_left, saw_missing = np.zeros(count, dtype=bool), np.zeros(count, dtype=bool)
+    levels: list[tuple[int, ...]] = [()] * count
+    expected = [0]
+    for number, node in enumerate(nodes):
+        require(expected and expected.pop() == number, "the nodes do not form a tree")
+        if node:
+            column = _typed(node, "feature", int)
+            require(0 <= column < len(schema), f"node {number} tests an unknown column")
+            feature[number], right[number] = column, _typed(node, "right", int)
+            threshold[number], levels[number] = _read_test(node, schema[column])
+            missing_left[number] = _typed(node, "missing_left", bool)
+            saw_missing[number] = _typed(node, "saw_missing", bool)
+            expected += [node["right"], number + 1]
+    require(not expected, "the nodes do not form a tree")
+    return Tree(feature, right, threshold, tuple(levels), missing_left, saw_missing)
+
+
+def fitted_to_json(fitted: Fitted) -> dict[str, Any]:
+    """Return the state as plain lists and dicts, without the timings."""
+    found = fitted.found
+    return {
+        "schema": fitted.schema.to_json(),
+        "nodes": tree_to_json(found.tree),
+        "target_name": fitted.target_name,
+        "labels": labels_to_json(fitted.labels),
+        "prediction": fitted.prediction.tolist(),
+        "estimates": np.where(found.estimates == np.inf, None, found.estimates).tolist(),
+        "importances": found.importances.tolist(),
+        **{name: float(getattr(found, name)) for name in _AMOUNTS},
+        "min_samples_leaf": int(found.min_leaf),
+        "optimal": bool(found.optimal),
+        "scope": found.scope,
+        "summary": fitted.summary.to_dict(),
+    }
+
+
+def _read_array(values: Any, name: str, shape: tuple[int, ...], kinds: str = "if") -> np.ndarray:
+    array = np.array(values)
+    require(array.shape == shape and array.dtype.kind in kinds, f"{name} does not fit the tree")
+    return array if kinds == "i" else array.astype(np.float64)
+
+
+def fitted_from_json(saved: dict[str, Any], summary_type: type[Summary], labelled: bool) -> Fitted:
+    """Undo `fitted_to_json`. `labelled` says that predictions are classes or treatments."""
+    schema = Schema.from_json(saved["schema"])
+    tree = tree_from_json(saved["nodes"], schema)
+    labels = labels_from_json(saved["labels"])
+    require(bool(len(labels)) == labelled, "the labels do not fit the task")
+    n_nodes = tree.n_nodes
+    prediction = _read_array(
+        saved["prediction"], "prediction", (n_nodes,), "i" if labelled else "if"
+    )
+    if labelled:
+        require(((prediction >= 0) & (prediction < len(labels))).all(), "a label is unknown")
+    rows = [[math.inf if value is None else value for value in row] for row in saved["estimates"]]
+    estimates = _read_array(rows, "estimates", (n_nodes, len(labels) or 1))
+    if summary_type is ClassSummary:
+        sound = (estimates >= 0).all() and np.allclose(estimates.sum(axis=1), 1)
+        require(sound, "the class probabilities are impossible")
+    amounts: dict[str, Any] = {name: float(_typed(saved, name, float, int)) for name in _AMOUNTS}
+    found = Found(
+        tree=tree,
+        estimates=estimates,
+        importances=_read_array(saved["importances"], "importances", (len(schema),)),
+        min_leaf=_typed(saved, "min_samples_leaf", int),
+        history=np.empty((0, 2)),
+        optimal=_typed(saved, "optimal", bool),
+        scope=_typed(saved, "scope", str),
+        **amounts,
+    )
+    summary = summary_type.from_dict(saved["summary"], n_nodes, len(labels))
+    return Fitted(schema, found, summary, prediction, labels, _typed(saved, "target_name", str))

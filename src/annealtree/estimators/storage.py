@@ -1,0 +1,206 @@
+"""Saving and loading models as versioned JSON. docs/format.md describes the file.
+
+To make an estimator savable, list its public name in `MODELS` and give it two methods:
+
+- `_to_state() -> dict` returns what the fit learned as strict JSON, without timings;
+- `_from_state(saved) -> None` checks that dict and sets the fitted attributes. It raises
+  ValueError, KeyError, IndexError or TypeError for a wrong one, and `load` words the message.
+
+The constructor's parameters are saved and restored here.
+"""
+
+import hashlib
+import json
+import math
+import os
+import shutil
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+import annealtree
+from annealtree.search.settings import SEARCHES, Tuning
+
+FORMAT = "annealtree"
+FORMAT_VERSION = 1
+MODELS = (
+    "OptimalPolicyTree",
+    "OptimalRuleList",
+    "OptimalSurvivalTree",
+    "OptimalTreeClassifier",
+    "OptimalTreeRegressor",
+)
+_SETTINGS = {kind.__name__: kind for kind in (*SEARCHES.values(), Tuning)}
+_FAULTS = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
+
+
+@dataclass(frozen=True, repr=False)
+class NotSaved:
+    """Stands for a parameter that JSON cannot hold, such as a function. `fit` refuses it."""
+
+    description: str
+
+    def __repr__(self) -> str:
+        return f"<{self.description}, which was not saved: set it again>"
+
+
+def _value_to_json(value: Any) -> Any:
+    """Return a parameter or label as JSON. An object's one key names its type."""
+    if isinstance(value, np.bool_ | np.number | np.str_):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if isinstance(value, Mapping | pd.Series):
+        return {"dict": [[_value_to_json(k), _value_to_json(v)] for k, v in value.items()]}
+    if isinstance(value, tuple):
+        return {"tuple": [_value_to_json(item) for item in value]}
+    if isinstance(value, list | np.ndarray):
+        return [_value_to_json(item) for item in value]
+    if isinstance(value, pd.Interval):
+        return {"interval": _value_to_json([value.left, value.right, value.closed])}
+    if type(value) in _SETTINGS.values():
+        return {"settings": [type(value).__name__, _parameters_to_json(value.get_params(False))]}
+    if isinstance(value, NotSaved):
+        return {"not_saved": value.description}
+    return {"not_saved": getattr(value, "__name__", type(value).__name__)}
+
+
+def _value_from_json(saved: Any) -> Any:
+    if isinstance(saved, list):
+        return [_value_from_json(item) for item in saved]
+    if not isinstance(saved, dict):
+        return saved
+    ((kind, content),) = saved.items()
+    if kind == "settings":
+        return _SETTINGS[content[0]](**_parameters_from_json(content[1]))
+    if kind == "interval":
+        return pd.Interval(*_value_from_json(content))
+    builders: dict[str, Any] = {"float": float, "dict": dict, "tuple": tuple, "not_saved": NotSaved}
+    return builders[kind](_value_from_json(content))
+
+
+def _parameters_to_json(parameters: dict[str, Any]) -> dict[str, Any]:
+    return {name: _value_to_json(value) for name, value in parameters.items()}
+
+
+def _parameters_from_json(saved: dict[str, Any]) -> dict[str, Any]:
+    return {name: _value_from_json(value) for name, value in saved.items()}
+
+
+def labels_to_json(labels: np.ndarray) -> dict[str, Any]:
+    """Return classes or treatments as JSON that gives them back with their type."""
+    dated = labels.dtype.kind in "Mm"
+    values = _value_to_json(labels.astype(np.int64) if dated else labels)
+    if not dated and _value_from_json(values) != labels.tolist():
+        raise ValueError(
+            f"Labels such as {labels[0]!r} cannot be saved as JSON. Fit with text or numbers."
+        )
+    return {"dtype": "str" if labels.dtype.kind == "U" else labels.dtype.name, "values": values}
+
+
+def labels_from_json(saved: dict[str, Any]) -> np.ndarray:
+    """Undo `labels_to_json`."""
+    values, dtype = _value_from_json(saved["values"]), np.dtype(saved["dtype"])
+    if not isinstance(values, list) or len(set(values)) < len(values):
+        raise ValueError("the labels are not a list of distinct values")
+    if dtype.kind not in "biufUOMm" or dtype.itemsize > 16:
+        raise ValueError("the labels have an unknown type")
+    if dtype.kind == "O":
+        return np.fromiter(values, dtype=object)
+    return np.array(values, dtype=dtype).reshape(len(values))
+
+
+def checksum(document: dict[str, Any]) -> str:
+    """Return the SHA-256 of all but the checksum, whatever the file's layout and line ends."""
+    content = {key: value for key, value in document.items() if key != "checksum"}
+    text = json.dumps(content, sort_keys=True, separators=(",", ":"), allow_nan=False)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write a fitted model, so that `path` holds the old file or the whole new one."""
+    check_is_fitted(model)
+    # A user's subclass is saved as the estimator that it extends.
+    kind = next(base for base in type(model).__mro__ if base.__name__ in MODELS)
+    document = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "model": kind.__name__,
+        "parameters": _parameters_to_json({n: getattr(model, n) for n in kind().get_params(False)}),
+        "state": model._to_state(),
+    }
+    document["checksum"] = checksum(document)
+    content = (json.dumps(document, indent=1, ensure_ascii=False) + "\n").encode()
+    target = Path(path).resolve()
+    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.is_file():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model that `save` wrote. No code in the file is run.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Returns
+    -------
+    estimator
+        Fitted, with its parameters, predictions and exports. Its `history_` is empty.
+
+    Raises
+    ------
+    ValueError
+        If the file is truncated, edited, not a model, or in a newer format.
+    """
+    content = Path(path).read_bytes()
+    try:
+        document = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(
+            f"{path} is not complete JSON ({error}). It is truncated or is not a saved model: "
+            "copy or save it again."
+        ) from error
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise ValueError(f"{path} is not a model saved by annealtree.")
+    version = document.get("format_version")
+    if type(version) is int and version > FORMAT_VERSION:
+        raise ValueError(
+            f"{path} has format_version {version}, which is newer than the {FORMAT_VERSION} that "
+            f"annealtree {annealtree.__version__} reads. Upgrade annealtree."
+        )
+    try:
+        if version != FORMAT_VERSION:
+            raise ValueError("its format_version is not valid")
+        if document["checksum"] != checksum(document):
+            raise ValueError("its checksum does not match")
+        if document["model"] not in MODELS:
+            raise ValueError(f"{document['model']!r} is not a kind of model")
+        kind = getattr(annealtree, document["model"])
+        model = kind(**_parameters_from_json(document["parameters"]))
+        model._from_state(document["state"])
+    except _FAULTS as error:
+        fault = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
+        raise ValueError(
+            f"{path} was edited or damaged: {fault}. Restore the file, or save the model again."
+        ) from error
+    return model

@@ -1,0 +1,174 @@
+"""Reading outcomes and weights: labels, numbers and censored times. Rows count from 0."""
+
+import warnings
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import column_or_1d
+
+from annealtree.tables.column import Column, listed
+
+_SURVIVAL_FORMS = (
+    "y must be a DataFrame with the columns 'time' and 'event', or a structured array of a "
+    "boolean event and a time, as in scikit-survival"
+)
+
+
+def check_length(name: str, n_values: int, n_rows: int) -> None:
+    """Raise a ValueError unless there is one value for each row of X."""
+    if n_values != n_rows:
+        raise ValueError(
+            f"X has {n_rows:,} rows but {name} has {n_values:,}. Give one for each row of X."
+        )
+
+
+def _refuse_rows(name: str, wrong: np.ndarray, fault: str, remedy: str) -> None:
+    if wrong.any():
+        count = np.count_nonzero(wrong)
+        others = f" and {count - 1:,} more" if count > 1 else ""
+        raise ValueError(
+            f"{name} is {fault} at row {wrong.argmax()} (counting from 0){others}. {remedy}"
+        )
+
+
+def _complete(values: Any, name: str, n_rows: int) -> np.ndarray:
+    """Return one value a row, none of them missing."""
+    if np.ma.is_masked(values):
+        values = np.where(values.mask, None, values.data)
+    # Left to itself, numpy would turn a NaN among strings into the label "nan".
+    array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = column_or_1d(array, warn=True)
+    if array.ndim != 1:
+        raise ValueError(
+            f"{name} should be a 1d array, one value a row, not of shape {array.shape}."
+        )
+    check_length(name, len(array), n_rows)
+    _refuse_rows(name, pd.isna(array), "missing (NaN)", "Drop such rows, or fill them in.")
+    if array.dtype == object:
+        inferred = pd.Series(array, dtype=object).infer_objects()
+        return inferred.to_numpy() if inferred.dtype.kind in "biuf" else array
+    return array
+
+
+def read_numbers(values: Any, name: str, n_rows: int) -> np.ndarray:
+    """Return one finite float a row."""
+    array = _complete(values, name, n_rows)
+    if array.dtype.kind in "Mm":
+        raise ValueError(f"{name} holds dates or durations. Convert it to numbers, such as days.")
+    if array.dtype.kind not in "biuf":
+        try:
+            array = Column(name).encode(pd.Series(array, dtype=object))
+        except (ValueError, TypeError) as error:
+            strays = array[pd.isna(pd.to_numeric(array.astype(str), errors="coerce"))]
+            raise ValueError(
+                f"{name} must be numbers, but holds {listed(strays.tolist())}. Convert them."
+            ) from error
+    array = array.astype(np.float64, copy=False)
+    _refuse_rows(name, ~np.isfinite(array), "infinite or blank", "Drop or correct such rows.")
+    return array
+
+
+def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    """Return one weight a row: finite, at least 0, and not all 0. Do not write to it."""
+    if sample_weight is None:
+        return np.ones(n_rows)
+    if isinstance(sample_weight, Real):
+        sample_weight = np.full(n_rows, sample_weight)
+    weight = read_numbers(sample_weight, "sample_weight", n_rows)
+    _refuse_rows("sample_weight", weight < 0, "negative", "Weights must be 0 or more.")
+    if not weight.any():
+        raise ValueError("sample_weight is zero for every row. At least one must be positive.")
+    return weight
+
+
+def read_labels(y: Any, n_rows: int, name: str = "y") -> tuple[np.ndarray, np.ndarray]:
+    """Return the distinct labels, sorted, and each row's place among them."""
+    array = _complete(y, name, n_rows)
+    if array.dtype.names:
+        raise ValueError(
+            f"{name} holds censored times. Give the classifier a horizon, or use "
+            "OptimalSurvivalTree."
+        )
+    if array.dtype.kind == "f":
+        _refuse_rows(name, np.isinf(array), "infinite", "Drop or correct such rows.")
+        if (array % 1).any() and not isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
+            raise ValueError(
+                f"Unknown label type: {name} is continuous, with values such as "
+                f"{array[array % 1 != 0][0]}. Use OptimalTreeRegressor, or declare classes "
+                "with .astype('category')."
+            )
+    try:
+        place, labels = pd.factorize(array)
+        order = np.argsort(labels)
+    except TypeError as error:
+        raise ValueError(
+            f"Unknown label type: {name} mixes types that cannot be sorted. Use .astype(str)."
+        ) from error
+    return labels[order].astype(array.dtype), np.argsort(order)[place]
+
+
+def _survival_fields(y: Any) -> tuple[Any, Any]:
+    """Return the names of the time and the event."""
+    if isinstance(y, pd.DataFrame | Mapping):
+        names = list(y)
+    else:
+        names = list(getattr(getattr(y, "dtype", None), "names", None) or ())
+    lower = {str(name).lower(): name for name in names}
+    if "time" in lower and "event" in lower:
+        return lower["time"], lower["event"]
+    flags = [name for name in names if pd.api.types.is_bool_dtype(getattr(y[name], "dtype", None))]
+    if len(names) == 2 and len(flags) == 1:
+        return names[1 - names.index(flags[0])], flags[0]
+    raise ValueError(_SURVIVAL_FORMS + (f", but it has {listed(names)}." if names else "."))
+
+
+def read_survival(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray, str]:
+    """Return the times, whether each ended in the event, and the name of the time column."""
+    time_name, event_name = _survival_fields(y)
+    time = read_numbers(y[time_name], f"y[{time_name!r}]", n_rows)
+    event = read_numbers(y[event_name], f"y[{event_name!r}]", n_rows)
+    _refuse_rows(f"y[{time_name!r}]", time < 0, "negative", "A time must be 0 or more.")
+    _refuse_rows(
+        f"y[{event_name!r}]",
+        (event != 0) & (event != 1),
+        "neither 0 nor 1",
+        "Code the event as 1 or True, and a censored row as 0 or False.",
+    )
+    return time, event == 1, str(time_name)
+
+
+def status_at_horizon(
+    time: np.ndarray, event: np.ndarray, weight: np.ndarray, horizon: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return who had the event by the horizon, and weights that make up for the censored.
+
+    A row censored before the horizon gets weight 0. Any other is divided by the Kaplan-Meier
+    chance of staying uncensored until its status was known, so that the weighted share of events
+    equals one minus the Kaplan-Meier survival at the horizon.
+    """
+    happened = event & (time <= horizon)
+    known = (happened | (time >= horizon)) & (weight > 0)
+    last = time[weight > 0].max()
+    if last < horizon and not known[(time == last) & (weight > 0)].all():
+        raise ValueError(
+            f"No row was followed until horizon={horizon:g}: the longest time is {last:g}. "
+            "Choose an earlier horizon, in the units of the times."
+        )
+    times, index = np.unique(time, return_inverse=True)
+    share = weight / weight.max()
+    censored = np.bincount(index, share * ~event)
+    later = np.append(np.bincount(index, share)[:0:-1].cumsum()[::-1], 0.0)
+    # At a tied time the events come first, so they are no longer at risk of being censored.
+    stays = np.divide(later, later + censored, out=np.ones(len(times)), where=censored > 0)
+    chance = np.append(1.0, stays.cumprod())[np.searchsorted(times, np.minimum(time, horizon))]
+    if chance[known].min() < 0.05:
+        warnings.warn(
+            f"Under 5% of rows stay uncensored until horizon={horizon:g}, so each of them stands "
+            f"for up to {1 / chance[known].min():.0f} rows. An earlier horizon is more reliable.",
+            stacklevel=2,
+        )
+    return happened, np.divide(weight, chance, out=np.zeros(len(time)), where=known)
