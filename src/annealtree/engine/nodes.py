@@ -15,7 +15,7 @@ BITS on; there the missing code is a level like any other. Unused fields are 0.
 
 import numpy as np
 
-from annealtree.engine.jit import entry, inline, kernel
+from annealtree.engine.jit import entry, inline
 from annealtree.engine.problem import Columns
 
 FEATURE, SIZE, CUT, MISSING_LEFT, BITS = range(5)
@@ -68,7 +68,7 @@ def find_leaf(columns: Columns, nodes: np.ndarray, node: int, row: int) -> int:
     return node
 
 
-@kernel
+@inline
 def copy_nodes(source: np.ndarray, start: int, target: np.ndarray, to: int, count: int) -> None:
     """Copy `count` rows, first to last."""
     for i in range(count):

@@ -26,18 +26,21 @@ class Run:
     halt : ndarray of shape (1,)
         Nonzero once kernels should return what they have.
     history : list of (seconds, objective)
+    recording : bool
+        False while the searches solve other problems than the fit's own, such as folds.
     """
 
     def __init__(self, n_threads: int = 1, time_limit: float | None = None, verbose: bool = False):
         self.n_threads = n_threads
         self.halt = np.zeros(1, dtype=np.int64)
         self.history: list[tuple[float, float]] = []
+        self.recording = True
         self._started = time.perf_counter()
         self._limit = math.inf if time_limit is None else time_limit
         self._pool = ThreadPoolExecutor(n_threads, "annealtree")
         self._owner = threading.get_ident()
         self._lock = threading.Lock()
-        self._done = 0.0
+        self._base, self._done, self._goal = 0.0, 0.0, 1.0
         self._bar: Any = None
         if verbose:
             from tqdm import tqdm
@@ -83,34 +86,39 @@ class Run:
 
     @contextmanager
     def share(self, fraction: float) -> Iterator[None]:
-        """Give a block only a fraction of the time that remains."""
-        limit = self._limit
+        """Give a block only a fraction of the time, and of the progress bar, that remains."""
+        if threading.get_ident() != self._owner:
+            yield
+            return
+        limit, base, goal = self._limit, self._base, self._goal
         self._limit = self.elapsed + fraction * self.remaining
+        self._base, self._goal = self._done, self._done + fraction * (goal - self._done)
         yield
-        self._limit = limit
+        self._limit, self._base, self._goal, self._done = limit, base, goal, self._goal
         self.halt[0] = self.remaining <= 0
 
     def record(self, objective: float) -> None:
         """Note a tree's objective in the history, if it is the best so far."""
         with self._lock:
-            if not self.history or objective < self.history[-1][1]:
+            if self.recording and (not self.history or objective < self.history[-1][1] - 1e-12):
                 self.history.append((self.elapsed, objective))
 
     def advance(self, fraction: float) -> None:
-        """Note that a further fraction of the whole fit is done."""
-        with self._lock:
-            self._done += fraction
+        """Note that a further fraction of the current share is done."""
+        if threading.get_ident() == self._owner:
+            self._done = min(self._goal, self._done + fraction * (self._goal - self._base))
 
-    def map(self, job: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+    def map(self, job: Callable[[Any], T], items: Iterable[Any], progress: bool = False) -> list[T]:
         """Run `job` on each item in the worker threads, and return the results in order.
 
         Jobs still start after the deadline, and must then return at once. Called from within a
-        job, it runs in that job's thread.
+        job, it runs in that job's thread. With `progress`, the jobs are all of the current share.
         """
         if threading.get_ident() != self._owner:
             return [job(item) for item in items]
         self.halt[0] = self.remaining <= 0
         futures = [self._pool.submit(job, item) for item in items]
+        rest = self._goal - self._done
         while True:
             timeout = _POLL_SECONDS if self.halt[0] else min(_POLL_SECONDS, self.remaining)
             done, pending = wait(futures, timeout, FIRST_EXCEPTION)
@@ -119,7 +127,7 @@ class Run:
             if self.remaining <= 0:
                 self.halt[0] = 1
             if self._bar is not None:
-                self._show(self._done)
+                self._show(self._done + progress * len(done) / max(1, len(futures)) * rest)
             if not pending:
                 return [future.result() for future in futures]
 

@@ -1,9 +1,17 @@
 """Settings objects for the searches and for tuning, which `get_params` and grid search reach."""
 
+import copy
 from numbers import Integral, Real
 from typing import Any
 
 from sklearn.base import BaseEstimator
+
+# Each cooling schedule's default rate, and the range that gives 1 to about 100,000 steps.
+SCHEDULES = {
+    "geometric": (0.95, 0.01, 0.99995),
+    "logarithmic": (15.0, 8.6, 142.0),
+    "linear": (0.011, 0.00001, 0.98),
+}
 
 
 def check_number(name: str, value: Any, low: float, high: float, whole: bool = False) -> None:
@@ -77,6 +85,22 @@ class ThesisSearch(Settings):
         self.chain_length = chain_length
         self.radius = radius
         self.peer = peer
+
+    def check(self) -> None:
+        """Raise a ValueError for an impossible setting."""
+        check_number("n_starts", self.n_starts, 1, 100_000, whole=True)
+        check_number("chain_length", self.chain_length, 1, 100, whole=True)
+        check_number("radius", self.radius, 1, 100, whole=True)
+        if not isinstance(self.schedule, str) or self.schedule not in SCHEDULES:
+            raise ValueError(f"schedule must be one of {list(SCHEDULES)}, not {self.schedule!r}.")
+        if self.rate is not None:
+            check_number(f"The {self.schedule} rate", self.rate, *SCHEDULES[self.schedule][1:])
+        if self.peer is not None and not hasattr(self.peer, "tree_"):
+            raise ValueError("peer must be a fitted scikit-learn or scikit-survival tree.")
+
+    def __sklearn_clone__(self) -> "ThesisSearch":
+        # scikit-learn's own clone would forget that the peer is fitted.
+        return copy.copy(self)
 
 
 class AnnealSearch(Settings):

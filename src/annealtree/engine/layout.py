@@ -1,0 +1,246 @@
+"""The tree that a search edits, with its rows laid out and its costs kept current.
+
+The rows of a node are `rows[START : START + COUNT]`, its left child's first. After an edit, `place`
+lays out the changed subtree again.
+
+Error and regret are flat almost everywhere, which blinds a search. It may therefore minimise an
+*energy*: `blend[SHARP]` times the loss plus `blend[SMOOTH]` times a squared-error relative of it.
+For the other losses the energy is the loss. Both include the penalty of the splits.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from annealtree.engine.draws import scramble
+from annealtree.engine.jit import inline, kernel
+from annealtree.engine.losses import ERROR, GUARDED_REGRET, REGRET, TINY, Loss, leaf_loss
+from annealtree.engine.nodes import (
+    FEATURE,
+    LEAF,
+    SIZE,
+    copy_nodes,
+    goes_left,
+    node_width,
+    right_child,
+)
+from annealtree.engine.problem import Problem
+
+START, COUNT, DEPTH, ROWS_KEY, SHAPE_KEY = range(5)
+ENERGY, COST = range(2)
+SHARP, SMOOTH = range(2)
+
+
+class Layout(NamedTuple):
+    """A working tree. `nodes`, `info` and `value` have one row a node."""
+
+    nodes: np.ndarray
+    info: np.ndarray  # START, COUNT, DEPTH, and hashes of the node's rows and of its subtree
+    value: np.ndarray  # ENERGY and COST of the subtree
+    rows: np.ndarray
+    blend: np.ndarray
+    sums: np.ndarray  # scratch for one leaf
+
+
+def max_nodes(problem: Problem) -> int:
+    """Return the size of the largest feasible tree."""
+    return 2 * min(2**problem.max_depth, max(1, len(problem.stats) // problem.min_leaf)) - 1
+
+
+def new_layout(problem: Problem) -> Layout:
+    """Allocate a layout, with room for a move that doubles the tree before it is repaired."""
+    room = 2 * max_nodes(problem) + 3
+    return Layout(
+        np.zeros((room, node_width(problem.columns)), dtype=np.int64),
+        np.zeros((room, 5), dtype=np.int64),
+        np.zeros((room, 2)),
+        np.zeros(len(problem.stats), dtype=np.uint32),
+        np.array([1.0, 0.0]),
+        np.zeros((1, problem.stats.shape[1])),
+    )
+
+
+@inline
+def is_flat(loss: Loss) -> bool:
+    """Say whether a loss is one that `blend` smooths."""
+    return (loss.code == ERROR) | (loss.code == REGRET) | (loss.code == GUARDED_REGRET)
+
+
+@inline
+def leaf_energy(loss: Loss, blend: np.ndarray, sums: np.ndarray, leaf: int, count: int) -> float:
+    """Return the energy of a leaf of `count` rows. An empty leaf has none."""
+    if count == 0:
+        return 0.0
+    plain = leaf_loss(loss, sums, leaf)
+    if blend[SMOOTH] == 0.0 or not is_flat(loss):
+        return plain
+    if loss.code == GUARDED_REGRET and plain >= loss.forbidden:
+        return plain
+    width = sums.shape[1] // 2 if loss.code == GUARDED_REGRET else sums.shape[1]
+    total = squares = 0.0
+    for k in range(width):
+        total += sums[leaf, k]
+        squares += sums[leaf, k] * sums[leaf, k]
+    if loss.code == ERROR:
+        smooth = total - squares / max(total, TINY)
+    else:
+        smooth = (total * total / width - squares) / count
+    return blend[SHARP] * plain + blend[SMOOTH] * smooth
+
+
+@inline
+def toward(nodes: np.ndarray, ancestor: int, node: int) -> int:
+    """Return the child of `ancestor` under which `node` lies."""
+    right = right_child(nodes, ancestor)
+    return right if node >= right else ancestor + 1
+
+
+@kernel
+def resize(layout: Layout, node: int, size: int) -> None:
+    """Make the run of a subtree `size` rows long, keeping its first rows."""
+    nodes, info, value = layout.nodes, layout.info, layout.value
+    end, total = node + nodes[node, SIZE], nodes[0, SIZE]
+    shift = size - nodes[node, SIZE]
+    if shift == 0:
+        return
+    ancestor = 0
+    while ancestor != node:
+        nodes[ancestor, SIZE] += shift
+        ancestor = toward(nodes, ancestor, node)
+    nodes[node, SIZE] = size
+    for step in range(total - end):
+        i = end + step if shift < 0 else total - 1 - step
+        for field in range(nodes.shape[1]):
+            nodes[i + shift, field] = nodes[i, field]
+        for field in range(5):
+            info[i + shift, field] = info[i, field]
+        value[i + shift, ENERGY], value[i + shift, COST] = value[i, ENERGY], value[i, COST]
+
+
+@inline
+def clear(nodes: np.ndarray, node: int) -> None:
+    """Write a leaf into one row."""
+    for field in range(nodes.shape[1]):
+        nodes[node, field] = 0
+    nodes[node, FEATURE], nodes[node, SIZE] = LEAF, 1
+
+
+@kernel
+def make_leaf(layout: Layout, node: int) -> None:
+    """Replace a subtree by a leaf."""
+    resize(layout, node, 1)
+    clear(layout.nodes, node)
+
+
+@kernel
+def promote(layout: Layout, node: int, child: int) -> None:
+    """Replace a subtree by one of its own."""
+    nodes = layout.nodes
+    old, new = nodes[node, SIZE], nodes[child, SIZE]
+    copy_nodes(nodes, child, nodes, node, new)
+    nodes[node, SIZE] = old
+    resize(layout, node, new)
+
+
+@kernel
+def set_split(layout: Layout, node: int, splits: np.ndarray, which: int) -> None:
+    """Give a node the split in `splits[which]`. It keeps its subtrees, or gains two leaves."""
+    nodes = layout.nodes
+    if nodes[node, FEATURE] == LEAF:
+        resize(layout, node, 3)
+        clear(nodes, node + 1)
+        clear(nodes, node + 2)
+    size = nodes[node, SIZE]
+    copy_nodes(splits, which, nodes, node, 1)
+    nodes[node, SIZE] = size
+
+
+@kernel
+def graft(layout: Layout, node: int, source: np.ndarray, start: int) -> None:
+    """Replace a subtree by a subtree of another array."""
+    resize(layout, node, source[start, SIZE])
+    copy_nodes(source, start, layout.nodes, node, source[start, SIZE])
+
+
+@kernel
+def _total(layout: Layout, node: int, penalty: float) -> None:
+    """Work out a split's costs and keys from its children's."""
+    nodes, info, value = layout.nodes, layout.info, layout.value
+    left, right = node + 1, right_child(nodes, node)
+    value[node, ENERGY] = value[left, ENERGY] + value[right, ENERGY] + penalty
+    value[node, COST] = value[left, COST] + value[right, COST] + penalty
+    info[node, ROWS_KEY] = info[left, ROWS_KEY] ^ info[right, ROWS_KEY]
+    key = scramble(info[left, SHAPE_KEY]) ^ info[right, SHAPE_KEY]
+    for field in range(nodes.shape[1]):
+        key = scramble(key ^ nodes[node, field])
+    info[node, SHAPE_KEY] = key
+
+
+@kernel
+def place(problem: Problem, layout: Layout, top: int) -> None:
+    """Lay out and score an edited subtree, and update its ancestors.
+
+    It also repairs: a split below the depth limit becomes a leaf, and one with too few rows on a
+    side gives way to its other side.
+    """
+    nodes, info, value, rows = layout.nodes, layout.info, layout.value, layout.rows
+    node = top
+    while node < top + nodes[top, SIZE]:
+        start, count = info[node, START], info[node, COUNT]
+        if nodes[node, FEATURE] == LEAF:
+            key = 0
+            for k in range(layout.sums.shape[1]):
+                total = 0.0
+                for i in range(start, start + count):
+                    total += problem.stats[rows[np.uint32(i)], k]
+                layout.sums[0, k] = total
+            for i in range(start, start + count):
+                key ^= scramble(rows[np.uint32(i)])
+            value[node, COST] = leaf_loss(problem.loss, layout.sums, 0)
+            value[node, ENERGY] = leaf_energy(problem.loss, layout.blend, layout.sums, 0, count)
+            info[node, ROWS_KEY], info[node, SHAPE_KEY] = key, 0
+            node += 1
+            continue
+        if info[node, DEPTH] >= problem.max_depth or count < 2 * problem.min_leaf:
+            make_leaf(layout, node)
+            continue
+        middle = start
+        for i in range(start, start + count):
+            row = rows[np.uint32(i)]
+            rows[np.uint32(i)] = rows[np.uint32(middle)]
+            rows[np.uint32(middle)] = row
+            middle += goes_left(problem.columns, nodes, node, row)
+        left, right = node + 1, right_child(nodes, node)
+        n_left = middle - start
+        if min(n_left, count - n_left) < problem.min_leaf:
+            promote(layout, node, right if n_left < problem.min_leaf else left)
+            continue
+        info[left, START], info[left, COUNT] = start, n_left
+        info[right, START], info[right, COUNT] = middle, count - n_left
+        info[left, DEPTH] = info[right, DEPTH] = info[node, DEPTH] + 1
+        node += 1
+    for node in range(top + nodes[top, SIZE] - 1, top - 1, -1):
+        if nodes[node, FEATURE] != LEAF:
+            _total(layout, node, problem.penalty)
+    for depth in range(info[top, DEPTH] - 1, -1, -1):
+        ancestor = 0
+        for _ in range(depth):
+            ancestor = toward(nodes, ancestor, top)
+        _total(layout, ancestor, problem.penalty)
+
+
+@kernel
+def load(layout: Layout, tree: np.ndarray) -> None:
+    """Start afresh from a tree, which `place` must then lay out."""
+    for row in range(len(layout.rows)):
+        layout.rows[row] = row
+    copy_nodes(tree, 0, layout.nodes, 0, tree[0, SIZE])
+    layout.info[0, START], layout.info[0, COUNT], layout.info[0, DEPTH] = 0, len(layout.rows), 0
+
+
+@inline
+def can_split(problem: Problem, layout: Layout, node: int) -> bool:
+    """Say whether a node has the depth and the rows for a split."""
+    return (layout.info[node, DEPTH] < problem.max_depth) & (
+        layout.info[node, COUNT] >= 2 * problem.min_leaf
+    )

@@ -1,0 +1,1 @@
+"""The published searches: greedy growth, local search and the thesis's annealing."""

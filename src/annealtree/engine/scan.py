@@ -1,0 +1,207 @@
+"""The hot loops: the energy of one side of a split as sorted rows join it, one at a time.
+
+A split of the sorted rows at `b` sends `line[:b]` left. The left side is scanned upward and the
+right side downward, so sums only ever grow and nothing cancels::
+
+    line        r0   r1   r2   r3
+    totals[0]       ->1  ->2  ->3        energy of the left subtree on line[:b]
+    totals[1]        1<-  2<-  3<-       energy of the right subtree on line[b:]
+
+Two common forms of loss have loops of their own, which leave out a term that is the same for all
+splits of the node. `describe_rows` returns that term.
+
+PAIR     two sums a and b, and an energy of -(sharp |b| + smooth b^2 / a): two classes, two
+         treatments, or squared error
+CLASSES  Gini or error for more classes, where a row changes one sum
+GENERAL  any loss, evaluated only where the feature's value changes
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from annealtree.engine.jit import inline, kernel
+from annealtree.engine.layout import SHARP, SMOOTH, leaf_energy
+from annealtree.engine.losses import ERROR, GINI, REGRET, SQUARED, Loss
+
+PAIR, CLASSES, GENERAL = range(3)
+_A, _B, _LARGEST, _GAIN = range(4)
+
+
+class Sides(NamedTuple):
+    """A node's rows, each routed through both of its subtrees. Leaves are numbered from 0."""
+
+    leaf_of: np.ndarray  # uint32 (2, n_rows)
+    pair: np.ndarray  # (n_rows, 2): a and b, or the weight and the class
+    sums: np.ndarray  # (n_leaves, n_stats)
+    counts: np.ndarray  # (n_leaves,)
+    state: np.ndarray  # (n_leaves, 4)
+    stale: np.ndarray  # (2, n_leaves): a list of changed leaves, and a flag for each leaf
+    totals: np.ndarray  # (2, n_rows + 1)
+
+
+def new_sides(n_rows: int, n_stats: int, n_leaves: int) -> Sides:
+    """Allocate the scans' arrays."""
+    return Sides(
+        np.zeros((2, n_rows), dtype=np.uint32),
+        np.zeros((n_rows, 2)),
+        np.zeros((n_leaves, n_stats)),
+        np.zeros(n_leaves, dtype=np.int64),
+        np.zeros((n_leaves, 4)),
+        np.zeros((2, n_leaves), dtype=np.int64),
+        np.zeros((2, n_rows + 1)),
+    )
+
+
+@kernel
+def describe_rows(
+    loss: Loss, blend: np.ndarray, stats: np.ndarray, rows: np.ndarray, pair: np.ndarray
+) -> tuple[int, float, float, float]:
+    """Fill `pair`, and return the form, its two coefficients and the term that it leaves out."""
+    sharp, smooth = (0.0, 1.0) if loss.code == GINI else (blend[SHARP], blend[SMOOTH])
+    constant = 0.0
+    if loss.code == SQUARED:
+        for row in rows:
+            pair[row, 0], pair[row, 1] = stats[row, 0], stats[row, 1]
+            constant += stats[row, 2]
+        return PAIR, 0.0, 1.0, constant
+    if loss.code == REGRET and stats.shape[1] == 2:
+        for row in rows:
+            pair[row, 0], pair[row, 1] = 1.0, stats[row, 1] - stats[row, 0]
+            constant += stats[row, 0] + stats[row, 1]
+        return PAIR, sharp / 2, smooth / 2, constant * sharp / 2
+    if loss.code != GINI and loss.code != ERROR:
+        return GENERAL, 0.0, 0.0, 0.0
+    two = stats.shape[1] == 2
+    for row in rows:
+        weight = label = 0.0
+        for k in range(stats.shape[1]):
+            weight += stats[row, k]
+            label += k * (stats[row, k] > 0.0)
+        pair[row, 0], pair[row, 1] = weight, (2 * label - 1) * weight if two else label
+        constant += weight
+    if two:
+        return PAIR, sharp / 2, smooth / 2, constant * (sharp + smooth) / 2
+    return CLASSES, sharp, smooth, constant * (sharp + smooth)
+
+
+@inline
+def _at(side: int, i: int, length: int) -> int:
+    """Return the place in the line of the i-th row to join a side."""
+    return np.uint32(length - 1 - i if side else i)  # type: ignore[return-value]
+
+
+@inline
+def rows_needed(sides: Sides, line: np.ndarray, side: int, n_leaves: int, floor: int) -> int:
+    """Return how many rows a side must take for each of its leaves to have `floor`."""
+    if n_leaves == 1 or floor == 0:
+        return floor
+    for leaf in range(n_leaves):
+        sides.counts[leaf] = 0
+    short = n_leaves
+    for i in range(len(line)):
+        leaf = sides.leaf_of[side, line[_at(side, i, len(line))]]
+        sides.counts[leaf] += 1
+        short -= sides.counts[leaf] == floor
+        if short == 0:
+            return i + 1
+    return len(line)
+
+
+@inline
+def scan_pair(
+    sides: Sides, line: np.ndarray, side: int, n_leaves: int, steps: int, sharp: float, smooth: float
+) -> None:
+    """Fill `totals[side]` for the first `steps` rows to join, under the PAIR form."""
+    pair, state, totals, leaf_of = sides.pair, sides.state, sides.totals[side], sides.leaf_of[side]
+    totals = totals[1 - side :]
+    if n_leaves == 1:
+        a = b = 0.0
+        for i in range(steps):
+            j = _at(side, i, len(line))
+            a += pair[line[j], 0]
+            b += pair[line[j], 1]
+            totals[j] = -sharp * abs(b) - smooth * b * b / a
+        return
+    for leaf in range(n_leaves):
+        state[leaf, _A] = state[leaf, _B] = state[leaf, _GAIN] = 0.0
+    total = 0.0
+    for i in range(steps):
+        j = _at(side, i, len(line))
+        row = line[j]
+        leaf = leaf_of[row]
+        a, b = state[leaf, _A] + pair[row, 0], state[leaf, _B] + pair[row, 1]
+        gain = sharp * abs(b) + smooth * b * b / a
+        total += state[leaf, _GAIN] - gain
+        state[leaf, _A], state[leaf, _B], state[leaf, _GAIN] = a, b, gain
+        totals[j] = total
+
+
+@inline
+def scan_classes(
+    sides: Sides, line: np.ndarray, side: int, n_leaves: int, steps: int, sharp: float, smooth: float
+) -> None:
+    """As `scan_pair`, under the CLASSES form: a is the weight, b the sum of squares."""
+    pair, state, totals, leaf_of = sides.pair, sides.state, sides.totals[side], sides.leaf_of[side]
+    totals, sums = totals[1 - side :], sides.sums
+    for leaf in range(n_leaves):
+        state[leaf, _A] = state[leaf, _B] = state[leaf, _LARGEST] = state[leaf, _GAIN] = 0.0
+        for k in range(sums.shape[1]):
+            sums[leaf, k] = 0.0
+    total = 0.0
+    for i in range(steps):
+        j = _at(side, i, len(line))
+        row = line[j]
+        leaf, weight, label = leaf_of[row], pair[row, 0], np.uint32(pair[row, 1])
+        before = sums[leaf, label]
+        after = before + weight
+        a, b = state[leaf, _A] + weight, state[leaf, _B] + weight * (before + after)
+        largest = max(state[leaf, _LARGEST], after)
+        gain = sharp * largest + smooth * b / a
+        total += state[leaf, _GAIN] - gain
+        sums[leaf, label] = after
+        state[leaf, _A], state[leaf, _B] = a, b
+        state[leaf, _LARGEST], state[leaf, _GAIN] = largest, gain
+        totals[j] = total
+
+
+@inline
+def scan_general(
+    sides: Sides,
+    line: np.ndarray,
+    side: int,
+    n_leaves: int,
+    steps: int,
+    first: int,
+    codes: np.ndarray,
+    stats: np.ndarray,
+    loss: Loss,
+    blend: np.ndarray,
+) -> None:
+    """As `scan_pair`, for any loss. Totals before `first` rows, or inside a tie, are infinite."""
+    state, sums, counts, stale = sides.state, sides.sums, sides.counts, sides.stale
+    totals, leaf_of = sides.totals[side][1 - side :], sides.leaf_of[side]
+    for leaf in range(n_leaves):
+        state[leaf, _GAIN], counts[leaf], stale[1, leaf] = 0.0, 0, 0
+        for k in range(sums.shape[1]):
+            sums[leaf, k] = 0.0
+    total, n_stale = 0.0, 0
+    for i in range(steps):
+        j = _at(side, i, len(line))
+        row = line[j]
+        leaf = leaf_of[row]
+        for k in range(sums.shape[1]):
+            sums[leaf, k] += stats[row, k]
+        counts[leaf] += 1
+        stale[0, np.uint32(n_stale)] = leaf
+        n_stale += 1 - stale[1, leaf]
+        stale[1, leaf] = 1
+        if i + 1 < first or codes[row] == codes[line[_at(side, i + 1, len(line))]]:
+            totals[j] = np.inf
+            continue
+        for s in range(n_stale):
+            changed = np.uint32(stale[0, s])
+            energy = leaf_energy(loss, blend, sums, changed, counts[changed])
+            total += energy - state[changed, _GAIN]
+            state[changed, _GAIN], stale[1, changed] = energy, 0
+        totals[j], n_stale = total, 0

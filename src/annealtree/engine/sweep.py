@@ -1,0 +1,354 @@
+"""The split sweep: the best new split of a node, with both of its subtrees kept.
+
+It costs O(rows x features) and never sorts. A node's sorted rows are filtered from those of its
+nearest ancestor that still has them, and results are remembered by the hashes of the node's rows
+and subtrees, so an unchanged state is not swept twice.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from annealtree.engine.draws import scramble
+from annealtree.engine.jit import inline, kernel
+from annealtree.engine.layout import (
+    COUNT,
+    DEPTH,
+    ROWS_KEY,
+    SHAPE_KEY,
+    SMOOTH,
+    START,
+    Layout,
+    leaf_energy,
+    max_nodes,
+    toward,
+)
+from annealtree.engine.nodes import (
+    BITS,
+    CUT,
+    FEATURE,
+    LEAF,
+    MISSING_LEFT,
+    SIZE,
+    copy_nodes,
+    find_leaf,
+    node_width,
+    right_child,
+)
+from annealtree.engine.podium import Podium, offer
+from annealtree.engine.problem import Problem
+from annealtree.engine.scan import (
+    CLASSES,
+    PAIR,
+    Sides,
+    describe_rows,
+    new_sides,
+    rows_needed,
+    scan_classes,
+    scan_general,
+    scan_pair,
+)
+from annealtree.engine.subsets import Cells, Rules, new_cells, sweep_subsets
+
+# The columns of a result: the energy with the new split, and of each subtree on all of the rows.
+WITH_SPLIT, LEFT_ALONE, RIGHT_ALONE = range(3)
+# `counters`: row visits so far, sweeps done and answered from memory, what keys are mixed with,
+# and how many levels are enumerated.
+WORK, SWEEPS, RECALLS, SALT, MAX_ENUMERATED = range(5)
+_SORTED_BYTES = 64 * 2**20
+_MEMO_BYTES = 2 * 2**20
+
+
+class Lines(NamedTuple):
+    """Sorted rows of recently swept nodes: one node a depth, for as many depths as fit."""
+
+    kept: np.ndarray  # uint32 (n_depths, n_features, n_rows)
+    tags: np.ndarray  # (n_depths, n_features, 2): the rows' hash and number
+    spare: np.ndarray  # uint32 (2, n_rows + 1)
+    member: np.ndarray  # uint8 (n_rows,)
+    path: np.ndarray  # the hash of each ancestor's rows
+
+
+class Sweeper(NamedTuple):
+    """One thread's scratch. A sweep's result is a row of `splits` and of `energies`."""
+
+    splits: np.ndarray
+    energies: np.ndarray
+    keys: np.ndarray
+    features: np.ndarray  # a sweep tries the first few of these
+    number: np.ndarray  # each leaf's number within its subtree
+    counters: np.ndarray
+    halt: np.ndarray
+    lines: Lines
+    sides: Sides
+    cells: Cells
+    podium: Podium
+
+
+def new_sweeper(
+    problem: Problem, halt: np.ndarray, rank: int = 1, max_enumerated: int = 10
+) -> Sweeper:
+    """Allocate all that sweeps of this problem need."""
+    columns, width = problem.columns, node_width(problem.columns)
+    (n_features, n_rows), n_stats = columns.codes.shape, problem.stats.shape[1]
+    n_leaves = max_nodes(problem) // 2 + 3
+    n_depths = max(0, min(problem.max_depth - 1, _SORTED_BYTES // (4 * n_features * n_rows)))
+    n_levels = int(columns.n_values[columns.categorical].max(initial=-1)) + 1
+    n_slots = 2 ** max(4, int(np.log2(_MEMO_BYTES / (8 * width + 32))))
+    return Sweeper(
+        np.zeros((n_slots + 1, width), dtype=np.int64),
+        np.zeros((n_slots + 1, 3)),
+        np.zeros(n_slots, dtype=np.int64),
+        np.arange(n_features),
+        np.zeros(2 * max_nodes(problem) + 3, dtype=np.uint32),
+        np.array([0, 0, 0, 1, max_enumerated]),
+        halt,
+        Lines(
+            np.empty((n_depths, n_features, n_rows), dtype=np.uint32),
+            np.zeros((n_depths, n_features, 2), dtype=np.int64),
+            np.empty((2, n_rows + 1), dtype=np.uint32),
+            np.zeros(n_rows, dtype=np.uint8),
+            np.zeros(problem.max_depth + 1, dtype=np.int64),
+        ),
+        new_sides(n_rows, n_stats, n_leaves),
+        new_cells(n_rows, n_stats, n_leaves, n_levels, width - BITS),
+        Podium(np.zeros((rank, width), dtype=np.int64), np.zeros(rank)),
+    )
+
+
+@inline
+def _sort_rows(lines: Lines, everyone: np.ndarray, feature: int, depth: int, n: int) -> int:
+    """Find or make the `n` marked rows in the feature's order, and return their depth.
+
+    Depth 0 stands for `everyone`, and one past those that are kept for `spare[0]`.
+    """
+    source, level = everyone, min(depth, len(lines.kept))
+    while level > 0 and lines.tags[level - 1, feature, 0] != lines.path[level]:
+        level -= 1
+    if level > 0:
+        source = lines.kept[level - 1, feature, : lines.tags[level - 1, feature, 1]]
+    if len(source) == n:
+        return level
+    line, member = lines.spare[0], lines.member
+    if depth <= len(lines.kept):
+        line = lines.kept[depth - 1, feature]
+        lines.tags[depth - 1, feature, 0], lines.tags[depth - 1, feature, 1] = lines.path[depth], n
+    taken = 0
+    for i in range(len(source)):
+        row = source[i]
+        line[np.uint32(taken)] = row
+        taken += member[row]
+    return depth
+
+
+@kernel
+def _route(
+    problem: Problem,
+    layout: Layout,
+    sides: Sides,
+    number: np.ndarray,
+    rows: np.ndarray,
+    top: int,
+    side: int,
+) -> float:
+    """Send rows through a subtree, note their leaves, and return its energy on them."""
+    nodes, leaf_of, n_leaves = layout.nodes, sides.leaf_of[side], 0
+    for node in range(top, top + nodes[top, SIZE]):
+        number[node] = n_leaves
+        n_leaves += nodes[node, FEATURE] == LEAF
+    for leaf in range(n_leaves):
+        sides.counts[leaf] = 0
+        for k in range(problem.stats.shape[1]):
+            sides.sums[leaf, k] = 0.0
+    for row in rows:
+        leaf = number[find_leaf(problem.columns, nodes, top, row)]
+        leaf_of[row] = leaf
+        sides.counts[leaf] += 1
+        for k in range(problem.stats.shape[1]):
+            sides.sums[leaf, k] += problem.stats[row, k]
+    energy = problem.penalty * (n_leaves - 1)
+    for leaf in range(n_leaves):
+        energy += leaf_energy(problem.loss, layout.blend, sides.sums, leaf, sides.counts[leaf])
+    return energy
+
+
+@inline
+def _pick_cuts(
+    podium: Podium,
+    rules: Rules,
+    totals: np.ndarray,
+    line: np.ndarray,
+    codes: np.ndarray,
+    low: int,
+    high: int,
+    constant: float,
+    feature: int,
+    missing: int,
+    missing_left: int,
+) -> None:
+    """Offer each place from `low` to `high` at which the value changes."""
+    bar = podium.scores[rules.rank - 1] - rules.tolerance - constant
+    for i in range(low, high + 1):
+        b = np.uint32(i)
+        score = totals[0, b] + totals[1, b]
+        if score < bar and codes[line[b - 1]] != codes[line[b]]:
+            place = offer(podium, rules.rank, score + constant, rules.tolerance)
+            if place >= 0:
+                before, after = codes[line[b - 1]], codes[line[b]]
+                cut = missing if after == missing else (before + after + 1) // 2
+                podium.splits[place, FEATURE] = feature
+                podium.splits[place, CUT] = 0 if before == missing else cut
+                podium.splits[place, MISSING_LEFT] = missing_left
+                bar = podium.scores[rules.rank - 1] - rules.tolerance - constant
+
+
+@kernel
+def sweep(
+    problem: Problem,
+    layout: Layout,
+    sweeper: Sweeper,
+    node: int,
+    n_features: int,
+    rank: int,
+    floor: int,
+) -> int:
+    """Find the `rank`-th best split of a node, and return the row of the result.
+
+    Only splits that leave `floor` rows in every leaf count; with fewer than `rank` scores, the
+    worst is taken, and with none the energy is infinite. A leaf is swept as a stump. The result
+    holds until the next sweep. A sweep cut short by `halt` returns the best so far.
+    """
+    nodes, info, counters = layout.nodes, layout.info, sweeper.counters
+    columns, lines, sides, podium = problem.columns, sweeper.lines, sweeper.sides, sweeper.podium
+    left = right = node
+    if nodes[node, FEATURE] != LEAF:
+        left, right = node + 1, right_child(nodes, node)
+    key = scramble(info[node, ROWS_KEY] ^ counters[SALT])
+    key = scramble(scramble(key ^ info[left, SHAPE_KEY]) ^ info[right, SHAPE_KEY])
+    key = scramble(scramble(key ^ int(layout.blend[SMOOTH] * 2**30)) ^ (floor << 16 | rank))
+    slot = len(sweeper.keys)
+    counters[WORK] += 10
+    if n_features == len(sweeper.features):
+        slot = key & (len(sweeper.keys) - 1)
+        if sweeper.keys[slot] == key:
+            counters[RECALLS] += 1
+            return slot
+    counters[SWEEPS] += 1
+
+    count, depth = info[node, COUNT], info[node, DEPTH]
+    rows = layout.rows[info[node, START] : info[node, START] + count]
+    n_left, n_right = (nodes[left, SIZE] + 1) // 2, (nodes[right, SIZE] + 1) // 2
+    for side in range(2):
+        top = right if side else left
+        energy = _route(problem, layout, sides, sweeper.number, rows, top, side)
+        sweeper.energies[slot, LEFT_ALONE + side] = energy
+    form, sharp, smooth, constant = describe_rows(
+        problem.loss, layout.blend, problem.stats, rows, sides.pair
+    )
+    penalty = problem.penalty * (n_left + n_right - 1)
+    rules = Rules(
+        rank, floor, problem.min_leaf, counters[MAX_ENUMERATED], penalty, problem.tolerance
+    )
+    for i in range(rank):
+        podium.scores[i] = np.inf
+    ancestor = 0
+    for level in range(1, depth + 1):
+        ancestor = toward(nodes, ancestor, node)
+        lines.path[level] = info[ancestor, ROWS_KEY]
+    for row in rows:
+        lines.member[row] = 1
+    counters[WORK] += 100 + count * (n_features + 6)
+
+    for i in range(n_features):
+        if sweeper.halt[0]:
+            key = 0
+            break
+        feature = sweeper.features[i]
+        codes, missing = columns.codes[feature], columns.n_values[feature]
+        line = columns.order[feature].view(np.uint32)
+        level = _sort_rows(lines, line, feature, depth, count)
+        if level > len(lines.kept):
+            line = lines.spare[0, :count]
+        elif level > 0:
+            line = lines.kept[level - 1, feature, :count]
+        if codes[line[0]] == codes[line[count - 1]]:
+            continue
+        if columns.categorical[feature]:
+            counters[WORK] += 6 * sweep_subsets(
+                sweeper.cells,
+                podium,
+                rules,
+                problem.loss,
+                layout.blend,
+                problem.stats,
+                sides.leaf_of,
+                line,
+                codes,
+                feature,
+                n_left,
+                n_left + n_right,
+            )
+            continue
+        n_missing = 0
+        while codes[line[count - 1 - n_missing]] == missing:
+            n_missing += 1
+        for missing_left in range(2 if n_missing else 1):
+            if missing_left:
+                turned = lines.spare[1]
+                for j in range(count):
+                    turned[j] = line[j - n_missing if j >= n_missing else j + count - n_missing]
+                line = turned[:count]
+            low = max(problem.min_leaf, rows_needed(sides, line, 0, n_left, floor))
+            if low >= count:
+                continue
+            high = count - max(problem.min_leaf, rows_needed(sides, line, 1, n_right, floor))
+            while low <= high and codes[line[low - 1]] == codes[line[low]]:
+                low += 1
+            while low <= high and codes[line[high - 1]] == codes[line[high]]:
+                high -= 1
+            if low > high:
+                continue
+            if form == PAIR:
+                scan_pair(sides, line, 0, n_left, high, sharp, smooth)
+                scan_pair(sides, line, 1, n_right, count - low, sharp, smooth)
+            elif form == CLASSES:
+                scan_classes(sides, line, 0, n_left, high, sharp, smooth)
+                scan_classes(sides, line, 1, n_right, count - low, sharp, smooth)
+            else:
+                for side in range(2):
+                    scan_general(
+                        sides,
+                        line,
+                        side,
+                        n_right if side else n_left,
+                        count - low if side else high,
+                        count - high if side else low,
+                        codes,
+                        problem.stats,
+                        problem.loss,
+                        layout.blend,
+                    )
+            _pick_cuts(
+                podium,
+                rules,
+                sides.totals,
+                line,
+                codes,
+                low,
+                high,
+                constant + penalty,
+                feature,
+                missing,
+                missing_left,
+            )
+
+    for row in rows:
+        lines.member[row] = 0
+    place = rank - 1
+    while place > 0 and podium.scores[place] == np.inf:
+        place -= 1
+    copy_nodes(podium.splits, place, sweeper.splits, slot, 1)
+    sweeper.energies[slot, WITH_SPLIT] = podium.scores[place]
+    if slot < len(sweeper.keys):
+        sweeper.keys[slot] = key
+    return slot
