@@ -1,0 +1,47 @@
+# Needs Python 3.11 or later, git and make. Each target installs what it needs into .venv.
+
+PYTHON ?= python3
+BIN := .venv/bin
+RUN := $(BIN)/python -m
+# DVC's stages find `python` on the path.
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: all full figures report test lint bench lock help
+.DELETE_ON_ERROR:
+
+all: .venv/has-study ## run the default pipeline, offline
+	$(RUN) dvc repro
+	$(RUN) dvc metrics show
+
+full: .venv/has-study ## reproduce the whole thesis
+	$(RUN) dvc repro full/dvc.yaml
+
+test: .venv/has-dev ## run the tests; ARGS goes to pytest
+	$(RUN) pytest $(ARGS)
+
+lint: .venv/has-dev ## check style and types
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy
+
+bench: .venv/has-bench ## run the benchmarks beside the peers; ARGS goes to them
+	$(RUN) benchmarks $(ARGS)
+
+lock: | $(BIN)/uv ## bring requirements.lock up to date; ARGS=--upgrade takes the newest versions
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-annotate \
+		--custom-compile-command "make lock" --output-file requirements.lock pyproject.toml $(ARGS)
+
+help: ## list the targets
+	@sed -n 's/^\([a-z]*\):.*## /\1: /p' Makefile
+
+# One stamp for each extra of pyproject.toml. uv installs them far faster than pip.
+.venv/has-%: pyproject.toml requirements.lock | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
+		--constraint requirements.lock --editable ".[$*]"
+	@touch $@
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit(\
+		"annealtree needs Python 3.11 or later. Name one: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(RUN) pip install --quiet --disable-pip-version-check --constraint requirements.lock uv

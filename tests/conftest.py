@@ -1,0 +1,30 @@
+"""Settings for every test: no downloads, no windows, and property tests that repeat."""
+
+import os
+import sys
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# Set before any test module is imported, and inherited by the processes that tests start.
+os.environ["ANNEALTREE_OFFLINE"] = "1"
+os.environ["MPLBACKEND"] = "Agg"
+os.environ["DVC_NO_ANALYTICS"] = "1"
+
+# No deadline: the first example of a test may have to compile a kernel.
+settings.register_profile(
+    "annealtree",
+    deadline=None,
+    derandomize=True,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("annealtree")
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    """Close pyplot's figures, since it warns of more than 20 and warnings are errors."""
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
