@@ -1,0 +1,237 @@
+"""A tree as a figure, in matplotlib alone.
+
+Every subtree has a strip of the page to itself, as wide as its widest level, and every depth a
+strip across those. A node and the label of its branch stay where the two strips cross, so nothing
+can overlap. The leaves line up at the far end, where their charts can be compared.
+"""
+
+import io
+from numbers import Integral, Real
+from typing import Literal
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from annealtree.explain import words
+from annealtree.explain.conditions import trace, unseen_rules
+from annealtree.explain.panels import draw_panels
+from annealtree.explain.sketch import GREY, INK, SIZE, SMALL, Sketch, paragraph, text_width, wrap
+from annealtree.explain.summaries import RegressionSummary, SurvivalSummary
+from annealtree.explain.view import TreeView
+
+_MOST_LEAVES = 64
+_MOST_LEAVES_ABREAST = 8
+_PAD, _GAP, _STEM = 5.0, 6.0, 7.0
+_NAME_LINE, _LEVELS_SHOWN = 26, 75
+
+
+def _heading(view: TreeView, node: int) -> Sketch:
+    tree, summary = view.tree, view.summary
+    title, size = words.outcome(view, node), words.counted(summary.rows[node], "row")
+    details = [f"leaf {node}, {size}"]
+    if tree.feature[node] >= 0:
+        n_leaves = tree.accumulate((tree.feature < 0).astype(int))[node]
+        title, details = f"{n_leaves:,} leaves, pooled", [size]
+    if isinstance(summary, SurvivalSummary):
+        details = [f"{size}, {words.counted(summary.events[node], 'event')}"]
+        if tree.feature[node] < 0:
+            details.append(title)
+            title = words.median(summary, node)
+    elif isinstance(summary, RegressionSummary):
+        details.append(f"SD {words.rounded(summary.std[node])}")
+    lines = [(line, SIZE, True, INK) for line in wrap(title, _NAME_LINE, 4)]
+    return paragraph(lines + [(line, SMALL, False, GREY) for line in details], "left")
+
+
+def _cards(view: TreeView, ends: list[int], down: bool) -> tuple[dict[int, Sketch], str]:
+    """Frame each leaf's heading and chart, all to one size. Return them, and their caption."""
+    charts, caption = draw_panels(view, ends, low=not down)
+    headings = {node: _heading(view, node) for node in ends}
+    heading = np.max([(h.width, h.height) for h in headings.values()], axis=0)
+    chart = np.max([(c.width, c.height) for c in charts.values()], axis=0)
+    offset = np.array([0, heading[1] + 3] if down else [heading[0] + 2 * _GAP, 0])
+    width, height = np.maximum(heading, offset + chart)
+    cards = {}
+    for node in ends:
+        card = cards[node] = Sketch(width + 2 * _PAD, height + 1.4 * _PAD)
+        for part, (x, y) in ((headings[node], (0, 0)), (charts[node], offset)):
+            card.place(part, _PAD + x, 0.7 * _PAD + (y if down else (height - part.height) / 2))
+        card.frame("#c4c4c4", 0.6)
+    return cards, caption
+
+
+def _split_box(name: str, rows: int) -> Sketch:
+    lines = [(line, SIZE, True, INK) for line in wrap(name, _NAME_LINE)]
+    box = paragraph([*lines, (words.counted(rows, "row"), SMALL, False, GREY)], pad=_PAD)
+    box.box(0, 0, box.width, box.height, "#f3f3f3")
+    box.frame(GREY)
+    return box
+
+
+def _lay_out(view: TreeView, max_depth: int, down: bool) -> Sketch:
+    """Draw the tree from the top down, or else from left to right."""
+    tree, depth = view.tree, view.tree.depth
+    nodes = np.flatnonzero(depth <= max_depth).tolist()
+    children = {
+        node: (node + 1, int(tree.right[node]))
+        for node in nodes
+        if tree.feature[node] >= 0 and depth[node] < max_depth
+    }
+    branches, _ = trace(view)
+    boxes, caption = _cards(view, [node for node in nodes if node not in children], down)
+    for node in children:
+        boxes[node] = _split_box(branches[node + 1].name, view.summary.rows[node])
+    labels = {0: Sketch()}
+    for node in nodes[1:]:
+        lines = wrap(branches[node].label(_LEVELS_SHOWN), _NAME_LINE)
+        labels[node] = paragraph([(line, SIZE - 0.5, False, INK) for line in lines], pad=2.0)
+
+    # "Along" is the way that the tree grows, and "across" is at right angles to it.
+    def along(part: Sketch) -> float:
+        return part.height if down else part.width
+
+    def across(part: Sketch) -> float:
+        return part.width if down else part.height
+
+    own = {node: max(across(boxes[node]), across(labels[node])) + _GAP for node in nodes}
+    strip: dict[int, float] = {}
+    for node in reversed(nodes):
+        strip[node] = max(own[node], sum(strip[child] for child in children.get(node, ())))
+    start = {0: 0.0}
+    for node, (first, second) in children.items():
+        start[first] = start[node] + (strip[node] - strip[first] - strip[second]) / 2
+        start[second] = start[first] + strip[first]
+    centre: dict[int, float] = {}
+    for node in reversed(nodes):
+        wanted = np.mean([centre[child] for child in children[node]]) if node in children else None
+        least, most = start[node] + own[node] / 2, start[node] + strip[node] - own[node] / 2
+        centre[node] = (least + most) / 2 if wanted is None else min(max(wanted, least), most)
+
+    forks, label_middles, box_starts = [], [], []
+    position = 0.0
+    for level in range(depth[nodes].max() + 1):
+        peers = [node for node in nodes if depth[node] == level]
+        room = max(along(labels[node]) for node in peers) + 2 * _STEM * (level > 0)
+        forks.append(position)
+        label_middles.append(position + room / 2)
+        box_starts.append(position + room)
+        position += room + max((along(boxes[n]) for n in peers if n in children), default=0) + _STEM
+
+    page = Sketch()
+
+    def put(part: Sketch, node: int, at: float) -> None:
+        corner = (centre[node] - across(part) / 2, at)
+        page.place(part, *(corner if down else corner[::-1]))
+
+    def join(sideways: list[float], forward: list[float], bold: bool) -> None:
+        x, y = (sideways, forward) if down else (forward, sideways)
+        page.line(x, y, GREY, 1.5 if bold else 0.6)
+
+    for node, parent in zip(nodes, tree.parent[nodes], strict=True):
+        level, here = depth[node], centre[node]
+        begin = box_starts[level if node in children else -1]
+        put(boxes[node], node, begin)
+        if parent >= 0:
+            bold, half = branches[node].missing, along(labels[node]) / 2
+            there, fork, middle = centre[parent], forks[level], label_middles[level]
+            leaving = box_starts[level - 1] + along(boxes[parent]) + 0.6
+            join([there, there, here, here], [leaving, fork, fork, middle - half - 1], bold)
+            join([here, here], [middle + half + 1, begin - 0.6], bold)
+            put(labels[node], node, middle - half)
+
+    notes = [caption] + ["A missing value takes the bold branch."] * bool(children)
+    notes += unseen_rules(view, "right" if down else "lower") + view.note.splitlines()
+    return _captioned(page, " ".join(notes))
+
+
+def _captioned(page: Sketch, caption: str) -> Sketch:
+    characters = int(len(caption) * max(page.width, 220) / text_width(caption, SMALL))
+    lines = wrap(caption, max(characters - 4, 20), most_lines=30)
+    text = paragraph([(line, SMALL, False, GREY) for line in lines], "left")
+    whole = Sketch()
+    whole.place(page, _PAD + max(0, text.width - page.width) / 2, _PAD)
+    whole.place(text, _PAD + _GAP / 2, whole.height + _GAP)
+    whole.width, whole.height = whole.width + _PAD + _GAP / 2, whole.height + _PAD
+    return whole
+
+
+def _n_drawn(view: TreeView, max_depth: int) -> int:
+    """Count the leaves of the tree cut at a depth."""
+    return int((view.tree.depth[view.tree.splits] < max_depth).sum()) + 1
+
+
+def _deepest(view: TreeView, most_leaves: int) -> int:
+    depths = range(view.tree.depth.max() + 1)
+    return max(depth for depth in depths if _n_drawn(view, depth) <= most_leaves)
+
+
+def _fill(figure: Figure, sketch: Sketch, scale: float) -> Axes:
+    figure.set_size_inches(sketch.width * scale / 72, sketch.height * scale / 72)
+    ax = figure.add_axes((0, 0, 1, 1))
+    sketch.draw(ax, scale)
+    return ax
+
+
+def plot_tree(
+    view: TreeView,
+    ax: Axes | None = None,
+    *,
+    max_depth: int | None = None,
+    fontsize: float = 9,
+    direction: Literal["auto", "down", "right"] = "auto",
+) -> Axes:
+    """Draw a tree, and return its Axes.
+
+    Parameters
+    ----------
+    view : TreeView
+    ax : Axes, optional
+        Where to draw; the tree shrinks to fit. By default a new figure takes the tree's size.
+    max_depth : int, optional
+        Pool the leaves below this depth. By default only a tree of over 64 leaves is cut.
+    fontsize : float
+        The size of the headings, in points. Everything else is in proportion.
+    direction : {"auto", "down", "right"}
+        The way the tree grows. "auto" is down for up to 8 leaves, or whichever fills `ax` better.
+    """
+    if max_depth is not None and not (isinstance(max_depth, Integral) and max_depth >= 0):
+        raise ValueError(f"max_depth must be None or a whole number from 0, not {max_depth!r}.")
+    if not (isinstance(fontsize, Real) and 1 <= fontsize <= 100):
+        raise ValueError(f"fontsize must be a number from 1 to 100, not {fontsize!r}.")
+    if direction not in ("auto", "down", "right"):
+        raise ValueError(f"direction must be 'auto', 'down' or 'right', not {direction!r}.")
+    depth = _deepest(view, _MOST_LEAVES) if max_depth is None else max_depth
+    scale = fontsize / SIZE
+    down = (
+        _n_drawn(view, depth) <= _MOST_LEAVES_ABREAST
+        if direction == "auto"
+        else direction == "down"
+    )
+    sketch = _lay_out(view, depth, down)
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        return _fill(plt.figure(layout="none"), sketch, scale)
+    if direction == "auto":
+        room = ax.bbox.size * 72 / ax.figure.dpi
+
+        def fit(sketch: Sketch) -> float:
+            return min(scale, *(room / (sketch.width, sketch.height)))
+
+        if fit(sketch) < scale and fit(turned := _lay_out(view, depth, not down)) > 1.2 * fit(
+            sketch
+        ):
+            sketch = turned
+    sketch.draw(ax, scale)
+    return ax
+
+
+def display_bundle(view: TreeView) -> dict[str, bytes]:
+    """Return the picture that Jupyter shows, by MIME type, without touching pyplot's figures."""
+    depth = _deepest(view, _MOST_LEAVES // 2)
+    figure = Figure(layout="none")
+    _fill(figure, _lay_out(view, depth, _n_drawn(view, depth) <= _MOST_LEAVES_ABREAST), 1.0)
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=120, facecolor="white")
+    return {"image/png": image.getvalue()}

@@ -1,0 +1,69 @@
+"""A tree as a table, with one rule a leaf."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from annealtree.explain.conditions import Condition, trace
+from annealtree.explain.summaries import (
+    QUANTILES,
+    ClassSummary,
+    PolicySummary,
+    RegressionSummary,
+    SurvivalSummary,
+)
+from annealtree.explain.view import TreeView
+from annealtree.explain.words import probabilities
+
+
+def _rule(path: dict[int, Condition], exact: bool) -> str:
+    terms = [condition.words(exact, bracket=len(path) > 1) for condition in path.values()]
+    return " and ".join(terms) or "all rows"
+
+
+def _measures(view: TreeView) -> dict[str, Any]:
+    """Return the task's own columns, with one entry a node."""
+    summary = view.summary
+    if isinstance(summary, RegressionSummary):
+        quantiles = zip(QUANTILES, summary.quantiles.T, strict=True)
+        return {"mean": summary.mean, "std": summary.std} | {f"{q:.0%}": v for q, v in quantiles}
+    if isinstance(summary, SurvivalSummary):
+        medians = [summary.curve(node).median for node in range(view.tree.n_nodes)]
+        return {"events": summary.events, "median": np.array(medians)}
+    if isinstance(summary, ClassSummary):
+        low, high = summary.interval()
+        by_label = {"probability": probabilities(view, summary), "share": summary.shares}
+        by_label |= {"share_low": low, "share_high": high}
+    else:
+        assert isinstance(summary, PolicySummary)
+        low, high = summary.interval()
+        by_label = {"reward": summary.mean, "reward_low": low, "reward_high": high}
+        by_label |= {"received": summary.received} if summary.knows_received else {}
+    return {
+        f"{measure}[{label}]": values[:, k]
+        for k, label in enumerate(view.labels)
+        for measure, values in by_label.items()
+    }
+
+
+def export_rules(view: TreeView) -> pd.DataFrame:
+    """Return one row a leaf, indexed by the number that `apply` gives.
+
+    Any row at all meets exactly one `rule`. `short_rule` leaves out the missing values and
+    levels that training never met.
+    """
+    leaves = view.tree.leaves
+    _, paths = trace(view)
+    prediction: Any = view.prediction[leaves]
+    if view.labels:
+        prediction = [view.labels[int(k)] for k in prediction]
+    columns = {
+        "rule": [_rule(paths[leaf], exact=True) for leaf in leaves],
+        "short_rule": [_rule(paths[leaf], exact=False) for leaf in leaves],
+        "prediction": prediction,
+        "rows": view.summary.rows[leaves],
+        "weight": view.summary.weight[leaves],
+    }
+    columns |= {name: values[leaves] for name, values in _measures(view).items()}
+    return pd.DataFrame(columns, index=pd.Index(leaves, name="leaf"))

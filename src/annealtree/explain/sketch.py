@@ -1,0 +1,182 @@
+"""A drawing in points, measured before it is drawn, so that a layout can keep its parts apart.
+
+x runs to the right and y down. On an Axes, text and lines scale with the drawing, so that what
+is clear of overlap at one size is clear at every size.
+"""
+
+import textwrap
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from matplotlib import font_manager, rcParams
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.font_manager import FontProperties
+from matplotlib.text import Text
+from matplotlib.textpath import text_to_path
+from numpy.typing import ArrayLike
+
+SIZE, SMALL = 9.0, 7.5
+LEADING = 1.32
+INK, GREY, RULE = "#1a1a1a", "#5c5c5c", "#dedede"
+# Okabe and Ito's palette, with a grey for its yellow, which fades on white.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#777777")
+# On a screen, fitting glyphs to pixels can widen a text beyond its outline.
+_SLACK = 1.07
+
+
+def _lacking(path: str, characters: set[str]) -> set[str]:
+    font = font_manager.get_font(path)
+    return {character for character in characters if not font.get_char_index(ord(character))}
+
+
+@lru_cache(maxsize=4096)
+def _families(beyond_ascii: frozenset[str], preferred: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the user's font, and then installed fonts for the scripts that it lacks."""
+    families, lacking = list(preferred), set(beyond_ascii)
+    installed = sorted({font.name for font in font_manager.fontManager.ttflist})
+    for family in (*preferred, "DejaVu Sans", *installed):
+        if lacking and not family.startswith("Last Resort"):
+            rest = _lacking(font_manager.findfont(FontProperties([family])), lacking)
+            if rest != lacking and family not in families:
+                families.append(family)
+            lacking = rest
+    return tuple(families)
+
+
+def _font(text: str, size: float, bold: bool) -> FontProperties:
+    foreign = frozenset(character for character in text if not character.isascii())
+    families = _families(foreign, tuple(rcParams["font.family"]))
+    # Few fonts for other scripts have a bold face.
+    bold = bold and len(families) == len(rcParams["font.family"])
+    return FontProperties(list(families), size=size, weight="bold" if bold else "normal")
+
+
+@lru_cache(maxsize=4096)
+def _outline_width(text: str, font: FontProperties) -> float:
+    return text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]
+
+
+def text_width(text: str, size: float = SIZE, bold: bool = False) -> float:
+    """Return the room that one line of text needs."""
+    return _SLACK * _outline_width(text, _font(text, size, bold))
+
+
+def wrap(text: str, characters: int, most_lines: int = 6) -> list[str]:
+    """Break a text into lines. Of too many, keep the first few and the last."""
+    lines = textwrap.wrap(text, characters, break_on_hyphens=False) or [""]
+    return lines if len(lines) <= most_lines else [*lines[: most_lines - 1], "…" + lines[-1]]
+
+
+@dataclass
+class Sketch:
+    """Texts, lines and filled shapes inside a box of `width` by `height` points."""
+
+    width: float = 0.0
+    height: float = 0.0
+    texts: list[tuple[float, float, str, dict[str, Any]]] = field(default_factory=list)
+    lines: list[tuple[np.ndarray, str, float]] = field(default_factory=list)
+    shapes: list[tuple[np.ndarray, str, float]] = field(default_factory=list)
+
+    def text(
+        self,
+        x: float,
+        top: float,
+        text: str,
+        size: float = SIZE,
+        bold: bool = False,
+        colour: str = INK,
+        align: str = "left",
+    ) -> None:
+        """Write one line, in the strip from `top` to `top + LEADING * size`."""
+        style = {"fontproperties": _font(text, size, bold), "color": colour, "ha": align}
+        self.texts.append((x, top + 0.98 * size, text, style))
+
+    def line(self, x: ArrayLike, y: ArrayLike, colour: str = GREY, width: float = 0.7) -> None:
+        """Join points by a line."""
+        self.lines.append((np.column_stack(np.broadcast_arrays(x, y)), colour, width))
+
+    def shape(self, x: ArrayLike, y: ArrayLike, colour: str, alpha: float = 1.0) -> None:
+        """Fill a polygon."""
+        self.shapes.append((np.column_stack([x, y]), colour, alpha))
+
+    def box(
+        self, left: float, top: float, right: float, bottom: float, colour: str, alpha: float = 1.0
+    ) -> None:
+        """Fill a rectangle."""
+        self.shape([left, right, right, left], [top, top, bottom, bottom], colour, alpha)
+
+    def frame(self, colour: str, width: float = 0.7) -> None:
+        """Outline the whole sketch."""
+        right, bottom = self.width, self.height
+        self.line([0, right, right, 0, 0], [0, 0, bottom, bottom, 0], colour, width)
+
+    def place(self, other: "Sketch", left: float, top: float) -> None:
+        """Copy another sketch into this one, which grows to hold it."""
+        shift = np.array([left, top])
+        self.texts += [(x + left, y + top, *rest) for x, y, *rest in other.texts]  # type: ignore[misc]
+        self.lines += [(points + shift, colour, width) for points, colour, width in other.lines]
+        self.shapes += [(points + shift, colour, alpha) for points, colour, alpha in other.shapes]
+        self.width = max(self.width, left + other.width)
+        self.height = max(self.height, top + other.height)
+
+    def draw(self, ax: Axes, most_scale: float) -> None:
+        """Draw at the centre of an Axes, as large as fits but at most `most_scale` times."""
+        room = ax.bbox.size * 72 / ax.figure.dpi
+        span = np.maximum([self.width, self.height], room / most_scale)
+        left, top = ([self.width, self.height] - span) / 2
+        ax.set(xlim=(left, left + span[0]), ylim=(top + span[1], top), aspect="equal")
+        ax.set_axis_off()
+        if self.shapes:
+            polygons, colours, alphas = zip(*self.shapes, strict=True)
+            fills = list(zip(colours, alphas, strict=True))
+            ax.add_collection(PolyCollection(polygons, facecolors=fills, linewidths=0), False)
+        paths, colours, widths = zip(*self.lines, strict=True)
+        lines = LineCollection(paths, colors=colours, capstyle="projecting", joinstyle="miter")
+        ax.add_collection(lines, autolim=False)
+        # A user's "$" or "\" is no formula.
+        plain = {"parse_math": False, "usetex": False, "in_layout": False, "va": "baseline"}
+        texts = [ax.text(x, y, text, **style, **plain) for x, y, text, style in self.texts]
+        scaler = _Scaler(texts, lines, np.array(widths))
+        ax.add_artist(scaler)
+        ax.apply_aspect()
+        scaler.rescale()
+
+
+class _Scaler(Artist):
+    """Drawn first, it resizes the text and lines to the size that the Axes has by then."""
+
+    zorder = -1
+
+    def __init__(self, texts: list[Text], lines: LineCollection, widths: np.ndarray) -> None:
+        super().__init__()
+        self._texts = [(text, float(text.get_fontsize())) for text in texts]
+        self._lines, self._widths = lines, widths
+        self.set_in_layout(False)
+
+    def rescale(self) -> None:
+        ax: Any = self.axes
+        scale = ax.bbox.width * 72 / ax.figure.dpi / abs(ax.viewLim.width)
+        self._lines.set_linewidth(list(self._widths * scale))
+        for text, size in self._texts:
+            text.set_fontsize(max(1.0, size * scale))
+
+    def draw(self, renderer: Any) -> None:
+        self.rescale()
+
+
+def paragraph(
+    lines: list[tuple[str, float, bool, str]], align: str = "center", pad: float = 0.0
+) -> Sketch:
+    """Stack lines, each given as (text, size, bold, colour)."""
+    width = max((text_width(text, size, bold) for text, size, bold, _ in lines), default=0.0)
+    sketch = Sketch(width + 2 * pad, pad / 2)
+    for text, size, bold, colour in lines:
+        x = sketch.width / 2 if align == "center" else pad
+        sketch.text(x, sketch.height, text, size, bold, colour, align)
+        sketch.height += LEADING * size
+    sketch.height += pad / 2
+    return sketch
