@@ -233,6 +233,8 @@ class BaseOptimalTree(BaseEstimator, ABC):
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Training:
         """Check and encode the arguments of `fit`, without changing the estimator."""
+        if len(getattr(X, "shape", ())) == 2:
+            check_size(*X.shape)  # before a conversion can take memory
         table = as_table(X)
         check_size(*table.shape)
         if y is None:

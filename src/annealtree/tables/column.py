@@ -23,12 +23,13 @@ UNSEEN = -1
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)|nan|", re.IGNORECASE)
 # Numbers as people format them: decimal commas, grouped digits, currency and per cent signs.
 _FORMATTED = re.compile(r"[-+\u2212]?[$€£¥]?\s?[-+]?\d[\d.,'\s]*([eE][+-]?\d+)?\s?[%$€£¥]?")
+_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\s?([^\d\s]{1,8})")
 _PADDED_CODE = re.compile(r"0\d+")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
 # Text with more distinct numbers than this is a measurement, not labels such as 2, 4 and "more".
 _MOST_NUMERIC_LEVELS = 10
 _DATES = (datetime.date, np.datetime64, pd.Period)
-_DURATIONS = (datetime.timedelta, np.timedelta64)
+_DURATIONS = (datetime.timedelta, np.timedelta64, datetime.time)  # a time of day is since midnight
 
 
 def as_level(value: Any) -> Level:
@@ -113,8 +114,9 @@ class Column:
         if self.kind == "date":
             return self._encode_dates(distinct)
         if self.kind == "duration":
-            if distinct.dtype.kind != "m":
+            if distinct.dtype.kind != "m" or isinstance(distinct.dtype, pd.ArrowDtype):
                 self._refuse([v for v in distinct if not isinstance(v, _DURATIONS)])
+                distinct = pd.Index([_to_duration(value) for value in distinct])
             return clock.to_nanoseconds(pd.TimedeltaIndex(distinct))
         self._refuse([value for value in distinct if not _is_number(value)])
         floats = [_to_float(value) for value in distinct]
@@ -152,7 +154,13 @@ class Column:
             return float(clock.roundest(below, above, calendar=self.kind == "date"))
         if self.kind == "ordered":
             return float(math.floor((below + above) / 2) + 1)
-        return shortest_between(below, above)
+        threshold = shortest_between(below, above)
+        with np.errstate(over="ignore"):
+            low, cut, high = np.array([below, threshold, above], dtype=np.float32)
+        # A float32 0.7 lies just under 0.7, so "x < 0.7" would read as false where it is true.
+        if float(low) == below and float(high) == above and cut == low:
+            return shortest_between((below + float(np.nextafter(low, high))) / 2, above)
+        return threshold
 
     def format_value(self, value: float) -> str:
         """Write an encoded value as the user would: a level as typed, a date as a date."""
@@ -215,6 +223,12 @@ def _to_date(value: Any) -> pd.Timestamp | None:
     return pd.Timestamp(value) if isinstance(value, _DATES) else None
 
 
+def _to_duration(value: Any) -> pd.Timedelta:
+    if isinstance(value, datetime.time):
+        value = value.replace(tzinfo=None).isoformat()
+    return pd.Timedelta(value)
+
+
 def _has_zone(dates: pd.Index) -> bool:
     return any(getattr(_to_date(date), "tzinfo", None) is not None for date in dates)
 
@@ -240,6 +254,9 @@ def _kind_of(name: str, distinct: pd.Index) -> str:
     if not strays:
         return "number"
     words = [v for v in strays if not (isinstance(v, str) and _FORMATTED.fullmatch(v.strip()))]
+    units = [_WITH_UNIT.fullmatch(str(value).strip()) for value in words]
+    if len(words) > _MOST_NUMERIC_LEVELS and len({m[1] for m in units if m}) == 1:
+        words = [value for value, unit in zip(words, units, strict=True) if not unit]
     blanks = sum(str(v).strip().lower() in ("", "nan") or v is True or v is False for v in values)
     n_numbers = len(values) - len(words) - blanks
     if n_numbers >= max(len(words), 2):
