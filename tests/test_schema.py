@@ -84,6 +84,11 @@ def test_a_number_column_never_silently_becomes_categories(stray):
     assert encoded(pd.Categorical(values))[0].kind == "category"
 
 
+def test_a_few_numbers_in_most_rows_are_questioned_too():
+    with pytest.warns(UserWarning, match="looks like numbers"):
+        encoded(["0", "1"] * 9 + ["?", "n/a", "unknown"])
+
+
 def test_numbers_that_all_have_a_decimal_comma_or_a_unit_are_refused():
     for form in ("{},5", "{} kg", "{}%", "1,{:03}"):
         with pytest.raises(ValueError, match="looks like numbers"):

@@ -295,7 +295,7 @@ class BaseOptimalTree(BaseEstimator, ABC):
         self.shrinkage_, self.robustness_ = float(found.shrinkage), float(found.robustness)
         self.history_, self.feature_importances_ = found.history, found.importances
         self.n_features_in_ = len(fitted.schema)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if fitted.schema.named:
             self.feature_names_in_ = np.array(fitted.schema.names, dtype=object)
         if self._labels_attribute:

@@ -64,7 +64,7 @@ def resolve_search(search: Any) -> Settings:
     """Return the checked settings that the `search` parameter stands for."""
     if isinstance(search, str) and search in SEARCHES:
         return SEARCHES[search]()
-    if not isinstance(search, tuple(SEARCHES.values())):
+    if not isinstance(search, Settings) or isinstance(search, Tuning):
         raise ValueError(
             f"search must be one of {', '.join(map(repr, SEARCHES))}, or a settings object such "
             f"as AnnealSearch(), not {search!r}."

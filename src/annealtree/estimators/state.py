@@ -102,7 +102,9 @@ def fitted_to_json(fitted: Fitted) -> dict[str, Any]:
         "target_name": fitted.target_name,
         "labels": labels_to_json(fitted.labels),
         "prediction": fitted.prediction.tolist(),
-        "estimates": np.where(found.estimates == np.inf, None, found.estimates).tolist(),
+        "estimates": [
+            [None if v == math.inf else v for v in row] for row in found.estimates.tolist()
+        ],
         "importances": found.importances.tolist(),
         **{name: float(getattr(found, name)) for name in _AMOUNTS},
         "min_samples_leaf": int(found.min_leaf),

@@ -22,8 +22,8 @@ UNSEEN = -1
 
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)|nan|", re.IGNORECASE)
 # Numbers as people format them: decimal commas, grouped digits, currency and per cent signs.
-_FORMATTED = re.compile(r"[-+\u2212]?[$€£¥]?\s?[-+]?\d[\d.,'\s]*([eE][+-]?\d+)?\s?[%$€£¥]?")
-_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\s?([^\d\s]{1,8})")
+_FORMATTED = re.compile(r"[-+\u2212]?[$€£¥]?\s?[-+]?\.?\d[\d.,'\s]*([eE][+-]?\d+)?\s?[%$€£¥]?")
+_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\s?([^\d\s.,]{1,8})")
 _PADDED_CODE = re.compile(r"0\d+")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
 # Text with more distinct numbers than this is a measurement, not labels such as 2, 4 and "more".
@@ -87,8 +87,8 @@ class Column:
             return cls.infer(name, values.array.__arrow_array__().to_pandas())
         if not declared and dtype.kind in "iufb":
             return cls(name, "boolean" if dtype.kind == "b" else "number")
-        distinct = _factorize(name, values)[1]
-        kind = "category" if declared else _kind_of(name, distinct)
+        codes, distinct = _factorize(name, values)
+        kind = "category" if declared else _kind_of(name, codes, distinct)
         if kind == "category":
             levels = dict.fromkeys(map(as_level, distinct))
             return cls(name, kind, tuple(sorted(levels, key=lambda v: (isinstance(v, str), v))))
@@ -150,6 +150,7 @@ class Column:
 
     def pick_threshold(self, below: float, above: float) -> float:
         """Return a threshold t that reads well, with `below < t <= above`."""
+        below, above = float(below), float(above)
         if self.kind in ("date", "duration"):
             return float(clock.roundest(below, above, calendar=self.kind == "date"))
         if self.kind == "ordered":
@@ -233,7 +234,7 @@ def _has_zone(dates: pd.Index) -> bool:
     return any(getattr(_to_date(date), "tzinfo", None) is not None for date in dates)
 
 
-def _kind_of(name: str, distinct: pd.Index) -> str:
+def _kind_of(name: str, codes: np.ndarray, distinct: pd.Index) -> str:
     """Classify a column whose type does not settle it, by its distinct values."""
     if not len(distinct):
         return "number"
@@ -250,21 +251,27 @@ def _kind_of(name: str, distinct: pd.Index) -> str:
         map(_PADDED_CODE.fullmatch, values)
     ):
         return "category"  # postcodes and the like: nobody writes a measurement as 007
-    strays = [value for value in values if not _is_number(value)]
-    if not strays:
+    if all(map(_is_number, values)):
         return "number"
-    words = [v for v in strays if not (isinstance(v, str) and _FORMATTED.fullmatch(v.strip()))]
-    units = [_WITH_UNIT.fullmatch(str(value).strip()) for value in words]
-    if len(words) > _MOST_NUMERIC_LEVELS and len({m[1] for m in units if m}) == 1:
-        words = [value for value, unit in zip(words, units, strict=True) if not unit]
-    blanks = sum(str(v).strip().lower() in ("", "nan") or v is True or v is False for v in values)
-    n_numbers = len(values) - len(words) - blanks
-    if n_numbers >= max(len(words), 2):
-        message = (
-            f"Column {name!r} looks like numbers, but holds {listed(words or strays)}. Convert it "
-            "to numbers, or declare it categorical with .astype('category')."
-        )
-        if n_numbers > _MOST_NUMERIC_LEVELS:
-            raise ValueError(message)
-        warnings.warn(f"{message} It is used as categories.", stacklevel=2)
+    _question_numbers(name, values, np.bincount(codes[codes >= 0]))
     return "category"
+
+
+def _question_numbers(name: str, values: list[Any], counts: np.ndarray) -> None:
+    """Raise or warn if the distinct values of a text column, or its rows, are mostly numbers."""
+    texts = [str(value).strip() for value in values]
+    numeric = np.array([bool(_FORMATTED.fullmatch(text)) for text in texts])
+    units = [_WITH_UNIT.fullmatch(text) for text in texts]
+    with_unit = np.array([unit is not None for unit in units])
+    if with_unit.sum() > _MOST_NUMERIC_LEVELS and len({unit[1] for unit in units if unit}) == 1:
+        numeric |= with_unit
+    if numeric.sum() < 2 or max(numeric.mean(), np.average(numeric, weights=counts)) < 0.5:
+        return
+    strays = [values[i] for i in np.argsort(numeric, kind="stable") if not _is_number(values[i])]
+    message = (
+        f"Column {name!r} looks like numbers, but holds {listed(strays)}. Convert it to numbers, "
+        "or declare it categorical with .astype('category')."
+    )
+    if numeric.sum() > _MOST_NUMERIC_LEVELS:
+        raise ValueError(message)
+    warnings.warn(f"{message} It is used as categories.", stacklevel=2)

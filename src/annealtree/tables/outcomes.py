@@ -37,7 +37,7 @@ def _refuse_rows(name: str, wrong: np.ndarray, fault: str, remedy: str) -> None:
 def _complete(values: Any, name: str, n_rows: int) -> np.ndarray:
     """Return one value a row, none of them missing."""
     if np.ma.is_masked(values):
-        values = np.where(values.mask, None, values.data)
+        values = values.astype(object).filled(np.nan)
     # Left to itself, numpy would turn a NaN among strings into the label "nan".
     array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
     if array.ndim == 2 and array.shape[1] == 1:

@@ -26,7 +26,7 @@ def as_table(X: Any) -> pd.DataFrame | np.ndarray:
             raise ValueError(f"X needs at least one row and one column, but has shape {X.shape}.")
         return X
     if isinstance(X, np.ma.MaskedArray):
-        X = np.where(X.mask, np.nan if X.dtype.kind in "iuf" else None, X.data)
+        X = X.astype(float if X.dtype.kind in "iuf" else object).filled(np.nan)
     elif isinstance(X, list | tuple):
         X = np.array(X, dtype=object)  # numpy would turn the numbers beside text into text
     X = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
@@ -114,7 +114,7 @@ class Schema:
 
     def pick_threshold(self, feature: int, below: float, above: float) -> float:
         """Return a threshold t that reads well for a feature, with `below < t <= above`."""
-        return self[feature].pick_threshold(float(below), float(above))
+        return self[feature].pick_threshold(below, above)
 
     def to_json(self) -> dict[str, Any]:
         """Return the schema as plain lists and dicts."""
