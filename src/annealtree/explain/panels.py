@@ -49,13 +49,17 @@ class _Axis:
         self.low, self.high = low / self.unit, high / self.unit
         if self.high - self.low < 1e-12:
             self.low, self.high = self.low - 0.05, self.high + 0.05
-        ticks = np.asarray(MaxNLocator(3, steps=[1, 2, 5, 10]).tick_values(self.low, self.high))
-        step = (ticks[1] - ticks[0]) * self.unit
-        slack = 1e-9 * (self.high - self.low)
-        self.ticks = ticks[(ticks >= self.low - slack) & (ticks <= self.high + slack)] * self.unit
-        self.labels = [words.rounded(tick, step) for tick in self.ticks]
-        widest = max(beside, *(text_width(label, SMALL) for label in self.labels))
-        self.length = max(length, (widest + _GAP) * (self.high - self.low) / (step / self.unit))
+        for most in (5, 4, 3):
+            locator = MaxNLocator(most, steps=[1, 2, 5, 10])
+            ticks = np.asarray(locator.tick_values(self.low, self.high))
+            step, span = ticks[1] - ticks[0], self.high - self.low
+            inside = (ticks >= self.low - 1e-9 * span) & (ticks <= self.high + 1e-9 * span)
+            self.ticks = ticks[inside] * self.unit
+            self.labels = [words.rounded(tick, step * self.unit) for tick in self.ticks]
+            widest = max(beside, *(text_width(label, SMALL) for label in self.labels))
+            self.length = max(length, (widest + _GAP) * span / step)
+            if self.length <= 1.15 * length:
+                break
         self.widest, self.left = widest, widest / 2
 
     @property
@@ -253,7 +257,7 @@ def _survival_panels(
     name = words.visible(view.target_name) or "time"
     caption = (
         f"Kaplan-Meier survival against {name}, with its 95% band and, under the axis, the rows "
-        "at risk. Grey curve: all rows."
+        "at risk. Blue: a hazard ratio below 1; orange: above; grey: all rows."
     )
     return Panels(charts, caption)
 

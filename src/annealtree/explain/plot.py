@@ -36,7 +36,7 @@ def _heading(view: TreeView, node: int) -> Sketch:
     if isinstance(summary, SurvivalSummary):
         details = [f"{size}, {words.counted(summary.events[node], 'event')}"]
         if tree.feature[node] < 0:
-            details.append(title)
+            details.append(f"leaf {node}, {title}")
             title = words.median(summary, node)
     elif isinstance(summary, RegressionSummary):
         details.append(f"SD {words.rounded(summary.std[node])}")

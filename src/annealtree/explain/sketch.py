@@ -40,7 +40,7 @@ def _families(beyond_ascii: frozenset[str], preferred: tuple[str, ...]) -> tuple
     installed = sorted({font.name for font in font_manager.fontManager.ttflist})
     for family in (*preferred, "DejaVu Sans", *installed):
         if lacking and not family.startswith("Last Resort"):
-            rest = _lacking(font_manager.findfont(FontProperties([family])), lacking)
+            rest = _lacking(font_manager.findfont(FontProperties(family=[family])), lacking)
             if rest != lacking and family not in families:
                 families.append(family)
             lacking = rest
@@ -52,7 +52,7 @@ def _font(text: str, size: float, bold: bool) -> FontProperties:
     families = _families(foreign, tuple(rcParams["font.family"]))
     # Few fonts for other scripts have a bold face.
     bold = bold and len(families) == len(rcParams["font.family"])
-    return FontProperties(list(families), size=size, weight="bold" if bold else "normal")
+    return FontProperties(family=list(families), size=size, weight="bold" if bold else "normal")
 
 
 @lru_cache(maxsize=4096)

@@ -28,6 +28,8 @@ _PLAIN_DATE = (
 )
 _SHORT_YEAR = rf"(?:\d\d?/\d\d?/\d\d|\d\d?-{_MONTH}-\d\d)"
 _LOCAL_DATE = r"(?:\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)"
+_DATE_NAME = re.compile(r"(?<![a-z])(date|datum|dob)(?![a-z])", re.IGNORECASE)
+_SERIAL_DATES = (7_000, 60_000)  # About 1920 to 2060.
 
 
 def _number_pattern(decimal: str) -> str:
@@ -114,6 +116,11 @@ class Speller:
             for name, cells in values.items()
         }
         decimal = self.decimal or self._decimal_mark(values, readings, delimiter)
+        lines = next(iter(columns.values())).text.index
+        used = np.any([lines.isin(cells.text.index) for cells in present.values()], axis=0)
+        if len(columns) > 1 and used.any() and not used.all():
+            self.notes.append(f"Skipped lines {lines[~used].tolist()}, which hold no value.")
+            lines = lines[used]
         table = {}
         for name, cells in columns.items():
             if name in self.categorical:
@@ -121,15 +128,15 @@ class Speller:
             else:
                 numbers = readings[name][decimal]
                 column = self._column(name, present[name].text, values[name], numbers, decimal)
-            if len(column) < len(cells.text):
-                spelled = cells.text.drop(column.index)
+            if len(column) < len(lines):
+                spelled = cells.text[lines].drop(column.index)
                 if len(spelled := spelled[spelled != ""]):
                     self.notes.append(
                         f"Read {list(spelled.unique())} as missing in column {name!r} "
                         f"({len(spelled)} of its cells)."
                     )
                 column = column.astype("boolean") if column.dtype == bool else column
-            table[name] = column.reindex(cells.text.index)
+            table[name] = column.reindex(lines)
         return pd.DataFrame(table)
 
     def _present(self, name: str, cells: Cells) -> Cells:
@@ -233,6 +240,11 @@ class Speller:
             self.notes.append(
                 f"Read column {name!r} as numbers, without their leading zeros. "
                 "If they are codes, list it in categorical=."
+            )
+        if _DATE_NAME.search(name) and numbers.between(*_SERIAL_DATES).all():
+            self.doubts.append(
+                f"Read column {name!r} as numbers, though they look like a spreadsheet's day "
+                "counts. Format them as dates there to get dates in the rules."
             )
         if numbers.abs().max() < 2**53:
             return numbers.astype(np.int64)
