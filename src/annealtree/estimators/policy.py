@@ -1,0 +1,307 @@
+"""The policy tree, which prescribes a treatment in each leaf."""
+
+from __future__ import annotations
+
+import warnings
+import zlib
+from collections import Counter
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from annealtree.estimators.base import BaseOptimalTree, Outcome, Training, shared_docs
+from annealtree.estimators.parameters import MAX_ROWS
+from annealtree.explain.summaries import PolicySummary, summarise_policy
+from annealtree.search.objectives import Budget
+from annealtree.search.settings import Settings, Tuning, check_number
+from annealtree.tables.column import as_level, listed
+from annealtree.tables.outcomes import check_length, read_numbers, read_weights
+from annealtree.tables.treatments import (
+    DOSE_MARK,
+    as_column,
+    by_treatment,
+    positions,
+    received_columns,
+)
+
+if TYPE_CHECKING:
+    from annealtree.engine.target import Target
+    from annealtree.engine.tree import Tree
+    from annealtree.explain.view import TreeView
+    from annealtree.search.request import Found
+
+
+class ThinSupportWarning(UserWarning):
+    """A leaf prescribes a treatment that hardly any of its rows received."""
+
+
+def is_thin(received: Any, rows: Any) -> Any:
+    """Say whether so few are hardly any: under 2% of the rows, or under both 5 and a fifth."""
+    return received < np.maximum(0.02 * rows, np.minimum(5, 0.2 * rows))
+
+
+def _read_rewards(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rewards as finite floats, and the treatments' labels."""
+    if hasattr(y, "to_pandas"):
+        y = y.to_pandas()
+    if np.ndim(y) != 2 or np.shape(y)[1] < 2:
+        raise ValueError(
+            "The rewards must have a column for each of two or more treatments, not the shape "
+            f"{np.shape(y)}. RewardEstimator().fit_predict(X, treatment, outcome) makes them."
+        )
+    frame = pd.DataFrame(y)
+    check_length("the table of rewards", len(frame), n_rows)
+    counts = Counter(map(as_level, frame.columns))
+    if len(counts) < frame.shape[1]:
+        repeated = [label for label, count in counts.items() if count > 1]
+        raise ValueError(f"Several columns of rewards are named {listed(repeated)}. Rename them.")
+    columns = [read_numbers(v, f"The reward of {as_level(k)!r}", n_rows) for k, v in frame.items()]
+    return np.column_stack(columns), frame.columns.infer_objects().to_numpy()
+
+
+def _fingerprint(X: np.ndarray) -> tuple[int, int]:
+    """Return the number of rows, and a checksum of about a thousand of them."""
+    sample = np.nan_to_num(X[:: len(X) // 1000 + 1].astype(np.float64))
+    return len(X), zlib.crc32(sample.tobytes())
+
+
+@shared_docs
+class OptimalPolicyTree(BaseOptimalTree):
+    """A small tree that prescribes the treatment with the best mean reward in each leaf.
+
+    `loss_` is the regret against each row's best treatment, as a share of that of the best single
+    treatment. A tree always gains on its own training rewards, even for a placebo: ask
+    `evaluate_policy` whether it helps.
+
+    Parameters
+    ----------
+    maximize : bool, default=True
+        Whether a higher reward is better.
+    costs : mapping or sequence, optional
+        The cost of each treatment in the rewards' units, such as `{"surgery": 0.05}`. It is taken
+        off the rewards, or added to them when minimising. Leaves show the net rewards.
+    budget : mapping, optional
+        The largest share of the training weight that may get a treatment, such as
+        `{"surgery": 0.3}`. One treatment at least must stay unlimited. It needs `search="anneal"`
+        or `"exact"`.
+    min_received : int, default=0
+        A leaf may prescribe only what this many of its rows received. It needs `treatment`.
+    {parameters}
+
+    Attributes
+    ----------
+    treatments_ : ndarray
+        The labels of the rewards' columns.
+    best_single_ : object
+        The best treatment to give to all training rows, among those that the limits allow.
+    {attributes}
+    """
+
+    _summary_type = PolicySummary
+    _labels_attribute = "treatments_"
+    treatments_: np.ndarray
+
+    def __init__(
+        self,
+        max_depth: int | None = 4,
+        *,
+        maximize: bool = True,
+        costs: Any = None,
+        budget: Any = None,
+        min_received: int = 0,
+        min_samples_leaf: int | float | str = "auto",
+        complexity: float | str | Tuning = "auto",
+        search: str | Settings = "anneal",
+        time_limit: float | None = None,
+        shrinkage: float | str = "auto",
+        robustness: float | str = "auto",
+        min_category_size: int = 5,
+        n_jobs: int | None = -1,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(
+            max_depth,
+            min_samples_leaf=min_samples_leaf,
+            complexity=complexity,
+            search=search,
+            time_limit=time_limit,
+            shrinkage=shrinkage,
+            robustness=robustness,
+            min_category_size=min_category_size,
+            n_jobs=n_jobs,
+            random_state=random_state,
+            verbose=verbose,
+        )
+        self.maximize = maximize
+        self.costs = costs
+        self.budget = budget
+        self.min_received = min_received
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, treatment: Any = None) -> Self:
+        """Search for the best policy.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_features)
+            The features that the policy may use, as they come.
+        y : DataFrame or array of shape (n_rows, n_treatments)
+            The rewards. The columns' labels name the treatments; an array's are 0, 1, ...
+        sample_weight : array-like of shape (n_rows,), optional
+            A row of weight 0 is left out.
+        treatment : array-like of shape (n_rows,), optional
+            What each row received. Leaves then show their counts, and one that prescribes what
+            hardly any of its rows received raises a `ThinSupportWarning`.
+
+        Returns
+        -------
+        self
+        """
+        self._fit(X, y, sample_weight, treatment=treatment)
+        thin = self._thin_leaves()
+        if thin:
+            warnings.warn(
+                f"{'; '.join(thin[:3])}{'; and more' * (len(thin) > 3)}. Such a prescription is "
+                "extrapolation, not evidence. Set min_received to forbid it.",
+                ThinSupportWarning,
+                stacklevel=2,
+            )
+        return self
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the prescriptions' mean reward net of costs, negated when minimising."""
+        chosen = self._choices(X)
+        rewards, labels = _read_rewards(y, len(chosen))
+        treatments = tuple(self.treatments_)
+        places = positions(labels, treatments) if hasattr(y, "columns") else range(len(labels))
+        if sorted(places) != list(range(len(treatments))):
+            raise ValueError(
+                f"The rewards must have a column for each of {listed(treatments, 20)}, but have "
+                f"{listed(tuple(labels), 20)}."
+            )
+        net = self._net(rewards[:, np.argsort(places)], treatments)
+        weight = read_weights(sample_weight, len(chosen))
+        earned = net[np.arange(len(chosen)), chosen]
+        return self._sign() * float(np.average(earned, weights=weight / weight.max()))
+
+    @property
+    def best_single_(self) -> Any:
+        """The best treatment to give to all training rows, among those that the limits allow."""
+        return self.treatments_[self._best_single()]
+
+    def _best_single(self) -> int:
+        check_is_fitted(self)
+        summary: Any = self.summary_
+        allowed = self._shares(tuple(self.treatments_)) == 1
+        allowed &= summary.received[0] >= self.min_received
+        if not self.n_splits_:  # the search has settled any tie
+            return int(self._fitted.prediction[0])
+        return int(np.where(allowed, self._sign() * summary.mean[0], -np.inf).argmax())
+
+    def _choices(self, X: Any) -> np.ndarray:
+        """Return each row's prescription as a place in `treatments_`."""
+        leaf = self.apply(X)
+        return self._fitted.prediction[leaf]
+
+    def _sign(self) -> int:
+        if not isinstance(self.maximize, bool | np.bool_):
+            raise ValueError(f"maximize must be True or False, not {self.maximize!r}.")
+        return 1 if self.maximize else -1
+
+    def _net(self, rewards: np.ndarray, labels: tuple[Any, ...]) -> np.ndarray:
+        """Return the rewards net of costs."""
+        with np.errstate(over="ignore"):
+            net = rewards - self._sign() * by_treatment(self.costs, "costs", labels, 0.0)
+        if not np.isfinite(net).all():
+            raise ValueError("The rewards overflow with these costs. Give both in larger units.")
+        return net
+
+    def _shares(self, labels: tuple[Any, ...]) -> np.ndarray:
+        shares = by_treatment(self.budget, "budget", labels, 1.0)
+        if shares.min() < 0 or shares.max() != 1:
+            raise ValueError(
+                "budget must hold shares from 0 to 1, and leave one treatment unlimited for the "
+                f"other rows, not {self.budget!r}."
+            )
+        return shares
+
+    def _read_outcome(self, y: Any, weight: np.ndarray, **fit_params: Any) -> Outcome:
+        rewards, labels = _read_rewards(y, len(weight))
+        check_number("min_received", self.min_received, 0, MAX_ROWS, whole=True)
+        unlimited = self._shares(tuple(labels)) == 1
+        values = {"rewards": self._net(rewards, tuple(labels))}
+        if fit_params.get("treatment") is not None:
+            column = as_column(fit_params["treatment"], "treatment", len(weight))
+            doses = isinstance(y, pd.DataFrame) and DOSE_MARK in y.attrs
+            values["received"] = received_columns(column, tuple(labels), doses)
+            counts = np.bincount(values["received"][weight > 0], minlength=len(labels))
+            if counts[unlimited].max() < self.min_received:
+                raise ValueError(
+                    f"min_received={self.min_received} allows no treatment for all rows: at most "
+                    f"{counts[unlimited].max():,} received one that has no budget. Lower it."
+                )
+        elif self.min_received:
+            raise ValueError("min_received needs fit(X, rewards, treatment=...).")
+        return Outcome(values, weight, labels)
+
+    def _target(self, outcome: Outcome) -> Target:
+        from annealtree.engine.target import policy_target
+
+        rewards, received = self._sign() * outcome["rewards"], outcome.values.get("received")
+        return policy_target(rewards, outcome.weight, received, int(self.min_received))
+
+    def _objective(self, outcome: Outcome) -> Budget | None:
+        shares = self._shares(tuple(outcome.labels))
+        limited = {k: float(share) for k, share in enumerate(shares) if share < 1}
+        return Budget(limited) if limited else None
+
+    def _summarise(self, tree: Tree, leaf: np.ndarray, outcome: Outcome) -> PolicySummary:
+        received = outcome.values.get("received")
+        return summarise_policy(tree, leaf, outcome["rewards"], outcome.weight, received)
+
+    def _node_predictions(self, found: Found) -> np.ndarray:
+        prediction = found.estimates.argmin(axis=1)
+        if found.labels is not None:
+            prediction[found.tree.leaves] = found.labels[found.tree.leaves]
+        return prediction
+
+    def _adopt(self, training: Training, found: Found) -> Self:
+        super()._adopt(training, found)
+        self._fingerprint = _fingerprint(training.X)
+        return self
+
+    def _is_training_table(self, encoded: np.ndarray) -> bool:
+        """Say whether these are the very rows of the fit. A loaded tree cannot tell."""
+        return getattr(self, "_fingerprint", None) == _fingerprint(encoded)
+
+    def _thin_leaves(self) -> list[str]:
+        """Describe each leaf that prescribes what hardly any of its rows received."""
+        summary: Any = self.summary_
+        if not summary.knows_received:
+            return []
+        return [
+            f"Leaf {leaf} prescribes {as_level(self.treatments_[k])!r}, which "
+            f"{summary.received[leaf, k]:,} of its {summary.rows[leaf]:,} rows received"
+            for leaf, k in zip(
+                self.tree_.leaves, self._fitted.prediction[self.tree_.leaves], strict=True
+            )
+            if is_thin(summary.received[leaf, k], summary.rows[leaf])
+        ]
+
+    def _view(self) -> TreeView:
+        view = super()._view()
+        notes = [
+            view.note,
+            "Lower rewards are better." * (not self.maximize),
+            "Rewards are net of costs." * (self.costs is not None),
+            "Prescriptions are held to a budget." * (self.budget is not None),
+        ]
+        return replace(view, note=" ".join(filter(None, notes)))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output, tags.target_tags.single_output = True, False
+        return tags

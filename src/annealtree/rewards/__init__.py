@@ -1,0 +1,1 @@
+"""Counterfactual rewards from observed treatments, matching, and honest policy evaluation."""

@@ -1,0 +1,130 @@
+"""An outcome as one number a row, which a censored row may not have."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from annealtree.estimators.parameters import check_amount
+from annealtree.explain.summaries import Curve, kaplan_meier
+from annealtree.tables.column import listed
+from annealtree.tables.outcomes import read_numbers, read_survival
+
+SURVIVAL_REWARDS = ("probability", "mean_time")
+# Rewards are squared for their variance, after weights of up to 1e12.
+_LARGEST = 1e100
+
+
+def is_censored(outcome: Any) -> bool:
+    """Say whether an outcome comes as times and events."""
+    if isinstance(outcome, pd.DataFrame):
+        return outcome.shape[1] > 1
+    names = getattr(getattr(outcome, "dtype", None), "names", None)
+    return isinstance(outcome, Mapping) or bool(names)
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A checked outcome. Without censoring, `horizon` is 0 and `time` and `event` are unused.
+
+    Attributes
+    ----------
+    value : ndarray of shape (n_rows,)
+        The number itself; or survival past the horizon, or the time lived until it (`mean_time`).
+    known : ndarray of bool
+        False where the row was censored before the horizon, so that `value` means nothing.
+    """
+
+    value: np.ndarray
+    known: np.ndarray
+    time: np.ndarray
+    event: np.ndarray
+    horizon: float = 0.0
+    mean_time: bool = False
+
+    @classmethod
+    def read(
+        cls, outcome: Any, n_rows: int, horizon: float | None, reward: str = "probability"
+    ) -> "Outcome":
+        """Check numbers, or censored times with their horizon."""
+        if reward not in SURVIVAL_REWARDS:
+            raise ValueError(f"survival_reward must be one of {SURVIVAL_REWARDS}, not {reward!r}.")
+        if not is_censored(outcome):
+            if horizon is not None:
+                raise ValueError(
+                    "horizon is for a censored outcome. Give outcome the columns 'time' and "
+                    "'event', or leave horizon out."
+                )
+            value = _read_plain(outcome, n_rows)
+            return cls(value, np.ones(n_rows, dtype=bool), value, np.ones(n_rows, dtype=bool))
+        time, event, _ = read_survival(outcome, n_rows)
+        if horizon is None:
+            raise ValueError(
+                "A censored outcome needs a horizon in the units of its times, such as "
+                "RewardEstimator(horizon=1826) for five years in days."
+            )
+        horizon = check_amount("horizon", horizon, positive=True)
+        happened = event & (time <= horizon)
+        if not happened.any():
+            raise ValueError(f"No event happened by horizon={horizon:g}. Choose a later horizon.")
+        mean_time = reward == "mean_time"
+        value = np.minimum(time, horizon) if mean_time else 1.0 - happened
+        read = cls(value, happened | (time >= horizon), time, event, horizon, mean_time)
+        read.check_followed("No row")
+        return read
+
+    @property
+    def censored(self) -> bool:
+        """Whether the outcome came as times and events."""
+        return self.horizon > 0
+
+    @property
+    def binary(self) -> bool:
+        """Whether it is uncensored, and only ever 0 or 1."""
+        return not self.censored and bool(np.isin(self.value, (0, 1)).all())
+
+    def take(self, rows: np.ndarray) -> "Outcome":
+        """Return the outcome of some rows."""
+        return replace(
+            self,
+            value=self.value[rows],
+            known=self.known[rows],
+            time=self.time[rows],
+            event=self.event[rows],
+        )
+
+    def check_followed(self, nobody: str) -> None:
+        """Refuse a horizon at which these rows' survival cannot be known."""
+        if len(self.time) and not self.known[self.time == self.time.max()].all():
+            raise ValueError(
+                f"{nobody} was followed until horizon={self.horizon:g}: the longest time is "
+                f"{self.time.max():g}. Choose an earlier horizon, in the units of the times."
+            )
+
+    def censoring_curve(self, weight: np.ndarray) -> Curve:
+        """Return the Kaplan-Meier chance of staying uncensored. At a tie, events come first."""
+        time = np.where(self.event, np.nextafter(self.time, -np.inf), self.time)
+        return kaplan_meier(time, ~self.event, weight)
+
+    def followed(self, censoring: Curve) -> np.ndarray:
+        """Return the censoring curve just before each row's time or the horizon."""
+        return censoring.at(np.nextafter(np.minimum(self.time, self.horizon), -np.inf))
+
+
+def _read_plain(outcome: Any, n_rows: int) -> np.ndarray:
+    if isinstance(outcome, pd.DataFrame):
+        outcome = outcome.iloc[:, 0]
+    try:
+        value = read_numbers(outcome, "outcome", n_rows)
+    except ValueError as error:
+        if np.shape(outcome) != (n_rows,) or "must be numbers" not in str(error):
+            raise
+        raise ValueError(
+            f"outcome must be numbers, but holds {listed(pd.Series(outcome).unique().tolist())}. "
+            "For labels, say which one counts, as in outcome == 'recovered'."
+        ) from error
+    if np.abs(value).max() > _LARGEST:
+        raise ValueError(f"outcome reaches {np.abs(value).max():g}. Give it in larger units.")
+    return value
