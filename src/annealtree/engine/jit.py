@@ -1,4 +1,4 @@
-"""The two ways in which the engine compiles a function."""
+"""The ways in which the engine compiles a function."""
 
 import hashlib
 import sys
@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import cgutils, event
+from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -32,13 +33,49 @@ def entry(function: F) -> F:
     numba would keep stale code after a callee in another file changed, so the cache is keyed on
     every source file beside the function's own and in the engine's top folder.
     """
-    compiled = numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
+    return _cached(function, nogil=True)
+
+
+def shared(function: F) -> F:
+    """Compile a large kernel once for all of its callers, which reach it through `call`.
+
+    numba optimises a callee again within each caller, and each caller's caller. For the sweep that
+    would treble the time to compile. The function must return an integer.
+    """
+    return _cached(function, no_cpython_wrapper=True)
+
+
+def _cached(function: F, **options: bool) -> F:
+    compiled = numba.njit(cache=True, **options, **_OPTIONS)(function)
     if not numba.config.DISABLE_JIT:
         folders = {Path(__file__).parent, Path(function.__code__.co_filename).parent}
         sources = sorted(path for folder in folders for path in folder.glob("*.py"))
         digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
         compiled._cache._cache_file._source_stamp = digest
     return cast(F, compiled)
+
+
+@intrinsic
+def call(typing: Any, address: Any, arguments: Any) -> Any:
+    """Call a `shared` kernel with a tuple of arguments, of the very types given to `address_of`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kinds, convention = tuple(arguments), context.call_conv
+        pointer = convention.get_function_type(numba.int64, kinds).as_pointer()
+        function = builder.inttoptr(values[0], pointer)
+        unpacked = cgutils.unpack_tuple(builder, values[1])
+        return convention.call_function(builder, function, numba.int64, kinds, unpacked)[1]
+
+    return numba.int64(numba.int64, arguments), generate
+
+
+def address_of(function: Any, *arguments: Any) -> int:
+    """Load or compile a `shared` kernel for these arguments' types, and return its address."""
+    if numba.config.DISABLE_JIT:
+        return 0
+    prepare(function, *arguments)
+    result = function.overloads[tuple(map(function.typeof_pyval, arguments))]
+    return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
 
 
 def prepare(function: Any, *arguments: Any) -> None:

@@ -110,7 +110,13 @@ def rows_needed(sides: Sides, line: np.ndarray, side: int, n_leaves: int, floor:
 
 @inline
 def scan_pair(
-    sides: Sides, line: np.ndarray, side: int, n_leaves: int, steps: int, sharp: float, smooth: float
+    sides: Sides,
+    line: np.ndarray,
+    side: int,
+    n_leaves: int,
+    steps: int,
+    sharp: float,
+    smooth: float,
 ) -> None:
     """Fill `totals[side]` for the first `steps` rows to join, under the PAIR form."""
     pair, state, totals, leaf_of = sides.pair, sides.state, sides.totals[side], sides.leaf_of[side]
@@ -139,7 +145,13 @@ def scan_pair(
 
 @inline
 def scan_classes(
-    sides: Sides, line: np.ndarray, side: int, n_leaves: int, steps: int, sharp: float, smooth: float
+    sides: Sides,
+    line: np.ndarray,
+    side: int,
+    n_leaves: int,
+    steps: int,
+    sharp: float,
+    smooth: float,
 ) -> None:
     """As `scan_pair`, under the CLASSES form: a is the weight, b the sum of squares."""
     pair, state, totals, leaf_of = sides.pair, sides.state, sides.totals[side], sides.leaf_of[side]

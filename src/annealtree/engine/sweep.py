@@ -7,10 +7,11 @@ and subtrees, so an unchanged state is not swept twice.
 
 from typing import NamedTuple
 
+import numba
 import numpy as np
 
 from annealtree.engine.draws import scramble
-from annealtree.engine.jit import inline, kernel
+from annealtree.engine.jit import address_of, call, inline, kernel, shared
 from annealtree.engine.layout import (
     COUNT,
     DEPTH,
@@ -21,6 +22,7 @@ from annealtree.engine.layout import (
     Layout,
     leaf_energy,
     max_nodes,
+    new_layout,
     toward,
 )
 from annealtree.engine.nodes import (
@@ -53,8 +55,8 @@ from annealtree.engine.subsets import Cells, Rules, new_cells, sweep_subsets
 # The columns of a result: the energy with the new split, and of each subtree on all of the rows.
 WITH_SPLIT, LEFT_ALONE, RIGHT_ALONE = range(3)
 # `counters`: row visits so far, sweeps done and answered from memory, what keys are mixed with,
-# and how many levels are enumerated.
-WORK, SWEEPS, RECALLS, SALT, MAX_ENUMERATED = range(5)
+# how many levels are enumerated, and where the compiled sweep is.
+WORK, SWEEPS, RECALLS, SALT, MAX_ENUMERATED, _ADDRESS = range(6)
 _SORTED_BYTES = 64 * 2**20
 _MEMO_BYTES = 2 * 2**20
 
@@ -95,13 +97,13 @@ def new_sweeper(
     n_depths = max(0, min(problem.max_depth - 1, _SORTED_BYTES // (4 * n_features * n_rows)))
     n_levels = int(columns.n_values[columns.categorical].max(initial=-1)) + 1
     n_slots = 2 ** max(4, int(np.log2(_MEMO_BYTES / (8 * width + 32))))
-    return Sweeper(
+    sweeper = Sweeper(
         np.zeros((n_slots + 1, width), dtype=np.int64),
         np.zeros((n_slots + 1, 3)),
         np.zeros(n_slots, dtype=np.int64),
         np.arange(n_features),
         np.zeros(2 * max_nodes(problem) + 3, dtype=np.uint32),
-        np.array([0, 0, 0, 1, max_enumerated]),
+        np.array([0, 0, 0, 1, max_enumerated, 0]),
         halt,
         Lines(
             np.empty((n_depths, n_features, n_rows), dtype=np.uint32),
@@ -114,6 +116,19 @@ def new_sweeper(
         new_cells(n_rows, n_stats, n_leaves, n_levels, width - BITS),
         Podium(np.zeros((rank, width), dtype=np.int64), np.zeros(rank)),
     )
+    sweeper.counters[_ADDRESS] = _address(problem, sweeper)
+    return sweeper
+
+
+_addresses: dict[object, int] = {}
+
+
+def _address(problem: Problem, sweeper: Sweeper) -> int:
+    # Only the problem's types can vary, and working out all the others takes a millisecond.
+    kind = numba.typeof(problem)
+    if kind not in _addresses:
+        _addresses[kind] = address_of(_sweep, problem, new_layout(problem), sweeper, 0, 0, 0, 0)
+    return _addresses[kind]
 
 
 @inline
@@ -202,8 +217,8 @@ def _pick_cuts(
                 bar = podium.scores[rules.rank - 1] - rules.tolerance - constant
 
 
-@kernel
-def sweep(
+@shared
+def _sweep(
     problem: Problem,
     layout: Layout,
     sweeper: Sweeper,
@@ -212,12 +227,6 @@ def sweep(
     rank: int,
     floor: int,
 ) -> int:
-    """Find the `rank`-th best split of a node, and return the row of the result.
-
-    Only splits that leave `floor` rows in every leaf count; with fewer than `rank` scores, the
-    worst is taken, and with none the energy is infinite. A leaf is swept as a stump. The result
-    holds until the next sweep. A sweep cut short by `halt` returns the best so far.
-    """
     nodes, info, counters = layout.nodes, layout.info, sweeper.counters
     columns, lines, sides, podium = problem.columns, sweeper.lines, sweeper.sides, sweeper.podium
     left = right = node
@@ -352,3 +361,27 @@ def sweep(
     if slot < len(sweeper.keys):
         sweeper.keys[slot] = key
     return slot
+
+
+@inline
+def sweep(
+    problem: Problem,
+    layout: Layout,
+    sweeper: Sweeper,
+    node: int,
+    n_features: int,
+    rank: int,
+    floor: int,
+) -> int:
+    """Find the `rank`-th best split of a node, and return the row of the result.
+
+    Only splits that leave `floor` rows in every leaf count; with fewer than `rank` scores, the
+    worst is taken, and with none the energy is infinite. A leaf is swept as a stump. The result
+    holds until the next sweep. A sweep cut short by `halt` returns the best so far.
+    """
+    numbers = np.int64(node), np.int64(n_features), np.int64(rank), np.int64(floor)
+    return call(sweeper.counters[_ADDRESS], (problem, layout, sweeper) + numbers)  # noqa: RUF005
+
+
+if numba.config.DISABLE_JIT:
+    sweep = _sweep  # noqa: F811

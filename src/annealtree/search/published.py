@@ -15,7 +15,7 @@ from annealtree.engine.published.searches import Start, run_start
 from annealtree.engine.sweep import new_sweeper
 from annealtree.search.run import Run
 from annealtree.search.settings import SCHEDULES, ThesisSearch
-from annealtree.search.trees import prune, tree_cost
+from annealtree.search.trees import prepare_scoring, prune, tree_cost
 
 _NOTHING = Start(
     0, -1, False, np.zeros(0), np.zeros(0, dtype=np.int64), 0, np.zeros(1), np.zeros((0, 5))
@@ -53,6 +53,7 @@ def prepare_published(problem: Problem) -> None:
     """Load or compile the kernels."""
     starter = Starter(problem._replace(max_depth=0), Run())
     prepare(run_start, *starter.arguments(one_leaf(problem.columns), new_state(0)))
+    prepare_scoring(problem)
 
 
 def _best_first(results: list[tuple[float, np.ndarray] | None], problem: Problem) -> list[Any]:

@@ -4,10 +4,24 @@ from collections.abc import Callable
 
 import numpy as np
 
-from annealtree.engine.nodes import BITS, CUT, FEATURE, LEAF, MISSING_LEFT, SIZE, find_leaves
+from annealtree.engine.nodes import (
+    BITS,
+    CUT,
+    FEATURE,
+    LEAF,
+    MISSING_LEFT,
+    SIZE,
+    find_leaves,
+    one_leaf,
+)
 from annealtree.engine.problem import Columns, Problem
 from annealtree.engine.target import Target
 from annealtree.engine.tree import Tree
+
+
+def prepare_scoring(problem: Problem) -> None:
+    """Load or compile the two small kernels that this module calls."""
+    tree_cost(problem, one_leaf(problem.columns))
 
 
 def children(nodes: np.ndarray) -> list[tuple[int, int, int]]:

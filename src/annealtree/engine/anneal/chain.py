@@ -1,0 +1,185 @@
+"""One chain of our annealer.
+
+A move kicks a node, lets local search settle its subtree, and accepts the result by Metropolis.
+The chain thus walks from one local optimum to another.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from annealtree.engine.anneal.kicks import disturb
+from annealtree.engine.draws import below, uniform
+from annealtree.engine.jit import entry, inline, kernel
+from annealtree.engine.layout import (
+    COST,
+    COUNT,
+    DEPTH,
+    ENERGY,
+    SHARP,
+    SMOOTH,
+    Layout,
+    can_split,
+    graft,
+    load,
+    place,
+    set_split,
+)
+from annealtree.engine.moves import best_option, draw_features, reset_features, take_option
+from annealtree.engine.nodes import FEATURE, LEAF, SIZE, copy_nodes
+from annealtree.engine.problem import Problem
+from annealtree.engine.sweep import SALT, WITH_SPLIT, WORK, Sweeper, sweep
+
+
+class Chain(NamedTuple):
+    """What a chain keeps between calls."""
+
+    tree: np.ndarray
+    best: np.ndarray
+    state: np.ndarray  # of the random draws
+    rises: np.ndarray  # per depth: the typical rise in energy of a move that makes it worse
+    costs: np.ndarray  # of the best tree; and the current tree's energy
+
+
+class Plan(NamedTuple):
+    """What one call does."""
+
+    n_features: int  # first grow the tree greedily, each split from this many random features
+    work: int  # then move until this many row visits are spent
+    heat: float  # the temperature, as a share of the typical rise
+    smooth: float  # the share of the smooth loss in the energy
+    odds: np.ndarray  # of the kicks, cumulative
+    donor: np.ndarray  # a tree from which to borrow splits
+    x: np.ndarray
+
+
+@kernel
+def _grow(
+    problem: Problem, layout: Layout, sweeper: Sweeper, top: int, count: int, state: np.ndarray
+) -> None:
+    """Split every impure leaf of a subtree, whatever it gains, by the best of `count` features."""
+    nodes, node = layout.nodes, top
+    while node < top + nodes[top, SIZE] and not sweeper.halt[0]:
+        impure = layout.value[node, COST] > problem.penalty + problem.tolerance
+        if nodes[node, FEATURE] == LEAF and impure and can_split(problem, layout, node):
+            last = layout.info[node, DEPTH] == problem.max_depth - 1
+            n_features = len(sweeper.features) if last else count
+            draw_features(sweeper, state, n_features)
+            slot = sweep(problem, layout, sweeper, node, n_features, 1, 0)
+            if sweeper.energies[slot, WITH_SPLIT] < np.inf:
+                set_split(layout, node, sweeper.splits, slot)
+                place(problem, layout, node)
+        node += 1
+
+
+@kernel
+def _improve(problem: Problem, layout: Layout, sweeper: Sweeper, node: int) -> bool:
+    """Move a node to its best neighbour, if that is better."""
+    if layout.value[node, COST] <= problem.tolerance or not can_split(problem, layout, node):
+        return False
+    # With leaves of one row allowed, a leaf may as well empty: `place` then removes it.
+    floor = problem.min_leaf if problem.min_leaf > 1 else 0
+    slot = sweep(problem, layout, sweeper, node, len(sweeper.features), 1, floor)
+    option = best_option(layout, sweeper, node, slot, problem.tolerance)
+    bar = layout.value[node, ENERGY] - problem.tolerance
+    if sweeper.energies[slot, option] >= bar:
+        return False
+    take_option(layout, sweeper, node, slot, option)
+    place(problem, layout, node)
+    return layout.value[node, ENERGY] < bar
+
+
+@kernel
+def _settle(
+    problem: Problem, layout: Layout, sweeper: Sweeper, top: int, limit: int, bar: float
+) -> None:
+    """Run local search on a subtree, children before parents, until `limit` work is reached."""
+    node = top + layout.nodes[top, SIZE]
+    while node > top and sweeper.counters[WORK] < limit and not sweeper.halt[0]:
+        node -= 1
+        if node == top and layout.value[top, ENERGY] > bar:
+            break
+        if _improve(problem, layout, sweeper, node):
+            node += layout.nodes[node, SIZE]
+
+
+@inline
+def _pick_node(problem: Problem, layout: Layout, state: np.ndarray, bias: float) -> int:
+    """Draw a node that a sweep does not solve outright, or return -1."""
+    picked, total = -1, 0.0
+    for node in range(layout.nodes[0, SIZE]):
+        if (
+            layout.info[node, DEPTH] < problem.max_depth - 1
+            and layout.info[node, COUNT] >= 3 * problem.min_leaf
+            and layout.value[node, COST] > problem.penalty + problem.tolerance
+        ):
+            weight = layout.value[node, COST] ** bias
+            total += weight
+            if uniform(state) * total < weight:
+                picked = node
+    return picked
+
+
+@entry
+def run_chain(
+    problem: Problem,
+    layout: Layout,
+    sweeper: Sweeper,
+    chain: Chain,
+    plan: Plan,
+    drafts: np.ndarray,
+) -> int:
+    """Advance a chain, and return the work spent."""
+    state, counters, nodes, value = chain.state, sweeper.counters, layout.nodes, layout.value
+    saved, root, n_features = drafts[0], np.int64(0), len(sweeper.features)
+    x = plan.x
+    # A new salt hides other chains' sweeps, which would make the result depend on the threads.
+    counters[WORK], counters[SALT] = 0, below(state, 2**52)
+    reset_features(sweeper)
+    layout.blend[SHARP], layout.blend[SMOOTH] = 1.0 - plan.smooth, plan.smooth
+    load(layout, chain.tree)
+    place(problem, layout, root)
+    if plan.n_features > 0:
+        _grow(problem, layout, sweeper, root, plan.n_features, state)
+    _settle(problem, layout, sweeper, root, 2**62, np.inf)
+    while True:
+        if value[0, COST] < chain.costs[0] - problem.tolerance:
+            chain.costs[0] = value[0, COST]
+            copy_nodes(nodes, 0, chain.best, 0, nodes[0, SIZE])
+        node = _pick_node(problem, layout, state, x[0])
+        if node < 0 or counters[WORK] >= plan.work or sweeper.halt[0]:
+            break
+        counters[WORK] += 50 + 4 * layout.info[node, COUNT]
+        before, depth = value[node, ENERGY], layout.info[node, DEPTH]
+        copy_nodes(nodes, node, saved, 0, nodes[node, SIZE])
+        kick, draw = 0, uniform(state) * plan.odds[-1]
+        while plan.odds[kick] <= draw:
+            kick += 1
+        if disturb(problem.columns, layout, node, kick, plan.donor, drafts[1], state):
+            count = max(1, int((n_features * x[1]) ** uniform(state)))
+            draw_features(sweeper, state, count)
+            slot = sweep(problem, layout, sweeper, node, min(count, n_features), 1, 0)
+            if sweeper.energies[slot, WITH_SPLIT] < np.inf:
+                set_split(layout, node, sweeper.splits, slot)
+        place(problem, layout, node)
+        if x[2] > 0:
+            _grow(problem, layout, sweeper, node, max(1, int(n_features * x[2] + 0.5)), state)
+        _settle(
+            problem,
+            layout,
+            sweeper,
+            node,
+            2**62,
+            before + x[3] * chain.rises[depth] if chain.rises[depth] > 0 else np.inf,
+        )
+        rise = value[node, ENERGY] - before
+        if rise > problem.tolerance:
+            chain.rises[depth] += (rise - chain.rises[depth]) * (0.1 if chain.rises[depth] else 1)
+            if rise > -plan.heat * chain.rises[depth] * np.log(1.0 - uniform(state)):
+                graft(layout, node, saved, root)
+                place(problem, layout, node)
+        elif rise < -problem.tolerance and uniform(state) < x[4]:
+            _settle(problem, layout, sweeper, root, 2**62, np.inf)
+    chain.costs[1] = value[0, ENERGY]
+    copy_nodes(nodes, 0, chain.tree, 0, nodes[0, SIZE])
+    return counters[WORK]

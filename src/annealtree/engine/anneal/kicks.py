@@ -1,0 +1,126 @@
+"""The disturbances that a move starts with. Each edits one subtree, which must then be placed."""
+
+import numpy as np
+
+from annealtree.engine.draws import below, scramble, uniform
+from annealtree.engine.jit import kernel
+from annealtree.engine.layout import (
+    COUNT,
+    START,
+    Layout,
+    clear,
+    graft,
+    make_leaf,
+    promote,
+    set_split,
+)
+from annealtree.engine.nodes import (
+    BITS,
+    CUT,
+    FEATURE,
+    LEAF,
+    MISSING_LEFT,
+    SIZE,
+    copy_nodes,
+    right_child,
+)
+from annealtree.engine.problem import Columns
+
+KICKS = ("resplit", "regrow", "random", "nudge", "lift", "hoist", "borrow", "insert")
+RESPLIT, REGROW, RANDOM, NUDGE, LIFT, HOIST, BORROW, INSERT = range(len(KICKS))
+
+
+@kernel
+def random_split(nodes: np.ndarray, top: int, state: np.ndarray) -> int:
+    """Draw one of the splits of a subtree that has some."""
+    while True:
+        node = top + below(state, nodes[top, SIZE])
+        if nodes[node, FEATURE] != LEAF:
+            return node
+
+
+@kernel
+def draw_split(
+    columns: Columns, layout: Layout, node: int, near: bool, draft: np.ndarray, state: np.ndarray
+) -> None:
+    """Write a random split into `draft[0]`: any at all, or one `near` the node's own."""
+    start, count = layout.info[node, START], layout.info[node, COUNT]
+    clear(draft, np.int64(0))
+    draft[0, FEATURE], draft[0, MISSING_LEFT] = below(state, len(columns.codes)), below(state, 2)
+    if near:
+        copy_nodes(layout.nodes, node, draft, 0, 1)
+    feature = draft[0, FEATURE]
+    code = columns.codes[feature, layout.rows[start + below(state, count)]]
+    if columns.categorical[feature]:
+        draft[0, MISSING_LEFT] = 0
+        for word in range(0 if near else draft.shape[1] - BITS):
+            draft[0, BITS + word] = scramble(below(state, 2**52)) << 1 | below(state, 2)
+        draft[0, BITS + (code >> 6)] ^= np.int64(1) << (code & 63)
+        return
+    # The nearest of a few rows' values: the more are drawn, the shorter the step.
+    for _ in range(int(min(count, 256) ** uniform(state)) if near else 0):
+        other = columns.codes[feature, layout.rows[start + below(state, count)]]
+        if abs(other + 0.5 - draft[0, CUT]) < abs(code + 0.5 - draft[0, CUT]):
+            code = other
+    upward = code >= draft[0, CUT] if near else code == 0 or uniform(state) < 0.5
+    draft[0, CUT] = min(code + upward, columns.n_values[feature])
+
+
+@kernel
+def rebuild(layout: Layout, node: int, draft: np.ndarray, left: int, right: int) -> None:
+    """Put the split in `draft[0]` over copies of two subtrees; -1 stands for a new leaf."""
+    size = 1
+    for child in (left, right):
+        if child < 0:
+            clear(draft, size)
+        else:
+            copy_nodes(layout.nodes, child, draft, size, layout.nodes[child, SIZE])
+        size += draft[size, SIZE]
+    draft[0, SIZE] = size
+    graft(layout, node, draft, np.int64(0))
+
+
+@kernel
+def disturb(
+    columns: Columns,
+    layout: Layout,
+    node: int,
+    kick: int,
+    donor: np.ndarray,
+    draft: np.ndarray,
+    state: np.ndarray,
+) -> bool:
+    """Apply a kick, and say whether a sweep must still choose the node's split."""
+    nodes, new = layout.nodes, np.int64(-1)
+    if kick == REGROW or (nodes[node, FEATURE] == LEAF and kick != RANDOM):
+        make_leaf(layout, node)
+        return True
+    if kick == RANDOM:
+        draw_split(columns, layout, node, kick == NUDGE, draft, state)
+        rebuild(layout, node, draft, new, new)
+        return False
+    left, right = node + 1, right_child(nodes, node)
+    heads = uniform(state) < 0.5
+    if kick == RESPLIT or kick == INSERT:
+        if kick == INSERT:
+            left, right = node, new
+        copy_nodes(nodes, node, draft, 0, 1)
+        rebuild(layout, node, draft, left if heads else right, right if heads else left)
+        return True
+    if kick == NUDGE:
+        draw_split(columns, layout, node, kick == NUDGE, draft, state)
+        set_split(layout, node, draft, np.int64(0))
+    elif kick == HOIST:
+        promote(layout, node, left if heads else right)
+    elif kick == LIFT and nodes[node, SIZE] > 3:
+        lifted = node
+        while lifted == node:
+            lifted = random_split(nodes, node, state)
+        copy_nodes(nodes, lifted, draft, 0, 1)
+        rebuild(layout, node, draft, node, node)
+    else:
+        source = donor if heads and donor[0, FEATURE] != LEAF else nodes
+        copy_nodes(source, random_split(source, np.int64(0), state), draft, 0, 1)
+        kept = node if uniform(state) < 0.5 else new
+        rebuild(layout, node, draft, kept, kept)
+    return False

@@ -1,0 +1,138 @@
+"""Batch pruning: the complexity and shrinkage at which pruned trees fit held-out rows best."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from annealtree.engine import losses
+from annealtree.engine.nodes import find_leaves
+from annealtree.engine.problem import Columns, take_rows
+from annealtree.engine.target import Target
+from annealtree.search.estimates import estimate, held_out_loss
+from annealtree.search.settings import Tuning
+from annealtree.search.trees import children
+
+
+class Fold(NamedTuple):
+    """Training rows and held-out rows."""
+
+    columns: Columns
+    target: Target
+    held_columns: Columns
+    held_target: Target
+
+
+class Curve(NamedTuple):
+    """Held-out loss as a step function: `loss[:, i]` holds from `complexity[i]` on."""
+
+    complexity: np.ndarray
+    loss: np.ndarray  # one row for each shrinkage
+
+
+def held_out_rows(target: Target, tuning: Tuning, seed: int) -> list[np.ndarray]:
+    """Return a mask of each fold's held-out rows, stratified by class, event or outcome."""
+    n_rows = len(target.stats)
+    if tuning.holdout is not None:
+        n_held = min(n_rows - 1, max(1, round(tuning.holdout * n_rows)))
+        return [np.arange(n_rows) >= n_rows - n_held]
+    if target.loss.code in (losses.GINI, losses.ENTROPY, losses.ERROR):
+        stratum = target.stats.argmax(axis=1)
+    elif target.loss.code == losses.DEVIANCE:
+        stratum = target.stats[:, 0] > 0
+    else:
+        stratum = np.zeros(n_rows, dtype=np.int8)
+    shuffled = np.random.default_rng(seed).permutation(n_rows)
+    n_folds = min(tuning.n_folds, n_rows)
+    fold = np.empty(n_rows, dtype=np.int64)
+    fold[shuffled[np.argsort(stratum[shuffled], kind="stable")]] = np.arange(n_rows) % n_folds
+    return [fold == k for k in range(n_folds)]
+
+
+def make_fold(columns: Columns, target: Target, held: np.ndarray) -> Fold:
+    """Part the rows by a mask."""
+    train, test = np.flatnonzero(~held), np.flatnonzero(held)
+    return Fold(
+        take_rows(columns, train), target.take(train), take_rows(columns, test), target.take(test)
+    )
+
+
+def vanishing_points(nodes: np.ndarray, loss: np.ndarray) -> np.ndarray:
+    """Return the penalty from which each node no longer splits, under weakest-link pruning."""
+    point = np.zeros(len(nodes))
+    # Per subtree: the (penalty, gain, splits) of each group of splits that vanish together.
+    groups: dict[int, list[tuple[float, float, int]]] = {}
+    for node, left, right in reversed(children(nodes)):
+        rest = sorted(groups.pop(left, []) + groups.pop(right, []))
+        gain, count = loss[node] - loss[left] - loss[right], 1
+        while rest and rest[-1][0] >= gain / count:
+            _, more, splits = rest.pop()
+            gain, count = gain + more, count + splits
+        point[node] = max(0.0, gain / count)
+        groups[node] = [*rest, (point[node], gain, count)]
+    for node, left, right in children(nodes):
+        point[left], point[right] = min(point[left], point[node]), min(point[right], point[node])
+    return point
+
+
+def pruning_curve(nodes: np.ndarray, fold: Fold, shrinkages: np.ndarray, score: str) -> Curve:
+    """Score every weakest-link pruning of a tree on the held-out rows."""
+    leaves, size = find_leaves(fold.columns, nodes), len(nodes)
+    sums, weight = fold.target.sums(leaves, size), np.bincount(leaves, fold.target.weight, size)
+    held = fold.held_target.sums(find_leaves(fold.held_columns, nodes), size)
+    parent = np.zeros(size, dtype=np.int64)
+    for node, left, right in reversed(children(nodes)):
+        parent[left] = parent[right] = node
+        for totals in (sums, weight, held):
+            totals[node] = totals[left] + totals[right]
+    point = vanishing_points(nodes, fold.target.leaf_losses(sums)) / (fold.target.scale or 1.0)
+    steps, step = np.unique(point, return_inverse=True)
+    curves = []
+    for shrinkage in shrinkages:
+        values = estimate(fold.target, sums, weight, parent, shrinkage)
+        loss = held_out_loss(fold.target, values, held, score)
+        # A node is a leaf from its own point until its parent's.
+        change = np.bincount(step, loss) - np.bincount(step[parent[1:]], loss[1:], len(steps))
+        curves.append(change.cumsum())
+    return Curve(steps, np.array(curves))
+
+
+def average(curves: list[Curve]) -> Curve:
+    """Average step functions on the union of their breakpoints."""
+    steps = np.unique(np.concatenate([curve.complexity for curve in curves]))
+    total = sum(c.loss[:, np.searchsorted(c.complexity, steps, "right") - 1] for c in curves)
+    return Curve(steps, np.asarray(total) / len(curves))
+
+
+def midpoint(curve: Curve, step: int) -> float:
+    """Return the middle of a step. The last one, where every tree is a leaf, is taken to end at 1.
+
+    No split can gain more than that, so the search on all rows returns one leaf too.
+    """
+    ends = np.append(curve.complexity, max(1.0, curve.complexity[-1]))
+    return float(ends[step] + ends[step + 1]) / 2
+
+
+def last_minimum(loss: np.ndarray) -> int:
+    """Return the last place at which a loss is least, so that ties go to the smaller tree."""
+    return int(np.flatnonzero(loss <= loss.min() + 1e-9 * max(1.0, abs(loss.min())))[-1])
+
+
+def batch_prune(
+    columns: Columns,
+    target: Target,
+    tuning: Tuning,
+    shrinkages: np.ndarray,
+    seed: int,
+    search_folds: Callable[[list[Fold]], list[list[np.ndarray]]],
+) -> tuple[float, float]:
+    """Return the best complexity and shrinkage, given a search for each fold's best trees."""
+    folds = [make_fold(columns, target, held) for held in held_out_rows(target, tuning, seed)]
+    curve = average(
+        [
+            average([pruning_curve(tree, fold, shrinkages, tuning.score) for tree in trees])
+            for fold, trees in zip(folds, search_folds(folds), strict=True)
+        ]
+    )
+    step = last_minimum(curve.loss.min(axis=0))
+    return midpoint(curve, step), float(shrinkages[curve.loss[:, step].argmin()])
