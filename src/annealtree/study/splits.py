@@ -1,0 +1,74 @@
+"""One dataset, divided at random into training and test rows."""
+
+import hashlib
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """What a job needs to fit a tree and score it.
+
+    Attributes
+    ----------
+    number : int
+        Which of the dataset's splits this is. It seeds the searches too.
+    X_train, y_train : ndarray
+        The training rows, of which the last `holdout` share validates. For a policy, `y_train` and
+        `y_test` hold the outcome until the reward models replace it by a column per treatment.
+    min_leaf : int
+        The least number of training rows in a leaf.
+    n_rows : int
+        The size of the whole dataset.
+    capped : bool
+        Whether training rows were left out to save time.
+    treatments : tuple of str
+        The labels of a policy's treatments, which `received_train` and `received_test` index.
+    """
+
+    task: str
+    dataset: str
+    number: int
+    features: tuple[str, ...]
+    X_train: np.ndarray
+    y_train: np.ndarray
+    X_test: np.ndarray
+    y_test: np.ndarray
+    holdout: float
+    min_leaf: int
+    n_rows: int
+    capped: bool = False
+    maximize: bool = True
+    treatments: tuple[str, ...] = ()
+    received_train: np.ndarray | None = None
+    received_test: np.ndarray | None = None
+
+    @property
+    def cells(self) -> int:
+        """Training rows times features, to which the cost of a search is proportional."""
+        return self.X_train.size
+
+    @property
+    def deepest(self) -> int:
+        """The greatest depth that the minimum leaf size allows."""
+        return max(len(self.X_train) // self.min_leaf - 1, 0)
+
+    @cached_property
+    def digest(self) -> str:
+        """A digest of every field."""
+        digest = hashlib.sha256()
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if isinstance(value, np.ndarray):
+                value = value.dtype.descr, value.shape, hashlib.sha256(value.tobytes()).digest()
+            digest.update(repr(value).encode())
+        return digest.hexdigest()
+
+
+def draw_rows(n_rows: int, test: float, seed: int, number: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the training and the test rows of a split, each in random order."""
+    order = np.random.default_rng([seed, number]).permutation(n_rows)
+    n_test = round(test * n_rows)
+    return order[n_test:], order[:n_test]
