@@ -1,6 +1,7 @@
 """Load the catalogue's datasets: prepared as the thesis does, or as they come."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -158,7 +159,7 @@ def published(name: str) -> pd.DataFrame:
     return pd.read_csv(paths.PUBLISHED / f"{name}.csv")
 
 
-def survival_target(time: pd.Series, event: pd.Series) -> np.ndarray:
+def survival_target(time: Any, event: Any) -> np.ndarray:
     """Pack times and events into scikit-survival's structured array."""
     y = np.empty(len(time), dtype=[("event", bool), ("time", float)])
     y["event"], y["time"] = event, time
