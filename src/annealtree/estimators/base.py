@@ -124,12 +124,15 @@ class Outcome:
     labels : ndarray
         The classes or treatments; empty for the other tasks.
     name : str
+    note : str
+        A remark on the outcome, to print under the tree.
     """
 
     values: Mapping[str, np.ndarray]
     weight: np.ndarray
     labels: np.ndarray = field(default_factory=lambda: np.empty(0))
     name: str = ""
+    note: str = ""
 
     def __getitem__(self, key: str) -> np.ndarray:
         return self.values[key]
@@ -270,9 +273,8 @@ class BaseOptimalTree(BaseEstimator, ABC):
         outcome = training.outcome
         summary = self._summarise(found.tree, found.tree.apply(training.X), outcome)
         prediction = self._node_predictions(found)
-        self._set_fitted(
-            state.Fitted(training.schema, found, summary, prediction, outcome.labels, outcome.name)
-        )
+        about = outcome.labels, outcome.name, outcome.note
+        self._set_fitted(state.Fitted(training.schema, found, summary, prediction, *about))
         return self
 
     def _fitted_copy(self, training: Training, found: Found) -> Self:
@@ -340,7 +342,7 @@ class BaseOptimalTree(BaseEstimator, ABC):
             fitted.prediction,
             tuple(pd.Index(labels) if labels.dtype.kind in "Mm" else labels.tolist()),
             target_name=fitted.target_name,
-            note=self.scope_,
+            note=f"{fitted.note} {self.scope_}".strip(),
         )
 
     def export_text(self) -> str:

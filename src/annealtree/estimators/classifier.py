@@ -131,9 +131,14 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
             return Outcome({"label": label}, weight, classes, name_of(y))
         horizon = check_amount("horizon", self.horizon, positive=True, other="None")
         time, event, _ = read_survival(y, len(weight))
-        happened, weight = status_at_horizon(time, event, weight, horizon)
+        happened, known = status_at_horizon(time, event, weight, horizon)
         name = f"event by {format_number(horizon)}"
-        return Outcome({"label": happened.astype(np.intp)}, weight, np.array([False, True]), name)
+        share = np.average(happened, weights=known / known.max())
+        note = f"True is the {name}: {share:.1%} of all rows (Kaplan-Meier)."
+        if lost := np.count_nonzero(weight) - np.count_nonzero(known):
+            note += f" Weights make up for the {lost:,} censored earlier."
+        classes = np.array([False, True])
+        return Outcome({"label": happened.astype(np.intp)}, known, classes, name, note)
 
     def _read_outcome(self, y: Any, weight: np.ndarray, **fit_params: Any) -> Outcome:
         names = (*_LEAF_CRITERIA, *WHOLE_CRITERIA)
@@ -201,3 +206,10 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
         truth = self._read_classes(y, read_weights(sample_weight, len(predicted)))
         right = predicted.astype(object) == truth.labels.astype(object)[truth["label"]]
         return float(np.average(right, weights=truth.weight / truth.weight.max()))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if self.horizon is not None:
+            # y holds times, which cross-validation would try to stratify as if they were classes.
+            tags.estimator_type = None
+        return tags

@@ -26,6 +26,7 @@ class Fitted(NamedTuple):
     prediction: np.ndarray
     labels: np.ndarray
     target_name: str
+    note: str = ""
 
 
 def require(condition: Any, fault: str) -> None:
@@ -100,6 +101,7 @@ def fitted_to_json(fitted: Fitted) -> dict[str, Any]:
         "schema": fitted.schema.to_json(),
         "nodes": tree_to_json(found.tree),
         "target_name": fitted.target_name,
+        "note": fitted.note,
         "labels": labels_to_json(fitted.labels),
         "prediction": fitted.prediction.tolist(),
         "estimates": [
@@ -149,4 +151,5 @@ def fitted_from_json(saved: dict[str, Any], summary_type: type[Summary], labelle
         **amounts,
     )
     summary = summary_type.from_dict(saved["summary"], n_nodes, len(labels))
-    return Fitted(schema, found, summary, prediction, labels, _typed(saved, "target_name", str))
+    name, note = _typed(saved, "target_name", str), _typed(saved, "note", str)
+    return Fitted(schema, found, summary, prediction, labels, name, note)

@@ -1,0 +1,204 @@
+"""Small inputs whose right result is known, for every task and search."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from four_tasks import SEARCHES, each_search, each_task, make, two_groups
+
+from annealtree import load
+
+
+def column(values):
+    return pd.DataFrame({"x": values})
+
+
+@each_task
+@each_search
+@pytest.mark.parametrize("value", [0.0, "a", True, pd.Timestamp("2020-01-01")])
+def test_one_split_on_missingness(task, search, value):
+    X = column([value] * 3 + [None] * 2)
+    model = make(task, search).fit(X, two_groups(task, [0, 0, 0, 1, 1]))
+    assert model.n_splits_ == 1
+    assert model.loss_ == pytest.approx(0, abs=1e-12)
+    assert "missing" in model.export_text()
+
+
+@each_task
+@each_search
+@pytest.mark.parametrize("side", [0, 1])
+def test_the_search_chooses_the_side_for_missing_values(task, search, side):
+    y = two_groups(task, [0, 0, 1, 1, side])
+    model = make(task, search, max_depth=1).fit(column([1, 2, 3, 4, np.nan]), y)
+    assert model.loss_ == pytest.approx(0, abs=1e-12)
+
+
+@each_task
+@each_search
+def test_a_subset_of_levels_in_any_row_order(task, search):
+    levels, group = np.array(list("abcd")), np.array([1, 0, 1, 0])
+    texts = set()
+    for order in ([0, 1, 2, 3], [3, 1, 0, 2], [2, 3, 1, 0]):
+        model = make(task, search, max_depth=1)
+        model.fit(column(levels[order]), two_groups(task, group[order]))
+        a, b, c, d = model.apply(column(levels))
+        assert a == c != b == d
+        texts.add(model.export_text())
+    assert len(texts) == 1
+
+
+@each_task
+@pytest.mark.parametrize(("weight", "heavier"), [([3, 1, 1], "a"), ([1, 1, 1], "b")])
+def test_unseen_levels_and_first_missing_values_follow_the_heavier_side(task, weight, heavier):
+    model = make(task).fit(column(list("abb")), two_groups(task, [0, 1, 1]), sample_weight=weight)
+    assert len(set(model.apply(column([heavier, "new", None])))) == 1
+
+
+@each_task
+@each_search
+@pytest.mark.parametrize(
+    "pair",
+    [(0, 1e-7), (1.7e9, 1.7e9 + 1), (1, np.nextafter(1, 2)), (1e308, 1.7e308), (0, 5e-324)],
+)
+def test_close_and_huge_values_are_separated(task, search, pair, tmp_path):
+    model = make(task, search).fit(column(pair), two_groups(task, [0, 1]))
+    model.save(tmp_path / "model.json")
+    for tree in (model, load(tmp_path / "model.json")):
+        assert tree.apply(column(pair)).tolist() == [1, 2]
+
+
+@each_task
+@each_search
+def test_the_printed_threshold_is_the_one_that_predicts(task, search):
+    model = make(task, search).fit(column([1e-6, 2e-6, 3e-6, 4e-6]), two_groups(task, [0, 0, 1, 1]))
+    printed = float(re.search(r"x < ([-+.e\d]+)", model.export_text())[1])
+    probes = [2e-6, np.nextafter(printed, 0), printed, 3e-6]
+    assert model.apply(column(probes)).tolist() == [1, 1, 2, 2]
+
+
+@each_search
+@pytest.mark.parametrize(("offset", "scale"), [(0, 1), (1e9, 1), (0, 1e300), (0, 1e-300)])
+def test_the_regression_split_ignores_offset_and_scale(search, offset, scale):
+    X, y = column(np.arange(8)), offset + scale * np.array([0, 0, 0, 1, 1, 1, 1, 1.0])
+    model = make("regression", search).fit(X, y)
+    assert model.n_splits_ == 1
+    np.testing.assert_allclose(model.predict(X), y, rtol=0, atol=1e-6 * scale)
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        np.array([1, -1]),
+        np.array([1, 2], dtype=np.uint8),
+        np.array([1.0, 2.0]),
+        np.array(["yes", "no"]),
+        np.array([True, False]),
+        np.array(["2020-01-01", "2021-01-01"], dtype="M8[ns]"),
+        pd.Series(["1", "01"]),
+        pd.Series([2**62 + 1, 2**62], dtype="Int64"),
+        pd.Series([0.5, 1.5], dtype="category"),
+        pd.Series(pd.cut([7, 1], [0, 5, 10])),
+    ],
+)
+def test_labels_come_back_as_given(y, tmp_path):
+    X = column([0, 1])
+    model = make("classification").fit(X, y)
+    model.save(tmp_path / "model.json")
+    for tree in (model, load(tmp_path / "model.json")):
+        np.testing.assert_array_equal(tree.predict(X), np.asarray(y), strict=True)
+        assert tree.score(X, y) == 1
+
+
+@each_task
+@each_search
+@pytest.mark.parametrize("complexity", [0, "auto"])
+@pytest.mark.parametrize(
+    ("x", "group"),
+    [
+        ([1, 2, 3], [1, 1, 1]),
+        ([1], [1]),
+        ([5, 5], [0, 1]),
+        (["a"] * 2, [0, 1]),
+        ([None] * 2, [0, 1]),
+    ],
+)
+def test_one_leaf_where_nothing_can_be_split(task, search, complexity, x, group):
+    model = make(task, search, complexity=complexity).fit(column(x), two_groups(task, group))
+    assert model.n_splits_ == 0
+    assert np.isfinite(model.objective_)
+    assert model.feature_importances_.tolist() == [0]
+    assert len(set(model.predict(column(x)))) == 1
+
+
+@each_task
+@each_search
+@pytest.mark.parametrize(("size", "complexity"), [(3, 0), (0.25, 0), (3, "auto")])
+def test_one_extreme_row_gets_no_leaf_of_its_own(task, search, size, complexity):
+    X, y = column(np.arange(10)), two_groups(task, [0] * 9 + [1])
+    model = make(task, search, min_samples_leaf=size, complexity=complexity)
+    model.fit(X, y, sample_weight=[1] * 9 + [1e6])
+    assert model.min_samples_leaf_ == 3
+    assert np.unique(model.apply(X), return_counts=True)[1].min() >= 3
+
+
+@each_task
+def test_rows_of_weight_zero_count_for_nothing(task):
+    X, y = column([1, 2, 3, 3.9, 4, 5]), two_groups(task, [0, 0, 1, 1, 1, 1])
+    kept = np.array([True, True, False, False, True, True])
+    weighted = make(task).fit(X, y, sample_weight=kept)
+    assert weighted.export_text() == make(task).fit(X[kept], y[kept]).export_text()
+    assert make(task, min_samples_leaf=3).fit(X, y, sample_weight=kept).n_splits_ == 0
+
+
+@each_task
+def test_changed_columns_are_named(task):
+    X = pd.DataFrame({"age": [1, 2], "sex": ["f", "m"], "dose": [3, 4]})
+    model = make(task).fit(X, two_groups(task, [0, 1]))
+    for changed, message in [
+        (X[["sex", "age", "dose"]], "Out of order: 'sex', 'age'"),
+        (X[["age", "dose"]], "Missing: 'sex'"),
+        (X.assign(extra=0), "Not seen in fit: 'extra'"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            model.predict(changed)
+    with pytest.warns(UserWarning, match="by position"):
+        assert (model.predict(X.to_numpy()) == model.predict(X)).all()
+
+
+@each_task
+@pytest.mark.parametrize("name", ['say "hi"', "a<b", "$x$", "back\\slash", "年齢"])
+def test_column_names_stay_as_typed(task, name, tmp_path):
+    X = pd.DataFrame({name: [1, 2]})
+    make(task).fit(X, two_groups(task, [0, 1])).save(tmp_path / "model.json")
+    model = load(tmp_path / "model.json")
+    assert model.feature_names_in_.tolist() == [name]
+    assert name in model.export_text()
+    assert name in model.explain_row(X.iloc[0])
+    assert name in model.export_rules()["rule"].iloc[0]
+
+
+@each_search
+def test_siblings_of_one_class_are_merged_under_the_error_criterion(search):
+    X, y = column([0, 0, 0, 1, 1, 1]), [0, 0, 0, 0, 0, 1]
+    assert make("classification", search).fit(X, y).n_splits_ == 1
+    assert make("classification", search, criterion="error").fit(X, y).n_splits_ == 0
+
+
+@each_task
+def test_a_level_for_each_row_does_not_win(task):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=300)
+    X = pd.DataFrame({"patient": [f"p{k}" for k in range(300)], "x": x})
+    y = two_groups(task, x + rng.normal(size=300) / 2 > 0)
+    model = make(task, "anneal", complexity="auto", min_samples_leaf="auto").fit(X, y)
+    assert model.feature_importances_.tolist() == pytest.approx([0, 1])
+
+
+@pytest.mark.parametrize("search", list(SEARCHES))
+def test_thousands_of_levels_are_split_exactly(search):
+    level = np.arange(10_000) % 2000
+    group = np.random.default_rng(0).integers(0, 2, 2000)[level]
+    X = column([f"town {k}" for k in level])
+    model = make("classification", search, max_depth=1).fit(X, group)
+    assert (model.predict(X) == group).all()
