@@ -1,0 +1,197 @@
+"""The Rashomon set: every tree whose objective is within epsilon of the optimum."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from numbers import Integral
+from typing import Any, Generic, TypeVar
+
+import pandas as pd
+from sklearn.base import clone
+
+from annealtree.estimators.base import BaseOptimalTree
+from annealtree.estimators.parameters import check_amount
+from annealtree.search.settings import ExactSearch, Tuning, check_number
+
+Model = TypeVar("Model", bound=BaseOptimalTree)
+
+
+@dataclass(frozen=True, eq=False)
+class RashomonSet(Generic[Model]):
+    """The result of `rashomon_set`.
+
+    Attributes
+    ----------
+    trees : list of fitted estimators
+        The best of the set, by rising `objective_`.
+    count : int
+        The number of trees within `epsilon` of `optimum`, listed or not.
+    optimum : float
+        The least objective of any tree, whichever features it uses.
+    epsilon : float
+        What was asked for, or less if a limit was reached.
+    complete : bool
+        Whether `epsilon` is what was asked for, and every split was tried.
+    scope : str
+        Empty, or a sentence on how the set of splits was reduced.
+    """
+
+    trees: list[Model] = field(repr=False)
+    count: int
+    optimum: float
+    epsilon: float
+    complete: bool
+    scope: str
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return one row a listed tree: its objective, loss, number of splits and features."""
+        rows = [
+            (
+                model.objective_,
+                model.loss_,
+                model.n_splits_,
+                tuple(model.schema_.names[j] for j in sorted(set(model.tree_.feature) - {-1})),
+            )
+            for model in self.trees
+        ]
+        return pd.DataFrame(rows, columns=["objective", "loss", "n_splits", "features"])
+
+
+def _positions(parameter: str, features: Any, names: list[str]) -> set[int]:
+    if isinstance(features, str) or not isinstance(features, Iterable):
+        features = [features]
+    found = set()
+    for feature in features:
+        is_number = isinstance(feature, Integral) and not isinstance(feature, bool)
+        if str(feature) in names:
+            found.add(names.index(str(feature)))
+        elif is_number and 0 <= feature < len(names):
+            found.add(int(feature))
+        else:
+            raise ValueError(
+                f"{parameter} has {feature!r}, which is no column of X. Give names, such as "
+                f"{names[0]!r}, or positions from 0 to {len(names) - 1}."
+            )
+    return found
+
+
+def rashomon_set(
+    estimator: Model,
+    X: Any,
+    y: Any,
+    epsilon: float,
+    *,
+    max_trees: int = 100,
+    uses: Any = (),
+    avoids: Any = (),
+    time_limit: float | None = 60.0,
+    sample_weight: Any = None,
+    **fit_params: Any,
+) -> RashomonSet[Model]:
+    """Count the trees within `epsilon` of the optimal objective, and list the best of them.
+
+    Two trees differ if they test different columns or part the training rows differently. Trees
+    in which a split into two leaves does not lower the loss are left out.
+
+    Parameters
+    ----------
+    estimator : a tree estimator of any task
+        Gives the loss, depth, leaf size and complexity, and is not changed. Where a parameter is
+        "auto", its fitted value is used; if it is not fitted, a copy is fitted first. An
+        `ExactSearch` as its `search` sets the memory limit and `max_thresholds`.
+    X, y, sample_weight, **fit_params
+        As for the estimator's `fit`.
+    epsilon : float
+        The margin, added to the optimal `objective_`.
+    max_trees : int, default=100
+        How many trees to list.
+    uses, avoids : column name or position, or a list of them
+        Count and list only the trees that split on all of `uses` and on none of `avoids`.
+    time_limit : float or None, default=60
+        Seconds for finding and counting the trees.
+
+    Returns
+    -------
+    RashomonSet
+        At the time or memory limit it is the whole set for a smaller epsilon, with a warning.
+
+    Raises
+    ------
+    TimeoutError, MemoryError
+        If a limit is reached before even the optimal trees are counted.
+
+    Examples
+    --------
+    >>> model = OptimalTreeClassifier(max_depth=2, complexity=0.01)
+    >>> near = rashomon_set(model, X, y, epsilon=0.02, avoids="race")
+    >>> print(near.count, near.trees[0].export_text())
+    """
+    from annealtree.engine.problem import make_problem, rank_columns
+    from annealtree.search.find import describe
+    from annealtree.search.rashomon import find_near
+    from annealtree.search.run import Run
+
+    if not isinstance(estimator, BaseOptimalTree):
+        raise TypeError(
+            "estimator must be one of annealtree's four tree estimators, such as "
+            f"OptimalTreeClassifier(max_depth=2), not {type(estimator).__name__}."
+        )
+    epsilon = check_amount("epsilon", epsilon)
+    check_number("epsilon", epsilon, 0, 10**12)
+    check_number("max_trees", max_trees, 0, 1_000_000, whole=True)
+    if time_limit is not None:
+        time_limit = check_amount("time_limit", time_limit, positive=True, other="None")
+    training = estimator._prepare(X, y, sample_weight, **fit_params)
+    request, names = training.request, training.schema.names
+    if request.objective is not None:
+        raise ValueError(
+            "rashomon_set needs a loss that sums over the leaves. Use the criterion 'gini', "
+            "'entropy' or 'error', or a policy without a budget."
+        )
+    used, avoided = _positions("uses", uses, names), _positions("avoids", avoids, names)
+    if used & avoided:
+        raise ValueError(f"{names[min(used & avoided)]!r} is in both uses and avoids. Drop one.")
+    if isinstance(request.complexity, Tuning) or request.min_leaf is None:
+        fitted = estimator
+        if not estimator.__sklearn_is_fitted__():
+            fitted = clone(estimator)._fit(X, y, sample_weight, **fit_params)
+        if isinstance(request.complexity, Tuning):
+            request = replace(request, complexity=fitted.complexity_, shrinkage=fitted.shrinkage_)
+        request = replace(request, min_leaf=request.min_leaf or fitted.min_samples_leaf_)
+    request = replace(request, robustness=0.0)
+    assert request.min_leaf is not None
+    assert not isinstance(request.complexity, Tuning)
+
+    categorical = training.schema.categorical
+    columns = rank_columns(training.X, categorical, request.min_category_size)
+    depth = -1 if request.max_depth is None else request.max_depth
+    problem = make_problem(columns, training.target, depth, request.min_leaf, request.complexity)
+    settings = request.search if isinstance(request.search, ExactSearch) else ExactSearch()
+    with Run(1, time_limit) as run:
+        near = find_near(problem, settings, run, epsilon, max_trees, used, avoided)
+
+    reductions = near.reductions
+    if any(
+        pd.Series(training.X[:, j]).nunique() > columns.n_values[j]
+        for j in categorical.nonzero()[0]
+    ):
+        reductions = [*reductions, "splits that keep a column's rare levels together"]
+    scope = f"The search tried only {' and '.join(reductions)}." if reductions else ""
+    if near.margin < epsilon:
+        warnings.warn(
+            f"The time or memory limit was reached, so this is the set for epsilon={near.margin:g}, "
+            f"not {epsilon:g}. Raise the limit, or lower epsilon or max_depth.",
+            stacklevel=2,
+        )
+    trees = []
+    for nodes in near.best:
+        found = describe(nodes, columns, training.X, training.target, request)
+        objective = found.loss + found.complexity * (len(nodes) // 2)
+        found = replace(found, scope=scope)
+        if not scope:
+            optimal = objective <= near.optimum + 10 * problem.tolerance / problem.scale
+            found = replace(found, lower_bound=min(near.optimum, objective), optimal=optimal)
+        trees.append(estimator._fitted_copy(training, found))
+    trees.sort(key=lambda model: model.objective_)  # ties can differ in their last digits
+    complete = near.margin == epsilon and not scope
+    return RashomonSet(trees, near.n_trees, near.optimum, near.margin, complete, scope)

@@ -1,0 +1,132 @@
+"""Optimal trees by trying everything, on raw values. It shares no code with the library."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+from itertools import combinations
+
+import numpy as np
+
+
+def class_loss(label, weight, criterion):
+    """Return the loss of a leaf as a function of its rows, in the units of `loss_`."""
+    n_classes, total = len(set(label)), sum(weight)
+
+    def loss(rows):
+        by_class = {}
+        for row in rows:
+            by_class[label[row]] = by_class.get(label[row], 0) + weight[row]
+        size = sum(by_class.values())
+        shares = [part / size for part in by_class.values()]
+        if criterion == "error":
+            return size / total * (1 - max(shares))
+        if criterion == "gini":
+            return size / total * (1 - sum(share**2 for share in shares))
+        return -size / total * sum(share * math.log(share, max(n_classes, 2)) for share in shares)
+
+    return loss
+
+
+def _relative(loss, n):
+    whole = loss(range(n))
+    return lambda rows: loss(rows) / whole if whole > 1e-12 else 0.0
+
+
+def squared_loss(y, weight):
+    def loss(rows):
+        mean = sum(weight[i] * y[i] for i in rows) / sum(weight[i] for i in rows)
+        return sum(weight[i] * (y[i] - mean) ** 2 for i in rows)
+
+    return _relative(loss, len(y))
+
+
+def deviance_loss(time, event, weight):
+    n = len(time)
+    at_risk = [sum(weight[j] for j in range(n) if time[j] >= time[i]) for i in range(n)]
+    hazard = [
+        sum(weight[j] / at_risk[j] for j in range(n) if event[j] and time[j] <= time[i])
+        for i in range(n)
+    ]
+
+    def loss(rows):
+        died = [i for i in rows if event[i]]
+        if not died:
+            return 0.0
+        ratio = sum(weight[i] for i in died) / sum(weight[i] * hazard[i] for i in rows)
+        return -sum(weight[i] * math.log(ratio * hazard[i]) for i in died)
+
+    return _relative(loss, n)
+
+
+def regret_loss(rewards, weight, received, min_received):
+    def loss(rows):
+        regrets = [
+            sum(weight[i] * (max(rewards[i]) - rewards[i][k]) for i in rows)
+            for k in range(len(rewards[0]))
+            if sum(received[i] == k for i in rows) >= min_received
+        ]
+        return min(regrets, default=math.inf)
+
+    return _relative(loss, len(rewards))
+
+
+@dataclass
+class Trees:
+    """All trees on `X`, in which NaN is missing. `max_depth=None` is no limit."""
+
+    X: np.ndarray
+    categorical: list
+    loss: object
+    max_depth: int | None
+    min_leaf: int
+    complexity: float
+
+    def __post_init__(self):
+        self.loss, self.splits = cache(self.loss), cache(self.splits)
+        self._optimum, self._within = cache(self._optimum), cache(self._within)
+        self._columns = [[None if math.isnan(x) else x for x in c] for c in self.X.T.tolist()]
+        self._root = frozenset(range(len(self.X))), self.max_depth
+
+    def splits(self, rows):
+        """Return each (feature, one side, the other side) once."""
+        found = set()
+        for feature, column in enumerate(self._columns):
+            values = sorted({column[i] for i in rows} - {None})
+            if self.categorical[feature]:
+                sets = [c for k in range(len(values) + 1) for c in combinations(values, k)]
+            else:
+                sets = [values[:k] for k in range(len(values) + 1)]
+            for chosen in sets:
+                for also in ([], [None]):
+                    left = frozenset(i for i in rows if column[i] in [*chosen, *also])
+                    if self.min_leaf <= len(left) <= len(rows) - self.min_leaf:
+                        found.add((feature, frozenset([left, rows - left])))
+        return [(feature, *sides) for feature, sides in found]
+
+    def optimum(self):
+        return self._optimum(*self._root)
+
+    def _optimum(self, rows, depth):
+        best, below = self.loss(rows), depth and depth - 1
+        for _, left, right in [] if depth == 0 else self.splits(rows):
+            cost = self._optimum(left, below) + self._optimum(right, below)
+            best = min(best, self.complexity + cost)
+        return best
+
+    def within(self, epsilon):
+        """Return (objective, features) for each tree within epsilon of the optimum, best first."""
+        return self._within(*self._root, epsilon + 1e-9)
+
+    def _within(self, rows, depth, margin):
+        # A tree within the margin of its optimum has subtrees within the margin of theirs.
+        limit, below = self._optimum(rows, depth) + margin, depth and depth - 1
+        trees = [(self.loss(rows), frozenset())]
+        for feature, left, right in [] if depth == 0 else self.splits(rows):
+            if self.complexity + self._optimum(left, below) + self._optimum(right, below) > limit:
+                continue
+            for left_cost, left_uses in self._within(left, below, margin):
+                for right_cost, right_uses in self._within(right, below, margin):
+                    cost, uses = left_cost + right_cost, left_uses | right_uses
+                    if uses or cost < self.loss(rows) - 1e-9:
+                        trees.append((self.complexity + cost, uses | {feature}))
+        return sorted((tree for tree in trees if tree[0] <= limit), key=lambda tree: tree[0])
