@@ -86,6 +86,11 @@ def test_the_regression_split_ignores_offset_and_scale(search, offset, scale):
     np.testing.assert_allclose(model.predict(X), y, rtol=0, atol=1e-6 * scale)
 
 
+def test_a_regression_target_whose_range_overflows_is_refused():
+    with pytest.raises(ValueError, match="range of y"):
+        make("regression").fit(column([0, 1]), [-1.7e308, 1.7e308])
+
+
 @pytest.mark.parametrize(
     "y",
     [

@@ -104,7 +104,7 @@ def test_weights_equal_repeated_rows(task):
     [
         *({"max_depth": value} for value in (-1, 21, 10**9, 2.5, "3", None, True)),
         *({"min_samples_leaf": value} for value in (0, -1, 1.0, 2.5, np.nan, "few", None)),
-        *({"complexity": value} for value in (-0.1, np.nan, np.inf, "best", None)),
+        *({"complexity": value} for value in (-0.1, np.nan, 10**309, "best", None)),
         *({"time_limit": value} for value in (0, -1, np.nan, "1")),
         *({"robustness": value} for value in (-0.1, 1.1, "much")),
         *({"n_jobs": value} for value in (0, 1.5, 10**6)),

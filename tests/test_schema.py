@@ -95,6 +95,20 @@ def test_numbers_that_all_have_a_decimal_comma_or_a_unit_are_refused():
             encoded([form.format(k) for k in range(30)])
 
 
+@pytest.mark.parametrize("form", ["{}/03/2020", "{:02}.03.20", "{}-Mar-2020", "2020-02-{:02}"])
+def test_dates_that_cannot_be_read_are_not_silently_categories(form):
+    with pytest.warns(UserWarning, match="'x' looks like dates"):
+        assert encoded([form.format(day) for day in range(1, 32)])[0].kind == "category"
+
+
+def test_integers_that_floats_merge_are_reported():
+    X = 2**60 + np.array([[0], [1]])
+    for table in (X, -X, pd.DataFrame(X, dtype="Int64")):
+        with pytest.warns(UserWarning, match="'x0' has integers above"):
+            Schema.infer(table)
+    assert len(Schema.infer(2**60 + np.array([[0], [1024]]))) == 1
+
+
 def test_levels_are_matched_by_value_not_by_code():
     column, _ = encoded(pd.Categorical([10, 20, 30]))
     for values in ([30.0, NAN, 10.0, 5.0], ["30", None, "10", "5"]):

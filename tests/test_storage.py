@@ -53,6 +53,13 @@ def test_parameters_come_back(path):
     assert loaded.fit(X4, GROUPS).export_text() == model.export_text()
 
 
+def test_the_levels_of_an_unused_column_stay_out_of_the_file(path):
+    X = X4.assign(patient=["Ann", "Bo", "Ann", "Bo"])
+    make("classification").fit(X, GROUPS).save(path)
+    assert "Ann" not in path.read_text()
+    assert load(path).predict(X).tolist() == GROUPS
+
+
 def test_layout_and_line_ends_do_not_matter(path):
     text = json.dumps(json.loads(path.read_text()), indent=4, sort_keys=True)
     path.write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))

@@ -47,12 +47,19 @@ def is_auto(value: Any) -> bool:
     return isinstance(value, str) and value == "auto"
 
 
+def _as_float(value: Real) -> float:
+    try:
+        return float(value)
+    except OverflowError:
+        return math.inf
+
+
 def check_amount(name: str, value: Any, positive: bool = False, other: str = "") -> float:
     """Return a finite number of at least 0, or above 0. `other` names what else is allowed."""
     if (
         isinstance(value, bool)
         or not isinstance(value, Real)
-        or not 0 <= float(value) < math.inf
+        or not 0 <= _as_float(value) < math.inf
         or (positive and value == 0)
     ):
         wanted = "a finite number " + ("above 0" if positive else "of 0 or more")
@@ -110,7 +117,7 @@ def _resolve_min_leaf(size: Any, n_rows: int) -> int | None:
         return None
     if isinstance(size, Integral) and not isinstance(size, bool) and int(size) >= 1:
         return min(int(size), n_rows)
-    if isinstance(size, Real) and 0 < float(size) < 1:
+    if isinstance(size, Real) and 0 < _as_float(size) < 1:
         return math.ceil(float(size) * n_rows)
     raise ValueError(
         "min_samples_leaf must be a whole number of rows (1 or more), a fraction between 0 and "

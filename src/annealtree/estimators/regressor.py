@@ -35,7 +35,10 @@ class OptimalTreeRegressor(RegressorMixin, BaseOptimalTree):
     _summary_type = RegressionSummary
 
     def _read_outcome(self, y: Any, weight: np.ndarray, **fit_params: Any) -> Outcome:
-        return Outcome({"y": read_numbers(y, "y", len(weight))}, weight, name=name_of(y))
+        values = read_numbers(y, "y", len(weight))
+        if float(values.max()) - float(values.min()) == np.inf:
+            raise ValueError("The range of y overflows a float. Divide y by a large number.")
+        return Outcome({"y": values}, weight, name=name_of(y))
 
     def _target(self, outcome: Outcome) -> Target:
         from annealtree.engine.target import regression_target

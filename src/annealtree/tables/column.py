@@ -24,6 +24,7 @@ _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)|nan|", 
 # Numbers as people format them: decimal commas, grouped digits, currency and per cent signs.
 _FORMATTED = re.compile(r"[-+\u2212]?[$€£¥]?\s?[-+]?\.?\d[\d.,'\s]*([eE][+-]?\d+)?\s?[%$€£¥]?")
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\s?([^\d\s.,]{1,8})")
+_SPELT_DATE = re.compile(r"\d{1,4}([-/.])\w{1,3}\1\d{2,4}([T ].*)?")
 _PADDED_CODE = re.compile(r"0\d+")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
 # Text with more distinct numbers than this is a measurement, not labels such as 2, 4 and "more".
@@ -52,6 +53,18 @@ def listed(values: Sequence[Any], most: int = 5) -> str:
     """Quote the first few values for a message."""
     more = f" and {len(values) - most:,} more" if len(values) > most else ""
     return ", ".join(repr(as_level(value)) for value in values[:most]) + more
+
+
+def check_integers(name: str, values: pd.Series) -> None:
+    """Warn if float64 cannot tell some of a column's integers apart."""
+    if values.dtype.kind in "iu" and ((values > 2**53) | (values < -(2**53))).any():
+        distinct = values.dropna().drop_duplicates()
+        if distinct.astype(np.float64).nunique() < len(distinct):
+            warnings.warn(
+                f"Column {name!r} has integers above 2^53, some of which count as equal. Subtract "
+                "its minimum, or declare it categorical with .astype('category').",
+                stacklevel=2,
+            )
 
 
 @dataclass(frozen=True)
@@ -86,6 +99,7 @@ class Column:
         if declared and getattr(arrow, "ordered", False):
             return cls.infer(name, values.array.__arrow_array__().to_pandas())
         if not declared and dtype.kind in "iufb":
+            check_integers(name, values)
             return cls(name, "boolean" if dtype.kind == "b" else "number")
         codes, distinct = _factorize(name, values)
         kind = "category" if declared else _kind_of(name, codes, distinct)
@@ -253,7 +267,15 @@ def _kind_of(name: str, codes: np.ndarray, distinct: pd.Index) -> str:
         return "category"  # postcodes and the like: nobody writes a measurement as 007
     if all(map(_is_number, values)):
         return "number"
-    _question_numbers(name, values, np.bincount(codes[codes >= 0]))
+    n_dates = sum(bool(_SPELT_DATE.fullmatch(str(value))) for value in values)
+    if n_dates > max(len(values) / 2, _MOST_NUMERIC_LEVELS):
+        warnings.warn(
+            f"Column {name!r} looks like dates, but is used as categories. Convert it with "
+            "pd.to_datetime, or declare it categorical with .astype('category').",
+            stacklevel=2,
+        )
+    else:
+        _question_numbers(name, values, np.bincount(codes[codes >= 0]))
     return "category"
 
 

@@ -10,7 +10,15 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_array
 
-from annealtree.tables.column import KINDS, UNSEEN, Column, as_level, format_number, listed
+from annealtree.tables.column import (
+    KINDS,
+    UNSEEN,
+    Column,
+    as_level,
+    check_integers,
+    format_number,
+    listed,
+)
 
 __all__ = ["UNSEEN", "Column", "Schema", "as_table", "format_number"]
 
@@ -65,6 +73,9 @@ class Schema:
         given = _names_of(table)
         names = given or [f"x{j}" for j in range(table.shape[1])]
         if isinstance(table, np.ndarray):
+            if table.dtype.kind in "iu" and max(int(table.max()), -int(table.min())) > 2**53:
+                for name, values in zip(names, table.T, strict=True):
+                    check_integers(name, pd.Series(values))
             return cls(tuple(map(Column, names)), named=False)
         columns = (Column.infer(name, table.iloc[:, j]) for j, name in enumerate(names))
         return cls(tuple(columns), named=given is not None)
