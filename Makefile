@@ -16,6 +16,9 @@ all: .venv/has-study ## run the default pipeline, offline
 full: .venv/has-study ## reproduce the whole thesis
 	$(RUN) dvc repro full/dvc.yaml
 
+figures: .venv/has-study ## redraw figures/full from the committed results, offline
+	$(RUN) annealtree.study redraw
+
 test: .venv/has-dev ## run the tests; ARGS goes to pytest
 	$(RUN) pytest $(ARGS)
 

@@ -108,9 +108,12 @@ def run_gist(profile: Profile, params: dict[str, Any]) -> None:
     # The last rows tune the complexity, so the order is random, with each pair kept together.
     pairs = matching.pairs[["treated", "control"]].to_numpy()
     matched = cohort.take(np.random.default_rng(seed).permutation(pairs).ravel())
-    forests = RewardEstimator("direct", horizon=design["horizon"], random_state=seed)
+    n_trees = params.get("forest_trees", 100)
+    models = {"horizon": design["horizon"], "n_estimators": n_trees, "random_state": seed}
+    forests = RewardEstimator("direct", **models)
+    given = _labels(matched, design["treatment"])
     groups = np.arange(len(pairs)).repeat(2)
-    rewards = forests.fit_predict(matched.X, matched.treatment, matched.y, groups=groups)
+    rewards = forests.fit_predict(matched.X, given, matched.y, groups=groups)
 
     cohorts = [_describe(cohort, "before matching"), _describe(matched, "matched")]
     cohorts += [] if second is None else [_describe(second, "validation")]
@@ -122,13 +125,12 @@ def run_gist(profile: Profile, params: dict[str, Any]) -> None:
     for method in METHODS:
         run, tree = _choose_policy(method, X, rewards, encode, profile.name, params)
         # Taking the same splits again, now with the treatments, adds their counts to the leaves.
-        tree._adopt(tree._prepare(X, rewards, treatment=matched.treatment), tree._fitted.found)
+        tree._adopt(tree._prepare(X, rewards, treatment=given), tree._fitted.found)
         tree.save(folder / f"policy_{method}.json")
         if second is not None:
-            judge = RewardEstimator(horizon=design["horizon"], random_state=seed)
-            verdict = evaluate_policy(
-                tree, X_second, second.treatment, second.y, rewards=judge, refit=False
-            )
+            judge = RewardEstimator("doubly_robust", **models)
+            observed = X_second, _labels(second, design["treatment"]), second.y
+            verdict = evaluate_policy(tree, *observed, rewards=judge, refit=False)
             for name in ("value", "gain", "gain_over_current"):
                 low, high = getattr(verdict, f"{name}_interval")
                 run |= {name: getattr(verdict, name), f"{name}_low": low, f"{name}_high": high}
@@ -184,6 +186,14 @@ def _held_out(task: str, tree: Any, X_train: Any, y_train: Any, X: Any, y: Any) 
         return scores.classification_scores(tree, X, y)
     ratio = tree.predict(X) if peer is None else None
     return scores.survival_scores(tree, X_train, y_train, X, y, ratio)
+
+
+def _labels(cohort: Cohort, name: str) -> pd.Series:
+    """Return the treatments, with codes spelt out so that a leaf does not prescribe just "1"."""
+    given = pd.Series(cohort.treatment).infer_objects()
+    if pd.api.types.is_numeric_dtype(given):
+        return given.map(lambda code: f"{name} = {float(code):g}")
+    return given
 
 
 def _effort(params: dict[str, Any]) -> dict[str, Any]:

@@ -114,6 +114,8 @@ def _with_intervals(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _span(row: pd.Series, name: str) -> str:
+    if pd.isna(row[f"{name}_low"]):
+        return "too few rows"
     return f"{row[name]:.3f} ({row[f'{name}_low']:.3f} to {row[f'{name}_high']:.3f})"
 
 

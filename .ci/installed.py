@@ -1,0 +1,21 @@
+"""What a plain install must do: read a file, then fit, draw, save and load a tree."""
+
+import sys
+from pathlib import Path
+
+from sklearn.datasets import load_iris
+
+import annealtree
+
+assert Path(annealtree.__file__).is_relative_to(sys.prefix), "This is not the installed copy."
+for name in annealtree.__all__:
+    getattr(annealtree, name)  # none may need an extra just to be imported
+
+load_iris(as_frame=True).frame.to_parquet("iris.parquet")
+X = annealtree.read_table("iris.parquet")
+y = X.pop("target")
+tree = annealtree.OptimalTreeClassifier(max_depth=2, random_state=0).fit(X, y)
+print(tree.export_text())
+tree.plot().figure.savefig("tree.png")
+tree.save("tree.json")
+assert annealtree.load("tree.json").score(X, y) == tree.score(X, y) > 0.9
