@@ -16,7 +16,17 @@ from matplotlib.figure import Figure
 from annealtree.explain import words
 from annealtree.explain.conditions import trace, unseen_rules
 from annealtree.explain.panels import draw_panels
-from annealtree.explain.sketch import GREY, INK, SIZE, SMALL, Sketch, paragraph, text_width, wrap
+from annealtree.explain.sketch import (
+    GREY,
+    INK,
+    SIZE,
+    SMALL,
+    Sketch,
+    paragraph,
+    size_in_points,
+    text_width,
+    wrap,
+)
 from annealtree.explain.summaries import RegressionSummary, SurvivalSummary
 from annealtree.explain.view import TreeView
 
@@ -104,9 +114,9 @@ def _lay_out(view: TreeView, max_depth: int, down: bool) -> Sketch:
         start[second] = start[first] + strip[first]
     centre: dict[int, float] = {}
     for node in reversed(nodes):
-        wanted = np.mean([centre[child] for child in children[node]]) if node in children else None
         least, most = start[node] + own[node] / 2, start[node] + strip[node] - own[node] / 2
-        centre[node] = (least + most) / 2 if wanted is None else min(max(wanted, least), most)
+        ends = [centre[child] for child in children.get(node, ())] or [least, most]
+        centre[node] = min(max(sum(ends) / 2, least), most)
 
     forks, label_middles, box_starts = [], [], []
     position = 0.0
@@ -168,6 +178,7 @@ def _deepest(view: TreeView, most_leaves: int) -> int:
 
 def _fill(figure: Figure, sketch: Sketch, scale: float) -> Axes:
     figure.set_size_inches(sketch.width * scale / 72, sketch.height * scale / 72)
+    figure.set_layout_engine("none")
     ax = figure.add_axes((0, 0, 1, 1))
     sketch.draw(ax, scale)
     return ax
@@ -212,9 +223,9 @@ def plot_tree(
     if ax is None:
         import matplotlib.pyplot as plt
 
-        return _fill(plt.figure(layout="none"), sketch, scale)
+        return _fill(plt.figure(), sketch, scale)
     if direction == "auto":
-        room = ax.bbox.size * 72 / ax.figure.dpi
+        room = size_in_points(ax)
 
         def fit(sketch: Sketch) -> float:
             return min(scale, *(room / (sketch.width, sketch.height)))
@@ -230,7 +241,7 @@ def plot_tree(
 def display_bundle(view: TreeView) -> dict[str, bytes]:
     """Return the picture that Jupyter shows, by MIME type, without touching pyplot's figures."""
     depth = _deepest(view, _MOST_LEAVES // 2)
-    figure = Figure(layout="none")
+    figure = Figure()
     _fill(figure, _lay_out(view, depth, _n_drawn(view, depth) <= _MOST_LEAVES_ABREAST), 1.0)
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=120, facecolor="white")

@@ -71,6 +71,11 @@ def wrap(text: str, characters: int, most_lines: int = 6) -> list[str]:
     return lines if len(lines) <= most_lines else [*lines[: most_lines - 1], "…" + lines[-1]]
 
 
+def size_in_points(ax: Axes) -> np.ndarray:
+    """Return the width and height of an Axes."""
+    return np.array([ax.bbox.width, ax.bbox.height]) * 72 / ax.figure.dpi
+
+
 @dataclass
 class Sketch:
     """Texts, lines and filled shapes inside a box of `width` by `height` points."""
@@ -117,7 +122,7 @@ class Sketch:
     def place(self, other: "Sketch", left: float, top: float) -> None:
         """Copy another sketch into this one, which grows to hold it."""
         shift = np.array([left, top])
-        self.texts += [(x + left, y + top, *rest) for x, y, *rest in other.texts]  # type: ignore[misc]
+        self.texts += [(x + left, y + top, text, style) for x, y, text, style in other.texts]
         self.lines += [(points + shift, colour, width) for points, colour, width in other.lines]
         self.shapes += [(points + shift, colour, alpha) for points, colour, alpha in other.shapes]
         self.width = max(self.width, left + other.width)
@@ -125,7 +130,7 @@ class Sketch:
 
     def draw(self, ax: Axes, most_scale: float) -> None:
         """Draw at the centre of an Axes, as large as fits but at most `most_scale` times."""
-        room = ax.bbox.size * 72 / ax.figure.dpi
+        room = size_in_points(ax)
         span = np.maximum([self.width, self.height], room / most_scale)
         left, top = ([self.width, self.height] - span) / 2
         ax.set(xlim=(left, left + span[0]), ylim=(top + span[1], top), aspect="equal")
@@ -138,7 +143,12 @@ class Sketch:
         lines = LineCollection(paths, colors=colours, capstyle="projecting", joinstyle="miter")
         ax.add_collection(lines, autolim=False)
         # A user's "$" or "\" is no formula.
-        plain = {"parse_math": False, "usetex": False, "in_layout": False, "va": "baseline"}
+        plain: dict[str, Any] = {
+            "parse_math": False,
+            "usetex": False,
+            "in_layout": False,
+            "va": "baseline",
+        }
         texts = [ax.text(x, y, text, **style, **plain) for x, y, text, style in self.texts]
         scaler = _Scaler(texts, lines, np.array(widths))
         ax.add_artist(scaler)
@@ -159,7 +169,7 @@ class _Scaler(Artist):
 
     def rescale(self) -> None:
         ax: Any = self.axes
-        scale = ax.bbox.width * 72 / ax.figure.dpi / abs(ax.viewLim.width)
+        scale = size_in_points(ax)[0] / abs(ax.viewLim.width)
         self._lines.set_linewidth(list(self._widths * scale))
         for text, size in self._texts:
             text.set_fontsize(max(1.0, size * scale))

@@ -1,0 +1,153 @@
+"""A rule list as text, a table and a figure.
+
+The trees' words and charts serve here through a tree of the list's shape, in which rule i is the
+leaf 2 i + 1 and the default is the last leaf.
+"""
+
+from __future__ import annotations
+
+import io
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from annealtree.engine.rules.model import Clause, Rule, first_match
+from annealtree.engine.tree import Tree
+from annealtree.explain.conditions import Condition
+from annealtree.explain.rules import export_rules
+from annealtree.explain.view import TreeView
+from annealtree.explain.words import evidence, outcome
+from annealtree.tables.schema import Column, Schema
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from annealtree.explain.sketch import Sketch
+
+_MISSING_NOTE = "A missing value or an unseen level meets a condition only where it says so."
+
+
+def chain(n_rules: int) -> Tree:
+    """Return the tree with a list's shape. Its splits mean nothing."""
+    nodes = np.arange(2 * n_rules + 1)
+    splits, no = (nodes % 2 == 0) & (nodes < nodes[-1]), np.zeros(len(nodes), dtype=bool)
+    feature, right = np.where(splits, 0, -1), np.where(splits, nodes + 2, -1)
+    return Tree(feature, right, np.full(len(nodes), np.inf), ((),) * len(nodes), no, no)
+
+
+def _condition(clause: Clause, column: Column) -> Condition:
+    if clause.sign == "<":
+        return Condition(column, high=clause.value, missing=clause.missing)
+    if clause.sign == ">=":
+        return Condition(column, low=clause.value, missing=clause.missing)
+    levels = frozenset({int(clause.value)})
+    return Condition(column, levels=levels, unseen=clause.sign == "!=", missing=clause.missing)
+
+
+def rule_words(rule: Rule, schema: Schema) -> str:
+    """Write a rule's clauses exactly, with those on one column as one condition."""
+    conditions: dict[int, Condition] = {}
+    for clause in rule:
+        column = schema[clause.feature]
+        so_far = conditions.get(clause.feature, Condition(column))
+        conditions[clause.feature] = so_far & _condition(clause, column)
+    return " and ".join(part.words(bracket=len(conditions) > 1) for part in conditions.values())
+
+
+@dataclass(frozen=True, eq=False)
+class RuleListView:
+    """A fitted list: its rules, and the view of its `chain`."""
+
+    rules: tuple[Rule, ...]
+    leaves: TreeView
+
+    @property
+    def conditions(self) -> list[str]:
+        """Each rule in words."""
+        return [rule_words(rule, self.leaves.schema) for rule in self.rules]
+
+    @property
+    def notes(self) -> list[str]:
+        """The footnotes."""
+        return [_MISSING_NOTE] * bool(self.rules) + [self.leaves.note]
+
+    def openings(self) -> list[str]:
+        """Return each line up to its prediction."""
+        lines = [f"{'else ' * (i > 0)}if {words}" for i, words in enumerate(self.conditions)]
+        return [*lines, "else" if lines else "always"]
+
+    def _prediction(self, position: int) -> str:
+        node = int(self.leaves.tree.leaves[position])
+        return f"{outcome(self.leaves, node)}  [{'; '.join(evidence(self.leaves, node))}]"
+
+    def text(self) -> str:
+        """Write one line a rule."""
+        lines = [f"{words} -> {self._prediction(i)}" for i, words in enumerate(self.openings())]
+        return "\n".join([*lines, "", *self.notes])
+
+    def explain_row(self, row: np.ndarray) -> str:
+        """Tell which rules one encoded row passes over, and which one it meets."""
+        position = int(first_match(self.rules, row[None])[0])
+        lines = [
+            f"Rule {i} {'applies' if i == position else 'does not apply'}: {words}."
+            for i, words in enumerate(self.conditions[: position + 1])
+        ]
+        return "\n".join([*lines, f"Prediction: {self._prediction(position)}"])
+
+    def table(self) -> pd.DataFrame:
+        """Return one row a rule, the default last."""
+        frame = export_rules(self.leaves).drop(columns="short_rule")
+        frame["rule"] = [*self.conditions, "all other rows" if self.rules else "all rows"]
+        return frame.reset_index(drop=True).rename_axis("position")
+
+    def _sketch(self) -> Sketch:
+        """Lay out one band a rule: its conditions, its prediction and its rows' classes."""
+        from annealtree.explain.panels import draw_panels
+        from annealtree.explain.plot import _captioned
+        from annealtree.explain.sketch import GREY, INK, SIZE, SMALL, Sketch, paragraph, wrap
+        from annealtree.explain.words import counted
+
+        view, nodes = self.leaves, self.leaves.tree.leaves.tolist()
+        charts, caption = draw_panels(view, nodes, low=True)
+        bands = []
+        for node, opening in zip(nodes, self.openings(), strict=True):
+            asked = [(line, SIZE, False, INK) for line in wrap(opening, 44, 12)]
+            said = [(line, SIZE, True, INK) for line in wrap(outcome(view, node), 26, 4)]
+            said.append((counted(view.summary.rows[node], "row"), SMALL, False, GREY))
+            arrow = paragraph([("→", SIZE, False, GREY)])
+            bands.append((paragraph(asked, "left"), arrow, paragraph(said, "left"), charts[node]))
+        widths = np.max([[part.width for part in band] for band in bands], axis=0) + 10
+        lefts, page = widths.cumsum() - widths + 3, Sketch()
+        page.line([0, widths.sum()], 0, "#c4c4c4", 0.6)
+        for band in bands:
+            top, height = page.height, max(part.height for part in band) + 10
+            for left, part in zip(lefts, band, strict=True):
+                page.place(part, left, top + (height - part.height) / 2)
+            page.width, page.height = widths.sum(), top + height
+            page.line([0, page.width], page.height, "#c4c4c4", 0.6)
+        return _captioned(page, " ".join([caption, *self.notes]))
+
+    def plot(self, ax: Axes | None, fontsize: float) -> Axes:
+        """Draw on an Axes, or on a new figure of the list's size."""
+        from annealtree.explain.plot import _fill
+        from annealtree.explain.sketch import SIZE
+
+        if ax is None:
+            import matplotlib.pyplot as plt
+
+            return _fill(plt.figure(layout="none"), self._sketch(), fontsize / SIZE)
+        self._sketch().draw(ax, fontsize / SIZE)
+        return ax
+
+    def png(self) -> bytes:
+        """Return the picture that Jupyter shows, without touching pyplot's figures."""
+        from matplotlib.figure import Figure
+
+        from annealtree.explain.plot import _fill
+
+        figure, image = Figure(layout="none"), io.BytesIO()
+        _fill(figure, self._sketch(), 1.0)
+        figure.savefig(image, format="png", dpi=120, facecolor="white")
+        return image.getvalue()
