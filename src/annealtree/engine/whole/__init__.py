@@ -1,0 +1,1 @@
+"""Kernels for objectives that judge the whole table of leaf sums at once."""

@@ -1,0 +1,167 @@
+"""One annealing chain: a summable loss or chance proposes, and the objective accepts."""
+
+import math
+
+import numpy as np
+
+from annealtree.engine.draws import below, uniform
+from annealtree.engine.jit import entry, inline, kernel
+from annealtree.engine.nodes import FEATURE, LEAF, SIZE, copy_nodes, node_width, right_child
+from annealtree.engine.whole.goal import HUGE, Table, make_table
+from annealtree.engine.whole.sweep import (
+    CHANCE,
+    GUIDE,
+    MODE,
+    OBJECTIVE,
+    ONE,
+    SEED,
+    TOLERANCE,
+    WORK,
+    ZERO,
+    Sweep,
+    Task,
+    graft,
+    resplit,
+    score,
+    settle,
+    tabulate,
+)
+
+_MAX_FEATURES = 24  # tried at one visit of a node
+_N_CUTS = 12
+_ALL_CUTS = 1 << 32
+
+
+def chain_arguments(
+    task: Task, start: np.ndarray, guide: np.ndarray, seed: int
+) -> tuple[Task, Sweep, Table, np.ndarray, np.ndarray]:
+    """Allocate the first arguments of `run_chain`. The last of them receives the best tree."""
+    n_rows, n_stats = task.stats.shape
+    n_slots = 2 * min(2**task.max_depth, max(n_rows // task.min_leaf, 1))
+    trees = np.zeros((3, n_slots, node_width(task.columns)), dtype=np.int64)
+    trees[0, : len(start)] = start
+    state = np.zeros(5, dtype=np.int64)
+    state[SEED] = seed
+    sweep = Sweep(
+        trees[0],
+        trees[0, :1].copy(),
+        np.zeros((n_slots, n_stats)),
+        np.array(guide, dtype=np.float64),
+        state,
+        np.empty(n_rows, dtype=np.int32),
+        np.empty((n_rows, 2), dtype=np.int32),
+        np.empty(n_rows + 1, dtype=np.int32),
+        np.empty(n_rows + 1, dtype=np.int32),
+        np.empty(n_rows, dtype=np.int64),
+        np.empty(n_rows, dtype=np.int8),
+        np.empty(n_rows),
+    )
+    return task, sweep, make_table(task.goal, n_slots, n_stats), trees[1], trees[2]
+
+
+@inline
+def _depth(nodes: np.ndarray, node: int) -> int:
+    at, depth = ZERO, 0
+    while at != node:
+        right = right_child(nodes, at)
+        at = right if node >= right else at + 1
+        depth += 1
+    return depth
+
+
+@kernel
+def _visit(
+    task: Task,
+    sweep: Sweep,
+    table: Table,
+    top: int,
+    n_features: int,
+    n_cuts: int,
+    halt: np.ndarray,
+) -> bool:
+    """Resplit each node of a subtree, parents first. Without features, only move the cuts."""
+    nodes, node, changed = sweep.nodes, top, False
+    while node < min(top + nodes[top, SIZE], nodes[0, SIZE]) and not halt[0]:
+        if nodes[node, FEATURE] != LEAF or (n_features and _depth(nodes, node) < task.max_depth):
+            changed |= resplit(task, sweep, table, node, n_features, n_cuts, halt)
+        node += 1
+    return changed
+
+
+@inline
+def _propose(task: Task, sweep: Sweep, table: Table, halt: np.ndarray) -> int:
+    """Disturb a random subtree, and return its top."""
+    nodes, state = sweep.nodes, sweep.state
+    node = below(state, nodes[0, SIZE])
+    while _depth(nodes, node) == task.max_depth:
+        node = below(state, nodes[0, SIZE])
+    kind, n_cuts = uniform(state), _N_CUTS * ONE
+    regrown, by_chance = kind < 0.6, kind > 0.25
+    if regrown:
+        graft(nodes, node, node + nodes[node, SIZE] - 1, ONE)
+        settle(task, sweep)
+    if by_chance:
+        state[MODE] = CHANCE
+        resplit(task, sweep, table, node, ONE if kind < 0.8 else ZERO, ONE + ONE, halt)
+    state[MODE], n_features = OBJECTIVE, _MAX_FEATURES * ONE
+    if regrown or uniform(state) < 0.3:
+        state[MODE] = GUIDE
+        n_features = 1 + below(state, min(len(task.columns.codes), _MAX_FEATURES))
+    if not by_chance:
+        _visit(task, sweep, table, node, n_features, n_cuts, halt)
+    elif nodes[node, FEATURE] != LEAF:
+        # The children adapt to a chance split first, or it would simply be undone.
+        _visit(task, sweep, table, right_child(nodes, node), n_features, n_cuts, halt)
+        _visit(task, sweep, table, node + 1, n_features, n_cuts, halt)
+    return node
+
+
+@entry
+def run_chain(
+    task: Task,
+    sweep: Sweep,
+    table: Table,
+    current: np.ndarray,
+    best: np.ndarray,
+    work: int,
+    temperature: float,
+    halt: np.ndarray,
+) -> float:
+    """Polish the tree, cool linearly over about `work` operations, and return the best objective.
+
+    With no work, only set every threshold, trying each distinct value.
+    """
+    nodes, state = sweep.nodes, sweep.state
+    value = lowest = HUGE
+    top, tilted, tilt = ZERO, ZERO, 1.0
+    settle(task, sweep)
+    while True:
+        state[MODE] = OBJECTIVE
+        n_features = _MAX_FEATURES * ONE if work else ZERO
+        n_cuts = _N_CUTS * ONE if work else _ALL_CUTS * ONE
+        for _ in range(2 if work else 20):
+            changed = _visit(task, sweep, table, top, n_features, n_cuts, halt)
+            if top > 0:
+                _visit(task, sweep, table, ZERO, ZERO, n_cuts, halt)
+            if not changed or top >= nodes[0, SIZE] or (work and state[WORK] >= work):
+                break
+        tabulate(sweep, table)
+        proposed = score(task, sweep, table, HUGE)
+        heat = temperature * (1 - state[WORK] / max(work, 1))
+        if value == HUGE or proposed <= value - max(heat, 0.0) * math.log(1 - uniform(state)):
+            value = proposed
+            copy_nodes(nodes, ZERO, current, ZERO, nodes[0, SIZE])
+            if value < lowest - TOLERANCE or lowest == HUGE:
+                lowest = value
+                copy_nodes(nodes, ZERO, best, ZERO, nodes[0, SIZE])
+        else:
+            copy_nodes(current, ZERO, nodes, ZERO, current[0, SIZE])
+            settle(task, sweep)
+        if state[WORK] >= work or halt[0] or task.max_depth == 0:
+            return lowest
+        state[WORK] += 1000
+        # Each proposal sees one class or treatment at a somewhat different price.
+        sweep.guide[tilted] /= tilt
+        tilted, tilt = below(state, len(sweep.guide)), math.exp(1.2 * uniform(state) - 0.6)
+        sweep.guide[tilted] *= tilt
+        top = _propose(task, sweep, table, halt)

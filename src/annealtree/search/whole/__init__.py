@@ -1,0 +1,139 @@
+"""The search for objectives that judge the whole tree: F1, ROC areas, a user's loss, budgets."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from annealtree.engine.nodes import FEATURE, LEAF, SIZE
+from annealtree.engine.problem import rank_columns
+from annealtree.engine.target import Target
+from annealtree.engine.tree import Tree
+from annealtree.engine.whole.sweep import Task
+from annealtree.search.find import describe
+from annealtree.search.request import Found, Proof, Request
+from annealtree.search.run import Run
+from annealtree.search.settings import AnnealSearch, ExactSearch, Tuning
+from annealtree.search.whole.annealing import (
+    Scored,
+    anneal_whole,
+    improve,
+    prepare_annealing,
+    score_tree,
+    unrecorded,
+)
+from annealtree.search.whole.judges import AreaJudge, BudgetJudge, Judge, make_judge, risk
+from annealtree.search.whole.proof import prepare_proof, prove_whole
+from annealtree.search.whole.tuning import tune_penalty
+
+_SEED_EFFORT, _SEED_DEPTH = 0.2, 5  # of the annealing that starts an exact search
+
+
+def _check(request: Request) -> AnnealSearch | ExactSearch:
+    if not isinstance(request.search, AnnealSearch | ExactSearch):
+        raise ValueError(
+            "This criterion or budget scores the whole tree, which needs search='anneal' or "
+            f"search='exact', not {request.search!r}."
+        )
+    if request.robustness:
+        raise ValueError(
+            "robustness needs a loss that sums over the leaves. Leave it at 'auto' or 0 with "
+            "this criterion or budget."
+        )
+    return request.search
+
+
+def _merge_twins(task: Task, judge: Judge, tree: Scored) -> Scored:
+    """Merge sibling leaves that the objective treats alike, which never raises the loss."""
+    while True:
+        nodes, keys = tree.nodes.copy(), np.zeros(len(tree.nodes))
+        area = isinstance(judge, AreaJudge)
+        keys[nodes[:, FEATURE] == LEAF] = risk(tree.sums) if area else judge.label(tree.sums).labels
+        stumps = np.flatnonzero(nodes[:, SIZE] == 3)
+        twins = stumps[np.abs(keys[stumps + 1] - keys[stumps + 2]) < 1e-13]
+        if not len(twins):
+            return tree
+        nodes[twins] = nodes[twins + 1]
+        keep = ~np.isin(np.arange(len(nodes)), [twins + 1, twins + 2])
+        before = np.append(0, keep.cumsum())
+        nodes[:, SIZE] = before[np.arange(len(nodes)) + tree.nodes[:, SIZE]] - before[:-1]
+        tree = score_tree(task, judge, nodes[keep])
+
+
+def _tidy(task: Task, judge: Judge, run: Run, tree: Scored) -> Scored:
+    """Set every threshold at its best, and drop the splits that gain nothing."""
+    guide = judge.guide([tree.sums])
+    (tidied,) = run.map(lambda nodes: improve(task, judge, run, nodes, guide, 0, 0), [tree.nodes])
+    return _merge_twins(task, judge, tidied if tidied.objective <= tree.objective + 1e-13 else tree)
+
+
+def _importances(judge: Judge, tree: Tree, sums: np.ndarray, n_features: int) -> np.ndarray:
+    """Credit each split with the fall in loss when it is added, parents first."""
+    leaves, right = {0}, tree.right
+    losses = [judge.label(sums[:1]).loss]
+    # Each judgement solves a labelling, so a large tree's splits share credit in a few batches.
+    batches = np.array_split(tree.splits, min(len(tree.splits), 32) or 1)
+    for batch in batches:
+        leaves = (leaves | {*(batch + 1), *right[batch]}) - {*batch}
+        losses.append(judge.label(sums[sorted(leaves)]).loss)
+    sizes = np.array([len(batch) for batch in batches])
+    gains = np.repeat(-np.diff(np.minimum.accumulate(losses)) / np.maximum(sizes, 1), sizes)
+    importances = np.bincount(tree.feature[tree.splits], gains, n_features).astype(np.float64)
+    return np.abs(importances) / (importances.sum() or 1.0)
+
+
+def find_whole(X: np.ndarray, categorical: np.ndarray, target: Target, request: Request) -> Found:
+    """Find the best tree for `request.objective`, and label its leaves."""
+    settings, judge = _check(request), make_judge(request.objective, target)
+    columns = rank_columns(X, categorical, request.min_category_size)
+    depth = _SEED_DEPTH if request.max_depth is None else request.max_depth
+    # Leaves of single rows would fit any ranking or reward, so tuning also bounds their size.
+    tuned = isinstance(request.complexity, Tuning)
+    min_leaf = request.min_leaf or (max(round(len(X) ** 0.5 / 3), 1) if tuned else 1)
+    task = Task(columns, judge.stats, judge.goal, depth, min_leaf, 0.0)
+    prepare_annealing(task, judge)
+    if isinstance(settings, ExactSearch):
+        prepare_proof(task)
+    with Run(request.n_threads, request.time_limit, request.verbose) as run:
+        effort = settings.effort if isinstance(settings, AnnealSearch) else _SEED_EFFORT
+        if isinstance(request.complexity, Tuning):
+            with run.share(0.5), unrecorded(run):
+                share = None if run.timed and isinstance(settings, AnnealSearch) else effort
+                penalty = tune_penalty(task, judge, request.complexity, run, request.seed, share)
+            complexity = penalty * judge.unit
+        else:
+            complexity = request.complexity
+        task = task._replace(penalty=float(complexity / judge.unit))
+        if isinstance(settings, ExactSearch):
+            with run.share(0.3):
+                best = anneal_whole(task, judge, run, request.seed, effort)
+            with run.share(0.95):
+                unlimited = request.max_depth is None
+                (proof,) = run.map(
+                    lambda start: prove_whole(task, judge, settings, run, start, unlimited), [best]
+                )
+            best = score_tree(task, judge, proof.nodes)
+        else:
+            with run.share(0.95):
+                best = anneal_whole(task, judge, run, request.seed, None if run.timed else effort)
+            proof = Proof(best.nodes, 0.0, False)
+        best = _tidy(task, judge, run, best)
+        run.record(judge.offset + judge.unit * best.objective)
+    found = describe(
+        best.nodes, columns, X, target, replace(request, complexity=complexity, min_leaf=min_leaf)
+    )
+    tree = found.tree
+    sums = tree.accumulate(judge.sums(tree.apply(X), tree.n_nodes))
+    loss, leaf_labels = judge.label(sums[tree.leaves])
+    labels = (found.estimates * (-1 if isinstance(judge, BudgetJudge) else 1)).argmax(axis=1)
+    labels[tree.leaves] = leaf_labels
+    objective = loss + task.penalty * len(tree.splits)
+    return replace(
+        found,
+        importances=_importances(judge, tree, sums, X.shape[1]),
+        loss=judge.offset + judge.unit * loss,
+        history=np.array(run.history),
+        lower_bound=judge.offset + judge.unit * min(proof.lower_bound, objective),
+        optimal=proof.optimal and objective <= proof.lower_bound + 1e-9,
+        scope=proof.scope,
+        labels=labels,
+    )

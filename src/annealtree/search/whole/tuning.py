@@ -1,0 +1,94 @@
+"""Choosing the complexity of a whole-tree objective by its value on held-out rows.
+
+Pruning alone would leave a budget unspent, so each fold's tree is annealed briefly at every
+complexity in turn, from the lowest up.
+"""
+
+import numpy as np
+
+from annealtree.engine.nodes import one_leaf
+from annealtree.engine.problem import take_rows
+from annealtree.engine.whole.goal import POSITIVE
+from annealtree.engine.whole.sweep import Task
+from annealtree.search.run import Run
+from annealtree.search.settings import Tuning
+from annealtree.search.whole.annealing import anneal_whole, default_work, improve, score_tree
+from annealtree.search.whole.judges import ClassJudge, Judge
+
+# In the judge's units, where one leaf loses at most 1: so nothing splits at the last.
+_LEAST = 0.0003
+PENALTIES = np.append(np.geomspace(_LEAST, 0.25, 13), 1.0)
+_UNTUNED = 0.02
+_FOLD_EFFORT = 0.1
+
+
+def held_out_masks(strata: np.ndarray, tuning: Tuning, seed: int) -> list[np.ndarray]:
+    """Return the rows that each fold validates on. Every stratum is on both sides of each."""
+    n_rows = len(strata)
+    if tuning.holdout is not None:
+        masks = [np.arange(n_rows) >= round(n_rows * (1 - tuning.holdout))]
+    else:
+        order = np.lexsort((np.random.default_rng(seed).random(n_rows), strata))
+        n_folds = min(tuning.n_folds, int(np.unique(strata, return_counts=True)[1].min()))
+        masks = [np.argsort(order) % n_folds == fold for fold in range(n_folds)]
+    kinds = set(strata)
+    return [mask for mask in masks if set(strata[mask]) == set(strata[~mask]) == kinds]
+
+
+def choose(losses: np.ndarray) -> int:
+    """Pick a column of held-out losses, one row a fold, whose last column is of no split.
+
+    The choice is the sparsest within one standard error of the best, by paired differences. The
+    best must beat the last by two, since it is the best of many.
+    """
+    usable = np.flatnonzero(np.isfinite(losses).all(axis=0))
+    if not len(usable):
+        return losses.shape[1] // 2
+    losses = losses[:, usable]
+    gaps = losses - losses[:, [losses.mean(axis=0).argmin()]]
+    errors = gaps.std(axis=0) / np.sqrt(max(len(gaps) - 1, 1))
+    errors[-1] *= 2
+    last = first = np.flatnonzero(gaps.mean(axis=0) <= errors + 1e-12)[-1]
+    if last == len(usable) - 1:
+        return int(usable[last])
+    while first > 0 and np.allclose(losses[:, first - 1], losses[:, last], rtol=0, atol=1e-12):
+        first -= 1
+    return int(usable[(first + last) // 2])
+
+
+def tune_penalty(
+    task: Task, judge: Judge, tuning: Tuning, run: Run, seed: int, effort: float | None
+) -> float:
+    """Return the cost of a split, in the judge's units."""
+    classes = isinstance(judge, ClassJudge)
+    strata = task.stats[:, POSITIVE] > 0 if classes else np.zeros(len(task.stats), dtype=bool)
+    masks, results = held_out_masks(strata, tuning, seed), []
+    for fold, mask in enumerate(masks):
+        inside, outside = np.flatnonzero(~mask), np.flatnonzero(mask)
+        trained, held = judge.take(inside), judge.take(outside)
+        min_leaf = max(round(task.min_leaf * len(inside) / len(mask)), 1)
+        columns, held_columns = take_rows(task.columns, inside), take_rows(task.columns, outside)
+        part = Task(columns, trained.stats, trained.goal, task.max_depth, min_leaf, _LEAST)
+        with run.share(1 / (len(masks) - fold)):
+            with run.share(0.5):
+                share = None if effort is None else effort * _FOLD_EFFORT
+                tree = anneal_whole(part, trained, run, seed + fold + 1, share)
+            guide, losses = trained.guide([tree.sums]), []
+            work = default_work(part) * _FOLD_EFFORT / len(PENALTIES)
+            work = min(work, run.remaining * 1e7) if effort is None else work * effort
+            for penalty in PENALTIES:
+                if run.stopped:
+                    break
+                priced = part._replace(penalty=float(penalty))
+                if len(tree.nodes) > 1:
+                    (tree,) = run.map(
+                        lambda given: improve(*given),
+                        [(priced, trained, run, tree.nodes, guide, max(work, 1), seed)],
+                    )
+                    leaf = score_tree(priced, trained, one_leaf(columns))
+                    tree = leaf if leaf.objective <= tree.objective else tree
+                held_out = held.leaf_sums(held_columns, tree.nodes)
+                losses.append(trained.held_out_loss(tree.sums, held_out))
+            else:
+                results.append(losses)
+    return float(PENALTIES[choose(np.array(results))]) if results else _UNTUNED
