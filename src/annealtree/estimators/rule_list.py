@@ -1,0 +1,359 @@
+"""The certifiably optimal rule list."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from annealtree.engine.rules.model import Clause, Rule, first_match
+from annealtree.estimators import storage
+from annealtree.estimators.base import name_of
+from annealtree.estimators.classifier import class_weights
+from annealtree.estimators.parameters import (
+    check_amount,
+    check_labels,
+    check_size,
+    is_auto,
+    resolve_seed,
+)
+from annealtree.estimators.state import require
+from annealtree.explain.rule_list import RuleListView, chain
+from annealtree.explain.summaries import ClassSummary, summarise_classes
+from annealtree.explain.view import TreeView
+from annealtree.search.settings import Tuning, check_number
+from annealtree.tables.outcomes import read_labels, read_weights
+from annealtree.tables.schema import Schema, as_table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from annealtree.search.rules import RuleRequest
+
+_WHOLE_LIMITS = {
+    "max_rules": (0, 100),
+    "max_conditions": (1, 10),
+    "max_thresholds": (1, 1000),
+    "max_candidates": (1, 10_000),
+    "max_prefixes": (1, 200_000_000),
+}
+
+
+class OptimalRuleList(ClassifierMixin, BaseEstimator):
+    """A list of if-then rules with the least weighted error plus a cost per rule (CORELS).
+
+    The rules are conjunctions mined from the table. The certificate covers every list of those
+    candidates, and no others: `scope_` says so.
+
+    Parameters
+    ----------
+    complexity : float, "auto" or Tuning, default=0.01
+        The cost of a rule, as a share of the weight. "auto" tunes it on held-out rows.
+    max_rules : int, default=10
+        The most rules before the default.
+    max_conditions : int, default=2
+        The most comparisons in a rule. An interval takes two.
+    max_thresholds : int, default=8
+        The most thresholds of a numeric column. They cut it into parts of like weight.
+    min_support : float, default=0.01
+        The least share of the weight that a candidate must match on its own.
+    max_candidates : int, default=500
+        The most rules to mine. The most informative are kept.
+    max_prefixes : int, default=1_000_000
+        The search stops when it has stored this many partial lists, of 44 bytes each.
+    time_limit : float, optional
+        Seconds for mining, tuning and searching; compiling and encoding come on top.
+    class_weight : dict or "balanced", optional
+        Multiplies the rows' weights.
+    random_state : int, RandomState or None
+        Seeds the local search that finds the first list, and the folds.
+    verbose : bool, default=False
+        Show a progress bar with the best objective.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    rules_ : list of str
+        Each rule's conditions, in order.
+    n_rules_, n_candidates_ : int
+    loss_, complexity_, objective_ : float
+        The weighted training error, the cost of a rule, and `loss_ + complexity_ * n_rules_`.
+    lower_bound_ : float
+        No list of the candidates has a lower objective, even if the search was cut short.
+    optimal_ : bool
+        Whether that bound is reached.
+    scope_ : str
+        What was proved, in a sentence.
+    history_ : ndarray of shape (n_improvements, 2)
+        Seconds into the search, and the best objective then. It is empty after `load`.
+    n_features_in_, feature_names_in_
+        As in scikit-learn.
+    """
+
+    def __init__(
+        self,
+        complexity: float | str | Tuning = 0.01,
+        *,
+        max_rules: int = 10,
+        max_conditions: int = 2,
+        max_thresholds: int = 8,
+        min_support: float = 0.01,
+        max_candidates: int = 500,
+        max_prefixes: int = 1_000_000,
+        time_limit: float | None = None,
+        class_weight: Mapping[Any, float] | str | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.complexity = complexity
+        self.max_rules = max_rules
+        self.max_conditions = max_conditions
+        self.max_thresholds = max_thresholds
+        self.min_support = min_support
+        self.max_candidates = max_candidates
+        self.max_prefixes = max_prefixes
+        self.time_limit = time_limit
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _request(self, schema: Schema) -> RuleRequest:
+        from annealtree.search.rules import Mining, RuleRequest
+
+        for name, (low, high) in _WHOLE_LIMITS.items():
+            check_number(name, getattr(self, name), low, high, whole=True)
+        check_number("min_support", self.min_support, 0, 1)
+        complexity: Any = Tuning() if is_auto(self.complexity) else self.complexity
+        if isinstance(complexity, Tuning):
+            complexity.check()
+        else:
+            complexity = check_amount("complexity", complexity, other="'auto'")
+        limit = self.time_limit
+        mining = Mining(
+            int(self.max_conditions),
+            int(self.max_thresholds),
+            float(self.min_support),
+            int(self.max_candidates),
+            schema.pick_threshold,
+        )
+        return RuleRequest(
+            mining,
+            complexity,
+            int(self.max_rules),
+            int(self.max_prefixes),
+            None if limit is None else check_amount("time_limit", limit, True, "None"),
+            resolve_seed(self.random_state),
+            bool(self.verbose),
+        )
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Mine the candidate rules, and search for their best list.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_features)
+            Numbers, text, categoricals, booleans, dates and durations, with any values missing.
+        y : array-like of length n_rows
+            The labels, of two or more classes.
+        sample_weight : array-like of shape (n_rows,), optional
+            A row of weight 0 is left out.
+
+        Returns
+        -------
+        self
+        """
+        from annealtree.search.rules import find_rules  # predicting and loading need no numba
+
+        table = as_table(X)
+        check_size(*table.shape)
+        if y is None:
+            raise ValueError("OptimalRuleList requires y to be passed, but the target y is None.")
+        weight, schema = read_weights(sample_weight, len(table)), Schema.infer(table)
+        classes, label = read_labels(y, len(table))
+        check_labels(len(table), len(classes))
+        request = self._request(schema)
+        with np.errstate(over="ignore"):
+            weight = weight * class_weights(self.class_weight, classes, label, weight)[label]
+        kept = weight > weight.max() * 1e-100
+        if not kept.any():
+            raise ValueError("Every row's weight is zero or overflows. Check the weights.")
+        matrix, label, weight = schema.encode(table)[kept], label[kept], weight[kept]
+        found = find_rules(matrix, schema.categorical, label, len(classes), weight, request)
+        # A rule that catches no row, or leaves none, is dropped.
+        matched = first_match(found.rules, matrix)
+        used, position = np.unique(matched, return_inverse=True)
+        rules = tuple(found.rules[i] for i in used[:-1])
+        shape = chain(len(rules))
+        summary = summarise_classes(shape, shape.leaves[position], label, len(classes), weight)
+        self._set_fitted(schema, rules, classes, summary, name_of(y))
+        self._set_claims(found.complexity, found.lower_bound, len(found.candidates))
+        self.history_ = found.history
+        return self
+
+    def _set_fitted(
+        self,
+        schema: Schema,
+        rules: tuple[Rule, ...],
+        classes: np.ndarray,
+        summary: ClassSummary,
+        target_name: str,
+    ) -> None:
+        self.schema_, self.classes_, self.summary_ = schema, classes, summary
+        self._rules, self._target_name, self.n_rules_ = rules, target_name, len(rules)
+        leaves = chain(len(rules)).leaves
+        self._shares, weight = summary.shares[leaves], summary.weight[leaves]
+        self.loss_ = float(np.average(1 - self._shares.max(axis=1), weights=weight / weight.max()))
+        self.n_features_in_ = len(schema)
+        vars(self).pop("feature_names_in_", None)
+        if schema.named:
+            self.feature_names_in_ = np.array(schema.names, dtype=object)
+
+    def _set_claims(self, complexity: float, lower_bound: float, n_candidates: int) -> None:
+        self.complexity_, self.n_candidates_ = complexity, n_candidates
+        self.objective_ = self.loss_ + complexity * self.n_rules_
+        self.optimal_ = bool(lower_bound >= self.objective_ - 1e-10)
+        self.lower_bound_ = self.objective_ if self.optimal_ else lower_bound
+        lists = f"lists of up to {self.max_rules} of the {n_candidates:,} mined rules"
+        self.scope_ = (
+            f"Proved optimal among {lists}."
+            if self.optimal_
+            else f"Not proved optimal: its objective is {self.objective_:.4f}, and {lists} "
+            f"have at least {math.floor(lower_bound * 1e4) / 1e4:.4f}."
+        )
+        self.rules_ = self._view().conditions
+
+    def _to_state(self) -> dict[str, Any]:
+        rules = [
+            [c._asdict() | {"value": c.value if math.isfinite(c.value) else None} for c in rule]
+            for rule in self._rules
+        ]
+        return {
+            "schema": self.schema_.to_json(),
+            "rules": rules,
+            "target_name": self._target_name,
+            "labels": storage.labels_to_json(self.classes_),
+            "complexity": self.complexity_,
+            "lower_bound": self.lower_bound_,
+            "n_candidates": self.n_candidates_,
+            "scope": self.scope_,
+            "summary": self.summary_.to_dict(),
+        }
+
+    def _from_state(self, saved: dict[str, Any]) -> None:
+        schema, classes = (
+            Schema.from_json(saved["schema"]),
+            storage.labels_from_json(saved["labels"]),
+        )
+        rules = tuple(tuple(_read_clause(c, schema) for c in rule) for rule in saved["rules"])
+        require(all(rules) and len(classes), "a rule or the labels are empty")
+        summary = ClassSummary.from_dict(saved["summary"], 2 * len(rules) + 1, len(classes))
+        sound = np.allclose(summary.shares.sum(axis=1), 1) and (summary.weight > 0).all()
+        require(sound, "the class probabilities are impossible")
+        self._set_fitted(schema, rules, classes, summary, str(saved["target_name"]))
+        amounts = (check_amount(name, saved[name]) for name in ("complexity", "lower_bound"))
+        self._set_claims(next(amounts), next(amounts), int(saved["n_candidates"]))
+        self.scope_, self.history_ = str(saved["scope"]), np.empty((0, 2))
+
+    def apply(self, X: Any) -> np.ndarray:
+        """Return the position of the first rule that each row meets; `n_rules_` for the default."""
+        check_is_fitted(self)
+        return first_match(self._rules, self.schema_.encode(X, type(self).__name__))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the classes' weighted shares among the training rows that each row's rule took."""
+        position = self.apply(X)
+        return self._shares[position]
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the class of the first rule that each row meets."""
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+    def _view(self) -> RuleListView:
+        check_is_fitted(self)
+        dated = self.classes_.dtype.kind in "Mm"
+        leaves = TreeView(
+            self.schema_,
+            chain(self.n_rules_),
+            self.summary_,
+            self.summary_.shares.argmax(axis=1),
+            tuple(pd.Index(self.classes_) if dated else self.classes_.tolist()),
+            target_name=self._target_name,
+            note=self.scope_,
+        )
+        return RuleListView(self._rules, leaves)
+
+    def export_text(self) -> str:
+        """Return the list with one line a rule, and what is proved of it."""
+        return self._view().text()
+
+    def export_rules(self) -> pd.DataFrame:
+        """Return one row a rule, indexed as by `apply`, with its training rows' statistics."""
+        return self._view().table()
+
+    def explain_row(self, row: Any) -> str:
+        """Return the rules that one row passes over and the one that it meets, in words.
+
+        Parameters
+        ----------
+        row : Series, dict, sequence of values, or table of one row
+        """
+        view = self._view()
+        if isinstance(row, Mapping | pd.Series):
+            cells = {str(name): [value] for name, value in row.items()}
+            known = self.schema_.named and set(cells) == set(self.schema_.names)
+            row = pd.DataFrame(cells)[self.schema_.names] if known else pd.DataFrame([dict(row)])
+        matrix = self.schema_.encode([list(row)] if np.ndim(row) == 1 else row, type(self).__name__)
+        if len(matrix) != 1:
+            raise ValueError(f"explain_row takes one row, such as X.iloc[0], not {len(matrix):,}.")
+        return view.explain_row(matrix[0])
+
+    def plot(self, ax: Axes | None = None, *, fontsize: float = 9) -> Axes:
+        """Draw the list with matplotlib, on `ax` or on a new figure that fits it."""
+        check_number("fontsize", fontsize, 1, 100)
+        return self._view().plot(ax, fontsize)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fitted model as JSON, for `annealtree.load`. No partial file is ever left."""
+        storage.save(self, path)
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, Any]:
+        if not hasattr(self, "rules_"):
+            return super()._repr_mimebundle_(**kwargs)
+        return {"text/plain": repr(self), "image/png": self._view().png()}
+
+    @property
+    def _repr_html_(self) -> Any:
+        if hasattr(self, "rules_"):
+            raise AttributeError("A fitted list is shown as an image, which HTML would hide.")
+        return super()._repr_html_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.non_deterministic = self.time_limit is not None
+        return tags
+
+
+def _read_clause(saved: dict[str, Any], schema: Schema) -> Clause:
+    feature, sign, value, missing = (saved[field] for field in Clause._fields)
+    require(type(feature) is int and 0 <= feature < len(schema), "a rule tests an unknown column")
+    column = schema[feature]
+    signs = ("=", "!=") if column.kind == "category" and value is not None else ("<", ">=")
+    if value is None:
+        sound = missing == (sign == "<")
+    elif column.kind == "category":
+        sound = value in range(len(column.levels))
+    else:
+        top = {"ordered": len(column.levels) - 1, "boolean": 1}.get(column.kind)
+        sound = abs(value) < (1e27 if column.kind == "date" else math.inf)
+        sound = sound and (top is None or 0 < value <= top)
+    fits = sound and sign in signs and type(missing) is bool
+    require(fits, f"a rule does not fit column {column.name!r}")
+    return Clause(feature, sign, -math.inf if value is None else float(value), missing)

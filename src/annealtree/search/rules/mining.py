@@ -1,0 +1,185 @@
+"""The candidate rules of a table: conjunctions of simple clauses, as bitsets."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from annealtree.engine.rules.model import Clause, Rule
+from annealtree.engine.rules.tally import Items, tally_pairs
+from annealtree.search.run import Run
+
+_MAX_PADDED_GROUPS = 256
+_CHUNK = 1 << 20  # floats of one batch of tallies
+
+
+class Mining(NamedTuple):
+    """Which conjunctions are candidates. `OptimalRuleList` documents the fields."""
+
+    max_conditions: int
+    max_thresholds: int
+    min_support: float
+    max_candidates: int
+    pick_threshold: Callable[[int, float, float], float]
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """Rules, and the rows that each catches. `everything` is the one bitset of all rows."""
+
+    rules: list[Rule]
+    bits: np.ndarray
+    items: Items
+    everything: np.ndarray
+    n_classes: int
+
+    def tally(self, first: np.ndarray, second: np.ndarray, halt: np.ndarray | None) -> np.ndarray:
+        """Return the weight per class of each pair's intersection; after a halt, partly zeros."""
+        out = np.zeros((len(first), len(second), self.n_classes))
+        tally_pairs(self.items, first, second, out, np.zeros(1, int) if halt is None else halt)
+        return out
+
+
+def _clauses(
+    X: np.ndarray, feature: int, categorical: bool, weight: np.ndarray, mining: Mining
+) -> tuple[list[Clause], np.ndarray]:
+    """Return a column's clauses, and a code for each row that settles them all."""
+    values = X[:, feature].astype(np.float64)
+    missing = np.isnan(values)
+    distinct, rank = np.unique(values[~missing], return_inverse=True)
+    shares, gaps = np.bincount(rank, weight[~missing]), bool(missing.any())
+    clauses = [Clause(feature, "<", -np.inf, True), Clause(feature, ">=", -np.inf)] * gaps
+    codes = np.full(len(X), -1, dtype=np.int32)
+    if categorical:
+        common = np.argsort(-shares, kind="stable")[: mining.max_candidates]
+        common = np.sort(common[shares[common] >= mining.min_support - 1e-12])
+        for sign in ("=", "!="):
+            with_gaps = gaps and sign == "!="
+            clauses += [Clause(feature, sign, float(v), with_gaps) for v in distinct[common]]
+        codes[~missing] = np.where(np.isin(rank, common), rank, -2)
+        return clauses, codes
+    cuts = np.arange(1, len(distinct))
+    if len(cuts) > mining.max_thresholds:
+        # Each threshold halves the heaviest run of values, so that one common value wastes none.
+        below, ends = np.append(0, shares.cumsum()), [0, len(distinct)]
+        for _ in range(mining.max_thresholds):
+            at = int(np.argmax(np.where(np.diff(ends) > 1, np.diff(below[ends]), -1)))
+            low, high = ends[at], ends[at + 1]
+            distance = np.abs(below[low + 1 : high] - (below[low] + below[high]) / 2)
+            ends.insert(at + 1, low + 1 + int(distance.round(12).argmin()))
+        cuts = np.array(ends[1:-1])
+    thresholds = [mining.pick_threshold(feature, distinct[cut - 1], distinct[cut]) for cut in cuts]
+    for with_gaps in (False, True)[: 1 + gaps]:
+        clauses += [
+            Clause(feature, s, float(t), with_gaps) for t in thresholds for s in ("<", ">=")
+        ]
+    codes[~missing] = np.searchsorted(cuts, rank, side="right")
+    return clauses, codes
+
+
+def _lay_out(
+    atom: np.ndarray, label: np.ndarray, n_classes: int, weight: np.ndarray
+) -> tuple[Items, np.ndarray]:
+    """Return the items, and a row that each bit stands for (-1 for padding)."""
+    totals = np.bincount(atom * n_classes + label, weight, (atom.max() + 1) * n_classes)
+    forced = totals.reshape(-1, n_classes).argmax(axis=1)[atom] != label
+    _, first, counts = np.unique(
+        np.column_stack([atom, label, weight]), axis=0, return_index=True, return_counts=True
+    )
+    # Equal rows become one bit for each binary digit of their number.
+    which, digit = np.nonzero(counts[:, None] >> np.arange(int(counts.max()).bit_length()) & 1)
+    rows, weights = first[which], weight[first[which]] * 2.0**digit
+    kind = 2 * label[rows] + forced[rows]
+    group = np.unique(np.column_stack([kind, weights]), axis=0, return_inverse=True)[1].ravel()
+    order = np.argsort(group, kind="stable")
+    if group.max() >= _MAX_PADDED_GROUPS:
+        group = np.unique(kind, return_inverse=True)[1]
+    sizes = np.bincount(group)
+    padding = -sizes % 64
+    position = np.arange(len(rows)) + (padding.cumsum() - padding)[group[order]]
+    row_of = np.full(len(rows) + padding.sum(), -1)
+    by_bit = np.zeros(len(row_of))
+    row_of[position], by_bit[position] = rows[order], weights[order]
+    by_bit, leaders = by_bit.reshape(-1, 64), row_of[::64]
+    shared = np.where(by_bit.max(axis=1) == by_bit[:, 0], by_bit[:, 0], 0.0)
+    return Items(label[leaders].astype(np.int64), forced[leaders], shared, by_bit), row_of
+
+
+def _pack(bits: np.ndarray) -> np.ndarray:
+    return np.packbits(bits, bitorder="little").view("<u8").astype(np.uint64)
+
+
+def _gain(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """Return the fall in Gini impurity from splitting a part off some rows."""
+
+    def purity(sums: np.ndarray) -> np.ndarray:
+        return (sums**2).sum(axis=-1) / np.maximum(sums.sum(axis=-1), 1e-12)
+
+    return (purity(part) + purity(whole - part) - purity(whole)).round(13)
+
+
+def mine(
+    X: np.ndarray,
+    categorical: np.ndarray,
+    label: np.ndarray,
+    n_classes: int,
+    weight: np.ndarray,
+    mining: Mining,
+    run: Run,
+) -> Candidates:
+    """Mine conjunctions level by level. Of rules that catch the same rows, the shortest stays.
+
+    Of too many, those stay that add most to both of their parts; this passes over the many near
+    copies of one strong clause.
+    """
+    weight = weight / weight.sum()
+    clauses, atom = [], np.zeros(len(X), dtype=np.int64)
+    for feature in range(X.shape[1]):
+        more, codes = _clauses(X, feature, categorical[feature], weight, mining)
+        atom = np.unique(atom * (int(codes.max()) + 3) + codes + 2, return_inverse=True)[1]
+        clauses += more
+    items, row_of = _lay_out(atom, label, n_classes, weight)
+    everything, sample = _pack(row_of >= 0)[None], np.asfortranarray(X[row_of])
+    single = np.zeros((len(clauses), everything.shape[1]), dtype=np.uint64)
+    for bits, clause in zip(single, clauses, strict=True):
+        bits[:] = _pack(clause.holds(sample)) & everything[0]
+    table = Candidates([], everything, items, everything, n_classes)
+    parents: list[Rule] = [()]
+    parent_bits = everything
+    seen, found = {everything.tobytes()}, []
+    for level in range(mining.max_conditions):
+        # Single clauses are mined whatever the time, so that a list can always be returned.
+        halt = run.halt if level else None
+        if not parents or not clauses or (level and run.stopped):
+            break
+        alone = table.tally(everything, single, None)
+        step, gains = max(_CHUNK // (len(single) * n_classes), 1), []
+        for start in range(0, len(parents), step):
+            chunk = parent_bits[start : start + step]
+            both = table.tally(chunk, single, halt)
+            gain = _gain(both, table.tally(chunk, everything, halt))
+            gain = np.minimum(gain, _gain(both, alone)) if level else gain
+            common = both.sum(axis=-1) >= max(mining.min_support - 1e-12, 1e-300)
+            gains.append(np.where(common, np.maximum(gain, 0), -1).ravel())
+        gain, rules, rule_bits = np.concatenate(gains), [], []
+        for pair in np.argsort(-gain, kind="stable")[: np.count_nonzero(gain >= 0)]:
+            parent, at = divmod(int(pair), len(clauses))
+            bits = parent_bits[parent] & single[at]
+            if bits.tobytes() not in seen:
+                seen.add(bits.tobytes())
+                rules.append(tuple(sorted((*parents[parent], clauses[at]))))
+                rule_bits.append(bits)
+                found.append((level > 0, -gain[pair], rules[-1], bits))
+            if len(rules) == mining.max_candidates:
+                break
+        parents, parent_bits = rules, np.array(rule_bits, dtype=np.uint64)
+        if level == 0:
+            clauses, single = [rule[0] for rule in rules], parent_bits
+    # Single clauses come first, but take at most half of the room that conjunctions could use.
+    found.sort(key=lambda entry: entry[:2])
+    n_single = sum(not entry[0] for entry in found)
+    room = max(mining.max_candidates - (len(found) - n_single), -(-mining.max_candidates // 2))
+    found = (found[: min(n_single, room)] + found[n_single:])[: mining.max_candidates]
+    kept = np.array([entry[3] for entry in found], dtype=np.uint64).reshape(-1, everything.size)
+    return Candidates([entry[2] for entry in found], kept, items, everything, n_classes)
