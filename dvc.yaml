@@ -40,6 +40,7 @@ stages:
       - results/quick/details: {cache: false}
       - results/quick/trees: {cache: false}
       - results/quick/effort.csv: {cache: false}
+      - results/quick/untuned.csv: {cache: false}
       - results/quick/settings.csv: {cache: false}
       - results/quick/equal_time.csv: {cache: false}
       - results/quick/timings.csv: {cache: false}
@@ -59,6 +60,7 @@ stages:
       - results/quick/details
       - results/quick/trees
       - results/quick/effort.csv
+      - results/quick/untuned.csv
       - results/quick/settings.csv
       - results/quick/equal_time.csv
       - results/quick/timings.csv
@@ -93,6 +95,7 @@ stages:
       - figures/quick/table_5_1.md: {cache: false}
       - figures/quick/table_5_2.md: {cache: false}
       - figures/quick/table_regression.md: {cache: false}
+      - figures/quick/table_tuning.md: {cache: false}
       - figures/quick/table_settings.md: {cache: false}
       - figures/quick/table_equal_time.md: {cache: false}
       - figures/quick/table_anneal.md: {cache: false}

@@ -41,7 +41,7 @@ quick:
     survival: all
     regression: [auto_mpg, concrete, diabetes, hitters]
   splits: {count: 2, max_cells: null, min_rows: 1000}
-  rewards: {n_trees: 100, n_folds: 3}
+  rewards: {n_trees: 100, n_folds: 3, nearest_dose: true}
   runs:
     depths: {classification: [2, 4, 7], policy: [2, 5], survival: [2, 4, 7], regression: [2, 4, 7]}
     starts: 100
@@ -55,18 +55,19 @@ quick:
       regression: concrete
     settings:
       datasets: 3
+      max_cells: 5000
       splits: 1
       depth: 4
       schedules: [geometric, logarithmic, linear]
       chain_lengths: [1, 2, 3]
       radii: [3, 4]
-    equal_time: {datasets: 4, splits: 1, depth: 4}
+    equal_time: {datasets: 4, max_cells: 5000, splits: 1, depth: 4}
 
 full:
   data: {packaged: false, classification: all, policy: all, survival: all, regression: all}
-  # The thesis has no cap on rows or starts: for that, set max_cells and start_cells to null.
-  splits: {count: 5, max_cells: 40000, min_rows: 1000}
-  rewards: {n_trees: 100, n_folds: 3}
+  # The thesis caps no dataset's rows: for that, set max_cells to null.
+  splits: {count: 5, max_cells: 100000, min_rows: 1000}
+  rewards: {n_trees: 100, n_folds: 3, nearest_dose: false}
   runs:
     depths:
       classification: [2, 3, 4, 5, 6, 7]
@@ -74,8 +75,8 @@ full:
       survival: [2, 3, 4, 5, 6, 7]
       regression: [2, 3, 4, 5, 6, 7]
     starts: 100
-    start_cells: 6000
-    min_starts: 20
+    start_cells: null
+    min_starts: 30
     anneal_effort: 0.1
     shown:
       classification: banknote_authentication
@@ -84,12 +85,13 @@ full:
       regression: concrete
     settings:
       datasets: 12
+      max_cells: 10000
       splits: 2
       depth: 4
       schedules: [geometric, logarithmic, linear]
       chain_lengths: [1, 2, 3]
       radii: [3, 4]
-    equal_time: {datasets: 30, splits: 2, depth: 4}
+    equal_time: {datasets: 40, max_cells: 20000, splits: 2, depth: 4}
 
 # Chapter 6. The thesis's cohorts are private, so these are public stand-ins. To use your own, give
 # `cohort` the path of a table (say data/own/sarcoma.csv) and name its columns: see docs/cases.md.

@@ -45,6 +45,7 @@ stages:
       - results/full/details: {cache: false}
       - results/full/trees: {cache: false}
       - results/full/effort.csv: {cache: false}
+      - results/full/untuned.csv: {cache: false}
       - results/full/settings.csv: {cache: false}
       - results/full/equal_time.csv: {cache: false}
       - results/full/timings.csv: {cache: false}
@@ -65,6 +66,7 @@ stages:
       - results/full/details
       - results/full/trees
       - results/full/effort.csv
+      - results/full/untuned.csv
       - results/full/settings.csv
       - results/full/equal_time.csv
       - results/full/timings.csv
@@ -99,6 +101,7 @@ stages:
       - figures/full/table_5_1.md: {cache: false}
       - figures/full/table_5_2.md: {cache: false}
       - figures/full/table_regression.md: {cache: false}
+      - figures/full/table_tuning.md: {cache: false}
       - figures/full/table_settings.md: {cache: false}
       - figures/full/table_equal_time.md: {cache: false}
       - figures/full/table_anneal.md: {cache: false}

@@ -21,6 +21,7 @@ _REDRAWN = ("04_figures", "05_case_studies", "06_sparse_trees")
 def run_notebook(name: str, profile: str, **parameters: Any) -> None:
     """Execute a notebook with papermill, showing what it prints, and keep the copy in runs/."""
     import papermill
+    from traitlets.config import Config
 
     executed = RUNS / profile / "notebooks" / f"{name}.ipynb"
     executed.parent.mkdir(parents=True, exist_ok=True)
@@ -31,6 +32,8 @@ def run_notebook(name: str, profile: str, **parameters: Any) -> None:
         argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
         spec.write_text(json.dumps({"argv": argv, "display_name": "Python", "language": "python"}))
         os.environ["JUPYTER_PATH"] = folder
+        # Socket files in a private folder, where the system has them, open no port.
+        sockets = {"transport": "ipc", "ip": str(Path(folder, "k"))} if os.name == "posix" else {}
         papermill.execute_notebook(
             NOTEBOOKS / f"{name}.ipynb",
             executed,
@@ -40,11 +43,12 @@ def run_notebook(name: str, profile: str, **parameters: Any) -> None:
             stdout_file=sys.stdout,
             stderr_file=sys.stderr,
             cwd=ROOT,
+            config=Config(KernelManager=sockets),
         )
 
 
 def smoke(profile: str, keep: Path | None) -> None:
-    """Run a pipeline twice at the `tiny` size of params.yaml, in a copy of the checkout."""
+    """Run a pipeline at the `tiny` size of params.yaml, in a copy of the checkout."""
     with tempfile.TemporaryDirectory() as temporary:
         copy = keep or Path(temporary)
         listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
@@ -61,7 +65,8 @@ def smoke(profile: str, keep: Path | None) -> None:
             # The stages say `python`, which must be this one. It finds the copy as its root.
             path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
             environment = os.environ | {"PATH": path}
-            return subprocess.run(command, cwd=copy, env=environment, check=True, **options)
+            done = subprocess.run(command, cwd=copy, env=environment, **options)
+            return sys.exit(done.returncode) if done.returncode else done
 
         dvc = (sys.executable, "-m", "dvc")
         call("git", "init", "--quiet")

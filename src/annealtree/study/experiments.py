@@ -96,13 +96,9 @@ class Study:
         for task in TASKS:
             of_task = runs[runs["task"] == task]
             details = of_task.drop(columns=["task", "seconds", *RESULT])
-            unmeasured = details.columns.difference(RUN).difference(
-                details.dropna(axis=1, how="all")
-            )
+            details = details.dropna(axis=1, how="all")  # the other tasks' measures
             save_csv(of_task[RUN + RESULT], self.profile.results / f"{task}.csv")
-            save_csv(
-                details.drop(columns=unmeasured), self.profile.results / "details" / f"{task}.csv"
-            )
+            save_csv(details, self.profile.results / "details" / f"{task}.csv")
         return runs
 
     def cells(self) -> list[tuple[dict[str, Any], Job]]:
@@ -153,6 +149,19 @@ class Study:
         save_csv(runs[[*names, "seconds"]], self.profile.results / "settings_timings.csv")
         return runs
 
+    def run_untuned(self) -> pd.DataFrame:
+        """Repeat the deepest runs at complexity 0, to show what tuning does to each score."""
+        cells = []
+        for task, method in product(("classification", "survival"), ("local", "thesis")):
+            depth = max(self.size["depths"][task])
+            cells += [
+                (_name(s, depth) | {"method": method}, self._fit_job(s, depth, method, tuned=False))
+                for s in self.splits(task)
+            ]
+        runs = _tabulate(cells, self._run([job for _, job in cells], "complexity 0"))
+        save_csv(runs[["task", *RUN, *RESULT]], self.profile.results / "untuned.csv")
+        return runs
+
     def compare_at_equal_time(self) -> pd.DataFrame:
         """Give local search and our annealer the time that the thesis's annealer takes."""
         size = self.size["equal_time"]
@@ -176,7 +185,7 @@ class Study:
             settings["effort"] = self.size["anneal_effort"]
         elif method != "peer":
             settings["n_starts"] = self.n_starts(split)
-        settings |= {name: v for name, v in variant.items() if v != protocol.PUBLISHED[name]}
+        settings |= {name: v for name, v in variant.items() if v != protocol.PUBLISHED.get(name)}
         if (
             not variant
             and split.number == 0
@@ -187,9 +196,9 @@ class Study:
         return Job(protocol.run, split, settings, _guess_seconds(split, settings), unused)
 
     def _subset(self, task: str, size: dict[str, Any]) -> list[Split]:
-        """Choose by size alone: evenly among the datasets with the most starts, small to large."""
+        """Choose datasets by size alone: evenly from the smallest to those of `max_cells`."""
         firsts = sorted((s for s in self.splits(task) if s.number == 0), key=lambda s: s.cells)
-        names = [s.dataset for s in firsts if self.n_starts(s) == self.n_starts(firsts[0])]
+        names = [s.dataset for s in firsts if s.cells <= max(size["max_cells"], firsts[0].cells)]
         places = np.linspace(0, len(names) - 1, min(size["datasets"], len(names)))
         chosen = {names[round(place)] for place in places}
         return [s for s in self.splits(task) if s.dataset in chosen and s.number < size["splits"]]
@@ -211,7 +220,8 @@ def _tabulate(cells: list[tuple[dict[str, Any], Job]], results: list[Any]) -> pd
 
 
 def _guess_seconds(split: Split, settings: dict[str, Any]) -> float:
-    per_start = {"local": 1e-7, "thesis": 8e-7}.get(settings["method"], 0.0)
+    per_start = {"local": 5e-8, "thesis": 3e-7}.get(settings["method"], 0.0)
     steps = 8 if settings.get("schedule") == "logarithmic" else 1
     search = per_start * steps * settings.get("n_starts", 0) * split.cells
-    return 0.02 + 1e-6 * split.cells + search + 4 * settings.get("effort", 0)
+    search += settings.get("effort", 0) * (0.5 + 4e-5 * split.cells)
+    return 0.05 + 1e-6 * split.cells + search * min(settings["max_depth"], 4) / 4

@@ -17,7 +17,7 @@ from annealtree.study.outputs import save_figure
 from annealtree.study.protocol import METHODS
 
 # Okabe and Ito's colours, each with a marker of its own for print.
-_STYLES = {
+_STYLES: dict[str, dict[str, Any]] = {
     "peer": {"color": "#E69F00", "marker": "s"},
     "local": {"color": "#56B4E9", "marker": "^"},
     "thesis": {"color": "#D55E00", "marker": "o"},
@@ -42,7 +42,7 @@ def _lines(ax: Axes, task: str, ours: pd.DataFrame, theirs: pd.DataFrame | None 
     for method in METHODS:
         if theirs is not None and method in theirs and theirs[method].notna().any():
             label = f"{NAMES[task][method]}, published"
-            style: dict[str, Any] = {"linestyle": ":", "fillstyle": "none", **_STYLES[method]}
+            style = {"linestyle": ":", "fillstyle": "none", **_STYLES[method]}
             ax.plot(theirs[method].dropna(), label=label, markersize=8, **style)
     ax.set_xlabel("maximum depth")
     ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]

@@ -1,5 +1,6 @@
 """The thesis's greedy baselines: scikit-learn's CART and scikit-survival's tree."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,38 +18,39 @@ def fit_peer(
     seed: int,
     maximize: bool = True,
 ) -> Any:
-    """Fit a task's baseline, pruned as the thesis's score on the last `holdout` share says.
+    """Fit a task's baseline. For a policy it is a regression tree on all the rewards at once.
 
-    The policy baseline is a regression tree on all the rewards at once. scikit-survival does not
-    prune, and the thesis's survival score would never ask it to.
+    Regression and policy trees are pruned by their score on the last `holdout` share of the rows.
+    The others are not: the thesis's scores for them never charge for a split, so pruning would
+    only handicap them.
     """
     limits = {"max_depth": max(max_depth, 1), "min_samples_leaf": min_leaf, "random_state": seed}
     if task == "survival":
         from sksurv.tree import SurvivalTree
 
         return SurvivalTree(**limits, min_samples_split=2, low_memory=True).fit(X, y)
-    kind = DecisionTreeClassifier if task == "classification" else DecisionTreeRegressor
+    if task == "classification":
+        return DecisionTreeClassifier(**limits).fit(X, y)
+    cart = partial(DecisionTreeRegressor, **limits)
     if holdout is None:
-        return kind(**limits).fit(X, y)
+        return cart().fit(X, y)
     n_fit = len(X) - max(round(holdout * len(X)), 1)
-    alphas = np.unique(kind(**limits).cost_complexity_pruning_path(X[:n_fit], y[:n_fit]).ccp_alphas)
+    alphas = np.unique(cart().cost_complexity_pruning_path(X[:n_fit], y[:n_fit]).ccp_alphas)
     # One candidate inside each interval. The last interval has no end, so it is capped.
     candidates = np.maximum(alphas + np.append(alphas[1:], 2 * alphas[-1]), 0) / 2
-    trial = kind(**limits).fit(X[:n_fit], y[:n_fit])
+    trial = cart().fit(X[:n_fit], y[:n_fit])
     leaf, truth = trial.apply(X[n_fit:]), y[n_fit:]
     losses = []
     for alpha in candidates:
         value = trial.tree_.value[pruned_nodes(trial.tree_, alpha)[leaf]]
-        if task == "classification":
-            losses.append(np.mean(1 - (value[:, 0] * (truth[:, None] == trial.classes_)).sum(1)))
-        elif task == "regression":
+        if task == "regression":
             losses.append(np.mean((value[:, 0, 0] - truth) ** 2))
         else:
             sign = 1 if maximize else -1
             chosen = np.argmax(sign * value[:, :, 0], axis=1)
             losses.append(-sign * np.mean(truth[np.arange(len(truth)), chosen]))
     simplest_best = len(losses) - 1 - int(np.argmin(losses[::-1]))
-    return kind(**limits, ccp_alpha=candidates[simplest_best]).fit(X, y)
+    return cart(ccp_alpha=candidates[simplest_best]).fit(X, y)
 
 
 def pruned_nodes(tree: Any, alpha: float) -> np.ndarray:

@@ -19,6 +19,10 @@ def prepare_data(profile: Profile, params: dict[str, Any]) -> pd.DataFrame:
     for task in datasets.TASKS:
         names = datasets.names(task, wanted["packaged"]) if wanted[task] == "all" else wanted[task]
         loaded, skipped = datasets.load_available(task, names, wanted["packaged"])
+        if not loaded:
+            raise datasets.DatasetUnavailable(
+                f"The study needs a {task} dataset in params.yaml. {' '.join(skipped.values())}"
+            )
         for name in names:
             entry = catalogue.entry(task, name)
             row = {"task": task, "dataset": name, "title": entry.title, "n": entry.n, "p": entry.p}
@@ -77,6 +81,9 @@ def divide(
             "received_train": arrays["received"][train],
             "received_test": arrays["received"][test],
         }
+    if "doses" in arrays:
+        policy["doses"] = tuple(arrays["doses"].tolist())
+        policy |= {"dose_train": arrays["dose"][train], "dose_test": arrays["dose"][test]}
     return Split(
         task,
         dataset,
@@ -101,6 +108,8 @@ def _arrays(data: datasets.Dataset) -> dict[str, Any]:
         return arrays
     received, levels = pd.factorize(data.treatment, sort=True)
     labels = np.array([f"{level:g}" if data.doses else str(level) for level in levels])
+    if data.doses:
+        arrays |= {"doses": levels, "dose": np.asarray(data.dose, dtype=float)}
     return arrays | {"received": received, "treatments": labels, "maximize": data.maximize}
 
 

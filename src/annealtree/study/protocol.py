@@ -96,9 +96,8 @@ def fit_method(
     )
     if method == "thesis":
         return model.set_params(search=ThesisSearch(n_starts, peer=peer, **variant)).fit(X, y)
-    # CART's alpha is a complexity in our units for Gini, and in squared outcomes for regression.
-    alpha = peer.ccp_alpha if task in ("classification", "regression") else 0.0
-    alpha = alpha / np.var(y) if task == "regression" and alpha else alpha
+    # A regression tree's alpha is our complexity in squared outcomes. A policy's has no such match.
+    alpha = peer.ccp_alpha / (np.var(y) or 1) if task == "regression" else 0.0
     return _translate(peer, model.set_params(search="greedy", complexity=float(alpha)), X, y)
 
 
@@ -162,12 +161,12 @@ def race(split: Split, max_depth: int, n_starts: int) -> list[dict[str, Any]]:
 
     thesis = untuned("thesis", "thesis", n_starts=n_starts)
     local = longer = untuned("local", "local", n_starts=n_starts)
-    # Time is not proportional to the starts, so the estimate is corrected from below.
+    # Time is not proportional to the starts, so the estimate is raised until it is enough.
     for _ in range(4):
         shortfall = thesis["seconds"] / max(longer["seconds"], 1e-3)
-        if shortfall < 1.1:
+        if shortfall <= 1.02:
             break
-        starts = min(int(np.ceil(longer["n_starts"] * shortfall)), _MOST_STARTS)
+        starts = min(int(np.ceil(1.05 * longer["n_starts"] * shortfall)), _MOST_STARTS)
         longer = untuned("local", "local", n_starts=starts)
     anneal = untuned("anneal", "anneal", time_limit=max(thesis["seconds"], 1e-3))
     return [thesis, local, longer | {"method": "local_equal_time"}, anneal]
@@ -199,7 +198,9 @@ def _warm_up(task: str, method: str) -> None:
         "classification": x % 7 > 2,
         "regression": x % 7,
         "policy": pd.DataFrame({"a": x % 7, "b": x % 5}),
-        "survival": np.rec.fromarrays([x % 3 > 0, 1 + x % 7], names="event,time"),
+        "survival": np.rec.fromarrays(
+            [x % 3 > 0, 1 + x % 7], dtype=[("event", "?"), ("time", "f8")]
+        ),
     }
     X = pd.DataFrame({"a": x, "b": x % 7})
     limits: dict[str, Any] = {"max_depth": 3, "min_leaf": 4, "n_starts": 1, "effort": 0.001}

@@ -26,6 +26,8 @@ class Split:
         Whether training rows were left out to save time.
     treatments : tuple of str
         The labels of a policy's treatments, which `received_train` and `received_test` index.
+    doses : tuple of float
+        The candidate doses, where the treatment is a number: `dose_train` and `dose_test`.
     """
 
     task: str
@@ -44,6 +46,9 @@ class Split:
     treatments: tuple[str, ...] = ()
     received_train: np.ndarray | None = None
     received_test: np.ndarray | None = None
+    doses: tuple[float, ...] = ()
+    dose_train: np.ndarray | None = None
+    dose_test: np.ndarray | None = None
 
     @property
     def cells(self) -> int:

@@ -46,8 +46,13 @@ def beside(ours: float, theirs: Any, digits: int = 4) -> str:
     return mine if pd.isna(theirs) else f"{mine} ({theirs:.{digits}f})".strip()
 
 
+def _count(runs: pd.DataFrame, noun: str) -> str:
+    count = runs[noun].nunique()
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
 def _size(runs: pd.DataFrame) -> str:
-    return f"{runs['dataset'].nunique()} datasets and {runs['split'].nunique()} splits"
+    return f"{_count(runs, 'dataset')} and {_count(runs, 'split')}"
 
 
 def _by_depth(results: Results, task: str, title: str) -> list[Any]:
@@ -87,7 +92,7 @@ def _by_dataset(results: Results, task: str, title: str, page: slice = slice(Non
     runs, facts, names = results.at_depth(task), results.datasets(task), NAMES[task]
     theirs = pd.DataFrame(index=facts.index)
     caption = f"**{title}** Held-out scores at depth {results.depths(task)[-1]}, "
-    caption += f"averaged over {runs['split'].nunique()} splits; lower is better."
+    caption += f"averaged over {_count(runs, 'split')}; lower is better."
     if task != "regression":
         theirs = results.published_by_dataset(task)
         numbers = range(1, int(theirs["no"].max()) + 1)[page]
@@ -199,6 +204,23 @@ def _settings(results: Results) -> list[Any]:
     ]
 
 
+def _tuning(results: Results) -> list[Any]:
+    rows = []
+    for (task, method), free in results.read("untuned").groupby(["task", "method"]):
+        tuned = results.at_depth(task).set_index("method").loc[[method]]
+        theirs = results.published_by_dataset(task)[method].loc[free["dataset"].unique()]
+        row = {"task": task, "method": NAMES[task][method], "published": theirs.mean()}
+        for score in (*SCORES, "n_splits"):
+            label = score.replace("_score", "").replace("n_", "")
+            row |= {f"{label}, tuned": tuned[score].mean(), f"{label}, at 0": free[score].mean()}
+        rows.append(row)
+    return [
+        "**Tuning.** Mean scores at the greatest depth with the complexity tuned, as the thesis "
+        "describes, and at complexity 0. The published mean is of the same datasets, at depth 7.",
+        pd.DataFrame(rows),
+    ]
+
+
 def _contest(results: Results, task: str, runs: pd.DataFrame, one: str, other: str) -> dict:
     row: dict[str, Any] = {}
     for score in ("train_loss", *SCORES):
@@ -252,11 +274,13 @@ def _effort(results: Results) -> list[Any]:
     most = effort["n_starts"].max()
     reduced = effort[effort["capped"] | (effort["n_starts"] < most)]
     reduced = reduced.assign(capped=np.where(reduced["capped"], "yes", ""))
-    return [
+    caption = (
         f"**Effort.** {len(effort) - len(reduced)} of the {len(effort)} datasets get all their "
-        f"training rows and {most} random starts. The others:",
-        reduced.rename(columns=lambda name: name.replace("_", " ")),
-    ]
+        f"training rows and {most} random starts."
+    )
+    if reduced.empty:
+        return [caption]
+    return [f"{caption} The others:", reduced.rename(columns=lambda name: name.replace("_", " "))]
 
 
 TABLES: dict[str, Any] = {
@@ -272,6 +296,7 @@ TABLES: dict[str, Any] = {
         *_by_dataset(r, "regression", "By dataset."),
     ],
     "settings": _settings,
+    "tuning": _tuning,
     "equal_time": _equal_time,
     "anneal": _anneal,
     "effort": _effort,

@@ -14,7 +14,8 @@ from annealtree.study.outputs import markdown, write_text
 from annealtree.study.protocol import PUBLISHED
 from annealtree.study.tables import settings_rows
 
-CLOSE = 0.005  # a mean score this near the published one counts as the same
+# A mean score this near the published one counts as the same: our random splits are not its own.
+CLOSE = {"classification": 0.01, "survival": 0.025}
 _GENERATED = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -77,7 +78,7 @@ def _matches(task: str, method: str, results: Results, score: str) -> Finding:
         return Finding(None, "depth 7 was not run")
     test = paired(ours[method] - results.published_by_dataset(task)[method])
     evidence = f"{ours[method].mean():.4f}; less the published, by dataset: {test}"
-    return Finding(_level(test) or abs(test.mean) <= CLOSE, evidence)
+    return Finding(abs(test.mean) <= CLOSE[task], evidence)
 
 
 def _best_on(task: str, title: str, results: Results, score: str) -> Finding:
