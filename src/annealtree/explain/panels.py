@@ -221,7 +221,7 @@ def _survival_panels(
     view: TreeView, summary: SurvivalSummary, nodes: list[int], height: float
 ) -> Panels:
     everyone = summary.curve(0)
-    axis = _Axis(0.0, everyone.time[-1], 84.0, text_width(f"{summary.rows[nodes].max():,}", SMALL))
+    axis = _Axis(0.0, everyone.time[-1], 96.0, text_width(f"{summary.rows[nodes].max():,}", SMALL))
     axis.left = max(axis.left, text_width("0.5", SMALL) + 3)
 
     def thinned(time: np.ndarray) -> np.ndarray:
@@ -257,7 +257,7 @@ def _survival_panels(
     name = words.visible(view.target_name) or "time"
     caption = (
         f"Kaplan-Meier survival against {name}, with its 95% band and, under the axis, the rows "
-        "at risk. Blue: a hazard ratio below 1; orange: above; grey: all rows."
+        "at risk. Orange: a higher hazard than all rows (grey); blue: a lower one."
     )
     return Panels(charts, caption)
 

@@ -8,6 +8,7 @@ import csv
 import os
 import re
 import sys
+import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -96,10 +97,13 @@ def run(parameters: dict[str, Any]) -> None:
         """With no folder of kernels to search, "python3" is the running interpreter."""
 
         def __init__(self, **options: Any) -> None:
+            if os.name == "posix":  # A private socket keeps the user's data off TCP.
+                options |= {"transport": "ipc", "ip": os.path.join(sockets.name, "kernel")}
             super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **options)
 
     executed = RUNS / "reports" / (re.sub(r"\W", "_", Path(parameters["out"]).stem) + ".ipynb")
     executed.parent.mkdir(parents=True, exist_ok=True)
+    sockets = tempfile.TemporaryDirectory()
     try:
         papermill.execute_notebook(
             NOTEBOOKS / "report.ipynb",
@@ -117,6 +121,8 @@ def run(parameters: dict[str, Any]) -> None:
             f"{error.evalue}\nWith make, an option is a variable in capitals, without brackets or "
             "quotes: skip_lines=[2] is SKIP_LINES=2."
         )
+    finally:
+        sockets.cleanup()
 
 
 if __name__ == "__main__":

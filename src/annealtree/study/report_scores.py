@@ -152,7 +152,8 @@ def _integrated_brier(model: Any, X: Any, y: np.ndarray) -> float:
     if isinstance(model, annealtree.OptimalSurvivalTree):
         curves = model.predict_survival_function(X, times=grid)
     else:
-        steps = np.column_stack([np.ones(len(X)), model.predict_survival_function(X, True)])
+        steps = model.predict_survival_function(X, return_array=True)
+        steps = np.column_stack([np.ones(len(X)), steps])
         curves = steps[:, np.searchsorted(model.unique_times_, grid, side="right")]
     cut = Surv.from_arrays(event, np.minimum(y["time"], high))
     return float(integrated_brier_score(cut, cut, curves, grid))
@@ -234,7 +235,8 @@ def _evaluate(data: OwnData, fit: Fit, n_estimators: int) -> Comparison:
     for name in ("best single treatment", "current practice"):
         rows[name.capitalize()] = [found.table.loc[name]]
     heads = [f"Mean outcome {'↑' if sign > 0 else '↓'}", "Gain over the best single treatment ↑"]
-    table = pd.DataFrame([list(map(shown, row)) for row in rows.values()], list(rows), heads)
+    cells = [dict(zip(heads, map(shown, row), strict=False)) for row in rows.values()]
+    table = pd.DataFrame(cells, list(rows))
     return Comparison(table.fillna(""), found)
 
 
