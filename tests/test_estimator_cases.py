@@ -156,6 +156,13 @@ def test_rows_of_weight_zero_count_for_nothing(task):
     assert make(task, min_samples_leaf=3).fit(X, y, sample_weight=kept).n_splits_ == 0
 
 
+@pytest.mark.parametrize("nothing", [None, np.nan, pd.NaT])
+def test_a_column_that_was_empty_in_training_may_later_hold_anything(nothing):
+    model = make("classification").fit(column([1, 2]).assign(remark=nothing), [0, 1])
+    for later in ("late", 3.5, pd.Timestamp("2020-01-01", tz="UTC")):
+        assert model.predict(column([1, 2]).assign(remark=later)).tolist() == [0, 1]
+
+
 @each_task
 def test_changed_columns_are_named(task):
     X = pd.DataFrame({"age": [1, 2], "sex": ["f", "m"], "dose": [3, 4]})

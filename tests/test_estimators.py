@@ -211,7 +211,7 @@ def weights_are_not_repeats(estimator):
 
 @parametrize_with_checks(
     [
-        make(task, "anneal", max_depth=3, complexity=0.002, min_samples_leaf="auto")
+        make(task, "anneal", complexity="auto", min_samples_leaf="auto")
         for task in ("classification", "regression")
     ],
     expected_failed_checks=weights_are_not_repeats,

@@ -58,6 +58,7 @@ def tree_to_json(tree: Tree) -> list[dict[str, Any]]:
 def _read_test(node: dict[str, Any], column: Column) -> tuple[float, tuple[int, ...]]:
     """Return a split's threshold and levels."""
     fault = f"a split does not fit column {column.name!r}"
+    require(column.kind != "empty", fault)
     if column.kind == "category":
         levels = tuple(_typed(node, "levels", list))
         require(all(type(v) is int and 0 <= v < len(column.levels) for v in levels), fault)

@@ -17,7 +17,7 @@ from annealtree.engine.thresholds import shortest_between
 from annealtree.tables import clock
 
 Level = str | bool | int | float
-KINDS = ("number", "boolean", "category", "ordered", "date", "duration")
+KINDS = ("number", "boolean", "category", "ordered", "date", "duration", "empty")
 UNSEEN = -1
 
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)|nan|", re.IGNORECASE)
@@ -74,9 +74,10 @@ class Column:
     Attributes
     ----------
     name : str
-    kind : {"number", "boolean", "category", "ordered", "date", "duration"}
+    kind : {"number", "boolean", "category", "ordered", "date", "duration", "empty"}
         Only a category splits into subsets. A boolean is 0 or 1, an ordered category is its
         level's number, and dates and durations are nanoseconds: these split at a threshold.
+        An empty column had no value in training, so it is never tested and may later hold anything.
     levels : tuple
         The values behind the numbers 0, 1, ... of a category, ordered or not.
     utc : bool
@@ -92,6 +93,8 @@ class Column:
     def infer(cls, name: str, values: pd.Series) -> "Column":
         """Decide what a column holds."""
         dtype = values.dtype
+        if values.isna().all():
+            return cls(name, "empty")
         if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
             return cls(name, "ordered", tuple(dict.fromkeys(map(as_level, dtype.categories))))
         arrow = getattr(dtype, "pyarrow_dtype", None)
@@ -110,6 +113,8 @@ class Column:
 
     def encode(self, values: pd.Series) -> np.ndarray:
         """Return the values as floats, with NaN for the missing ones."""
+        if self.kind == "empty":
+            return np.full(len(values), np.nan)
         if self.kind == "number" and values.dtype.kind in "iufb":
             return values.to_numpy(dtype=np.float64, na_value=np.nan)
         codes, distinct = _factorize(self.name, values)
@@ -250,8 +255,6 @@ def _has_zone(dates: pd.Index) -> bool:
 
 def _kind_of(name: str, codes: np.ndarray, distinct: pd.Index) -> str:
     """Classify a column whose type does not settle it, by its distinct values."""
-    if not len(distinct):
-        return "number"
     if distinct.dtype.kind in "Mm":
         return "date" if distinct.dtype.kind == "M" else "duration"
     values = distinct.tolist()

@@ -34,7 +34,7 @@ def as_table(X: Any) -> pd.DataFrame | np.ndarray:
             raise ValueError(f"X needs at least one row and one column, but has shape {X.shape}.")
         return X
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(float if X.dtype.kind in "iuf" else object).filled(np.nan)
+        X = np.ma.filled(X.astype(float if X.dtype.kind in "iuf" else object), np.nan)
     elif isinstance(X, list | tuple):
         X = np.array(X, dtype=object)  # numpy would turn the numbers beside text into text
     X = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
@@ -109,7 +109,7 @@ class Schema:
         table = as_table(X)
         self._check_columns(table, owner)
         dtypes = [table.dtype] if isinstance(table, np.ndarray) else table.dtypes
-        if all(column.kind == "number" for column in self) and all(
+        if all(column.kind in ("number", "empty") for column in self) and all(
             isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes
         ):
             matrix = np.asarray(table)
