@@ -19,6 +19,19 @@ full: .venv/has-study ## reproduce the whole thesis
 figures: .venv/has-study ## redraw figures/full from the committed results, offline
 	$(RUN) annealtree.study redraw
 
+# The options travel as REPORT_ variables, which neither make nor the shell expands, so a path or
+# a column's name may hold spaces, quotes and dollar signs.
+OPTIONS := DATA TARGET TASK EVENT EVENT_VALUE TREATMENT HORIZON DOSES MINIMIZE DROP DEPTH \
+	RESAMPLES OUT CATEGORICAL MISSING SHEET HEADER_LINE SKIP_LINES DELIMITER DECIMAL DAYFIRST ENCODING
+GIVEN := $(foreach name,$(.VARIABLES),$(if $(findstring command,$(origin $(name))),$(name)))
+UNKNOWN := $(filter-out $(OPTIONS) PYTHON NUMBA_% OMP_% UV_%,$(GIVEN))
+$(foreach name,$(filter $(OPTIONS),$(GIVEN)),\
+	$(eval export REPORT_$(name) := $$(value $(name)))$(eval unexport $(name)))
+
+report: .venv/has-report ## write one page on your table: DATA=file TARGET=column (docs/report.md)
+	$(if $(UNKNOWN),$(error There is no option $(UNKNOWN). Choose from $(OPTIONS)))
+	@$(RUN) annealtree.study.report_command
+
 test: .venv/has-dev ## run the tests; ARGS goes to pytest
 	$(RUN) pytest $(ARGS)
 
