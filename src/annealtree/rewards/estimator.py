@@ -80,6 +80,8 @@ class RewardEstimator(BaseEstimator):
     ----------
     rewards_ : DataFrame of shape (n_rows, n_treatments)
         The cross-fitted rewards.
+    expected_ : DataFrame of shape (n_rows, n_treatments)
+        The outcome models' cross-fitted predictions; 0 for `method="weighted"`.
     propensities_ : DataFrame of shape (n_rows, n_treatments)
         Cross-fitted, before flooring. For a dose, the expected kernel, which peaks at 1.
     treatments_ : ndarray
@@ -152,6 +154,7 @@ class RewardEstimator(BaseEstimator):
         self._models = [models for models, _ in fits]
         self.folds_ = folds
         self.rewards_ = _frame(self._rewards(data, np.arange(len(folds)), predictions), data, X)
+        self.expected_ = _frame(predictions.expected, data, X)
         self.propensities_ = _frame(predictions.propensity, data, X)
         self.treatments_ = self.rewards_.columns.to_numpy()
         return self

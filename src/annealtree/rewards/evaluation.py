@@ -27,6 +27,12 @@ from annealtree.tables.treatments import by_treatment, positions
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_HEADLINES = {
+    "value": "policy",
+    "gain": "gain over best single",
+    "gain_over_current": "gain over current",
+}
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PolicyEvaluation:
@@ -179,7 +185,8 @@ def _with_confounders(table: Any, confounders: Any) -> Any:
     more = as_table(pd.DataFrame(confounders) if np.ndim(confounders) == 1 else confounders)
     check_length("confounders", len(more), len(table))
     left, right = (pd.DataFrame(part).reset_index(drop=True) for part in (table, more))
-    return left.rename(columns=str).join(right.rename(columns=str), rsuffix=" (confounder)")
+    names = [f"{name} (confounder)" for name in right.columns]
+    return pd.concat([left, right.set_axis(names, axis=1)], axis=1)
 
 
 def _take(table: Any, rows: np.ndarray) -> Any:
@@ -218,7 +225,7 @@ def _cross_fit(
             [of_fold_without[j, k] for j in others], [held[j] for j in others]
         )
         rewards = pd.DataFrame(estimator._rewards(data, rows, unseen), columns=labels)
-        given = {"treatment": labels[data.assignment.column[rows]]}
+        given = {"treatment": labels.to_numpy()[data.assignment.column[rows]]}
         if (data.weight != 1).any():
             given["sample_weight"] = data.weight[rows]
         with warnings.catch_warnings():
@@ -275,18 +282,23 @@ class _Scores:
                 f"{listed(labels, 20)}. They must be the same; for a dose, pass "
                 "rewards=RewardEstimator(doses=tree.treatments_)."
             )
-        self.sign = trees[0]._sign()
-        costs = self.sign * by_treatment(trees[0].costs, "costs", own, 0.0)[np.argsort(self.places)]
+        sign = trees[0]._sign()
+        costs = sign * by_treatment(trees[0].costs, "costs", own, 0.0)[np.argsort(self.places)]
         self.rewards = corrected_rewards(data, rows, predictions, estimator.min_propensity) - costs
-        # One row a tree: what it prescribes to every row, and what that gains over its rival.
         choices = self.places[np.array([tree._choices(table) for tree in trees])]
-        singles = self.places[[tree._best_single() for tree in trees]]
-        self.every_value = self.rewards[rows, choices]
-        self.every_single = self.rewards[:, singles].T
-        self.chosen = choices[tree_of_row, rows]
-        self.policy = self.every_value[tree_of_row, rows]
-        self.single = self.every_single[tree_of_row, rows]
-        self.current = predictions.fitted + residuals(data, rows, predictions) - self._paid(costs)
+        self.own_tree = tree_of_row, rows
+        self.chosen = choices[self.own_tree]
+        # One row a tree, and one column a row of the data.
+        policy = self.rewards[rows, choices]
+        single = self.rewards.T[self.places[[tree._best_single() for tree in trees]]]
+        current = predictions.fitted + residuals(data, rows, predictions) - self._paid(costs)
+        self.quantities = {
+            "policy": policy,
+            "best single treatment": single,
+            "current practice": np.broadcast_to(current, policy.shape),
+            "gain over best single": sign * (policy - single),
+            "gain over current": sign * (policy - current),
+        }
 
     def _paid(self, costs: np.ndarray) -> np.ndarray:
         """Return the cost of what each row received, interpolated between candidate doses."""
@@ -297,25 +309,21 @@ class _Scores:
         return np.interp(given.dose, np.sort(levels), costs[np.argsort(levels)])
 
     def _estimates(self, weight: np.ndarray) -> dict[str, Any]:
-        quantities = {
-            "policy": self.policy,
-            "best single treatment": self.single,
-            "current practice": self.current,
-            "gain over best single": self.sign * (self.policy - self.single),
-            "gain over current": self.sign * (self.policy - self.current),
+        return {
+            name: mean_with_interval(by_tree[self.own_tree], weight, self.group, by_tree)
+            for name, by_tree in self.quantities.items()
         }
-        return {k: mean_with_interval(v, weight, self.group) for k, v in quantities.items()}
 
     def by_leaf(self, tree: OptimalPolicyTree, table: Any) -> pd.DataFrame:
         """Return the new rows' counts, value and gains in each leaf."""
         reached, labels = tree.apply(table), self.data.treatments.labels
         records, thin = [], []
-        for leaf, rule in zip(tree.tree_.leaves, tree.export_rules()["rule"], strict=True):
+        for leaf, rule in zip(tree.tree_.leaves, tree.export_rules()["short_rule"], strict=True):
             inside = (reached == leaf) & (self.data.weight > 0)
             k = self.places[tree._fitted.prediction[leaf]]
             counts = np.bincount(self.data.assignment.column[inside], minlength=len(labels))
             record = {"rule": rule, "treatment": labels[k], "rows": counts.sum()}
-            record |= {f"received {label}": n for label, n in zip(labels, counts, strict=True)}
+            record |= {f"received[{label}]": n for label, n in zip(labels, counts, strict=True)}
             estimates = self._estimates(self.data.weight * inside)
             for name, key in _HEADLINES.items():
                 record |= zip((name, f"{name}_low", f"{name}_high"), estimates[key], strict=True)
@@ -360,10 +368,3 @@ class _Scores:
             prescribed=labels.to_numpy()[self.chosen],
             rewards=pd.DataFrame(self.rewards, self.index, labels),
         )
-
-
-_HEADLINES = {
-    "value": "policy",
-    "gain": "gain over best single",
-    "gain_over_current": "gain over current",
-}

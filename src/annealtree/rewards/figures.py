@@ -80,10 +80,11 @@ def plot_diagnostics(
     weight = data.weight * follow_up_weights(data.outcome, predictions)
     for k, axes in zip(shown, grid, strict=True):
         arm, facts = data.assignment.column == k, table.iloc[k]
-        label = textwrap.shorten(visible(table.index[k]), 40, placeholder="…")
+        label = textwrap.fill(visible(table.index[k]), 40)
         _overlap(_plain(axes[0]), predictions.propensity[:, k], arm, floor)
         title = (
-            f"{label}\n{facts['rows']:,.0f} rows, {facts['effective_rows']:,.0f} effective; "
+            f"Treatment: {label}\n"
+            f"{facts['rows']:,.0f} rows, {facts['effective_rows']:,.0f} effective; "
             f"{facts['n_floored']:,.0f} propensities floored"
         )
         axes[0].set_title(title, loc="left", fontsize=9, parse_math=False)

@@ -122,7 +122,7 @@ class Learners:
             job, method = "a scikit-learn regressor", "predict"
             if outcome.censored:
                 job, method = "a scikit-survival model", "predict_survival_function"
-            elif hasattr(model, "get_params") and is_classifier(model):
+            elif _is_estimator(model) and is_classifier(model):
                 if not outcome.binary:
                     raise ValueError("outcome_model is a classifier, but outcome is not 0 or 1.")
                 job, method = "a classifier", "predict_proba"
@@ -190,6 +190,10 @@ def _smooth_forest(n_rows: int) -> dict[str, Any]:
     return {"min_samples_leaf": max(5, round(n_rows**0.5 / 2)), "max_features": 0.5}
 
 
+def _is_estimator(model: Any) -> bool:
+    return hasattr(model, "fit") and hasattr(model, "get_params") and not isinstance(model, type)
+
+
 def _require(model: Any, name: str, job: str, method: str) -> None:
-    if not all(hasattr(model, needed) for needed in ("fit", "get_params", method)):
+    if not _is_estimator(model) or not hasattr(model, method):
         raise ValueError(f"{name} must be {job} with a {method} method, not {model!r}.")
