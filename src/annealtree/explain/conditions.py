@@ -115,7 +115,9 @@ class Condition:
             return "missing" if self.only_missing else "not missing"
         if self.column.kind == "category":
             levels, inverted = self.listing()
-            text = "all but " * inverted + _shortened(levels, most_characters)
+            text = _shortened(levels, most_characters)
+            if inverted:
+                return "missing, or " * (self.missing and self.saw_missing) + "all but " + text
         else:
             signs = {"=": "", "<": "< ", "<=": "≤ ", ">=": "≥ "}
             text = ", ".join(signs[sign] + value for sign, value in self.comparisons())

@@ -4,6 +4,7 @@ x runs to the right and y down. On an Axes, text and lines scale with the drawin
 is clear of overlap at one size is clear at every size.
 """
 
+import os
 import textwrap
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -37,12 +38,15 @@ def _lacking(path: str, characters: set[str]) -> set[str]:
 def _families(beyond_ascii: frozenset[str], preferred: tuple[str, ...]) -> tuple[str, ...]:
     """Return the user's font, and then installed fonts for the scripts that it lacks."""
     families, lacking = list(preferred), set(beyond_ascii)
-    installed = sorted({font.name for font in font_manager.fontManager.ttflist})
-    for family in (*preferred, "DejaVu Sans", *installed):
-        if lacking and not family.startswith("Last Resort"):
-            rest = _lacking(font_manager.findfont(FontProperties(family=[family])), lacking)
-            if rest != lacking and family not in families:
-                families.append(family)
+    for family in preferred:
+        lacking = _lacking(font_manager.findfont(FontProperties(family=[family])), lacking)
+    installed = font_manager.fontManager.ttflist if lacking else []
+    for font in sorted(installed, key=lambda font: (font.name != "DejaVu Sans", font.name)):
+        regular = font.style == "normal" and font.weight == 400 and "Last Resort" not in font.name
+        # matplotlib's list may still hold a font that has been removed.
+        if lacking and regular and os.path.exists(font.fname):
+            rest = _lacking(font.fname, lacking)
+            families += [font.name] * (rest != lacking)
             lacking = rest
     return tuple(families)
 

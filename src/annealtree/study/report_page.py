@@ -48,7 +48,7 @@ def render(data: OwnData, fit: Fit, comparison: Comparison, stability: Stability
     leaves["Training rows"] = ["; ".join(evidence(view, leaf)) for leaf in leaves.index]
     policy = None
     with data.recording():
-        picture = _picture(tree.plot().figure)
+        picture = _picture(tree.plot(fontsize=11).figure)
         if comparison.evaluation is not None:
             policy = {
                 "verdict": comparison.evaluation.verdict,

@@ -199,8 +199,12 @@ def _cross_validate(data: OwnData, tree: Any, n_estimators: int) -> Comparison:
             X = design.matrix(data.X[test]) if name in peers else data.X[test]
             records.append({"": name} | _measure(data.task, model, X, y[test], y[train]))
     by_model = pd.DataFrame(records).groupby("", sort=False)
-    table = by_model.mean().map("{:#.3g}".format) + " ± " + by_model.std().map("{:#.2g}".format)
-    return Comparison(table.mask(by_model.mean().isna(), "undefined"))
+    mean, spread, table = by_model.mean(), by_model.std(), {}
+    for measure in mean:
+        size = np.nan_to_num(mean[measure].abs().max()) or 1.0
+        write = f"{{:.{max(0, 2 - int(np.floor(np.log10(size))))}f}}".format
+        table[measure] = mean[measure].map(write) + " ± " + spread[measure].map(write)
+    return Comparison(pd.DataFrame(table).mask(mean.isna(), "undefined"))
 
 
 def _evaluate(data: OwnData, fit: Fit, n_estimators: int) -> Comparison:
@@ -248,11 +252,11 @@ def compare(data: OwnData, fit: Fit, n_estimators: int = 100) -> Comparison:
         return _cross_validate(data, fit.tree, n_estimators)
 
 
-def _likest(tree: Any, feature: int, values: np.ndarray, left: np.ndarray) -> int | None:
+def _likest(tree: Any, X: np.ndarray, left: np.ndarray) -> int | None:
     """Return the split that parts some rows most nearly as `left` does, if any is alike."""
     likeness = {}
-    for node in np.flatnonzero(tree.feature == feature):
-        other = tree.goes_left(node, values)
+    for node in tree.splits:
+        other = tree.goes_left(node, X[:, tree.feature[node]])
         if other.any() and not other.all():
             likeness[node] = abs(np.corrcoef(left, other)[0, 1])
     best = max(likeness, key=likeness.__getitem__, default=None)
@@ -260,19 +264,18 @@ def _likest(tree: Any, feature: int, values: np.ndarray, left: np.ndarray) -> in
 
 
 def stability(data: OwnData, fit: Fit, resamples: int = 20) -> Stability:
-    """Refit on bootstrap resamples, at the settings that the tree was tuned to."""
+    """Tune and fit the tree again on random two-thirds of the rows."""
     if resamples < 1:
         raise ValueError(f"resamples must be 1 or more, not {resamples}.")
     model, n_rows, rng = fit.tree, len(data.X), np.random.default_rng(0)
-    # Tuning again would put copies of one row on both sides of its validation split.
-    tuned = ("complexity", "min_samples_leaf", "shrinkage", "robustness")
-    fixed = clone(model).set_params(**{name: getattr(model, name + "_") for name in tuned})
     trees = []
     for seed in range(resamples):
-        counts = np.bincount(rng.integers(n_rows, size=n_rows), minlength=n_rows)
+        # A bootstrap's repeated rows would pass for signal, and grow larger trees. Weights of 0
+        # keep every level's number the same in all the trees.
+        drawn = (rng.permutation(n_rows) < 2 * n_rows / 3).astype(float)
         with data.recording(keep=False):
-            again = clone(fixed).set_params(random_state=seed)
-            trees.append(again.fit(data.X, fit.y, sample_weight=counts, **fit.extra).tree_)
+            again = clone(model).set_params(random_state=seed)
+            trees.append(again.fit(data.X, fit.y, sample_weight=drawn, **fit.extra).tree_)
 
     with data.recording(keep=False):
         X = model.schema_.encode(data.X).astype(np.float64)
@@ -282,16 +285,17 @@ def stability(data: OwnData, fit: Fit, resamples: int = 20) -> Stability:
         feature, rows = own.feature[node], reaching[node]
         left = own.goes_left(node, X[rows, feature])
         reaching[node + 1], reaching[own.right[node]] = rows[left], rows[~left]
-        found = [(tree, _likest(tree, feature, X[rows, feature], left)) for tree in trees]
-        cuts = np.array([tree.threshold[k] for tree, k in found if k is not None])
+        reached = X[rows]
+        like = [(t, k) for t in trees if (k := _likest(t, reached, left)) is not None]
+        cuts = np.array([t.threshold[k] for t, k in like if t.feature[k] == feature])
         finite = cuts[np.isfinite(cuts)]
         ends = [finite.min(), finite.max()] if len(finite) else []
         records.append(
             {
                 "Split": branches[node + 1].words(exact=False),
                 "Depth": own.depth[node],
-                "Same column": np.mean([feature in tree.feature for tree in trees]),
-                "A like split": len(cuts) / resamples,
+                "A like split": len(like) / resamples,
+                "On the same column": len(cuts) / resamples,
                 "Their thresholds": " to ".join(
                     dict.fromkeys(map(schema[feature].format_threshold, ends))
                 ),
