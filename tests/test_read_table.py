@@ -176,10 +176,10 @@ def test_workbook(tmp_path):
     sheet["D4"] = "52300,5"
     book.save(path)
     assert_frame_equal(read_table(path), TABLE)
-    book.create_sheet("other").append(["a"])
+    book.worksheets[0].append(["A cover sheet"])
     book.save(path)
     with pytest.warns(UserWarning, match="sheet="):
-        read_table(path)
+        assert_frame_equal(read_table(path), TABLE)
     assert_frame_equal(read_table(path, sheet=1), TABLE)
     with pytest.raises(ValueError, match="visits"):
         read_table(path, sheet="absent")

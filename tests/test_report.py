@@ -107,6 +107,7 @@ def test_a_split_on_noise_is_shown_to_be_unstable(tmp_path):
         ({"target": "days", "task": "survival"}, "event column"),
         ({"target": "days", "event": "status"}, "event_value"),
         ({"target": "days", "event": "status", "event_value": "Dead"}, "'Dead'"),
+        ({"target": "days", "event": "patient", "event_value": "P9"}, "marks 1 event"),
         ({"target": "days", "event": "days"}, "different columns"),
     ],
 )

@@ -146,7 +146,7 @@ def _class_panels(view: TreeView, summary: ClassSummary, nodes: list[int]) -> Pa
                 chart.line(x, [y - 1.5, y + 1.5], INK, 0.7)
             chart.text(width, y - _LINE / 2, share(node, k), SMALL, align="right")
         chart.width, charts[node] = width, chart
-    of = f" of {words.visible(view.target_name)}" * bool(view.target_name)
+    of = f" ({words.visible(view.target_name)})" * bool(view.target_name)
     caption = f"Bars: the share of each class{of} in the training rows, with its 95% interval."
     return Panels(charts, caption + rows.omitted("classes"))
 

@@ -17,7 +17,7 @@ from annealtree.tables.reading import read_table
 from annealtree.tables.schema import Column
 
 TASKS = ("classification", "regression", "survival", "policy")
-_FEWEST_ROWS = 20
+_FEWEST_ROWS, _FEWEST_EVENTS = 20, 10
 _MOST_CLASSES = 10  # A column of whole numbers with more values is taken for a measurement.
 _FLAGS = {"0": False, "0.0": False, "false": False, "no": False, "censored": False}
 _FLAGS |= {"1": True, "1.0": True, "true": True, "yes": True}
@@ -177,8 +177,13 @@ def read_own_data(
     if chosen != "classification" and y.dtype.kind not in "biuf":
         y = _numeric_outcome(y, chosen, event is None, notes)
     if event is not None:
-        flags = _events(kept[event], event_value)
-        y = np.rec.fromarrays([flags, y.to_numpy(dtype=float)], names=["event", "time"])
+        time, y = y.to_numpy(dtype=float), np.empty(len(y), [("event", bool), ("time", float)])
+        y["event"], y["time"] = _events(kept[event], event_value), time
+        if (n_events := y["event"].sum()) < _FEWEST_EVENTS:
+            raise ValueError(
+                f"Column {event!r} marks {counted(n_events, 'event')}. Scores on held-out rows "
+                f"need at least {_FEWEST_EVENTS}."
+            )
     given = None if treatment is None else kept[treatment]
     return OwnData(Path(data).name, chosen, target, X, y, given, n_read, columns, notes)
 

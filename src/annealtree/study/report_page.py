@@ -50,9 +50,10 @@ def render(data: OwnData, fit: Fit, comparison: Comparison, stability: Stability
     with data.recording():
         picture = _picture(tree.plot(fontsize=11).figure)
         if comparison.evaluation is not None:
+            diagnostics = fit.rewards.diagnostics().rename(columns=lambda c: c.replace("_", " "))
             policy = {
                 "verdict": comparison.evaluation.verdict,
-                "diagnostics": _cells(fit.rewards.diagnostics(), "treatment"),
+                "diagnostics": _cells(diagnostics, "treatment"),
                 "picture": _picture(fit.rewards.plot_diagnostics()),
                 "horizon": fit.rewards.horizon,
             }

@@ -1,6 +1,6 @@
 """The evidence in a report: the tree, its held-out scores beside its peers', and its stability."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -176,6 +176,12 @@ def _measure(task: str, model: Any, X: Any, y: Any, y_train: Any) -> dict[str, f
     }
 
 
+def _writer(size: float) -> Callable[[float], str]:
+    """Return a format with the decimals that give a number of this size three digits."""
+    decimals = max(0, 2 - int(np.floor(np.log10(np.nan_to_num(size) or 1.0))))
+    return lambda value: f"{value:z.{decimals}f}"
+
+
 def _cross_validate(data: OwnData, tree: Any, n_estimators: int) -> Comparison:
     y = np.asarray(data.y)
     stratum = np.zeros(len(y), dtype=np.int64)
@@ -201,8 +207,7 @@ def _cross_validate(data: OwnData, tree: Any, n_estimators: int) -> Comparison:
     by_model = pd.DataFrame(records).groupby("", sort=False)
     mean, spread, table = by_model.mean(), by_model.std(), {}
     for measure in mean:
-        size = np.nan_to_num(mean[measure].abs().max()) or 1.0
-        write = f"{{:.{max(0, 2 - int(np.floor(np.log10(size))))}f}}".format
+        write = _writer(mean[measure].abs().max())
         table[measure] = mean[measure].map(write) + " ± " + spread[measure].map(write)
     return Comparison(pd.DataFrame(table).mask(mean.isna(), "undefined"))
 
@@ -229,8 +234,10 @@ def _evaluate(data: OwnData, fit: Fit, n_estimators: int) -> Comparison:
     def earned(columns: np.ndarray) -> np.ndarray:
         return found.rewards.to_numpy()[np.arange(len(columns)), columns]
 
+    write = _writer(10 * (found.value_interval[1] - found.value_interval[0]))
+
     def shown(estimate: Any) -> str:
-        return "{:.4g} ({:.4g} to {:.4g})".format(*np.asarray(estimate) + 0.0)
+        return "{} ({} to {})".format(*map(write, estimate))
 
     rows = {OURS: [(found.value, *found.value_interval), (found.gain, *found.gain_interval)]}
     for name, columns in chosen.items():

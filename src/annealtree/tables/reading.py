@@ -48,7 +48,7 @@ def read_table(
     path : str or path
         A local file. Its extension tells workbooks and Parquet from delimited text.
     sheet : str or int, optional
-        A workbook's sheet, by name or by position from 0. By default, the first with data.
+        A workbook's sheet, by name or by position from 0. By default, the largest.
     header_line : int, "auto" or None
         The line with the column names, counted from 1 as in an editor; None if there is none.
     skip_lines : iterable of int
@@ -155,10 +155,13 @@ def _workbook_rows(file: Path, sheet: str | int | None, speller: Speller) -> _Ro
             book = CalamineWorkbook.from_filelike(stream)
         names = book.sheet_names
         if sheet is None:
-            filled = [name for name in names if book.get_sheet_by_name(name).height] or names
-            sheet = filled[0]
-            if len(filled) > 1:
-                speller.doubts.append(f"Read the first of the sheets {filled}. Choose with sheet=.")
+            sheets = {name: book.get_sheet_by_name(name) for name in names}
+            sizes = {name: cells.height * cells.width for name, cells in sheets.items()}
+            sheet = max(names, key=sizes.__getitem__)  # The first is often a cover or a key.
+            if len(filled := [name for name in names if sizes[name]]) > 1:
+                speller.doubts.append(
+                    f"Read {sheet!r}, the largest of the sheets {filled}. Choose with sheet=."
+                )
         elif isinstance(sheet, int) and 0 <= sheet < len(names):
             sheet = names[sheet]
         if sheet not in names:
