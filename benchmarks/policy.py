@@ -23,7 +23,7 @@ import annealtree
 from annealtree import AnnealSearch, OptimalPolicyTree, RewardEstimator, evaluate_policy
 from annealtree.estimators.policy import ThinSupportWarning
 
-N_ROWS, N_FEATURES, N_TRUTH = 800, 5, 50_000
+N_ROWS, N_FEATURES, N_TRUTH = 800, 5, 40_000
 N_TREES, EFFORT, DEPTH = 15, 0.05, 2
 RESULTS = Path(__file__).parents[1] / "results" / "benchmarks"
 
@@ -183,24 +183,24 @@ def regret(seed: int) -> Iterator[dict]:
     """Fit ours and econml's trees to the same rewards, and measure their true regret."""
     from econml.policy import DRPolicyTree
 
-    for world in WORLDS:
-        data, future = simulate(world, N_ROWS, seed), simulate(world, N_TRUTH // 5, [seed, 1])
-        estimator = _forests(seed).fit(*data[:3])
-        policies = {"annealtree": _tree(seed).fit(data.X, estimator.rewards_)}
-        given = np.hstack([estimator.propensities_, estimator.expected_])
-        for name, settings in PEERS.items():
-            policies[name] = DRPolicyTree(
-                model_regression=_GivenOutcome(),
-                model_propensity=_GivenPropensity(),
-                min_propensity=estimator.min_propensity,
-                max_depth=DEPTH,
-                random_state=seed,
-                **settings,
-            ).fit(data.outcome, data.treatment, X=data.X, W=given)
-        best = future.truth.max(axis=1).mean()
-        for name, policy in policies.items():
-            shortfall = best - future.value(policy.predict(future.X))
-            yield {"world": world, "method": name, "regret": shortfall}
+    world = WORLDS[seed % len(WORLDS)]
+    data, future = simulate(world, N_ROWS, seed), simulate(world, N_TRUTH, [seed, 1])
+    estimator = _forests(seed).fit(*data[:3])
+    policies = {"annealtree": _tree(seed).fit(data.X, estimator.rewards_)}
+    given = np.hstack([estimator.propensities_, estimator.expected_])
+    for name, settings in PEERS.items():
+        policies[name] = DRPolicyTree(
+            model_regression=_GivenOutcome(),
+            model_propensity=_GivenPropensity(),
+            min_propensity=estimator.min_propensity,
+            max_depth=DEPTH,
+            random_state=seed,
+            **settings,
+        ).fit(data.outcome, data.treatment, X=data.X, W=given)
+    best = future.truth.max(axis=1).mean()
+    for name, policy in policies.items():
+        shortfall = best - future.value(policy.predict(future.X))
+        yield {"world": world, "method": name, "regret": shortfall}
 
 
 STUDIES = {study.__name__: study for study in (placebo, coverage, unpruned, robustness, regret)}
@@ -213,7 +213,7 @@ def _summarise(study: str, runs: pd.DataFrame) -> Iterator[tuple[str, str, pd.Se
             yield f"bias of the {quantity}", models, part["error"]
     elif study == "regret":
         table = runs.pivot(index=["world", "seed"], columns="method", values="regret")
-        for world, part in [*table.groupby("world"), ("all", table.groupby("seed").mean())]:
+        for world, part in [*table.groupby("world"), ("all", table)]:
             for method in table:
                 yield f"regret of {method}", world, part[method]
             for method in PEERS:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from four_tasks import make
+from four_tasks import make, mixed_table
 from scipy import stats
 from scipy.special import expit
 from sklearn.linear_model import LinearRegression, LogisticRegression
@@ -135,7 +135,7 @@ def test_a_fitted_tree_is_scored_on_new_rows_leaf_by_leaf():
     X, treatment, outcome = simulate(1000)
     rewards = linear(random_state=0).fit_predict(X, treatment, outcome)[["none", "drug"]]
     tree = stump().fit(X, rewards)
-    with pytest.raises(ValueError, match="table that this tree was fitted on"):
+    with pytest.warns(UserWarning, match="table that this tree was fitted on"):
         evaluate(tree, X, treatment, outcome, refit=False)
     X, treatment, outcome = simulate(4000, seed=1)
     found = evaluate(tree, X, treatment, outcome, refit=False)
@@ -159,6 +159,18 @@ def test_a_leaf_without_evidence_is_reported_once():
     with pytest.warns(ThinSupportWarning, match="In 3 of 3 folds") as caught:
         evaluate(stump(), X, treatment, outcome)
     assert len(caught) == 1
+
+
+def test_a_messy_table_may_hold_text_that_only_one_fold_has():
+    rng = np.random.default_rng(0)
+    table, signal = mixed_table(200, rng)
+    table = table.assign(remark=["rare", *[None] * 199]).set_axis(rng.permutation(200))
+    treated = rng.random(200) < 0.5
+    rewards = RewardEstimator(propensity=0.5, n_folds=3, n_estimators=3)
+    found = evaluate(stump(), table, treated, treated * (signal - signal.mean()), rewards=rewards)
+    assert found.gain_interval[0] > 0
+    assert found.rewards.index.equals(table.index)
+    assert found.prescribed.dtype == bool
 
 
 def test_weights_change_the_population():

@@ -105,7 +105,13 @@ def test_one_right_model_is_enough(wrong, unbiased):
 
 @pytest.mark.parametrize(
     "propensity",
-    [0.25, [0.75, 0.25], {"b": 0.25, "a": 0.75}, pd.DataFrame({"b": [0.25] * 4, "a": [0.75] * 4})],
+    [
+        0.25,
+        [0.25] * 4,
+        [0.75, 0.25],
+        {"b": 0.25, "a": 0.75},
+        pd.DataFrame({"b": [0.25] * 4, "a": [0.75] * 4}),
+    ],
 )
 def test_known_propensities_are_used_and_not_floored(propensity):
     estimator = forests("weighted", propensity=propensity, min_propensity=0.4)
@@ -139,7 +145,7 @@ def test_messy_tables_suit_any_learner(seed):
 
 
 def test_one_seed_gives_one_result_on_any_threads_and_after_pickling():
-    data = confounded(120)
+    data = confounded(1400)
     boosting = HistGradientBoostingRegressor(max_iter=2, max_features=0.5, min_samples_leaf=3)
     estimator = forests(outcome_model=boosting).fit(*data)
     assert clone(estimator).set_params(n_jobs=2).fit_predict(*data).equals(estimator.rewards_)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
@@ -55,7 +54,7 @@ class RewardEstimator(BaseEstimator):
         A classifier, or with `doses` a regressor. By default a random forest.
     propensity : "constant", float, mapping, sequence or table, optional
         For a trial, in place of `propensity_model`: the chance of each treatment, for all rows or
-        in a table with one row a row. A float is that of the second of two treatments.
+        in a table with one row a row. Of two treatments, that of the second is enough.
         "constant" says that all rows had the same chances, and takes the observed shares.
     doses : sequence of float, optional
         The candidate levels of a numeric treatment. Without it, treatments are categories.
@@ -72,7 +71,7 @@ class RewardEstimator(BaseEstimator):
     n_estimators : int, default=100
         The trees in each default forest.
     n_jobs : int, default=-1
-        The number of threads; -1 is all cores. It does not change the result.
+        Threads for the default forests; -1 is all cores. It does not change the result.
     random_state : int, RandomState or Generator, optional
         Seeds the folds, and inner models that have no seed of their own.
 
@@ -245,7 +244,8 @@ class RewardEstimator(BaseEstimator):
             raise ValueError("Give either propensity or propensity_model, not both.")
 
     def _learners(self) -> Learners:
-        return Learners(self.outcome_model, self.propensity_model, self.n_estimators)
+        n_threads = resolve_threads(self.n_jobs)
+        return Learners(self.outcome_model, self.propensity_model, self.n_estimators, n_threads)
 
     def _fit_without(
         self,
@@ -269,10 +269,7 @@ class RewardEstimator(BaseEstimator):
             )
             return models if keep_models else None, [models.predict(data, rows) for rows in sets]
 
-        # The folds run in parallel rather than a forest's trees, whose sum would vary in order.
-        seeds = rng.randint(2**30, size=len(left_out)).tolist()
-        parallel = Parallel(resolve_threads(self.n_jobs), prefer="threads")
-        return parallel(map(delayed(fit), left_out, seeds))
+        return list(map(fit, left_out, rng.randint(2**30, size=len(left_out)).tolist()))
 
     def _rewards(self, data: Observed, rows: np.ndarray, predictions: Predictions) -> np.ndarray:
         if self.method == "direct":

@@ -21,7 +21,7 @@ from annealtree.rewards.intervals import mean_with_interval
 from annealtree.search.settings import check_number
 from annealtree.tables.column import as_level, listed
 from annealtree.tables.outcomes import check_length
-from annealtree.tables.schema import as_table
+from annealtree.tables.schema import Schema, as_table
 from annealtree.tables.treatments import by_treatment, positions
 
 if TYPE_CHECKING:
@@ -156,13 +156,14 @@ def evaluate_policy(
     observed = (_with_confounders(table, confounders), treatment, outcome)
     group = group_numbers(groups, len(table))
     if refit:
-        _, data = estimator._observe(*observed, sample_weight)
+        design, data = estimator._observe(*observed, sample_weight)
+        table = _with_declared_categories(table, design.schema)
         trees, folds, predictions = _cross_fit(policy, estimator, table, data, group, rng)
         tree_of_row = folds
     else:
         check_is_fitted(policy)
         trees = [getattr(policy, "best_estimator_", policy)]
-        _refuse_training_rows(trees[0], table)
+        _warn_of_training_rows(trees[0], table)
         estimator.fit(*observed, groups=groups, sample_weight=sample_weight)
         data, folds, predictions = estimator._data, estimator.folds_, estimator._predictions
         tree_of_row = np.zeros(len(table), dtype=np.int64)
@@ -187,6 +188,14 @@ def _with_confounders(table: Any, confounders: Any) -> Any:
     left, right = (pd.DataFrame(part).reset_index(drop=True) for part in (table, more))
     names = [f"{name} (confounder)" for name in right.columns]
     return pd.concat([left, right.set_axis(names, axis=1)], axis=1)
+
+
+def _with_declared_categories(table: Any, schema: Schema) -> Any:
+    """Settle which columns are categories, lest a fold's rows alone look like numbers."""
+    if not isinstance(table, pd.DataFrame):
+        return table
+    names = table.columns[schema.categorical[: table.shape[1]]]
+    return table.astype(dict.fromkeys(names, "category"))
 
 
 def _take(table: Any, rows: np.ndarray) -> Any:
@@ -248,12 +257,13 @@ def _warn_thin(finding: str) -> None:
     )
 
 
-def _refuse_training_rows(tree: OptimalPolicyTree, table: Any) -> None:
+def _warn_of_training_rows(tree: OptimalPolicyTree, table: Any) -> None:
     encoded = tree.schema_.encode(table, type(tree).__name__)
     if tree._is_training_table(encoded):
-        raise ValueError(
+        warnings.warn(
             "X is the table that this tree was fitted on, where even a placebo gains. Give new "
-            "rows, or leave refit=True to cross-fit the whole procedure."
+            "rows, or leave refit=True to cross-fit the whole procedure.",
+            stacklevel=3,
         )
 
 

@@ -1,5 +1,6 @@
 """Fit one inner model, whatever its kind, and ask it for a mean outcome or for propensities."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ from annealtree.rewards.outcomes import Outcome
 # A survival forest keeps a curve at every node, so its memory grows with the distinct times.
 _GRID_TIMES = 50
 _ROWS_A_BATCH = 2000
+_CELLS_FOR_THREADS = 2000
 
 
 def survival_package() -> Any:
@@ -30,7 +32,7 @@ def survival_package() -> Any:
     return sksurv
 
 
-def _fit(model: Any, X: np.ndarray, y: np.ndarray, weight: np.ndarray, seed: int) -> Any:
+def _fit(model: Any, X: np.ndarray, y: Any, weight: np.ndarray, seed: int) -> Any:
     """Fit a copy, seeded unless its owner seeded it."""
     model = clone(model)
     unseeded = [
@@ -114,6 +116,7 @@ class Learners:
     outcome_model: Any = None
     propensity_model: Any = None
     n_trees: int = 100
+    n_threads: int = 1
 
     def check(self, outcome: Outcome, doses: bool = False) -> None:
         """Raise a ValueError if a model is of the wrong kind for its job."""
@@ -148,30 +151,36 @@ class Learners:
         # A forest's impurity loses its digits when the outcome is tiny or far from 0.
         centre, unit = y.min() / 2 + y.max() / 2, y.max() / 2 - y.min() / 2
         forest = RandomForestRegressor(self.n_trees, min_samples_leaf=5, max_features=0.5)
-        return _Mean(_fit(forest, X, (y - centre) / unit, weight, seed), centre, unit)
+        return _Mean(self._grow(forest, X, (y - centre) / unit, weight, seed), centre, unit)
+
+    def _grow(self, model: Any, X: np.ndarray, y: Any, weight: np.ndarray, seed: int) -> Any:
+        """Fit a default forest. It predicts on one thread, so its sums keep one order."""
+        n_jobs = self.n_threads if X.size >= _CELLS_FOR_THREADS else 1
+        with warnings.catch_warnings():  # scikit-learn's threads can leave the filters altered
+            return _fit(model.set_params(n_jobs=n_jobs), X, y, weight, seed).set_params(n_jobs=1)
 
     def _fit_survival(self, X: np.ndarray, outcome: Outcome, weight: np.ndarray, seed: int) -> Any:
         time, event, horizon = outcome.time, outcome.event, outcome.horizon
         if len(X) < 2 or not (event & (time <= horizon)).any():
             known = outcome.value[outcome.known]
             return Constant(known[0] if len(known) else horizon if outcome.mean_time else 1.0)
-        model = self.outcome_model
+        model, fit = self.outcome_model, _fit
         if model is None:
             forest = survival_package().ensemble.RandomSurvivalForest
-            model = forest(self.n_trees, min_samples_leaf=10)
+            model, fit = forest(self.n_trees, min_samples_leaf=10), self._grow
             time, event = _on_grid(time, horizon), event & (time <= horizon)
         y = np.empty(len(time), dtype=[("event", bool), ("time", np.float64)])
         y["event"], y["time"] = event, time
-        return _SurvivalMean(_fit(model, X, y, weight, seed), horizon, outcome.mean_time)
+        return _SurvivalMean(fit(model, X, y, weight, seed), horizon, outcome.mean_time)
 
     def fit_propensity(
         self, X: np.ndarray, column: np.ndarray, weight: np.ndarray, seed: int
     ) -> Any:
         """Return a function from rows to their chance of each treatment."""
-        model = self.propensity_model
-        if model is None:
-            model = RandomForestClassifier(self.n_trees, **_smooth_forest(len(X)))
-        return _Chances([_fit(model, X, column, weight, seed)])
+        if self.propensity_model is None:
+            forest = RandomForestClassifier(self.n_trees, **_smooth_forest(len(X)))
+            return _Chances([self._grow(forest, X, column, weight, seed)])
+        return _Chances([_fit(self.propensity_model, X, column, weight, seed)])
 
     def fit_density(self, X: np.ndarray, kernel: np.ndarray, weight: np.ndarray, seed: int) -> Any:
         """Return a function from rows to their mean kernel: the dose's density at each candidate.
@@ -180,7 +189,8 @@ class Learners:
         """
         model = self.propensity_model
         if model is None:
-            model = RandomForestRegressor(self.n_trees, **_smooth_forest(len(X)))
+            forest = RandomForestRegressor(self.n_trees, **_smooth_forest(len(X)))
+            return _Chances([self._grow(forest, X, kernel, weight, seed)])
         targets = [kernel] if get_tags(model).target_tags.multi_output else kernel.T
         return _Chances([_fit(model, X, target, weight, seed) for target in targets])
 

@@ -111,6 +111,9 @@ class Treatments:
         shape = assignment.closeness.shape
         if isinstance(given, Real) and shape[1] == 2:
             given = [1 - float(given), given]
+        elif np.shape(given) == shape[:1] != (2,) and shape[1] == 2:
+            second = read_numbers(given, "propensity", shape[0])
+            given = np.column_stack([1 - second, second])
         if isinstance(given, pd.DataFrame):
             places = positions(given.columns, self.labels)
             if sorted(places) != list(range(shape[1])):
