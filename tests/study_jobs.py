@@ -29,7 +29,9 @@ def make_split(number=0, task="regression", n_rows=120):
 
 
 def logged_sum(split, log, power=1):
-    """Note the call in a file. Fail while a file named `broken` is beside it, on split 1."""
+    """Note the call in a file. On split 1, fail or die if a file beside it says so."""
+    if split.number == 1 and Path(log).with_name("die").exists():
+        os.kill(os.getpid(), signal.SIGKILL)
     with open(log, "a") as file:
         file.write(f"{split.number}\n")
     if split.number == 1 and Path(log).with_name("broken").exists():

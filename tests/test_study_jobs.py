@@ -1,3 +1,4 @@
+import multiprocessing
 from dataclasses import replace
 
 import pytest
@@ -47,6 +48,17 @@ def test_a_run_resumes_after_a_failure_or_a_torn_checkpoint(log):
     assert run_sums(log, splits)[1] == [1]
     next(log.with_name("kept").iterdir()).write_text("")
     assert len(run_sums(log, splits)[1]) == 1
+
+
+def test_a_kill_loses_no_finished_job(log):
+    splits = [make_split(number) for number in range(4)]
+    log.with_name("die").touch()
+    process = multiprocessing.get_context("spawn").Process(target=run_sums, args=(log, splits))
+    process.start()
+    process.join()
+    assert process.exitcode < 0
+    log.with_name("die").unlink()
+    assert run_sums(log, splits) == ([split.y_train.sum() for split in splits], [1, 0])
 
 
 def test_the_source_digest_follows_imports_and_ignores_prose(tmp_path):

@@ -121,9 +121,7 @@ def _tree(task: str, method: str, results: Results, label: str) -> Figure:
     if task == "policy":
         lines[1] = f"Splits: {run['n_splits']}. Held-out mean reward: {run['thesis_score']:.4f}."
     for then in theirs[theirs["method"] == method].dropna().itertuples():
-        lines.append(
-            f"Published, for other rows. Splits: {then.n_splits:g}. Score: {then.score:.4f}."
-        )
+        lines.append(f"In the thesis. Splits: {then.n_splits:g}. Score: {then.score:.4f}.")
     ax = load(results.profile.results / "trees" / f"{task}_{method}.json").plot()
     ax.set_title("\n".join(lines), fontsize=10)
     return ax.figure
