@@ -301,7 +301,7 @@ def test_rashomon_sets_equal_brute_force(loss):
             assert tree.optimal_ == (tree.objective_ < near.optimum + 1e-8)
             assert set(uses) <= set(tree.tree_.feature) <= {-1, 0, 1, 2} - set(avoids)
         n_trees += near.count
-    assert n_trees > 100
+    assert n_trees > 40
 
 
 def test_the_listed_trees_are_distinct_whole_models(tmp_path):

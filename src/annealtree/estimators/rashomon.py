@@ -179,8 +179,8 @@ def rashomon_set(
     scope = f"The search tried only {' and '.join(reductions)}." if reductions else ""
     if near.margin < epsilon:
         warnings.warn(
-            f"The time or memory limit was reached, so this is the set for epsilon={near.margin:g}, "
-            f"not {epsilon:g}. Raise the limit, or lower epsilon or max_depth.",
+            "The time or memory limit was reached, so this is the set for "
+            f"epsilon={near.margin:g}, not {epsilon:g}. Raise the limit or lower max_depth.",
             stacklevel=2,
         )
     trees = []

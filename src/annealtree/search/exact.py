@@ -33,6 +33,7 @@ class _Prover:
         self.problem, self.space, self.run, self.seed = problem, space, run, seed
         self.depth = UNLIMITED if problem.max_depth < 0 else problem.max_depth
         self.nodes, self.cost, self.low = one_leaf(problem.columns), math.inf, space.floor
+        self.n_anneals = 0
         self.offer(self.nodes)
 
     @property
@@ -53,11 +54,12 @@ class _Prover:
         problem = self.problem
         if self.depth == UNLIMITED:
             problem = problem._replace(max_depth=_UNLIMITED_ANNEAL_DEPTH)
-        with self.run.paused():
-            prepare_anneal(problem)
-        self.seed += 1
+        if not self.n_anneals:
+            with self.run.paused():
+                prepare_anneal(problem)
+        self.n_anneals += 1
         with self.run.share(0.5):
-            self.offer(anneal(problem, self.run, self.seed, effort)[0])
+            self.offer(anneal(problem, self.run, self.seed + self.n_anneals, effort)[0])
 
     def take_turn(self, solver: Solver, work: int) -> bool:
         """Go on with the solver's search; if it ends, take in its tree and bound, and say so."""
@@ -102,7 +104,8 @@ class _Prover:
 
 def prove(problem: Problem, settings: ExactSearch, run: Run, seed: int) -> Proof:
     """Find the optimal tree, or at a limit the best one seen and a true lower bound."""
-    space = make_space(problem, settings.max_thresholds)
+    with run.paused():  # like ranking the columns, which it completes
+        space = make_space(problem, settings.max_thresholds)
     prover = _Prover(problem, space, run, seed)
     if not prover.proved and fits(space, settings.memory_limit):
         solver = Solver(space, settings.memory_limit, run)

@@ -17,6 +17,7 @@ from annealtree.engine.target import Target
 
 MAX_LEVELS = 12  # of a categorical column, counting missing as one: 2,047 subsets in 462 chains
 _MAX_SUBSET_CELLS = 20_000_000  # chains times rows, for one column
+_MAX_PAIRS = 600_000  # times classes: their counts should stay in the processor's cache
 _MAX_COUNTED = np.iinfo(np.int16).max
 
 
@@ -171,7 +172,8 @@ def _make_pairs(points: Points, sizes: list[int]) -> Pairs:
     n_points, n_classes = points.stats.shape
     n_splits = sum(sizes) - len(sizes)
     # Pairs cost the square of the splits; bisecting chains is cheaper once they are long.
-    if not len(points.label) or n_splits > min(512, max(2 * LANES, 4 * len(sizes))):
+    few = n_splits <= max(2 * LANES, 4 * len(sizes)) and n_classes * n_splits**2 <= _MAX_PAIRS
+    if not (few and len(points.label)):
         n_splits = n_points = 0
     chain = np.repeat(np.arange(len(sizes)), np.array(sizes, dtype=np.int64) - 1)[:n_splits]
     cut = np.arange(n_splits) - np.searchsorted(chain, chain) + 1
@@ -236,11 +238,13 @@ def make_space(problem: Problem, max_thresholds: int | None = None) -> Space:
     example = np.empty(n_points, dtype=np.int64)
     example[point] = np.arange(n_rows)
     ranks = ranks.take(example, axis=1)
-    # numpy sorts 16-bit integers by radix.
-    sortable = ranks.astype(np.uint16) if max(sizes, default=0) <= 2**16 else ranks
+    order = np.empty(ranks.shape, dtype=np.uint32)
+    for row, rank, size in zip(order, ranks, sizes, strict=True):
+        # numpy sorts 16-bit integers by radix.
+        row[:] = (rank.astype(np.uint16) if size <= 2**16 else rank).argsort(kind="stable")
     points = Points(
         ranks,
-        np.argsort(sortable, axis=1, kind="stable").astype(np.uint32),
+        order,
         np.array([chain.missing_left for chain in chains], dtype=bool),
         np.ascontiguousarray(stats),
         amounts,

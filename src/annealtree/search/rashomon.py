@@ -10,6 +10,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -24,7 +25,7 @@ from annealtree.search.run import Run
 from annealtree.search.settings import ExactSearch
 
 # The margin is widened by these steps, so that a limit leaves a narrower set that is complete.
-_STEPS = (0, 1 / 64, 1 / 16, 1 / 4, 1 / 2, 3 / 4, 1)
+_STEPS = (0, 1 / 64, 1 / 16, 1 / 4, 1 / 2, 1)
 _BYTES_PER_ITEM = 200  # a split in the graph, or a cost in a tally
 _SLACK = 64  # quanta by which a tree may miss the margin, through rounding
 
@@ -76,6 +77,7 @@ class _Graph:
         self.allowed = np.array([feature not in avoids for feature in features], dtype=bool)
         n_chains = Counter(features)
         self.may_repeat = [n_chains[feature] > 1 for feature in features]
+        self.left_of = lru_cache(1024)(space.left_of)
         self.parts: dict[tuple[bytes, int], _Part] = {}
         self.leaves: dict[int, _Part] = {}
         self.room = megabytes * 1e6 / _BYTES_PER_ITEM
@@ -123,7 +125,7 @@ class _Graph:
             i = (start + end) // 2
             chain, (left_low, right_low), new = splits[i] >> 32, lows[i], (0.0, 0.0)
             if not stumps_only or self.may_repeat[chain]:
-                left = members & self.space.left_of(splits[i])
+                left = members & self.left_of(splits[i])
             if not stumps_only:
                 left_low, left_new = self.least(left, below, room - right_low + tolerance)
                 right_new = 0.0
@@ -161,7 +163,7 @@ class _Graph:
                 if below == 0 or own < self.penalty:
                     sides.append(self.leaf(cost))
                     continue
-                left = members & self.space.left_of(split)
+                left = members & self.left_of(split)
                 sides.append(self.part(members ^ left if side else left, below, cost, own))
             option = (split, sides[0], sides[1])
             n_found = 0

@@ -95,6 +95,8 @@ def list_splits(points: Points, stack: Stack, scratch: Scratch, level: int, usel
                     sums[1, k] += points.stats[member, k]
             if following == rank:
                 continue
+            if not length:
+                scratch.cuts[n_chains, 0] = i + 1
             rank, length = following, i + 1
             if min(rows, all_rows - rows) < min_leaf or min(mass, all_mass - mass) <= useless:
                 continue
@@ -112,7 +114,7 @@ def list_splits(points: Points, stack: Stack, scratch: Scratch, level: int, usel
                 table[level, row, LOOSE + side] = 0.0 if points.constrained else low
             row += 1
         if length:
-            scratch.lengths[n_chains] = length
+            scratch.cuts[n_chains, 1] = length
             n_chains += 1
     scratch.sizes[N_CHAINS], stack.state[level, N_SPLITS] = n_chains, row
     scratch.sizes[WORK] += len(points.ranks) * (2 * n_points + 20 * n)
@@ -223,7 +225,8 @@ def _score_batch(
         scratch.sizes[WORK] += n * (6 * scratch.sizes[N_CHAINS] + 60)
     else:
         sum_stumps(points, scratch, halt)
-        scratch.sizes[WORK] += n * scratch.sizes[N_CHAINS] * (100 * points.stats.shape[1] + 100)
+        n_cuts, n_sums = stack.state[level, N_SPLITS], points.stats.shape[1] + 1
+        scratch.sizes[WORK] += n_sums * (8 * n * scratch.sizes[N_CHAINS] + 100 * n_cuts)
     deeper = 2 * penalty if stack.state[level, REACH] > 2 else np.inf
     void = halt[0]
     for lane in range(size):

@@ -99,12 +99,13 @@ class Scratch(NamedTuple):
     inside: np.ndarray  # uint8 (n_points,)
     # Per chain that splits the members: point << 32 | class << 1 | whether a cut follows.
     sequence: np.ndarray  # int64 (n_chains, n_points + 1)
-    lengths: np.ndarray  # int64 (n_chains,): how many of a sequence come before its last cut
+    cuts: np.ndarray  # int64 (n_chains, 2): how many members precede the first cut, and the last
     sums: np.ndarray  # float64 (3, n_stats): all members, a left side, a right side
     batch: np.ndarray  # int64 (LANES,): rows of the table
     goes_left: np.ndarray  # int16 (n_points, LANES)
     counts: np.ndarray  # int16 (4 n_stats, LANES)
-    lane_sums: np.ndarray  # float64 (3 (n_stats + 1), LANES)
+    lane_sums: np.ndarray  # float64 (5 (n_stats + 1), LANES)
+    running: np.ndarray  # float64 (n_stats + 1,)
     losses: np.ndarray  # float64 (12, LANES): see `stumps`
     sizes: np.ndarray  # int64 (4,): see below
 

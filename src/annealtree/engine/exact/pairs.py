@@ -153,7 +153,7 @@ def open_by_pairs(points: Points, pairs: Pairs, stack: Stack, scratch: Scratch, 
 
 @kernel
 def bound_similar(stack: Stack, level: int, row: int) -> None:
-    """Pass a solved split's bounds to the others: a row that a side lacks saves one error at most."""
+    """Pass a solved split's bounds to the others: a row less saves one error at most."""
     table, overlap, n = stack.table, stack.overlap, stack.costs[level, ALL_ROWS]
     last, solved = overlap.shape[1] - 1, stack.splits[level, row]
     size = overlap[level, last, solved]

@@ -174,7 +174,7 @@ def _advance(
     level: int,
     stop: bool,
 ) -> bool:
-    """Work through a level's splits. Return true if a child, now on the next level, must be solved."""
+    """Work through a level's splits. Return true once a child awaits on the next level."""
     state, costs, table = stack.state, stack.costs, stack.table
     penalty, tolerance, by_pairs = points.penalty, points.tolerance, len(pairs.splits) > 0
     while True:

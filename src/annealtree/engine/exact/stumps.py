@@ -1,7 +1,8 @@
 """The best stump on both sides of 32 splits at once, in one pass along each chain.
 
 Both kernels read `Scratch.goes_left`, and fill these rows of `Scratch.losses`, each followed by the
-right side's: the loss of one leaf and of the best two, and the same without the minimums.
+right side's: the loss of one leaf, of the best two and of a leaf being tried; then the same without
+the minimum leaf size and treatment count.
 """
 
 import math
@@ -25,16 +26,16 @@ from annealtree.engine.exact.layout import N_CHAINS, N_MEMBERS, ROWS, Points, Sc
 from annealtree.engine.jit import kernel
 from annealtree.engine.losses import TINY, Loss
 
-LEAF_LOSS, STUMP_LOSS, _PART, LOOSE_LEAF_LOSS, LOOSE_STUMP_LOSS, _LOOSE_PART = range(0, 12, 2)
+LEAF_LOSS, STUMP_LOSS, _PART, LOOSE_LEAF_LOSS, LOOSE_STUMP_LOSS = range(0, 10, 2)
 
 
 @kernel
 def count_stumps(points: Points, scratch: Scratch) -> None:
     """Count errors, in constant time a point however many classes there are.
 
-    Along a chain, `seen[k]` counts class k, and `lead` is the most that one class had at a cut: what
-    the first leaf gets right. `score[k]` is the most that a stump gets right so far if its second
-    leaf predicts k. As `lead` never falls, `score[k]` need only catch up when class k comes by.
+    Along a chain, `seen[k]` counts class k, and `lead` is the most that one class had at a cut:
+    what the first leaf gets right. `score[k]` is the most that a stump gets right so far if its
+    second leaf predicts k. As `lead` never falls, `score[k]` need only catch up at class k.
     """
     n, n_classes = scratch.sizes[N_MEMBERS], points.stats.shape[1]
     counts, goes_left, sequence = scratch.counts, scratch.goes_left, scratch.sequence
@@ -63,7 +64,7 @@ def count_stumps(points: Points, scratch: Scratch) -> None:
         low_left = high_left = low_right = high_right = zero
         for chain in range(scratch.sizes[N_CHAINS]):
             left = both = zero
-            for i in range(scratch.lengths[chain]):
+            for i in range(scratch.cuts[chain, 1]):
                 item = sequence[chain, i]
                 left = left + load(goes_left, (item >> 32) * LANES)
                 both = both + shorts(weights[np.uint64(item >> 32)])
@@ -112,7 +113,7 @@ def _leaf_losses(
     loss: Loss, min_leaf: float, sums: np.ndarray, upper: Any, lower: Any, out: np.ndarray, to: Any
 ) -> None:
     """Do `losses.leaf_loss` by lanes, on the difference of two blocks of sums that end in rows."""
-    width = len(sums) // 3 - 1
+    width = len(sums) // 5 - 1
     zero, tiny = doubles(0.0), doubles(TINY)
     first = load(sums, upper) - load(sums, lower)
     if loss.code == losses.SQUARED or loss.code == losses.DEVIANCE:
@@ -163,38 +164,47 @@ def _leaf_losses(
 def sum_stumps(points: Points, scratch: Scratch, halt: np.ndarray) -> None:
     """Sum statistics in floating point, for any loss. The results are void if `halt` is raised."""
     n, width = scratch.sizes[N_MEMBERS], points.stats.shape[1]
-    sums, out, stats = scratch.lane_sums, scratch.losses, points.stats
+    loss, min_leaf, stats = points.loss, points.min_leaf, points.stats
+    sums, running, out = scratch.lane_sums, scratch.running, scratch.losses
+    # `sums` has five blocks: zeros, each side's totals, and each side's sums up to a cut.
     block = (width + 1) * LANES
-    nothing, total, prefix = np.int64(0), block, 2 * block
-    for side in range(2):
-        leaf, stump = (LEAF_LOSS + side) * LANES, (STUMP_LOSS + side) * LANES
-        loose_stump = (LOOSE_STUMP_LOSS + side) * LANES
-        store(out, stump, doubles(np.inf))
-        store(out, loose_stump, doubles(np.inf))
-        # The first pass only sums the side; the others look for its best cut along one chain.
-        for chain in range(-1, scratch.sizes[N_CHAINS]):
-            to = total if chain < 0 else prefix
-            for at in range(to, to + block, LANES):
-                store(sums, at, doubles(0.0))
-            for i in range(n if chain < 0 else scratch.lengths[chain]):
-                if halt[0]:
-                    return
-                item = scratch.sequence[max(chain, 0), i]
-                point = item >> 32
-                left = load(scratch.goes_left, point * LANES)
-                present = doubles(shorts(1) - left if side else left)
-                for k in range(width + 1):
-                    amount = stats[point, k] if k < width else points.amounts[point, ROWS]
-                    at = to + k * LANES
-                    store(sums, at, load(sums, at) + present * doubles(amount))
-                if chain >= 0 and item & 1:
-                    part, loose = np.int64(_PART * LANES), _LOOSE_PART * LANES
-                    _leaf_losses(points.loss, points.min_leaf, sums, prefix, nothing, out, part)
-                    _leaf_losses(
-                        points.loss, points.min_leaf, sums, total, prefix, out, part + LANES
-                    )
-                    both = load(out, part) + load(out, part + LANES)
+    nothing, totals, partial = np.int64(0), block, 3 * block
+    for at in (STUMP_LOSS, STUMP_LOSS + 1, LOOSE_STUMP_LOSS, LOOSE_STUMP_LOSS + 1):
+        store(out, at * LANES, doubles(np.inf))
+    # The first pass only finds the totals; each of the others tries the cuts of one chain.
+    for chain in range(-1, scratch.sizes[N_CHAINS]):
+        to, start, end = totals, 0, n
+        if chain >= 0:
+            to, end = partial, scratch.cuts[chain, 1]
+            if scratch.cuts[chain, 0] == end and 2 * end > n:  # one cut: sum its shorter side
+                start, end = end, n
+        for k in range(width + 1):
+            store(sums, to + k * LANES, doubles(0.0))
+            running[k] = 0.0
+        for i in range(start, end):
+            item = scratch.sequence[max(chain, 0), i]
+            point = item >> 32
+            left = doubles(load(scratch.goes_left, point * LANES))
+            for k in range(width + 1):
+                amount = stats[point, k] if k < width else points.amounts[point, ROWS]
+                at = to + k * LANES
+                store(sums, at, load(sums, at) + left * doubles(amount))
+                running[k] += amount
+            if i + 1 < end and (chain < 0 or not item & 1):
+                continue
+            if halt[0]:
+                return
+            for k in range(width + 1):
+                at = to + k * LANES
+                store(sums, at + block, doubles(running[k]) - load(sums, at))
+            for side in range(2):
+                here, total = to + side * block, totals + side * block
+                part = ((LEAF_LOSS + side) if chain < 0 else _PART) * LANES
+                _leaf_losses(loss, min_leaf, sums, here, nothing, out, part)
+                if chain < 0:
+                    continue
+                _leaf_losses(loss, min_leaf, sums, total, here, out, part + LANES)
+                for at in (0, LOOSE_LEAF_LOSS * LANES):
+                    both = load(out, at + part) + load(out, at + part + LANES)
+                    stump = at + (STUMP_LOSS + side) * LANES
                     store(out, stump, smaller(load(out, stump), both))
-                    both = load(out, loose) + load(out, loose + LANES)
-                    store(out, loose_stump, smaller(load(out, loose_stump), both))
-        _leaf_losses(points.loss, points.min_leaf, sums, total, nothing, out, leaf)
