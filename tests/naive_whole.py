@@ -6,6 +6,10 @@ import itertools
 import numpy as np
 
 
+def as_bits(mask):
+    return sum(1 << int(i) for i in np.flatnonzero(mask))
+
+
 def all_splits(X, categorical):
     """Return every way in which one split can part the rows, as masks."""
     masks = []
@@ -23,7 +27,7 @@ def all_splits(X, categorical):
 
 def all_partitions(X, categorical, max_depth, min_leaf):
     """Return the leaves of every tree, each leaf as the bits of its rows."""
-    splits = {sum(1 << int(i) for i in np.flatnonzero(m)) for m in all_splits(X, categorical)}
+    splits = {as_bits(mask) for mask in all_splits(X, categorical)}
 
     @functools.cache
     def grow(rows, depth):
@@ -97,17 +101,16 @@ def budget_loss(shares, min_count, scale):
 def least_list_objective(masks, label, weight, complexity, max_rules):
     """Return the least objective of any ordered list of the rules whose rows are `masks`."""
 
+    @functools.cache
     def error(rows):
-        by_class = np.bincount(label[rows], weight[rows], 1)
+        among = [i for i in range(len(label)) if rows >> i & 1]
+        by_class = np.bincount(label[among], weight[among], 1)
         return (by_class.sum() - by_class.max()) / weight.sum()
 
     @functools.cache
-    def best(key, room):
-        rest = np.frombuffer(key, dtype=bool)
-        longer = [
-            complexity + error(rest & mask) + best((rest & ~mask).tobytes(), room - 1)
-            for mask in (masks if room else ())
-        ]
+    def best(rest, room):
+        longer = [complexity + error(rest & r) + best(rest & ~r, room - 1) for r in rules if room]
         return min([error(rest), *longer])
 
-    return best(np.ones(len(label), dtype=bool).tobytes(), max_rules)
+    rules = [as_bits(mask) for mask in masks]
+    return best((1 << len(label)) - 1, max_rules)

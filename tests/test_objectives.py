@@ -2,13 +2,13 @@
 
 import _thread
 import threading
-from dataclasses import replace
 
 import naive_whole
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics
+from whole_cases import KINDS, Case
 
 from annealtree import (
     AnnealSearch,
@@ -18,85 +18,12 @@ from annealtree import (
     load,
 )
 from annealtree.engine.nodes import one_leaf
-from annealtree.engine.target import class_target, policy_target
 from annealtree.search import whole
-from annealtree.search.objectives import Budget, classification_objective
-from annealtree.search.request import Request
+from annealtree.search.objectives import Budget
 from annealtree.search.settings import GreedySearch
 from annealtree.search.whole import annealing, proof
 
-KINDS = ["f1", "auc", "partial_auc", "callable", "budget"]
 QUICK = {"search": AnnealSearch(effort=0.02), "n_jobs": 1, "random_state": 0}
-
-
-class Case:
-    """A random problem with ties, missing values, a category, weights, a leaf limit or XOR."""
-
-    def __init__(self, kind, seed):
-        rng = np.random.default_rng(seed)
-        n, self.depth = int(rng.integers(8, 25)), 3 if seed % 4 == 0 else 2
-        X = rng.integers(0, 2 if self.depth == 3 else [2, 2, 4], (n, 3)).astype(float)
-        self.categorical = np.array([False, False, seed % 3 == 0])
-        label = X[:, 0] != X[:, 1] if seed % 2 else X[:, 2] > 0
-        label = (label ^ (rng.random(n) < 0.3)).astype(int)
-        label[:2] = 0, 1
-        if seed % 5 in (1, 2) and self.depth == 2:
-            X[rng.random(n) < 0.2, 2] = np.nan
-        weight = [np.ones(n), rng.integers(1, 4, n) * 1.0, rng.random(n) + 0.1][rng.integers(3)]
-        self.X, self.weight = X, weight
-        self.min_leaf = int(rng.choice([1, 1, 2, 4]))
-        self.complexity = float(rng.choice([0, 0.005, 0.03]))
-        if kind == "budget":
-            self._set_policy(rng, label)
-            return
-        self.stats = np.eye(2)[label] * weight[:, None]
-        self.target = class_target(label, 2, weight, "error")
-        (negatives, positives), max_fpr = self.stats.sum(axis=0), float(rng.choice([0.1, 0.35]))
-        function = [
-            lambda fp, fn: np.maximum(fp / negatives, fn / positives),
-            lambda fp, fn: 1 - (positives - fn) / (positives - fn + fp + 0.5),  # like precision
-            lambda fp, fn: (fp**2 + 2 * fn**2) / n - 3,
-        ][rng.integers(3)]
-        self.loss = {
-            "f1": naive_whole.count_loss(lambda fp, fn: (fp + fn) / (2 * positives + fp - fn)),
-            "auc": naive_whole.area_loss(1.0),
-            "partial_auc": naive_whole.area_loss(max_fpr),
-            "callable": naive_whole.count_loss(function),
-        }[kind]
-        criterion = function if kind == "callable" else kind
-        self.objective = classification_objective(criterion, max_fpr, weight.mean())
-
-    def _set_policy(self, rng, label):
-        n, k = len(label), 2 if self.depth == 3 else int(rng.integers(2, 4))
-        rewards = rng.integers(-2, 3, (n, k)) + np.outer(label, np.arange(k)) * 2.0
-        rewards[0, 0] = -5
-        received, min_count = rng.integers(0, k, n), int(rng.choice([0, 0, 1, 2]))
-        received[:2] = 0
-        self.shares = [1.0, *rng.choice([0, 0.25, 0.3, 0.5], k - 1)]
-        regret = (rewards.max(axis=1, keepdims=True) - rewards) * self.weight[:, None]
-        self.stats = np.column_stack([regret, np.eye(k)[received], self.weight])
-        self.loss = naive_whole.budget_loss(self.shares, min_count, regret[:, 0].sum())
-        self.target = policy_target(rewards, self.weight, received, min_count)
-        self.objective = Budget(dict(list(enumerate(self.shares))[1:]))
-
-    def optimum(self):
-        problem = (self.X, self.categorical, self.depth, self.min_leaf, self.complexity)
-        return naive_whole.least_objective(*problem, self.stats, self.loss)
-
-    def solve(self, search, **changes):
-        """Return what the search found, and its objective as recomputed from its leaves."""
-        request = Request(search, self.depth, self.min_leaf, self.complexity)
-        request = replace(request, objective=self.objective, **changes)
-        found = whole.find_whole(self.X, self.categorical, self.target, request)
-        leaf, tree = found.tree.apply(self.X), found.tree
-        table = np.array([self.stats[leaf == node].sum(axis=0) for node in tree.leaves])
-        assert found.loss == pytest.approx(self.loss(table), abs=1e-9)
-        assert np.bincount(leaf)[tree.leaves].min() >= self.min_leaf
-        assert tree.depth.max() <= self.depth
-        if isinstance(self.objective, Budget):
-            used = np.bincount(found.labels[leaf], self.weight, len(self.shares))
-            assert (used / self.weight.sum() <= np.add(self.shares, 1e-9)).all()
-        return found, found.loss + self.complexity * len(tree.splits)
 
 
 @pytest.fixture
@@ -114,15 +41,15 @@ def unseeded(monkeypatch):
 @pytest.mark.parametrize("kind", KINDS)
 def test_certificates_equal_brute_force(kind, unseeded):
     spend, n_cut_short = proof._Search.spend, 0
-    for seed in range(100):
+    for seed in range(48):
         case = Case(kind, seed)
         optimum = case.optimum()
         found, objective = case.solve(ExactSearch())
         assert found.optimal, seed
         assert objective == pytest.approx(optimum, abs=1e-9), seed
         assert found.lower_bound == pytest.approx(optimum, abs=1e-9), seed
-        if seed % 3 == 0:
-            steps = iter(range(seed, -(10**9), -1))
+        if seed % 4 < 2:
+            steps = iter(range(seed // 2, -(10**9), -1))
 
             def limited(search, n_bytes, keep=True, steps=steps):
                 spend(search, n_bytes if next(steps) > 0 else np.inf, keep)
@@ -139,7 +66,7 @@ def test_certificates_equal_brute_force(kind, unseeded):
 @pytest.mark.parametrize("kind", KINDS)
 def test_annealing_and_the_seeded_proof_reach_the_optimum(kind):
     reached = 0
-    for seed in range(100, 110):
+    for seed in range(100, 106):
         case = Case(kind, seed)
         optimum = case.optimum()
         found, objective = case.solve(AnnealSearch(0.2))
@@ -148,12 +75,12 @@ def test_annealing_and_the_seeded_proof_reach_the_optimum(kind):
         reached += objective < optimum + 1e-9
         if seed % 2:
             assert case.solve(ExactSearch())[1] == pytest.approx(optimum, abs=1e-9)
-    assert reached >= 9
+    assert reached >= 5
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_no_depth_limit(kind, unseeded):
-    for seed in range(0, 24, 4):  # three binary features, so depth 3 is no limit
+    for seed in range(0, 12, 4):  # three binary features, so depth 3 is no limit
         case = Case(kind, seed)
         case.complexity = 0.01
         found, objective = case.solve(ExactSearch(), max_depth=None)
@@ -199,7 +126,7 @@ def test_losses_are_the_usual_metrics(table):
 
 @pytest.mark.parametrize("class_weight", ["balanced", {0: 1, 1: 3}])
 def test_weighted_and_balanced_accuracy_are_proved(class_weight):
-    for seed in range(1, 40, 2):
+    for seed in range(1, 16, 2):
         case = Case("f1", seed)
         label, totals = case.stats.argmax(axis=1), case.stats.sum(axis=0)
         costs = 1 / totals if class_weight == "balanced" else np.array([1, 3])

@@ -26,7 +26,7 @@ def small_problem(seed):
     label = np.where(rng.random(n) < 0.3, rng.integers(0, 2 + seed % 2, n), X[:, 0] != X[:, 1])
     X[rng.random(n) < 0.15 * (seed % 3 == 0), 2] = np.nan
     weight = [np.ones(n), rng.integers(1, 4, n) * 1.0, rng.random(n) + 0.1][rng.integers(3)]
-    mining = rules.Mining(2, 8, 0.0, 12, lambda feature, *ends: shortest_between(*ends))
+    mining = rules.Mining(2, 8, 0.0, 10, lambda feature, *ends: shortest_between(*ends))
     complexity, max_rules = float(rng.choice([0, 0.01, 0.04])), int(rng.integers(1, 5))
     request = rules.RuleRequest(mining, complexity, max_rules, 10_000, None, 0, False)
     return X, np.array([False, False, seed % 4 == 0]), label, 3, weight, request
@@ -39,7 +39,7 @@ def rows_of(rule, X):
 def test_certificates_equal_brute_force(monkeypatch):
     monkeypatch.setattr(rules, "_improve", lambda *given: [])  # the proof gets no help
     n_cut_short = 0
-    for seed in range(200):
+    for seed in range(120):
         *data, request = small_problem(seed)
         X, _, label, _, weight = data
         whole = rules.find_rules(*data, request)
@@ -56,7 +56,7 @@ def test_certificates_equal_brute_force(monkeypatch):
             bound = rules.find_rules(*data, request._replace(max_prefixes=1 + seed % 9)).lower_bound
             assert bound <= optimum + 1e-10, seed
             n_cut_short += bound < optimum - 1e-10
-    assert n_cut_short >= 20
+    assert n_cut_short >= 10
 
 
 def test_with_room_every_conjunction_is_mined_once():

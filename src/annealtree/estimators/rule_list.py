@@ -210,7 +210,7 @@ class OptimalRuleList(ClassifierMixin, BaseEstimator):
         self._shares, weight = summary.shares[leaves], summary.weight[leaves]
         self.loss_ = float(np.average(1 - self._shares.max(axis=1), weights=weight / weight.max()))
         self.n_features_in_ = len(schema)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if schema.named:
             self.feature_names_in_ = np.array(schema.names, dtype=object)
 

@@ -147,7 +147,8 @@ class RuleListView:
 
         from annealtree.explain.plot import _fill
 
-        figure, image = Figure(layout="none"), io.BytesIO()
+        figure, image = Figure(), io.BytesIO()
+        figure.set_layout_engine("none")
         _fill(figure, self._sketch(), 1.0)
         figure.savefig(image, format="png", dpi=120, facecolor="white")
         return image.getvalue()

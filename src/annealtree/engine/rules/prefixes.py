@@ -99,7 +99,7 @@ def search_prefixes(
     """Look for a list below `incumbent`, and return an objective that no list is below."""
     links, costs, rest, caught = trie.links, trie.costs, trie.rest, trie.caught
     n_prefixes = size = 1
-    only = np.int64(0)
+    only = len(everything) - 1  # a literal 0 would compile `tally` a second time
     costs[0, BOUND] = tally(items, everything, only, everything, only, rest)
     while size and max_rules:
         prefix = _pop(trie, size)

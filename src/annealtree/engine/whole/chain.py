@@ -9,6 +9,7 @@ from annealtree.engine.jit import entry, inline, kernel
 from annealtree.engine.nodes import FEATURE, LEAF, SIZE, copy_nodes, node_width, right_child
 from annealtree.engine.whole.goal import HUGE, Table, make_table
 from annealtree.engine.whole.sweep import (
+    ADDRESS,
     CHANCE,
     GUIDE,
     MODE,
@@ -21,6 +22,7 @@ from annealtree.engine.whole.sweep import (
     Sweep,
     Task,
     graft,
+    link,
     resplit,
     score,
     settle,
@@ -40,7 +42,7 @@ def chain_arguments(
     n_slots = 2 * min(2**task.max_depth, max(n_rows // task.min_leaf, 1))
     trees = np.zeros((3, n_slots, node_width(task.columns)), dtype=np.int64)
     trees[0, : len(start)] = start
-    state = np.zeros(5, dtype=np.int64)
+    state = np.zeros(ADDRESS + 1, dtype=np.int64)
     state[SEED] = seed
     sweep = Sweep(
         trees[0],
@@ -56,7 +58,9 @@ def chain_arguments(
         np.empty(n_rows, dtype=np.int8),
         np.empty(n_rows),
     )
-    return task, sweep, make_table(task.goal, n_slots, n_stats), trees[1], trees[2]
+    table = make_table(task.goal, n_slots, n_stats)
+    link(task, sweep, table)
+    return task, sweep, table, trees[1], trees[2]
 
 
 @inline
@@ -83,7 +87,7 @@ def _visit(
     nodes, node, changed = sweep.nodes, top, False
     while node < min(top + nodes[top, SIZE], nodes[0, SIZE]) and not halt[0]:
         if nodes[node, FEATURE] != LEAF or (n_features and _depth(nodes, node) < task.max_depth):
-            changed |= resplit(task, sweep, table, node, n_features, n_cuts, halt)
+            changed |= resplit(task, sweep, table, node, n_features, n_cuts, halt) == 1
         node += 1
     return changed
 
@@ -132,21 +136,27 @@ def run_chain(
     With no work, only set every threshold, trying each distinct value.
     """
     nodes, state = sweep.nodes, sweep.state
-    value = lowest = HUGE
+    value = lowest = proposed = HUGE
     top, tilted, tilt = ZERO, ZERO, 1.0
     settle(task, sweep)
     while True:
         state[MODE] = OBJECTIVE
         n_features = _MAX_FEATURES * ONE if work else ZERO
         n_cuts = _N_CUTS * ONE if work else _ALL_CUTS * ONE
-        for _ in range(2 if work else 20):
-            changed = _visit(task, sweep, table, top, n_features, n_cuts, halt)
+        for attempt in range(4 if work else 20):
+            # A proposal gets a quick look first, and more only while it stays in the running.
+            quick = attempt == 0 and value < HUGE
+            changed = _visit(
+                task, sweep, table, top, min(n_features, 2) if quick else n_features, n_cuts, halt
+            )
             if top > 0:
                 _visit(task, sweep, table, ZERO, ZERO, n_cuts, halt)
-            if not changed or top >= nodes[0, SIZE] or (work and state[WORK] >= work):
+            tabulate(sweep, table)
+            proposed = score(task, sweep, table, HUGE)
+            hopeless = proposed > value + 3 * temperature or abs(proposed - value) < TOLERANCE
+            spent = work > 0 and state[WORK] >= work
+            if hopeless or spent or top >= nodes[0, SIZE] or not (changed or quick):
                 break
-        tabulate(sweep, table)
-        proposed = score(task, sweep, table, HUGE)
         heat = temperature * (1 - state[WORK] / max(work, 1))
         if value == HUGE or proposed <= value - max(heat, 0.0) * math.log(1 - uniform(state)):
             value = proposed

@@ -8,12 +8,13 @@ few cuts, and then closes in on the best of them.
 A leaf may fall empty. It then costs nothing, and `settle` removes it.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 
 from annealtree.engine.draws import below, uniform
-from annealtree.engine.jit import inline, kernel
+from annealtree.engine.jit import address_of, call, inline, kernel, shared
 from annealtree.engine.nodes import (
     BITS,
     CUT,
@@ -44,11 +45,12 @@ from annealtree.engine.whole.goal import (
 # What judges a split: the objective, a summable loss without its plateaus, or chance.
 OBJECTIVE, GUIDE, CHANCE = range(3)
 # The fields of `Sweep.state`. The first is where `draws` expects it.
-SEED, WORK, MODE, N_LEAVES, N_GROUPS = range(5)
+SEED, WORK, MODE, N_LEAVES, N_GROUPS, ADDRESS = range(6)
 TOLERANCE = 1e-11
 _MAX_FLIPS = 64
 # numba compiles a callee again for each literal argument, but not for these.
-ZERO, ONE = np.arange(2, dtype=np.int64)
+ZERO: Any = np.int64(0)
+ONE: Any = np.int64(1)
 
 
 class Task(NamedTuple):
@@ -225,7 +227,7 @@ def _flip_levels(task: Task, sweep: Sweep, table: Table, best: float) -> float:
     first = below(sweep.state, n_groups)
     for step in range(min(n_groups, _MAX_FLIPS)):
         position = (first + step) % n_groups
-        side = np.int64(sweep.side[sweep.sequence[position]])
+        side = ONE * sweep.side[sweep.sequence[position]]
         _cross(task, sweep, table, position, position + 1, 1 - side)
         value = score(task, sweep, table, best)
         if value < best - TOLERANCE:
@@ -309,7 +311,7 @@ def _try_feature(
         for position in range(n_groups * attempt):
             if categorical:  # start from the present subset
                 row = sweep.rows[sweep.starts[sweep.sequence[position]]]
-                side = np.int64(goes_left(columns, sweep.nodes, node, np.int64(row)))
+                side = ONE * goes_left(columns, sweep.nodes, node, ZERO + row)
                 _cross(task, sweep, table, position, position + 1, side)
             else:  # send the missing values left first
                 sweep.sequence[position] = (position + n_groups - 1) % n_groups
@@ -326,8 +328,8 @@ def _try_feature(
     return best
 
 
-@kernel
-def resplit(
+@shared
+def _resplit(
     task: Task,
     sweep: Sweep,
     table: Table,
@@ -335,17 +337,17 @@ def resplit(
     n_features: int,
     n_cuts: int,
     halt: np.ndarray,
-) -> bool:
+) -> int:
     """Give a node the best split on its own feature or `n_features` others, if that scores less.
 
-    Its own feature gets eight times `n_cuts` cuts. Return whether the tree changed.
+    Its own feature gets four times `n_cuts` cuts. Return 1 if the tree changed.
     """
     nodes, columns, stats, state = sweep.nodes, task.columns, task.stats, sweep.state
     own, end, spare = nodes[node, FEATURE], node + nodes[node, SIZE], len(nodes) - 1
     if own == LEAF and (
         sweep.settled[node, ROWS] < 2 * task.min_leaf or nodes[0, SIZE] + 2 > spare
     ):
-        return False
+        return 0
     tabulate(sweep, table)
     best = before = HUGE if state[MODE] == CHANCE else score(task, sweep, table, HUGE)
     if own == LEAF:
@@ -372,13 +374,43 @@ def resplit(
         drawn = below(state, total - feature) < needed
         needed -= drawn
         if (drawn or feature == always) and not halt[0]:
-            cuts = 8 * n_cuts if feature == own else n_cuts
+            cuts = 4 * n_cuts if feature == own else n_cuts
             best = _try_feature(task, sweep, table, node, feature, cuts, best)
     if best == before:
-        return False
+        return 0
     if own == LEAF:
         _sprout(nodes, node)
     sweep.split[0, SIZE] = nodes[node, SIZE]
     copy_nodes(sweep.split, ZERO, nodes, node, ONE)
     settle(task, sweep)
-    return True
+    return 1
+
+
+@inline
+def resplit(
+    task: Task,
+    sweep: Sweep,
+    table: Table,
+    node: int,
+    n_features: int,
+    n_cuts: int,
+    halt: np.ndarray,
+) -> int:
+    """Call `_resplit`, which is compiled only once."""
+    return call(  # type: ignore[call-arg]
+        sweep.state[ADDRESS],
+        (task, sweep, table, np.int64(node), np.int64(n_features), np.int64(n_cuts), halt),
+    )
+
+
+if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+    resplit = _resplit
+_addresses: dict[object, int] = {}
+
+
+def link(task: Task, sweep: Sweep, table: Table) -> None:
+    """Tell a sweep where `resplit` finds its code. The first call compiles or loads it."""
+    kind = numba.typeof(task)
+    if kind not in _addresses:
+        _addresses[kind] = address_of(_resplit, task, sweep, table, 0, 0, 0, sweep.state)
+    sweep.state[ADDRESS] = _addresses[kind]

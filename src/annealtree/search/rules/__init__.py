@@ -180,4 +180,5 @@ def find_rules(
                 prefix = trie.links[prefix, PARENT]
             run.record(_objective(table, chosen, penalty))
     rules = tuple(table.rules[rule] for rule in chosen)
-    return FoundRules(rules, table.rules, penalty, max(bound, 0.0), np.array(run.history))
+    bound = max(bound, 0.0) if table.complete else 0.0
+    return FoundRules(rules, table.rules, penalty, bound, np.array(run.history))

@@ -33,6 +33,7 @@ class Candidates:
     items: Items
     everything: np.ndarray
     n_classes: int
+    complete: bool = True  # false if the time ran out before every conjunction was weighed
 
     def tally(self, first: np.ndarray, second: np.ndarray, halt: np.ndarray | None) -> np.ndarray:
         """Return the weight per class of each pair's intersection; after a halt, partly zeros."""
@@ -99,7 +100,7 @@ def _lay_out(
     padding = -sizes % 64
     position = np.arange(len(rows)) + (padding.cumsum() - padding)[group[order]]
     row_of = np.full(len(rows) + padding.sum(), -1)
-    by_bit = np.zeros(len(row_of))
+    by_bit: np.ndarray = np.zeros(len(row_of))
     row_of[position], by_bit[position] = rows[order], weights[order]
     by_bit, leaders = by_bit.reshape(-1, 64), row_of[::64]
     shared = np.where(by_bit.max(axis=1) == by_bit[:, 0], by_bit[:, 0], 0.0)
@@ -136,6 +137,8 @@ def mine(
     weight = weight / weight.sum()
     clauses, atom = [], np.zeros(len(X), dtype=np.int64)
     for feature in range(X.shape[1]):
+        if run.halt[0] and run.remaining > 0:  # not the time limit, but the user
+            raise KeyboardInterrupt
         more, codes = _clauses(X, feature, categorical[feature], weight, mining)
         atom = np.unique(atom * (int(codes.max()) + 3) + codes + 2, return_inverse=True)[1]
         clauses += more
@@ -182,4 +185,5 @@ def mine(
     room = max(mining.max_candidates - (len(found) - n_single), -(-mining.max_candidates // 2))
     found = (found[: min(n_single, room)] + found[n_single:])[: mining.max_candidates]
     kept = np.array([entry[3] for entry in found], dtype=np.uint64).reshape(-1, everything.size)
-    return Candidates([entry[2] for entry in found], kept, items, everything, n_classes)
+    complete = mining.max_conditions == 1 or not run.stopped
+    return Candidates([entry[2] for entry in found], kept, items, everything, n_classes, complete)

@@ -8,6 +8,7 @@ from annealtree.engine.nodes import FEATURE, LEAF, SIZE
 from annealtree.engine.problem import rank_columns
 from annealtree.engine.target import Target
 from annealtree.engine.tree import Tree
+from annealtree.engine.whole.goal import INFEASIBLE
 from annealtree.engine.whole.sweep import Task
 from annealtree.search.find import describe
 from annealtree.search.request import Found, Proof, Request
@@ -124,6 +125,11 @@ def find_whole(X: np.ndarray, categorical: np.ndarray, target: Target, request: 
     tree = found.tree
     sums = tree.accumulate(judge.sums(tree.apply(X), tree.n_nodes))
     loss, leaf_labels = judge.label(sums[tree.leaves])
+    if isinstance(judge, BudgetJudge) and loss >= INFEASIBLE:
+        raise ValueError(
+            "No labelling of the leaves was found that meets the budget and the minimum count. "
+            "Lower max_depth or the minimum count."
+        )
     labels = (found.estimates * (-1 if isinstance(judge, BudgetJudge) else 1)).argmax(axis=1)
     labels[tree.leaves] = leaf_labels
     objective = loss + task.penalty * len(tree.splits)

@@ -24,11 +24,12 @@ from annealtree.search.anneal import anneal, prepare_anneal
 from annealtree.search.run import Run
 from annealtree.search.whole.judges import AreaJudge, BudgetJudge, Judge
 
-_N_PROPOSALS, _N_GENERATIONS, _N_CHAINS = 3, 4, 4
-_PROPOSING = 0.4  # the share of the effort that goes to summable losses
+_N_PROPOSALS, _N_GENERATIONS, _N_CHAINS = 4, 3, 4
+_PROPOSING = 0.5  # the share of a time limit that goes to summable losses
+_PROPOSAL_EFFORT = 0.5
 _HEAT = 0.1  # over the root of the number of rows, which is how the loss varies by chance
 _TIE = 1e-10  # a split's least cost in a chain, so that useless ones go
-_OPERATIONS_A_SECOND = 1e9
+_OPERATIONS_A_SECOND = 3e8
 
 
 class Scored(NamedTuple):
@@ -48,7 +49,7 @@ def score_tree(task: Task, judge: Judge, nodes: np.ndarray) -> Scored:
 def default_work(task: Task) -> float:
     """Return the operations that all chains of one search get at effort 1."""
     cells = len(task.stats) * min(len(task.columns.codes), 24)
-    return min(1e5 * cells, 1e9 + 600 * cells)
+    return min(1e5 * cells, 5e8 + 600 * cells)
 
 
 def improve(
@@ -142,21 +143,21 @@ def anneal_whole(task: Task, judge: Judge, run: Run, seed: int, effort: float | 
     for step in range(_N_PROPOSALS):
         if population.finished:
             break
-        smooth = step == 0 or isinstance(judge, AreaJudge)
+        smooth = step % 2 == 0 or isinstance(judge, AreaJudge)
         guide = population.guide()
         if isinstance(judge, AreaJudge):
-            guide[0] *= (1, 0.5, 2)[step]
+            guide[0] *= (1, 0.3, 1, 3)[step]
         problem = _summable_problem(task, judge, guide, smooth)
-        with run.share(_PROPOSING / _N_PROPOSALS), unrecorded(run):
-            share = None if effort is None else effort * _PROPOSING / _N_PROPOSALS
+        with run.share(_PROPOSING / (_N_PROPOSALS - step * _PROPOSING)), unrecorded(run):
+            share = None if effort is None else effort * _PROPOSAL_EFFORT
             starts = anneal(problem, run, population.seed(), share)[:2]
         population.seen.append(judge.leaf_sums(task.columns, starts[0]))
         population.breed(starts, work / 4)
     generation = 0
     while (timed or generation < _N_GENERATIONS) and not population.finished:
-        # Half of the chains go to the best tree. A long run also starts some afresh.
+        # Half of the chains go to the best tree. A timed run also starts some afresh.
         starts = [population.trees[i % len(population.trees)].nodes for i in (0, 1, 0, 2)]
-        if generation % 2:
+        if generation > _N_GENERATIONS and generation % 2:
             starts[-1] = one_leaf(task.columns)
         starts += [starts[0]] * (timed * max(run.n_threads - _N_CHAINS, 0))
         before = run.elapsed

@@ -19,7 +19,7 @@ from annealtree.search.objectives import F1, Budget, CountLoss, Objective, RocAr
 _NO_GOAL = Goal(0, 1.0, 1.0, np.zeros(0), np.zeros(0), np.zeros((0, 0)), np.zeros(0), 0.0)
 _MAX_KNOTS = 200
 _MAX_LABELLINGS = 1 << 16
-_MAX_STEPS = 1 << 21
+_MAX_STEPS = 1 << 19
 _ROUNDING = 1e-10  # the share of the weight by which a sum may seem to overshoot a budget
 
 
@@ -314,7 +314,8 @@ class BudgetJudge(Judge):
         """Solve the knapsack. Without a solution, the loss is INFEASIBLE."""
         table = goals.make_table(self.goal, *sums.shape)
         table.sums[:] = sums
-        return Verdict(goals.judge(self.goal, table, math.inf, _MAX_STEPS), table.labels)
+        steps = _MAX_STEPS // math.ceil(len(sums) / 16) ** 2 + 50 * len(sums)
+        return Verdict(goals.judge(self.goal, table, math.inf, steps), table.labels)
 
     def held_out_loss(self, sums: np.ndarray, held_out: np.ndarray) -> float:
         """Return the regret, less what overspending on these rows bought."""

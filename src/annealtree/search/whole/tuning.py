@@ -19,6 +19,7 @@ from annealtree.search.whole.judges import ClassJudge, Judge
 _LEAST = 0.0003
 PENALTIES = np.append(np.geomspace(_LEAST, 0.25, 13), 1.0)
 _UNTUNED = 0.02
+_SMALL_LOSS = 0.02
 _FOLD_EFFORT = 0.1
 
 
@@ -38,8 +39,8 @@ def held_out_masks(strata: np.ndarray, tuning: Tuning, seed: int) -> list[np.nda
 def choose(losses: np.ndarray) -> int:
     """Pick a column of held-out losses, one row a fold, whose last column is of no split.
 
-    The choice is the sparsest within one standard error of the best, by paired differences. The
-    best must beat the last by two, since it is the best of many.
+    The choice is the sparsest within two standard errors of the best, by paired differences, since
+    that is the best of many. Between trees with splits, one is enough where two would cost much.
     """
     usable = np.flatnonzero(np.isfinite(losses).all(axis=0))
     if not len(usable):
@@ -47,7 +48,7 @@ def choose(losses: np.ndarray) -> int:
     losses = losses[:, usable]
     gaps = losses - losses[:, [losses.mean(axis=0).argmin()]]
     errors = gaps.std(axis=0) / np.sqrt(max(len(gaps) - 1, 1))
-    errors[-1] *= 2
+    errors = np.append(np.clip(_SMALL_LOSS, errors, 2 * errors)[:-1], 2 * errors[-1])
     last = first = np.flatnonzero(gaps.mean(axis=0) <= errors + 1e-12)[-1]
     if last == len(usable) - 1:
         return int(usable[last])
