@@ -203,8 +203,9 @@ def summarise(results: pd.DataFrame) -> pd.DataFrame:
             "optima_differ": proved & ours_proved & differs,
         }
     )
-    table = counts.groupby(both["solver"]).sum()
-    table["time_ratio"] = np.exp(np.log(ratio).groupby(both["solver"]).mean())
+    groups = [both["solver"], both["max_depth"].astype(str).replace("0", "no limit")]
+    table = counts.groupby(groups).sum()
+    table["time_ratio"] = np.exp(np.log(ratio).groupby(groups).mean())
     return table
 
 

@@ -130,3 +130,29 @@ class Trees:
                     if uses or cost < self.loss(rows) - 1e-9:
                         trees.append((self.complexity + cost, uses | {feature}))
         return sorted((tree for tree in trees if tree[0] <= limit), key=lambda tree: tree[0])
+
+
+def least_regret(X, regret, depth, min_leaf, penalty):
+    """Return the least summed regret plus penalties, by matrices: for larger, complete tables."""
+    sides = np.array([column < value for column in X.T for value in np.unique(column)[1:]])
+    stats = np.column_stack([regret, np.ones(len(X))])
+
+    def leaves(sums):
+        return np.where(sums[-1] >= min_leaf, sums[:-1].min(axis=0), np.inf)
+
+    def best(rows, depth):
+        leaf = leaves(stats[rows].sum(axis=0))
+        if depth > 2:
+            splits = [
+                best(rows & side, depth - 1) + best(rows & ~side, depth - 1) for side in sides
+            ]
+            return min(leaf, penalty + min(splits))
+        splits = penalty
+        for half in (rows & sides, rows & ~sides):
+            weighted = half * stats.T[:, None, :]
+            whole, left = weighted.sum(axis=2), weighted @ sides.T.astype(float)
+            stumps = penalty + (leaves(left) + leaves(whole[:, :, None] - left)).min(axis=1)
+            splits = splits + np.minimum(leaves(whole), stumps)
+        return min(leaf, splits.min())
+
+    return best(np.ones(len(X), dtype=bool), depth)

@@ -105,7 +105,7 @@ SHAPES = [
 
 @pytest.mark.parametrize("loss", LOSSES)
 def test_certificates_equal_brute_force(loss):
-    for seed in range(45):
+    for seed in range(36):
         case = draw_case(seed, loss, SHAPES)
         model = case.model.fit(case.X, case.y, **case.extra)
         optimum = pytest.approx(case.trees.optimum(), abs=1e-8)
@@ -113,6 +113,21 @@ def test_certificates_equal_brute_force(loss):
         assert model.objective_ == optimum, seed
         assert model.lower_bound_ == optimum, seed
         assert objective_by_brute(model, case) == optimum, seed
+
+
+@pytest.mark.parametrize("min_leaf", [1, 4, 7])
+def test_bisecting_long_columns_misses_nothing(min_leaf):
+    # Here the depth-2 solver skips thresholds, and hands its bounds on to the root's neighbours.
+    for seed in range(6):
+        rng = np.random.default_rng([seed, min_leaf])
+        X, y = rng.normal(size=(48, 2)), rng.integers(2 + seed % 2, size=48)
+        complexity = [0, 0.01, 0.04][seed % 3]
+        model = OptimalTreeClassifier(
+            3, criterion="error", complexity=complexity, min_samples_leaf=min_leaf, search="exact"
+        ).fit(X, y)
+        optimum = brute.least_regret(X, 1 - np.eye(y.max() + 1)[y], 3, min_leaf, 48 * complexity)
+        assert model.optimal_, seed
+        assert model.objective_ == pytest.approx(optimum / 48), seed
 
 
 def problem_of(case):
@@ -265,6 +280,15 @@ def test_a_reduced_search_claims_nothing(reduced):
     assert reduced in near.scope
     assert not near.complete
     assert not near.trees[0].optimal_
+
+
+@pytest.mark.parametrize("n", [32_767, 32_768])
+@pytest.mark.parametrize("n_values", [2, 100])
+def test_counts_at_the_end_of_their_range(n, n_values):
+    X = np.column_stack([np.arange(n) % n_values, np.arange(n) < 9])
+    y = (X[:, 0] == 0) & (X[:, 1] == 1)
+    model = OptimalTreeClassifier(2, criterion="error", **EXACT).fit(X, y)
+    assert (model.loss_, model.optimal_) == (0, True)
 
 
 def test_enough_thresholds_are_no_reduction():

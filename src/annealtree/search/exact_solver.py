@@ -8,7 +8,7 @@ import numpy as np
 from annealtree.engine import jit
 from annealtree.engine.exact import layout, solver
 from annealtree.engine.exact.lanes import LANES
-from annealtree.engine.exact.layout import Memo, Scratch, Stack
+from annealtree.engine.exact.layout import Memo, Pairs, Points, Scratch, Stack
 from annealtree.engine.exact.memo import move_slots
 from annealtree.engine.nodes import SIZE, one_leaf
 from annealtree.search.exact_space import Space
@@ -79,7 +79,7 @@ class Solver:
                 jit.prepare(solver.search, *self._arrays(), _FOR_EVER, _NEVER)
                 jit.prepare(move_slots, self._memo.slots, self._memo.slots)
 
-    def _arrays(self) -> tuple:
+    def _arrays(self) -> tuple[Points, Pairs, Memo, Stack, Scratch]:
         return self.space.points, self.space.pairs, self._memo, self._stack, self._scratch
 
     def _new_stack(self, n_levels: int) -> Stack:
@@ -144,7 +144,8 @@ class Solver:
     def bounds(self) -> Bounds:
         """What is known of the subproblem last begun, once its search has finished."""
         found = self._stack.state[0, layout.ENTRY]
-        return Bounds(*self._memo.bounds[found].tolist(), int(self._memo.split[found]))
+        low, loose, high = self._memo.bounds[found].tolist()
+        return Bounds(low, loose, high, int(self._memo.split[found]))
 
     def begin(self, members: np.ndarray, depth: int, budget: float) -> None:
         """Set the subproblem that `resume` works on."""

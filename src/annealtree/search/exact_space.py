@@ -16,7 +16,7 @@ from annealtree.engine.problem import Columns, Problem
 from annealtree.engine.target import Target
 
 MAX_LEVELS = 12  # of a categorical column, counting missing as one: 2,047 subsets in 462 chains
-_MAX_SUBSET_CELLS = 20_000_000  # chains times rows, for one column
+_MAX_SUBSET_CELLS = 50_000_000  # chains times rows, shared equally by the categorical columns
 _MAX_PAIRS = 600_000  # times classes: their counts should stay in the processor's cache
 _MAX_COUNTED = np.iinfo(np.int16).max
 
@@ -103,7 +103,8 @@ def _category_chains(problem: Problem, feature: int, reductions: set[str]) -> It
     counts = np.bincount(codes, minlength=problem.columns.n_values[feature] + 1)
     present = np.flatnonzero(counts)
     n = len(present)
-    if n <= MAX_LEVELS and (n <= 4 or comb(n - 1, n // 2) * len(codes) <= _MAX_SUBSET_CELLS):
+    most_chains = _MAX_SUBSET_CELLS / len(codes) / np.count_nonzero(problem.columns.categorical)
+    if n <= MAX_LEVELS and (n <= 4 or comb(n - 1, n // 2) <= most_chains):
         orders = _subset_chains(n)
     else:
         reductions.add("some subsets of the levels of columns that have many")
@@ -239,9 +240,9 @@ def make_space(problem: Problem, max_thresholds: int | None = None) -> Space:
     example[point] = np.arange(n_rows)
     ranks = ranks.take(example, axis=1)
     order = np.empty(ranks.shape, dtype=np.uint32)
-    for row, rank, size in zip(order, ranks, sizes, strict=True):
+    for i, (rank, size) in enumerate(zip(ranks, sizes, strict=True)):
         # numpy sorts 16-bit integers by radix.
-        row[:] = (rank.astype(np.uint16) if size <= 2**16 else rank).argsort(kind="stable")
+        order[i] = (rank.astype(np.uint16) if size <= 2**16 else rank).argsort(kind="stable")
     points = Points(
         ranks,
         order,

@@ -8,11 +8,15 @@ Every cost here is an **excess**: summed loss plus penalties, less the points' f
 losses that they would have in leaves of their own and that no tree avoids.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from annealtree.engine.losses import Loss
+
+# numba compiles a kernel anew for each literal that it is passed, unless the literal is cast.
+as_int: Any = np.int64
+as_bool: Any = np.bool_
 
 UNLIMITED = 1 << 20  # the depth of every subproblem when there is no limit
 NO_SPLIT = -1

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from annealtree.engine.exact.layout import NO_SPLIT, Memo
+from annealtree.engine.exact.layout import NO_SPLIT, Memo, as_int
 from annealtree.engine.jit import entry, kernel
 
 _HALF = np.uint64(32)
@@ -22,12 +22,12 @@ def find(memo: Memo, keys: np.ndarray, row: int, add: bool) -> int:
     slot = tag & mask
     while memo.slots[slot]:
         if memo.slots[slot] >> _HALF == tag:
-            found = np.int64(memo.slots[slot] & _LOW_HALF)
+            found = as_int(memo.slots[slot] & _LOW_HALF)
             differs = np.uint64(0)
             for i in range(width):
                 differs |= memo.keys[found, i] ^ keys[row, i]
             if not differs:
-                return found  # type: ignore[return-value]
+                return found
         slot = (slot + _ONE) & mask
     if not add:
         return 0
