@@ -105,11 +105,12 @@ def test_minimising_mirrors_maximising_with_costs():
     assert low.gain_over_current == pytest.approx(high.value - paid.mean())
 
 
-def test_copies_of_a_row_in_one_group_add_no_certainty():
+@pytest.mark.parametrize("unit", [1, 1e-200, 1e200])
+def test_copies_of_a_row_in_one_group_add_no_certainty(unit):
     values, ones = np.random.default_rng(0).normal(size=30), np.ones(120)
     student = stats.ttest_1samp(values, 0).confidence_interval()
-    found = mean_with_interval(np.repeat(values, 4), ones, np.arange(120) // 4)
-    assert found == pytest.approx((values.mean(), *student))
+    found = mean_with_interval(np.repeat(values * unit, 4), ones, np.arange(120) // 4)
+    assert np.divide(found, unit) == pytest.approx((values.mean(), *student))
 
 
 def test_disagreeing_trees_widen_the_interval():

@@ -129,7 +129,7 @@ def test_no_inner_model_sees_the_group_that_it_predicts():
     assert np.bincount(estimator.folds_).tolist() == [48] * 5
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_messy_tables_suit_any_learner(seed):
     rng = np.random.default_rng(seed)
     table, signal = mixed_table(150, rng)

@@ -87,6 +87,8 @@ class RewardEstimator(BaseEstimator):
         The labels or candidate doses.
     folds_ : ndarray of shape (n_rows,)
         Each row's fold.
+    n_features_in_, feature_names_in_
+        As in scikit-learn.
     """
 
     def __init__(
@@ -151,7 +153,10 @@ class RewardEstimator(BaseEstimator):
         predictions = Predictions.join([parts[0] for _, parts in fits], held)
         self._design, self._data, self._predictions = design, data, predictions
         self._models = [models for models, _ in fits]
-        self.folds_ = folds
+        self.folds_, self.n_features_in_ = folds, len(design.schema)
+        vars(self).pop("feature_names_in_", None)
+        if design.schema.named:
+            self.feature_names_in_ = np.array(design.schema.names, dtype=object)
         self.rewards_ = _frame(self._rewards(data, np.arange(len(folds)), predictions), data, X)
         self.expected_ = _frame(predictions.expected, data, X)
         self.propensities_ = _frame(predictions.propensity, data, X)

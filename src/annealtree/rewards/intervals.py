@@ -33,11 +33,13 @@ def mean_with_interval(
     if n_groups < 2:
         return Estimate(mean, np.nan, np.nan)
 
+    unit = float(np.abs(values).max()) or 1.0  # so that no square underflows
+
     def spread(deviations: np.ndarray) -> float:
-        return float(np.square(np.bincount(group, share * deviations)).sum())
+        return float(np.square(np.bincount(group, share * deviations / unit)).sum())
 
     variance = spread(values - mean) * n_groups / (n_groups - 1)
     if by_tree is not None:
         variance += sum(map(spread, by_tree - by_tree.mean(axis=0))) / 2
-    half = float(stdtrit(n_groups - 1, 0.975) * np.sqrt(variance))
+    half = unit * float(stdtrit(n_groups - 1, 0.975) * np.sqrt(variance))
     return Estimate(mean, mean - half, mean + half)
