@@ -124,8 +124,7 @@ def run_scaling(params: dict[str, Any], folder: Path) -> None:
             complexity, max_conditions=1, time_limit=limit, random_state=params["seed"]
         ),
     }
-    middle = sizes["features"][len(sizes["features"]) // 2]
-    shapes = [("rows", n_rows, middle) for n_rows in sizes["rows"]]
+    shapes = [("rows", n_rows, max(sizes["features"])) for n_rows in sizes["rows"]]
     shapes += [("features", max(sizes["rows"]), n_features) for n_features in sizes["features"]]
     rows = []
     for name, model in models.items():

@@ -31,7 +31,7 @@ from annealtree.engine.whole.sweep import (
 
 _MAX_FEATURES = 24  # tried at one visit of a node
 _N_CUTS = 12
-_ALL_CUTS = 1 << 32
+_FINE_CUTS = 1 << 12  # over the number of nodes: a sweep must end soon after a halt
 
 
 def chain_arguments(
@@ -133,7 +133,7 @@ def run_chain(
 ) -> float:
     """Polish the tree, cool linearly over about `work` operations, and return the best objective.
 
-    With no work, only set every threshold, trying each distinct value.
+    With no work, only set every threshold, from many more cuts.
     """
     nodes, state = sweep.nodes, sweep.state
     value = lowest = proposed = HUGE
@@ -142,7 +142,7 @@ def run_chain(
     while True:
         state[MODE] = OBJECTIVE
         n_features = _MAX_FEATURES * ONE if work else ZERO
-        n_cuts = _N_CUTS * ONE if work else _ALL_CUTS * ONE
+        n_cuts = _N_CUTS * ONE if work else _N_CUTS + _FINE_CUTS // nodes[0, SIZE]
         for attempt in range(4 if work else 20):
             # A proposal gets a quick look first, and more only while it stays in the running.
             quick = attempt == 0 and value < HUGE

@@ -27,6 +27,8 @@ from annealtree.search.whole.proof import prepare_proof, prove_whole
 from annealtree.search.whole.tuning import tune_penalty
 
 _SEED_EFFORT, _SEED_DEPTH = 0.2, 5  # of the annealing that starts an exact search
+# Each split's credit takes a labelling, so a larger tree keeps the summable loss's importances.
+_MOST_CREDITED = 31
 
 
 def _check(request: Request) -> AnnealSearch | ExactSearch:
@@ -69,15 +71,11 @@ def _tidy(task: Task, judge: Judge, run: Run, tree: Scored) -> Scored:
 
 def _importances(judge: Judge, tree: Tree, sums: np.ndarray, n_features: int) -> np.ndarray:
     """Credit each split with the fall in loss when it is added, parents first."""
-    leaves, right = {0}, tree.right
-    losses = [judge.label(sums[:1]).loss]
-    # Each judgement solves a labelling, so a large tree's splits share credit in a few batches.
-    batches = np.array_split(tree.splits, min(len(tree.splits), 32) or 1)
-    for batch in batches:
-        leaves = (leaves | {*(batch + 1), *right[batch]}) - {*batch}
+    leaves, losses = {0}, [judge.label(sums[:1]).loss]
+    for node in tree.splits:
+        leaves ^= {node, node + 1, tree.right[node]}
         losses.append(judge.label(sums[sorted(leaves)]).loss)
-    sizes = np.array([len(batch) for batch in batches])
-    gains = np.repeat(-np.diff(np.minimum.accumulate(losses)) / np.maximum(sizes, 1), sizes)
+    gains = -np.diff(np.minimum.accumulate(losses))
     importances = np.bincount(tree.feature[tree.splits], gains, n_features).astype(np.float64)
     return np.abs(importances) / (importances.sum() or 1.0)
 
@@ -133,9 +131,10 @@ def find_whole(X: np.ndarray, categorical: np.ndarray, target: Target, request: 
     labels = (found.estimates * (-1 if isinstance(judge, BudgetJudge) else 1)).argmax(axis=1)
     labels[tree.leaves] = leaf_labels
     objective = loss + task.penalty * len(tree.splits)
+    if len(tree.splits) <= _MOST_CREDITED:
+        found = replace(found, importances=_importances(judge, tree, sums, X.shape[1]))
     return replace(
         found,
-        importances=_importances(judge, tree, sums, X.shape[1]),
         loss=judge.offset + judge.unit * loss,
         history=np.array(run.history),
         lower_bound=judge.offset + judge.unit * min(proof.lower_bound, objective),

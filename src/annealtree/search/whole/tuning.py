@@ -60,7 +60,7 @@ def choose(losses: np.ndarray) -> int:
 def tune_penalty(
     task: Task, judge: Judge, tuning: Tuning, run: Run, seed: int, effort: float | None
 ) -> float:
-    """Return the cost of a split, in the judge's units."""
+    """Return the cost of a split, in the judge's units; a middling one if no fold can finish."""
     classes = isinstance(judge, ClassJudge)
     strata = task.stats[:, POSITIVE] > 0 if classes else np.zeros(len(task.stats), dtype=bool)
     masks, results = held_out_masks(strata, tuning, seed), []
@@ -70,26 +70,28 @@ def tune_penalty(
         min_leaf = max(round(task.min_leaf * len(inside) / len(mask)), 1)
         columns, held_columns = take_rows(task.columns, inside), take_rows(task.columns, outside)
         part = Task(columns, trained.stats, trained.goal, task.max_depth, min_leaf, _LEAST)
-        with run.share(1 / (len(masks) - fold)):
-            with run.share(0.5):
-                share = None if effort is None else effort * _FOLD_EFFORT
-                tree = anneal_whole(part, trained, run, seed + fold + 1, share)
-            guide, losses = trained.guide([tree.sums]), []
-            work = default_work(part) * _FOLD_EFFORT / len(PENALTIES)
-            work = min(work, run.remaining * 1e7) if effort is None else work * effort
-            for penalty in PENALTIES:
-                if run.stopped:
-                    break
-                priced = part._replace(penalty=float(penalty))
-                if len(tree.nodes) > 1:
-                    (tree,) = run.map(
-                        lambda given: improve(*given),
-                        [(priced, trained, run, tree.nodes, guide, max(work, 1), seed)],
-                    )
-                    leaf = score_tree(priced, trained, one_leaf(columns))
-                    tree = leaf if leaf.objective <= tree.objective else tree
-                held_out = held.leaf_sums(held_columns, tree.nodes)
-                losses.append(trained.held_out_loss(tree.sums, held_out))
-            else:
-                results.append(losses)
+        with run.share(0.5 / (len(masks) - fold)):
+            share = None if effort is None else effort * _FOLD_EFFORT
+            tree = anneal_whole(part, trained, run, seed + fold + 1, share)
+        guide, losses = trained.guide([tree.sums]), []
+        # Under a time limit, a step only drops splits and resets thresholds, and a late fold
+        # takes the time of the next ones: a few whole folds are of more use than many halves.
+        work = (effort or 0) * default_work(part) * _FOLD_EFFORT / len(PENALTIES)
+        for penalty in PENALTIES:
+            priced = part._replace(penalty=float(penalty))
+            if len(tree.nodes) > 1:
+                (tree,) = run.map(
+                    lambda given: improve(*given),
+                    [(priced, trained, run, tree.nodes, guide, work, seed)],
+                )
+                leaf = score_tree(priced, trained, one_leaf(columns))
+                tree = leaf if leaf.objective <= tree.objective else tree
+            if run.stopped:
+                break
+            losses.append(
+                trained.held_out_loss(tree.sums, held.leaf_sums(held_columns, tree.nodes))
+            )
+        if run.stopped:
+            break
+        results.append(losses)
     return float(PENALTIES[choose(np.array(results))]) if results else _UNTUNED
