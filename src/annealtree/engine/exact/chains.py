@@ -101,7 +101,7 @@ def list_splits(points: Points, stack: Stack, scratch: Scratch, level: int, usel
             rank, length = following, i + 1
             if min(rows, all_rows - rows) < min_leaf or min(mass, all_mass - mass) <= useless:
                 continue
-            stack.splits[level, row] = chain << 32 | rank
+            stack.splits[level, row] = chain << 32 | as_int(rank)
             table[level, row, LEFT_FLOOR], table[level, row, LEFT_MASS] = floor, mass
             for side in range(2):
                 cost, low = np.inf, 0.0
