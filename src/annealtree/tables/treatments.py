@@ -1,5 +1,6 @@
 """Reading which treatment each row received, and numbers given per treatment."""
 
+import reprlib
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any
@@ -57,10 +58,10 @@ def by_treatment(given: Any, name: str, labels: tuple[Any, ...], default: float)
     else:
         raise ValueError(
             f"{name} must map treatments to numbers, or list one number for each of "
-            f"{listed(labels, 20)}, not {given!r}."
+            f"{listed(labels, 20)}, not {reprlib.repr(given)}."
         )
     if not all(isinstance(value, Real) and np.isfinite(float(value)) for value in values):
-        raise ValueError(f"{name} must hold finite numbers, not {given!r}.")
+        raise ValueError(f"{name} must hold finite numbers, not {reprlib.repr(given)}.")
     numbers[places] = values
     return numbers
 
