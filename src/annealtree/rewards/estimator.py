@@ -154,7 +154,7 @@ class RewardEstimator(BaseEstimator):
         self._design, self._data, self._predictions = design, data, predictions
         self._models = [models for models, _ in fits]
         self.folds_, self.n_features_in_ = folds, len(design.schema)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if design.schema.named:
             self.feature_names_in_ = np.array(design.schema.names, dtype=object)
         self.rewards_ = _frame(self._rewards(data, np.arange(len(folds)), predictions), data, X)
