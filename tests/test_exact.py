@@ -1,6 +1,9 @@
 """The exact search and the Rashomon set, against brute force."""
 
+import _thread
 import itertools
+import threading
+from dataclasses import replace
 from types import SimpleNamespace
 
 import brute
@@ -19,7 +22,7 @@ from annealtree import (
 )
 from annealtree.engine.exact.layout import UNLIMITED
 from annealtree.engine.problem import make_problem, rank_columns
-from annealtree.search import exact, exact_solver, exact_space
+from annealtree.search import exact, exact_solver, exact_space, rashomon
 from annealtree.search.run import Run
 from annealtree.search.trees import tree_cost
 
@@ -128,6 +131,30 @@ def test_bisecting_long_columns_misses_nothing(min_leaf):
         optimum = brute.least_regret(X, 1 - np.eye(y.max() + 1)[y], 3, min_leaf, 48 * complexity)
         assert model.optimal_, seed
         assert model.objective_ == pytest.approx(optimum / 48), seed
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_extreme_weights_give_a_true_claim_or_none(loss):
+    for seed, ratio in itertools.product(range(4), [1e4, 1e11]):
+        case = draw_case(seed, loss, [(12, "nt", 2), (12, "tcb", 3)])
+        weight = np.where(np.arange(12) == 3 * seed, ratio, 1.0)
+        w, extra = weight.tolist(), case.extra | {"sample_weight": weight}
+        if loss == "squared":
+            leaf_loss = brute.squared_loss(case.y.tolist(), w)
+        elif loss == "deviance":
+            leaf_loss = brute.deviance_loss(case.y["time"].tolist(), case.y["event"].tolist(), w)
+        elif loss in ("regret", "guarded"):
+            received = extra["treatment"].tolist()
+            leaf_loss = brute.regret_loss(case.y.tolist(), w, received, case.model.min_received)
+        else:
+            leaf_loss = brute.class_loss(case.y.tolist(), w, loss)
+        optimum = replace(case.trees, loss=leaf_loss).optimum()
+        model = case.model.fit(case.X, case.y, **extra)
+        assert model.lower_bound_ <= optimum + 1e-6, (seed, ratio)
+        assert model.optimal_ != ("rounding" in model.scope_), (seed, ratio)
+        near = rashomon_set(case.model, case.X, case.y, 0, max_trees=0, **extra)
+        assert near.complete == model.optimal_, (seed, ratio)
+        assert model.optimal_ or ratio > 1e4 or loss == "deviance", seed
 
 
 def problem_of(case):
@@ -242,6 +269,29 @@ def test_a_time_limit_returns_a_usable_tree():
     assert not model.optimal_
     assert 0 <= model.lower_bound_ < model.objective_
     assert model.score(X, y) > 0.7
+
+
+def test_ctrl_c_stops_a_proof(monkeypatch):
+    resume, first = exact_solver.Solver.resume, threading.Lock()
+
+    def endless(solver, halt, *others):
+        if first.acquire(blocking=False):
+            _thread.interrupt_main()
+        return resume(solver, halt)
+
+    rng = np.random.default_rng(0)
+    monkeypatch.setattr(exact_solver.Solver, "resume", endless)
+    with pytest.raises(KeyboardInterrupt):
+        OptimalTreeClassifier(5, **EXACT).fit(rng.normal(size=(200, 4)), rng.integers(2, size=200))
+
+
+def test_trees_are_listed_in_the_thread_that_sees_ctrl_c(monkeypatch):
+    threads, join = set(), rashomon.join
+    monkeypatch.setattr(
+        rashomon, "join", lambda *parts: (threads.add(threading.current_thread()), join(*parts))[1]
+    )
+    rashomon_set(OptimalTreeClassifier(1, **EXACT), np.eye(2), [0, 1], 0)
+    assert threads == {threading.current_thread()}
 
 
 def test_splits_on_missingness_and_on_subsets():

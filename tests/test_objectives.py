@@ -19,9 +19,9 @@ from annealtree import (
 )
 from annealtree.engine.nodes import one_leaf
 from annealtree.search import whole
-from annealtree.search.objectives import Budget
+from annealtree.search.objectives import Budget, CountLoss
 from annealtree.search.settings import GreedySearch
-from annealtree.search.whole import annealing, proof
+from annealtree.search.whole import annealing, judges, proof
 
 QUICK = {"search": AnnealSearch(effort=0.02), "n_jobs": 1, "random_state": 0}
 
@@ -85,6 +85,58 @@ def test_no_depth_limit(kind, unseeded):
         case.complexity = 0.01
         found, objective = case.solve(ExactSearch(), max_depth=None)
         assert found.optimal and objective == pytest.approx(case.optimum(), abs=1e-9)
+
+
+def test_a_proved_tree_may_outgrow_the_annealer(monkeypatch):
+    monkeypatch.setattr(whole, "_SEED_DEPTH", 1)
+    tree = OptimalTreeClassifier(None, criterion="f1", complexity=0.01, search="exact")
+    tree.set_params(min_samples_leaf=1).fit(np.arange(6)[:, None], [0, 1] * 3)
+    assert (tree.n_splits_, tree.loss_, tree.optimal_) == (5, 0, True)
+
+
+def test_a_vast_penalty_does_not_blur_the_proof(unseeded):
+    for seed in range(12):
+        case = Case("callable", seed)
+        most = 0.7 * case.stats.sum(axis=0)
+
+        def function(fp, fn, most=most):
+            return (fp + fn) / 50 + 1e12 * np.maximum(fp > most[0], fn > most[1])
+
+        case.loss = naive_whole.count_loss(function)
+        case.objective, optimum = CountLoss(function, case.weight.mean()), case.optimum()
+        if optimum < 1e12:
+            found, objective = case.solve(ExactSearch())
+            assert found.optimal and objective == pytest.approx(optimum, abs=1e-9), seed
+
+
+def test_labels_that_the_judge_misses_leave_the_proof_open(unseeded):
+    def first_labels(judge, sums):
+        labels = np.zeros(len(sums), dtype=np.int64)
+        return judges.Verdict(float(sums[:, 0].sum()), labels)
+
+    unseeded.setattr(judges.BudgetJudge, "label", first_labels)
+    x = np.arange(1.0, 5)
+    tree = OptimalPolicyTree(budget={1: 0.5}, complexity=0, search="exact", min_samples_leaf=1)
+    tree.fit(x[:, None], np.column_stack([0 * x, x]))
+    assert not tree.optimal_ and tree.lower_bound_ == pytest.approx(0.3)
+
+
+def test_pooled_levels_leave_the_proof_open():
+    X, y = pd.DataFrame({"c": [*"abcdefghijk", *"z" * 20]}), np.arange(31) % 2
+    tree = OptimalTreeClassifier(1, criterion="f1", complexity=0, search="exact")
+    optimum = tree.set_params(min_category_size=1).fit(X, y).objective_
+    assert tree.optimal_
+    tree.set_params(min_category_size=5).fit(X, y)
+    assert tree.lower_bound_ <= optimum < tree.objective_
+    assert not tree.optimal_ and "rare levels" in tree.scope_
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_splits_are_summed_in_chunks(kind, unseeded):
+    unseeded.setattr(proof, "_CHUNK", 10)
+    for seed in range(4):
+        case = Case(kind, seed)
+        assert case.solve(ExactSearch())[1] == pytest.approx(case.optimum(), abs=1e-9)
 
 
 @pytest.fixture(scope="module")

@@ -33,7 +33,7 @@ class RashomonSet(Generic[Model]):
     complete : bool
         Whether `epsilon` is what was asked for, and every split was tried.
     scope : str
-        Empty, or a sentence on how the set of splits was reduced.
+        Empty, or a sentence on why the set may lack trees.
     """
 
     trees: list[Model] = field(repr=False)
@@ -127,6 +127,7 @@ def rashomon_set(
     >>> print(near.count, near.trees[0].export_text())
     """
     from annealtree.engine.problem import make_problem, rank_columns
+    from annealtree.search.caveats import POOLED, pools_levels, rounding_caveat
     from annealtree.search.find import describe
     from annealtree.search.rashomon import find_near
     from annealtree.search.run import Run
@@ -170,13 +171,9 @@ def rashomon_set(
     with Run(1, time_limit) as run:
         near = find_near(problem, settings, run, epsilon, max_trees, used, avoided)
 
-    reductions = near.reductions
-    if any(
-        pd.Series(training.X[:, j]).nunique() > columns.n_values[j]
-        for j in categorical.nonzero()[0]
-    ):
-        reductions = [*reductions, "splits that keep a column's rare levels together"]
+    reductions = near.reductions + [POOLED] * pools_levels(training.X, columns)
     scope = f"The search tried only {' and '.join(reductions)}." if reductions else ""
+    scope = rounding_caveat(problem) or scope
     if near.margin < epsilon:
         warnings.warn(
             "The time or memory limit was reached, so this is the set for "

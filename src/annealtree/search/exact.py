@@ -8,6 +8,7 @@ from annealtree.engine.exact.layout import UNLIMITED
 from annealtree.engine.nodes import one_leaf
 from annealtree.engine.problem import Problem
 from annealtree.search.anneal import anneal, prepare_anneal
+from annealtree.search.caveats import rounding_caveat
 from annealtree.search.exact_solver import Solver, fits
 from annealtree.search.exact_space import Space, make_space
 from annealtree.search.request import Proof
@@ -117,6 +118,8 @@ def prove(problem: Problem, settings: ExactSearch, run: Run, seed: int) -> Proof
         prover.raise_bound(solver)
     elif not prover.proved or space.reductions:
         prover.anneal(1.0)
+    if caveat := rounding_caveat(problem):
+        return Proof(prover.nodes, 0.0, False, caveat)
     if space.reductions:
         outcome = "None of those trees is better." if prover.proved else "It did not finish."
         scope = f"The exact search tried only {' and '.join(space.reductions)}. {outcome}"

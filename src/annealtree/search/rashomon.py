@@ -249,7 +249,7 @@ def find_near(
     graph = _Graph(space, solver, run, megabytes, uses, avoids)
     depth = UNLIMITED if problem.max_depth < 0 else problem.max_depth
 
-    def widen(_: None) -> Near | None:
+    def widen(_: None) -> tuple[float, float, _Part] | None:
         members, done = space.everything(), None
         leaf = graph.quanta(solver.solve(members, 0, math.inf).high)
         try:
@@ -264,7 +264,12 @@ def find_near(
             if done is None:
                 return None
         assert done is not None
-        width, root = done
+        return optimum, *done
+
+    widest = run.map(widen, [None])[0]
+    if widest is not None:
+        # The trees are listed in the caller's thread, where Ctrl-C reaches.
+        optimum, width, root = widest
         keys = [key for key in root.tally if key[1] == graph.required]
         listed = (tree for key in keys for tree in graph.trees(root, *key))
         return Near(
@@ -274,10 +279,6 @@ def find_near(
             list(islice(listed, max_trees)),
             space.reductions,
         )
-
-    near = run.map(widen, [None])[0]
-    if near is not None:
-        return near
     if run.stopped:
         raise TimeoutError(_gave_up("time_limit"))
     raise MemoryError(_gave_up("memory_limit"))

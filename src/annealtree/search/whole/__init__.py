@@ -10,6 +10,7 @@ from annealtree.engine.target import Target
 from annealtree.engine.tree import Tree
 from annealtree.engine.whole.goal import INFEASIBLE
 from annealtree.engine.whole.sweep import Task
+from annealtree.search.caveats import POOLED, pools_levels
 from annealtree.search.find import describe
 from annealtree.search.request import Found, Proof, Request
 from annealtree.search.run import Run
@@ -65,8 +66,11 @@ def _merge_twins(task: Task, judge: Judge, tree: Scored) -> Scored:
 def _tidy(task: Task, judge: Judge, run: Run, tree: Scored) -> Scored:
     """Set every threshold at its best, and drop the splits that gain nothing."""
     guide = judge.guide([tree.sums])
-    (tidied,) = run.map(lambda nodes: improve(task, judge, run, nodes, guide, 0, 0), [tree.nodes])
-    return _merge_twins(task, judge, tidied if tidied.objective <= tree.objective + 1e-13 else tree)
+    # The depth sizes the chain's arrays, and a proof without a depth limit can outgrow it.
+    roomy = task._replace(max_depth=max(task.max_depth, len(tree.sums).bit_length()))
+    (tidied,) = run.map(lambda nodes: improve(roomy, judge, run, nodes, guide, 0, 0), [tree.nodes])
+    no_worse = tidied.objective <= tree.objective + judge.tolerance(tree.objective) / 100
+    return _merge_twins(task, judge, tidied if no_worse else tree)
 
 
 def _importances(judge: Judge, tree: Tree, sums: np.ndarray, n_features: int) -> np.ndarray:
@@ -111,6 +115,9 @@ def find_whole(X: np.ndarray, categorical: np.ndarray, target: Target, request: 
                     lambda start: prove_whole(task, judge, settings, run, start, unlimited), [best]
                 )
             best = score_tree(task, judge, proof.nodes)
+            if depth and pools_levels(X, columns):
+                scope = f"{proof.scope} The exact search tried only {POOLED}.".strip()
+                proof = Proof(best.nodes, 0.0, False, scope)
         else:
             with run.share(0.95):
                 best = anneal_whole(task, judge, run, request.seed, None if run.timed else effort)
@@ -138,7 +145,7 @@ def find_whole(X: np.ndarray, categorical: np.ndarray, target: Target, request: 
         loss=judge.offset + judge.unit * loss,
         history=np.array(run.history),
         lower_bound=judge.offset + judge.unit * min(proof.lower_bound, objective),
-        optimal=proof.optimal and objective <= proof.lower_bound + 1e-9,
+        optimal=proof.optimal and objective <= proof.lower_bound + 100 * judge.tolerance(objective),
         scope=proof.scope,
         labels=labels,
     )

@@ -17,6 +17,7 @@ from annealtree.engine.whole.goal import INFEASIBLE, NEGATIVE, POSITIVE, ROWS, W
 from annealtree.search.objectives import F1, Budget, CountLoss, Objective, RocArea
 
 _NO_GOAL = Goal(0, 1.0, 1.0, np.zeros(0), np.zeros(0), np.zeros((0, 0)), np.zeros(0), 0.0)
+_TOLERANCE = 1e-11
 _MAX_KNOTS = 200
 _MAX_LABELLINGS = 1 << 16
 _MAX_STEPS = 1 << 19
@@ -65,6 +66,10 @@ class Judge(ABC):
     @abstractmethod
     def take(self, rows: np.ndarray) -> Self:
         """Return the judge of some rows, scaled as if they were all."""
+
+    def tolerance(self, objective: float) -> float:
+        """Return how near to this objective another must be to count as equal."""
+        return _TOLERANCE
 
     def sums(self, group: np.ndarray, n_groups: int) -> np.ndarray:
         """Sum the statistics by group, such as each row's leaf."""
@@ -243,6 +248,10 @@ class FunctionJudge(RateJudge):
         """Call the user's function."""
         (fp,), (fn,) = self._errors(np.array([fpr]), 0), self._errors(np.array([fnr]), 1)
         return (self._call(fp, fn) - self.offset) / self.unit
+
+    def tolerance(self, objective: float) -> float:
+        """Shrink with the objective: a vast penalty for breaking a constraint can be the unit."""
+        return _TOLERANCE * min(abs(objective), 1.0)
 
     def best_of(self, rates: np.ndarray, extra: np.ndarray | float = 0.0) -> tuple[int, float]:
         """Return which pair of error rates has the least loss plus `extra`, and that sum."""

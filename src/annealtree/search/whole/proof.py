@@ -37,7 +37,7 @@ from annealtree.search.whole.judges import (
 )
 
 _MAX_LEVELS = 12  # of a category whose every subset is tried
-_TOLERANCE = 1e-11
+_CHUNK = 1 << 20  # cells of `left` that are summed between two looks at the clock
 _OVERHEAD = 600  # bytes of Python objects a subproblem
 
 
@@ -95,6 +95,12 @@ class _Search:
         self.prices = judge.guide([best.sums])
         self.left = np.empty((0, 0), dtype=bool)
         self.floor = self._floor()
+        self.unlabelled = math.inf  # the least objective of a tree whose best labels were missed
+
+    @property
+    def cutoff(self) -> float:
+        """The objective that a tree must be below, to count as better than the incumbent."""
+        return self.best.objective - self.judge.tolerance(self.best.objective)
 
     def spend(self, n_bytes: float, keep: bool = True) -> None:
         """Account for memory, and stop the search at either limit."""
@@ -105,7 +111,7 @@ class _Search:
     def route(self) -> None:
         """Find the side of every atom at every split."""
         columns, n_atoms = self.task.columns, len(self.sums)
-        self.spend(10 * len(self.splits) * n_atoms)  # with the floats that sum a subproblem
+        self.spend(len(self.splits) * n_atoms)
         self.left = np.empty((len(self.splits), n_atoms), dtype=bool)
         for left, split in zip(self.left, self.splits, strict=True):
             self.spend(0)
@@ -144,7 +150,7 @@ class _Search:
     def max_splits(self) -> int:
         """Return the most splits that a tree better than the incumbent can have."""
         most = min(len(self.sums), len(self.task.stats) // self.task.min_leaf) - 1
-        gap = self.best.objective - self.floor - _TOLERANCE
+        gap = self.cutoff - self.floor
         if gap <= 0:
             return 0
         return int(min(most, gap / self.task.penalty)) if self.task.penalty else most
@@ -171,14 +177,21 @@ class _Search:
 
     def _children(self, atoms: np.ndarray, depth: int, above: int) -> tuple[np.ndarray, Children]:
         """Return a subproblem's distinct feasible splits, and the fronts of their sides."""
-        left, sums, width = self.left[:, atoms], self.sums[atoms], self._width(depth)
-        sides = np.stack([left @ sums, ~left @ sums], axis=1)
+        sums, width = self.sums[atoms], self._width(depth)
+        sides, step = np.empty((len(self.left), 2, sums.shape[1])), _CHUNK // len(atoms) + 1
+        first: dict[bytes, int] = {}  # of the splits that part the atoms alike
+        for start in range(0, len(sides), step):
+            self.spend(len(first) * (100 + len(sums) / 8), keep=False)
+            left, chunk = self.left[start : start + step, atoms], sides[start : start + step]
+            chunk[:, 0], chunk[:, 1] = left @ sums, ~left @ sums
+            if depth > 1:
+                for split, pattern in enumerate(np.packbits(left ^ left[:, :1], axis=1), start):
+                    first.setdefault(pattern.tobytes(), split)
         splits = np.flatnonzero((sides[:, :, ROWS] >= self.task.min_leaf).all(axis=1))
         if depth == 1:
             points, counts = self._leaves(sides[splits].reshape(-1, sums.shape[1]), width)
             return splits, Children(points, np.append(0, counts.cumsum()))
-        patterns = np.packbits(left[splits] ^ left[splits, :1], axis=1)
-        splits = splits[np.sort(np.unique(patterns, axis=0, return_index=True)[1])]
+        splits = np.intersect1d(splits, np.fromiter(first.values(), int), assume_unique=True)
         fronts: list[np.ndarray] = []
         for split in splits:
             one = self.solve(atoms & self.left[split], depth - 1, above + 1).front.points
@@ -211,7 +224,7 @@ class _Search:
         limits = Limits(
             self._rest(self.sums[~atoms]),
             self.task.penalty,
-            self.best.objective - self.task.penalty * above - _TOLERANCE,
+            self.cutoff - self.task.penalty * above,
             max_splits,
             above == 0 and not isinstance(self.judge, FunctionJudge),
         )
@@ -245,12 +258,17 @@ class _Search:
 
     def _adopt(self, root: _Solved, atoms: np.ndarray, depth: int) -> None:
         """Make the root's best tree the incumbent, if it is better."""
-        points, at = root.front.points, 0
+        points, at, promised = root.front.points, 0, math.inf
         if not len(points):
             return
         if isinstance(self.judge, FunctionJudge):
-            at = self.judge.best_of(points[:, 1:], self.task.penalty * points[:, 0])[0]
+            at, promised = self.judge.best_of(points[:, 1:], self.task.penalty * points[:, 0])
+        elif isinstance(self.judge, BudgetJudge):
+            promised = points[0, 1] + self.task.penalty * points[0, 0]
         found = score_tree(self.task, self.judge, self._build(root, at, atoms, depth))
+        # The judge labels many leaves by a bounded search, which can fall short of the front.
+        if found.objective > promised + 100 * self.judge.tolerance(found.objective):
+            self.unlabelled = min(self.unlabelled, promised)
         if found.objective < self.best.objective:
             self.best = found
             self.run.record(self.judge.offset + self.judge.unit * found.objective)
@@ -287,5 +305,5 @@ def prove_whole(
     # Only the floor and the leaf say anything of the splits that were left out.
     depth, scope = (0, search.scope) if search.scope and limit() else (finished, "")
     deeper = math.inf if depth >= limit() else search.floor + task.penalty * (depth + 1)
-    bound = min(search.best.objective, deeper)
-    return Proof(search.best.nodes, bound, bound >= search.best.objective - _TOLERANCE, scope)
+    bound = min(search.best.objective, search.unlabelled, deeper)
+    return Proof(search.best.nodes, bound, bound >= search.cutoff, scope)
