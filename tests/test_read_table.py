@@ -199,3 +199,31 @@ def test_a_damaged_file(read, name):
 def test_no_such_file(tmp_path):
     with pytest.raises(FileNotFoundError, match="absent"):
         read_table(tmp_path / "absent.csv")
+
+
+def test_a_title_with_as_many_commas_as_the_header(read):
+    title = "Visits, site A, site B, site C, all years\n"
+    assert_frame_equal(read(f"{title}\n{CLEAN}"), TABLE)
+    assert_frame_equal(read(f"{HEADER}\n\n{BODY}"), TABLE)
+    with pytest.raises(ValueError, match="header_line=2"):
+        read(title + CLEAN)
+    assert_frame_equal(read(title + CLEAN, header_line=np.int64(2), missing=None), TABLE)
+
+
+@pytest.mark.parametrize("last", ["Source: the registry,,,,", "Mean,42.5,49699.9,,"])
+def test_a_last_line_that_is_no_data_is_questioned(read, last):
+    with pytest.warns(UserWarning, match=r"skip_lines=\[5\]"):
+        read(CLEAN + last)
+    assert_frame_equal(read(CLEAN + last, skip_lines=5), TABLE)
+
+
+@pytest.mark.parametrize("text", ["a\tb\nr1\t1.5\t2\nr2\t2\t3\n", "x\n1,5\n2,25\n"])
+def test_a_header_that_is_one_field_short_is_named(read, text):
+    with pytest.raises(ValueError, match="line 1 has one field fewer"):
+        read(text)
+
+
+@pytest.mark.parametrize("option", [{"dayfirst": "no"}, {"skip_lines": [0]}, {"skip_lines": "2"}])
+def test_an_impossible_option_is_named(read, option):
+    with pytest.raises(ValueError, match=f"{next(iter(option))} must be"):
+        read(CLEAN, **option)

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import date
 from itertools import islice, pairwise
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal
 
@@ -23,7 +24,10 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
 _DELIMITERS = "\t;|,"  # The first wins a tie: commas also occur inside names and numbers.
 _SAMPLE = 200  # Rows from which the layout is judged.
-_TOTAL = re.compile(r"((grand|sub) ?)?(totals?|totale|totaal|sum|summe|gesamt|average):?", re.I)
+_TOTAL = re.compile(
+    r"((grand|sub) ?)?(totals?|totale|totaal|sum|summe|gesamt|average|mean|median|std|stdev):?",
+    re.IGNORECASE,
+)
 
 _Rows = dict[int, list[Any]]  # The rows that are not empty, by line number.
 
@@ -82,20 +86,27 @@ def read_table(
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
     if delimiter is not None and (not isinstance(delimiter, str) or len(delimiter) != 1):
         raise ValueError(f"delimiter must be one character, not {delimiter!r}.")
+    if dayfirst not in (None, True, False):
+        raise ValueError(f"dayfirst must be True or False, not {dayfirst!r}.")
+    skipped = _listed(skip_lines)
+    if not all(isinstance(line, Integral) and int(line) > 0 for line in skipped):
+        raise ValueError(f"skip_lines must be line numbers, counted from 1, not {skip_lines!r}.")
+    header_line = int(header_line) if isinstance(header_line, Integral) else header_line
+    missing = _listed(missing)
     file = Path(path).expanduser()
     if not file.is_file():
         raise FileNotFoundError(f"There is no file at {file.absolute()}.")
     categories = [_tidy(name) for name in _listed(categorical)]
-    speller = Speller(decimal, dayfirst, _listed(missing), categories)
+    speller = Speller(decimal, dayfirst, missing, categories)
     try:
         if file.suffix.lower() in PARQUET:
-            table = _read_parquet(file, _listed(missing), categories)
+            table = _read_parquet(file, missing, categories)
         else:
             if file.suffix.lower() in WORKBOOKS:
                 rows = _workbook_rows(file, sheet, speller)
             else:
                 rows, delimiter = _text_rows(file, encoding, delimiter)
-            for line in _listed(skip_lines):
+            for line in skipped:
                 if rows.pop(line, None):
                     speller.notes.append(f"Skipped line {line}, as asked.")
             columns = _columns(rows, header_line, speller)
@@ -110,6 +121,8 @@ def read_table(
 
 
 def _listed(values: Any) -> list[Any]:
+    if values is None:
+        return []
     return [values] if np.isscalar(values) else list(values)
 
 
@@ -219,6 +232,19 @@ def _text_rows(file: Path, encoding: str, delimiter: str | None) -> tuple[_Rows,
     return dict(_split(text, delimiter, True)), delimiter
 
 
+def _past_a_title(sample: _Rows, line: int) -> int:
+    """Return the next line if this one is a title whose commas make it look like a header.
+
+    An empty line then follows it, then a full line of distinct words, and then numbers.
+    """
+    below = [n for n in sample if n > line][:2]
+    if len(below) < 2 or below[0] == line + 1:
+        return line
+    names, first = sample[below[0]], sample[below[1]]
+    worded = all(names) and len(set(names)) == len(names) and not any(map(is_number, names))
+    return below[0] if worded and sum(map(is_number, first)) > 1 else line
+
+
 def _find_header(rows: _Rows) -> int:
     """Return the first line that is about as full as the lines of data are."""
     sample = {line: list(map(_tidy, row)) for line, row in islice(rows.items(), _SAMPLE)}
@@ -228,11 +254,19 @@ def _find_header(rows: _Rows) -> int:
     # pandas and R leave the first name blank, above their row labels.
     has_labels = sum(bool(row[0]) for row in sample.values()) > len(sample) / 2
     line = next(n for n, row in sample.items() if filled[n] + (has_labels and not row[0]) >= enough)
+    line = _past_a_title(sample, line)
     numbers = [cell for cell in sample[line] if is_number(cell)]
     years = all(re.fullmatch(r"(19|20)\d\d", cell) for cell in numbers)
     years = years and len(numbers) > 1 and all(a < b for a, b in pairwise(numbers))
     positions = len(numbers) > 2 and numbers == [str(k) for k in range(len(numbers))]
     if numbers and not years and not positions:
+        if len(sample.get(line - 1, ())) == len(sample[line]) - 1 > 0:
+            raise ValueError(
+                f"line {line - 1} has one field fewer than the line below it. If it holds the "
+                "column names, add one for the row labels (in R, row.names=FALSE leaves them out), "
+                "or pass delimiter=';' if the commas are decimal marks. If it is a title, pass "
+                "header_line=None."
+            )
         raise ValueError(
             f"line {line} should hold the column names, but it has the number {numbers[0]}. Pass "
             f"header_line={line} if these are the names, the right line if they are elsewhere, or "
@@ -283,7 +317,7 @@ def _columns(rows: _Rows, header_line: int | str | None, speller: Speller) -> di
             raise ValueError(
                 f"line {line} has {len(row)} fields, where {len(header)} are expected. Look there "
                 "for a line cut short or a delimiter outside quotes, or leave the line out with "
-                f"skip_lines=[{line}]."
+                f"skip_lines=[{line}]. If a title was taken for the names, pass header_line=."
             )
         row += [""] * (len(header) - len(row))
 
@@ -298,6 +332,7 @@ def _columns(rows: _Rows, header_line: int | str | None, speller: Speller) -> di
             if not header[position] and header_line is not None:
                 speller.notes.append(f"Column {position + 1} has no name, and is called {name!r}.")
     _drop_sums(columns, speller)
+    _question_footnote(columns, speller)
     return columns
 
 
@@ -318,4 +353,16 @@ def _drop_sums(columns: dict[str, Cells], speller: Speller) -> None:
         speller.doubts.append(
             f"Kept {where}, which starts with {last[name]!r}. If it is not data, "
             f"pass skip_lines=[{text.index[-1]}]."
+        )
+
+
+def _question_footnote(columns: dict[str, Cells], speller: Speller) -> None:
+    """Warn of a last line that holds nothing but a phrase of its own, in the first column."""
+    first, *others = (cells.text for cells in columns.values())
+    phrase, line = first.iloc[-1], first.index[-1]
+    alone = len(others) > 1 and not any(text.iloc[-1] for text in others)
+    if alone and re.search(r"[^\W\d].*[ :]|^[*#]", phrase) and first.eq(phrase).sum() == 1:
+        speller.doubts.append(
+            f"Kept line {line}, which holds only {phrase[:60]!r}. If it is a footnote, pass "
+            f"skip_lines=[{line}]."
         )

@@ -22,11 +22,11 @@ _NEARLY_A_NUMBER = (
     f"([-)*%{_CURRENCY}]| [^ 0-9]{{1,6}}|[kmcµ]?[glm])?"
 )
 _TIME = r"(?:[T ] ?\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?(?: ?(?:Z|UTC|[-+][\d:]+))?)?"
-_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _PLAIN_DATE = (
-    rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[- ]?{_MONTH}[- ]?\d{{4}}|{_MONTH} \d\d?,? \d{{4}})"
+    rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[- ]?{MONTH}[- ]?\d{{4}}|{MONTH} \d\d?,? \d{{4}})"
 )
-_SHORT_YEAR = rf"(?:\d\d?/\d\d?/\d\d|\d\d?-{_MONTH}-\d\d)"
+_SHORT_YEAR = rf"(?:\d\d?/\d\d?/\d\d|\d\d?-{MONTH}-\d\d)"
 _LOCAL_DATE = r"(?:\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)"
 _DATE_NAME = re.compile(r"(?<![a-z])(date|datum|dob)(?![a-z])", re.IGNORECASE)
 _SERIAL_DATES = (7_000, 60_000)  # About 1920 to 2060.
@@ -213,11 +213,13 @@ class Speller:
             strays = values[~fits]
             # A stray or two is a slip. Many, as in 2, 3, 4, "5 or more", may well be categories.
             if fits.sum() > len(strays) and len(strays) <= max(1, len(values) / 10):
+                names = f" If that line holds the names, pass header_line={strays.index[0]}."
                 raise ValueError(
                     f"{_first(name, strays)} stands among {kind}, as {len(strays)} of its "
                     f"{len(values)} cells do. Correct it, or pass missing=[{strays.iloc[0][:60]!r}]"
                     f" if it means no value, skip_lines=[{strays.index[0]}] if the line is not "
                     f"data, or categorical=[{name!r}] if the column holds categories."
+                    + ("" if fits.iloc[0] else names)
                 )
         fits = numbers.notna() | dates.notna()
         alike = fits | _matches(values, _NEARLY_A_NUMBER)
