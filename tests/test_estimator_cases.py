@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from four_tasks import SEARCHES, each_search, each_task, make, two_groups
+from matplotlib.figure import Figure
 
 from annealtree import load
 
@@ -214,3 +215,40 @@ def test_thousands_of_levels_are_split_exactly(search):
     X = column([f"town {k}" for k in level])
     model = make("classification", search, max_depth=1).fit(X, group)
     assert (model.predict(X) == group).all()
+
+
+@each_task
+def test_an_outcome_in_another_order_than_the_table_is_questioned(task):
+    X, y = column([1, 2, 3, 4]), two_groups(task, [0, 0, 1, 1])
+    y = pd.Series(y) if y.ndim == 1 else y
+    with pytest.warns(UserWarning, match=r"y.loc\[X.index\]"):
+        make(task).fit(X[::-1], y)
+    with pytest.warns(UserWarning, match="sample_weight has the index"):
+        make(task).fit(X, y, sample_weight=pd.Series([1, 2, 3, 4])[::-1])
+    assert make(task).fit(X[::-1], y[::-1]).n_splits_ == 1
+
+
+@each_task
+def test_the_plot_grows_in_the_direction_asked(task):
+    model = make(task).fit(column([1, 2]), two_groups(task, [0, 1]))
+    for direction, shared in (("down", 1), ("right", 0)):
+        texts = model.plot(Figure().gca(), direction=direction).texts
+        first, second = (t.get_position() for t in texts if t.get_text().startswith("leaf"))
+        assert first[shared] == pytest.approx(second[shared])
+    with pytest.raises(TypeError, match="savefig"):
+        model.plot("tree.png")
+
+
+def test_slips_in_a_call_are_named():
+    X = column([1, 2])
+    model = make("survival").fit(X, two_groups("survival", [0, 1]))
+    with pytest.raises(ValueError, match="times="):
+        model.predict_survival_function(X, [1, 2])
+    with pytest.raises(ValueError, match=r"X.iloc\[0\], not 1"):
+        model.explain_row(1)
+
+
+def test_a_level_with_an_undecodable_byte_is_saved(tmp_path):
+    X = pd.DataFrame({"x": ["caf\udce9", "tea"]}, dtype=object)
+    make("classification").fit(X, [0, 1]).save(tmp_path / "tree.json")
+    assert load(tmp_path / "tree.json").predict(X).tolist() == [0, 1]

@@ -173,3 +173,11 @@ def test_an_impossible_parameter_is_named(name):
 def test_scikit_learn_conventions(monkeypatch):
     monkeypatch.setattr(rules, "_KICKS", 1)
     check_estimator(OptimalRuleList(max_candidates=40, max_rules=3), on_skip=None)
+
+
+def test_the_levels_of_an_unused_column_stay_out_of_the_file(tmp_path):
+    X, y = messy_table()
+    X["patient"] = [f"private {k}" for k in range(len(X))]
+    OptimalRuleList(random_state=0).fit(X, y).save(tmp_path / "list.json")
+    assert b"private" not in (tmp_path / "list.json").read_bytes()
+    assert (load(tmp_path / "list.json").predict(X) == y).all()

@@ -90,12 +90,69 @@ def test_a_few_numbers_in_most_rows_are_questioned_too():
 
 
 def test_numbers_that_all_have_a_decimal_comma_or_a_unit_are_refused():
-    for form in ("{},5", "{} kg", "{}%", "1,{:03}"):
+    for form in ("{},5", "{} kg", "{}%", "1,{:03}", "<{}.5"):
         with pytest.raises(ValueError, match="looks like numbers"):
             encoded([form.format(k) for k in range(30)])
+    with pytest.raises(ValueError, match="looks like numbers"):
+        encoded([f"{k} {unit}" for k in range(30) for unit in ("kg", "lb")])
 
 
-@pytest.mark.parametrize("form", ["{}/03/2020", "{:02}.03.20", "{}-Mar-2020", "2020-02-{:02}"])
+def test_bands_and_codes_are_not_taken_for_numbers():
+    for levels in (["<40", "40-65", ">65"], [f"{k}{seat}" for k in range(30) for seat in "AB"]):
+        assert encoded(levels)[0].kind == "category"
+
+
+def test_numbers_as_bytes_and_dates_with_blanks():
+    np.testing.assert_array_equal(encoded([b"1.5", b" ", b"3"])[1], [1.5, NAN, 3])
+    for zone in ("", "T00:00Z"):
+        column, values = encoded(["", "1970-01-02" + zone, " ", None])
+        assert (column.kind, column.utc) == ("date", bool(zone))
+        np.testing.assert_array_equal(values, [NAN, DAY, NAN, NAN])
+
+
+def test_a_level_is_found_after_a_reader_has_respelled_it():
+    assert encoded(["02139", "10001"])[0].encode(pd.Series([10001, 2139])).tolist() == [1, 0]
+    assert encoded(pd.Categorical([1, 2]))[0].encode(pd.Series(["2.0", "1"])).tolist() == [1, 0]
+    alike = encoded(["01", "1", "02"])[0]
+    assert alike.encode(pd.Series([1, 2, "002"])).tolist() == [-1, 1, -1]
+
+
+def test_a_recoded_category_is_questioned():
+    with pytest.warns(UserWarning, match="only unseen levels: 0, 1"):
+        encoded(["female", "male"])[0].encode(pd.Series([0, 1]))
+    with pytest.warns(UserWarning, match="only unseen levels"):
+        encoded(pd.cut([1, 9], [0, 5, 10]))[0].encode(pd.Series(pd.cut([1, 9], [0, 4, 10])))
+
+
+def test_numbered_columns_cannot_be_shuffled():
+    table = pd.DataFrame([[1.0, 2.0, 3.0]])
+    for fitted, given in ((table, table[[2, 1, 0]]), (table[[2, 1, 0]], table)):
+        schema = Schema.infer(fitted)
+        with pytest.raises(ValueError, match=r"Out of order: .* Select them"):
+            schema.encode(given)
+        assert schema.encode_row(given.iloc[0]).tolist() == fitted.iloc[0].tolist()
+
+
+@pytest.mark.parametrize(("X", "remedy"), [("a.csv", "read_table"), ({"a": [1]}, "DataFrame")])
+def test_what_is_not_yet_a_table_gets_its_remedy(X, remedy):
+    with pytest.raises(TypeError, match=remedy):
+        Schema.infer(X)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{}/03/2020",
+        "{:02}.03.20",
+        "{}-Mar-2020",
+        "2020-02-{:02}",
+        "{} Mar 2020",
+        "March {}, 2020",
+        "{:02}MAR2020",
+        "20{:02}-03",
+        "8:{:02}",
+    ],
+)
 def test_dates_that_cannot_be_read_are_not_silently_categories(form):
     with pytest.warns(UserWarning, match="'x' looks like dates"):
         assert encoded([form.format(day) for day in range(1, 32)])[0].kind == "category"

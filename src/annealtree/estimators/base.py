@@ -14,22 +14,21 @@ Saving, loading and every export then work without more code.
 from __future__ import annotations
 
 import textwrap
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from os import PathLike
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from annealtree.engine.tree import Tree
-from annealtree.estimators import state, storage
+from annealtree.estimators import state
+from annealtree.estimators.model import TableModel, as_typed, weighty
 from annealtree.estimators.parameters import (
     check_labels,
-    check_size,
     is_auto,
     make_request,
     resolve_search,
@@ -39,15 +38,13 @@ from annealtree.explain.view import TreeView
 from annealtree.search.request import Found, Request
 from annealtree.search.settings import AnnealSearch, ExactSearch, Settings, Tuning
 from annealtree.tables.outcomes import read_weights
-from annealtree.tables.schema import Schema, as_table
+from annealtree.tables.schema import Schema
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from annealtree.engine.target import Target
 
-# A row this much lighter than the heaviest counts as weight 0, so that no sum underflows.
-_NEGLIGIBLE = 1e-100
 _Class = TypeVar("_Class", bound=type)
 
 _SHARED_DOCS = {
@@ -154,7 +151,7 @@ class Training:
     request: Request
 
 
-class BaseOptimalTree(BaseEstimator, ABC):
+class BaseOptimalTree(TableModel):
     """The base of the tree estimators. Use one of its subclasses."""
 
     _summary_type: ClassVar[type[Summary]]
@@ -236,19 +233,10 @@ class BaseOptimalTree(BaseEstimator, ABC):
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Training:
         """Check and encode the arguments of `fit`, without changing the estimator."""
-        if len(getattr(X, "shape", ())) == 2:
-            check_size(*X.shape)  # before a conversion can take memory
-        table = as_table(X)
-        check_size(*table.shape)
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None."
-            )
+        table = self._read_table(X, y, sample_weight=sample_weight, **fit_params)
         outcome = self._read_outcome(y, read_weights(sample_weight, len(table)), **fit_params)
         check_labels(len(table), len(outcome.labels))
-        kept = outcome.weight > outcome.weight.max() * _NEGLIGIBLE
-        if not kept.any():
-            raise ValueError("Every row's weight is zero or overflows. Check the weights.")
+        kept = weighty(outcome.weight)
         if not kept.all():
             outcome = outcome.take(kept)
         request = make_request(self, len(outcome.weight))
@@ -284,7 +272,7 @@ class BaseOptimalTree(BaseEstimator, ABC):
     def _set_fitted(self, fitted: state.Fitted) -> None:
         found = fitted.found
         self._fitted = fitted
-        self.tree_, self.schema_, self.summary_ = found.tree, fitted.schema, fitted.summary
+        self.tree_, self.summary_ = found.tree, fitted.summary
         self.n_splits_ = len(found.tree.splits)
         self.loss_, self.complexity_ = float(found.loss), float(found.complexity)
         self.objective_ = self.loss_ + self.complexity_ * self.n_splits_
@@ -296,10 +284,7 @@ class BaseOptimalTree(BaseEstimator, ABC):
         self.min_samples_leaf_ = int(found.min_leaf)
         self.shrinkage_, self.robustness_ = float(found.shrinkage), float(found.robustness)
         self.history_, self.feature_importances_ = found.history, found.importances
-        self.n_features_in_ = len(fitted.schema)
-        self.__dict__.pop("feature_names_in_", None)
-        if fitted.schema.named:
-            self.feature_names_in_ = np.array(fitted.schema.names, dtype=object)
+        self._set_schema(fitted.schema)
         if self._labels_attribute:
             setattr(self, self._labels_attribute, fitted.labels)
 
@@ -334,13 +319,12 @@ class BaseOptimalTree(BaseEstimator, ABC):
     def _view(self) -> TreeView:
         check_is_fitted(self)
         fitted = self._fitted
-        labels = fitted.labels
         return TreeView(
             fitted.schema,
             self.tree_,
             fitted.summary,
             fitted.prediction,
-            tuple(pd.Index(labels) if labels.dtype.kind in "Mm" else labels.tolist()),
+            as_typed(fitted.labels),
             target_name=fitted.target_name,
             note=f"{fitted.note} {self.scope_}".strip(),
         )
@@ -372,23 +356,15 @@ class BaseOptimalTree(BaseEstimator, ABC):
         """
         from annealtree.explain.text import explain_row
 
-        view = self._view()
-        if isinstance(row, Mapping):
-            row = pd.Series(row, dtype=object)
-        if isinstance(row, pd.Series):
-            row = row.rename(str) if self.schema_.named else row
-            if set(row.index) == set(self.schema_.names):
-                row = row[self.schema_.names]
-            row = row.to_frame().T
-        elif np.ndim(row) == 1:
-            row = [list(row)]
-        matrix = self.schema_.encode(row, type(self).__name__)
-        if len(matrix) != 1:
-            raise ValueError(f"explain_row takes one row, such as X.iloc[0], not {len(matrix):,}.")
-        return explain_row(view, matrix[0].astype(np.float64))
+        return explain_row(self._view(), self.schema_.encode_row(row, type(self).__name__))
 
     def plot(
-        self, ax: Axes | None = None, *, max_depth: int | None = None, fontsize: float = 9
+        self,
+        ax: Axes | None = None,
+        *,
+        max_depth: int | None = None,
+        fontsize: float = 9,
+        direction: Literal["auto", "down", "right"] = "auto",
     ) -> Axes:
         """Draw the tree with matplotlib.
 
@@ -399,6 +375,8 @@ class BaseOptimalTree(BaseEstimator, ABC):
         max_depth : int, optional
             Draw only this many levels of splits.
         fontsize : float, default=9
+        direction : {"auto", "down", "right"}, default="auto"
+            The way the tree grows. "auto" is down for up to 8 leaves, or what fills `ax` better.
 
         Returns
         -------
@@ -406,25 +384,13 @@ class BaseOptimalTree(BaseEstimator, ABC):
         """
         from annealtree.explain.plot import plot_tree
 
-        return plot_tree(self._view(), ax, max_depth=max_depth, fontsize=fontsize)
+        view = self._view()
+        return plot_tree(view, ax, max_depth=max_depth, fontsize=fontsize, direction=direction)
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the fitted model as JSON, for `annealtree.load`. No partial file is ever left."""
-        storage.save(self, path)
-
-    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, Any]:
-        if not self.__sklearn_is_fitted__():
-            return super()._repr_mimebundle_(**kwargs)
+    def _image(self) -> dict[str, bytes]:
         from annealtree.explain.plot import display_bundle
 
-        return {"text/plain": repr(self), **display_bundle(self._view())}
-
-    @property
-    def _repr_html_(self) -> Any:
-        # Jupyter prefers HTML to an image, so scikit-learn's diagram would hide the tree.
-        if self.__sklearn_is_fitted__():
-            raise AttributeError("A fitted tree is shown as an image.")
-        return super()._repr_html_
+        return display_bundle(self._view())
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. A nested one, such as `search__effort`, works on a named search too."""
@@ -435,13 +401,3 @@ class BaseOptimalTree(BaseEstimator, ABC):
         if "complexity" in nested and is_auto(params.get("complexity", self.complexity)):
             params["complexity"] = Tuning()
         return super().set_params(**params)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_fitted")
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        tags.target_tags.required = True
-        tags.non_deterministic = self.time_limit is not None
-        return tags

@@ -204,6 +204,11 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
         """Return the accuracy. With a `horizon`, these rows' own censoring curve weights it."""
         predicted = self.predict(X)
         truth = self._read_classes(y, read_weights(sample_weight, len(predicted)))
+        if isinstance(truth.labels[0], str) != isinstance(self.classes_[0], str):
+            raise ValueError(
+                f"y holds {listed(truth.labels.tolist())}, but the classes are "
+                f"{listed(self.classes_.tolist())}. Give the labels the type that they had in fit."
+            )
         right = predicted.astype(object) == truth.labels.astype(object)[truth["label"]]
         return float(np.average(right, weights=truth.weight / truth.weight.max()))
 

@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from annealtree.engine.rules.model import Clause, Rule, first_match
 from annealtree.estimators import storage
 from annealtree.estimators.base import name_of
 from annealtree.estimators.classifier import class_weights
+from annealtree.estimators.model import TableModel, as_typed, weighty
 from annealtree.estimators.parameters import (
     check_amount,
     check_labels,
-    check_size,
     is_auto,
     resolve_seed,
 )
@@ -29,7 +28,7 @@ from annealtree.explain.summaries import ClassSummary, summarise_classes
 from annealtree.explain.view import TreeView
 from annealtree.search.settings import Tuning, check_number
 from annealtree.tables.outcomes import read_labels, read_weights
-from annealtree.tables.schema import Schema, as_table
+from annealtree.tables.schema import Schema
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -45,7 +44,7 @@ _WHOLE_LIMITS = {
 }
 
 
-class OptimalRuleList(ClassifierMixin, BaseEstimator):
+class OptimalRuleList(ClassifierMixin, TableModel):
     """A list of if-then rules with the least weighted error plus a cost per rule (CORELS).
 
     The rules are conjunctions mined from the table. The certificate covers every list of those
@@ -170,19 +169,14 @@ class OptimalRuleList(ClassifierMixin, BaseEstimator):
         """
         from annealtree.search.rules import find_rules  # predicting and loading need no numba
 
-        table = as_table(X)
-        check_size(*table.shape)
-        if y is None:
-            raise ValueError("OptimalRuleList requires y to be passed, but the target y is None.")
+        table = self._read_table(X, y, sample_weight=sample_weight)
         weight, schema = read_weights(sample_weight, len(table)), Schema.infer(table)
         classes, label = read_labels(y, len(table))
         check_labels(len(table), len(classes))
         request = self._request(schema)
         with np.errstate(over="ignore"):
             weight = weight * class_weights(self.class_weight, classes, label, weight)[label]
-        kept = weight > weight.max() * 1e-100
-        if not kept.any():
-            raise ValueError("Every row's weight is zero or overflows. Check the weights.")
+        kept = weighty(weight)
         matrix, label, weight = schema.encode(table)[kept], label[kept], weight[kept]
         found = find_rules(matrix, schema.categorical, label, len(classes), weight, request)
         # A rule that catches no row, or leaves none, is dropped.
@@ -204,15 +198,12 @@ class OptimalRuleList(ClassifierMixin, BaseEstimator):
         summary: ClassSummary,
         target_name: str,
     ) -> None:
-        self.schema_, self.classes_, self.summary_ = schema, classes, summary
+        self.classes_, self.summary_ = classes, summary
         self._rules, self._target_name, self.n_rules_ = rules, target_name, len(rules)
         leaves = chain(len(rules)).leaves
         self._shares, weight = summary.shares[leaves], summary.weight[leaves]
         self.loss_ = float(np.average(1 - self._shares.max(axis=1), weights=weight / weight.max()))
-        self.n_features_in_ = len(schema)
-        self.__dict__.pop("feature_names_in_", None)
-        if schema.named:
-            self.feature_names_in_ = np.array(schema.names, dtype=object)
+        self._set_schema(schema)
 
     def _set_claims(self, complexity: float, lower_bound: float, n_candidates: int) -> None:
         self.complexity_, self.n_candidates_ = complexity, n_candidates
@@ -233,8 +224,9 @@ class OptimalRuleList(ClassifierMixin, BaseEstimator):
             [c._asdict() | {"value": c.value if math.isfinite(c.value) else None} for c in rule]
             for rule in self._rules
         ]
+        tested = {c.feature for rule in self._rules for c in rule if math.isfinite(c.value)}
         return {
-            "schema": self.schema_.to_json(),
+            "schema": self.schema_.to_json(tested),
             "rules": rules,
             "target_name": self._target_name,
             "labels": storage.labels_to_json(self.classes_),
@@ -277,13 +269,12 @@ class OptimalRuleList(ClassifierMixin, BaseEstimator):
 
     def _view(self) -> RuleListView:
         check_is_fitted(self)
-        dated = self.classes_.dtype.kind in "Mm"
         leaves = TreeView(
             self.schema_,
             chain(self.n_rules_),
             self.summary_,
             self.summary_.shares.argmax(axis=1),
-            tuple(pd.Index(self.classes_) if dated else self.classes_.tolist()),
+            as_typed(self.classes_),
             target_name=self._target_name,
             note=self.scope_,
         )
@@ -304,41 +295,14 @@ class OptimalRuleList(ClassifierMixin, BaseEstimator):
         ----------
         row : Series, dict, sequence of values, or table of one row
         """
-        view = self._view()
-        if isinstance(row, Mapping | pd.Series):
-            cells = {str(name): [value] for name, value in row.items()}
-            known = self.schema_.named and set(cells) == set(self.schema_.names)
-            row = pd.DataFrame(cells)[self.schema_.names] if known else pd.DataFrame([dict(row)])
-        matrix = self.schema_.encode([list(row)] if np.ndim(row) == 1 else row, type(self).__name__)
-        if len(matrix) != 1:
-            raise ValueError(f"explain_row takes one row, such as X.iloc[0], not {len(matrix):,}.")
-        return view.explain_row(matrix[0])
+        return self._view().explain_row(self.schema_.encode_row(row, type(self).__name__))
 
     def plot(self, ax: Axes | None = None, *, fontsize: float = 9) -> Axes:
         """Draw the list with matplotlib, on `ax` or on a new figure that fits it."""
-        check_number("fontsize", fontsize, 1, 100)
         return self._view().plot(ax, fontsize)
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the fitted model as JSON, for `annealtree.load`. No partial file is ever left."""
-        storage.save(self, path)
-
-    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, Any]:
-        if not hasattr(self, "rules_"):
-            return super()._repr_mimebundle_(**kwargs)
-        return {"text/plain": repr(self), "image/png": self._view().png()}
-
-    @property
-    def _repr_html_(self) -> Any:
-        if hasattr(self, "rules_"):
-            raise AttributeError("A fitted list is shown as an image, which HTML would hide.")
-        return super()._repr_html_
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        tags.non_deterministic = self.time_limit is not None
-        return tags
+    def _image(self) -> dict[str, bytes]:
+        return {"image/png": self._view().png()}
 
 
 def _read_clause(saved: dict[str, Any], schema: Schema) -> Clause:

@@ -97,13 +97,9 @@ def tree_from_json(nodes: list[dict[str, Any]], schema: Schema) -> Tree:
 
 def fitted_to_json(fitted: Fitted) -> dict[str, Any]:
     """Return the state as plain lists and dicts, without the timings."""
-    found, schema = fitted.found, fitted.schema.to_json()
-    for feature, column in enumerate(schema["columns"]):
-        # Such levels may be patient ids, which should not travel with a model that ignores them.
-        if column["kind"] == "category" and feature not in found.tree.feature:
-            column.pop("levels", None)
+    found = fitted.found
     return {
-        "schema": schema,
+        "schema": fitted.schema.to_json(set(found.tree.feature.tolist())),
         "nodes": tree_to_json(found.tree),
         "target_name": fitted.target_name,
         "note": fitted.note,

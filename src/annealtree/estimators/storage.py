@@ -138,7 +138,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         "state": model._to_state(),
     }
     document["checksum"] = checksum(document)
-    content = (json.dumps(document, indent=1, ensure_ascii=False) + "\n").encode()
+    text = json.dumps(document, indent=1, ensure_ascii=False) + "\n"
+    content = text.encode(errors="backslashreplace")  # A lone surrogate becomes its JSON escape.
     target = Path(path).resolve()
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:

@@ -152,6 +152,8 @@ class OptimalSurvivalTree(BaseOptimalTree):
         return_array: bool,
         times: Any,
     ) -> np.ndarray:
+        if not isinstance(return_array, bool | np.bool_):
+            raise ValueError("return_array must be True or False. Give times by name: times=[...].")
         leaves, place = np.unique(self.apply(X), return_inverse=True)
         grid = self.unique_times_ if times is None else np.atleast_1d(_read_times(times))
         values = np.array([evaluate(self.summary_.curve(leaf), grid) for leaf in leaves])

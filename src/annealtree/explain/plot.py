@@ -5,15 +5,14 @@ strip across those. A node and the label of its branch stay where the two strips
 can overlap. The leaves line up at the far end, where their charts can be compared.
 """
 
-import io
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Literal
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from annealtree.explain import words
+from annealtree.explain.canvas import captioned, check_canvas, png, show
 from annealtree.explain.conditions import trace, unseen_rules
 from annealtree.explain.panels import draw_panels
 from annealtree.explain.sketch import (
@@ -24,10 +23,9 @@ from annealtree.explain.sketch import (
     Sketch,
     paragraph,
     size_in_points,
-    text_width,
     wrap,
 )
-from annealtree.explain.summaries import RegressionSummary, SurvivalSummary
+from annealtree.explain.summaries import ClassSummary, RegressionSummary, SurvivalSummary
 from annealtree.explain.view import TreeView
 
 _MOST_LEAVES = 64
@@ -71,9 +69,13 @@ def _cards(view: TreeView, ends: list[int], down: bool) -> tuple[dict[int, Sketc
     return cards, caption
 
 
-def _split_box(name: str, rows: int) -> Sketch:
+def _split_box(view: TreeView, node: int, name: str) -> Sketch:
+    summary, details = view.summary, [words.counted(view.summary.rows[node], "row")]
+    if isinstance(summary, ClassSummary) and len(view.labels) == 2:
+        share = f"{words.visible(view.labels[1])}: {words.percent(summary.shares[node, 1])}"
+        details += wrap(share, _NAME_LINE, 4)
     lines = [(line, SIZE, True, INK) for line in wrap(name, _NAME_LINE)]
-    box = paragraph([*lines, (words.counted(rows, "row"), SMALL, False, GREY)], pad=_PAD)
+    box = paragraph(lines + [(line, SMALL, False, GREY) for line in details], pad=_PAD)
     box.box(0, 0, box.width, box.height, "#f3f3f3")
     box.frame(GREY)
     return box
@@ -91,7 +93,7 @@ def _lay_out(view: TreeView, max_depth: int, down: bool) -> Sketch:
     branches, _ = trace(view)
     boxes, caption = _cards(view, [node for node in nodes if node not in children], down)
     for node in children:
-        boxes[node] = _split_box(branches[node + 1].name, view.summary.rows[node])
+        boxes[node] = _split_box(view, node, branches[node + 1].name)
     labels = {0: Sketch()}
     for node in nodes[1:]:
         lines = wrap(branches[node].label(_LEVELS_SHOWN), _NAME_LINE)
@@ -152,18 +154,7 @@ def _lay_out(view: TreeView, max_depth: int, down: bool) -> Sketch:
 
     notes = [caption] + ["A missing value takes the bold branch."] * bool(children)
     notes += unseen_rules(view, "right" if down else "lower") + view.note.splitlines()
-    return _captioned(page, " ".join(notes))
-
-
-def _captioned(page: Sketch, caption: str) -> Sketch:
-    characters = int(len(caption) * max(page.width, 220) / text_width(caption, SMALL))
-    lines = wrap(caption, max(characters - 4, 20), most_lines=30)
-    text = paragraph([(line, SMALL, False, GREY) for line in lines], "left")
-    whole = Sketch()
-    whole.place(page, _PAD + max(0, text.width - page.width) / 2, _PAD)
-    whole.place(text, _PAD + _GAP / 2, whole.height + _GAP)
-    whole.width, whole.height = whole.width + _PAD + _GAP / 2, whole.height + _PAD
-    return whole
+    return captioned(page, " ".join(notes))
 
 
 def _n_drawn(view: TreeView, max_depth: int) -> int:
@@ -174,14 +165,6 @@ def _n_drawn(view: TreeView, max_depth: int) -> int:
 def _deepest(view: TreeView, most_leaves: int) -> int:
     depths = range(view.tree.depth.max() + 1)
     return max(depth for depth in depths if _n_drawn(view, depth) <= most_leaves)
-
-
-def _fill(figure: Figure, sketch: Sketch, scale: float) -> Axes:
-    figure.set_size_inches(sketch.width * scale / 72, sketch.height * scale / 72)
-    figure.set_layout_engine("none")
-    ax = figure.add_axes((0, 0, 1, 1))
-    sketch.draw(ax, scale)
-    return ax
 
 
 def plot_tree(
@@ -208,23 +191,17 @@ def plot_tree(
     """
     if max_depth is not None and not (isinstance(max_depth, Integral) and max_depth >= 0):
         raise ValueError(f"max_depth must be None or a whole number from 0, not {max_depth!r}.")
-    if not (isinstance(fontsize, Real) and 1 <= fontsize <= 100):
-        raise ValueError(f"fontsize must be a number from 1 to 100, not {fontsize!r}.")
+    scale = check_canvas(ax, fontsize)
     if direction not in ("auto", "down", "right"):
         raise ValueError(f"direction must be 'auto', 'down' or 'right', not {direction!r}.")
     depth = _deepest(view, _MOST_LEAVES) if max_depth is None else max_depth
-    scale = fontsize / SIZE
     down = (
         _n_drawn(view, depth) <= _MOST_LEAVES_ABREAST
         if direction == "auto"
         else direction == "down"
     )
     sketch = _lay_out(view, depth, down)
-    if ax is None:
-        import matplotlib.pyplot as plt
-
-        return _fill(plt.figure(), sketch, scale)
-    if direction == "auto":
+    if ax is not None and direction == "auto":
         room = size_in_points(ax)
 
         def fit(sketch: Sketch) -> float:
@@ -234,15 +211,10 @@ def plot_tree(
             sketch
         ):
             sketch = turned
-    sketch.draw(ax, scale)
-    return ax
+    return show(sketch, ax, scale)
 
 
 def display_bundle(view: TreeView) -> dict[str, bytes]:
     """Return the picture that Jupyter shows, by MIME type, without touching pyplot's figures."""
     depth = _deepest(view, _MOST_LEAVES // 2)
-    figure = Figure()
-    _fill(figure, _lay_out(view, depth, _n_drawn(view, depth) <= _MOST_LEAVES_ABREAST), 1.0)
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=120, facecolor="white")
-    return {"image/png": image.getvalue()}
+    return {"image/png": png(_lay_out(view, depth, _n_drawn(view, depth) <= _MOST_LEAVES_ABREAST))}

@@ -6,7 +6,6 @@ leaf 2 i + 1 and the default is the last leaf.
 
 from __future__ import annotations
 
-import io
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -104,8 +103,8 @@ class RuleListView:
 
     def _sketch(self) -> Sketch:
         """Lay out one band a rule: its conditions, its prediction and its rows' classes."""
+        from annealtree.explain.canvas import captioned
         from annealtree.explain.panels import draw_panels
-        from annealtree.explain.plot import _captioned
         from annealtree.explain.sketch import GREY, INK, SIZE, SMALL, Sketch, paragraph, wrap
         from annealtree.explain.words import counted
 
@@ -127,28 +126,17 @@ class RuleListView:
                 page.place(part, left, top + (height - part.height) / 2)
             page.width, page.height = widths.sum(), top + height
             page.line([0, page.width], page.height, "#c4c4c4", 0.6)
-        return _captioned(page, " ".join([caption, *self.notes]))
+        return captioned(page, " ".join([caption, *self.notes]))
 
     def plot(self, ax: Axes | None, fontsize: float) -> Axes:
         """Draw on an Axes, or on a new figure of the list's size."""
-        from annealtree.explain.plot import _fill
-        from annealtree.explain.sketch import SIZE
+        from annealtree.explain.canvas import check_canvas, show
 
-        if ax is None:
-            import matplotlib.pyplot as plt
-
-            return _fill(plt.figure(layout="none"), self._sketch(), fontsize / SIZE)
-        self._sketch().draw(ax, fontsize / SIZE)
-        return ax
+        scale = check_canvas(ax, fontsize)
+        return show(self._sketch(), ax, scale)
 
     def png(self) -> bytes:
-        """Return the picture that Jupyter shows, without touching pyplot's figures."""
-        from matplotlib.figure import Figure
+        """Return the picture that Jupyter shows."""
+        from annealtree.explain.canvas import png
 
-        from annealtree.explain.plot import _fill
-
-        figure, image = Figure(), io.BytesIO()
-        figure.set_layout_engine("none")
-        _fill(figure, self._sketch(), 1.0)
-        figure.savefig(image, format="png", dpi=120, facecolor="white")
-        return image.getvalue()
+        return png(self._sketch())

@@ -6,7 +6,7 @@ The exports, each of which takes a `TreeView` first:
 - `text.explain_row(view, row) -> str`, for one encoded row of shape (n_features,)
 - `rules.export_rules(view) -> DataFrame`, one row a leaf
 - `dot.export_dot(view) -> str`
-- `plot.plot_tree(view, ax=None, *, max_depth=None, fontsize=9) -> Axes`
+- `plot.plot_tree(view, ax=None, *, max_depth=None, fontsize=9, direction="auto") -> Axes`
 - `plot.display_bundle(view) -> dict`, an image by MIME type, for `_repr_mimebundle_`
 """
 

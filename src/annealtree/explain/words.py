@@ -85,11 +85,14 @@ def evidence(view: TreeView, node: int) -> list[str]:
     summary = view.summary
     phrases = [counted(summary.rows[node], "row")]
     if isinstance(summary, ClassSummary):
-        chosen = int(view.prediction[node])
-        low, high = (percent(end[node, chosen]) for end in summary.interval())
-        share = percent(summary.shares[node, chosen])
-        phrases.append(f"share {share} ({low} to {high})")
-        if (probability := percent(probabilities(view, summary)[node, chosen])) != share:
+        # Of two classes, every node gives the second, so that the nodes' risks can be compared.
+        two = len(view.labels) == 2
+        shown = 1 if two else int(view.prediction[node])
+        low, high = (percent(end[node, shown]) for end in summary.interval())
+        share = percent(summary.shares[node, shown])
+        of = f" of {visible(view.labels[shown])}:" * two
+        phrases.append(f"share{of} {share} ({low} to {high})")
+        if (probability := percent(probabilities(view, summary)[node, shown])) != share:
             phrases.append(f"predicted {probability}")
     elif isinstance(summary, RegressionSummary):
         mean, low, high = (

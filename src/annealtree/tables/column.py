@@ -4,9 +4,11 @@ import datetime
 import math
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from fractions import Fraction
+from itertools import filterfalse, islice
 from numbers import Real
 from typing import Any
 
@@ -15,6 +17,7 @@ import pandas as pd
 
 from annealtree.engine.thresholds import shortest_between
 from annealtree.tables import clock
+from annealtree.tables.spelling import MONTH
 
 Level = str | bool | int | float
 KINDS = ("number", "boolean", "category", "ordered", "date", "duration", "empty")
@@ -24,7 +27,12 @@ _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)|nan|", 
 # Numbers as people format them: decimal commas, grouped digits, currency and per cent signs.
 _FORMATTED = re.compile(r"[-+\u2212]?[$€£¥]?\s?[-+]?\.?\d[\d.,'\s]*([eE][+-]?\d+)?\s?[%$€£¥]?")
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\s?([^\d\s.,]{1,8})")
-_SPELT_DATE = re.compile(r"\d{1,4}([-/.])\w{1,3}\1\d{2,4}([T ].*)?")
+_BOUND = re.compile(r"[<>≤≥~]=?\s?[-+]?\.?\d[\d.,]*")  # as a laboratory writes "<0.1"
+_SPELT_DATE = re.compile(
+    r"(\d{1,4}([-/.])\w{1,3}\2\d{2,4}"
+    rf"|(\d\d? ?)?(?i:{MONTH})[- ]?(\d\d?,? )?(19|20)\d\d"
+    r"|(19|20)\d\d-(0\d|1[012]))([T ].*)?|\d\d?:[0-5]\d(:\d\d)?( ?[AaPp][Mm])?"
+)
 _PADDED_CODE = re.compile(r"0\d+")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
 # Text with more distinct numbers than this is a measurement, not labels such as 2, 4 and "more".
@@ -109,7 +117,8 @@ class Column:
         if kind == "category":
             levels = dict.fromkeys(map(as_level, distinct))
             return cls(name, kind, tuple(sorted(levels, key=lambda v: (isinstance(v, str), v))))
-        return cls(name, kind, utc=kind == "date" and _has_zone(distinct[:1]))
+        first = islice(filterfalse(_is_blank, distinct), 1)
+        return cls(name, kind, utc=kind == "date" and _has_zone(first))
 
     def encode(self, values: pd.Series) -> np.ndarray:
         """Return the values as floats, with NaN for the missing ones."""
@@ -118,18 +127,13 @@ class Column:
         if self.kind == "number" and values.dtype.kind in "iufb":
             return values.to_numpy(dtype=np.float64, na_value=np.nan)
         codes, distinct = _factorize(self.name, values)
+        if self.kind == "date" and distinct.dtype.kind != "M" and any(map(_is_blank, distinct)):
+            return self.encode(values.astype(object).mask(values.astype(object).map(_is_blank)))
         return np.append(self._encode_distinct(distinct) if len(distinct) else [], np.nan)[codes]
 
     def _encode_distinct(self, distinct: pd.Index) -> Any:
         if self.kind in ("category", "ordered"):
-            # A file read afresh may spell the level 1 as "1", or the other way round.
-            numbers: dict[Level, float] = {str(level): i for i, level in enumerate(self.levels)}
-            numbers |= {level: i for i, level in enumerate(self.levels)}
-            unseen = UNSEEN if self.kind == "category" else np.nan
-            return [
-                numbers.get(level, numbers.get(_spelling(level), unseen))
-                for level in map(as_level, distinct)
-            ]
+            return self._encode_levels([as_level(value) for value in distinct])
         if self.kind == "date":
             return self._encode_dates(distinct)
         if self.kind == "duration":
@@ -142,6 +146,29 @@ class Column:
         if self.kind == "boolean":
             self._refuse([v for v in floats if v not in (0, 1) and not math.isnan(v)])
         return floats
+
+    def _encode_levels(self, given: list[Level]) -> list[float]:
+        exact: dict[Level, float] = {level: i for i, level in enumerate(self.levels)}
+        numbers = [exact.get(level) for level in given]
+        if None in numbers:
+            # A file read afresh may spell the level 1 as "1.0", or the level "02139" as 2139.
+            respelled: dict[tuple[bool, str], float | None] = {}
+            for i, level in enumerate(self.levels):
+                key = isinstance(level, str), _spelling(level)
+                respelled[key] = None if key in respelled else i
+            numbers = [
+                respelled.get((not isinstance(level, str), _spelling(level))) if i is None else i
+                for level, i in zip(given, numbers, strict=True)
+            ]
+        # Ids are all new as a matter of course, but a few levels hardly ever are.
+        if numbers.count(None) == len(given) > 1 and 0 < len(self.levels) <= _MOST_NUMERIC_LEVELS:
+            warnings.warn(
+                f"Column {self.name!r} was fitted on {listed(self.levels)}, but holds only unseen "
+                f"levels: {listed(given)}. Check that it is coded as it was in fit.",
+                stacklevel=2,
+            )
+        unseen = UNSEEN if self.kind == "category" else np.nan
+        return [unseen if number is None else number for number in numbers]
 
     def _encode_dates(self, distinct: pd.Index) -> np.ndarray:
         if isinstance(distinct, pd.PeriodIndex):
@@ -216,18 +243,26 @@ def _factorize(name: str, values: pd.Series) -> tuple[np.ndarray, pd.Index]:
 
 
 def _spelling(level: Level) -> str:
-    return format_number(level) if isinstance(level, float) else str(level)
+    """Spell a level so that all ways to write one number agree."""
+    text = str(level)
+    if len(text) < 40 and re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", text):
+        return str(Fraction(text))
+    return text
+
+
+def _is_blank(value: Any) -> bool:
+    return isinstance(value, str) and not value.strip()
 
 
 def _is_number(value: Any) -> bool:
-    if isinstance(value, str):
-        return bool(_NUMBER.fullmatch(value.strip()))
+    if isinstance(value, str | bytes):
+        return bool(_NUMBER.fullmatch(str(as_level(value)).strip()))
     return isinstance(value, Real | Decimal | np.bool_) and not isinstance(value, _DURATIONS)
 
 
 def _to_float(value: Any) -> float:
     try:
-        return float(value.strip() or "nan") if isinstance(value, str) else float(value)
+        return float(value.strip() or "nan") if isinstance(value, str | bytes) else float(value)
     except OverflowError:
         return math.inf
 
@@ -249,7 +284,7 @@ def _to_duration(value: Any) -> pd.Timedelta:
     return pd.Timedelta(value)
 
 
-def _has_zone(dates: pd.Index) -> bool:
+def _has_zone(dates: Iterable[Any]) -> bool:
     return any(getattr(_to_date(date), "tzinfo", None) is not None for date in dates)
 
 
@@ -257,12 +292,13 @@ def _kind_of(name: str, codes: np.ndarray, distinct: pd.Index) -> str:
     """Classify a column whose type does not settle it, by its distinct values."""
     if distinct.dtype.kind in "Mm":
         return "date" if distinct.dtype.kind == "M" else "duration"
-    values = distinct.tolist()
+    values = [as_level(v) if isinstance(v, bytes) else v for v in distinct.tolist()]
     if all(isinstance(value, bool | np.bool_) for value in values):
         return "boolean"
     if all(isinstance(value, _DURATIONS) for value in values):
         return "duration"
-    if all(_to_date(value) is not None for value in values):
+    written = [value for value in distinct.tolist() if not _is_blank(value)]
+    if written and all(_to_date(value) is not None for value in written):
         return "date"
     if all(isinstance(value, str) and value.isdecimal() for value in values) and any(
         map(_PADDED_CODE.fullmatch, values)
@@ -273,8 +309,8 @@ def _kind_of(name: str, codes: np.ndarray, distinct: pd.Index) -> str:
     n_dates = sum(bool(_SPELT_DATE.fullmatch(str(value))) for value in values)
     if n_dates > max(len(values) / 2, _MOST_NUMERIC_LEVELS):
         warnings.warn(
-            f"Column {name!r} looks like dates, but is used as categories. Convert it with "
-            "pd.to_datetime, or declare it categorical with .astype('category').",
+            f"Column {name!r} looks like dates or times, but is used as categories. Convert it "
+            "with pd.to_datetime, or declare it categorical with .astype('category').",
             stacklevel=2,
         )
     else:
@@ -288,8 +324,14 @@ def _question_numbers(name: str, values: list[Any], counts: np.ndarray) -> None:
     numeric = np.array([bool(_FORMATTED.fullmatch(text)) for text in texts])
     units = [_WITH_UNIT.fullmatch(text) for text in texts]
     with_unit = np.array([unit is not None for unit in units])
-    if with_unit.sum() > _MOST_NUMERIC_LEVELS and len({unit[1] for unit in units if unit}) == 1:
+    # Several suffixes make codes, as in 12A and 14C, unless a space sets them off, as in 70 kg.
+    suffixes = {unit[1] for unit in units if unit}
+    spaced = len(suffixes) <= 3 and all(" " in unit[0] for unit in units if unit)
+    if with_unit.sum() > _MOST_NUMERIC_LEVELS and (len(suffixes) == 1 or spaced):
         numeric |= with_unit
+    bounds = np.array([bool(_BOUND.fullmatch(text)) for text in texts])
+    if (numeric | bounds).sum() > _MOST_NUMERIC_LEVELS:  # Fewer are bands, such as <40 and >65.
+        numeric |= bounds
     if numeric.sum() < 2 or max(numeric.mean(), np.average(numeric, weights=counts)) < 0.5:
         return
     strays = [values[i] for i in np.argsort(numeric, kind="stable") if not _is_number(values[i])]

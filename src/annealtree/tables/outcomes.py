@@ -108,6 +108,9 @@ def read_labels(y: Any, n_rows: int, name: str = "y") -> tuple[np.ndarray, np.nd
         raise ValueError(
             f"Unknown label type: {name} mixes types that cannot be sorted. Use .astype(str)."
         ) from error
+    if array.dtype.kind in "OU":
+        blank = np.array([isinstance(label, str) and not label.strip() for label in labels])
+        _refuse_rows(name, blank[place], "missing (blank)", "Drop such rows, or fill them in.")
     return labels[order].astype(array.dtype), np.argsort(order)[place]
 
 

@@ -2,12 +2,14 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 from sklearn.utils import check_array
 
 from annealtree.tables.column import (
@@ -27,6 +29,10 @@ def as_table(X: Any) -> pd.DataFrame | np.ndarray:
     """Return a table as a 2-d array of numbers if it is one, else as a DataFrame. Avoid copying."""
     if hasattr(X, "to_pandas"):  # Polars and Arrow
         X = X.to_pandas()
+    if isinstance(X, str | PathLike):
+        raise TypeError(f"X must be a table, not {X!r}. Open a file with annealtree.read_table.")
+    if isinstance(X, Mapping) and not issparse(X):
+        raise TypeError("X must be a table, not a dict. Pass pandas.DataFrame(X).")
     if isinstance(X, np.ndarray) and X.dtype.names:
         X = pd.DataFrame(X)
     if isinstance(X, pd.DataFrame):
@@ -123,17 +129,43 @@ class Schema:
         self._check_finite(matrix)
         return matrix
 
+    def encode_row(self, row: Any, owner: str = "the model") -> np.ndarray:
+        """Encode a Series or dict by name, a sequence by position, or a table of one row."""
+        if isinstance(row, Mapping):
+            row = pd.Series(row, dtype=object)
+        if isinstance(row, pd.Series):
+            row = row.rename(str) if self.named else row
+            for order in (self.names, list(range(len(self)))):
+                if set(row.index) == set(order) and (not self.named or order == self.names):
+                    row = row.loc[order]
+            row = row.to_frame().T
+        elif np.ndim(row) == 1:
+            row = [list(row)]
+        matrix = self.encode(row, owner) if np.ndim(row) else None
+        if matrix is None or len(matrix) != 1:
+            given = repr(row) if matrix is None else f"{len(matrix):,}"
+            raise ValueError(f"explain_row takes one row, such as X.iloc[0], not {given}.")
+        return matrix[0].astype(np.float64)
+
     def pick_threshold(self, feature: int, below: float, above: float) -> float:
         """Return a threshold t that reads well for a feature, with `below < t <= above`."""
         return self[feature].pick_threshold(below, above)
 
-    def to_json(self) -> dict[str, Any]:
-        """Return the schema as plain lists and dicts."""
+    def to_json(self, tested: Container[int] | None = None) -> dict[str, Any]:
+        """Return the schema as plain lists and dicts.
+
+        A category that is not among the `tested` features loses its levels. They may be patient
+        ids, which should not travel with a model that ignores them.
+        """
+        ignored = [
+            tested is not None and column.kind == "category" and feature not in tested
+            for feature, column in enumerate(self)
+        ]
         columns = [
             {"name": column.name, "kind": column.kind}
-            | ({"levels": list(column.levels)} if column.levels else {})
+            | ({"levels": list(column.levels)} if column.levels and not private else {})
             | ({"utc": True} if column.utc else {})
-            for column in self
+            for column, private in zip(self, ignored, strict=True)
         ]
         return {"named": self.named, "columns": columns}
 
@@ -154,7 +186,14 @@ class Schema:
 
     def _check_columns(self, table: pd.DataFrame | np.ndarray, owner: str) -> None:
         given, fitted = _names_of(table), self.names
-        if self.named and given is not None and given != fitted:
+        compared = self.named and given is not None
+        if isinstance(table, pd.DataFrame) and not compared:
+            # The labels 0, 1, ... are no names, but in another order they show a shuffle.
+            labels = [str(label) for label in table.columns]
+            expected = fitted if self.named else [str(j) for j in range(len(self))]
+            if labels != expected and sorted(labels) == sorted(expected):
+                given, fitted, compared = labels, expected, True
+        if compared and given is not None and given != fitted:
             given_set, fitted_set = set(given), set(fitted)
             faults = {
                 "Missing": [name for name in fitted if name not in given_set],
@@ -163,9 +202,11 @@ class Schema:
             if given_set == fitted_set:
                 faults["Out of order"] = [a for a, b in zip(given, fitted, strict=True) if a != b]
             found = "".join(f"{fault}: {listed(v, 20)}. " for fault, v in faults.items() if v)
+            as_text = self.named and all(isinstance(c, str) for c in getattr(table, "columns", ()))
+            remedy = "Pass X[model.feature_names_in_]." if as_text else "Select them as in fit."
             raise ValueError(
                 f"X must have the columns that {owner} was fitted on, in that order. "
-                f"{found}Pass X[model.feature_names_in_]."
+                f"{found}{remedy}"
             )
         if table.shape[1] != len(self):
             raise ValueError(

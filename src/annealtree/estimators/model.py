@@ -1,0 +1,99 @@
+"""What trees and rule lists share: reading the rows of a fit, saving, and Jupyter's display."""
+
+import warnings
+from abc import ABC, abstractmethod
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+
+from annealtree.estimators import storage
+from annealtree.estimators.parameters import check_size
+from annealtree.tables.schema import Schema, as_table
+
+# A row this much lighter than the heaviest counts as weight 0, so that no sum underflows.
+_NEGLIGIBLE = 1e-100
+
+
+def weighty(weight: np.ndarray) -> np.ndarray:
+    """Say which rows weigh enough to be kept."""
+    kept = weight > weight.max() * _NEGLIGIBLE
+    if not kept.any():
+        raise ValueError("Every row's weight is zero or overflows. Check the weights.")
+    return kept
+
+
+def as_typed(labels: np.ndarray) -> tuple[Any, ...]:
+    """Return classes or treatments as objects that print as the user wrote them."""
+    return tuple(pd.Index(labels) if labels.dtype.kind in "Mm" else labels.tolist())
+
+
+def _question_order(index: pd.Index, name: str, values: Any) -> None:
+    other = values.index if isinstance(values, pd.Series | pd.DataFrame) else index
+    if other.equals(index) or (len(other), other.nlevels) != (len(index), index.nlevels):
+        return
+    if other.isin(index).all() and index.isin(other).all():
+        warnings.warn(
+            f"{name} has the index of X in another order, but rows are matched by position. Pass "
+            f"{name}.loc[X.index] to match them by index, or reset both indexes.",
+            stacklevel=2,
+        )
+
+
+class TableModel(BaseEstimator, ABC):
+    """A model of a table that can be saved, and that draws itself once it is fitted."""
+
+    time_limit: float | None
+
+    @abstractmethod
+    def _image(self) -> dict[str, bytes]:
+        """Return the fitted model's picture, by MIME type."""
+
+    def _read_table(self, X: Any, y: Any, **by_row: Any) -> pd.DataFrame | np.ndarray:
+        """Return X as a table within the limits. `by_row` holds the other arguments of `fit`."""
+        if len(getattr(X, "shape", ())) == 2:
+            check_size(*X.shape)  # before a conversion can take memory
+        table = as_table(X)
+        check_size(*table.shape)
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        if isinstance(X, pd.DataFrame):
+            for name, values in {"y": y, **by_row}.items():
+                _question_order(X.index, name, values)
+        return table
+
+    def _set_schema(self, schema: Schema) -> None:
+        self.schema_, self.n_features_in_ = schema, len(schema)
+        self.__dict__.pop("feature_names_in_", None)
+        if schema.named:
+            self.feature_names_in_ = np.array(schema.names, dtype=object)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fitted model as JSON, for `annealtree.load`. No partial file is ever left."""
+        storage.save(self, path)
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, Any]:
+        if not self.__sklearn_is_fitted__():
+            return super()._repr_mimebundle_(**kwargs)
+        return {"text/plain": repr(self), **self._image()}
+
+    @property
+    def _repr_html_(self) -> Any:
+        # Jupyter prefers HTML to an image, so scikit-learn's diagram would hide the picture.
+        if self.__sklearn_is_fitted__():
+            raise AttributeError("A fitted model is shown as an image.")
+        return super()._repr_html_
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "schema_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.target_tags.required = True
+        tags.non_deterministic = self.time_limit is not None
+        return tags
