@@ -1,7 +1,7 @@
 """Whole-tree objectives: certificates against brute force, and the annealer on real sizes.
 
-python benchmarks/objectives.py small --problems 200
-python benchmarks/objectives.py real --seeds 3
+python -m benchmarks.objectives
+python -m benchmarks.objectives small --problems 20
 """
 
 import argparse
@@ -15,6 +15,7 @@ from sklearn import datasets, metrics
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from annealtree import AnnealSearch, ExactSearch, OptimalPolicyTree, OptimalTreeClassifier
+from annealtree.study import paths
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from whole_cases import KINDS, Case
@@ -24,6 +25,7 @@ DEPTH, MIN_LEAF, MAX_FPR = 4, 10, 0.1
 
 def small(n_problems):
     """Count the problems on which each search ends at the optimum that brute force finds."""
+    rows = []
     for kind in KINDS:
         annealed = proved = 0
         for seed in range(1000, 1000 + n_problems):
@@ -32,7 +34,8 @@ def small(n_problems):
             annealed += case.solve(AnnealSearch())[1] < optimum + 1e-9
             found, objective = case.solve(ExactSearch())
             proved += found.optimal and abs(objective - optimum) < 1e-9
-        print(f"{kind}: of {n_problems}, proved {proved}, annealed {annealed}", flush=True)
+        rows.append((kind, n_problems, proved, annealed))
+    return pd.DataFrame(rows, columns=["objective", "problems", "proved", "annealed"])
 
 
 def tables():
@@ -103,13 +106,24 @@ def real(n_seeds):
             ("Friedman", "gain, budget 20%", *gains, (effect * tree.predict(X)).mean(), seconds)
         )
     frame = pd.DataFrame(rows, columns=["data", "score", "CART", "summable", "direct", "seconds"])
-    print(frame.groupby(["data", "score"], sort=False).mean().round(4).to_string())
+    return frame.groupby(["data", "score"], sort=False).mean().round(4).reset_index()
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run one part or both, and print and save their tables."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", nargs="?", choices=["small", "real"], help="only this one")
+    parser.add_argument("--problems", type=int, default=200)
+    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--output", type=Path, default=paths.RESULTS / "benchmarks")
+    options = parser.parse_args(arguments)
+    options.output.mkdir(parents=True, exist_ok=True)
+    for part, size in ((small, options.problems), (real, options.seeds)):
+        if options.part in (None, part.__name__):
+            table = part(size)
+            table.to_csv(options.output / f"objectives_{part.__name__}.csv", index=False)
+            print(table.to_string(index=False), flush=True)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["small", "real"])
-    parser.add_argument("--problems", type=int, default=200)
-    parser.add_argument("--seeds", type=int, default=3)
-    options = parser.parse_args()
-    small(options.problems) if options.part == "small" else real(options.seeds)
+    main()
