@@ -113,19 +113,21 @@ class _Graph:
         keep = self.allowed[splits >> 32] & (lows.sum(axis=1) <= room)
         if stumps_only:
             keep &= costs.sum(axis=1) < leaf * self.quantum - 4 * tolerance
-        splits, costs, lows = splits[keep].tolist(), costs[keep].tolist(), lows[keep].tolist()
+        # These stay arrays: making lists of a million splits would overrun the time limit.
+        splits, costs, lows = splits[keep], costs[keep], lows[keep]
         below, seen = child_depth(depth), set()
         # Runs of splits to bisect, each with what its ends say of the left and right sides.
-        edges = [i for i in range(1, len(splits)) if splits[i] >> 32 != splits[i - 1] >> 32]
+        edges = (np.flatnonzero(np.diff(splits >> 32)) + 1).tolist()
         runs = [(a, b, 0.0, 0.0) for a, b in zip([0, *edges], [*edges, len(splits)], strict=True)]
         for start, end, left_loose, right_loose in runs:
             if start == end or left_loose + right_loose > room:
                 continue
             self.check()
             i = (start + end) // 2
-            chain, (left_low, right_low), new = splits[i] >> 32, lows[i], (0.0, 0.0)
+            split, (left_low, right_low) = int(splits[i]), lows[i].tolist()
+            chain, new = split >> 32, (0.0, 0.0)
             if not stumps_only or self.may_repeat[chain]:
-                left = members & self.left_of(splits[i])
+                left = members & self.left_of(split)
             if not stumps_only:
                 left_low, left_new = self.least(left, below, room - right_low + tolerance)
                 right_new = 0.0
@@ -144,7 +146,8 @@ class _Graph:
                 if (self.space.chains[chain].feature, side) in seen:
                     continue
                 seen.add((self.space.chains[chain].feature, side))
-            yield splits[i], self.quanta(costs[i][0]), self.quanta(costs[i][1]), left_low, right_low
+            left_leaf, right_leaf = map(self.quanta, costs[i].tolist())
+            yield split, left_leaf, right_leaf, left_low, right_low
 
     def part(self, members: np.ndarray, depth: int, leaf: int, budget: int) -> _Part:
         """Return a subproblem's part, built for this budget or a larger one."""

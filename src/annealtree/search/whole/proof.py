@@ -185,8 +185,8 @@ class _Search:
             left, chunk = self.left[start : start + step, atoms], sides[start : start + step]
             chunk[:, 0], chunk[:, 1] = left @ sums, ~left @ sums
             if depth > 1:
-                for split, pattern in enumerate(np.packbits(left ^ left[:, :1], axis=1), start):
-                    first.setdefault(pattern.tobytes(), split)
+                for at, pattern in enumerate(np.packbits(left ^ left[:, :1], axis=1), start):
+                    first.setdefault(pattern.tobytes(), at)
         splits = np.flatnonzero((sides[:, :, ROWS] >= self.task.min_leaf).all(axis=1))
         if depth == 1:
             points, counts = self._leaves(sides[splits].reshape(-1, sums.shape[1]), width)
