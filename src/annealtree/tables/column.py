@@ -292,7 +292,7 @@ def _kind_of(name: str, codes: np.ndarray, distinct: pd.Index) -> str:
     """Classify a column whose type does not settle it, by its distinct values."""
     if distinct.dtype.kind in "Mm":
         return "date" if distinct.dtype.kind == "M" else "duration"
-    values = [as_level(v) if isinstance(v, bytes) else v for v in distinct.tolist()]
+    values: list[Any] = [as_level(v) if isinstance(v, bytes) else v for v in distinct.tolist()]
     if all(isinstance(value, bool | np.bool_) for value in values):
         return "boolean"
     if all(isinstance(value, _DURATIONS) for value in values):
