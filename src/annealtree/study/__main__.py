@@ -12,6 +12,7 @@ from typing import Any
 
 import yaml
 
+from annealtree.study.kernel import execute
 from annealtree.study.paths import NOTEBOOKS, ROOT, RUNS
 
 _PIPELINES = {"quick": "dvc.yaml", "full": "full/dvc.yaml"}
@@ -20,31 +21,9 @@ _REDRAWN = ("04_figures", "05_case_studies", "06_sparse_trees")
 
 def run_notebook(name: str, profile: str, **parameters: Any) -> None:
     """Execute a notebook with papermill, showing what it prints, and keep the copy in runs/."""
-    import papermill
-    from traitlets.config import Config
-
-    executed = RUNS / profile / "notebooks" / f"{name}.ipynb"
-    executed.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory() as folder:
-        # A kernel of our own, since Jupyter's "python3" may be another interpreter.
-        spec = Path(folder, "kernels", "annealtree", "kernel.json")
-        spec.parent.mkdir(parents=True)
-        argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-        spec.write_text(json.dumps({"argv": argv, "display_name": "Python", "language": "python"}))
-        os.environ["JUPYTER_PATH"] = folder
-        # Socket files in a private folder, where the system has them, open no port.
-        sockets = {"transport": "ipc", "ip": str(Path(folder, "k"))} if os.name == "posix" else {}
-        papermill.execute_notebook(
-            NOTEBOOKS / f"{name}.ipynb",
-            executed,
-            {"profile": profile, **parameters},
-            kernel_name="annealtree",
-            progress_bar=False,
-            stdout_file=sys.stdout,
-            stderr_file=sys.stderr,
-            cwd=ROOT,
-            config=Config(KernelManager=sockets),
-        )
+    copy = RUNS / profile / "notebooks" / f"{name}.ipynb"
+    given = {"profile": profile, **parameters}
+    execute(NOTEBOOKS / copy.name, copy, given, stderr_file=sys.stderr, cwd=ROOT)
 
 
 def smoke(profile: str, keep: Path | None) -> None:

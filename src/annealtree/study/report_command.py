@@ -8,11 +8,11 @@ import csv
 import os
 import re
 import sys
-import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from annealtree.study.kernel import execute
 from annealtree.study.paths import NOTEBOOKS, ROOT, RUNS
 
 
@@ -88,32 +88,12 @@ def parse(arguments: Sequence[str]) -> dict[str, Any]:
 
 
 def run(parameters: dict[str, Any]) -> None:
-    """Execute the notebook in this interpreter's own kernel, and keep the copy in runs/."""
+    """Execute the notebook, and keep the copy in runs/."""
     import papermill
-    from jupyter_client.kernelspec import KernelSpecManager
-    from jupyter_client.manager import AsyncKernelManager
 
-    class OwnKernel(AsyncKernelManager):
-        """With no folder of kernels to search, "python3" is the running interpreter."""
-
-        def __init__(self, **options: Any) -> None:
-            if os.name == "posix":  # A private socket keeps the user's data off TCP.
-                options |= {"transport": "ipc", "ip": os.path.join(sockets.name, "kernel")}
-            super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **options)
-
-    executed = RUNS / "reports" / (re.sub(r"\W", "_", Path(parameters["out"]).stem) + ".ipynb")
-    executed.parent.mkdir(parents=True, exist_ok=True)
-    sockets = tempfile.TemporaryDirectory()
+    copy = RUNS / "reports" / (re.sub(r"\W", "_", Path(parameters["out"]).stem) + ".ipynb")
     try:
-        papermill.execute_notebook(
-            NOTEBOOKS / "report.ipynb",
-            executed,
-            parameters,
-            kernel_name="python3",
-            kernel_manager_class=OwnKernel,
-            progress_bar=False,
-            stdout_file=sys.stdout,
-        )
+        execute(NOTEBOOKS / "report.ipynb", copy, parameters)
     except papermill.PapermillExecutionError as error:
         if error.ename not in ("ValueError", "FileNotFoundError", "PermissionError"):
             raise
@@ -121,8 +101,6 @@ def run(parameters: dict[str, Any]) -> None:
             f"{error.evalue}\nWith make, an option is a variable in capitals, without brackets or "
             "quotes: skip_lines=[2] is SKIP_LINES=2."
         )
-    finally:
-        sockets.cleanup()
 
 
 if __name__ == "__main__":
