@@ -101,6 +101,8 @@ def test_a_split_on_noise_is_shown_to_be_unstable(tmp_path):
     ("options", "message"),
     [
         ({"target": "lable"}, "Did you mean 'label'"),
+        ({"target": "study"}, "one value only"),
+        ({"target": "patient"}, "too many for classes"),
         ({"target": "label", "drop": ["absent"]}, "'absent' for drop"),
         ({"target": "label", "task": "regression"}, "needs numbers"),
         ({"target": "label", "task": "ranking"}, "task must be"),
@@ -139,3 +141,15 @@ def test_makes_variables_become_the_notebooks_parameters(file, monkeypatch):
 def test_the_page_never_replaces_the_data(file):
     with pytest.raises(SystemExit):
         report_command.parse(["--data", str(file), "--target", "label", "--out", str(file)])
+
+
+def test_outcomes_as_a_spreadsheet_spells_them(tmp_path, monkeypatch):
+    monkeypatch.setattr("annealtree.study.report_scores.N_FOLDS", 2)
+    path = tmp_path / "table.csv"
+    path.write_text("x,grade,gaps,died\n" + "1,0.5,0,TRUE\n2,0.5,1,FALSE\n" * 15 + "3,1.5,,TRUE\n")
+    assert read_own_data(path, "x", event="died", event_value="TRUE").y["event"].sum() == 16
+    assert read_own_data(path, "gaps").y.astype(str).unique().tolist() == ["0", "1"]
+    data = read_own_data(path, "grade", task="classification")
+    fit = fit_tree(data, max_depth=1, search="greedy", complexity=0.01)
+    assert fit.tree.classes_.tolist() == [0.5, 1.5]
+    assert compare(data, fit, n_estimators=2).table["AUC ↑"].str.endswith("(one fold)").all()

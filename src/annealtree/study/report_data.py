@@ -74,6 +74,12 @@ def _choose_task(task: str | None, outcome: pd.Series, censored: bool, treated: 
     implied = "policy" if treated else "survival" if censored else None
     if task is None and implied is None:
         if outcome.dtype.kind not in "iuf":
+            if outcome.nunique() > max(_MOST_CLASSES, len(outcome) / 4):
+                raise ValueError(
+                    f"The target {outcome.name!r} holds {outcome.nunique():,} values such as "
+                    f"{listed(outcome.unique().tolist(), 3)}: too many for classes, and not all "
+                    "numbers. Make them numbers, or confirm with task='classification'."
+                )
             return "classification"
         measured = outcome.nunique() > _MOST_CLASSES or (outcome % 1 != 0).any()
         return "regression" if measured else "classification"
@@ -92,6 +98,8 @@ def _events(values: pd.Series, event_value: str | None) -> np.ndarray:
     spelled = values.astype(str)
     found = f"Column {values.name!r} holds {listed(sorted(spelled.unique()))}"
     if event_value is not None:
+        if values.dtype.kind == "b":  # The reader took TRUE and true alike.
+            event_value = str(event_value).capitalize()
         happened = spelled.str.removesuffix(".0") == str(event_value).removesuffix(".0")
         if not happened.any():
             raise ValueError(f"{found}, but not the event_value {event_value!r}.")
@@ -152,6 +160,8 @@ def read_own_data(
             f"need at least {_FEWEST_ROWS}."
         )
     kept = kept.reset_index(drop=True)
+    if event is None and kept[target].nunique() < 2:
+        raise ValueError(f"The target {target!r} has one value only. There is nothing to predict.")
     chosen = _choose_task(task, kept[target], event is not None, treatment is not None)
     if task is None and chosen in ("classification", "regression"):
         notes.append(f"Chose {chosen} from the values of {target!r}. Give task to change that.")
@@ -176,6 +186,8 @@ def read_own_data(
     y = kept[target]
     if chosen != "classification" and y.dtype.kind not in "biuf":
         y = _numeric_outcome(y, chosen, event is None, notes)
+    if chosen == "classification" and y.dtype.kind == "f":
+        y = y.astype("category") if (y % 1).any() else y.astype(np.int64)  # Gaps made it float.
     if event is not None:
         time, y = y.to_numpy(dtype=float), np.empty(len(y), [("event", bool), ("time", float)])
         y["event"], y["time"] = _events(kept[event], event_value), time

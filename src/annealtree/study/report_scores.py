@@ -208,7 +208,8 @@ def _cross_validate(data: OwnData, tree: Any, n_estimators: int) -> Comparison:
     mean, spread, table = by_model.mean(), by_model.std(), {}
     for measure in mean:
         write = _writer(mean[measure].abs().max())
-        table[measure] = mean[measure].map(write) + " ± " + spread[measure].map(write)
+        margin = (" ± " + spread[measure].map(write)).mask(spread[measure].isna(), " (one fold)")
+        table[measure] = mean[measure].map(write) + margin
     return Comparison(pd.DataFrame(table).mask(mean.isna(), "undefined"))
 
 
