@@ -100,7 +100,7 @@ def anneal(problem: Problem, run: Run, seed: int, effort: float | None) -> list[
     total = (
         rate * run.remaining
         if effort is None
-        else effort * default_work(problem) * min(1, start / 3e5)
+        else effort * default_work(problem)
     )
     size = int(np.clip(total / (P["per"] * max(start, 2e4)), 2, 256))
     chains = [first] + [worker.new_chain(leaf, seed, i) for i in range(1, size)]

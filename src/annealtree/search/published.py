@@ -15,7 +15,7 @@ from annealtree.engine.published.searches import Start, run_start
 from annealtree.engine.sweep import new_sweeper
 from annealtree.search.run import Run
 from annealtree.search.settings import SCHEDULES, ThesisSearch
-from annealtree.search.trees import prepare_scoring, prune, tree_cost
+from annealtree.search.trees import prepare_scoring, prune
 
 _NOTHING = Start(
     0, -1, False, np.zeros(0), np.zeros(0, dtype=np.int64), 0, np.zeros(1), np.zeros((0, 5))
@@ -58,8 +58,8 @@ def prepare_published(problem: Problem) -> None:
 
 def _best_first(results: list[tuple[float, np.ndarray] | None], problem: Problem) -> list[Any]:
     done = [result for result in results if result is not None]
-    leaf = one_leaf(problem.columns)
-    done.insert(0, (tree_cost(problem, leaf), leaf))
+    if not done:
+        return [one_leaf(problem.columns)]
     order = sorted(range(len(done)), key=lambda i: round(done[i][0] / problem.tolerance))
     return [done[i][1] for i in order]
 
