@@ -16,6 +16,7 @@ from annealtree.engine.draws import scramble
 from annealtree.engine.jit import inline, kernel
 from annealtree.engine.losses import ERROR, GUARDED_REGRET, REGRET, TINY, Loss, leaf_loss
 from annealtree.engine.nodes import (
+    CUT,
     FEATURE,
     LEAF,
     SIZE,
@@ -29,6 +30,7 @@ from annealtree.engine.problem import Problem
 START, COUNT, DEPTH, ROWS_KEY, SHAPE_KEY = range(5)
 ENERGY, COST = range(2)
 SHARP, SMOOTH = range(2)
+FLAT_LOSSES = (ERROR, REGRET, GUARDED_REGRET)
 
 
 class Layout(NamedTuple):
@@ -63,7 +65,7 @@ def new_layout(problem: Problem) -> Layout:
 @inline
 def is_flat(loss: Loss) -> bool:
     """Say whether a loss is one that `blend` smooths."""
-    return (loss.code == ERROR) | (loss.code == REGRET) | (loss.code == GUARDED_REGRET)
+    return loss.code in FLAT_LOSSES
 
 
 @inline
@@ -177,11 +179,39 @@ def _total(layout: Layout, node: int, penalty: float) -> None:
 
 
 @kernel
+def _make_room(problem: Problem, layout: Layout, node: int, n_left: int) -> bool:
+    """Move a threshold toward a side that is a little short of rows for its leaves, if one is.
+
+    Say whether it moved. Afterwards neither side is short.
+    """
+    nodes, columns = layout.nodes, problem.columns
+    start, count, feature = layout.info[node, START], layout.info[node, COUNT], nodes[node, FEATURE]
+    least = problem.min_leaf * ((nodes[node + 1, SIZE] + 1) // 2)
+    most = count - problem.min_leaf * ((nodes[right_child(nodes, node), SIZE] + 1) // 2)
+    upward = least <= 2 * n_left < 2 * least
+    downward = count - most <= 2 * (count - n_left) < 2 * (count - most)
+    if columns.categorical[feature] or least > most or not (upward or downward):
+        return False
+    cut = near = nodes[node, CUT]
+    far, reached = columns.n_values[feature] + 1 if upward else -1, -1
+    while abs(far - near) > 1:
+        nodes[node, CUT], taken = (near + far) // 2, 0
+        for row in layout.rows[start : start + count]:
+            taken += goes_left(columns, nodes, node, row)
+        if taken >= least if upward else taken <= most:
+            far, reached = nodes[node, CUT], taken
+        else:
+            near = nodes[node, CUT]
+    nodes[node, CUT] = far if least <= reached <= most else cut
+    return least <= reached <= most
+
+
+@kernel
 def place(problem: Problem, layout: Layout, top: int) -> None:
     """Lay out and score an edited subtree, and update its ancestors.
 
-    It also repairs: a split below the depth limit becomes a leaf, and one with too few rows on a
-    side gives way to its other side.
+    It also repairs: a split below the depth limit becomes a leaf. One with too few rows on a
+    side moves its threshold, or else gives way to its other side.
     """
     nodes, info, value, rows = layout.nodes, layout.info, layout.value, layout.rows
     node = top
@@ -212,6 +242,8 @@ def place(problem: Problem, layout: Layout, top: int) -> None:
             middle += goes_left(problem.columns, nodes, node, row)
         left, right = node + 1, right_child(nodes, node)
         n_left = middle - start
+        if problem.min_leaf > 1 and _make_room(problem, layout, node, n_left):
+            continue
         if min(n_left, count - n_left) < problem.min_leaf:
             promote(layout, node, right if n_left < problem.min_leaf else left)
             continue

@@ -98,8 +98,8 @@ def new_sweeper(
     n_levels = int(columns.n_values[columns.categorical].max(initial=-1)) + 1
     n_slots = 2 ** max(4, int(np.log2(_MEMO_BYTES / (8 * width + 32))))
     sweeper = Sweeper(
-        np.zeros((n_slots + 1, width), dtype=np.int64),
-        np.zeros((n_slots + 1, 3)),
+        np.zeros((n_slots, width), dtype=np.int64),
+        np.zeros((n_slots, 3)),
         np.zeros(n_slots, dtype=np.int64),
         np.arange(n_features),
         np.zeros(2 * max_nodes(problem) + 3, dtype=np.uint32),
@@ -235,13 +235,13 @@ def _sweep(
     key = scramble(info[node, ROWS_KEY] ^ counters[SALT])
     key = scramble(scramble(key ^ info[left, SHAPE_KEY]) ^ info[right, SHAPE_KEY])
     key = scramble(scramble(key ^ int(layout.blend[SMOOTH] * 2**30)) ^ (floor << 16 | rank))
-    slot = len(sweeper.keys)
+    for i in range(n_features if n_features < len(sweeper.features) else 0):
+        key = scramble(key ^ sweeper.features[i])
+    slot = key & (len(sweeper.keys) - 1)
     counters[WORK] += 10
-    if n_features == len(sweeper.features):
-        slot = key & (len(sweeper.keys) - 1)
-        if sweeper.keys[slot] == key:
-            counters[RECALLS] += 1
-            return slot
+    if sweeper.keys[slot] == key:
+        counters[RECALLS] += 1
+        return slot
     counters[SWEEPS] += 1
 
     count, depth = info[node, COUNT], info[node, DEPTH]
@@ -358,8 +358,7 @@ def _sweep(
         place -= 1
     copy_nodes(podium.splits, place, sweeper.splits, slot, 1)
     sweeper.energies[slot, WITH_SPLIT] = podium.scores[place]
-    if slot < len(sweeper.keys):
-        sweeper.keys[slot] = key
+    sweeper.keys[slot] = key
     return slot
 
 

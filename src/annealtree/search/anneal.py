@@ -1,7 +1,11 @@
-"""Our annealer's population: many chains start, and the weaker ones drop out as it cools."""
+"""Our annealer's race: many chains start, and the weaker ones drop out as it cools.
 
-import math
+Where the budget is small for the data, the first rounds see a sample of the rows, which grows until
+the last rounds see them all. A sample keeps the codes, so trees carry over from round to round.
+"""
+
 import threading
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,43 +14,25 @@ from annealtree.engine.anneal.chain import Chain, Plan, run_chain
 from annealtree.engine.anneal.kicks import KICKS
 from annealtree.engine.draws import new_state
 from annealtree.engine.jit import prepare
-from annealtree.engine.layout import is_flat, max_nodes, new_layout
+from annealtree.engine.layout import FLAT_LOSSES, max_nodes, new_layout
 from annealtree.engine.nodes import SIZE, one_leaf
-from annealtree.engine.problem import Problem
+from annealtree.engine.problem import Problem, take_rows
 from annealtree.engine.sweep import new_sweeper
 from annealtree.search.run import Run
 from annealtree.search.trees import prepare_scoring, prune
 
-P = dict(
-    bias=0.0,
-    kfeat=0.5,
-    grow=0.0,
-    abort=100.0,
-    up=0.0,
-    hot=0.2,
-    cold=0.03,
-    s0=0.5,
-    s1=0.1,
-    rounds=8,
-    per=60.0,
-    last=2,
-    clone=0,
-    odds=np.ones(len(KICKS)),
-)
+P = dict(bias=0.0, kfeat=0.5, grow=0.3, q0=1.0, q1=0, q2=0.5, hot=0.3, cold=0.05, s0=0.5, s1=0.1, rounds=8, per=60.0,
+         last=2, K=500, tfull=0.8, nmin=1000, odds=np.ones(len(KICKS)))
+_WORK_PER_SECOND = 1e8  # a first guess for one thread; each round measures it again
+_UNLIMITED = 2**60
 
 
-class _Worker:
-    """Runs chains of one problem. Each thread keeps its own scratch."""
+class _Track:
+    """Runs chains on one problem. Each thread keeps its own scratch."""
 
-    def __init__(self, problem: Problem, run: Run) -> None:
-        self.problem, self.run = problem, run
+    def __init__(self, problem: Problem, run: Run, whole: bool = True) -> None:
+        self.problem, self.run, self.whole = problem, run, whole
         self._local = threading.local()
-
-    def new_chain(self, tree: np.ndarray, *seed: int) -> Chain:
-        room = np.zeros((max_nodes(self.problem), tree.shape[1]), dtype=np.int64)
-        room[: len(tree)] = tree
-        rises = np.zeros(self.problem.max_depth + 1)
-        return Chain(room, room.copy(), new_state(*seed), rises, np.full(2, np.inf))
 
     def arguments(self, chain: Chain, plan: Plan) -> tuple[Any, ...]:
         if not hasattr(self._local, "scratch"):
@@ -56,90 +42,165 @@ class _Worker:
         layout, sweeper, drafts = self._local.scratch
         return self.problem, layout, sweeper, chain, plan, drafts
 
-    def __call__(self, job: tuple[Chain, Plan]) -> int:
-        if self.run.stopped:
-            return 0
-        work = run_chain(*self.arguments(*job))
-        self.run.record(job[0].costs[0] / self.problem.scale)
+    def advance(self, chain: Chain, plan: Plan) -> int:
+        work = run_chain(*self.arguments(chain, plan))
+        if self.whole:
+            self.run.record(chain.costs[0] / self.problem.scale)
         return work
 
+    def advance_all(self, chains: list[Chain], plans: list[Plan]) -> int:
+        def job(i: int) -> int:
+            return 0 if self.run.stopped else self.advance(chains[i], plans[i])
 
-def _plan(n_features, work, heat, smooth, donor):
-    x = np.array([P[k] for k in ("bias", "kfeat", "grow", "abort", "up")], dtype=float)
-    return Plan(
-        int(n_features),
-        int(work),
-        float(heat),
-        float(smooth),
-        np.cumsum(P["odds"], dtype=float),
-        donor,
-        x,
-    )
+        return sum(self.run.map(job, range(len(chains))))
+
+
+def _new_chain(problem: Problem, tree: np.ndarray, *seed: int) -> Chain:
+    # Twice the room: a sample's leaves may be smaller than their share, through rounding.
+    room = np.zeros((2 * max_nodes(problem) + 3, tree.shape[1]), dtype=np.int64)
+    room[: len(tree)] = tree
+    rises = np.zeros(problem.max_depth + 1)
+    return Chain(room, room.copy(), new_state(*seed), rises, np.full(2, np.inf))
+
+
+def _best(chain: Chain) -> np.ndarray:
+    return chain.best[: chain.best[0, SIZE]].copy()
+
+
+def _restart(chain: Chain) -> None:
+    """Go back to the best tree, and forget its cost."""
+    chain.tree[:] = chain.best
+    chain.costs[:] = np.inf
+
+
+def _plan(donor: np.ndarray, n_features: int = 0, work: float = 0, limit: float = _UNLIMITED, heat: float = 0, smooth: float = 0) -> Plan:
+    x = np.array([P[k] for k in ("bias", "kfeat", "grow", "q0", "q1", "q2")], dtype=float)
+    work, limit = min(work, _UNLIMITED), min(limit, _UNLIMITED)
+    return Plan(int(n_features), int(work), int(limit), float(heat), float(smooth), np.cumsum(P["odds"], dtype=float), donor, x)
 
 
 def prepare_anneal(problem: Problem) -> None:
     """Load or compile the kernels."""
-    worker, leaf = _Worker(problem._replace(max_depth=0), Run()), one_leaf(problem.columns)
-    prepare(run_chain, *worker.arguments(worker.new_chain(leaf, 0), _plan(0, 0, 0, 0, leaf)))
+    problem, leaf = problem._replace(max_depth=0), one_leaf(problem.columns)
+    prepare(run_chain, *_Track(problem, Run()).arguments(_new_chain(problem, leaf, 0), _plan(leaf)))
     prepare_scoring(problem)
 
 
-def default_work(problem):
-    return 2e8
+def _descent_work(problem: Problem, n_rows: int) -> float:
+    """Estimate the work of one local search from nothing."""
+    depth = min(problem.max_depth, 2 * np.log2(2 + len(problem.stats) / problem.min_leaf))
+    return 2.0 * (len(problem.columns.codes) + 6) * max(1, depth) * (n_rows + 20)
 
 
-def anneal(problem: Problem, run: Run, seed: int, effort: float | None) -> list[np.ndarray]:
-    """Anneal, and return the chains' best trees, best first."""
-    worker, leaf = _Worker(problem, run), one_leaf(problem.columns)
-    n_features = len(problem.columns.codes)
-    rng = np.random.default_rng(seed)
-    first = worker.new_chain(leaf, seed, 0)
-    began = run.elapsed
-    (start,) = run.map(worker, [(first, _plan(n_features, 0, 0, P["s0"], leaf))])
-    rate = 1e8 * run.n_threads
-    total = (
-        rate * run.remaining
-        if effort is None
-        else effort * default_work(problem)
+def default_work(problem: Problem) -> float:
+    """Return the work at effort 1: about two seconds of one thread, less if tiny, more if huge."""
+    descent = _descent_work(problem, len(problem.stats))
+    return min(descent * 20 * 3 ** min(problem.max_depth, 4), max(2.5e8, 5 * descent))
+
+
+def _sample(problem: Problem, rows: np.ndarray, run: Run) -> _Track:
+    share = len(rows) / len(problem.stats)
+    if share == 1:
+        return _Track(problem, run)
+    rows = np.sort(rows)
+    part = problem._replace(
+        columns=take_rows(problem.columns, rows),
+        stats=problem.stats[rows],
+        loss=problem.loss._replace(min_count=problem.loss.min_count * share),
+        min_leaf=max(1, round(problem.min_leaf * share)),
+        penalty=problem.penalty * share,
     )
-    size = int(np.clip(total / (P["per"] * max(start, 2e4)), 2, 256))
-    chains = [first] + [worker.new_chain(leaf, seed, i) for i in range(1, size)]
-    alive, rounds = chains, P["rounds"]
+    return _Track(part, run, whole=False)
+
+
+def _race(
+    problem: Problem, run: Run, seed: int, budget: float | None, starts: Sequence[np.ndarray]
+) -> list[Chain]:
+    """Return the chains that last to the end, best first."""
+    n_features, n_rows = problem.columns.codes.shape
+    rng, rate = np.random.default_rng(seed), _WORK_PER_SECOND * run.n_threads
+    left = max(0.0, rate * run.remaining) if budget is None else budget
+    affordable = left / (P["K"] * _descent_work(problem, n_rows) / n_rows)
+    first_rows = int(max(affordable, P["nmin"], 5 * n_rows / problem.min_leaf if problem.min_leaf > 20 else 0))
+    first_rows = n_rows if first_rows > n_rows / 2 else first_rows
+    size = int(np.clip(left / (P["per"] * _descent_work(problem, first_rows)), 2, 256))
+    last = min(size, max(2, run.n_threads) if budget is None else 2)
+    trees = [*starts, *[one_leaf(problem.columns)] * size]
+    alive = [_new_chain(problem, tree, seed, i) for i, tree in enumerate(trees)]
+    shuffled, track = rng.permutation(n_rows), None
+    rounds = P["rounds"] if size > 2 or first_rows < n_rows else 3
     for step in range(rounds):
         t = step / (rounds - 1)
-        alive = alive[: round(size * (min(size, P["last"]) / size) ** t)]
+        n_seen = round(first_rows * (n_rows / first_rows) ** min(1, t / P["tfull"]))
+        if track is None or n_seen > len(track.problem.stats):
+            track = _sample(problem, shuffled[:n_seen], run)
+            for chain in alive:
+                _restart(chain)
+        alive = alive[: 2 * round(len(trees) * (last / len(trees)) ** t / 2)] if step else alive
         heat = P["hot"] * (P["cold"] / P["hot"]) ** t
-        smooth = P["s0"] * (P["s1"] / P["s0"]) ** t if problem.loss.code in (2, 5, 6) else 0
-        work = (rate * run.remaining / (rounds - step) if effort is None else total / rounds) / len(
-            alive
-        )
-        jobs = [
-            (
-                c,
-                _plan(
-                    max(1, round(math.sqrt(n_features))) if step == 0 else 0,
-                    max(work, 0),
-                    heat,
-                    smooth,
-                    alive[rng.integers(len(alive))].best.copy(),
-                ),
+        smooth = P["s0"] * (P["s1"] / P["s0"]) ** t * (problem.loss.code in FLAT_LOSSES)
+        left = rate * run.remaining if budget is None else left
+        work = max(0.0, left) / (rounds - step) / len(alive)
+        plans = [
+            _plan(
+                _best(alive[rng.integers(len(alive))]),
+                0 if step else round(n_features ** rng.random()),
+                work,
+                max(1.5 * work, work + 1e6),
+                heat,
+                smooth,
             )
-            for c in alive
+            for _ in alive
         ]
         began = run.elapsed
-        spent = sum(run.map(worker, jobs))
-        rate = spent / (run.elapsed - began)
-        alive.sort(
-            key=lambda c: (
-                (round(c.costs[0] / problem.tolerance), c.costs[1])
-                if c.costs[0] < np.inf
-                else (np.inf, 0)
-            )
-        )
-        if P["clone"]:
-            for c in alive:
-                c.tree[:] = c.best
-        if alive[0].costs[0] <= problem.tolerance or run.stopped:
+        spent = track.advance_all(alive, plans)
+        left, rate = left - spent, spent / (run.elapsed - began)
+        alive.sort(key=lambda chain: tuple(chain.costs))
+        run.advance(1 / rounds)
+        if run.stopped or (track.whole and alive[0].costs[0] <= problem.tolerance):
             break
-    chains.sort(key=lambda c: c.costs[0])
-    return [prune(problem, c.best[: c.best[0, SIZE]]) for c in chains[:3]]
+    return alive[:3]
+
+
+def anneal(
+    problem: Problem,
+    run: Run,
+    seed: int,
+    effort: float | None,
+    starts: Sequence[np.ndarray] = (),
+) -> list[np.ndarray]:
+    """Anneal, and return a few good trees, best first.
+
+    An effort of None spends the run's remaining time. `starts` join the first round.
+    """
+    leaf, track = one_leaf(problem.columns), _Track(problem, run)
+    budget = None if effort is None else effort * default_work(problem)
+    finalists = []
+    if problem.max_depth > 1 and len(problem.stats) >= 2 * problem.min_leaf:
+        # On big data the last step needs its share of the time.
+        last_step = 3 * _descent_work(problem, len(problem.stats)) / _WORK_PER_SECOND
+        with run.share(1 - min(0.3, (last_step + 0.002) / max(run.remaining, 1e-9))):
+            finalists = _race(problem, run, seed, budget, starts)
+    finalists.append(_new_chain(problem, leaf, seed))
+    limit = _UNLIMITED if budget is None else max(budget / 20, 1e7)
+
+    def finish(index: int) -> None:
+        """Settle a finalist under the plain loss on all rows. The last one is the greedy tree."""
+        chain = finalists[index]
+        _restart(chain)
+        if index == len(finalists) - 1 and not run.stopped:
+            smooth = problem.loss.code in FLAT_LOSSES and problem.max_depth > 1
+            track.advance(chain, _plan(leaf, len(problem.columns.codes), limit=0, smooth=smooth))
+        if index == 0 or not run.stopped:
+            track.advance(chain, _plan(leaf, limit=limit))
+
+    run.map(finish, range(len(finalists)))
+    finalists.sort(key=lambda chain: chain.costs[0])
+    return [prune(problem, _best(chain)) for chain in finalists if chain.costs[0] < np.inf]
+
+
+def repair(problem: Problem, run: Run, nodes: np.ndarray) -> np.ndarray:
+    """Make a tree that was found on other rows feasible, and change it no further."""
+    chain = _new_chain(problem, nodes, 0)
+    _Track(problem, run, whole=False).advance(chain, _plan(nodes, limit=0))
+    return _best(chain)

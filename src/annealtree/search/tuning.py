@@ -97,11 +97,15 @@ def pruning_curve(nodes: np.ndarray, fold: Fold, shrinkages: np.ndarray, score: 
     return Curve(steps, np.array(curves))
 
 
+def read(curve: Curve, complexities: np.ndarray) -> np.ndarray:
+    """Return the loss at some complexities."""
+    return curve.loss[:, np.searchsorted(curve.complexity, complexities, "right") - 1]
+
+
 def average(curves: list[Curve]) -> Curve:
     """Average step functions on the union of their breakpoints."""
     steps = np.unique(np.concatenate([curve.complexity for curve in curves]))
-    total = sum(c.loss[:, np.searchsorted(c.complexity, steps, "right") - 1] for c in curves)
-    return Curve(steps, np.asarray(total) / len(curves))
+    return Curve(steps, np.mean([read(curve, steps) for curve in curves], axis=0))
 
 
 def midpoint(curve: Curve, step: int) -> float:

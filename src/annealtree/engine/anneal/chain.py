@@ -46,6 +46,7 @@ class Plan(NamedTuple):
 
     n_features: int  # first grow the tree greedily, each split from this many random features
     work: int  # then move until this many row visits are spent
+    limit: int  # but cut local search short only at this many
     heat: float  # the temperature, as a share of the typical rise
     smooth: float  # the share of the smooth loss in the energy
     odds: np.ndarray  # of the kicks, cumulative
@@ -90,10 +91,11 @@ def _improve(problem: Problem, layout: Layout, sweeper: Sweeper, node: int) -> b
 
 
 @kernel
-def _settle(
-    problem: Problem, layout: Layout, sweeper: Sweeper, top: int, limit: int, bar: float
-) -> None:
-    """Run local search on a subtree, children before parents, until `limit` work is reached."""
+def _settle(problem: Problem, layout: Layout, sweeper: Sweeper, top: int, bar: float, limit: int) -> None:
+    """Run local search on a subtree, children before parents. Its leaves grow as they are met.
+
+    The top is the dearest to sweep, and is left alone while the energy is above `bar`.
+    """
     node = top + layout.nodes[top, SIZE]
     while node > top and sweeper.counters[WORK] < limit and not sweeper.halt[0]:
         node -= 1
@@ -141,7 +143,7 @@ def run_chain(
     place(problem, layout, root)
     if plan.n_features > 0:
         _grow(problem, layout, sweeper, root, plan.n_features, state)
-    _settle(problem, layout, sweeper, root, 2**62, np.inf)
+    _settle(problem, layout, sweeper, root, np.inf, plan.limit)
     while True:
         if value[0, COST] < chain.costs[0] - problem.tolerance:
             chain.costs[0] = value[0, COST]
@@ -162,24 +164,17 @@ def run_chain(
             if sweeper.energies[slot, WITH_SPLIT] < np.inf:
                 set_split(layout, node, sweeper.splits, slot)
         place(problem, layout, node)
-        if x[2] > 0:
-            _grow(problem, layout, sweeper, node, max(1, int(n_features * x[2] + 0.5)), state)
-        _settle(
-            problem,
-            layout,
-            sweeper,
-            node,
-            2**62,
-            before + x[3] * chain.rises[depth] if chain.rises[depth] > 0 else np.inf,
-        )
+        if uniform(state) < x[2]:
+            _grow(problem, layout, sweeper, node, n_features, state)
+        typical = chain.rises[depth]
+        _settle(problem, layout, sweeper, node, before + x[3] * typical if typical else np.inf, plan.limit)
         rise = value[node, ENERGY] - before
         if rise > problem.tolerance:
-            chain.rises[depth] += (rise - chain.rises[depth]) * (0.1 if chain.rises[depth] else 1)
-            if rise > -plan.heat * chain.rises[depth] * np.log(1.0 - uniform(state)):
+            typical = typical * np.exp(0.3 * (x[5] - (rise < typical))) if typical else rise
+            chain.rises[depth] = typical
+            if rise > -plan.heat * typical * np.log(1.0 - uniform(state)):
                 graft(layout, node, saved, root)
                 place(problem, layout, node)
-        elif rise < -problem.tolerance and uniform(state) < x[4]:
-            _settle(problem, layout, sweeper, root, 2**62, np.inf)
     chain.costs[1] = value[0, ENERGY]
     copy_nodes(nodes, 0, chain.tree, 0, nodes[0, SIZE])
     return counters[WORK]

@@ -26,8 +26,8 @@ from annealtree.engine.nodes import (
 )
 from annealtree.engine.problem import Columns
 
-KICKS = ("resplit", "regrow", "random", "nudge", "lift", "hoist", "borrow", "insert")
-RESPLIT, REGROW, RANDOM, NUDGE, LIFT, HOIST, BORROW, INSERT = range(len(KICKS))
+KICKS = ("resplit", "regrow", "random", "nudge", "lift", "hoist", "borrow", "insert", "cross")
+RESPLIT, REGROW, RANDOM, NUDGE, LIFT, HOIST, BORROW, INSERT, CROSS = range(len(KICKS))
 
 
 @kernel
@@ -110,6 +110,8 @@ def disturb(
     if kick == NUDGE:
         draw_split(columns, layout, node, kick == NUDGE, draft, state)
         set_split(layout, node, draft, np.int64(0))
+    elif kick == CROSS and donor[0, FEATURE] != LEAF:
+        graft(layout, node, donor, random_split(donor, np.int64(0), state))
     elif kick == HOIST:
         promote(layout, node, left if heads else right)
     elif kick == LIFT and nodes[node, SIZE] > 3:
