@@ -151,7 +151,9 @@ class Annealer:
                         best = tree
                 objective = self.score(tree, everyone) / len(self.X)
                 moves.append((k, position, option, accepted, objective))
-            while optimized == 0 and k < total and rank_parallel_split(total, k + 1, radius) == rank:
+            while (
+                optimized == 0 and k < total and rank_parallel_split(total, k + 1, radius) == rank
+            ):
                 k += 1
             k += 1
         return best, moves

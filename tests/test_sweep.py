@@ -20,7 +20,9 @@ def every_split(X, categorical):
     for values, is_categorical in zip(X.T, categorical, strict=True):
         missing, distinct = np.isnan(values), np.unique(values[~np.isnan(values)])
         if is_categorical:
-            sets = (s for k in range(len(distinct) + 1) for s in itertools.combinations(distinct, k))
+            sets = (
+                s for k in range(len(distinct) + 1) for s in itertools.combinations(distinct, k)
+            )
             masks = [np.isin(values, levels) for levels in sets]
         else:
             masks = [values < threshold for threshold in [*distinct, np.inf]]
@@ -72,7 +74,9 @@ def test_sorting_many_levels_finds_the_best_stump_where_that_is_exact(kind):
     target, loss = random_target(kind, np.sin(X[:, 0] * 2), rng, weighted=True)
     problem = make_problem(rank_columns(X, np.ones(1, dtype=bool)), target, 1, 1, 0.0)
     with Run() as run:
-        cost, _ = published.Starter(problem, run)(one_leaf(problem.columns), new_state(0), descend=True)
+        cost, _ = published.Starter(problem, run)(
+            one_leaf(problem.columns), new_state(0), descend=True
+        )
     masks = [m for m in itertools.islice(every_split(X, [True]), 1024) if 0 < m.sum() < 120]
     best = min(loss(np.flatnonzero(m)) + loss(np.flatnonzero(~m)) for m in masks)
     assert cost / problem.scale == pytest.approx(best)
@@ -80,7 +84,13 @@ def test_sorting_many_levels_finds_the_best_stump_where_that_is_exact(kind):
 
 @pytest.mark.parametrize(
     ("below", "above", "expected"),
-    [(0.12, 0.37, 0.2), (3, 4, 4), (-1, 5, 0), (1, 1 + 2**-52, 1 + 2**-52), (1e308, 1.7e308, 1.4e308)],
+    [
+        (0.12, 0.37, 0.2),
+        (3, 4, 4),
+        (-1, 5, 0),
+        (1, 1 + 2**-52, 1 + 2**-52),
+        (1e308, 1.7e308, 1.4e308),
+    ],
 )
 def test_thresholds_are_short(below, above, expected):
     assert shortest_between(below, above) == expected

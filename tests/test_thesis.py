@@ -36,7 +36,9 @@ def test_the_engine_agrees_with_the_oracle_move_for_move(kind, seed):
     target, loss = random_target(kind, X[:, 0] * (X[:, 1] - 1.5), rng, weighted=seed == 1)
     min_leaf, complexity = [(1, 0.0), (3, 0.004), (5, 0.0)][seed]
     problem = make_problem(columns, target, 3, min_leaf, complexity)
-    settings = ThesisSearch(rate=[0.8, 0.85, 0.95][seed], chain_length=3 - seed, radius=3 + seed % 2)
+    settings = ThesisSearch(
+        rate=[0.8, 0.85, 0.95][seed], chain_length=3 - seed, radius=3 + seed % 2
+    )
     temperatures, ranks = published.cooling(settings)
     draws, trace = rng.random(1000), np.zeros((300, 5))
 
@@ -65,7 +67,11 @@ def test_the_engine_agrees_with_the_oracle_move_for_move(kind, seed):
 
 @pytest.mark.parametrize(
     ("schedule", "steps", "second"),
-    [("geometric", 89, 0.9025), ("logarithmic", 734, 1 / (1 + 15 * np.log(3))), ("linear", 90, 0.978)],
+    [
+        ("geometric", 89, 0.9025),
+        ("logarithmic", 734, 1 / (1 + 15 * np.log(3))),
+        ("linear", 90, 0.978),
+    ],
 )
 def test_cooling_schedules(schedule, steps, second):
     temperatures, ranks = published.cooling(ThesisSearch(schedule=schedule))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from annealtree.engine.jit import inline
+from annealtree.engine.jit import inline, int64
 
 
 @inline
@@ -11,7 +11,7 @@ def scramble(value: int) -> int:
     x = np.uint64(value) + np.uint64(0x9E3779B97F4A7C15)
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.int64((x ^ (x >> np.uint64(31))) >> np.uint64(1))  # type: ignore[return-value]
+    return int64((x ^ (x >> np.uint64(31))) >> np.uint64(1))
 
 
 @inline

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import cgutils, event
 from numba.extending import intrinsic
 
@@ -14,17 +15,24 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Without numba's runtime a kernel cannot allocate, and keeps no reference counts on the arrays
 # that threads share. Leaving out the Python wrappers roughly halves the time to compile.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INNER: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
+COMPILED = not vars(numba.config)["DISABLE_JIT"]
+
+# Casts for kernels. numba compiles a callee again for each literal that it is passed, which
+# `int64` prevents; and an unsigned index saves the check for a negative one.
+int64 = cast(Callable[[Any], int], np.int64)
+uint32 = cast(Callable[[Any], int], np.uint32)
 
 
 def kernel(function: F) -> F:
     """Compile a function that only other kernels call. Calling it from Python is an error."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(F, numba.njit(**_INNER)(function))
 
 
 def inline(function: F) -> F:
     """Compile a `kernel` that LLVM copies into its callers, where constant arguments fold."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+    return cast(F, numba.njit(forceinline=True, **_INNER)(function))
 
 
 def entry(function: F) -> F:
@@ -45,9 +53,9 @@ def shared(function: F) -> F:
     return _cached(function, no_cpython_wrapper=True)
 
 
-def _cached(function: F, **options: bool) -> F:
-    compiled = numba.njit(cache=True, **options, **_OPTIONS)(function)
-    if not numba.config.DISABLE_JIT:
+def _cached(function: F, **options: Any) -> F:
+    compiled: Any = numba.njit(cache=True, **options, **_OPTIONS)(function)
+    if COMPILED:
         folders = {Path(__file__).parent, Path(function.__code__.co_filename).parent}
         sources = sorted(path for folder in folders for path in folder.glob("*.py"))
         digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
@@ -71,7 +79,7 @@ def call(typing: Any, address: Any, arguments: Any) -> Any:
 
 def address_of(function: Any, *arguments: Any) -> int:
     """Load or compile a `shared` kernel for these arguments' types, and return its address."""
-    if numba.config.DISABLE_JIT:
+    if not COMPILED:
         return 0
     prepare(function, *arguments)
     result = function.overloads[tuple(map(function.typeof_pyval, arguments))]
@@ -83,7 +91,7 @@ def prepare(function: Any, *arguments: Any) -> None:
 
     Call it before the clock starts, and from the user's thread, where Ctrl-C can reach it.
     """
-    if numba.config.DISABLE_JIT:
+    if not COMPILED:
         return
     signature = tuple(numba.typeof(argument) for argument in arguments)
     if signature not in function.overloads:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from annealtree.engine.draws import scramble
-from annealtree.engine.jit import inline, kernel
+from annealtree.engine.jit import inline, kernel, uint32
 from annealtree.engine.losses import ERROR, GUARDED_REGRET, REGRET, TINY, Loss, leaf_loss
 from annealtree.engine.nodes import (
     CUT,
@@ -222,10 +222,10 @@ def place(problem: Problem, layout: Layout, top: int) -> None:
             for k in range(layout.sums.shape[1]):
                 total = 0.0
                 for i in range(start, start + count):
-                    total += problem.stats[rows[np.uint32(i)], k]
+                    total += problem.stats[rows[uint32(i)], k]
                 layout.sums[0, k] = total
             for i in range(start, start + count):
-                key ^= scramble(rows[np.uint32(i)])
+                key ^= scramble(rows[uint32(i)])
             value[node, COST] = leaf_loss(problem.loss, layout.sums, 0)
             value[node, ENERGY] = leaf_energy(problem.loss, layout.blend, layout.sums, 0, count)
             info[node, ROWS_KEY], info[node, SHAPE_KEY] = key, 0
@@ -236,9 +236,9 @@ def place(problem: Problem, layout: Layout, top: int) -> None:
             continue
         middle = start
         for i in range(start, start + count):
-            row = rows[np.uint32(i)]
-            rows[np.uint32(i)] = rows[np.uint32(middle)]
-            rows[np.uint32(middle)] = row
+            row = rows[uint32(i)]
+            rows[uint32(i)] = rows[uint32(middle)]
+            rows[uint32(middle)] = row
             middle += goes_left(problem.columns, nodes, node, row)
         left, right = node + 1, right_child(nodes, node)
         n_left = middle - start

@@ -1,4 +1,4 @@
-"""The move that all searches share, from a node to its best neighbour, and the features it tries."""
+"""What all searches share: the move to a node's best neighbour, and the features that it tries."""
 
 import numpy as np
 

@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from annealtree.engine.jit import inline, kernel
+from annealtree.engine.jit import inline, kernel, uint32
 from annealtree.engine.layout import SHARP, SMOOTH, leaf_energy
 from annealtree.engine.losses import ERROR, GINI, REGRET, SQUARED, Loss
 
@@ -88,7 +88,7 @@ def describe_rows(
 @inline
 def _at(side: int, i: int, length: int) -> int:
     """Return the place in the line of the i-th row to join a side."""
-    return np.uint32(length - 1 - i if side else i)  # type: ignore[return-value]
+    return uint32(length - 1 - i if side else i)
 
 
 @inline
@@ -164,7 +164,7 @@ def scan_classes(
     for i in range(steps):
         j = _at(side, i, len(line))
         row = line[j]
-        leaf, weight, label = leaf_of[row], pair[row, 0], np.uint32(pair[row, 1])
+        leaf, weight, label = leaf_of[row], pair[row, 0], uint32(pair[row, 1])
         before = sums[leaf, label]
         after = before + weight
         a, b = state[leaf, _A] + weight, state[leaf, _B] + weight * (before + after)
@@ -205,14 +205,14 @@ def scan_general(
         for k in range(sums.shape[1]):
             sums[leaf, k] += stats[row, k]
         counts[leaf] += 1
-        stale[0, np.uint32(n_stale)] = leaf
+        stale[0, uint32(n_stale)] = leaf
         n_stale += 1 - stale[1, leaf]
         stale[1, leaf] = 1
         if i + 1 < first or codes[row] == codes[line[_at(side, i + 1, len(line))]]:
             totals[j] = np.inf
             continue
         for s in range(n_stale):
-            changed = np.uint32(stale[0, s])
+            changed = uint32(stale[0, s])
             energy = leaf_energy(loss, blend, sums, changed, counts[changed])
             total += energy - state[changed, _GAIN]
             state[changed, _GAIN], stale[1, changed] = energy, 0

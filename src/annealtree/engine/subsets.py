@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from annealtree.engine.jit import inline, kernel
+from annealtree.engine.jit import inline, int64, kernel
 from annealtree.engine.layout import leaf_energy
 from annealtree.engine.losses import DEVIANCE, GUARDED_REGRET, REGRET, SQUARED, TINY, Loss
 from annealtree.engine.nodes import BITS, FEATURE
@@ -126,7 +126,7 @@ def _flip(
     sign = 1 - 2 * table.levels[level, _LEFT]
     table.levels[level, _LEFT] += sign
     code = table.levels[level, _CODE]
-    table.mask[code >> 6] ^= np.int64(1) << (code & 63)
+    table.mask[code >> 6] ^= int64(1) << (code & 63)
     _shift(table, loss, blend, level, n_left, sign, -sign)
     score, rows_left, rows_right = rules.constant, 0, 0
     for leaf in range(n):
@@ -209,7 +209,7 @@ def sweep_subsets(
         preferences = not (stump or enumerated)
         for level in range(n_levels):
             levels[level, _LEFT] = 0
-            _shift(table, loss, blend, level, n_left, np.int64(preferences), np.int64(1))
+            _shift(table, loss, blend, level, n_left, int64(preferences), int64(1))
         if enumerated:
             for step in range(1, 1 << (n_levels - stump)):
                 level = 0
@@ -224,13 +224,13 @@ def sweep_subsets(
                 table.keys[level] = _stump_key(table, loss, level, ordering, (ordering + 1) % width)
             else:
                 # With every row on both sides: what the level adds to the left, less the right.
-                one, none = np.int64(1), np.int64(0)
+                one, none = int64(1), int64(0)
                 key = _shift(table, loss, blend, level, n_left, none, -one)
                 key -= _shift(table, loss, blend, level, n_left, -one, none)
                 _shift(table, loss, blend, level, n_left, one, one)
                 table.keys[level] = key / levels[level, _ROWS]
         for level in range(n_levels * preferences):
-            _shift(table, loss, blend, level, n_left, np.int64(-1), np.int64(0))
+            _shift(table, loss, blend, level, n_left, int64(-1), int64(0))
         _sort_levels(levels, table.keys, n_levels)
         best, cut = np.inf, 0
         for i in range(n_levels):

@@ -11,7 +11,7 @@ import numba
 import numpy as np
 
 from annealtree.engine.draws import scramble
-from annealtree.engine.jit import address_of, call, inline, kernel, shared
+from annealtree.engine.jit import COMPILED, address_of, call, inline, int64, kernel, shared, uint32
 from annealtree.engine.layout import (
     COUNT,
     DEPTH,
@@ -151,7 +151,7 @@ def _sort_rows(lines: Lines, everyone: np.ndarray, feature: int, depth: int, n: 
     taken = 0
     for i in range(len(source)):
         row = source[i]
-        line[np.uint32(taken)] = row
+        line[uint32(taken)] = row
         taken += member[row]
     return depth
 
@@ -204,7 +204,7 @@ def _pick_cuts(
     """Offer each place from `low` to `high` at which the value changes."""
     bar = podium.scores[rules.rank - 1] - rules.tolerance - constant
     for i in range(low, high + 1):
-        b = np.uint32(i)
+        b = uint32(i)
         score = totals[0, b] + totals[1, b]
         if score < bar and codes[line[b - 1]] != codes[line[b]]:
             place = offer(podium, rules.rank, score + constant, rules.tolerance)
@@ -378,9 +378,10 @@ def sweep(
     worst is taken, and with none the energy is infinite. A leaf is swept as a stump. The result
     holds until the next sweep. A sweep cut short by `halt` returns the best so far.
     """
-    numbers = np.int64(node), np.int64(n_features), np.int64(rank), np.int64(floor)
-    return call(sweeper.counters[_ADDRESS], (problem, layout, sweeper) + numbers)  # noqa: RUF005
+    numbers = int64(node), int64(n_features), int64(rank), int64(floor)
+    arguments = (problem, layout, sweeper) + numbers  # noqa: RUF005
+    return call(sweeper.counters[_ADDRESS], arguments)  # type: ignore[call-arg]
 
 
-if numba.config.DISABLE_JIT:
-    sweep = _sweep  # noqa: F811
+if not COMPILED:
+    sweep = _sweep

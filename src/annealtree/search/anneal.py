@@ -5,7 +5,8 @@ the last rounds see them all. A sample keeps the codes, so trees carry over from
 """
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,23 @@ from annealtree.engine.sweep import new_sweeper
 from annealtree.search.run import Run
 from annealtree.search.trees import prepare_scoring, prune
 
-P = dict(bias=0.0, kfeat=0.5, grow=0.3, q0=1.0, q1=0, q2=0.5, hot=0.3, cold=0.05, s0=0.5, s1=0.1, rounds=8, per=60.0,
-         last=2, K=500, tfull=0.8, nmin=1000, odds=np.ones(len(KICKS)))
+
+@dataclass(frozen=True)
+class Recipe:
+    """The race's constants. A pair holds the values of the first round and of the last."""
+
+    odds: Mapping[str, float]  # of each kick
+    rounds: int = 5
+    heat: tuple[float, float] = (0.35, 0.12)
+    smooth: tuple[float, float] = (0.4, 0.04)
+    descents_per_chain: float = 150  # the budget, in local searches, that pays for one more chain
+    descents_per_sample: float = 1000  # the first sample is small enough to pay for this many
+    least_rows: int = 500  # of a sample
+
+
+RECIPE = Recipe(
+    {"resplit": 1, "insert": 0.7, "nudge": 1.5, "lift": 1.5, "hoist": 1, "cross": 1, "regrow": 0.7}
+)
 _WORK_PER_SECOND = 1e8  # a first guess for one thread; each round measures it again
 _UNLIMITED = 2**60
 
@@ -73,10 +89,17 @@ def _restart(chain: Chain) -> None:
     chain.costs[:] = np.inf
 
 
-def _plan(donor: np.ndarray, n_features: int = 0, work: float = 0, limit: float = _UNLIMITED, heat: float = 0, smooth: float = 0) -> Plan:
-    x = np.array([P[k] for k in ("bias", "kfeat", "grow", "q0", "q1", "q2")], dtype=float)
+def _plan(
+    donor: np.ndarray,
+    n_features: int = 0,
+    work: float = 0,
+    limit: float = _UNLIMITED,
+    heat: float = 0,
+    smooth: float = 0,
+) -> Plan:
+    odds = np.cumsum([RECIPE.odds[kick] for kick in KICKS], dtype=np.float64)
     work, limit = min(work, _UNLIMITED), min(limit, _UNLIMITED)
-    return Plan(int(n_features), int(work), int(limit), float(heat), float(smooth), np.cumsum(P["odds"], dtype=float), donor, x)
+    return Plan(int(n_features), int(work), int(limit), float(heat), float(smooth), odds, donor)
 
 
 def prepare_anneal(problem: Problem) -> None:
@@ -113,53 +136,63 @@ def _sample(problem: Problem, rows: np.ndarray, run: Run) -> _Track:
     return _Track(part, run, whole=False)
 
 
+def _between(ends: tuple[float, float], t: float) -> float:
+    return ends[0] * (ends[1] / ends[0]) ** t
+
+
+def _first_rows(problem: Problem, budget: float) -> int:
+    """Return the size of the first round's sample."""
+    n_rows = len(problem.stats)
+    affordable = n_rows * budget / (RECIPE.descents_per_sample * _descent_work(problem, n_rows))
+    # A sample must keep a few rows for a leaf of the least size, if that size shapes the tree.
+    for_leaves = 5 * n_rows / problem.min_leaf if problem.min_leaf > n_rows / 1000 > 1 else 0
+    wanted = max(affordable, RECIPE.least_rows, for_leaves)
+    return n_rows if wanted > n_rows / 2 else int(wanted)
+
+
 def _race(
     problem: Problem, run: Run, seed: int, budget: float | None, starts: Sequence[np.ndarray]
 ) -> list[Chain]:
-    """Return the chains that last to the end, best first."""
+    """Return all chains: first those that lasted longest, and among them the best."""
     n_features, n_rows = problem.columns.codes.shape
     rng, rate = np.random.default_rng(seed), _WORK_PER_SECOND * run.n_threads
     left = max(0.0, rate * run.remaining) if budget is None else budget
-    affordable = left / (P["K"] * _descent_work(problem, n_rows) / n_rows)
-    first_rows = int(max(affordable, P["nmin"], 5 * n_rows / problem.min_leaf if problem.min_leaf > 20 else 0))
-    first_rows = n_rows if first_rows > n_rows / 2 else first_rows
-    size = int(np.clip(left / (P["per"] * _descent_work(problem, first_rows)), 2, 256))
-    last = min(size, max(2, run.n_threads) if budget is None else 2)
-    trees = [*starts, *[one_leaf(problem.columns)] * size]
-    alive = [_new_chain(problem, tree, seed, i) for i, tree in enumerate(trees)]
+    first_rows = _first_rows(problem, left)
+    size = left / (RECIPE.descents_per_chain * _descent_work(problem, first_rows))
+    # Without a time limit, the number of chains must not depend on the threads.
+    last = max(2, run.n_threads) if budget is None else 2
+    trees = [*starts, *[one_leaf(problem.columns)] * (2 * int(np.clip(size, last, 256) / 2 + 0.5))]
+    chains = [_new_chain(problem, tree, seed, i) for i, tree in enumerate(trees)]
     shuffled, track = rng.permutation(n_rows), None
-    rounds = P["rounds"] if size > 2 or first_rows < n_rows else 3
-    for step in range(rounds):
-        t = step / (rounds - 1)
-        n_seen = round(first_rows * (n_rows / first_rows) ** min(1, t / P["tfull"]))
+    for step in range(RECIPE.rounds):
+        t = step / (RECIPE.rounds - 1)
+        alive = chains[: 2 * int(_between((len(chains), last), t) / 2 + 0.5)]
+        n_seen = round(_between((first_rows, n_rows), t))
         if track is None or n_seen > len(track.problem.stats):
             track = _sample(problem, shuffled[:n_seen], run)
             for chain in alive:
                 _restart(chain)
-        alive = alive[: 2 * round(len(trees) * (last / len(trees)) ** t / 2)] if step else alive
-        heat = P["hot"] * (P["cold"] / P["hot"]) ** t
-        smooth = P["s0"] * (P["s1"] / P["s0"]) ** t * (problem.loss.code in FLAT_LOSSES)
         left = rate * run.remaining if budget is None else left
-        work = max(0.0, left) / (rounds - step) / len(alive)
+        work = max(0.0, left) / (RECIPE.rounds - step) / len(alive)
         plans = [
             _plan(
                 _best(alive[rng.integers(len(alive))]),
                 0 if step else round(n_features ** rng.random()),
                 work,
                 max(1.5 * work, work + 1e6),
-                heat,
-                smooth,
+                _between(RECIPE.heat, t),
+                _between(RECIPE.smooth, t) * (problem.loss.code in FLAT_LOSSES),
             )
             for _ in alive
         ]
         began = run.elapsed
         spent = track.advance_all(alive, plans)
         left, rate = left - spent, spent / (run.elapsed - began)
-        alive.sort(key=lambda chain: tuple(chain.costs))
-        run.advance(1 / rounds)
-        if run.stopped or (track.whole and alive[0].costs[0] <= problem.tolerance):
+        chains[: len(alive)] = sorted(alive, key=lambda chain: tuple(chain.costs))
+        run.advance(1 / RECIPE.rounds)
+        if run.stopped or (track.whole and chains[0].costs[0] <= problem.tolerance):
             break
-    return alive[:3]
+    return chains
 
 
 def anneal(
@@ -168,33 +201,37 @@ def anneal(
     seed: int,
     effort: float | None,
     starts: Sequence[np.ndarray] = (),
+    n_finalists: int = 3,
 ) -> list[np.ndarray]:
-    """Anneal, and return a few good trees, best first.
+    """Anneal, and return the finalists' trees and the settled greedy tree, best first.
 
     An effort of None spends the run's remaining time. `starts` join the first round.
     """
     leaf, track = one_leaf(problem.columns), _Track(problem, run)
     budget = None if effort is None else effort * default_work(problem)
-    finalists = []
-    if problem.max_depth > 1 and len(problem.stats) >= 2 * problem.min_leaf:
-        # On big data the last step needs its share of the time.
-        last_step = 3 * _descent_work(problem, len(problem.stats)) / _WORK_PER_SECOND
-        with run.share(1 - min(0.3, (last_step + 0.002) / max(run.remaining, 1e-9))):
-            finalists = _race(problem, run, seed, budget, starts)
-    finalists.append(_new_chain(problem, leaf, seed))
     limit = _UNLIMITED if budget is None else max(budget / 20, 1e7)
+    greedy = _new_chain(problem, leaf, seed)
 
-    def finish(index: int) -> None:
-        """Settle a finalist under the plain loss on all rows. The last one is the greedy tree."""
-        chain = finalists[index]
-        _restart(chain)
-        if index == len(finalists) - 1 and not run.stopped:
-            smooth = problem.loss.code in FLAT_LOSSES and problem.max_depth > 1
-            track.advance(chain, _plan(leaf, len(problem.columns.codes), limit=0, smooth=smooth))
-        if index == 0 or not run.stopped:
+    def grow(smooth: bool) -> None:
+        track.advance(greedy, _plan(leaf, len(problem.columns.codes), limit=0, smooth=smooth))
+
+    def finish(chain: Chain) -> None:
+        """Settle a finalist under the plain loss on all rows."""
+        if chain is finalists[0] or not run.stopped:
+            _restart(chain)
             track.advance(chain, _plan(leaf, limit=limit))
+        elif chain is not greedy:
+            chain.costs[0] = np.inf  # its cost may be a sample's
 
-    run.map(finish, range(len(finalists)))
+    # The greedy tree comes first, so that a short time limit is no worse than it.
+    run.map(grow, [problem.loss.code in FLAT_LOSSES and problem.max_depth > 1])
+    finalists = []
+    if problem.max_depth > 1 and greedy.costs[0] > problem.tolerance and not run.stopped:
+        last_step = 2 * _descent_work(problem, len(problem.stats)) / _WORK_PER_SECOND + 0.002
+        with run.share(1 - min(0.2, last_step / max(run.remaining, 1e-9))):
+            finalists = _race(problem, run, seed, budget, starts)[:n_finalists]
+    finalists.append(greedy)
+    run.map(finish, finalists)
     finalists.sort(key=lambda chain: chain.costs[0])
     return [prune(problem, _best(chain)) for chain in finalists if chain.costs[0] < np.inf]
 

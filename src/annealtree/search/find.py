@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 
 from annealtree.engine.losses import SQUARED
-from annealtree.engine.problem import Columns, Problem, make_problem, rank_columns
+from annealtree.engine.nodes import one_leaf
+from annealtree.engine.problem import Columns, Problem, make_problem, rank_columns, take_rows
 from annealtree.engine.target import Target
+from annealtree.search import anneal, defaults, published, refine
 from annealtree.search.estimates import estimate
 from annealtree.search.request import Found, Request
+from annealtree.search.robust import perturb
 from annealtree.search.run import Run
 from annealtree.search.settings import (
     AnnealSearch,
@@ -19,27 +22,93 @@ from annealtree.search.settings import (
     ThesisSearch,
     Tuning,
 )
-from annealtree.search.trees import decode, prune
-from annealtree.search.tuning import Fold, batch_prune
+from annealtree.search.trees import decode, prepare_scoring, prune
+from annealtree.search.tuning import batch_prune, held_out_rows, make_fold
+
+_TUNING_SHARE = 0.5  # of the time limit
+_EXACT_TUNING_EFFORT = 0.2
+_MAX_TUNING_ROWS = 50_000
 
 
 def _search(
-    problem: Problem, run: Run, settings: Any, seed: int, peer: Any, final: bool
+    problem: Problem,
+    run: Run,
+    request: Request,
+    seed: int,
+    final: bool,
+    share: float = 1.0,
+    peer: Any = None,
 ) -> list[np.ndarray]:
-    from annealtree.search import anneal, published
-
+    """Return a heuristic search's best few trees. `share` is its part of the annealer's effort."""
+    settings, real = request.search, problem
+    if request.robustness:
+        problem = perturb(problem, request.robustness, seed)
     if isinstance(settings, GreedySearch):
-        return published.greedy(problem, run)
-    if isinstance(settings, LocalSearch):
-        return published.local(problem, run, seed, settings.n_starts)[
-            : max(1, settings.n_starts // 10)
-        ]
-    if isinstance(settings, ThesisSearch):
-        return published.thesis(problem, run, seed, settings, final, peer)[
-            : max(1, settings.n_starts // 10)
-        ]
-    effort = settings.effort if isinstance(settings, AnnealSearch) else 0.2
-    return anneal.anneal(problem, run, seed, None if run.timed else effort * (1 if final else 0.1))
+        trees = published.greedy(problem, run)
+    elif isinstance(settings, LocalSearch | ThesisSearch):
+        if isinstance(settings, LocalSearch):
+            trees = published.local(problem, run, seed, settings.n_starts)
+        else:
+            trees = published.thesis(problem, run, seed, settings, final, peer)
+        trees = trees[: max(1, settings.n_starts // 10)]
+    elif final and isinstance(settings, AnnealSearch) and refine.pays(problem, run.remaining):
+        trees = [refine.anneal_and_refine(problem, run, seed)]
+    elif isinstance(settings, AnnealSearch):
+        trees = anneal.anneal(problem, run, seed, None if run.timed else share * settings.effort)
+    else:
+        trees = anneal.anneal(problem, run, seed, share * _EXACT_TUNING_EFFORT)
+    return [anneal.repair(real, run, tree) for tree in trees] if request.robustness else trees
+
+
+def _tune(problem: Problem, target: Target, run: Run, request: Request, tuning: Tuning) -> Request:
+    """Return the request with numbers for its complexity and shrinkage."""
+    columns, n_rows = problem.columns, len(target.stats)
+    if n_rows < 2 * problem.min_leaf or problem.max_depth == 0:
+        return replace(request, complexity=0.0, shrinkage=request.shrinkage or 0.0)
+    if n_rows > _MAX_TUNING_ROWS and tuning.holdout is None:
+        rows = np.random.default_rng(request.seed).choice(n_rows, _MAX_TUNING_ROWS, replace=False)
+        columns, target = take_rows(columns, np.sort(rows)), target.take(np.sort(rows))
+    folds = [
+        make_fold(columns, target, held) for held in held_out_rows(target, tuning, request.seed)
+    ]
+    trees = []
+    for k, fold in enumerate(folds):
+        # A leaf keeps its share of the rows, so that the folds' trees can have the final shape.
+        min_leaf = max(1, problem.min_leaf * len(fold.target.stats) // n_rows)
+        part = make_problem(fold.columns, fold.target, problem.max_depth, min_leaf, 0.0)
+        with run.share(1 / (len(folds) - k)):
+            trees.append(_search(part, run, request, request.seed + k + 1, False, 1 / len(folds)))
+    shrinkages = defaults.SHRINKAGES if request.shrinkage is None else [request.shrinkage]
+    complexity, shrinkage = batch_prune(folds, trees, np.array(shrinkages), tuning.score)
+    if complexity < 1:
+        # What a useless split gains falls in proportion to the rows.
+        complexity *= len(target.stats) / n_rows
+    return replace(request, complexity=complexity, shrinkage=shrinkage)
+
+
+def _prepare(problem: Problem, request: Request) -> None:
+    """Load or compile what the request needs, before its clock starts."""
+    if isinstance(request.search, GreedySearch | LocalSearch | ThesisSearch):
+        published.prepare_published(problem)
+    tunes_exact = isinstance(request.search, ExactSearch) and isinstance(request.complexity, Tuning)
+    if isinstance(request.search, AnnealSearch) or tunes_exact or request.robustness:
+        anneal.prepare_anneal(problem)
+    prepare_scoring(problem)
+
+
+def _prove(problem: Problem, run: Run, request: Request, X: np.ndarray) -> dict[str, Any]:
+    """Return the fields of a `Proof` that claims no more than was searched."""
+    from annealtree.search.exact import prove
+
+    assert isinstance(request.search, ExactSearch)
+    proof = prove(problem, request.search, run, request.seed)
+    columns = problem.columns
+    for feature in np.flatnonzero(columns.categorical):
+        values = X[:, feature]
+        if len(np.unique(values[~np.isnan(values)])) > columns.n_values[feature]:
+            scope = "Rare levels were kept together; min_category_size=1 searches them all."
+            return {"nodes": proof.nodes, "scope": f"{proof.scope} {scope}".strip()}
+    return proof._asdict()
 
 
 def find_tree(X: np.ndarray, categorical: np.ndarray, target: Target, request: Request) -> Found:
@@ -48,49 +117,37 @@ def find_tree(X: np.ndarray, categorical: np.ndarray, target: Target, request: R
         from annealtree.search.whole import find_whole
 
         return find_whole(X, categorical, target, request)
-    from annealtree.search import anneal, published
-
-    settings, seed = request.search, request.seed
+    exact = isinstance(request.search, ExactSearch)
+    if exact and request.robustness:
+        raise ValueError("search='exact' proves the plain loss. Leave robustness at 'auto' or 0.")
+    request = defaults.resolve(request, target)
     columns = rank_columns(X, categorical, request.min_category_size)
-    min_leaf = request.min_leaf or 1
-    depth = -1 if request.max_depth is None else request.max_depth
+    depth, min_leaf = -1 if request.max_depth is None else request.max_depth, request.min_leaf or 1
     problem = make_problem(columns, target, depth, min_leaf, 0.0)
-    ours = isinstance(settings, AnnealSearch | ExactSearch)
-    (anneal.prepare_anneal if ours else published.prepare_published)(problem)
-    peer = getattr(settings, "peer", None)
+    _prepare(problem, request)
+    peer = getattr(request.search, "peer", None)
     if peer is not None:
         peer = published.import_peer(peer, X, columns, depth)
-    complexity, shrinkage = request.complexity, request.shrinkage or 0.0
     with Run(request.n_threads, request.time_limit, request.verbose) as run:
-        if isinstance(complexity, Tuning) and len(X) >= 2:
-
-            def search_folds(folds: list[Fold]) -> list[list[np.ndarray]]:
-                found = []
-                for k, fold in enumerate(folds):
-                    with run.share(1 / (len(folds) - k)):
-                        part = make_problem(fold.columns, fold.target, depth, min_leaf, 0.0)
-                        found.append(_search(part, run, settings, seed + k + 1, None, False))
-                return found
-
+        if isinstance(request.complexity, Tuning):
             run.recording = False
-            with run.share(0.5):
-                complexity, shrinkage = batch_prune(
-                    columns, target, complexity, np.array([shrinkage]), seed, search_folds
-                )
+            with run.share(_TUNING_SHARE):
+                request = _tune(problem, target, run, request, request.complexity)
             run.recording = True
-        elif isinstance(complexity, Tuning):
-            complexity = 0.0
-        problem = make_problem(columns, target, depth, min_leaf, complexity)
+        assert not isinstance(request.complexity, Tuning)
+        problem = make_problem(columns, target, depth, min_leaf, request.complexity)
         claims: dict[str, Any] = {}
-        if isinstance(settings, ExactSearch):
-            from annealtree.search.exact import prove
-
-            claims = prove(problem, settings, run, seed)._asdict()
+        if exact:
+            claims = _prove(problem, run, request, X)
             nodes = claims.pop("nodes")
+        elif request.complexity >= 1 or target.scale == 0:
+            nodes = one_leaf(columns)
         else:
-            nodes = _search(problem, run, settings, seed, peer, True)[0]
+            nodes = _search(problem, run, request, request.seed, True, peer=peer)[0]
+        if request.robustness:
+            run.history.clear()  # it is that of the perturbed copies
+        # Siblings that gain nothing, such as two leaves with one prescription, are merged.
         nodes = prune(problem._replace(penalty=0.0), nodes)
-        request = replace(request, complexity=complexity, shrinkage=shrinkage, min_leaf=min_leaf)
         return replace(describe(nodes, columns, X, target, request, run), **claims)
 
 

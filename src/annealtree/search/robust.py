@@ -32,7 +32,9 @@ def perturb(problem: Problem, robustness: float, seed: int) -> Problem:
     return problem._replace(
         columns=Columns(codes, order, columns.n_values, columns.categorical),
         stats=np.tile(problem.stats, (n_copies, 1)),
-        loss=loss._replace(min_count=n_copies * loss.min_count, forbidden=n_copies * loss.forbidden),
+        loss=loss._replace(
+            min_count=n_copies * loss.min_count, forbidden=n_copies * loss.forbidden
+        ),
         min_leaf=n_copies * problem.min_leaf,
         penalty=n_copies * problem.penalty,
         scale=n_copies * problem.scale,

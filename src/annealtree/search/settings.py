@@ -17,7 +17,8 @@ SCHEDULES = {
 def check_number(name: str, value: Any, low: float, high: float, whole: bool = False) -> None:
     """Raise a ValueError that names the parameter unless `low <= value <= high`."""
     kind = Integral if whole else Real
-    if isinstance(value, bool) or not isinstance(value, kind) or not low <= value <= high:
+    is_number = isinstance(value, kind) and not isinstance(value, bool)
+    if not (is_number and low <= value <= high):
         noun = "a whole number" if whole else "a number"
         raise ValueError(f"{name} must be {noun} from {low:,} to {high:,}, not {value!r}.")
 

@@ -1,6 +1,5 @@
 """Batch pruning: the complexity and shrinkage at which pruned trees fit held-out rows best."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,11 @@ from annealtree.engine.target import Target
 from annealtree.search.estimates import estimate, held_out_loss
 from annealtree.search.settings import Tuning
 from annealtree.search.trees import children
+
+_ONE_LEAF = 1.0  # a complexity that no split can pay
+_SMOOTHING = 0.3  # in the logarithm of the complexity
+# The standard errors by which a tree must beat a somewhat smaller one, and one leaf.
+_ERRORS, _LEAF_ERRORS = 0.5, 1.0
 
 
 class Fold(NamedTuple):
@@ -108,35 +112,50 @@ def average(curves: list[Curve]) -> Curve:
     return Curve(steps, np.mean([read(curve, steps) for curve in curves], axis=0))
 
 
-def midpoint(curve: Curve, step: int) -> float:
-    """Return the middle of a step. The last one, where every tree is a leaf, is taken to end at 1.
-
-    No split can gain more than that, so the search on all rows returns one leaf too.
-    """
-    ends = np.append(curve.complexity, max(1.0, curve.complexity[-1]))
-    return float(ends[step] + ends[step + 1]) / 2
-
-
-def last_minimum(loss: np.ndarray) -> int:
+def _last_minimum(loss: np.ndarray) -> int:
     """Return the last place at which a loss is least, so that ties go to the smaller tree."""
     return int(np.flatnonzero(loss <= loss.min() + 1e-9 * max(1.0, abs(loss.min())))[-1])
 
 
+def _as_published(curve: Curve) -> tuple[float, int]:
+    """Choose the middle of a step with the least loss. The last step is taken to end at 1."""
+    step = _last_minimum(curve.loss.min(axis=0))
+    ends = np.append(curve.complexity, max(1.0, curve.complexity[-1]))
+    return float(ends[step] + ends[step + 1]) / 2, int(curve.loss[:, step].argmin())
+
+
+def _cautiously(curves: list[Curve]) -> tuple[float, int]:
+    """Choose the largest complexity that the folds cannot tell from the best.
+
+    The steps are narrow and noisy, so the curves are first smoothed over nearby complexities.
+    """
+    steps = np.concatenate([curve.complexity for curve in curves])
+    steps = steps[steps > 1e-12]
+    if not len(steps):
+        return _ONE_LEAF, 0
+    logs = np.arange(np.log(steps.min()) - 1, np.log(steps.max()) + 1, 0.1)
+    nearby = np.exp(-0.5 * ((logs[:, None] - logs) / _SMOOTHING) ** 2)
+    loss = np.array([read(curve, np.exp(logs)) for curve in curves]) @ (nearby / nearby.sum(axis=0))
+    best = _last_minimum(loss.mean(axis=0).min(axis=0))
+    shrinkage = int(loss.mean(axis=0)[:, best].argmin())
+    one_leaf = [curve.loss[shrinkage, -1] for curve in curves]
+    excess = np.column_stack([loss[:, shrinkage], one_leaf]) - loss[:, shrinkage, [best]]
+    error = excess.std(axis=0) / np.sqrt(max(1, len(curves) - 1))
+    if excess[:, -1].mean() <= _LEAF_ERRORS * error[-1] + 1e-9:
+        return _ONE_LEAF, 0
+    close = excess.mean(axis=0) <= _ERRORS * error + 1e-9
+    while best + 1 < len(logs) and close[best + 1]:
+        best += 1
+    return float(np.exp(logs[best])), shrinkage
+
+
 def batch_prune(
-    columns: Columns,
-    target: Target,
-    tuning: Tuning,
-    shrinkages: np.ndarray,
-    seed: int,
-    search_folds: Callable[[list[Fold]], list[list[np.ndarray]]],
+    folds: list[Fold], trees: list[list[np.ndarray]], shrinkages: np.ndarray, score: str
 ) -> tuple[float, float]:
-    """Return the best complexity and shrinkage, given a search for each fold's best trees."""
-    folds = [make_fold(columns, target, held) for held in held_out_rows(target, tuning, seed)]
-    curve = average(
-        [
-            average([pruning_curve(tree, fold, shrinkages, tuning.score) for tree in trees])
-            for fold, trees in zip(folds, search_folds(folds), strict=True)
-        ]
-    )
-    step = last_minimum(curve.loss.min(axis=0))
-    return midpoint(curve, step), float(shrinkages[curve.loss[:, step].argmin()])
+    """Return the best complexity and shrinkage, given each fold's best trees at complexity 0."""
+    curves = [
+        average([pruning_curve(tree, fold, shrinkages, score) for tree in batch])
+        for fold, batch in zip(folds, trees, strict=True)
+    ]
+    choice = _as_published(average(curves)) if score == "thesis" else _cautiously(curves)
+    return choice[0], float(shrinkages[choice[1]])

@@ -10,7 +10,7 @@ import numpy as np
 
 from annealtree.engine.anneal.kicks import disturb
 from annealtree.engine.draws import below, uniform
-from annealtree.engine.jit import entry, inline, kernel
+from annealtree.engine.jit import entry, inline, int64, kernel
 from annealtree.engine.layout import (
     COST,
     COUNT,
@@ -37,7 +37,7 @@ class Chain(NamedTuple):
     tree: np.ndarray
     best: np.ndarray
     state: np.ndarray  # of the random draws
-    rises: np.ndarray  # per depth: the typical rise in energy of a move that makes it worse
+    rises: np.ndarray  # per depth: the median rise in energy of the moves that raise it
     costs: np.ndarray  # of the best tree; and the current tree's energy
 
 
@@ -47,11 +47,10 @@ class Plan(NamedTuple):
     n_features: int  # first grow the tree greedily, each split from this many random features
     work: int  # then move until this many row visits are spent
     limit: int  # but cut local search short only at this many
-    heat: float  # the temperature, as a share of the typical rise
+    heat: float  # the temperature, as a share of the median rise
     smooth: float  # the share of the smooth loss in the energy
     odds: np.ndarray  # of the kicks, cumulative
-    donor: np.ndarray  # a tree from which to borrow splits
-    x: np.ndarray
+    donor: np.ndarray  # another chain's tree
 
 
 @kernel
@@ -91,33 +90,27 @@ def _improve(problem: Problem, layout: Layout, sweeper: Sweeper, node: int) -> b
 
 
 @kernel
-def _settle(problem: Problem, layout: Layout, sweeper: Sweeper, top: int, bar: float, limit: int) -> None:
-    """Run local search on a subtree, children before parents. Its leaves grow as they are met.
-
-    The top is the dearest to sweep, and is left alone while the energy is above `bar`.
-    """
+def _settle(problem: Problem, layout: Layout, sweeper: Sweeper, top: int, limit: int) -> None:
+    """Run local search on a subtree, children before parents. Its leaves grow as they are met."""
     node = top + layout.nodes[top, SIZE]
     while node > top and sweeper.counters[WORK] < limit and not sweeper.halt[0]:
         node -= 1
-        if node == top and layout.value[top, ENERGY] > bar:
-            break
         if _improve(problem, layout, sweeper, node):
             node += layout.nodes[node, SIZE]
 
 
 @inline
-def _pick_node(problem: Problem, layout: Layout, state: np.ndarray, bias: float) -> int:
-    """Draw a node that a sweep does not solve outright, or return -1."""
-    picked, total = -1, 0.0
+def _pick_node(problem: Problem, layout: Layout, state: np.ndarray) -> int:
+    """Draw a node that one sweep does not solve outright, or return -1."""
+    picked, seen = -1, 0
     for node in range(layout.nodes[0, SIZE]):
         if (
             layout.info[node, DEPTH] < problem.max_depth - 1
             and layout.info[node, COUNT] >= 3 * problem.min_leaf
             and layout.value[node, COST] > problem.penalty + problem.tolerance
         ):
-            weight = layout.value[node, COST] ** bias
-            total += weight
-            if uniform(state) * total < weight:
+            seen += 1
+            if below(state, seen) == 0:
                 picked = node
     return picked
 
@@ -133,8 +126,7 @@ def run_chain(
 ) -> int:
     """Advance a chain, and return the work spent."""
     state, counters, nodes, value = chain.state, sweeper.counters, layout.nodes, layout.value
-    saved, root, n_features = drafts[0], np.int64(0), len(sweeper.features)
-    x = plan.x
+    saved, root, n_features = drafts[0], int64(0), len(sweeper.features)
     # A new salt hides other chains' sweeps, which would make the result depend on the threads.
     counters[WORK], counters[SALT] = 0, below(state, 2**52)
     reset_features(sweeper)
@@ -143,12 +135,12 @@ def run_chain(
     place(problem, layout, root)
     if plan.n_features > 0:
         _grow(problem, layout, sweeper, root, plan.n_features, state)
-    _settle(problem, layout, sweeper, root, np.inf, plan.limit)
+    _settle(problem, layout, sweeper, root, plan.limit)
     while True:
         if value[0, COST] < chain.costs[0] - problem.tolerance:
             chain.costs[0] = value[0, COST]
             copy_nodes(nodes, 0, chain.best, 0, nodes[0, SIZE])
-        node = _pick_node(problem, layout, state, x[0])
+        node = _pick_node(problem, layout, state)
         if node < 0 or counters[WORK] >= plan.work or sweeper.halt[0]:
             break
         counters[WORK] += 50 + 4 * layout.info[node, COUNT]
@@ -158,23 +150,25 @@ def run_chain(
         while plan.odds[kick] <= draw:
             kick += 1
         if disturb(problem.columns, layout, node, kick, plan.donor, drafts[1], state):
-            count = max(1, int((n_features * x[1]) ** uniform(state)))
+            count = int(max(1.0, n_features / 2) ** uniform(state))
             draw_features(sweeper, state, count)
-            slot = sweep(problem, layout, sweeper, node, min(count, n_features), 1, 0)
+            slot = sweep(problem, layout, sweeper, node, count, 1, 0)
             if sweeper.energies[slot, WITH_SPLIT] < np.inf:
                 set_split(layout, node, sweeper.splits, slot)
         place(problem, layout, node)
-        if uniform(state) < x[2]:
-            _grow(problem, layout, sweeper, node, n_features, state)
+        _settle(problem, layout, sweeper, node, plan.limit)
         typical = chain.rises[depth]
-        _settle(problem, layout, sweeper, node, before + x[3] * typical if typical else np.inf, plan.limit)
         rise = value[node, ENERGY] - before
         if rise > problem.tolerance:
-            typical = typical * np.exp(0.3 * (x[5] - (rise < typical))) if typical else rise
+            # A running median: a small step toward each new rise.
+            typical = typical * (0.86 if rise < typical else 1 / 0.86) if typical else rise
             chain.rises[depth] = typical
             if rise > -plan.heat * typical * np.log(1.0 - uniform(state)):
                 graft(layout, node, saved, root)
                 place(problem, layout, node)
+        elif rise < -problem.tolerance and uniform(state) < 0.5:
+            # The splits above may now have better places.
+            _settle(problem, layout, sweeper, root, plan.limit)
     chain.costs[1] = value[0, ENERGY]
     copy_nodes(nodes, 0, chain.tree, 0, nodes[0, SIZE])
     return counters[WORK]

@@ -1,16 +1,24 @@
-"""The disturbances that a move starts with. Each edits one subtree, which must then be placed."""
+"""The disturbances that a move starts with. Each edits one subtree, which must then be placed.
+
+RESPLIT  the best split among a few random features, over the node's subtrees in either order
+INSERT   the same over the node's whole subtree and a new leaf, which pushes the subtree down
+NUDGE    a nearby threshold, or one level moved
+LIFT     a split from further down, over two copies of the subtree: a rotation
+HOIST    one child in the node's place
+CROSS    a subtree of another chain's tree in the node's place
+REGROW   a random split over two leaves; it also stands in where another kick cannot apply
+"""
 
 import numpy as np
 
 from annealtree.engine.draws import below, scramble, uniform
-from annealtree.engine.jit import kernel
+from annealtree.engine.jit import int64, kernel
 from annealtree.engine.layout import (
     COUNT,
     START,
     Layout,
     clear,
     graft,
-    make_leaf,
     promote,
     set_split,
 )
@@ -26,12 +34,12 @@ from annealtree.engine.nodes import (
 )
 from annealtree.engine.problem import Columns
 
-KICKS = ("resplit", "regrow", "random", "nudge", "lift", "hoist", "borrow", "insert", "cross")
-RESPLIT, REGROW, RANDOM, NUDGE, LIFT, HOIST, BORROW, INSERT, CROSS = range(len(KICKS))
+KICKS = ("resplit", "insert", "nudge", "lift", "hoist", "cross", "regrow")
+RESPLIT, INSERT, NUDGE, LIFT, HOIST, CROSS, REGROW = range(len(KICKS))
 
 
 @kernel
-def random_split(nodes: np.ndarray, top: int, state: np.ndarray) -> int:
+def _random_split(nodes: np.ndarray, top: int, state: np.ndarray) -> int:
     """Draw one of the splits of a subtree that has some."""
     while True:
         node = top + below(state, nodes[top, SIZE])
@@ -40,12 +48,12 @@ def random_split(nodes: np.ndarray, top: int, state: np.ndarray) -> int:
 
 
 @kernel
-def draw_split(
+def _draw_split(
     columns: Columns, layout: Layout, node: int, near: bool, draft: np.ndarray, state: np.ndarray
 ) -> None:
     """Write a random split into `draft[0]`: any at all, or one `near` the node's own."""
     start, count = layout.info[node, START], layout.info[node, COUNT]
-    clear(draft, np.int64(0))
+    clear(draft, int64(0))
     draft[0, FEATURE], draft[0, MISSING_LEFT] = below(state, len(columns.codes)), below(state, 2)
     if near:
         copy_nodes(layout.nodes, node, draft, 0, 1)
@@ -55,7 +63,7 @@ def draw_split(
         draft[0, MISSING_LEFT] = 0
         for word in range(0 if near else draft.shape[1] - BITS):
             draft[0, BITS + word] = scramble(below(state, 2**52)) << 1 | below(state, 2)
-        draft[0, BITS + (code >> 6)] ^= np.int64(1) << (code & 63)
+        draft[0, BITS + (code >> 6)] ^= int64(1) << (code & 63)
         return
     # The nearest of a few rows' values: the more are drawn, the shorter the step.
     for _ in range(int(min(count, 256) ** uniform(state)) if near else 0):
@@ -67,7 +75,7 @@ def draw_split(
 
 
 @kernel
-def rebuild(layout: Layout, node: int, draft: np.ndarray, left: int, right: int) -> None:
+def _rebuild(layout: Layout, node: int, draft: np.ndarray, left: int, right: int) -> None:
     """Put the split in `draft[0]` over copies of two subtrees; -1 stands for a new leaf."""
     size = 1
     for child in (left, right):
@@ -77,7 +85,7 @@ def rebuild(layout: Layout, node: int, draft: np.ndarray, left: int, right: int)
             copy_nodes(layout.nodes, child, draft, size, layout.nodes[child, SIZE])
         size += draft[size, SIZE]
     draft[0, SIZE] = size
-    graft(layout, node, draft, np.int64(0))
+    graft(layout, node, draft, int64(0))
 
 
 @kernel
@@ -91,38 +99,35 @@ def disturb(
     state: np.ndarray,
 ) -> bool:
     """Apply a kick, and say whether a sweep must still choose the node's split."""
-    nodes, new = layout.nodes, np.int64(-1)
-    if kick == REGROW or (nodes[node, FEATURE] == LEAF and kick != RANDOM):
-        make_leaf(layout, node)
-        return True
-    if kick == RANDOM:
-        draw_split(columns, layout, node, kick == NUDGE, draft, state)
-        rebuild(layout, node, draft, new, new)
+    nodes, new, first = layout.nodes, int64(-1), int64(0)
+    if (
+        kick == REGROW
+        or nodes[node, FEATURE] == LEAF
+        or (kick == LIFT and nodes[node, SIZE] == 3)
+        or (kick == CROSS and donor[0, FEATURE] == LEAF)
+    ):
+        _draw_split(columns, layout, node, False, draft, state)
+        _rebuild(layout, node, draft, new, new)
         return False
     left, right = node + 1, right_child(nodes, node)
     heads = uniform(state) < 0.5
-    if kick == RESPLIT or kick == INSERT:
+    if kick in (RESPLIT, INSERT):
         if kick == INSERT:
             left, right = node, new
-        copy_nodes(nodes, node, draft, 0, 1)
-        rebuild(layout, node, draft, left if heads else right, right if heads else left)
+        copy_nodes(nodes, node, draft, first, 1)
+        _rebuild(layout, node, draft, left if heads else right, right if heads else left)
         return True
     if kick == NUDGE:
-        draw_split(columns, layout, node, kick == NUDGE, draft, state)
-        set_split(layout, node, draft, np.int64(0))
-    elif kick == CROSS and donor[0, FEATURE] != LEAF:
-        graft(layout, node, donor, random_split(donor, np.int64(0), state))
-    elif kick == HOIST:
-        promote(layout, node, left if heads else right)
-    elif kick == LIFT and nodes[node, SIZE] > 3:
+        _draw_split(columns, layout, node, True, draft, state)
+        set_split(layout, node, draft, first)
+    elif kick == LIFT:
         lifted = node
         while lifted == node:
-            lifted = random_split(nodes, node, state)
-        copy_nodes(nodes, lifted, draft, 0, 1)
-        rebuild(layout, node, draft, node, node)
+            lifted = _random_split(nodes, node, state)
+        copy_nodes(nodes, lifted, draft, first, 1)
+        _rebuild(layout, node, draft, node, node)
+    elif kick == HOIST:
+        promote(layout, node, left if heads else right)
     else:
-        source = donor if heads and donor[0, FEATURE] != LEAF else nodes
-        copy_nodes(source, random_split(source, np.int64(0), state), draft, 0, 1)
-        kept = node if uniform(state) < 0.5 else new
-        rebuild(layout, node, draft, kept, kept)
+        graft(layout, node, donor, _random_split(donor, first, state))
     return False

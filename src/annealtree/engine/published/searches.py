@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from annealtree.engine.draws import shuffle_front
-from annealtree.engine.jit import entry, inline
+from annealtree.engine.jit import entry, inline, int64
 from annealtree.engine.layout import (
     COST,
     COUNT,
@@ -75,7 +75,7 @@ def _grow(
     problem: Problem, layout: Layout, sweeper: Sweeper, start: Start, state: np.ndarray
 ) -> None:
     """Split every impure leaf. Above the last level, a flat loss gives way to its smooth one."""
-    node, n_all = np.int64(0), len(sweeper.features)
+    node, n_all = int64(0), len(sweeper.features)
     while node < layout.nodes[0, SIZE] and not sweeper.halt[0]:
         if can_split(problem, layout, node) and layout.value[node, COST] > problem.tolerance:
             smooth = is_flat(problem.loss) and layout.info[node, DEPTH] < problem.max_depth - 1
@@ -87,7 +87,7 @@ def _grow(
                 sweeper.features[start.root_feature], sweeper.features[0] = 0, start.root_feature
             elif n_features < n_all:
                 draw_features(sweeper, state, n_features)
-            slot = sweep(problem, layout, sweeper, node, n_features, np.int64(1), problem.min_leaf)
+            slot = sweep(problem, layout, sweeper, node, n_features, int64(1), problem.min_leaf)
             layout.blend[SHARP], layout.blend[SMOOTH] = 1.0, 0.0
             if sweeper.energies[slot, WITH_SPLIT] < np.inf:
                 set_split(layout, node, sweeper.splits, slot)
@@ -111,7 +111,7 @@ def _descend(
             if node < 0 or sweeper.halt[0]:
                 continue
             n_features = len(sweeper.features)
-            slot = sweep(problem, layout, sweeper, node, n_features, np.int64(1), problem.min_leaf)
+            slot = sweep(problem, layout, sweeper, node, n_features, int64(1), problem.min_leaf)
             option = best_option(layout, sweeper, node, slot, problem.tolerance)
             if sweeper.energies[slot, option] < layout.value[node, ENERGY] - problem.tolerance:
                 before = layout.value[0, COST]
@@ -185,7 +185,7 @@ def run_start(
 ) -> float:
     """Improve `tree` in place, and return its cost. It must have room for any feasible tree."""
     load(layout, tree)
-    place(problem, layout, np.int64(0))
+    place(problem, layout, int64(0))
     if start.n_features > 0:
         _grow(problem, layout, sweeper, start, state)
     if start.descend:

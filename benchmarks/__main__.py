@@ -1,0 +1,52 @@
+"""Run the benchmarks: `python -m benchmarks [suite ...]`. Run them on an idle machine.
+
+Each suite saves its runs in results/benchmarks as it goes, so `--resume` can go on after a kill.
+"""
+
+import argparse
+from importlib import import_module
+
+from benchmarks.common import RESULTS, warm_up
+
+# Each suite and its module. The last three have a command line of their own.
+SUITES = {
+    "speed": "speed",
+    "scale": "speed",
+    "optima": "quality",
+    "deep": "quality",
+    "thesis": "quality",
+    "tasks": "quality",
+    "anytime": "anytime",
+    "ablation": "ablation",
+    "heldout": "heldout",
+    "exact": "exact",
+    "objectives": "objectives",
+    "policy": "policy",
+}
+
+
+def main() -> None:
+    """Run the suites named on the command line, or all, and print their tables."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="suite", help=", ".join(SUITES))
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--resume", action="store_true", help="keep the runs that are saved")
+    options = parser.parse_args()
+    if unknown := set(options.suites) - set(SUITES):
+        parser.error(f"there is no suite {', '.join(unknown)}; choose from {', '.join(SUITES)}")
+    suites = options.suites or list(SUITES)
+    for suite in () if options.resume else suites:
+        for path in RESULTS.glob(f"{suite}*.csv"):
+            path.unlink()
+    warm_up()
+    for suite in suites:
+        module = import_module(f"benchmarks.{SUITES[suite]}")
+        if hasattr(module, "main"):
+            module.main([])
+        else:
+            table = getattr(module, suite)(options.seeds)
+            print(f"\n== {suite}\n{table.to_string(float_format='%.4g')}\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,74 @@
+"""What each part of the annealer earns, at equal work.
+
+Every run switches each part on or off at random, so all runs inform every part. A run is scored by
+the share of the same problem's runs that it beats, and least squares gives each part's effect.
+"""
+
+from dataclasses import replace
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+
+from annealtree import AnnealSearch
+from annealtree.engine.anneal.kicks import KICKS
+from annealtree.search import anneal
+from benchmarks.common import collect, load, optimise
+
+_RUNS_PER_SEED, _WORK = 8, 3e7
+_WITHOUT = {
+    "uphill moves": {"heat": (1e-9, 1e-9)},
+    "smoothing": {"smooth": (1e-9, 1e-9)},
+    "many chains": {"descents_per_chain": np.inf},
+    "growing samples": {"least_rows": 2**40},
+}
+_PARTS = [*KICKS, *_WITHOUT]
+_PROBLEMS = {
+    "classification": [
+        "blood_transfusion",
+        "ionosphere",
+        "magic_gamma_telescope",
+        "pen_based_recognition",
+        "planning_relax",
+        "qsar_biodegradation",
+        "spambase",
+        "wall_following_robot_24",
+        "yeast",
+    ],
+    "survival": ["gbsg2", "whas500"],
+    "regression": ["concrete", "wine_white"],
+    "policy": ["concrete", "wine_red"],
+}
+
+
+def ablation(seeds: int) -> pd.DataFrame:
+    """Return each part's effect, in points of the share of runs beaten, with its 95% interval."""
+
+    def measure(task: str, dataset: str, max_depth: int) -> list[dict]:
+        data, rows = load(task, dataset), []
+        rng = np.random.default_rng([max_depth, *dataset.encode()])
+        options = {"criterion": "error"} if task == "classification" else {}
+        if max_depth == 7:
+            options = {"min_samples_leaf": 0.075}
+        for seed in range(_RUNS_PER_SEED * seeds):
+            on = dict(zip(_PARTS, rng.integers(2, size=len(_PARTS)).tolist(), strict=True))
+            odds = {kick: on[kick] * anneal.RECIPE.odds[kick] + 1e-9 for kick in KICKS}
+            changes = {k: v for part in _WITHOUT if not on[part] for k, v in _WITHOUT[part].items()}
+            recipe = replace(anneal.RECIPE, odds=odds, **changes)
+            with patch.multiple(anneal, RECIPE=recipe, default_work=lambda problem: _WORK):
+                model = optimise(data, max_depth, seed, search=AnnealSearch(), **options)
+            rows.append(on | {"loss": model.loss_})
+        return rows
+
+    cases = [
+        {"task": task, "dataset": name, "max_depth": depth}
+        for task, names in _PROBLEMS.items()
+        for name in names
+        for depth in (4, 7)
+    ]
+    table = collect("ablation", cases, measure)
+    beaten = 100 * table.groupby(list(cases[0]))["loss"].rank(ascending=False, pct=True)
+    design = np.column_stack([table[_PARTS], np.ones(len(table))])
+    effects, (squares,), *_ = np.linalg.lstsq(design, beaten)
+    variances = np.diag(np.linalg.inv(design.T @ design)) * squares / (len(table) - len(effects))
+    return pd.DataFrame({"effect": effects, "+-": 1.96 * variances**0.5}, [*_PARTS, ""])[:-1]

@@ -1,0 +1,153 @@
+"""How good a tree the annealer finds in a given time, beside known optima and the peers.
+
+A peer gets ten times our time. Its loss is worked out again from its predictions. The peers draw
+no random numbers, so they run once, against each of our seeds.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from annealtree import ThesisSearch
+from benchmarks import common
+from benchmarks.common import TIE, Data, collect, load, optimise, plain_loss, timed
+from benchmarks.isolate import isolate
+
+SECONDS = 0.2  # ours, against a peer
+_OTHER_TASKS = ("survival", "policy", "regression")
+
+
+def _ours(data: Data, depth: int, seeds: int, seconds: float, **options: Any) -> list[dict]:
+    fits = (timed(optimise, data, depth, s, time_limit=seconds, **options) for s in range(seeds))
+    return [{"seed": s, "ours": m.loss_, "seconds": t} for s, (m, t) in enumerate(fits)]
+
+
+def _tally(table: pd.DataFrame, by: str | list[str]) -> pd.DataFrame:
+    gap = table["ours"] - table["rival"]
+    table = table.assign(runs=1, better=gap < -TIE, equal=gap.abs() <= TIE, worse=gap > TIE)
+    counts = table.groupby(by)[["runs", "better", "equal", "worse"]].sum()
+    return counts.assign(no_worse=1 - counts["worse"] / counts["runs"])
+
+
+def optima(seeds: int) -> pd.DataFrame:
+    """Two seconds on each problem with a proven or best known loss."""
+    known = common.optima().set_index(["dataset", "criterion", "max_depth"])
+
+    def measure(dataset: str, criterion: str, max_depth: int) -> list[dict]:
+        row = known.loc[dataset, criterion, max_depth]
+        options = {"criterion": criterion, "min_samples_leaf": int(row["min_samples_leaf"])}
+        runs = _ours(load("classification", dataset), max_depth, seeds, 2.0, **options)
+        return [run | {"rival": row["loss"], "proven": row["proven"]} for run in runs]
+
+    return _tally(collect("optima", known.index.to_frame().to_dict("records"), measure), "proven")
+
+
+def contree(data: Data, depth: int, seconds: float) -> float:
+    """Return the error of pytrees-rs's anytime ConTree."""
+    from pytrees import ConTreeClassifier
+
+    options = {"min_sup": 1, "use_lds": True, "sort_by_heuristic": True}
+    model = ConTreeClassifier(max_depth=depth, max_time=seconds, **options).fit(data.X, data.y)
+    return float(np.mean(model.predict(data.X) != data.y))
+
+
+def deep(seeds: int) -> pd.DataFrame:
+    """Error at depths 5 and 6, against anytime ConTree."""
+
+    def measure(dataset: str, max_depth: int) -> list[dict]:
+        data = load("classification", dataset)
+        peer = isolate(contree, data, max_depth, 10 * SECONDS, timeout=120)
+        if peer.status != "ok":
+            raise RuntimeError(f"ConTree failed on {dataset}: {peer}")
+        runs = _ours(data, max_depth, seeds, SECONDS, criterion="error")
+        return [run | {"rival": peer.value, "rival_seconds": peer.wall_seconds} for run in runs]
+
+    names = common.optima()["dataset"].unique()
+    cases = [{"dataset": name, "max_depth": depth} for name in names for depth in (5, 6)]
+    return _tally(collect("deep", cases, measure), "max_depth")
+
+
+def thesis(seeds: int) -> pd.DataFrame:
+    """Every task against the published annealer, which takes more starts until its time is up."""
+
+    def measure(task: str, dataset: str, max_depth: int, leaf_share: float) -> list[dict]:
+        data = load(task, dataset)
+        leaf = {"min_samples_leaf": max(1, round(leaf_share * len(data.y)))}
+        search = ThesisSearch(n_starts=5000)
+        rival = optimise(data, max_depth, 0, search=search, time_limit=10 * SECONDS, **leaf).loss_
+        return [run | {"rival": rival} for run in _ours(data, max_depth, seeds, SECONDS, **leaf)]
+
+    names = {task: common.available(task) for task in _OTHER_TASKS}
+    names["classification"] = list(common.optima()["dataset"].unique())
+    cases = [
+        {"task": task, "dataset": name, "max_depth": depth, "leaf_share": share}
+        for task in names
+        for name in names[task]
+        for depth, share in ((4, 0.0), (7, 0.075))
+    ]
+    return _tally(collect("thesis", cases, measure), "task")
+
+
+def _streed(data: Data, depth: int, n_thresholds: int) -> dict[str, Any]:
+    import pystreed
+
+    options = {"max_depth": depth, "time_limit": 10 * SECONDS, "n_thresholds": n_thresholds}
+    y = data.y
+    if data.task == "regression":
+        model = pystreed.STreeDRegressor(cost_complexity=0, **options)
+    elif data.task == "policy":
+        model = pystreed.STreeDInstanceCostSensitiveClassifier(**options)
+        y = y.max(axis=1, keepdims=True) - y
+    else:
+        model = pystreed.STreeDSurvivalAnalysis(**options)
+        # Its own call fails on boolean events under numpy 2.4.
+        baseline = model._compute_baseline_cumulative_hazard_function
+        model._compute_baseline_cumulative_hazard_function = lambda e, t: baseline(e.astype(int), t)
+    _, seconds = timed(model.fit, data.X, y)
+    # Out of time, it may have no tree at all, which counts as one leaf.
+    has_tree = model.fit_result.is_feasible()
+    loss = plain_loss(data, model.predict(data.X)) if has_tree else 1.0
+    return {"rival": loss, "rival_seconds": seconds, "rival_optimal": model.fit_result.is_optimal()}
+
+
+def _streed_runs(data: Data) -> dict[tuple[int, int], dict[str, Any]]:
+    return {(d, k): _streed(data, d, k) for d in (3, 4, 5) for k in (5, 32)}
+
+
+def _greedy_peer(data: Data, depth: int) -> float:
+    if data.task == "policy":
+        from econml.policy import PolicyTree
+
+        model = PolicyTree(
+            max_depth=depth,
+            honest=False,
+            min_balancedness_tol=0.5,
+            min_samples_leaf=1,
+            min_samples_split=2,
+        ).fit(data.X, data.y)
+    else:
+        from annealtree.study.peers import fit_peer
+
+        model = fit_peer(*data, max_depth=depth, min_leaf=1, holdout=None, seed=0)
+    return plain_loss(data, model.apply(data.X.astype(np.float32)))
+
+
+def tasks(seeds: int) -> pd.DataFrame:
+    """Survival, policy and regression at depths 3 to 5, against pystreed and greedy trees."""
+
+    def measure(task: str, dataset: str) -> list[dict]:
+        data, rows = load(task, dataset), []
+        peer = isolate(_streed_runs, data, timeout=300)
+        if peer.status != "ok":
+            raise RuntimeError(f"pystreed failed on {dataset}: {peer}")
+        for depth in (3, 4, 5):
+            rivals = {f"pystreed, {k} thresholds": peer.value[depth, k] for k in (5, 32)}
+            rivals["our greedy tree"] = {"rival": optimise(data, depth, 0, search="greedy").loss_}
+            rivals["the greedy peer"] = {"rival": _greedy_peer(data, depth)}
+            for run in _ours(data, depth, seeds, SECONDS):
+                rows += [{"max_depth": depth, "against": k} | run | v for k, v in rivals.items()]
+        return rows
+
+    cases = [{"task": t, "dataset": name} for t in _OTHER_TASKS for name in common.available(t)]
+    return _tally(collect("tasks", cases, measure), ["against", "task"])
