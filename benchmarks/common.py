@@ -57,7 +57,9 @@ def load(task: str, name: str) -> Data:
         from sklearn.ensemble import RandomForestRegressor
 
         forest = RandomForestRegressor(20, min_samples_leaf=5, max_samples=min(len(y) // 8, 2000))
-        rewards = annealtree.RewardEstimator("direct", outcome_model=forest, random_state=0)
+        rewards = annealtree.RewardEstimator(
+            "direct", outcome_model=forest, n_jobs=1, random_state=0
+        )
         y = rewards.fit_predict(X, data.treatment, y.astype(float)).to_numpy()
         y = y if data.maximize else -y
     return Data(task, X, y)

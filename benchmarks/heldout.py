@@ -1,4 +1,4 @@
-"""Does the better fit predict better? Defaults at depth 4, against a cross-validated greedy tree."""
+"""Does a better fit predict better? Defaults at depth 4, against a cross-validated greedy tree."""
 
 from typing import Any
 

@@ -1,11 +1,11 @@
 """Time and memory: starting up, the published annealer's cost, threads, and big data."""
 
 import os
-import resource
 import statistics
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -84,14 +84,18 @@ def speed(seeds: int) -> pd.DataFrame:
     return collect("speed", [{"part": part} for part in parts], measure).set_index("part")
 
 
-def _peak_bytes() -> int:
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak * (1024 if sys.platform == "linux" else 1)
+def _resident_bytes(field: str) -> int:
+    """Read Linux's count of memory now (VmRSS) or at its peak (VmHWM).
+
+    `getrusage` would report the parent process's peak if that were higher.
+    """
+    lines = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    return 1024 * int(lines[field].split()[0])
 
 
 def _fit_big(n_rows: int, n_features: int, method: str) -> dict[str, float]:
     warm_up()
-    before = _peak_bytes()
+    before = _resident_bytes("VmRSS")
     data = synthetic(n_rows, n_features)
     if method == "CART":
         model, seconds = timed(DecisionTreeClassifier(max_depth=4).fit, data.X, data.y)
@@ -103,7 +107,7 @@ def _fit_big(n_rows: int, n_features: int, method: str) -> dict[str, float]:
     else:
         model, seconds = timed(estimator(data.task, n_jobs=2, random_state=0).fit, data.X, data.y)
         loss = model.loss_
-    used = _peak_bytes() - before
+    used = _resident_bytes("VmHWM") - before
     return {"loss": loss, "seconds": seconds, "MB": used / 1e6, "x input": used / data.X.nbytes}
 
 

@@ -188,3 +188,15 @@ def test_the_progress_bar_shows_the_best_objective(capsys):
     last = capsys.readouterr().err.split("\r")[-1]
     assert "100%" in last
     assert f"best objective {model.objective_:.4g}"[:-1] in last
+
+
+def test_pooled_levels_or_vanishing_weights_void_a_certificate():
+    X = np.repeat(np.arange(12), 2).astype(str)[:, None].astype(object) + "x"
+    options = {"max_depth": 1, "complexity": 0, "search": "exact"}
+    pooled = OptimalTreeClassifier(**options).fit(X, np.arange(24) % 4 < 2)
+    assert (pooled.optimal_, pooled.lower_bound_) == (False, 0)
+    assert "min_category_size" in pooled.scope_
+    assert pooled.set_params(min_category_size=1).fit(X, np.arange(24) % 4 < 2).optimal_
+    y = np.rec.fromarrays([np.ones(4, dtype=bool), [1.0, 2, 3, 4]], names="event,time")
+    light = OptimalSurvivalTree(**options).fit(np.arange(4)[:, None], y, [1, 1, 1, 1e17])
+    assert not light.optimal_

@@ -1,11 +1,11 @@
 """The hot loops: the energy of one side of a split as sorted rows join it, one at a time.
 
-A split of the sorted rows at `b` sends `line[:b]` left. The left side is scanned upward and the
-right side downward, so sums only ever grow and nothing cancels::
+A split of the sorted rows at `b` sends `line[:b]` left. The right side is scanned downward and
+then the left side upward, so sums only ever grow and nothing cancels::
 
-    line        r0   r1   r2   r3
-    totals[0]       ->1  ->2  ->3        energy of the left subtree on line[:b]
-    totals[1]        1<-  2<-  3<-       energy of the right subtree on line[b:]
+    line     r0   r1   r2   r3
+    side 1        1<-  2<-  3<-    totals[b] = energy of the right subtree on line[b:]
+    side 0      ->1  ->2  ->3      totals[b] += energy of the left subtree on line[:b]
 
 Two common forms of loss have loops of their own, which leave out a term that is the same for all
 splits of the node. `describe_rows` returns that term.
@@ -37,7 +37,7 @@ class Sides(NamedTuple):
     counts: np.ndarray  # (n_leaves,)
     state: np.ndarray  # (n_leaves, 4)
     stale: np.ndarray  # (2, n_leaves): a list of changed leaves, and a flag for each leaf
-    totals: np.ndarray  # (2, n_rows + 1)
+    totals: np.ndarray  # (n_rows + 1,)
 
 
 def new_sides(n_rows: int, n_stats: int, n_leaves: int) -> Sides:
@@ -49,7 +49,7 @@ def new_sides(n_rows: int, n_stats: int, n_leaves: int) -> Sides:
         np.zeros(n_leaves, dtype=np.int64),
         np.zeros((n_leaves, 4)),
         np.zeros((2, n_leaves), dtype=np.int64),
-        np.zeros((2, n_rows + 1)),
+        np.zeros(n_rows + 1),
     )
 
 
@@ -92,6 +92,15 @@ def _at(side: int, i: int, length: int) -> int:
 
 
 @inline
+def _note(totals: np.ndarray, side: int, place: int, energy: float) -> None:
+    """Record a side's energy once the row at `place` has joined it."""
+    if side:
+        totals[place] = energy
+    else:
+        totals[uint32(place + 1)] += energy
+
+
+@inline
 def rows_needed(sides: Sides, line: np.ndarray, side: int, n_leaves: int, floor: int) -> int:
     """Return how many rows a side must take for each of its leaves to have `floor`."""
     if n_leaves == 1 or floor == 0:
@@ -118,16 +127,15 @@ def scan_pair(
     sharp: float,
     smooth: float,
 ) -> None:
-    """Fill `totals[side]` for the first `steps` rows to join, under the PAIR form."""
-    pair, state, totals, leaf_of = sides.pair, sides.state, sides.totals[side], sides.leaf_of[side]
-    totals = totals[1 - side :]
+    """Fill `totals` for the first `steps` rows to join, under the PAIR form."""
+    pair, state, totals, leaf_of = sides.pair, sides.state, sides.totals, sides.leaf_of[side]
     if n_leaves == 1:
         a = b = 0.0
         for i in range(steps):
             j = _at(side, i, len(line))
             a += pair[line[j], 0]
             b += pair[line[j], 1]
-            totals[j] = -sharp * abs(b) - smooth * b * b / a
+            _note(totals, side, j, -sharp * abs(b) - smooth * b * b / a)
         return
     for leaf in range(n_leaves):
         state[leaf, _A] = state[leaf, _B] = state[leaf, _GAIN] = 0.0
@@ -140,7 +148,7 @@ def scan_pair(
         gain = sharp * abs(b) + smooth * b * b / a
         total += state[leaf, _GAIN] - gain
         state[leaf, _A], state[leaf, _B], state[leaf, _GAIN] = a, b, gain
-        totals[j] = total
+        _note(totals, side, j, total)
 
 
 @inline
@@ -154,8 +162,8 @@ def scan_classes(
     smooth: float,
 ) -> None:
     """As `scan_pair`, under the CLASSES form: a is the weight, b the sum of squares."""
-    pair, state, totals, leaf_of = sides.pair, sides.state, sides.totals[side], sides.leaf_of[side]
-    totals, sums = totals[1 - side :], sides.sums
+    pair, state, totals, leaf_of = sides.pair, sides.state, sides.totals, sides.leaf_of[side]
+    sums = sides.sums
     for leaf in range(n_leaves):
         state[leaf, _A] = state[leaf, _B] = state[leaf, _LARGEST] = state[leaf, _GAIN] = 0.0
         for k in range(sums.shape[1]):
@@ -174,7 +182,7 @@ def scan_classes(
         sums[leaf, label] = after
         state[leaf, _A], state[leaf, _B] = a, b
         state[leaf, _LARGEST], state[leaf, _GAIN] = largest, gain
-        totals[j] = total
+        _note(totals, side, j, total)
 
 
 @inline
@@ -192,7 +200,7 @@ def scan_general(
 ) -> None:
     """As `scan_pair`, for any loss. Totals before `first` rows, or inside a tie, are infinite."""
     state, sums, counts, stale = sides.state, sides.sums, sides.counts, sides.stale
-    totals, leaf_of = sides.totals[side][1 - side :], sides.leaf_of[side]
+    totals, leaf_of = sides.totals, sides.leaf_of[side]
     for leaf in range(n_leaves):
         state[leaf, _GAIN], counts[leaf], stale[1, leaf] = 0.0, 0, 0
         for k in range(sums.shape[1]):
@@ -209,11 +217,12 @@ def scan_general(
         n_stale += 1 - stale[1, leaf]
         stale[1, leaf] = 1
         if i + 1 < first or codes[row] == codes[line[_at(side, i + 1, len(line))]]:
-            totals[j] = np.inf
+            _note(totals, side, j, np.inf)
             continue
         for s in range(n_stale):
             changed = uint32(stale[0, s])
             energy = leaf_energy(loss, blend, sums, changed, counts[changed])
             total += energy - state[changed, _GAIN]
             state[changed, _GAIN], stale[1, changed] = energy, 0
-        totals[j], n_stale = total, 0
+        _note(totals, side, j, total)
+        n_stale = 0

@@ -57,7 +57,7 @@ WITH_SPLIT, LEFT_ALONE, RIGHT_ALONE = range(3)
 # `counters`: row visits so far, sweeps done and answered from memory, what keys are mixed with,
 # how many levels are enumerated, and where the compiled sweep is.
 WORK, SWEEPS, RECALLS, SALT, MAX_ENUMERATED, _ADDRESS = range(6)
-_SORTED_BYTES = 64 * 2**20
+_SORTED_BYTES = 12 * 2**20
 _MEMO_BYTES = 2 * 2**20
 
 
@@ -205,7 +205,7 @@ def _pick_cuts(
     bar = podium.scores[rules.rank - 1] - rules.tolerance - constant
     for i in range(low, high + 1):
         b = uint32(i)
-        score = totals[0, b] + totals[1, b]
+        score = totals[b]
         if score < bar and codes[line[b - 1]] != codes[line[b]]:
             place = offer(podium, rules.rank, score + constant, rules.tolerance)
             if place >= 0:
@@ -318,13 +318,13 @@ def _sweep(
             if low > high:
                 continue
             if form == PAIR:
-                scan_pair(sides, line, 0, n_left, high, sharp, smooth)
                 scan_pair(sides, line, 1, n_right, count - low, sharp, smooth)
+                scan_pair(sides, line, 0, n_left, high, sharp, smooth)
             elif form == CLASSES:
-                scan_classes(sides, line, 0, n_left, high, sharp, smooth)
                 scan_classes(sides, line, 1, n_right, count - low, sharp, smooth)
+                scan_classes(sides, line, 0, n_left, high, sharp, smooth)
             else:
-                for side in range(2):
+                for side in range(1, -1, -1):
                     scan_general(
                         sides,
                         line,

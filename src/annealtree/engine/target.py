@@ -65,6 +65,8 @@ class Target:
 
 
 def _mean_one(weight: np.ndarray) -> np.ndarray:
+    if weight.min() == weight.max() == 1:
+        return weight  # a copy would count on big data
     weight = weight / weight.max()
     return weight / weight.mean()
 

@@ -4,10 +4,9 @@ Where the budget is small for the data, the first rounds see a sample of the row
 the last rounds see them all. A sample keeps the codes, so trees carry over from round to round.
 """
 
-import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,10 +14,10 @@ from annealtree.engine.anneal.chain import Chain, Plan, run_chain
 from annealtree.engine.anneal.kicks import KICKS
 from annealtree.engine.draws import new_state
 from annealtree.engine.jit import prepare
-from annealtree.engine.layout import FLAT_LOSSES, max_nodes, new_layout
+from annealtree.engine.layout import FLAT_LOSSES, Layout, max_nodes, new_layout
 from annealtree.engine.nodes import SIZE, one_leaf
 from annealtree.engine.problem import Problem, take_rows
-from annealtree.engine.sweep import new_sweeper
+from annealtree.engine.sweep import Sweeper, new_sweeper
 from annealtree.search.run import Run
 from annealtree.search.trees import prepare_scoring, prune
 
@@ -41,25 +40,31 @@ RECIPE = Recipe(
 )
 _WORK_PER_SECOND = 1e8  # a first guess for one thread; each round measures it again
 _UNLIMITED = 2**60
+T = TypeVar("T")
 
 
 class _Track:
-    """Runs chains on one problem. Each thread keeps its own scratch."""
+    """Runs chains on one problem, and lends each running chain a set of scratch arrays."""
 
     def __init__(self, problem: Problem, run: Run, whole: bool = True) -> None:
         self.problem, self.run, self.whole = problem, run, whole
-        self._local = threading.local()
+        self.idle: list[tuple[Layout, Sweeper, np.ndarray]] = []
 
-    def arguments(self, chain: Chain, plan: Plan) -> tuple[Any, ...]:
-        if not hasattr(self._local, "scratch"):
+    def reserve(self, n_chains: int) -> None:
+        """Allocate in the calling thread, where memory that it has freed can be used again."""
+        while len(self.idle) < min(n_chains, self.run.n_threads):
             layout = new_layout(self.problem)
             sweeper = new_sweeper(self.problem, self.run.halt, max_enumerated=6)
-            self._local.scratch = layout, sweeper, np.stack([layout.nodes] * 2)
-        layout, sweeper, drafts = self._local.scratch
-        return self.problem, layout, sweeper, chain, plan, drafts
+            self.idle.append((layout, sweeper, np.stack([layout.nodes] * 2)))
+
+    def map(self, job: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
+        self.reserve(len(items))
+        return self.run.map(job, items)
 
     def advance(self, chain: Chain, plan: Plan) -> int:
-        work = run_chain(*self.arguments(chain, plan))
+        scratch = self.idle.pop()
+        work = run_chain(self.problem, *scratch, chain, plan)
+        self.idle.append(scratch)
         if self.whole:
             self.run.record(chain.costs[0] / self.problem.scale)
         return work
@@ -68,7 +73,7 @@ class _Track:
         def job(i: int) -> int:
             return 0 if self.run.stopped else self.advance(chains[i], plans[i])
 
-        return sum(self.run.map(job, range(len(chains))))
+        return sum(self.map(job, range(len(chains))))
 
 
 def _new_chain(problem: Problem, tree: np.ndarray, *seed: int) -> Chain:
@@ -105,7 +110,9 @@ def _plan(
 def prepare_anneal(problem: Problem) -> None:
     """Load or compile the kernels."""
     problem, leaf = problem._replace(max_depth=0), one_leaf(problem.columns)
-    prepare(run_chain, *_Track(problem, Run()).arguments(_new_chain(problem, leaf, 0), _plan(leaf)))
+    track = _Track(problem, Run())
+    track.reserve(1)
+    prepare(run_chain, problem, *track.idle[0], _new_chain(problem, leaf, 0), _plan(leaf))
     prepare_scoring(problem)
 
 
@@ -123,8 +130,6 @@ def default_work(problem: Problem) -> float:
 
 def _sample(problem: Problem, rows: np.ndarray, run: Run) -> _Track:
     share = len(rows) / len(problem.stats)
-    if share == 1:
-        return _Track(problem, run)
     rows = np.sort(rows)
     part = problem._replace(
         columns=take_rows(problem.columns, rows),
@@ -151,9 +156,10 @@ def _first_rows(problem: Problem, budget: float) -> int:
 
 
 def _race(
-    problem: Problem, run: Run, seed: int, budget: float | None, starts: Sequence[np.ndarray]
+    whole: _Track, seed: int, budget: float | None, starts: Sequence[np.ndarray]
 ) -> list[Chain]:
     """Return all chains: first those that lasted longest, and among them the best."""
+    problem, run = whole.problem, whole.run
     n_features, n_rows = problem.columns.codes.shape
     rng, rate = np.random.default_rng(seed), _WORK_PER_SECOND * run.n_threads
     left = max(0.0, rate * run.remaining) if budget is None else budget
@@ -163,13 +169,13 @@ def _race(
     last = max(2, run.n_threads) if budget is None else 2
     trees = [*starts, *[one_leaf(problem.columns)] * (2 * int(np.clip(size, last, 256) / 2 + 0.5))]
     chains = [_new_chain(problem, tree, seed, i) for i, tree in enumerate(trees)]
-    shuffled, track = rng.permutation(n_rows), None
+    shuffled, track = rng.permutation(np.arange(n_rows, dtype=np.int32)), None
     for step in range(RECIPE.rounds):
         t = step / (RECIPE.rounds - 1)
         alive = chains[: 2 * int(_between((len(chains), last), t) / 2 + 0.5)]
         n_seen = round(_between((first_rows, n_rows), t))
         if track is None or n_seen > len(track.problem.stats):
-            track = _sample(problem, shuffled[:n_seen], run)
+            track = whole if n_seen == n_rows else _sample(problem, shuffled[:n_seen], run)
             for chain in alive:
                 _restart(chain)
         left = rate * run.remaining if budget is None else left
@@ -224,20 +230,22 @@ def anneal(
             chain.costs[0] = np.inf  # its cost may be a sample's
 
     # The greedy tree comes first, so that a short time limit is no worse than it.
-    run.map(grow, [problem.loss.code in FLAT_LOSSES and problem.max_depth > 1])
+    track.map(grow, [problem.loss.code in FLAT_LOSSES and problem.max_depth > 1])
+    track.idle.clear()  # on big data, the samples need its room
     finalists = []
     if problem.max_depth > 1 and greedy.costs[0] > problem.tolerance and not run.stopped:
         last_step = 2 * _descent_work(problem, len(problem.stats)) / _WORK_PER_SECOND + 0.002
         with run.share(1 - min(0.2, last_step / max(run.remaining, 1e-9))):
-            finalists = _race(problem, run, seed, budget, starts)[:n_finalists]
+            finalists = _race(track, seed, budget, starts)[:n_finalists]
     finalists.append(greedy)
-    run.map(finish, finalists)
+    track.map(finish, finalists)
     finalists.sort(key=lambda chain: chain.costs[0])
     return [prune(problem, _best(chain)) for chain in finalists if chain.costs[0] < np.inf]
 
 
 def repair(problem: Problem, run: Run, nodes: np.ndarray) -> np.ndarray:
     """Make a tree that was found on other rows feasible, and change it no further."""
-    chain = _new_chain(problem, nodes, 0)
-    _Track(problem, run, whole=False).advance(chain, _plan(nodes, limit=0))
+    chain, track = _new_chain(problem, nodes, 0), _Track(problem, run, whole=False)
+    track.reserve(1)
+    track.advance(chain, _plan(nodes, limit=0))
     return _best(chain)

@@ -7,8 +7,12 @@ from annealtree.engine import losses
 from annealtree.engine.problem import Columns, Problem
 
 POOLED = "splits that keep a column's rare levels together"
+ROUNDING = (
+    "Nothing is proved: the weights or outcomes span so many orders of magnitude that "
+    "rounding could hide a better tree."
+)
 _MOST_DOUBT = 1e-6  # in the units of `objective_`
-_ROUNDING = 100 * np.finfo(np.float64).eps
+_EPSILON = 100 * np.finfo(np.float64).eps
 
 
 def pools_levels(X: np.ndarray, columns: Columns) -> bool:
@@ -32,9 +36,6 @@ def rounding_caveat(problem: Problem) -> str:
         largest = np.abs(stats[:, 2]).sum() + stats[:, 1].sum() * ratios.max()
     else:
         largest = stats.sum()
-    if 10 * problem.tolerance + _ROUNDING * largest <= _MOST_DOUBT * problem.scale:
+    if 10 * problem.tolerance + _EPSILON * largest <= _MOST_DOUBT * problem.scale:
         return ""
-    return (
-        "Nothing is proved: the weights or outcomes span so many orders of magnitude that "
-        "rounding could hide a better tree."
-    )
+    return ROUNDING

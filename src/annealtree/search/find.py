@@ -10,8 +10,9 @@ from annealtree.engine.nodes import one_leaf
 from annealtree.engine.problem import Columns, Problem, make_problem, rank_columns, take_rows
 from annealtree.engine.target import Target
 from annealtree.search import anneal, defaults, published, refine
+from annealtree.search.caveats import POOLED, ROUNDING, pools_levels
 from annealtree.search.estimates import estimate
-from annealtree.search.request import Found, Request
+from annealtree.search.request import Found, Proof, Request
 from annealtree.search.robust import perturb
 from annealtree.search.run import Run
 from annealtree.search.settings import (
@@ -96,18 +97,21 @@ def _prepare(problem: Problem, request: Request) -> None:
     prepare_scoring(problem)
 
 
-def _prove(problem: Problem, run: Run, request: Request, X: np.ndarray) -> dict[str, Any]:
+def _prove(
+    problem: Problem, target: Target, run: Run, request: Request, X: np.ndarray
+) -> dict[str, Any]:
     """Return the fields of a `Proof` that claims no more than was searched."""
     from annealtree.search.exact import prove
 
     assert isinstance(request.search, ExactSearch)
     proof = prove(problem, request.search, run, request.seed)
-    columns = problem.columns
-    for feature in np.flatnonzero(columns.categorical):
-        values = X[:, feature]
-        if len(np.unique(values[~np.isnan(values)])) > columns.n_values[feature]:
-            scope = "Rare levels were kept together; min_category_size=1 searches them all."
-            return {"nodes": proof.nodes, "scope": f"{proof.scope} {scope}".strip()}
+    scope = ""
+    if pools_levels(X, problem.columns):
+        scope = f"The exact search tried only {POOLED}; min_category_size=1 tries all."
+    elif target.scale == 0 and target.weight.min() < 1e-9 * target.weight.max():
+        scope = ROUNDING  # one leaf looks perfect, but the light rows may be lost in the sums
+    if scope:
+        proof = Proof(proof.nodes, 0.0, False, f"{proof.scope} {scope}".strip())
     return proof._asdict()
 
 
@@ -138,7 +142,7 @@ def find_tree(X: np.ndarray, categorical: np.ndarray, target: Target, request: R
         problem = make_problem(columns, target, depth, min_leaf, request.complexity)
         claims: dict[str, Any] = {}
         if exact:
-            claims = _prove(problem, run, request, X)
+            claims = _prove(problem, target, run, request, X)
             nodes = claims.pop("nodes")
         elif request.complexity >= 1 or target.scale == 0:
             nodes = one_leaf(columns)

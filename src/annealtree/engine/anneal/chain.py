@@ -120,9 +120,9 @@ def run_chain(
     problem: Problem,
     layout: Layout,
     sweeper: Sweeper,
+    drafts: np.ndarray,
     chain: Chain,
     plan: Plan,
-    drafts: np.ndarray,
 ) -> int:
     """Advance a chain, and return the work spent."""
     state, counters, nodes, value = chain.state, sweeper.counters, layout.nodes, layout.value

@@ -11,6 +11,7 @@ from annealtree.engine.tree import Tree
 from annealtree.engine.whole.goal import INFEASIBLE
 from annealtree.engine.whole.sweep import Task
 from annealtree.search.caveats import POOLED, pools_levels
+from annealtree.search.defaults import auto_leaf
 from annealtree.search.find import describe
 from annealtree.search.request import Found, Proof, Request
 from annealtree.search.run import Run
@@ -91,7 +92,7 @@ def find_whole(X: np.ndarray, categorical: np.ndarray, target: Target, request: 
     depth = _SEED_DEPTH if request.max_depth is None else request.max_depth
     # Leaves of single rows would fit any ranking or reward, so tuning also bounds their size.
     tuned = isinstance(request.complexity, Tuning)
-    min_leaf = request.min_leaf or (max(round(len(X) ** 0.5 / 3), 1) if tuned else 1)
+    min_leaf = request.min_leaf or (auto_leaf(len(X)) if tuned else 1)
     task = Task(columns, judge.stats, judge.goal, depth, min_leaf, 0.0)
     prepare_annealing(task, judge)
     if isinstance(settings, ExactSearch):
