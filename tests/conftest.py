@@ -1,6 +1,7 @@
 """Settings for every test: no downloads, no windows, and property tests that repeat."""
 
 import os
+import signal
 import sys
 
 import pytest
@@ -28,3 +29,9 @@ def _close_figures():
     yield
     if pyplot := sys.modules.get("matplotlib.pyplot"):
         pyplot.close("all")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _ctrl_c():
+    """Let the tests interrupt a search: a shell's background jobs start with Ctrl-C ignored."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)

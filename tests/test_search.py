@@ -175,8 +175,7 @@ def test_ctrl_c_ends_a_search_that_would_take_hours_and_its_threads(search):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(3000, 20)), rng.normal(size=3000)
     OptimalTreeRegressor(1, complexity=0, search=type(search)()).fit(X[:9], y[:9])
-    timer = threading.Timer(0.3, _thread.interrupt_main)
-    timer.start()
+    threading.Timer(0.3, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
         OptimalTreeRegressor(complexity=0, search=search).fit(X, y)
     assert not [thread for thread in threading.enumerate() if "annealtree" in thread.name]
@@ -191,7 +190,7 @@ def test_the_progress_bar_shows_the_best_objective(capsys):
 
 
 def test_pooled_levels_or_vanishing_weights_void_a_certificate():
-    X = np.repeat(np.arange(12), 2).astype(str)[:, None].astype(object) + "x"
+    X = np.repeat(list("abcdefghijkl"), 2)[:, None].astype(object)
     options = {"max_depth": 1, "complexity": 0, "search": "exact"}
     pooled = OptimalTreeClassifier(**options).fit(X, np.arange(24) % 4 < 2)
     assert (pooled.optimal_, pooled.lower_bound_) == (False, 0)

@@ -7,6 +7,7 @@ so it is free to see the deadline or a KeyboardInterrupt, and to raise that flag
 import math
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -117,19 +118,32 @@ class Run:
         if threading.get_ident() != self._owner:
             return [job(item) for item in items]
         self.halt[0] = self.remaining <= 0
-        futures = [self._pool.submit(job, item) for item in items]
-        rest = self._goal - self._done
-        while True:
-            timeout = _POLL_SECONDS if self.halt[0] else min(_POLL_SECONDS, self.remaining)
-            done, pending = wait(futures, timeout, FIRST_EXCEPTION)
-            for future in done:
-                future.result()
-            if self.remaining <= 0:
-                self.halt[0] = 1
-            if self._bar is not None:
-                self._show(self._done + progress * len(done) / max(1, len(futures)) * rest)
-            if not pending:
-                return [future.result() for future in futures]
+        waiting, results = deque(enumerate(items)), dict[int, T]()
+        total, rest = len(waiting), self._goal - self._done
+
+        def drain() -> None:
+            while True:
+                try:
+                    index, item = waiting.popleft()
+                except IndexError:
+                    return
+                results[index] = job(item)
+
+        try:
+            workers = [self._pool.submit(drain) for _ in range(min(total, self.n_threads))]
+            while True:
+                timeout = _POLL_SECONDS if self.halt[0] else min(_POLL_SECONDS, self.remaining)
+                done, pending = wait(workers, timeout, FIRST_EXCEPTION)
+                for worker in done:
+                    worker.result()
+                if self.remaining <= 0:
+                    self.halt[0] = 1
+                if self._bar is not None:
+                    self._show(self._done + progress * rest * len(results) / max(1, total))
+                if not pending:
+                    return [results[index] for index in range(total)]
+        finally:
+            waiting.clear()  # after Ctrl-C or an error, no further job starts
 
     def _show(self, done: float) -> None:
         if self.history:
