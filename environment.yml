@@ -10,7 +10,7 @@ dependencies:
   - git
   - ipykernel
   - matplotlib-base>=3.8
-  - numba>=0.61
+  - numba>=0.68
   - numpy>=2.0
   - pandas>=2.2
   - papermill>=2.6

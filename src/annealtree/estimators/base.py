@@ -53,6 +53,7 @@ max_depth : int or None, default=4
     From 0 (one leaf) to 20. None needs `search="exact"` and a positive `complexity`.
 min_samples_leaf : int, float or "auto", default="auto"
     The fewest rows in a leaf, or a fraction of all rows. Rows of weight 0 do not count.
+    "auto" is a quarter of the rows' square root where the annealer is tuned, and otherwise 1.
 complexity : float, "auto" or Tuning, default="auto"
     The cost of a split, in units of `loss_`. "auto" tunes it on held-out rows.
 search : {"anneal", "thesis", "local", "greedy", "exact"} or settings, default="anneal"
@@ -61,9 +62,9 @@ time_limit : float, optional
     Seconds for the search and its tuning. Without it the effort is fixed.
 shrinkage : float or "auto", default="auto"
     Pulls each node's estimate toward its parent's, with the strength of this many rows.
+    "auto" is tuned along with the annealer's complexity. Otherwise, and for a policy, it is 0.
 robustness : float or "auto", default="auto"
-    From 0 to 1: how strongly to train against perturbed data. For both, "auto" is off
-    unless `search="anneal"` and the complexity is tuned.
+    From 0 to 1: how strongly to train against perturbed data. "auto" is 0.
 min_category_size : int, default=5
     In a column of more than 10 levels, those with fewer rows stay together in every split.
 n_jobs : int, default=-1
