@@ -69,6 +69,9 @@ class _Track:
             self.run.record(chain.costs[0] / self.problem.scale)
         return work
 
+    def advance_once(self, chain: Chain, plan: Plan) -> None:
+        self.map(lambda chain: self.advance(chain, plan), [chain])
+
     def advance_all(self, chains: list[Chain], plans: list[Plan]) -> int:
         def job(i: int) -> int:
             return 0 if self.run.stopped else self.advance(chains[i], plans[i])
@@ -201,6 +204,21 @@ def _race(
     return chains
 
 
+def _grow(track: _Track, seed: int) -> Chain:
+    """Return a chain that holds the greedy tree."""
+    problem = track.problem
+    leaf, n_features = one_leaf(problem.columns), len(problem.columns.codes)
+    chain = _new_chain(problem, leaf, seed)
+    smooth = problem.loss.code in FLAT_LOSSES and problem.max_depth > 1
+    track.advance_once(chain, _plan(leaf, n_features, limit=0, smooth=smooth))
+    return chain
+
+
+def first_tree(problem: Problem, run: Run, seed: int) -> np.ndarray:
+    """Return the greedy tree with which `anneal` begins, pruned at the penalty."""
+    return prune(problem, _best(_grow(_Track(problem, run), seed)))
+
+
 def anneal(
     problem: Problem,
     run: Run,
@@ -216,10 +234,6 @@ def anneal(
     leaf, track = one_leaf(problem.columns), _Track(problem, run)
     budget = None if effort is None else effort * default_work(problem)
     limit = _UNLIMITED if budget is None else max(budget / 20, 1e7)
-    greedy = _new_chain(problem, leaf, seed)
-
-    def grow(smooth: bool) -> None:
-        track.advance(greedy, _plan(leaf, len(problem.columns.codes), limit=0, smooth=smooth))
 
     def finish(chain: Chain) -> None:
         """Settle a finalist under the plain loss on all rows."""
@@ -230,7 +244,7 @@ def anneal(
             chain.costs[0] = np.inf  # its cost may be a sample's
 
     # The greedy tree comes first, so that a short time limit is no worse than it.
-    track.map(grow, [problem.loss.code in FLAT_LOSSES and problem.max_depth > 1])
+    greedy = _grow(track, seed)
     track.idle.clear()  # on big data, the samples need its room
     finalists = []
     if problem.max_depth > 1 and greedy.costs[0] > problem.tolerance and not run.stopped:
@@ -246,6 +260,5 @@ def anneal(
 def repair(problem: Problem, run: Run, nodes: np.ndarray) -> np.ndarray:
     """Make a tree that was found on other rows feasible, and change it no further."""
     chain, track = _new_chain(problem, nodes, 0), _Track(problem, run, whole=False)
-    track.reserve(1)
-    track.advance(chain, _plan(nodes, limit=0))
+    track.advance_once(chain, _plan(nodes, limit=0))
     return _best(chain)

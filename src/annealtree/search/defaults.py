@@ -23,3 +23,12 @@ def resolve(request: Request, target: Target) -> Request:
         if target.loss.code not in (losses.REGRET, losses.GUARDED_REGRET):
             return request
     return replace(request, min_leaf=request.min_leaf or 1, shrinkage=request.shrinkage or 0.0)
+
+
+def doubts_annealing(request: Request, target: Target) -> bool:
+    """Say whether tuning keeps the greedy tree unless annealing clearly predicts better.
+
+    Censored times say so little a row that, as a rule, a harder search only fits more noise.
+    """
+    annealed = isinstance(request.search, AnnealSearch) and not request.robustness
+    return annealed and target.loss.code == losses.DEVIANCE

@@ -24,7 +24,7 @@ from annealtree.search.settings import (
     Tuning,
 )
 from annealtree.search.trees import decode, prepare_scoring, prune
-from annealtree.search.tuning import batch_prune, held_out_rows, make_fold
+from annealtree.search.tuning import batch_prune, clearly_better, held_out_rows, make_fold
 
 _TUNING_SHARE = 0.5  # of the time limit
 _EXACT_TUNING_EFFORT = 0.2
@@ -61,30 +61,39 @@ def _search(
     return [anneal.repair(real, run, tree) for tree in trees] if request.robustness else trees
 
 
-def _tune(problem: Problem, target: Target, run: Run, request: Request, tuning: Tuning) -> Request:
-    """Return the request with numbers for its complexity and shrinkage."""
+def _tune(
+    problem: Problem, target: Target, run: Run, request: Request, tuning: Tuning
+) -> tuple[Request, bool]:
+    """Return the request with a complexity and a shrinkage, and whether to keep the greedy tree."""
     columns, n_rows = problem.columns, len(target.stats)
     if n_rows < 2 * problem.min_leaf or problem.max_depth == 0:
-        return replace(request, complexity=0.0, shrinkage=request.shrinkage or 0.0)
+        return replace(request, complexity=0.0, shrinkage=request.shrinkage or 0.0), False
     if n_rows > _MAX_TUNING_ROWS and tuning.holdout is None:
         rows = np.random.default_rng(request.seed).choice(n_rows, _MAX_TUNING_ROWS, replace=False)
         columns, target = take_rows(columns, np.sort(rows)), target.take(np.sort(rows))
     folds = [
         make_fold(columns, target, held) for held in held_out_rows(target, tuning, request.seed)
     ]
-    trees = []
+    trees, firsts, cautious = [], [], defaults.doubts_annealing(request, target)
     for k, fold in enumerate(folds):
         # A leaf keeps its share of the rows, so that the folds' trees can have the final shape.
         min_leaf = max(1, problem.min_leaf * len(fold.target.stats) // n_rows)
         part = make_problem(fold.columns, fold.target, problem.max_depth, min_leaf, 0.0)
         with run.share(1 / (len(folds) - k)):
+            if cautious:
+                firsts.append([anneal.first_tree(part, run, request.seed)])
             trees.append(_search(part, run, request, request.seed + k + 1, False, 1 / len(folds)))
     shrinkages = defaults.SHRINKAGES if request.shrinkage is None else [request.shrinkage]
-    complexity, shrinkage = batch_prune(folds, trees, np.array(shrinkages), tuning.score)
+    choice, stop_early = batch_prune(folds, trees, np.array(shrinkages), tuning.score), False
+    if cautious:
+        plain = batch_prune(folds, firsts, np.array(shrinkages), tuning.score)
+        if not clearly_better(choice, plain):
+            choice, stop_early = plain, True
+    complexity = choice.complexity
     if complexity < 1:
         # What a useless split gains falls in proportion to the rows.
         complexity *= len(target.stats) / n_rows
-    return replace(request, complexity=complexity, shrinkage=shrinkage)
+    return replace(request, complexity=complexity, shrinkage=choice.shrinkage), stop_early
 
 
 def _prepare(problem: Problem, request: Request) -> None:
@@ -133,10 +142,11 @@ def find_tree(X: np.ndarray, categorical: np.ndarray, target: Target, request: R
     if peer is not None:
         peer = published.import_peer(peer, X, columns, depth)
     with Run(request.n_threads, request.time_limit, request.verbose) as run:
+        stop_early = False
         if isinstance(request.complexity, Tuning):
             run.recording = False
             with run.share(_TUNING_SHARE):
-                request = _tune(problem, target, run, request, request.complexity)
+                request, stop_early = _tune(problem, target, run, request, request.complexity)
             run.recording = True
         assert not isinstance(request.complexity, Tuning)
         problem = make_problem(columns, target, depth, min_leaf, request.complexity)
@@ -146,6 +156,8 @@ def find_tree(X: np.ndarray, categorical: np.ndarray, target: Target, request: R
             nodes = claims.pop("nodes")
         elif request.complexity >= 1 or target.scale == 0:
             nodes = one_leaf(columns)
+        elif stop_early:
+            nodes = anneal.first_tree(problem, run, request.seed)
         else:
             nodes = _search(problem, run, request, request.seed, True, peer=peer)[0]
         if request.robustness:

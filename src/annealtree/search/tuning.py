@@ -34,6 +34,14 @@ class Curve(NamedTuple):
     loss: np.ndarray  # one row for each shrinkage
 
 
+class Choice(NamedTuple):
+    """What tuning chose, and each fold's held-out loss with it."""
+
+    complexity: float
+    shrinkage: float
+    loss: np.ndarray
+
+
 def held_out_rows(target: Target, tuning: Tuning, seed: int) -> list[np.ndarray]:
     """Return a mask of each fold's held-out rows, stratified by class, event or outcome."""
     n_rows = len(target.stats)
@@ -151,11 +159,18 @@ def _cautiously(curves: list[Curve]) -> tuple[float, int]:
 
 def batch_prune(
     folds: list[Fold], trees: list[list[np.ndarray]], shrinkages: np.ndarray, score: str
-) -> tuple[float, float]:
-    """Return the best complexity and shrinkage, given each fold's best trees at complexity 0."""
+) -> Choice:
+    """Choose the complexity and shrinkage, given each fold's best trees at complexity 0."""
     curves = [
         average([pruning_curve(tree, fold, shrinkages, score) for tree in batch])
         for fold, batch in zip(folds, trees, strict=True)
     ]
-    choice = _as_published(average(curves)) if score == "thesis" else _cautiously(curves)
-    return choice[0], float(shrinkages[choice[1]])
+    complexity, row = _as_published(average(curves)) if score == "thesis" else _cautiously(curves)
+    loss = np.array([read(curve, np.array([complexity]))[row, 0] for curve in curves])
+    return Choice(complexity, float(shrinkages[row]), loss)
+
+
+def clearly_better(choice: Choice, other: Choice) -> bool:
+    """Say whether a choice beats another by more than a standard error."""
+    gain = other.loss - choice.loss
+    return bool(gain.mean() > gain.std() / np.sqrt(max(1, len(gain) - 1)) + 1e-9)
