@@ -14,6 +14,7 @@ from benchmarks.common import Data, collect, estimator, load
 
 _DEPTH = 4
 _MAX_ROWS = 20_000
+_OURS: dict[str, dict[str, Any]] = {"ours": {}, "robust": {"robustness": 0.1}}
 
 
 def _cart(data: Data, seed: int) -> Any:
@@ -76,33 +77,41 @@ def _measure(task: str, dataset: str, fold: int, method: str) -> list[dict]:
         model = (_survival_tree if task == "survival" else _cart)(train, fold)
         n_splits = model.tree_.node_count // 2
     else:
-        model = estimator(task, max_depth=_DEPTH, random_state=fold).fit(train.X, train.y)
-        n_splits = model.n_splits_
+        model = estimator(task, max_depth=_DEPTH, random_state=fold, **_OURS[method])
+        n_splits = model.fit(train.X, train.y).n_splits_
     found = _score(model, train, test, method != "peer")
     return [
         {"n_splits": n_splits, "loss": found["honest_score"], "accuracy": found.get("accuracy")}
     ]
 
 
+def _compare(table: pd.DataFrame, method: str, other: str) -> dict[tuple[str, ...], dict]:
+    """Compare two methods over datasets, on the folds that both ran."""
+    rows = {}
+    for task, runs in table.groupby("task"):
+        for measure in ("accuracy", "loss", "n_splits"):
+            if runs[measure].isna().all():
+                continue
+            both = runs.pivot_table(measure, ["dataset", "fold"], "method")[[method, other]]
+            sets = both.dropna().groupby("dataset").mean()
+            gap = sets[method] - sets[other]
+            figures = *sets.mean(), *scores.mean_interval(gap), (gap > 0).sum(), (gap < 0).sum()
+            names = "first", "second", "difference", "low", "high", "sets higher", "sets lower"
+            rows[f"{method} - {other}", task, measure] = dict(zip(names, figures, strict=True))
+    return rows
+
+
 def heldout(seeds: int) -> pd.DataFrame:
-    """Hold out a different quarter of each dataset for each seed, up to four."""
+    """Hold out a different quarter of each dataset for each seed, up to four.
+
+    Robust training is tried on the first quarter.
+    """
     cases = [
         {"task": task, "dataset": name, "fold": fold, "method": method}
         for task in ("survival", "regression", "classification")
         for name in common.available(task)
         for fold in range(min(seeds, 4))
-        for method in ("peer", "ours")
+        for method in ("peer", "ours", *["robust"] * (fold == 0))
     ]
     table = collect("heldout", cases, _measure)
-    rows = {}
-    for task, runs in table.groupby("task"):
-        for measure in ("accuracy", "loss", "n_splits"):
-            sets = runs.pivot_table(measure, "dataset", "method")
-            if len(sets):
-                gap = sets["ours"] - sets["peer"]
-                interval = zip(
-                    ("difference", "low", "high"), scores.mean_interval(gap), strict=True
-                )
-                counts = {"ours higher": (gap > 0).sum(), "ours lower": (gap < 0).sum()}
-                rows[task, measure] = {**sets.mean(), **dict(interval), **counts}
-    return pd.DataFrame(rows).T
+    return pd.DataFrame(_compare(table, "ours", "peer") | _compare(table, "robust", "ours")).T
