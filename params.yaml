@@ -66,7 +66,7 @@ quick:
 full:
   data: {packaged: false, classification: all, policy: all, survival: all, regression: all}
   # The thesis caps no dataset's rows: for that, set max_cells to null.
-  splits: {count: 5, max_cells: 60000, min_rows: 1000}
+  splits: {count: 5, max_cells: 100000, min_rows: 1000}
   rewards: {n_trees: 100, n_folds: 3, nearest_dose: false}
   runs:
     depths:
