@@ -29,8 +29,9 @@ def anytime(seeds: int) -> pd.DataFrame:
         data, rows = load(task, dataset), []
         if method == "ConTree":
             runs = [isolate(contree, data, _DEPTH, seconds) for seconds in _TIMES[1::3]]
-            pairs = zip(_TIMES[1::3], runs, strict=True)
-            return [{"seed": 0, "seconds": t, "objective": run.value} for t, run in pairs]
+            if failed := [run for run in runs if run.status != "ok"]:
+                raise RuntimeError(f"ConTree failed on {dataset}: {failed[0]}")
+            return [{"seed": 0, "objective": run.value[0], "seconds": run.value[1]} for run in runs]
         options = {"criterion": "error"} if task == "classification" else {}
         for seed in range(seeds):
             search = {"search": _SEARCHES[method], "time_limit": _SECONDS}
@@ -57,5 +58,5 @@ def anytime(seeds: int) -> pd.DataFrame:
     figure.axes[0].set(ylabel="training loss")
     figure.axes[0].legend(frameon=False)
     save_figure(figure, FIGURES / "anytime.png")
-    ends = table[table["seconds"] == table["seconds"].max()]
+    ends = table.groupby(["dataset", "method", "seed"]).tail(1)
     return ends.pivot_table("objective", "dataset", "method", aggfunc="median")

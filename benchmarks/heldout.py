@@ -56,6 +56,7 @@ def _survival_tree(data: Data, seed: int) -> Any:
         )
 
     settings = [(depth, leaf) for depth in range(1, _DEPTH + 1) for leaf in (3, 0.05)]
+    settings.append((1, len(y)))  # one leaf
     return fit(slice(None), *min(settings, key=loss))
 
 
@@ -70,7 +71,7 @@ def _score(model: Any, train: Data, test: Data, ours: bool) -> dict[str, float]:
 
 def _measure(task: str, dataset: str, fold: int, method: str) -> list[dict]:
     _, X, y = load(task, dataset)
-    rows = np.random.default_rng(0).permutation(len(y))[:_MAX_ROWS]
+    rows = np.random.default_rng(1).permutation(len(y))[:_MAX_ROWS]
     held = np.arange(len(rows)) % 4 == fold
     train, test = (Data(task, X[part], y[part]) for part in (rows[~held], rows[held]))
     if method == "peer":

@@ -1,7 +1,7 @@
 """How good a tree the annealer finds in a given time, beside known optima and the peers.
 
-A peer gets ten times our time. Its loss is worked out again from its predictions. The peers draw
-no random numbers, so they run once, against each of our seeds.
+A peer gets ten times our time. Its loss is worked out again from its predictions. Each peer runs
+once, against each of our seeds; only the published annealer draws random numbers.
 """
 
 from typing import Any
@@ -24,6 +24,7 @@ def _ours(data: Data, depth: int, seeds: int, seconds: float, **options: Any) ->
 
 
 def _tally(table: pd.DataFrame, by: str | list[str]) -> pd.DataFrame:
+    table = table.dropna(subset="rival")
     gap = table["ours"] - table["rival"]
     table = table.assign(runs=1, better=gap < -TIE, equal=gap.abs() <= TIE, worse=gap > TIE)
     counts = table.groupby(by)[["runs", "better", "equal", "worse"]].sum()
@@ -43,29 +44,35 @@ def optima(seeds: int) -> pd.DataFrame:
     return _tally(collect("optima", known.index.to_frame().to_dict("records"), measure), "proven")
 
 
-def contree(data: Data, depth: int, seconds: float) -> float:
-    """Return the error of pytrees-rs's anytime ConTree."""
+def contree(data: Data, depth: int, seconds: float) -> tuple[float, float]:
+    """Return the error of pytrees-rs's anytime ConTree, and the seconds that it took."""
     from pytrees import ConTreeClassifier
 
     options = {"min_sup": 1, "use_lds": True, "sort_by_heuristic": True}
-    model = ConTreeClassifier(max_depth=depth, max_time=seconds, **options).fit(data.X, data.y)
-    return float(np.mean(model.predict(data.X) != data.y))
+    model = ConTreeClassifier(max_depth=depth, max_time=seconds, **options)
+    _, taken = timed(model.fit, data.X, data.y)
+    return float(np.mean(model.predict(data.X) != data.y)), taken
 
 
 def deep(seeds: int) -> pd.DataFrame:
-    """Error at depths 5 and 6, against anytime ConTree."""
+    """Error at depths 5 and 6, against anytime ConTree, on a short and a longer clock."""
 
-    def measure(dataset: str, max_depth: int) -> list[dict]:
+    def measure(dataset: str, max_depth: int, limit: float) -> list[dict]:
         data = load("classification", dataset)
-        peer = isolate(contree, data, max_depth, 10 * SECONDS, timeout=120)
+        peer = isolate(contree, data, max_depth, 10 * limit, timeout=120)
         if peer.status != "ok":
             raise RuntimeError(f"ConTree failed on {dataset}: {peer}")
-        runs = _ours(data, max_depth, seeds, SECONDS, criterion="error")
-        return [run | {"rival": peer.value, "rival_seconds": peer.wall_seconds} for run in runs]
+        runs = _ours(data, max_depth, seeds, limit, criterion="error")
+        return [run | {"rival": peer.value[0], "rival_seconds": peer.value[1]} for run in runs]
 
     names = common.optima()["dataset"].unique()
-    cases = [{"dataset": name, "max_depth": depth} for name in names for depth in (5, 6)]
-    return _tally(collect("deep", cases, measure), "max_depth")
+    cases = [
+        {"dataset": name, "max_depth": depth, "limit": limit}
+        for limit in (SECONDS, 1.0)
+        for name in names
+        for depth in (5, 6)
+    ]
+    return _tally(collect("deep", cases, measure), ["limit", "max_depth"])
 
 
 def thesis(seeds: int) -> pd.DataFrame:
@@ -105,9 +112,9 @@ def _streed(data: Data, depth: int, n_thresholds: int) -> dict[str, Any]:
         baseline = model._compute_baseline_cumulative_hazard_function
         model._compute_baseline_cumulative_hazard_function = lambda e, t: baseline(e.astype(int), t)
     _, seconds = timed(model.fit, data.X, y)
-    # Out of time, it may have no tree at all, which counts as one leaf.
+    # Out of time, it may have no tree at all, and the run is then left out of the tally.
     has_tree = model.fit_result.is_feasible()
-    loss = plain_loss(data, model.predict(data.X)) if has_tree else 1.0
+    loss = plain_loss(data, model.predict(data.X)) if has_tree else np.nan
     return {"rival": loss, "rival_seconds": seconds, "rival_optimal": model.fit_result.is_optimal()}
 
 

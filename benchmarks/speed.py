@@ -67,7 +67,7 @@ def _threads() -> dict[str, float]:
     for search in ("thesis", "anneal"):
         runs = [
             [timed(optimise, data, 4, 0, search=search, n_jobs=k)[1] for k in (1, 2)]
-            for _ in range(3)
+            for _ in range(5)
         ]
         gains[f"speed-up of {search} on two threads"] = np.median(np.divide(*np.transpose(runs)))
     default = estimator("classification", n_jobs=2, random_state=0)

@@ -18,8 +18,13 @@ from annealtree import (
     OptimalTreeRegressor,
     ThesisSearch,
 )
+from annealtree.engine.layout import new_layout
+from annealtree.engine.nodes import one_leaf
+from annealtree.engine.problem import make_problem, rank_columns
+from annealtree.search import anneal
 from annealtree.search.find import find_tree
 from annealtree.search.request import Request
+from annealtree.search.run import Run
 
 QUICK = [AnnealSearch(0.02), ThesisSearch(10), LocalSearch(10)]
 TASKS = {
@@ -159,6 +164,7 @@ def test_robust_training_ignores_a_split_that_rests_on_neighbouring_rows():
 
 @pytest.mark.parametrize("search", ["anneal", "thesis", "local", "greedy"])
 @pytest.mark.parametrize("time_limit", [1e-6, 0.05])
+@pytest.mark.filterwarnings("ignore:time_limit left no time")
 def test_a_time_limit_returns_a_usable_tree(search, time_limit):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(5000, 10))
@@ -199,3 +205,58 @@ def test_pooled_levels_or_vanishing_weights_void_a_certificate():
     y = np.rec.fromarrays([np.ones(4, dtype=bool), [1.0, 2, 3, 4]], names="event,time")
     light = OptimalSurvivalTree(**options).fit(np.arange(4)[:, None], y, [1, 1, 1, 1e17])
     assert not light.optimal_
+
+
+def test_tuning_without_time_says_so_and_does_not_report_noise():
+    X = np.random.default_rng(0).normal(size=(500, 3))
+    with pytest.warns(UserWarning, match="no time to tune"):
+        model = OptimalTreeRegressor(time_limit=1e-9).fit(X, X[:, 0])
+    assert model.complexity_ == pytest.approx(0.01)
+
+
+def test_a_peer_with_smaller_leaves_is_cut_back():
+    X = np.random.default_rng(0).normal(size=(400, 3))
+    search = ThesisSearch(1, peer=DecisionTreeRegressor(max_depth=6).fit(X, X[:, 0]))
+    model = OptimalTreeRegressor(6, min_samples_leaf=80, complexity=0, search=search)
+    assert np.unique(model.fit(X, X[:, 0]).apply(X), return_counts=True)[1].min() >= 80
+
+
+def test_a_chain_ignores_its_scratch_and_an_oversized_donor():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 3))
+    target, _ = random_target("squared", X[:, 0] * X[:, 1], rng, weighted=False)
+    problem = make_problem(rank_columns(X, np.zeros(3, dtype=bool)), target, 7, 12, 0.0)
+    donor = anneal.first_tree(problem._replace(min_leaf=1), Run(), 0)
+    assert len(donor) > len(new_layout(problem).nodes)
+    results = set()
+    for _ in range(5):
+        track = anneal._Track(problem, Run())
+        track.reserve(1)
+        layout, *rest = track.idle.pop()
+        layout.info[:] = rng.integers(0, 3, layout.info.shape)
+        room = len(layout.nodes)
+        guarded = np.full((room + len(donor), donor.shape[1]), 77)
+        track.idle.append((layout._replace(nodes=guarded[:room]), *rest))
+        chain = anneal._new_chain(problem, one_leaf(problem.columns), 0)
+        track.advance(chain, anneal._plan(donor, work=1e6, heat=1))
+        assert (guarded[room:] == 77).all()
+        results.add((chain.tree.tobytes(), chain.state[0]))
+    assert len(results) == 1
+
+
+def test_survival_keeps_the_greedy_tree_where_annealing_gains_nothing():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 5))
+    y = outcome("survival", X[:, 0] / 3, rng)
+    tuned = OptimalSurvivalTree(search=AnnealSearch(0.05), random_state=0).fit(X, y)
+    same = {"complexity": tuned.complexity_, "min_samples_leaf": tuned.min_samples_leaf_}
+    assert tuned.n_splits_ > 0
+    assert tuned.loss_ == pytest.approx(
+        OptimalSurvivalTree(search="greedy", **same).fit(X, y).loss_
+    )
+
+
+def test_a_row_of_negligible_weight_does_not_count_as_having_received_a_treatment():
+    model = OptimalPolicyTree(min_received=2, complexity=0)
+    with pytest.raises(ValueError, match="min_received=2 allows no treatment"):
+        model.fit(np.eye(3), np.eye(3)[:, :2], sample_weight=[1, 1e-140, 1], treatment=[0, 0, 1])

@@ -29,6 +29,7 @@ def test_the_pruning_curve_is_the_held_out_brier_score_of_each_pruned_tree(seed)
         errors = reached / reached.sum(axis=1, keepdims=True) - (fold.held_target.stats > 0)
         brier = fold.held_target.weight @ (errors**2).sum(axis=1)
         assert tuning.read(curve, np.array([complexity])).item() == pytest.approx(brier)
+        assert curve.n_splits[curve.complexity <= complexity][-1] == len(pruned) // 2
 
 
 def test_the_thesis_takes_the_midpoint_of_the_best_interval():

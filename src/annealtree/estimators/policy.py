@@ -13,6 +13,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from annealtree.estimators.base import BaseOptimalTree, Outcome, Training, shared_docs
+from annealtree.estimators.model import weighty
 from annealtree.estimators.parameters import MAX_ROWS
 from annealtree.explain.summaries import PolicySummary, summarise_policy
 from annealtree.search.objectives import Budget
@@ -237,7 +238,7 @@ class OptimalPolicyTree(BaseOptimalTree):
             column = as_column(fit_params["treatment"], "treatment", len(weight))
             doses = isinstance(y, pd.DataFrame) and DOSE_MARK in y.attrs
             values["received"] = received_columns(column, tuple(labels), doses)
-            counts = np.bincount(values["received"][weight > 0], minlength=len(labels))
+            counts = np.bincount(values["received"][weighty(weight)], minlength=len(labels))
             if counts[unlimited].max() < self.min_received:
                 raise ValueError(
                     f"min_received={self.min_received} allows no treatment for all rows: at most "

@@ -1,7 +1,7 @@
 """Our annealer's race: many chains start, and the weaker ones drop out as it cools.
 
-Where the budget is small for the data, the first rounds see a sample of the rows, which grows until
-the last rounds see them all. A sample keeps the codes, so trees carry over from round to round.
+Where the budget is small for the data, the first round sees a sample of the rows, which grows until
+the last round sees them all. A sample keeps the codes, so trees carry over from round to round.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -27,12 +27,12 @@ class Recipe:
     """The race's constants. A pair holds the values of the first round and of the last."""
 
     odds: Mapping[str, float]  # of each kick
-    rounds: int = 5
-    heat: tuple[float, float] = (0.35, 0.12)
-    smooth: tuple[float, float] = (0.4, 0.04)
-    descents_per_chain: float = 150  # the budget, in local searches, that pays for one more chain
-    descents_per_sample: float = 1000  # the first sample is small enough to pay for this many
-    least_rows: int = 500  # of a sample
+    rounds: int = 3
+    heat: tuple[float, float] = (0.35, 0.05)
+    smooth: tuple[float, float] = (0.5, 0.1)
+    descents_per_chain: float = 100  # the budget, in local searches, that pays for one more chain
+    descents_per_sample: float = 700  # the first sample is small enough to pay for this many
+    least_rows: int = 800  # of a sample
 
 
 RECIPE = Recipe(
@@ -48,14 +48,15 @@ class _Track:
 
     def __init__(self, problem: Problem, run: Run, whole: bool = True) -> None:
         self.problem, self.run, self.whole = problem, run, whole
-        self.idle: list[tuple[Layout, Sweeper, np.ndarray]] = []
+        self.idle: list[tuple[Layout, Sweeper, Layout, np.ndarray]] = []
 
     def reserve(self, n_chains: int) -> None:
         """Allocate in the calling thread, where memory that it has freed can be used again."""
         while len(self.idle) < min(n_chains, self.run.n_threads):
             layout = new_layout(self.problem)
             sweeper = new_sweeper(self.problem, self.run.halt, max_enumerated=6)
-            self.idle.append((layout, sweeper, np.stack([layout.nodes] * 2)))
+            record = new_layout(self.problem)._replace(rows=layout.rows)
+            self.idle.append((layout, sweeper, record, np.stack([layout.nodes] * 2)))
 
     def map(self, job: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
         self.reserve(len(items))
@@ -128,7 +129,8 @@ def _descent_work(problem: Problem, n_rows: int) -> float:
 def default_work(problem: Problem) -> float:
     """Return the work at effort 1: about two seconds of one thread, less if tiny, more if huge."""
     descent = _descent_work(problem, len(problem.stats))
-    return min(descent * 20 * 3 ** min(problem.max_depth, 4), max(2.5e8, 5 * descent))
+    ample = max(1e7, descent * 20 * 3 ** min(problem.max_depth, 4))
+    return min(ample, max(2.5e8, 5 * descent))
 
 
 def _sample(problem: Problem, rows: np.ndarray, run: Run) -> _Track:

@@ -10,7 +10,7 @@ from annealtree.engine.draws import new_state
 from annealtree.engine.jit import prepare
 from annealtree.engine.layout import max_nodes, new_layout
 from annealtree.engine.nodes import CUT, FEATURE, SIZE, join, one_leaf
-from annealtree.engine.problem import Columns, Problem
+from annealtree.engine.problem import Problem
 from annealtree.engine.published.searches import Start, run_start
 from annealtree.engine.sweep import new_sweeper
 from annealtree.search.run import Run
@@ -142,27 +142,30 @@ def thesis(
     return _best_first(run.map(job, range(-len(extras), settings.n_starts), progress=True), problem)
 
 
-def import_peer(peer: Any, X: np.ndarray, columns: Columns, max_depth: int) -> np.ndarray:
-    """Translate a fitted scikit-learn or scikit-survival tree, cut off at `max_depth`."""
-    source = peer.tree_
+def import_peer(peer: Any, X: np.ndarray, problem: Problem) -> np.ndarray:
+    """Translate a fitted scikit-learn or scikit-survival tree, up to the problem's limits."""
+    source, columns = peer.tree_, problem.columns
     if source.n_features != X.shape[1] or columns.categorical.any() or np.isnan(X).any():
         raise ValueError(
             "ThesisSearch(peer=...) needs a tree fitted on the same columns, all numeric and "
             "complete. Leave peer out to start from our own greedy tree."
         )
 
-    def translate(node: int, depth: int) -> np.ndarray:
+    def translate(node: int, depth: int, rows: np.ndarray) -> np.ndarray:
         split = one_leaf(columns)
-        if source.children_left[node] < 0 or depth == max_depth:
+        if source.children_left[node] < 0 or depth == problem.max_depth:
             return split
         feature = source.feature[node]
-        left = X[:, feature].astype(np.float32) <= source.threshold[node]
+        below = X[:, feature].astype(np.float32) <= source.threshold[node]
+        left, right = rows[below[rows]], rows[~below[rows]]
+        if min(len(left), len(right)) < problem.min_leaf:
+            return split
         split[0, FEATURE] = feature
-        split[0, CUT] = columns.codes[feature, left].max(initial=-1) + 1
+        split[0, CUT] = columns.codes[feature, below].max() + 1
         return join(
             split,
-            translate(source.children_left[node], depth + 1),
-            translate(source.children_right[node], depth + 1),
+            translate(source.children_left[node], depth + 1, left),
+            translate(source.children_right[node], depth + 1, right),
         )
 
-    return translate(0, 0)
+    return translate(0, 0, np.arange(len(X)))

@@ -29,7 +29,7 @@ def pays(problem: Problem, seconds: float) -> bool:
     # A rough fit to measured times; a solve that overruns is cut short and only wastes its share.
     needed = 0.01 + 8e-9 * n_features**_DEPTH * n_rows * max(1.0, n_rows / 4000)
     return (
-        problem.max_depth >= _DEPTH
+        problem.max_depth in (_DEPTH, _DEPTH + 1)  # on deeper trees it measured no better
         and needed * (1.5 if problem.max_depth == _DEPTH else 8) < seconds < math.inf
         and bool(np.isin(problem.stats, (0, 1)).all())
         and not problem.columns.categorical.any()

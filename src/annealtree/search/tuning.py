@@ -15,7 +15,7 @@ from annealtree.search.trees import children
 _ONE_LEAF = 1.0  # a complexity that no split can pay
 _SMOOTHING = 0.3  # in the logarithm of the complexity
 # The standard errors by which a tree must beat a somewhat smaller one, and one leaf.
-_ERRORS, _LEAF_ERRORS = 0.5, 1.0
+_ERRORS, _LEAF_ERRORS = 0.5, 1.5
 
 
 class Fold(NamedTuple):
@@ -32,14 +32,16 @@ class Curve(NamedTuple):
 
     complexity: np.ndarray
     loss: np.ndarray  # one row for each shrinkage
+    n_splits: np.ndarray
 
 
 class Choice(NamedTuple):
-    """What tuning chose, and each fold's held-out loss with it."""
+    """What tuning chose, and each fold's held-out loss and tree size with it."""
 
     complexity: float
     shrinkage: float
     loss: np.ndarray
+    n_splits: np.ndarray
 
 
 def held_out_rows(target: Target, tuning: Tuning, seed: int) -> list[np.ndarray]:
@@ -106,18 +108,23 @@ def pruning_curve(nodes: np.ndarray, fold: Fold, shrinkages: np.ndarray, score: 
         # A node is a leaf from its own point until its parent's.
         change = np.bincount(step, loss) - np.bincount(step[parent[1:]], loss[1:], len(steps))
         curves.append(change.cumsum())
-    return Curve(steps, np.array(curves))
+    return Curve(steps, np.array(curves), size - np.bincount(step).cumsum())
+
+
+def _step(curve: Curve, complexities: np.ndarray | float) -> np.ndarray:
+    return np.asarray(np.searchsorted(curve.complexity, complexities, "right") - 1)
 
 
 def read(curve: Curve, complexities: np.ndarray) -> np.ndarray:
     """Return the loss at some complexities."""
-    return curve.loss[:, np.searchsorted(curve.complexity, complexities, "right") - 1]
+    return curve.loss[:, _step(curve, complexities)]
 
 
 def average(curves: list[Curve]) -> Curve:
     """Average step functions on the union of their breakpoints."""
     steps = np.unique(np.concatenate([curve.complexity for curve in curves]))
-    return Curve(steps, np.mean([read(curve, steps) for curve in curves], axis=0))
+    n_splits = np.mean([curve.n_splits[_step(curve, steps)] for curve in curves], axis=0)
+    return Curve(steps, np.mean([read(curve, steps) for curve in curves], axis=0), n_splits)
 
 
 def _last_minimum(loss: np.ndarray) -> int:
@@ -157,20 +164,17 @@ def _cautiously(curves: list[Curve]) -> tuple[float, int]:
     return float(np.exp(logs[best])), shrinkage
 
 
-def batch_prune(
-    folds: list[Fold], trees: list[list[np.ndarray]], shrinkages: np.ndarray, score: str
-) -> Choice:
-    """Choose the complexity and shrinkage, given each fold's best trees at complexity 0."""
-    curves = [
-        average([pruning_curve(tree, fold, shrinkages, score) for tree in batch])
-        for fold, batch in zip(folds, trees, strict=True)
-    ]
+def choose(curves: list[Curve], shrinkages: np.ndarray, score: str) -> Choice:
+    """Choose the complexity and shrinkage, given each fold's curve."""
     complexity, row = _as_published(average(curves)) if score == "thesis" else _cautiously(curves)
-    loss = np.array([read(curve, np.array([complexity]))[row, 0] for curve in curves])
-    return Choice(complexity, float(shrinkages[row]), loss)
+    loss = np.array([curve.loss[row, _step(curve, complexity)] for curve in curves])
+    n_splits = np.array([curve.n_splits[_step(curve, complexity)] for curve in curves])
+    return Choice(complexity, float(shrinkages[row]), loss, n_splits)
 
 
 def clearly_better(choice: Choice, other: Choice) -> bool:
-    """Say whether a choice beats another by more than a standard error."""
+    """Say whether a choice beats another by a standard error, or at all with smaller trees."""
     gain = other.loss - choice.loss
-    return bool(gain.mean() > gain.std() / np.sqrt(max(1, len(gain) - 1)) + 1e-9)
+    smaller = choice.n_splits.mean() < other.n_splits.mean()
+    margin = 0.0 if smaller else gain.std() / np.sqrt(max(1, len(gain) - 1))
+    return bool(gain.mean() > margin + 1e-9)

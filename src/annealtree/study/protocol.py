@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from annealtree.engine.problem import rank_columns
+from annealtree.engine.problem import make_problem, rank_columns
 from annealtree.estimators.classifier import OptimalTreeClassifier
 from annealtree.estimators.policy import OptimalPolicyTree
 from annealtree.estimators.regressor import OptimalTreeRegressor
@@ -105,7 +105,8 @@ def _translate(peer: Any, model: Any, X: pd.DataFrame, y: Any) -> Any:
     """Make `model` hold the peer's tree, so that all methods are drawn and saved alike."""
     training = model._prepare(X, y)
     columns = rank_columns(training.X, training.schema.categorical)
-    nodes = import_peer(peer, training.X, columns, model.max_depth)
+    problem = make_problem(columns, training.target, model.max_depth, 1, 0.0)
+    nodes = import_peer(peer, training.X, problem)
     found = describe(nodes, columns, training.X, training.target, training.request)
     model._adopt(training, found).peer_ = peer
     return model

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from annealtree.engine.anneal.kicks import disturb
+from annealtree.engine.anneal.record import take_subtree, update_record
 from annealtree.engine.draws import below, uniform
 from annealtree.engine.jit import entry, inline, int64, kernel
 from annealtree.engine.layout import (
@@ -102,15 +103,17 @@ def _settle(problem: Problem, layout: Layout, sweeper: Sweeper, top: int, limit:
 @inline
 def _pick_node(problem: Problem, layout: Layout, state: np.ndarray) -> int:
     """Draw a node that one sweep does not solve outright, or return -1."""
-    picked, seen = -1, 0
+    picked, seen = -1, 0.0
     for node in range(layout.nodes[0, SIZE]):
         if (
             layout.info[node, DEPTH] < problem.max_depth - 1
             and layout.info[node, COUNT] >= 3 * problem.min_leaf
             and layout.value[node, COST] > problem.penalty + problem.tolerance
         ):
-            seen += 1
-            if below(state, seen) == 0:
+            # A move higher up costs more, and is seldom accepted.
+            weight = 0.7 ** min(problem.max_depth - layout.info[node, DEPTH], 8)
+            seen += weight
+            if uniform(state) * seen < weight:
                 picked = node
     return picked
 
@@ -120,6 +123,7 @@ def run_chain(
     problem: Problem,
     layout: Layout,
     sweeper: Sweeper,
+    record: Layout,
     drafts: np.ndarray,
     chain: Chain,
     plan: Plan,
@@ -136,12 +140,11 @@ def run_chain(
     if plan.n_features > 0:
         _grow(problem, layout, sweeper, root, plan.n_features, state)
     _settle(problem, layout, sweeper, root, plan.limit)
-    while True:
-        if value[0, COST] < chain.costs[0] - problem.tolerance:
-            chain.costs[0] = value[0, COST]
-            copy_nodes(nodes, 0, chain.best, 0, nodes[0, SIZE])
+    record.nodes[0, SIZE] = 1
+    take_subtree(record, root, layout, root)
+    while counters[WORK] < plan.work and not sweeper.halt[0]:
         node = _pick_node(problem, layout, state)
-        if node < 0 or counters[WORK] >= plan.work or sweeper.halt[0]:
+        if node < 0:
             break
         counters[WORK] += 50 + 4 * layout.info[node, COUNT]
         before, depth = value[node, ENERGY], layout.info[node, DEPTH]
@@ -166,9 +169,15 @@ def run_chain(
             if rise > -plan.heat * typical * np.log(1.0 - uniform(state)):
                 graft(layout, node, saved, root)
                 place(problem, layout, node)
-        elif rise < -problem.tolerance and uniform(state) < 0.5:
+                continue
+        update_record(record, layout, node, problem.tolerance)
+        if rise < -problem.tolerance and uniform(state) < 0.25:
             # The splits above may now have better places.
             _settle(problem, layout, sweeper, root, plan.limit)
+            update_record(record, layout, root, problem.tolerance)
+    if record.value[0, COST] < chain.costs[0] - problem.tolerance:
+        chain.costs[0] = record.value[0, COST]
+        copy_nodes(record.nodes, 0, chain.best, 0, record.nodes[0, SIZE])
     chain.costs[1] = value[0, ENERGY]
     copy_nodes(nodes, 0, chain.tree, 0, nodes[0, SIZE])
     return counters[WORK]

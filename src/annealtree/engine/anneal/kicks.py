@@ -15,6 +15,7 @@ from annealtree.engine.draws import below, scramble, uniform
 from annealtree.engine.jit import int64, kernel
 from annealtree.engine.layout import (
     COUNT,
+    SHAPE_KEY,
     START,
     Layout,
     clear,
@@ -104,7 +105,8 @@ def disturb(
         kick == REGROW
         or nodes[node, FEATURE] == LEAF
         or (kick == LIFT and nodes[node, SIZE] == 3)
-        or (kick == CROSS and donor[0, FEATURE] == LEAF)
+        # A donor found on a sample, with smaller leaves, may be too large for the layout.
+        or (kick == CROSS and not 1 < donor[0, SIZE] <= len(nodes) - nodes[0, SIZE])
     ):
         _draw_split(columns, layout, node, False, draft, state)
         _rebuild(layout, node, draft, new, new)
@@ -116,6 +118,9 @@ def disturb(
             left, right = node, new
         copy_nodes(nodes, node, draft, first, 1)
         _rebuild(layout, node, draft, left if heads else right, right if heads else left)
+        # The sweep comes before `place`, and must not be recalled under the old subtrees' keys.
+        layout.info[node + 1, SHAPE_KEY] = below(state, 2**52)
+        layout.info[right_child(nodes, node), SHAPE_KEY] = 0
         return True
     if kick == NUDGE:
         _draw_split(columns, layout, node, True, draft, state)
