@@ -7,7 +7,7 @@ from four_tasks import make, mixed_table
 from scipy import stats
 from scipy.special import expit
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, GroupKFold
 
 from annealtree import RewardEstimator, evaluate_policy
 from annealtree.estimators.policy import ThinSupportWarning
@@ -185,6 +185,47 @@ def test_weights_change_the_population():
 def test_the_depth_can_be_chosen_inside_the_folds():
     grid = GridSearchCV(stump(), {"max_depth": [0, 1]}, cv=2)
     assert [tree.max_depth for tree in evaluate(grid, *simulate(600, 2)).policies] == [1, 1, 1]
+
+
+def test_groups_reach_a_grid_search_that_splits_by_them():
+    grid = GridSearchCV(stump(), {"max_depth": [0, 1]}, cv=GroupKFold(2))
+    found = evaluate(grid, *simulate(600, 2), groups=np.arange(600) // 4)
+    assert [tree.max_depth for tree in found.policies] == [1, 1, 1]
+
+
+def test_listed_costs_stay_with_their_treatments_when_a_fitted_tree_is_refitted():
+    X, *rest = simulate(400)
+    tree = stump(costs=[0, 0.5]).fit(X, linear().fit_predict(X, *rest)[["none", "drug"]])
+    named = evaluate(stump(costs={"drug": 0.5}), X, *rest)
+    pd.testing.assert_frame_equal(evaluate(tree, X, *rest).table, named.table)
+
+
+@pytest.mark.parametrize("name", ["outcome", "confounders"])
+def test_a_column_in_another_order_is_questioned(name):
+    X, treatment, outcome = simulate(150)
+    X.index += 1000
+    given = {"outcome": pd.Series(outcome, X.index), "confounders": X["x0"]}
+    with pytest.warns(UserWarning, match=f"{name} has the index of X in another order"):
+        evaluate(stump(), X[["x1"]], treatment, **given | {name: given[name][::-1]})
+
+
+def test_the_verdict_says_when_a_gain_is_extrapolated():
+    X, treatment, outcome = simulate(900, 2)
+    sound = evaluate(stump(), X, treatment, outcome)
+    assert sound.extrapolated == 0
+    assert sound.verdict == "The policy does better than the best single treatment."
+    # A column that gives the treatment away leaves no overlap, though every leaf holds both arms.
+    found = evaluate(stump(), X, treatment, outcome, confounders=10.0 * (treatment == "drug"))
+    assert found.extrapolated == 1
+    assert "rests on extrapolation" in found.verdict
+
+
+def test_the_verdict_names_a_rival_that_the_budget_chose():
+    X, treatment, outcome = simulate(400, 0)
+    tree = make("policy", "anneal", max_depth=1, min_samples_leaf=40, budget={"drug": 0.5})
+    found = evaluate(tree, X, treatment, outcome + 3 * (treatment == "drug"))
+    assert found.value < found.treatments["value"]["drug"]
+    assert "better than the best single treatment that the budget allows" in found.verdict
 
 
 def test_doses_and_censoring_together():

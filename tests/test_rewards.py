@@ -16,7 +16,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from annealtree import RewardEstimator
+from annealtree import RewardEstimator, prognostic_match
 
 
 def confounded(n, seed=0):
@@ -117,6 +117,44 @@ def test_known_propensities_are_used_and_not_floored(propensity):
     estimator = forests("weighted", propensity=propensity, min_propensity=0.4)
     rewards = estimator.fit_predict(np.eye(4), list("abab"), [3, 1, 6, 2])
     assert rewards.to_dict("list") == {"a": [4, 0, 8, 0], "b": [0, 4, 0, 8]}
+
+
+@pytest.mark.parametrize("varying", [False, True])
+def test_the_chance_of_the_wrong_treatment_is_questioned(varying):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 1))
+    chance = expit(X[:, 0]) if varying else 0.25  # the first keeps the counts when swapped
+    data = X, np.where(rng.random(400) < chance, "drug", "placebo"), np.ones(400)
+    forests("weighted", propensity=1 - chance).fit(*data)
+    with pytest.warns(UserWarning, match="is the chance of 'placebo'"):
+        forests("weighted", propensity=chance).fit(*data)
+
+
+def test_groups_randomised_whole_may_stray_from_their_chances():
+    groups = np.arange(1000) // 100
+    data = np.ones((1000, 1)), groups < 3, np.ones(1000)
+    forests("weighted", propensity=0.5).fit(*data, groups=groups)
+    with pytest.warns(UserWarning, match="give groups"):
+        forests("weighted", propensity=0.5).fit(*data)
+
+
+def test_the_floor_does_not_quietly_shrink_rare_treatments():
+    data = np.ones((800, 1)), np.arange(800) % 100, np.ones(800)
+    trial = forests("weighted", propensity="constant").fit(*data)
+    assert trial.rewards_.mean().tolist() == pytest.approx([1] * 100)
+    with pytest.warns(UserWarning, match="Most rows that received 0 have a propensity below"):
+        linear("weighted", propensity_model=DummyClassifier()).fit(*data)
+    with pytest.warns(UserWarning, match="widen bandwidth"):
+        forests(doses=[25, 50], bandwidth=0.005, propensity="constant").fit(*doses(1000))
+
+
+@pytest.mark.parametrize("fit", [linear().fit, prognostic_match])
+@pytest.mark.parametrize("name", ["treatment", "outcome", "groups"])
+def test_a_column_in_another_order_is_questioned(fit, name):
+    X, _, outcome = confounded(20)
+    given = {"treatment": np.arange(20) % 2, "outcome": outcome, "groups": np.arange(20)}
+    with pytest.warns(UserWarning, match=f"{name} has the index of X in another order"):
+        fit(pd.DataFrame(X), **given | {name: pd.Series(given[name])[::-1]})
 
 
 def test_no_inner_model_sees_the_group_that_it_predicts():
@@ -268,6 +306,9 @@ TIMES = pd.DataFrame({"time": np.arange(40.0), "event": np.arange(40) % 2})
         ({}, Y, Y, "doses="),
         ({}, T[1:], Y, "40 rows but treatment has 39"),
         ({}, [None, *T[1:]], Y, "treatment is missing at row 0"),
+        ({}, ["a", "b", " ", "a"] * 10, Y, "treatment is missing at row 2"),
+        ({"survival_reward": "mean_time"}, T, Y, "survival_reward is for a censored"),
+        ({"method": "weighted", "propensity": 1.0 * T}, T, Y, "no chance of"),
         ({}, T, [*Y[1:], np.nan], "outcome is missing .* row 39"),
         ({}, T, [*Y[1:], np.inf], "outcome is infinite"),
         ({}, T, ["dead", "alive"] * 20, "say which one counts"),

@@ -153,8 +153,7 @@ def residuals(data: Observed, rows: np.ndarray, predictions: Predictions) -> np.
 def inverse_weights(
     data: Observed, rows: np.ndarray, predictions: Predictions, floor: float
 ) -> np.ndarray:
-    """Return 1[received] / propensity, with estimated propensities floored."""
-    floor = floor if data.known_propensity is None else 0.0
+    """Return 1[received] / propensity, with the propensities raised to the floor."""
     return data.assignment.closeness[rows] / np.maximum(predictions.propensity, floor or 1e-12)
 
 

@@ -47,7 +47,7 @@ def diagnostics_table(
             "propensity_auc": _score(roc_auc_score, arm, chance, weight),
             "propensity_min": chance.min(),
             "propensity_median": np.median(chance),
-            "n_floored": int((chance < floor).sum()) if data.known_propensity is None else 0,
+            "n_floored": int((chance < floor).sum()),
             "effective_rows": weights[:, k].sum() ** 2 / ((weights[:, k] ** 2).sum() or 1.0),
         }
         if outcome.censored:

@@ -17,6 +17,7 @@ from annealtree.estimators.parameters import (
     resolve_seed,
     resolve_threads,
 )
+from annealtree.rewards.cautions import question_chances, question_floor, question_order
 from annealtree.rewards.crossfit import InnerModels, Observed, Predictions, corrected_rewards
 from annealtree.rewards.design import Design
 from annealtree.rewards.folds import deal_folds, group_numbers
@@ -54,7 +55,8 @@ class RewardEstimator(BaseEstimator):
         A classifier, or with `doses` a regressor. By default a random forest.
     propensity : "constant", float, mapping, sequence or table, optional
         For a trial, in place of `propensity_model`: the chance of each treatment, for all rows or
-        in a table with one row a row. Of two treatments, that of the second is enough.
+        in a table with one row a row. Of two treatments, that of the second in sorted order
+        (or in a categorical's order) is enough.
         "constant" says that all rows had the same chances, and takes the observed shares.
     doses : sequence of float, optional
         The candidate levels of a numeric treatment. Without it, treatments are categories.
@@ -66,7 +68,7 @@ class RewardEstimator(BaseEstimator):
     survival_reward : {"probability", "mean_time"}, default="probability"
         The chance of being free of the event at the horizon, or the mean such time until it.
     min_propensity : float, default=0.02
-        Estimated propensities are raised to this floor. Known ones are not.
+        Estimated propensities are raised to this floor. A trial's chances are not.
     n_folds : int, default=5
     n_estimators : int, default=100
         The trees in each default forest.
@@ -144,13 +146,14 @@ class RewardEstimator(BaseEstimator):
         -------
         self
         """
-        design, data = self._observe(X, treatment, outcome, sample_weight)
+        design, data, group = self._observe(X, treatment, outcome, groups, sample_weight)
         rng = np.random.RandomState(resolve_seed(self.random_state))
-        group = group_numbers(groups, len(data.X))
         folds = deal_folds(data.assignment.column, group, self.n_folds, rng)
         held = [np.flatnonzero(folds == k) for k in range(self.n_folds)]
         fits = self._fit_without(data, [[rows] for rows in held], rng, keep_models=True)
         predictions = Predictions.join([parts[0] for _, parts in fits], held)
+        if self.method != "direct":
+            question_floor(data, predictions, self._floor)
         self._design, self._data, self._predictions = design, data, predictions
         self._models = [models for models, _ in fits]
         self.folds_, self.n_features_in_ = folds, len(design.schema)
@@ -198,22 +201,35 @@ class RewardEstimator(BaseEstimator):
 
         check_is_fitted(self)
         modelled = self.method != "weighted"
-        return diagnostics_table(self._data, self._predictions, self.min_propensity, modelled)
+        return diagnostics_table(self._data, self._predictions, self._floor, modelled)
 
     def plot_diagnostics(self) -> Figure:
         """Draw each treatment's overlap, and its outcome model against the observed outcomes."""
         from annealtree.rewards.figures import plot_diagnostics
 
         table = self.diagnostics()
-        return plot_diagnostics(self._data, self._predictions, self.min_propensity, table)
+        return plot_diagnostics(self._data, self._predictions, self._floor, table)
+
+    @property
+    def _floor(self) -> float:
+        """The least propensity. A trial needs none, but a dose's density can still vanish."""
+        return self.min_propensity if self.propensity is None or self.doses is not None else 0.0
 
     def _observe(
-        self, X: Any, treatment: Any, outcome: Any, sample_weight: Any
-    ) -> tuple[Design, Observed]:
-        """Check the parameters and the data."""
+        self, X: Any, treatment: Any, outcome: Any, groups: Any, sample_weight: Any
+    ) -> tuple[Design, Observed, np.ndarray]:
+        """Check the parameters and the data. The array holds each row's group."""
         self._check_parameters()
         table = as_table(X)
         check_size(*table.shape)
+        question_order(
+            X,
+            treatment=treatment,
+            outcome=outcome,
+            groups=groups,
+            sample_weight=sample_weight,
+            propensity=self.propensity,
+        )
         n_rows = len(table)
         weight = read_weights(sample_weight, n_rows)
         column = as_column(treatment, "treatment", n_rows)
@@ -229,9 +245,19 @@ class RewardEstimator(BaseEstimator):
         known = None
         if self.propensity is not None and not isinstance(self.propensity, str):
             known = treatments.known_propensity(self.propensity, assignment)
+            if self.method == "weighted" and not known.all():
+                row, k = np.argwhere(known == 0)[0]
+                raise ValueError(
+                    f"propensity gives row {row} (counting from 0) no chance of "
+                    f"{treatments.labels[k]!r}, so method='weighted' would call its reward 0. "
+                    "Drop such rows, or use method='doubly_robust'."
+                )
         design = Design(table)
         matrix = design.matrix(table)
-        return design, Observed(matrix, treatments, assignment, read, weight / weight.max(), known)
+        data = Observed(matrix, treatments, assignment, read, weight / weight.max(), known)
+        group = group_numbers(groups, n_rows)
+        question_chances(data, group)
+        return design, data, group
 
     def _check_parameters(self) -> None:
         if self.method not in METHODS:
@@ -279,7 +305,7 @@ class RewardEstimator(BaseEstimator):
     def _rewards(self, data: Observed, rows: np.ndarray, predictions: Predictions) -> np.ndarray:
         if self.method == "direct":
             return predictions.expected
-        return corrected_rewards(data, rows, predictions, self.min_propensity)
+        return corrected_rewards(data, rows, predictions, self._floor)
 
 
 def _frame(values: np.ndarray, data: Observed, X: Any) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from annealtree.estimators.parameters import resolve_seed
 from annealtree.estimators.policy import OptimalPolicyTree, ThinSupportWarning, is_thin
+from annealtree.rewards.cautions import question_floor, question_order
 from annealtree.rewards.crossfit import Observed, Predictions, corrected_rewards, residuals
 from annealtree.rewards.estimator import RewardEstimator
 from annealtree.rewards.folds import deal_folds, group_numbers
@@ -32,6 +33,8 @@ _HEADLINES = {
     "gain": "gain over best single",
     "gain_over_current": "gain over current",
 }
+# From this share of `extrapolated` on, the verdict mentions it.
+_NOTABLE = 0.1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,8 +49,11 @@ class PolicyEvaluation:
         Over the best single treatment, as chosen on the training rows.
     gain_over_current, gain_over_current_interval
         Over the treatments that the rows really received.
+    extrapolated : float
+        Of the rows where the policy departs from the best single treatment, the share that had
+        next to no chance of one of the two: a propensity of 0, or below the floor.
     table : DataFrame
-        These three, and the values of the two rivals, with columns `estimate`, `low` and `high`.
+        The value, both rivals' values and both gains, with columns `estimate`, `low` and `high`.
     treatments : DataFrame
         By treatment: the value of giving it to all, and the shares prescribed it and receiving it.
     leaves : DataFrame or None
@@ -68,6 +74,7 @@ class PolicyEvaluation:
     gain_interval: tuple[float, float]
     gain_over_current: float
     gain_over_current_interval: tuple[float, float]
+    extrapolated: float
     table: pd.DataFrame
     treatments: pd.DataFrame
     leaves: pd.DataFrame | None
@@ -79,15 +86,23 @@ class PolicyEvaluation:
 
     @property
     def verdict(self) -> str:
-        """One sentence on whether the policy beats the best single treatment."""
+        """Whether the policy beats the best single treatment, in words."""
         low, high = self.gain_interval
         if all(len(set(tree._fitted.prediction[tree.tree_.leaves])) == 1 for tree in self.policies):
             return "The policy gives all rows one treatment: it found no gain from tailoring."
-        if low > 0:
-            return "The policy does better than the best single treatment."
-        if high < 0:
-            return "The policy does worse than the best single treatment."
-        return "There is no evidence that the policy beats the best single treatment."
+        finding = "There is no evidence that the policy beats"
+        if low > 0 or high < 0:
+            finding = f"The policy does {'better' if low > 0 else 'worse'} than"
+        first = self.policies[0]
+        rationed = first._shares(tuple(first.treatments_)).min() < 1
+        limit = " that the budget allows for all" if rationed else ""
+        text = f"{finding} the best single treatment{limit}."
+        if self.extrapolated >= _NOTABLE:
+            text += (
+                f" But {self.extrapolated:.0%} of the rows where the two differ had next to no "
+                "chance of one of them, so this rests on extrapolation."
+            )
+        return text
 
     def __repr__(self) -> str:
         return f"{self.table.to_string(float_format='{:.4g}'.format)}\n{self.verdict}"
@@ -153,12 +168,13 @@ def evaluate_policy(
     rng = np.random.RandomState(resolve_seed(random_state))
     estimator = _seeded(RewardEstimator() if rewards is None else rewards, rng)
     table = as_table(X)
+    question_order(X, confounders=confounders)
     observed = (_with_confounders(table, confounders), treatment, outcome)
-    group = group_numbers(groups, len(table))
     if refit:
-        design, data = estimator._observe(*observed, sample_weight)
+        design, data, group = estimator._observe(*observed, groups, sample_weight)
         table = _with_declared_categories(table, design.schema)
         trees, folds, predictions = _cross_fit(policy, estimator, table, data, group, rng)
+        question_floor(data, predictions, estimator._floor)
         tree_of_row = folds
     else:
         check_is_fitted(policy)
@@ -166,6 +182,7 @@ def evaluate_policy(
         _warn_of_training_rows(trees[0], table)
         estimator.fit(*observed, groups=groups, sample_weight=sample_weight)
         data, folds, predictions = estimator._data, estimator.folds_, estimator._predictions
+        group = group_numbers(groups, len(table))
         tree_of_row = np.zeros(len(table), dtype=np.int64)
     scores = _Scores(trees, tree_of_row, table, data, predictions, estimator, group)
     return scores.report(folds, leaves=None if refit else scores.by_leaf(trees[0], table))
@@ -187,7 +204,8 @@ def _with_confounders(table: Any, confounders: Any) -> Any:
     check_length("confounders", len(more), len(table))
     left, right = (pd.DataFrame(part).reset_index(drop=True) for part in (table, more))
     names = [f"{name} (confounder)" for name in right.columns]
-    return pd.concat([left, right.set_axis(names, axis=1)], axis=1)
+    joined = pd.concat([left, right.set_axis(names, axis=1)], axis=1)
+    return joined.set_axis(table.index) if isinstance(table, pd.DataFrame) else joined
 
 
 def _with_declared_categories(table: Any, schema: Schema) -> Any:
@@ -200,6 +218,20 @@ def _with_declared_categories(table: Any, schema: Schema) -> Any:
 
 def _take(table: Any, rows: np.ndarray) -> Any:
     return table.iloc[rows] if isinstance(table, pd.DataFrame) else table[rows]
+
+
+def _column_order(policy: Any, labels: tuple[Any, ...]) -> np.ndarray:
+    """Keep a fitted tree's order of treatments, which its costs or budget may be listed in."""
+    own = getattr(getattr(policy, "best_estimator_", policy), "treatments_", None)
+    if own is not None and sorted(places := positions(own, labels)) == list(range(len(labels))):
+        return places
+    return np.arange(len(labels))
+
+
+def _splits_by_group(policy: Any) -> bool:
+    """Say whether this is a grid search whose folds need groups."""
+    routing = getattr(getattr(policy, "cv", None), "get_metadata_routing", None)
+    return routing is not None and bool(routing().consumes("split", ["groups"]))
 
 
 def _cross_fit(
@@ -226,6 +258,7 @@ def _cross_fit(
     for (j, k), (_, parts) in zip(pairs, fits, strict=True):
         of_fold_without[j, k], of_fold_without[k, j] = parts
     labels = pd.Index(list(data.treatments.labels))
+    order = _column_order(policy, data.treatments.labels)
     trees, scoring = [], []
     for k in range(n_folds):
         others = [j for j in range(n_folds) if j != k]
@@ -234,9 +267,12 @@ def _cross_fit(
             [of_fold_without[j, k] for j in others], [held[j] for j in others]
         )
         rewards = pd.DataFrame(estimator._rewards(data, rows, unseen), columns=labels)
+        rewards = rewards.iloc[:, order]
         given = {"treatment": labels.to_numpy()[data.assignment.column[rows]]}
         if (data.weight != 1).any():
             given["sample_weight"] = data.weight[rows]
+        if _splits_by_group(policy):
+            given["groups"] = group[rows]
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ThinSupportWarning)
             fitted = _seeded(policy, rng).fit(_take(table, rows), rewards, **given)
@@ -294,13 +330,14 @@ class _Scores:
             )
         sign = trees[0]._sign()
         costs = sign * by_treatment(trees[0].costs, "costs", own, 0.0)[np.argsort(self.places)]
-        self.rewards = corrected_rewards(data, rows, predictions, estimator.min_propensity) - costs
+        self.rewards = corrected_rewards(data, rows, predictions, estimator._floor) - costs
         choices = self.places[np.array([tree._choices(table) for tree in trees])]
         self.own_tree = tree_of_row, rows
         self.chosen = choices[self.own_tree]
         # One row a tree, and one column a row of the data.
         policy = self.rewards[rows, choices]
-        single = self.rewards.T[self.places[[tree._best_single() for tree in trees]]]
+        singles = self.places[[tree._best_single() for tree in trees]]
+        single, self.rival = self.rewards.T[singles], singles[tree_of_row]
         current = predictions.fitted + residuals(data, rows, predictions) - self._paid(costs)
         self.quantities = {
             "policy": policy,
@@ -317,6 +354,14 @@ class _Scores:
             return costs[given.column]
         levels = treatments.standardise(treatments.labels)
         return np.interp(given.dose, np.sort(levels), costs[np.argsort(levels)])
+
+    def _extrapolated(self) -> float:
+        """Return the share of the compared rows that could hardly have received both treatments."""
+        rows = np.arange(len(self.chosen))
+        chance = self.predictions.propensity[rows, [self.chosen, self.rival]].min(axis=0)
+        compared = self.data.weight * (self.chosen != self.rival)
+        unlikely = (chance < self.estimator._floor) | (chance == 0)
+        return float(compared @ unlikely / (compared.sum() or 1.0))
 
     def _estimates(self, weight: np.ndarray) -> dict[str, Any]:
         return {
@@ -367,12 +412,11 @@ class _Scores:
         modelled = estimator.method != "weighted"
         return PolicyEvaluation(
             **headlines,
+            extrapolated=self._extrapolated(),
             table=pd.DataFrame(list(estimates.values()), list(estimates)),
             treatments=treatments,
             leaves=leaves,
-            diagnostics=diagnostics_table(
-                data, self.predictions, estimator.min_propensity, modelled
-            ),
+            diagnostics=diagnostics_table(data, self.predictions, estimator._floor, modelled),
             policies=tuple(self.trees),
             folds=folds,
             prescribed=labels.to_numpy()[self.chosen],

@@ -57,6 +57,11 @@ class Outcome:
                     "horizon is for a censored outcome. Give outcome the columns 'time' and "
                     "'event', or leave horizon out."
                 )
+            if reward != "probability":
+                raise ValueError(
+                    "survival_reward is for a censored outcome. Give outcome the columns 'time' "
+                    "and 'event', and give a horizon; or leave survival_reward out."
+                )
             value = _read_plain(outcome, n_rows)
             return cls(value, np.ones(n_rows, dtype=bool), value, np.ones(n_rows, dtype=bool))
         time, event, _ = read_survival(outcome, n_rows)

@@ -16,16 +16,19 @@ DOSE_MARK = "annealtree_doses"
 
 
 def as_column(values: Any, name: str, n_rows: int) -> pd.Series:
-    """Return one value a row, or raise a ValueError if any is missing."""
+    """Return one value a row, or raise a ValueError if any is missing or blank."""
     if isinstance(values, pd.DataFrame | np.ndarray) and values.shape[1:] == (1,):
         values = pd.DataFrame(values).iloc[:, 0]
     if np.ndim(values) != 1:
         raise ValueError(f"{name} must hold one value a row, such as a column of your table.")
     column = pd.Series(values).reset_index(drop=True)
     check_length(name, len(column), n_rows)
-    if column.isna().any():
+    missing = column.isna()
+    if column.dtype.kind not in "biufMm":
+        missing |= column.isin([v for v in column.unique() if isinstance(v, str) and not v.strip()])
+    if missing.any():
         raise ValueError(
-            f"{name} is missing at row {column.isna().argmax()} (counting from 0). "
+            f"{name} is missing at row {missing.argmax()} (counting from 0). "
             "Drop those rows, or fill them in."
         )
     return column
