@@ -249,6 +249,8 @@ def test_bad_input_is_named():
         evaluate(stump(), *data, rewards=pd.DataFrame())
     with pytest.raises(ValueError, match="n_folds must be a whole number from 3"):
         evaluate(stump(), *data, rewards=linear(n_folds=2))
+    with pytest.raises(ValueError, match="keeps no tree"):
+        evaluate(GridSearchCV(stump(), {"max_depth": [1]}, refit=False), *data)
     with pytest.raises(ValueError, match="not fitted"):
         evaluate(stump(), *data, refit=False)
     with pytest.raises(ValueError, match="chooses among 0, 1"):

@@ -160,6 +160,8 @@ def evaluate_policy(
     template = getattr(policy, "estimator", policy)
     if not isinstance(template, OptimalPolicyTree):
         raise TypeError(f"policy must be an OptimalPolicyTree, not {type(policy).__name__}.")
+    if not getattr(policy, "refit", True):
+        raise ValueError("A grid search with refit=False keeps no tree. Give it refit=True.")
     if rewards is not None and not isinstance(rewards, RewardEstimator):
         raise TypeError(
             f"rewards must be a RewardEstimator, not {type(rewards).__name__}: they are estimated "
