@@ -30,7 +30,7 @@ def as_typed(labels: np.ndarray) -> tuple[Any, ...]:
     return tuple(pd.Index(labels) if labels.dtype.kind in "Mm" else labels.tolist())
 
 
-def _question_order(index: pd.Index, name: str, values: Any) -> None:
+def question_order(index: pd.Index, name: str, values: Any) -> None:
     other = values.index if isinstance(values, pd.Series | pd.DataFrame) else index
     if other.equals(index) or (len(other), other.nlevels) != (len(index), index.nlevels):
         return
@@ -63,7 +63,7 @@ class TableModel(BaseEstimator, ABC):
             )
         if isinstance(X, pd.DataFrame):
             for name, values in {"y": y, **by_row}.items():
-                _question_order(X.index, name, values)
+                question_order(X.index, name, values)
         return table
 
     def _set_schema(self, schema: Schema) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from annealtree.estimators.model import _question_order
+from annealtree.estimators.model import question_order
 from annealtree.rewards.crossfit import Observed, Predictions
 
 # In standard deviations, so that true chances raise next to no false alarms.
@@ -17,7 +17,7 @@ def question_order(X: Any, **by_row: Any) -> None:
     """Warn of each argument that has the index of X in another order."""
     if isinstance(X, pd.DataFrame):
         for name, values in by_row.items():
-            _question_order(X.index, name, values)
+            question_order(X.index, name, values)
 
 
 def question_chances(data: Observed, group: np.ndarray) -> None:
