@@ -13,7 +13,7 @@ from annealtree.rewards.crossfit import Observed, Predictions
 _UNBELIEVABLE = 5
 
 
-def question_order(X: Any, **by_row: Any) -> None:
+def question_orders(X: Any, **by_row: Any) -> None:
     """Warn of each argument that has the index of X in another order."""
     if isinstance(X, pd.DataFrame):
         for name, values in by_row.items():

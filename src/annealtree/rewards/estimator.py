@@ -17,7 +17,7 @@ from annealtree.estimators.parameters import (
     resolve_seed,
     resolve_threads,
 )
-from annealtree.rewards.cautions import question_chances, question_floor, question_order
+from annealtree.rewards.cautions import question_chances, question_floor, question_orders
 from annealtree.rewards.crossfit import InnerModels, Observed, Predictions, corrected_rewards
 from annealtree.rewards.design import Design
 from annealtree.rewards.folds import deal_folds, group_numbers
@@ -222,7 +222,7 @@ class RewardEstimator(BaseEstimator):
         self._check_parameters()
         table = as_table(X)
         check_size(*table.shape)
-        question_order(
+        question_orders(
             X,
             treatment=treatment,
             outcome=outcome,

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from annealtree.estimators.parameters import resolve_seed
 from annealtree.estimators.policy import OptimalPolicyTree, ThinSupportWarning, is_thin
-from annealtree.rewards.cautions import question_floor, question_order
+from annealtree.rewards.cautions import question_floor, question_orders
 from annealtree.rewards.crossfit import Observed, Predictions, corrected_rewards, residuals
 from annealtree.rewards.estimator import RewardEstimator
 from annealtree.rewards.folds import deal_folds, group_numbers
@@ -170,7 +170,7 @@ def evaluate_policy(
     rng = np.random.RandomState(resolve_seed(random_state))
     estimator = _seeded(RewardEstimator() if rewards is None else rewards, rng)
     table = as_table(X)
-    question_order(X, confounders=confounders)
+    question_orders(X, confounders=confounders)
     observed = (_with_confounders(table, confounders), treatment, outcome)
     if refit:
         design, data, group = estimator._observe(*observed, groups, sample_weight)

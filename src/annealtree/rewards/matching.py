@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from annealtree.estimators.parameters import check_amount, check_size, resolve_seed
-from annealtree.rewards.cautions import question_order
+from annealtree.rewards.cautions import question_orders
 from annealtree.rewards.design import Design
 from annealtree.rewards.folds import deal_folds, group_numbers
 from annealtree.rewards.learners import Learners
@@ -128,7 +128,7 @@ def prognostic_match(
         check_amount("caliper", caliper, positive=True, other="None")
     table = as_table(X)
     check_size(*table.shape)
-    question_order(X, treatment=treatment, outcome=outcome, groups=groups)
+    question_orders(X, treatment=treatment, outcome=outcome, groups=groups)
     is_treated = _read_treated(as_column(treatment, "treatment", len(table)), treated)
     read = Outcome.read(outcome, len(table), horizon)
     read.take(~is_treated).check_followed("No untreated row")
