@@ -32,14 +32,18 @@ class Data(NamedTuple):
 
 
 def available(task: str) -> list[str]:
-    """Return the names of the task's datasets that can be had."""
+    """Return the names of the task's datasets that can be had, and in which a tree can gain."""
     names = []
     for name in datasets.names(task):
         try:
             datasets.load(task, name)
-            names.append(name)
         except datasets.DatasetUnavailable as error:
             print(f"Skipping {name}: {error}")
+            continue
+        if task == "policy" and np.ptp(load(task, name).y.argmax(axis=1)) == 0:
+            print(f"Skipping {name}: one treatment is best for every row.")
+            continue
+        names.append(name)
     return names
 
 

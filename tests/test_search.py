@@ -260,3 +260,12 @@ def test_a_row_of_negligible_weight_does_not_count_as_having_received_a_treatmen
     model = OptimalPolicyTree(min_received=2, complexity=0)
     with pytest.raises(ValueError, match="min_received=2 allows no treatment"):
         model.fit(np.eye(3), np.eye(3)[:, :2], sample_weight=[1, 1e-140, 1], treatment=[0, 0, 1])
+
+
+def test_a_very_poor_treatment_does_not_distract_the_annealer():
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 2, (400, 8))
+    good = X[:, [1, 4, 6]].sum(axis=1) % 2
+    rewards = np.column_stack([good, 1 - good, -1000 * (1 + X[:, [0, 2, 3, 5]] @ [1, 2, 4, 8])])
+    model = OptimalPolicyTree(3, complexity=0, search=AnnealSearch(0.3), random_state=0)
+    assert model.fit(X, rewards).loss_ == 0

@@ -15,6 +15,7 @@ from annealtree.engine.anneal.kicks import KICKS
 from annealtree.engine.draws import new_state
 from annealtree.engine.jit import prepare
 from annealtree.engine.layout import FLAT_LOSSES, Layout, max_nodes, new_layout
+from annealtree.engine.losses import GUARDED_REGRET, REGRET
 from annealtree.engine.nodes import SIZE, one_leaf
 from annealtree.engine.problem import Problem, take_rows
 from annealtree.engine.sweep import Sweeper, new_sweeper
@@ -150,6 +151,18 @@ def _between(ends: tuple[float, float], t: float) -> float:
     return ends[0] * (ends[1] / ends[0]) ** t
 
 
+def _smooth_unit(problem: Problem) -> float:
+    """Return the weight at which the smooth loss is about as large as the loss; 0 if it has none.
+
+    One very poor treatment can make the squared regrets dwarf all that a policy could gain.
+    """
+    if problem.loss.code in (REGRET, GUARDED_REGRET):
+        regret = problem.stats[:, : problem.stats.shape[1] // (1 + (problem.loss.code != REGRET))]
+        spread = len(regret) * (regret - regret.mean(axis=1, keepdims=True)).var(axis=0).sum()
+        return min(1.0, problem.scale / spread) if spread else 0.0
+    return float(problem.loss.code in FLAT_LOSSES)
+
+
 def _first_rows(problem: Problem, budget: float) -> int:
     """Return the size of the first round's sample."""
     n_rows = len(problem.stats)
@@ -168,7 +181,7 @@ def _race(
     n_features, n_rows = problem.columns.codes.shape
     rng, rate = np.random.default_rng(seed), _WORK_PER_SECOND * run.n_threads
     left = max(0.0, rate * run.remaining) if budget is None else budget
-    first_rows = _first_rows(problem, left)
+    first_rows, unit = _first_rows(problem, left), _smooth_unit(problem)
     size = left / (RECIPE.descents_per_chain * _descent_work(problem, first_rows))
     # Without a time limit, the number of chains must not depend on the threads.
     last = max(2, run.n_threads) if budget is None else 2
@@ -185,6 +198,7 @@ def _race(
                 _restart(chain)
         left = rate * run.remaining if budget is None else left
         work = max(0.0, left) / (RECIPE.rounds - step) / len(alive)
+        share = _between(RECIPE.smooth, t)
         plans = [
             _plan(
                 _best(alive[rng.integers(len(alive))]),
@@ -192,7 +206,7 @@ def _race(
                 work,
                 max(1.5 * work, work + 1e6),
                 _between(RECIPE.heat, t),
-                _between(RECIPE.smooth, t) * (problem.loss.code in FLAT_LOSSES),
+                unit * share / (unit * share + 1 - share),
             )
             for _ in alive
         ]
@@ -207,12 +221,17 @@ def _race(
 
 
 def _grow(track: _Track, seed: int) -> Chain:
-    """Return a chain that holds the greedy tree."""
+    """Return a chain that holds the greedy tree, or under a flat loss the better of two."""
     problem = track.problem
     leaf, n_features = one_leaf(problem.columns), len(problem.columns.codes)
     chain = _new_chain(problem, leaf, seed)
-    smooth = problem.loss.code in FLAT_LOSSES and problem.max_depth > 1
-    track.advance_once(chain, _plan(leaf, n_features, limit=0, smooth=smooth))
+    if problem.loss.code in FLAT_LOSSES and problem.max_depth > 1:
+        # As `search="greedy"` grows it: by the smooth loss, but for the last level.
+        upper = _Track(problem._replace(max_depth=problem.max_depth - 1), track.run)
+        upper.advance_once(chain, _plan(leaf, n_features, limit=0, smooth=1))
+        track.advance_once(chain, _plan(leaf, n_features, limit=0))
+        chain.tree[:1] = leaf
+    track.advance_once(chain, _plan(leaf, n_features, limit=0))
     return chain
 
 
