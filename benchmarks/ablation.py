@@ -21,6 +21,8 @@ _WITHOUT = {
     "smoothing": {"smooth": (1e-9, 1e-9)},
     "many chains": {"descents_per_chain": np.inf},
     "growing samples": {"least_rows": 2**40},
+    "toll": {"toll": (0, 0, 0, 0)},
+    "screen": {"screened": False},
 }
 _PARTS = [*KICKS, *_WITHOUT]
 _PROBLEMS = {

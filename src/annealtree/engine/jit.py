@@ -77,6 +77,25 @@ def call(typing: Any, address: Any, arguments: Any) -> Any:
     return numba.int64(numba.int64, arguments), generate
 
 
+@intrinsic
+def _move_rows(typing: Any, array: Any, start: Any, to: Any, count: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        view = context.make_array(array)(context, builder, values[0])
+        width = builder.extract_value(view.shape, 1)
+        source, target = (builder.gep(view.data, [builder.mul(i, width)]) for i in values[1:3])
+        cgutils.raw_memmove(builder, target, source, builder.mul(values[3], width), view.itemsize)
+
+    return numba.void(array, numba.int64, numba.int64, numba.int64), generate
+
+
+def _move_rows_plainly(array: np.ndarray, start: int, to: int, count: int) -> None:
+    array[to : to + count] = array[start : start + count]
+
+
+# A slice assignment would allocate, and a loop is ten times slower. The matrix must be contiguous.
+move_rows: Any = _move_rows if COMPILED else _move_rows_plainly
+
+
 def address_of(function: Any, *arguments: Any) -> int:
     """Load or compile a `shared` kernel for these arguments' types, and return its address."""
     if not COMPILED:

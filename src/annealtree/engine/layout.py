@@ -13,12 +13,14 @@ from typing import NamedTuple
 import numpy as np
 
 from annealtree.engine.draws import scramble
-from annealtree.engine.jit import inline, kernel, uint32
+from annealtree.engine.jit import inline, kernel, move_rows
 from annealtree.engine.losses import ERROR, GUARDED_REGRET, REGRET, TINY, Loss, leaf_loss
 from annealtree.engine.nodes import (
+    BITS,
     CUT,
     FEATURE,
     LEAF,
+    MISSING_LEFT,
     SIZE,
     copy_nodes,
     goes_left,
@@ -26,6 +28,7 @@ from annealtree.engine.nodes import (
     right_child,
 )
 from annealtree.engine.problem import Problem
+from annealtree.engine.rows import partition, sum_rows
 
 START, COUNT, DEPTH, ROWS_KEY, SHAPE_KEY = range(5)
 ENERGY, COST = range(2)
@@ -40,6 +43,7 @@ class Layout(NamedTuple):
     info: np.ndarray  # START, COUNT, DEPTH, and hashes of the node's rows and of its subtree
     value: np.ndarray  # ENERGY and COST of the subtree
     rows: np.ndarray
+    spare: np.ndarray  # as long as `rows`
     blend: np.ndarray
     sums: np.ndarray  # scratch for one leaf
 
@@ -56,6 +60,7 @@ def new_layout(problem: Problem) -> Layout:
         np.zeros((room, node_width(problem.columns)), dtype=np.int64),
         np.zeros((room, 5), dtype=np.int64),
         np.zeros((room, 2)),
+        np.zeros(len(problem.stats), dtype=np.uint32),
         np.zeros(len(problem.stats), dtype=np.uint32),
         np.array([1.0, 0.0]),
         np.zeros((1, problem.stats.shape[1])),
@@ -110,13 +115,9 @@ def resize(layout: Layout, node: int, size: int) -> None:
         nodes[ancestor, SIZE] += shift
         ancestor = toward(nodes, ancestor, node)
     nodes[node, SIZE] = size
-    for step in range(total - end):
-        i = end + step if shift < 0 else total - 1 - step
-        for field in range(nodes.shape[1]):
-            nodes[i + shift, field] = nodes[i, field]
-        for field in range(5):
-            info[i + shift, field] = info[i, field]
-        value[i + shift, ENERGY], value[i + shift, COST] = value[i, ENERGY], value[i, COST]
+    move_rows(nodes, end, end + shift, total - end)
+    move_rows(info, end, end + shift, total - end)
+    move_rows(value, end, end + shift, total - end)
 
 
 @inline
@@ -172,10 +173,11 @@ def _total(layout: Layout, node: int, penalty: float) -> None:
     value[node, ENERGY] = value[left, ENERGY] + value[right, ENERGY] + penalty
     value[node, COST] = value[left, COST] + value[right, COST] + penalty
     info[node, ROWS_KEY] = info[left, ROWS_KEY] ^ info[right, ROWS_KEY]
-    key = scramble(info[left, SHAPE_KEY]) ^ info[right, SHAPE_KEY]
-    for field in range(nodes.shape[1]):
-        key = scramble(key ^ nodes[node, field])
-    info[node, SHAPE_KEY] = key
+    key = nodes[node, FEATURE] << 33 | nodes[node, CUT] << 1 | nodes[node, MISSING_LEFT]
+    for field in range(BITS, nodes.shape[1]):
+        key = scramble(key) ^ nodes[node, field]
+    key = scramble(scramble(key) ^ info[left, SHAPE_KEY])
+    info[node, SHAPE_KEY] = scramble(key ^ info[right, SHAPE_KEY])
 
 
 @kernel
@@ -213,19 +215,16 @@ def place(problem: Problem, layout: Layout, top: int) -> None:
     It also repairs: a split below the depth limit becomes a leaf. One with too few rows on a
     side moves its threshold, or else gives way to its other side.
     """
-    nodes, info, value, rows = layout.nodes, layout.info, layout.value, layout.rows
+    nodes, info, value = layout.nodes, layout.info, layout.value
     node = top
     while node < top + nodes[top, SIZE]:
         start, count = info[node, START], info[node, COUNT]
+        rows = layout.rows[start : start + count]
         if nodes[node, FEATURE] == LEAF:
             key = 0
-            for k in range(layout.sums.shape[1]):
-                total = 0.0
-                for i in range(start, start + count):
-                    total += problem.stats[rows[uint32(i)], k]
-                layout.sums[0, k] = total
-            for i in range(start, start + count):
-                key ^= scramble(rows[uint32(i)])
+            sum_rows(problem.stats, rows, layout.sums[0])
+            for i in range(count):
+                key ^= scramble(rows[i])
             value[node, COST] = leaf_loss(problem.loss, layout.sums, 0)
             value[node, ENERGY] = leaf_energy(problem.loss, layout.blend, layout.sums, 0, count)
             info[node, ROWS_KEY], info[node, SHAPE_KEY] = key, 0
@@ -234,21 +233,15 @@ def place(problem: Problem, layout: Layout, top: int) -> None:
         if info[node, DEPTH] >= problem.max_depth or count < 2 * problem.min_leaf:
             make_leaf(layout, node)
             continue
-        middle = start
-        for i in range(start, start + count):
-            row = rows[uint32(i)]
-            rows[uint32(i)] = rows[uint32(middle)]
-            rows[uint32(middle)] = row
-            middle += goes_left(problem.columns, nodes, node, row)
+        n_left = partition(problem.columns, nodes, node, rows, layout.spare)
         left, right = node + 1, right_child(nodes, node)
-        n_left = middle - start
         if problem.min_leaf > 1 and _make_room(problem, layout, node, n_left):
             continue
         if min(n_left, count - n_left) < problem.min_leaf:
             promote(layout, node, right if n_left < problem.min_leaf else left)
             continue
         info[left, START], info[left, COUNT] = start, n_left
-        info[right, START], info[right, COUNT] = middle, count - n_left
+        info[right, START], info[right, COUNT] = start + n_left, count - n_left
         info[left, DEPTH] = info[right, DEPTH] = info[node, DEPTH] + 1
         node += 1
     for node in range(top + nodes[top, SIZE] - 1, top - 1, -1):

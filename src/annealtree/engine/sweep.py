@@ -11,7 +11,7 @@ import numba
 import numpy as np
 
 from annealtree.engine.draws import scramble
-from annealtree.engine.jit import COMPILED, address_of, call, inline, int64, kernel, shared, uint32
+from annealtree.engine.jit import COMPILED, address_of, call, inline, int64, shared, uint32
 from annealtree.engine.layout import (
     COUNT,
     DEPTH,
@@ -33,12 +33,12 @@ from annealtree.engine.nodes import (
     MISSING_LEFT,
     SIZE,
     copy_nodes,
-    find_leaf,
     node_width,
     right_child,
 )
 from annealtree.engine.podium import Podium, offer
 from annealtree.engine.problem import Problem
+from annealtree.engine.rows import partition, sum_rows
 from annealtree.engine.scan import (
     CLASSES,
     PAIR,
@@ -50,6 +50,7 @@ from annealtree.engine.scan import (
     scan_general,
     scan_pair,
 )
+from annealtree.engine.screen import Bins, Screen, new_screen, no_bins, screen_features
 from annealtree.engine.subsets import Cells, Rules, new_cells, sweep_subsets
 
 # The columns of a result: the energy with the new split, and of each subtree on all of the rows.
@@ -57,6 +58,7 @@ WITH_SPLIT, LEFT_ALONE, RIGHT_ALONE = range(3)
 # `counters`: row visits so far, sweeps done and answered from memory, what keys are mixed with,
 # how many levels are enumerated, and where the compiled sweep is.
 WORK, SWEEPS, RECALLS, SALT, MAX_ENUMERATED, _ADDRESS = range(6)
+SCREENED = 0  # in place of a number of features: those that the screen passes
 _SORTED_BYTES = 12 * 2**20
 _MEMO_BYTES = 2 * 2**20
 
@@ -78,17 +80,22 @@ class Sweeper(NamedTuple):
     energies: np.ndarray
     keys: np.ndarray
     features: np.ndarray  # a sweep tries the first few of these
-    number: np.ndarray  # each leaf's number within its subtree
+    ends: np.ndarray  # of each node's rows, while they are routed
     counters: np.ndarray
     halt: np.ndarray
     lines: Lines
     sides: Sides
     cells: Cells
     podium: Podium
+    screen: Screen
 
 
 def new_sweeper(
-    problem: Problem, halt: np.ndarray, rank: int = 1, max_enumerated: int = 10
+    problem: Problem,
+    halt: np.ndarray,
+    rank: int = 1,
+    max_enumerated: int = 10,
+    bins: Bins | None = None,
 ) -> Sweeper:
     """Allocate all that sweeps of this problem need."""
     columns, width = problem.columns, node_width(problem.columns)
@@ -115,6 +122,7 @@ def new_sweeper(
         new_sides(n_rows, n_stats, n_leaves),
         new_cells(n_rows, n_stats, n_leaves, n_levels, width - BITS),
         Podium(np.zeros((rank, width), dtype=np.int64), np.zeros(rank)),
+        new_screen(problem, bins or no_bins(), n_leaves),
     )
     sweeper.counters[_ADDRESS] = _address(problem, sweeper)
     return sweeper
@@ -127,7 +135,7 @@ def _address(problem: Problem, sweeper: Sweeper) -> int:
     # Only the problem's types can vary, and working out all the others takes a millisecond.
     kind = numba.typeof(problem)
     if kind not in _addresses:
-        _addresses[kind] = address_of(_sweep, problem, new_layout(problem), sweeper, 0, 0, 0, 0)
+        _addresses[kind] = address_of(_sweep, problem, new_layout(problem), sweeper, 0, 0, 0, 0, 0)
     return _addresses[kind]
 
 
@@ -156,35 +164,28 @@ def _sort_rows(lines: Lines, everyone: np.ndarray, feature: int, depth: int, n: 
     return depth
 
 
-@kernel
+@inline
 def _route(
-    problem: Problem,
-    layout: Layout,
-    sides: Sides,
-    number: np.ndarray,
-    rows: np.ndarray,
-    top: int,
-    side: int,
+    problem: Problem, layout: Layout, sweeper: Sweeper, rows: np.ndarray, top: int, side: int
 ) -> float:
     """Send rows through a subtree, note their leaves, and return its energy on them."""
-    nodes, leaf_of, n_leaves = layout.nodes, sides.leaf_of[side], 0
+    nodes, ends, routed = layout.nodes, sweeper.ends, sweeper.lines.spare[0]
+    leaf_of = sweeper.sides.leaf_of[side]
+    for i in range(len(rows)):
+        routed[i] = rows[i]
+    ends[top], start, leaf, energy = len(rows), 0, 0, 0.0
     for node in range(top, top + nodes[top, SIZE]):
-        number[node] = n_leaves
-        n_leaves += nodes[node, FEATURE] == LEAF
-    for leaf in range(n_leaves):
-        sides.counts[leaf] = 0
-        for k in range(problem.stats.shape[1]):
-            sides.sums[leaf, k] = 0.0
-    for row in rows:
-        leaf = number[find_leaf(problem.columns, nodes, top, row)]
-        leaf_of[row] = leaf
-        sides.counts[leaf] += 1
-        for k in range(problem.stats.shape[1]):
-            sides.sums[leaf, k] += problem.stats[row, k]
-    energy = problem.penalty * (n_leaves - 1)
-    for leaf in range(n_leaves):
-        energy += leaf_energy(problem.loss, layout.blend, sides.sums, leaf, sides.counts[leaf])
-    return energy
+        here = routed[start : ends[node]]
+        if nodes[node, FEATURE] == LEAF:
+            sum_rows(problem.stats, here, layout.sums[0])
+            energy += leaf_energy(problem.loss, layout.blend, layout.sums, 0, len(here))
+            for row in here:
+                leaf_of[row] = leaf
+            start, leaf = start + len(here), leaf + 1
+        else:
+            ends[node + 1] = start + partition(problem.columns, nodes, node, here, layout.spare)
+            ends[right_child(nodes, node)] = ends[node]
+    return energy + problem.penalty * (leaf - 1)
 
 
 @inline
@@ -217,6 +218,12 @@ def _pick_cuts(
                 bar = podium.scores[rules.rank - 1] - rules.tolerance - constant
 
 
+@inline
+def _subtrees(nodes: np.ndarray, node: int) -> tuple[int, int]:
+    """Return the subtrees that a new split would keep. A leaf stands for both."""
+    return (node, node) if nodes[node, FEATURE] == LEAF else (node + 1, right_child(nodes, node))
+
+
 @shared
 def _sweep(
     problem: Problem,
@@ -226,22 +233,12 @@ def _sweep(
     n_features: int,
     rank: int,
     floor: int,
+    key: int,
 ) -> int:
     nodes, info, counters = layout.nodes, layout.info, sweeper.counters
     columns, lines, sides, podium = problem.columns, sweeper.lines, sweeper.sides, sweeper.podium
-    left = right = node
-    if nodes[node, FEATURE] != LEAF:
-        left, right = node + 1, right_child(nodes, node)
-    key = scramble(info[node, ROWS_KEY] ^ counters[SALT])
-    key = scramble(scramble(key ^ info[left, SHAPE_KEY]) ^ info[right, SHAPE_KEY])
-    key = scramble(scramble(key ^ int(layout.blend[SMOOTH] * 2**30)) ^ (floor << 16 | rank))
-    for i in range(n_features if n_features < len(sweeper.features) else 0):
-        key = scramble(key ^ sweeper.features[i])
+    left, right = _subtrees(nodes, node)
     slot = key & (len(sweeper.keys) - 1)
-    counters[WORK] += 10
-    if sweeper.keys[slot] == key:
-        counters[RECALLS] += 1
-        return slot
     counters[SWEEPS] += 1
 
     count, depth = info[node, COUNT], info[node, DEPTH]
@@ -249,7 +246,7 @@ def _sweep(
     n_left, n_right = (nodes[left, SIZE] + 1) // 2, (nodes[right, SIZE] + 1) // 2
     for side in range(2):
         top = right if side else left
-        energy = _route(problem, layout, sides, sweeper.number, rows, top, side)
+        energy = _route(problem, layout, sweeper, rows, top, side)
         sweeper.energies[slot, LEFT_ALONE + side] = energy
     form, sharp, smooth, constant = describe_rows(
         problem.loss, layout.blend, problem.stats, rows, sides.pair
@@ -266,13 +263,18 @@ def _sweep(
         lines.path[level] = info[ancestor, ROWS_KEY]
     for row in rows:
         lines.member[row] = 1
-    counters[WORK] += 100 + count * (n_features + 6)
+    features = sweeper.features
+    if n_features == SCREENED:
+        screen, features = sweeper.screen, sweeper.screen.chosen
+        n_features = screen_features(problem, layout, screen, sides.leaf_of, node)
+        counters[WORK] += (count * len(screen.bins.feature) + screen.sums.size) // 10
+    counters[WORK] += 100 + count * (n_features + 3)
 
     for i in range(n_features):
         if sweeper.halt[0]:
             key = 0
             break
-        feature = sweeper.features[i]
+        feature = features[i]
         codes, missing = columns.codes[feature], columns.n_values[feature]
         line = columns.order[feature].view(np.uint32)
         level = _sort_rows(lines, line, feature, depth, count)
@@ -378,10 +380,21 @@ def sweep(
     worst is taken, and with none the energy is infinite. A leaf is swept as a stump. The result
     holds until the next sweep. A sweep cut short by `halt` returns the best so far.
     """
-    numbers = int64(node), int64(n_features), int64(rank), int64(floor)
+    info, counters = layout.info, sweeper.counters
+    left, right = _subtrees(layout.nodes, node)
+    key = scramble(info[node, ROWS_KEY] ^ counters[SALT])
+    key = scramble(scramble(key ^ info[left, SHAPE_KEY]) ^ info[right, SHAPE_KEY])
+    key = scramble(scramble(key ^ int(layout.blend[SMOOTH] * 2**30)) ^ (floor << 16 | rank))
+    key = scramble(key ^ n_features)
+    for i in range(n_features if n_features < len(sweeper.features) else 0):
+        key = scramble(key ^ sweeper.features[i])
+    slot = key & (len(sweeper.keys) - 1)
+    counters[WORK] += 10
+    if sweeper.keys[slot] == key:
+        counters[RECALLS] += 1
+        return slot
+    numbers = int64(node), int64(n_features), int64(rank), int64(floor), key
+    if not COMPILED:
+        return _sweep(problem, layout, sweeper, *numbers)
     arguments = (problem, layout, sweeper) + numbers  # noqa: RUF005
     return call(sweeper.counters[_ADDRESS], arguments)  # type: ignore[call-arg]
-
-
-if not COMPILED:
-    sweep = _sweep

@@ -18,6 +18,7 @@ from annealtree.engine.layout import FLAT_LOSSES, Layout, max_nodes, new_layout
 from annealtree.engine.losses import GUARDED_REGRET, REGRET
 from annealtree.engine.nodes import SIZE, one_leaf
 from annealtree.engine.problem import Problem, take_rows
+from annealtree.engine.screen import Bins, make_bins, no_bins
 from annealtree.engine.sweep import Sweeper, new_sweeper
 from annealtree.search.run import Run
 from annealtree.search.trees import prepare_scoring, prune
@@ -28,16 +29,19 @@ class Recipe:
     """The race's constants. A pair holds the values of the first round and of the last."""
 
     odds: Mapping[str, float]  # of each kick
-    rounds: int = 3
-    heat: tuple[float, float] = (0.35, 0.05)
-    smooth: tuple[float, float] = (0.5, 0.1)
-    descents_per_chain: float = 100  # the budget, in local searches, that pays for one more chain
-    descents_per_sample: float = 700  # the first sample is small enough to pay for this many
+    screened: bool = True
+    heat: tuple[float, float] = (0.2, 0.13)
+    smooth: tuple[float, float] = (0.2, 0.03)
+    descents_per_chain: float = 40  # the budget, in local searches, that pays for one more chain
+    descents_per_sample: float = 350  # the first sample is small enough to pay for this many
     least_rows: int = 800  # of a sample
+    # A split that gains next to nothing still pins the thresholds above it, once its leaves are of
+    # the least size. So each round charges a split this share of a greedy leaf's mean loss.
+    toll: tuple[float, ...] = (0.03, 0.006, 0, 0)
 
 
 RECIPE = Recipe(
-    {"resplit": 1, "insert": 0.7, "nudge": 1.5, "lift": 1.5, "hoist": 1, "cross": 1, "regrow": 0.7}
+    {"resplit": 1, "insert": 1.3, "nudge": 1.8, "lift": 0.8, "hoist": 1, "cross": 1, "regrow": 0.7}
 )
 _WORK_PER_SECOND = 1e8  # a first guess for one thread; each round measures it again
 _UNLIMITED = 2**60
@@ -47,16 +51,20 @@ T = TypeVar("T")
 class _Track:
     """Runs chains on one problem, and lends each running chain a set of scratch arrays."""
 
-    def __init__(self, problem: Problem, run: Run, whole: bool = True) -> None:
+    def __init__(
+        self, problem: Problem, run: Run, whole: bool = True, screened: bool = False
+    ) -> None:
         self.problem, self.run, self.whole = problem, run, whole
+        self.toll = 0.0  # on each split, beyond the problem's penalty
+        self.bins: Bins = make_bins(problem) if screened else no_bins()
         self.idle: list[tuple[Layout, Sweeper, Layout, np.ndarray]] = []
 
     def reserve(self, n_chains: int) -> None:
         """Allocate in the calling thread, where memory that it has freed can be used again."""
         while len(self.idle) < min(n_chains, self.run.n_threads):
             layout = new_layout(self.problem)
-            sweeper = new_sweeper(self.problem, self.run.halt, max_enumerated=6)
-            record = new_layout(self.problem)._replace(rows=layout.rows)
+            sweeper = new_sweeper(self.problem, self.run.halt, max_enumerated=6, bins=self.bins)
+            record = new_layout(self.problem)._replace(rows=layout.rows, spare=layout.spare)
             self.idle.append((layout, sweeper, record, np.stack([layout.nodes] * 2)))
 
     def map(self, job: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
@@ -65,10 +73,12 @@ class _Track:
 
     def advance(self, chain: Chain, plan: Plan) -> int:
         scratch = self.idle.pop()
-        work = run_chain(self.problem, *scratch, chain, plan)
+        tolled = self.problem._replace(penalty=self.problem.penalty + self.toll)
+        work = run_chain(tolled, *scratch, chain, plan)
         self.idle.append(scratch)
         if self.whole:
-            self.run.record(chain.costs[0] / self.problem.scale)
+            cost = chain.costs[0] - self.toll * (chain.best[0, SIZE] // 2)
+            self.run.record(cost / self.problem.scale)
         return work
 
     def advance_once(self, chain: Chain, plan: Plan) -> None:
@@ -106,10 +116,12 @@ def _plan(
     limit: float = _UNLIMITED,
     heat: float = 0,
     smooth: float = 0,
+    screened: bool = False,
 ) -> Plan:
     odds = np.cumsum([RECIPE.odds[kick] for kick in KICKS], dtype=np.float64)
     work, limit = min(work, _UNLIMITED), min(limit, _UNLIMITED)
-    return Plan(int(n_features), int(work), int(limit), float(heat), float(smooth), odds, donor)
+    counts = int(n_features), int(work), int(limit)
+    return Plan(*counts, float(heat), float(smooth), odds, donor, screened)
 
 
 def prepare_anneal(problem: Problem) -> None:
@@ -144,7 +156,7 @@ def _sample(problem: Problem, rows: np.ndarray, run: Run) -> _Track:
         min_leaf=max(1, round(problem.min_leaf * share)),
         penalty=problem.penalty * share,
     )
-    return _Track(part, run, whole=False)
+    return _Track(part, run, whole=False, screened=True)
 
 
 def _between(ends: tuple[float, float], t: float) -> float:
@@ -174,7 +186,7 @@ def _first_rows(problem: Problem, budget: float) -> int:
 
 
 def _race(
-    whole: _Track, seed: int, budget: float | None, starts: Sequence[np.ndarray]
+    whole: _Track, seed: int, budget: float | None, starts: Sequence[np.ndarray], leaf_loss: float
 ) -> list[Chain]:
     """Return all chains: first those that lasted longest, and among them the best."""
     problem, run = whole.problem, whole.run
@@ -188,16 +200,22 @@ def _race(
     trees = [*starts, *[one_leaf(problem.columns)] * (2 * int(np.clip(size, last, 256) / 2 + 0.5))]
     chains = [_new_chain(problem, tree, seed, i) for i, tree in enumerate(trees)]
     shuffled, track = rng.permutation(np.arange(n_rows, dtype=np.int32)), None
-    for step in range(RECIPE.rounds):
-        t = step / (RECIPE.rounds - 1)
+    n_rounds = len(RECIPE.toll)
+    for step in range(n_rounds):
+        t = step / (n_rounds - 1)
         alive = chains[: 2 * int(_between((len(chains), last), t) / 2 + 0.5)]
         n_seen = round(_between((first_rows, n_rows), t))
         if track is None or n_seen > len(track.problem.stats):
             track = whole if n_seen == n_rows else _sample(problem, shuffled[:n_seen], run)
             for chain in alive:
                 _restart(chain)
+        toll = max(0.0, RECIPE.toll[step] * leaf_loss * n_seen / n_rows - track.problem.penalty)
+        if toll != track.toll:
+            track.toll = toll
+            for chain in alive:
+                _restart(chain)
         left = rate * run.remaining if budget is None else left
-        work = max(0.0, left) / (RECIPE.rounds - step) / len(alive)
+        work = max(0.0, left) / (n_rounds - step) / len(alive)
         share = _between(RECIPE.smooth, t)
         plans = [
             _plan(
@@ -207,6 +225,7 @@ def _race(
                 max(1.5 * work, work + 1e6),
                 _between(RECIPE.heat, t),
                 unit * share / (unit * share + 1 - share),
+                RECIPE.screened,
             )
             for _ in alive
         ]
@@ -214,9 +233,10 @@ def _race(
         spent = track.advance_all(alive, plans)
         left, rate = left - spent, spent / (run.elapsed - began)
         chains[: len(alive)] = sorted(alive, key=lambda chain: tuple(chain.costs))
-        run.advance(1 / RECIPE.rounds)
+        run.advance(1 / n_rounds)
         if run.stopped or (track.whole and chains[0].costs[0] <= problem.tolerance):
             break
+    whole.toll = 0.0
     return chains
 
 
@@ -252,7 +272,7 @@ def anneal(
 
     An effort of None spends the run's remaining time. `starts` join the first round.
     """
-    leaf, track = one_leaf(problem.columns), _Track(problem, run)
+    leaf, track = one_leaf(problem.columns), _Track(problem, run, screened=True)
     budget = None if effort is None else effort * default_work(problem)
     limit = _UNLIMITED if budget is None else max(budget / 20, 1e7)
 
@@ -260,7 +280,7 @@ def anneal(
         """Settle a finalist under the plain loss on all rows."""
         if chain is finalists[0] or not run.stopped:
             _restart(chain)
-            track.advance(chain, _plan(leaf, limit=limit))
+            track.advance(chain, _plan(leaf, limit=limit, screened=True))
         elif chain is not greedy:
             chain.costs[0] = np.inf  # its cost may be a sample's
 
@@ -271,7 +291,8 @@ def anneal(
     if problem.max_depth > 1 and greedy.costs[0] > problem.tolerance and not run.stopped:
         last_step = 2 * _descent_work(problem, len(problem.stats)) / _WORK_PER_SECOND + 0.002
         with run.share(1 - min(0.2, last_step / max(run.remaining, 1e-9))):
-            finalists = _race(track, seed, budget, starts)[:n_finalists]
+            leaf_loss = greedy.costs[0] / (greedy.best[0, SIZE] // 2 + 1)
+            finalists = _race(track, seed, budget, starts, leaf_loss)[:n_finalists]
     finalists.append(greedy)
     track.map(finish, finalists)
     finalists.sort(key=lambda chain: chain.costs[0])

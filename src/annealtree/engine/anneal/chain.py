@@ -29,7 +29,7 @@ from annealtree.engine.layout import (
 from annealtree.engine.moves import best_option, draw_features, reset_features, take_option
 from annealtree.engine.nodes import FEATURE, LEAF, SIZE, copy_nodes
 from annealtree.engine.problem import Problem
-from annealtree.engine.sweep import SALT, WITH_SPLIT, WORK, Sweeper, sweep
+from annealtree.engine.sweep import SALT, SCREENED, WITH_SPLIT, WORK, Sweeper, sweep
 
 
 class Chain(NamedTuple):
@@ -52,19 +52,29 @@ class Plan(NamedTuple):
     smooth: float  # the share of the smooth loss in the energy
     odds: np.ndarray  # of the kicks, cumulative
     donor: np.ndarray  # another chain's tree
+    screened: bool  # whether local search scans only the features that the screen passes
 
 
 @kernel
 def _grow(
-    problem: Problem, layout: Layout, sweeper: Sweeper, top: int, count: int, state: np.ndarray
+    problem: Problem,
+    layout: Layout,
+    sweeper: Sweeper,
+    top: int,
+    count: int,
+    breadth: int,
+    state: np.ndarray,
 ) -> None:
-    """Split every impure leaf of a subtree, whatever it gains, by the best of `count` features."""
+    """Split every impure leaf of a subtree, whatever it gains, by the best of `count` features.
+
+    The last level takes the best of `breadth`.
+    """
     nodes, node = layout.nodes, top
     while node < top + nodes[top, SIZE] and not sweeper.halt[0]:
         impure = layout.value[node, COST] > problem.penalty + problem.tolerance
         if nodes[node, FEATURE] == LEAF and impure and can_split(problem, layout, node):
             last = layout.info[node, DEPTH] == problem.max_depth - 1
-            n_features = len(sweeper.features) if last else count
+            n_features = breadth if last else count
             draw_features(sweeper, state, n_features)
             slot = sweep(problem, layout, sweeper, node, n_features, 1, 0)
             if sweeper.energies[slot, WITH_SPLIT] < np.inf:
@@ -73,14 +83,14 @@ def _grow(
         node += 1
 
 
-@kernel
-def _improve(problem: Problem, layout: Layout, sweeper: Sweeper, node: int) -> bool:
+@inline
+def _improve(problem: Problem, layout: Layout, sweeper: Sweeper, node: int, breadth: int) -> bool:
     """Move a node to its best neighbour, if that is better."""
     if layout.value[node, COST] <= problem.tolerance or not can_split(problem, layout, node):
         return False
     # With leaves of one row allowed, a leaf may as well empty: `place` then removes it.
     floor = problem.min_leaf if problem.min_leaf > 1 else 0
-    slot = sweep(problem, layout, sweeper, node, len(sweeper.features), 1, floor)
+    slot = sweep(problem, layout, sweeper, node, breadth, 1, floor)
     option = best_option(layout, sweeper, node, slot, problem.tolerance)
     bar = layout.value[node, ENERGY] - problem.tolerance
     if sweeper.energies[slot, option] >= bar:
@@ -91,12 +101,14 @@ def _improve(problem: Problem, layout: Layout, sweeper: Sweeper, node: int) -> b
 
 
 @kernel
-def _settle(problem: Problem, layout: Layout, sweeper: Sweeper, top: int, limit: int) -> None:
+def _settle(
+    problem: Problem, layout: Layout, sweeper: Sweeper, top: int, breadth: int, limit: int
+) -> None:
     """Run local search on a subtree, children before parents. Its leaves grow as they are met."""
     node = top + layout.nodes[top, SIZE]
     while node > top and sweeper.counters[WORK] < limit and not sweeper.halt[0]:
         node -= 1
-        if _improve(problem, layout, sweeper, node):
+        if _improve(problem, layout, sweeper, node, breadth):
             node += layout.nodes[node, SIZE]
 
 
@@ -111,7 +123,7 @@ def _pick_node(problem: Problem, layout: Layout, state: np.ndarray) -> int:
             and layout.value[node, COST] > problem.penalty + problem.tolerance
         ):
             # A move higher up costs more, and is seldom accepted.
-            weight = 0.7 ** min(problem.max_depth - layout.info[node, DEPTH], 8)
+            weight = 0.8 ** min(problem.max_depth - layout.info[node, DEPTH], 8)
             seen += weight
             if uniform(state) * seen < weight:
                 picked = node
@@ -131,6 +143,7 @@ def run_chain(
     """Advance a chain, and return the work spent."""
     state, counters, nodes, value = chain.state, sweeper.counters, layout.nodes, layout.value
     saved, root, n_features = drafts[0], int64(0), len(sweeper.features)
+    breadth = SCREENED if plan.screened and len(sweeper.screen.bins.feature) else n_features
     # A new salt hides other chains' sweeps, which would make the result depend on the threads.
     counters[WORK], counters[SALT] = 0, below(state, 2**52)
     reset_features(sweeper)
@@ -138,8 +151,8 @@ def run_chain(
     load(layout, chain.tree)
     place(problem, layout, root)
     if plan.n_features > 0:
-        _grow(problem, layout, sweeper, root, plan.n_features, state)
-    _settle(problem, layout, sweeper, root, plan.limit)
+        _grow(problem, layout, sweeper, root, plan.n_features, breadth, state)
+    _settle(problem, layout, sweeper, root, breadth, plan.limit)
     record.nodes[0, SIZE] = 1
     take_subtree(record, root, layout, root)
     while counters[WORK] < plan.work and not sweeper.halt[0]:
@@ -153,13 +166,13 @@ def run_chain(
         while plan.odds[kick] <= draw:
             kick += 1
         if disturb(problem.columns, layout, node, kick, plan.donor, drafts[1], state):
-            count = int(max(1.0, n_features / 2) ** uniform(state))
+            count = int(n_features ** uniform(state))
             draw_features(sweeper, state, count)
             slot = sweep(problem, layout, sweeper, node, count, 1, 0)
             if sweeper.energies[slot, WITH_SPLIT] < np.inf:
                 set_split(layout, node, sweeper.splits, slot)
         place(problem, layout, node)
-        _settle(problem, layout, sweeper, node, plan.limit)
+        _settle(problem, layout, sweeper, node, breadth, plan.limit)
         typical = chain.rises[depth]
         rise = value[node, ENERGY] - before
         if rise > problem.tolerance:
@@ -173,7 +186,7 @@ def run_chain(
         update_record(record, layout, node, problem.tolerance)
         if rise < -problem.tolerance and uniform(state) < 0.25:
             # The splits above may now have better places.
-            _settle(problem, layout, sweeper, root, plan.limit)
+            _settle(problem, layout, sweeper, root, breadth, plan.limit)
             update_record(record, layout, root, problem.tolerance)
     if record.value[0, COST] < chain.costs[0] - problem.tolerance:
         chain.costs[0] = record.value[0, COST]

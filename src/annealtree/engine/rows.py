@@ -1,0 +1,42 @@
+"""The two passes over a list of rows that every search repeats: split it, and sum it."""
+
+import numpy as np
+
+from annealtree.engine.jit import inline, kernel, uint32
+from annealtree.engine.nodes import CUT, FEATURE, MISSING_LEFT, goes_left
+from annealtree.engine.problem import Columns
+
+
+@kernel
+def partition(
+    columns: Columns, nodes: np.ndarray, node: int, rows: np.ndarray, spare: np.ndarray
+) -> int:
+    """Put the rows that a split sends left first, keeping their order, and return their number."""
+    feature, cut = nodes[node, FEATURE], nodes[node, CUT]
+    codes, categorical = columns.codes[feature], columns.categorical[feature]
+    also = columns.n_values[feature] if nodes[node, MISSING_LEFT] else -1
+    n_left = 0
+    for i in range(len(rows)):
+        row = rows[i]
+        # Writing to both sides spares a branch that could not be predicted.
+        rows[uint32(n_left)] = spare[uint32(i - n_left)] = row
+        if categorical:
+            n_left += goes_left(columns, nodes, node, row)
+        else:
+            n_left += (codes[row] < cut) | (codes[row] == also)
+    right = rows[n_left:]
+    for i in range(len(right)):
+        right[i] = spare[i]
+    return n_left
+
+
+@inline
+def sum_rows(stats: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    """Sum some rows' statistics, three at a time so that the additions overlap."""
+    last = len(out) - 1
+    for first in range(0, len(out), 3):
+        i, j, k = uint32(first), uint32(min(first + 1, last)), uint32(min(first + 2, last))
+        a = b = c = 0.0
+        for row in rows:
+            a, b, c = a + stats[row, i], b + stats[row, j], c + stats[row, k]
+        out[i], out[j], out[k] = a, b, c
