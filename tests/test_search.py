@@ -60,6 +60,17 @@ def test_a_planted_tree_is_recovered(task, search):
     assert len(set(zip(leaf, group, strict=True))) == 4
 
 
+def test_a_greedy_survival_tree_gives_way_to_a_smaller_one():
+    sizes = []
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        X = rng.integers(0, 6, (600, 4))
+        y = outcome("survival", np.where(X[:, 1] < 3, X[:, 3] < 4, X[:, 0] >= 4), rng)
+        model = OptimalSurvivalTree(max_depth=3, search=AnnealSearch(0.05), random_state=0)
+        sizes.append(model.fit(X, y).n_splits_)
+    assert sizes.count(3) >= 8  # greedy growth starts at the wrong root, and needs five splits
+
+
 @pytest.mark.parametrize("task", TASKS)
 def test_noise_mostly_gives_one_leaf(task):
     sizes = []

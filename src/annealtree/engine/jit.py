@@ -19,20 +19,30 @@ _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wra
 _INNER: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
 COMPILED = not vars(numba.config)["DISABLE_JIT"]
 
-# Casts for kernels. numba compiles a callee again for each literal that it is passed, which
-# `int64` prevents; and an unsigned index saves the check for a negative one.
+# Casts for kernels. An unsigned index saves the check for a negative one.
 int64 = cast(Callable[[Any], int], np.int64)
 uint32 = cast(Callable[[Any], int], np.uint32)
 
 
 def kernel(function: F) -> F:
     """Compile a function that only other kernels call. Calling it from Python is an error."""
-    return cast(F, numba.njit(**_INNER)(function))
+    return _inner(function)
 
 
 def inline(function: F) -> F:
     """Compile a `kernel` that LLVM copies into its callers, where constant arguments fold."""
-    return cast(F, numba.njit(forceinline=True, **_INNER)(function))
+    return _inner(function, forceinline=True)
+
+
+def _inner(function: F, **options: Any) -> F:
+    compiled: Any = numba.njit(**options, **_INNER)(function)
+    if COMPILED:
+        # numba would compile the function again for each constant that it is passed.
+        template = compiled.get_call_template
+        compiled.get_call_template = lambda kinds, named: template(
+            tuple(map(numba.types.unliteral, kinds)), named
+        )
+    return cast(F, compiled)
 
 
 def entry(function: F) -> F:

@@ -75,11 +75,11 @@ def find_tree(X: np.ndarray, categorical: np.ndarray, target: Target, request: R
     if peer is not None:
         peer = published.import_peer(peer, X, problem)
     with Run(request.n_threads, request.time_limit, request.verbose) as run:
-        stop_early = False
+        doubted = False
         if isinstance(request.complexity, Tuning):
             run.recording = False
             with run.share(_TUNING_SHARE):
-                request, stop_early = tune(problem, target, run, request, request.complexity)
+                request, doubted = tune(problem, target, run, request, request.complexity)
             run.recording = True
         assert not isinstance(request.complexity, Tuning)
         problem = make_problem(columns, target, depth, min_leaf, request.complexity)
@@ -89,10 +89,13 @@ def find_tree(X: np.ndarray, categorical: np.ndarray, target: Target, request: R
             nodes = claims.pop("nodes")
         elif request.complexity >= 1 or target.scale == 0:
             nodes = one_leaf(columns)
-        elif stop_early:
-            nodes = anneal.first_tree(problem, run, request.seed)
         else:
+            greedy = anneal.first_tree(problem, run, request.seed) if doubted else None
             nodes = best_trees(problem, run, request, request.seed, True, peer=peer)[0]
+            # A better objective from fewer splits is no overfitting, whatever the folds said.
+            if greedy is not None and len(greedy) <= len(nodes):
+                nodes = greedy
+                run.history.clear()
         if request.robustness:
             run.history.clear()  # it is that of the perturbed copies
         # Siblings that gain nothing, such as two leaves with one prescription, are merged.

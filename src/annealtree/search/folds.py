@@ -32,7 +32,7 @@ _GUESS = 5.0  # about what a split gains on noise, in rows' losses
 def tune(
     problem: Problem, target: Target, run: Run, request: Request, tuning: Tuning
 ) -> tuple[Request, bool]:
-    """Return the request with a complexity and a shrinkage, and whether to keep the greedy tree."""
+    """Return the request with a complexity and a shrinkage, and whether greedy did as well."""
     columns, n_rows = problem.columns, len(target.stats)
     if n_rows < 2 * problem.min_leaf or problem.max_depth == 0:
         return replace(request, complexity=0.0, shrinkage=request.shrinkage or 0.0), False
@@ -73,13 +73,13 @@ def tune(
         return replace(
             request, complexity=_GUESS / n_rows, shrinkage=request.shrinkage or 0.0
         ), False
-    choice, stop_early = choose(curves, shrinkages, tuning.score), False
+    choice, doubted = choose(curves, shrinkages, tuning.score), False
     if cautious:
         plain = choose(greedy_curves, shrinkages, tuning.score)
         if not clearly_better(choice, plain):
-            choice, stop_early = plain, True
+            choice, doubted = plain, True
     complexity = choice.complexity
     if complexity < 1:
         # What a useless split gains falls in proportion to the rows.
         complexity *= len(target.stats) / n_rows
-    return replace(request, complexity=complexity, shrinkage=choice.shrinkage), stop_early
+    return replace(request, complexity=complexity, shrinkage=choice.shrinkage), doubted
