@@ -65,8 +65,7 @@ quick:
 
 full:
   data: {packaged: false, classification: all, policy: all, survival: all, regression: all}
-  # The thesis caps no dataset's rows: for that, set max_cells to null.
-  splits: {count: 5, max_cells: 100000, min_rows: 1000}
+  splits: {count: 5, max_cells: null, min_rows: 1000}
   rewards: {n_trees: 100, n_folds: 3, nearest_dose: false}
   runs:
     depths:
@@ -84,9 +83,9 @@ full:
       survival: unemployment
       regression: concrete
     settings:
-      datasets: 12
-      max_cells: 10000
-      splits: 2
+      datasets: 61
+      max_cells: 30000
+      splits: 5
       depth: 4
       schedules: [geometric, logarithmic, linear]
       chain_lengths: [1, 2, 3]

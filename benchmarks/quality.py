@@ -15,6 +15,7 @@ from benchmarks.common import TIE, Data, collect, load, optimise, plain_loss, ti
 from benchmarks.isolate import isolate
 
 SECONDS = 0.2  # ours, against a peer
+_LIMITS = (SECONDS, 1.0)  # ours, against a peer that can use any amount of time
 _OTHER_TASKS = ("survival", "policy", "regression")
 
 
@@ -68,7 +69,7 @@ def deep(seeds: int) -> pd.DataFrame:
     names = common.optima()["dataset"].unique()
     cases = [
         {"dataset": name, "max_depth": depth, "limit": limit}
-        for limit in (SECONDS, 1.0)
+        for limit in _LIMITS
         for name in names
         for depth in (5, 6)
     ]
@@ -78,22 +79,25 @@ def deep(seeds: int) -> pd.DataFrame:
 def thesis(seeds: int) -> pd.DataFrame:
     """Every task against the published annealer, which takes more starts until its time is up."""
 
-    def measure(task: str, dataset: str, max_depth: int, leaf_share: float) -> list[dict]:
+    def measure(
+        task: str, dataset: str, max_depth: int, leaf_share: float, limit: float
+    ) -> list[dict]:
         data = load(task, dataset)
         leaf = {"min_samples_leaf": max(1, round(leaf_share * len(data.y)))}
-        search = ThesisSearch(n_starts=5000)
-        rival = optimise(data, max_depth, 0, search=search, time_limit=10 * SECONDS, **leaf).loss_
-        return [run | {"rival": rival} for run in _ours(data, max_depth, seeds, SECONDS, **leaf)]
+        search = ThesisSearch(n_starts=25_000)
+        rival = optimise(data, max_depth, 0, search=search, time_limit=10 * limit, **leaf).loss_
+        return [run | {"rival": rival} for run in _ours(data, max_depth, seeds, limit, **leaf)]
 
     names = {task: common.available(task) for task in _OTHER_TASKS}
     names["classification"] = list(common.optima()["dataset"].unique())
     cases = [
-        {"task": task, "dataset": name, "max_depth": depth, "leaf_share": share}
+        {"task": task, "dataset": name, "max_depth": depth, "leaf_share": share, "limit": limit}
+        for limit in _LIMITS
         for task in names
         for name in names[task]
         for depth, share in ((4, 0.0), (7, 0.075))
     ]
-    return _tally(collect("thesis", cases, measure), "task")
+    return _tally(collect("thesis", cases, measure), ["limit", "task"])
 
 
 def _streed(data: Data, depth: int, n_thresholds: int) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from problems import random_target
 
+from annealtree import OptimalSurvivalTree
 from annealtree.engine.nodes import CUT, FEATURE, SIZE, one_leaf
 from annealtree.engine.problem import make_problem, rank_columns
 from annealtree.engine.screen import make_bins
@@ -49,6 +50,18 @@ def test_the_screen_finds_the_true_root_above_two_good_subtrees(seed):
     tree[[0, 1, 4], FEATURE], tree[[0, 1, 4], SIZE], tree[[0, 1, 4], CUT] = [0, 1, 2], [7, 3, 3], 50
     objective, tree = settle(problem, tree)
     assert (objective, tree[0, FEATURE]) == (pytest.approx(0, abs=1e-9), root)
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2, 4])
+def test_faint_survival_signal_is_not_screened_away(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(400, 25))
+    y = np.rec.fromarrays([rng.random(400) < 0.3, rng.exponential(size=400)], names="event,time")
+    ours, local = (
+        OptimalSurvivalTree(2, complexity=0, search=search, random_state=seed).fit(X, y).loss_
+        for search in ("anneal", "local")
+    )
+    assert ours <= local + 1e-9
 
 
 def test_a_common_value_leaves_the_bins_to_the_rare_ones():

@@ -144,7 +144,7 @@ def test_verdicts_follow_the_results_on_each_score(gain, tmp_path):
     results = invented_results(tmp_path, gain, -gain)
     wording = "OCT-SA beats", "OST-SA beats", "OCT-SA has a lower", "OST-SA has a lower"
     claims = [claim for claim in verdicts._claims() if claim.text.startswith(wording)]
-    assert len(claims) == 8
+    assert len(claims) == 9
     for claim in claims:
         assert claim.test(results, "thesis_score").holds == (gain > 0)
         assert claim.test(results, "honest_score").holds == (gain < 0)

@@ -15,7 +15,7 @@ from annealtree.engine.anneal.kicks import KICKS
 from annealtree.engine.draws import new_state
 from annealtree.engine.jit import prepare
 from annealtree.engine.layout import FLAT_LOSSES, Layout, max_nodes, new_layout
-from annealtree.engine.losses import GUARDED_REGRET, REGRET
+from annealtree.engine.losses import DEVIANCE, GUARDED_REGRET, REGRET
 from annealtree.engine.nodes import SIZE, one_leaf
 from annealtree.engine.problem import Problem, take_rows
 from annealtree.engine.screen import Bins, make_bins, no_bins
@@ -217,6 +217,8 @@ def _race(
         left = rate * run.remaining if budget is None else left
         work = max(0.0, left) / (n_rounds - step) / len(alive)
         share = _between(RECIPE.smooth, t)
+        # The screen only approximates the deviance, and overrates a leaf of a few early events.
+        screened = RECIPE.screened and (problem.loss.code != DEVIANCE or t < 0.5)
         plans = [
             _plan(
                 _best(alive[rng.integers(len(alive))]),
@@ -225,7 +227,7 @@ def _race(
                 max(1.5 * work, work + 1e6),
                 _between(RECIPE.heat, t),
                 unit * share / (unit * share + 1 - share),
-                RECIPE.screened,
+                screened,
             )
             for _ in alive
         ]
@@ -277,10 +279,10 @@ def anneal(
     limit = _UNLIMITED if budget is None else max(budget / 20, 1e7)
 
     def finish(chain: Chain) -> None:
-        """Settle a finalist under the plain loss on all rows."""
+        """Settle a finalist under the plain loss, on all rows and features."""
         if chain is finalists[0] or not run.stopped:
             _restart(chain)
-            track.advance(chain, _plan(leaf, limit=limit, screened=True))
+            track.advance(chain, _plan(leaf, limit=limit))
         elif chain is not greedy:
             chain.costs[0] = np.inf  # its cost may be a sample's
 

@@ -59,7 +59,8 @@ def run_sarcoma(profile: Profile, params: dict[str, Any]) -> None:
     save_csv(pd.DataFrame([_describe(cohort, "all") | status]), folder / "sarcoma_cohort.csv")
 
     runs = []
-    designs = {"classification": (died, known), "survival": (y, np.ones(len(y), dtype=bool))}
+    fate = np.where(died, "died", "alive")
+    designs = {"classification": (fate, known), "survival": (y, np.ones(len(y), dtype=bool))}
     for number, task, method in product(range(params["splits"][profile.name]), designs, METHODS):
         outcome, usable = designs[task]
         train, test = (r[usable[r]] for r in draw_rows(len(y), _TEST, params["seed"], number))

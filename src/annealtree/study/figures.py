@@ -122,6 +122,8 @@ def _tree(task: str, method: str, results: Results, label: str) -> Figure:
         lines[1] = f"Splits: {run['n_splits']}. Held-out mean reward: {run['thesis_score']:.4f}."
     for then in theirs[theirs["method"] == method].dropna().itertuples():
         lines.append(f"In the thesis. Splits: {then.n_splits:g}. Score: {then.score:.4f}.")
+        if not results.datasets(task).at[run["dataset"], "comparable"]:
+            lines.append("Its rows are not ours, so the values are not comparable.")
     ax = load(results.profile.results / "trees" / f"{task}_{method}.json").plot()
     ax.set_title("\n".join(lines), fontsize=10)
     return ax.figure

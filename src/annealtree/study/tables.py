@@ -263,8 +263,9 @@ def _anneal(results: Results) -> list[Any]:
         for other in ("peer", "local", "thesis")
     ]
     return [
-        "**Our annealer.** It tunes by cross-validation on a proper score and the others as the "
-        f"thesis does, so this compares whole procedures and not searches alone. {_CONTEST}",
+        "**Our annealer.** Each method is tuned its own way, so this compares whole procedures and "
+        "not searches alone. Ours prunes harder, and for survival often keeps its greedy tree, "
+        f"which raises its training loss. {_CONTEST}",
         pd.DataFrame(rows),
     ]
 

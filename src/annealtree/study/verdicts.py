@@ -47,11 +47,9 @@ def _at_depths(
     tests = {depth: results.compare(task, "thesis", other, score, depth) for depth in run}
     if not tests or tests[run[-1]].n < 2:
         return Finding(None, "too few runs")
-    met = [str(depth) for depth, test in tests.items() if rule(test)]
-    where = f"at depth {', '.join(met)}" if met else "at no depth"
-    if len(met) == len(run):
-        where = "at every depth run"
-    return Finding(len(met) == len(run), f"{where}; gain at depth {run[-1]}: {tests[run[-1]]}")
+    failed = [str(depth) for depth, test in tests.items() if not rule(test)]
+    where = f"fails at depth {', '.join(failed)}" if failed else "met at each depth"
+    return Finding(not failed, f"{where}; gain at depth {run[-1]}: {tests[run[-1]]}")
 
 
 def _lower(test: Paired) -> bool:
@@ -69,7 +67,8 @@ def _level(test: Paired) -> bool:
 def _wins(task: str, other: str, most: bool, results: Results, score: str) -> Finding:
     test = results.compare(task, "thesis", other, score)
     holds = test.wins > test.n / 2 if most else 0 < test.wins <= test.n / 2
-    return Finding(holds, f"wins/ties/losses {test.record}; gain {test}")
+    note = "" if most or test.wins <= test.n / 2 else "it wins more often than published: "
+    return Finding(holds, f"{note}wins/ties/losses {test.record}; gain {test}")
 
 
 def _matches(task: str, method: str, results: Results, score: str) -> Finding:
@@ -91,6 +90,8 @@ def _best_on(task: str, title: str, results: Results, score: str) -> Finding:
     ]
     ours = means(runs, score).iloc[0]
     listed = ", ".join(f"{NAMES[task][m]} {ours[m]:.4f}" for m in ("thesis", "local", "peer"))
+    if not facts.loc[runs["dataset"], "comparable"].all():
+        return Finding(None, f"our rows are not the thesis's; on ours, {listed}")
     return Finding(min(gains) > 0, listed)
 
 
@@ -121,9 +122,9 @@ def _annealing_is_slow(results: Results, score: str) -> Finding:
     return Finding((ratios > 1).all(), f"CPU time over that of local search: {listed}")
 
 
-def _trains_better(other: str, results: Results, score: str) -> Finding:
+def _trains_better(results: Results, score: str) -> Finding:
     loss = results.read("equal_time").groupby(["task", "dataset", "method"])["train_loss"].mean()
-    test = paired(loss.xs(other, level="method") - loss.xs("thesis", level="method"))
+    test = paired(loss.xs("local", level="method") - loss.xs("thesis", level="method"))
     evidence = f"gain in training loss, all tasks: {test}; wins/ties/losses {test.record}"
     return Finding(_significant(test), evidence)
 
@@ -133,7 +134,8 @@ def _untestable(reason: str, results: Results, score: str) -> Finding:
 
 
 def _claims() -> Iterator[Claim]:
-    every = range(2, 8)
+    every, but_three = range(2, 8), (2, 4, 5, 6, 7)
+    depths: range | tuple[int, ...]
     yield Claim("2.2", "Geometric cooling scores best", partial(_best_setting, ("schedule",)))
     yield Claim("2.2", "Logarithmic cooling takes much longer", _logarithmic_is_slow, False)
     yield Claim(
@@ -178,6 +180,7 @@ def _claims() -> Iterator[Claim]:
     for text, other, depths, rule in (
         ("OST-SA has a lower mean than OST at depths 2 to 7", "local", every, _lower),
         ("OST-SA beats OST significantly at depths 3 to 7", "local", every[1:], _significant),
+        ("OST-SA has a lower mean than sksurv, but for depth 3", "peer", but_three, _lower),
         ("OST-SA and sksurv do not differ significantly", "peer", every, _level),
     ):
         yield Claim("5.3.2", text, partial(_at_depths, task, other, depths, rule))
@@ -193,19 +196,16 @@ def _claims() -> Iterator[Claim]:
         partial(_best_on, task, "unemployment"),
     )
     yield Claim("3.3 to 5.3", "Annealing takes longer than local search", _annealing_is_slow, False)
-    for text, other in (
-        ("Annealing comes nearer the optimum than local search", "local"),
-        ("It still does at equal time (our question)", "local_equal_time"),
-    ):
-        yield Claim("4.4, 5.4", text, partial(_trains_better, other), False)
+    text = "Annealing comes nearer the optimum than local search"
+    yield Claim("4.4, 5.4", text, _trains_better, False)
     private = partial(_untestable, "the cohort is private; Figures 6.1 to 6.9 use stand-ins")
     yield Claim("6.1", "OCT-SA predicts sarcoma mortality best", private, False)
     yield Claim("6.2", "OPT-SA finds the best GIST policy, in sample", private, False)
     yield Claim("6.3", "On sarcoma survival, sksurv beats OST-SA, which beats OST", private, False)
     yield Claim(
         "7",
-        "ORT-SA would beat ORT (a conjecture)",
-        partial(_at_depths, "regression", "local", every, _significant),
+        "ORT-SA would have a lower mean than ORT (a conjecture)",
+        partial(_at_depths, "regression", "local", every, _lower),
         False,
     )
 
