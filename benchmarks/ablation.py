@@ -15,7 +15,7 @@ from annealtree.engine.anneal.kicks import KICKS
 from annealtree.search import anneal
 from benchmarks.common import collect, load, optimise
 
-_RUNS_PER_SEED, _WORK = 8, 3e7
+_RUNS_PER_SEED, _WORK = 48, 3e7
 _WITHOUT = {
     "uphill moves": {"heat": (1e-9, 1e-9)},
     "smoothing": {"smooth": (1e-9, 1e-9)},

@@ -56,7 +56,7 @@ def anytime(seeds: int) -> pd.DataFrame:
             ax.fill_between(band.index, band["min"], band["max"], color=_COLOURS[method], alpha=0.2)
         ax.set(xscale="log", xlabel="seconds", title=f"{name}\n{task}, depth {_DEPTH}")
     figure.axes[0].set(ylabel="training loss")
-    figure.axes[0].legend(frameon=False)
+    figure.legend(handles=figure.axes[0].lines, loc="outside right center", frameon=False)
     save_figure(figure, FIGURES / "anytime.png")
     ends = table.groupby(["dataset", "method", "seed"]).tail(1)
     return ends.pivot_table("objective", "dataset", "method", aggfunc="median")
