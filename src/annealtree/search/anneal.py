@@ -206,6 +206,7 @@ def _race(
         alive = chains[: 2 * int(_between((len(chains), last), t) / 2 + 0.5)]
         n_seen = round(_between((first_rows, n_rows), t))
         if track is None or n_seen > len(track.problem.stats):
+            del track  # frees the last sample before the next is drawn
             track = whole if n_seen == n_rows else _sample(problem, shuffled[:n_seen], run)
             for chain in alive:
                 _restart(chain)
