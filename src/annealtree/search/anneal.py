@@ -143,7 +143,7 @@ def default_work(problem: Problem) -> float:
     """Return the work at effort 1: about two seconds of one thread, less if tiny, more if huge."""
     descent = _descent_work(problem, len(problem.stats))
     ample = max(1e7, descent * 20 * 3 ** min(problem.max_depth, 4))
-    return min(ample, max(2.5e8, 5 * descent))
+    return min(ample, max(2.5e8, 2.5 * descent))
 
 
 def _sample(problem: Problem, rows: np.ndarray, run: Run) -> _Track:
