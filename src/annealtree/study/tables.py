@@ -264,8 +264,8 @@ def _anneal(results: Results) -> list[Any]:
     ]
     return [
         "**Our annealer.** Each method is tuned its own way, so this compares whole procedures and "
-        "not searches alone. Ours prunes harder, and for survival often keeps its greedy tree, "
-        f"which raises its training loss. {_CONTEST}",
+        "not searches alone. Except for regression, ours prunes harder, and for survival often "
+        f"keeps its greedy tree, which raises its training loss. {_CONTEST}",
         pd.DataFrame(rows),
     ]
 
