@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from annealtree import AnnealSearch
-from annealtree.engine.anneal.kicks import KICKS
-from annealtree.search import anneal
+from annealtree.search.anneal import driver as anneal
+from annealtree.search.anneal.kicks import KICKS
 from benchmarks.common import collect, load, optimise
 
 _RUNS_PER_SEED, _WORK = 48, 3e7

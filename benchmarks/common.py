@@ -91,7 +91,7 @@ def plain_loss(data: Data, leaf: np.ndarray) -> float:
     """Work out `loss_` from each row's leaf, or from a prediction that tells leaves apart."""
     leaf, y = np.unique(leaf, return_inverse=True)[1], data.y
     if data.task == "survival":
-        from annealtree.engine.target import nelson_aalen
+        from annealtree.core.survival import nelson_aalen
 
         event = y["event"].astype(float)
         times, baseline = nelson_aalen(y["time"], event, np.ones(len(y)))

@@ -3,10 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from annealtree.engine.tree import Tree
-from annealtree.explain import summaries
+from annealtree.core.tree import Tree
 from annealtree.explain.view import TreeView
 from annealtree.tables.schema import Schema
+from annealtree.tasks.classification import summarise_classes
+from annealtree.tasks.policy import summarise_policy
+from annealtree.tasks.regression import summarise_regression
+from annealtree.tasks.survival import summarise_survival
 
 TASKS = ("classification", "regression", "survival", "policy")
 
@@ -86,15 +89,15 @@ def random_view(task, n_leaves, seed=0, table=None, labels=("no", "yes"), unit=1
     leaf, weight, k = tree.apply(X), np.ones(len(X)), len(labels)
     effect = rng.normal(size=(tree.n_nodes, k))[leaf] + rng.normal(size=(len(X), k))
     if task == "classification":
-        summary = summaries.summarise_classes(tree, leaf, effect.argmax(axis=1), k, weight)
+        summary = summarise_classes(tree, leaf, effect.argmax(axis=1), k, weight)
         return TreeView(schema, tree, summary, summary.shares.argmax(axis=1), labels)
     if task == "policy":
         received = rng.integers(k, size=len(X))
-        summary = summaries.summarise_policy(tree, leaf, offset + unit * effect, weight, received)
+        summary = summarise_policy(tree, leaf, offset + unit * effect, weight, received)
         return TreeView(schema, tree, summary, summary.mean.argmax(axis=1), labels)
     if task == "regression":
-        summary = summaries.summarise_regression(tree, leaf, offset + unit * effect[:, 0], weight)
+        summary = summarise_regression(tree, leaf, offset + unit * effect[:, 0], weight)
         return TreeView(schema, tree, summary, summary.mean)
     time, event = unit * np.exp(effect[:, 0] / 2), rng.random(len(X)) < 0.7
-    summary = summaries.summarise_survival(tree, leaf, time, event, weight)
+    summary = summarise_survival(tree, leaf, time, event, weight)
     return TreeView(schema, tree, summary, summary.events / summary.rows / 0.7)

@@ -1,1 +1,1 @@
-"""The numba kernels and their array layouts. Nothing here knows pandas or checks its input."""
+"""The kernels that the searches share: ranked columns, nodes, leaf losses and the split sweep."""

@@ -1,6 +1,7 @@
 """The ways in which the engine compiles a function."""
 
 import hashlib
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -17,6 +18,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 # that threads share. Leaving out the Python wrappers roughly halves the time to compile.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _INNER: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
+_IMPORT = re.compile(r"^from (annealtree[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 COMPILED = not vars(numba.config)["DISABLE_JIT"]
 
 # Casts for kernels. An unsigned index saves the check for a negative one.
@@ -49,7 +51,7 @@ def entry(function: F) -> F:
     """Compile a function that Python calls. It releases the GIL and is cached on disk.
 
     numba would keep stale code after a callee in another file changed, so the cache is keyed on
-    every source file beside the function's own and in the engine's top folder.
+    the source of the function's module and of every module of ours that it imports.
     """
     return _cached(function, nogil=True)
 
@@ -66,11 +68,20 @@ def shared(function: F) -> F:
 def _cached(function: F, **options: Any) -> F:
     compiled: Any = numba.njit(cache=True, **options, **_OPTIONS)(function)
     if COMPILED:
-        folders = {Path(__file__).parent, Path(function.__code__.co_filename).parent}
-        sources = sorted(path for folder in folders for path in folder.glob("*.py"))
-        digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-        compiled._cache._cache_file._source_stamp = digest
+        compiled._cache._cache_file._source_stamp = source_digest(function.__module__)
     return cast(F, compiled)
+
+
+def source_digest(module: str) -> str:
+    """Hash the source of a loaded module, and of all of ours that it imports, however far off."""
+    sources, pending = dict[str, bytes](), [module]
+    while pending:
+        name = pending.pop()
+        if name in sys.modules and name not in sources:
+            sources[name] = Path(str(sys.modules[name].__file__)).read_bytes()
+            for parent, names in _IMPORT.findall(sources[name].decode()):
+                pending += [parent, *(f"{parent}.{child}" for child in re.findall(r"\w+", names))]
+    return hashlib.sha256(b"".join(sources[name] for name in sorted(sources))).hexdigest()
 
 
 @intrinsic

@@ -1,72 +1,33 @@
-"""Leaf losses: functions of the summed row statistics of one leaf.
+"""The leaf losses, and the row statistics that each one reads. `leaf_loss` has their formulas.
 
-Every loss is a sum over the leaf's rows (not a mean) and is at least 0.
+A leaf loss is a function of the summed statistics of the leaf's rows. It is a total over those
+rows, not a mean, and is at least 0. Below, w is a row's weight.
 
 ==============  ===========================================================================
 GINI            weight per class
 ENTROPY         weight per class; the logarithm's base is the number of classes
 ERROR           weight per class
 SQUARED         w, w y, w y^2
-DEVIANCE        w event, w hazard, -w event log(hazard)
+DEVIANCE        w count, w exposure, w count log(count / exposure): half of Poisson's deviance
 REGRET          w regret per treatment
 GUARDED_REGRET  w regret per treatment, then 1 under the treatment that the row received
 ==============  ===========================================================================
 """
 
-import math
 from typing import NamedTuple
 
-import numpy as np
-
-from annealtree.engine.jit import inline, kernel
-
 GINI, ENTROPY, ERROR, SQUARED, DEVIANCE, REGRET, GUARDED_REGRET = range(7)
+CLASS_LOSSES = (GINI, ENTROPY, ERROR)
 TINY = 1e-300
 
 
 class Loss(NamedTuple):
-    """A leaf loss. The last two fields serve GUARDED_REGRET alone."""
+    """A leaf loss."""
 
     code: int
-    min_count: float = 0.0  # rows of a leaf that must have received what it prescribes
-    forbidden: float = 0.0  # the loss of a leaf that may prescribe nothing: worse than no tree
-
-
-@inline
-def x_log_ratio(x: float, y: float) -> float:
-    """Return x log(x / y), which tends to 0 with x."""
-    return x * math.log(x / max(y, TINY)) if x > TINY else 0.0
-
-
-@kernel
-def leaf_loss(loss: Loss, sums: np.ndarray, leaf: int) -> float:
-    """Return the loss of the leaf whose statistics are `sums[leaf]`."""
-    width = sums.shape[1]
-    if loss.code == SQUARED:
-        return max(sums[leaf, 2] - sums[leaf, 1] ** 2 / max(sums[leaf, 0], TINY), 0.0)
-    if loss.code == DEVIANCE:
-        return max(sums[leaf, 2] - x_log_ratio(sums[leaf, 0], sums[leaf, 1]), 0.0)
-    if loss.code == REGRET:
-        least = sums[leaf, 0]
-        for k in range(1, width):
-            least = min(least, sums[leaf, k])
-        return least
-    if loss.code == GUARDED_REGRET:
-        least = loss.forbidden
-        for k in range(width // 2):
-            if sums[leaf, width // 2 + k] >= loss.min_count:
-                least = min(least, sums[leaf, k])
-        return least
-    total = largest = squares = 0.0
-    for k in range(width):
-        total += sums[leaf, k]
-        largest = max(largest, sums[leaf, k])
-        squares += sums[leaf, k] * sums[leaf, k]
-    if loss.code == ERROR:
-        return total - largest
-    if loss.code == GINI:
-        return max(total - squares / max(total, TINY), 0.0)
-    entropy = 0.0
-    for k in range(width):
-        entropy -= x_log_ratio(sums[leaf, k], total)
-    return max(entropy, 0.0) / math.log(max(width, 2))
+    # For GUARDED_REGRET: how many rows of a leaf must have received what it prescribes, and the
+    # loss of a leaf that may prescribe nothing, which is worse than that of any tree.
+    min_count: float = 0.0
+    forbidden: float = 0.0
+    # For classes: a promise that each row's weight is in one class, which allows faster scans.
+    one_hot: bool = False

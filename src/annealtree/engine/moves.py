@@ -2,18 +2,20 @@
 
 import numpy as np
 
-from annealtree.engine.draws import shuffle_front
 from annealtree.engine.jit import inline
-from annealtree.engine.layout import Layout, promote, set_split
 from annealtree.engine.nodes import FEATURE, LEAF, right_child
+from annealtree.engine.rng import shuffle_front
 from annealtree.engine.sweep import LEFT_ALONE, RIGHT_ALONE, WITH_SPLIT, Sweeper
+from annealtree.engine.working_tree import WorkingTree, promote, set_split
 
 
 @inline
-def best_option(layout: Layout, sweeper: Sweeper, node: int, slot: int, tolerance: float) -> int:
+def best_option(
+    working: WorkingTree, sweeper: Sweeper, node: int, slot: int, tolerance: float
+) -> int:
     """Choose among a sweep's three results (Algorithm 3). Ties go to the split, then the left."""
     energies = sweeper.energies
-    if layout.nodes[node, FEATURE] == LEAF:
+    if working.nodes[node, FEATURE] == LEAF:
         return WITH_SPLIT
     left, right = energies[slot, LEFT_ALONE], energies[slot, RIGHT_ALONE]
     if energies[slot, WITH_SPLIT] <= min(left, right) + tolerance:
@@ -22,12 +24,14 @@ def best_option(layout: Layout, sweeper: Sweeper, node: int, slot: int, toleranc
 
 
 @inline
-def take_option(layout: Layout, sweeper: Sweeper, node: int, slot: int, option: int) -> None:
+def take_option(working: WorkingTree, sweeper: Sweeper, node: int, slot: int, option: int) -> None:
     """Edit the tree as a sweep's result says. The node must then be placed."""
     if option == WITH_SPLIT:
-        set_split(layout, node, sweeper.splits, slot)
+        set_split(working, node, sweeper.splits, slot)
     else:
-        promote(layout, node, node + 1 if option == LEFT_ALONE else right_child(layout.nodes, node))
+        promote(
+            working, node, node + 1 if option == LEFT_ALONE else right_child(working.nodes, node)
+        )
 
 
 @inline

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from annealtree.engine.losses import Loss
-from annealtree.engine.target import Target
 
 # Summed losses closer than this count as equal. It grows in proportion past 1,000 rows.
 TOLERANCE = 1e-9
@@ -80,18 +79,6 @@ def take_rows(columns: Columns, rows: np.ndarray) -> Columns:
     return columns._replace(codes=columns.codes.take(rows, axis=1), order=order)
 
 
-def make_problem(
-    columns: Columns, target: Target, max_depth: int, min_leaf: int, complexity: float
-) -> Problem:
-    """Assemble a problem, with the types that the compiled kernels expect."""
-    scale = target.scale or 1.0
-    return Problem(
-        columns,
-        target.stats,
-        target.loss,
-        int(max_depth),
-        int(min_leaf),
-        float(complexity * scale),
-        scale,
-        TOLERANCE * max(1.0, len(target.stats) / 1000),
-    )
+def sum_by(group: np.ndarray, stats: np.ndarray, n_groups: int) -> np.ndarray:
+    """Sum the rows' statistics by group, such as each row's leaf."""
+    return np.column_stack([np.bincount(group, stat, n_groups) for stat in stats.T])

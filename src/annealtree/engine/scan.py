@@ -7,12 +7,12 @@ then the left side upward, so sums only ever grow and nothing cancels::
     side 1        1<-  2<-  3<-    totals[b] = energy of the right subtree on line[b:]
     side 0      ->1  ->2  ->3      totals[b] += energy of the left subtree on line[:b]
 
-Two common forms of loss have loops of their own, which leave out a term that is the same for all
-splits of the node. `describe_rows` returns that term.
+GENERAL serves every loss. The other forms are fast paths, which leave out a term that is the same
+for all splits of the node. `describe_rows` chooses the form and returns that term.
 
 PAIR     two sums a and b, and an energy of -(sharp |b| + smooth b^2 / a): two classes, two
          treatments, or squared error
-CLASSES  Gini or error for more classes, where a row changes one sum
+CLASSES  Gini or error for more classes, if `loss.one_hot` says that a row changes one sum
 GENERAL  any loss, evaluated only where the feature's value changes
 """
 
@@ -21,8 +21,8 @@ from typing import NamedTuple
 import numpy as np
 
 from annealtree.engine.jit import inline, kernel, uint32
-from annealtree.engine.layout import SHARP, SMOOTH, leaf_energy
 from annealtree.engine.losses import ERROR, GINI, REGRET, SQUARED, Loss
+from annealtree.engine.working_tree import SHARP, SMOOTH, leaf_energy
 
 PAIR, CLASSES, GENERAL = range(3)
 _A, _B, _LARGEST, _GAIN = range(4)
@@ -72,16 +72,23 @@ def describe_rows(
         return PAIR, sharp / 2, smooth / 2, constant * sharp / 2
     if loss.code != GINI and loss.code != ERROR:
         return GENERAL, 0.0, 0.0, 0.0
-    two = stats.shape[1] == 2
+    if stats.shape[1] == 2:
+        for row in rows:
+            pair[row, 0], pair[row, 1] = (
+                stats[row, 0] + stats[row, 1],
+                stats[row, 1] - stats[row, 0],
+            )
+            constant += pair[row, 0]
+        return PAIR, sharp / 2, smooth / 2, constant * (sharp + smooth) / 2
+    if not loss.one_hot:
+        return GENERAL, 0.0, 0.0, 0.0
     for row in rows:
         weight = label = 0.0
         for k in range(stats.shape[1]):
             weight += stats[row, k]
             label += k * (stats[row, k] > 0.0)
-        pair[row, 0], pair[row, 1] = weight, (2 * label - 1) * weight if two else label
+        pair[row, 0], pair[row, 1] = weight, label
         constant += weight
-    if two:
-        return PAIR, sharp / 2, smooth / 2, constant * (sharp + smooth) / 2
     return CLASSES, sharp, smooth, constant * (sharp + smooth)
 
 

@@ -13,11 +13,19 @@ from typing import NamedTuple
 import numpy as np
 
 from annealtree.engine.jit import inline, kernel, uint32
-from annealtree.engine.layout import COUNT, SHARP, SMOOTH, START, Layout, is_flat, leaf_energy
-from annealtree.engine.losses import DEVIANCE, GUARDED_REGRET, REGRET, SQUARED
+from annealtree.engine.losses import CLASS_LOSSES, DEVIANCE, GUARDED_REGRET, REGRET, SQUARED
 from annealtree.engine.nodes import FEATURE, LEAF, SIZE
 from annealtree.engine.problem import Problem
 from annealtree.engine.rows import sum_rows
+from annealtree.engine.working_tree import (
+    COUNT,
+    SHARP,
+    SMOOTH,
+    START,
+    WorkingTree,
+    is_flat,
+    leaf_energy,
+)
 
 _N_BINS = 32
 _MAX_BYTES = 16 * 2**20
@@ -55,8 +63,11 @@ def no_bins() -> Bins:
     return Bins(none, starts, starts[:0], none, np.zeros((0, 0)), 0)
 
 
-def _terms(problem: Problem) -> tuple[np.ndarray, np.ndarray, int]:
-    """Restate a leaf's energy as -(sharp max G + smooth |G|^2 / A), or as nearly as can be."""
+def _terms(problem: Problem) -> tuple[np.ndarray, np.ndarray, int] | None:
+    """Restate a leaf's energy as -(sharp max G + smooth |G|^2 / A), or as nearly as can be.
+
+    This is a fast path. It returns None for a loss that it does not know, which goes unscreened.
+    """
     stats, code = problem.stats, problem.loss.code
     ones, label = np.ones(len(stats)), 0
     if code == SQUARED:
@@ -66,14 +77,23 @@ def _terms(problem: Problem) -> tuple[np.ndarray, np.ndarray, int]:
     elif code in (REGRET, GUARDED_REGRET):
         regret = stats[:, : stats.shape[1] // (1 if code == REGRET else 2)]
         weight, outcome = ones, regret.mean(axis=1, keepdims=True) - regret
-    else:
+    elif code in CLASS_LOSSES and problem.loss.one_hot:
         weight = outcome = stats.sum(axis=1)
         label = stats.argmax(axis=1)
+    elif code in CLASS_LOSSES:
+        weight, outcome = stats.sum(axis=1), stats
+    else:
+        return None
     weights = [ones] if (weight == 1).all() else [ones, weight]
     amount = np.ascontiguousarray(np.column_stack([*weights, outcome]))
     plane = np.tile(np.arange(amount.shape[1]), (len(stats), 1))
     plane[:, -1] += label
     return plane.astype(np.uint32), amount, len(weights) - 1
+
+
+def screens_roughly(problem: Problem) -> bool:
+    """Say whether the screen can mislead: under the deviance it overrates a few early events."""
+    return problem.loss.code == DEVIANCE
 
 
 def make_bins(problem: Problem) -> Bins:
@@ -97,9 +117,10 @@ def make_bins(problem: Problem) -> Bins:
             cells.append(((bin_of + turn) % width + starts[-1])[codes].astype(np.uint32))
             starts.append(starts[-1] + width)
             features.append(feature)
-    if not cells:
+    terms = _terms(problem)
+    if not cells or terms is None:
         return no_bins()
-    return Bins(np.column_stack(cells), np.array(starts), np.array(features), *_terms(problem))
+    return Bins(np.column_stack(cells), np.array(starts), np.array(features), *terms)
 
 
 def new_screen(problem: Problem, bins: Bins, n_leaves: int) -> Screen:
@@ -122,7 +143,9 @@ def _add(sums: np.ndarray, cells: np.ndarray, amount: float) -> None:
 
 
 @inline
-def _score_stumps(problem: Problem, layout: Layout, screen: Screen, rows: np.ndarray) -> float:
+def _score_stumps(
+    problem: Problem, working: WorkingTree, screen: Screen, rows: np.ndarray
+) -> float:
     """Fill `gains` with what each feature's best binned stump gains, and return the most."""
     bins, sums, parts = screen.bins, screen.sums, screen.parts
     n_planes, n_cells = sums.shape
@@ -149,7 +172,7 @@ def _score_stumps(problem: Problem, layout: Layout, screen: Screen, rows: np.nda
             parts[2, cell] = max(parts[2, cell], left)
             parts[3, cell] = max(parts[3, cell], right)
     flat = is_flat(problem.loss)
-    sharp, smooth = (layout.blend[SHARP], layout.blend[SMOOTH]) if flat else (0.0, 1.0)
+    sharp, smooth = (working.blend[SHARP], working.blend[SMOOTH]) if flat else (0.0, 1.0)
     counts, weights, gain = sums[0], sums[bins.weight_plane], parts[0]
     weight, least, most = weights[n_cells - 1], problem.min_leaf, len(rows) - problem.min_leaf
     unsplit = sharp * parts[2, n_cells - 1] + smooth * parts[0, n_cells - 1] / weight
@@ -169,39 +192,41 @@ def _score_stumps(problem: Problem, layout: Layout, screen: Screen, rows: np.nda
 
 
 @inline
-def _find_slopes(problem: Problem, layout: Layout, slopes: np.ndarray, top: int) -> None:
+def _find_slopes(problem: Problem, working: WorkingTree, slopes: np.ndarray, top: int) -> None:
     """Work out what each statistic costs in each leaf of a placed subtree."""
-    sums, n_stats, leaf = layout.sums, problem.stats.shape[1], 0
-    for node in range(top, top + layout.nodes[top, SIZE]):
-        if layout.nodes[node, FEATURE] != LEAF:
+    sums, n_stats, leaf = working.sums, problem.stats.shape[1], 0
+    for node in range(top, top + working.nodes[top, SIZE]):
+        if working.nodes[node, FEATURE] != LEAF:
             continue
-        start, count = layout.info[node, START], layout.info[node, COUNT]
-        sum_rows(problem.stats, layout.rows[start : start + count], sums[0])
-        energy = leaf_energy(problem.loss, layout.blend, sums, 0, count)
+        start, count = working.info[node, START], working.info[node, COUNT]
+        sum_rows(problem.stats, working.rows[start : start + count], sums[0])
+        energy = leaf_energy(problem.loss, working.blend, sums, 0, count)
         for k in range(n_stats):
             sums[0, k] += _STEP
             slopes[leaf, k] = (
-                leaf_energy(problem.loss, layout.blend, sums, 0, count) - energy
+                leaf_energy(problem.loss, working.blend, sums, 0, count) - energy
             ) / _STEP
             sums[0, k] -= _STEP
-        slopes[leaf, n_stats] = leaf_energy(problem.loss, layout.blend, sums, 0, count + 1) - energy
+        slopes[leaf, n_stats] = (
+            leaf_energy(problem.loss, working.blend, sums, 0, count + 1) - energy
+        )
         leaf += 1
 
 
 @inline
 def _score_routes(
-    problem: Problem, layout: Layout, screen: Screen, leaf_of: np.ndarray, node: int
+    problem: Problem, working: WorkingTree, screen: Screen, leaf_of: np.ndarray, node: int
 ) -> float:
     """Fill `gains` with what each feature gains over one subtree alone; return the split's own."""
     bins, sums, slopes, stats = screen.bins, screen.sums[0], screen.slopes, problem.stats
-    _find_slopes(problem, layout, slopes, node)
+    _find_slopes(problem, working, slopes, node)
     for cell in range(len(sums)):
         sums[cell] = 0.0
-    start, n_left = layout.info[node, START], layout.info[node + 1, COUNT]
-    first_right, n_stats = (layout.nodes[node + 1, SIZE] + 1) // 2, stats.shape[1]
+    start, n_left = working.info[node, START], working.info[node + 1, COUNT]
+    first_right, n_stats = (working.nodes[node + 1, SIZE] + 1) // 2, stats.shape[1]
     all_left = current = 0.0
-    for i in range(layout.info[node, COUNT]):
-        row = layout.rows[uint32(start + i)]
+    for i in range(working.info[node, COUNT]):
+        row = working.rows[uint32(start + i)]
         left, right = slopes[leaf_of[0, row]], slopes[uint32(first_right + leaf_of[1, row])]
         extra = left[n_stats] - right[n_stats]
         for k in range(n_stats):
@@ -222,7 +247,7 @@ def _score_routes(
 
 @kernel
 def screen_features(
-    problem: Problem, layout: Layout, screen: Screen, leaf_of: np.ndarray, node: int
+    problem: Problem, working: WorkingTree, screen: Screen, leaf_of: np.ndarray, node: int
 ) -> int:
     """List the features to scan at a placed node in `chosen`, and return their number.
 
@@ -231,13 +256,13 @@ def screen_features(
     gains, chosen, own = screen.gains, screen.chosen, LEAF
     for feature in range(len(gains)):
         gains[feature] = 0.0
-    if layout.nodes[node, SIZE] <= 3:
-        start, count = layout.info[node, START], layout.info[node, COUNT]
-        best = _score_stumps(problem, layout, screen, layout.rows[start : start + count])
+    if working.nodes[node, SIZE] <= 3:
+        start, count = working.info[node, START], working.info[node, COUNT]
+        best = _score_stumps(problem, working, screen, working.rows[start : start + count])
         bar = _STUMP_BAR * best - problem.tolerance
     else:
-        own = layout.nodes[node, FEATURE]
-        bar = _ROUTE_BAR * _score_routes(problem, layout, screen, leaf_of, node)
+        own = working.nodes[node, FEATURE]
+        bar = _ROUTE_BAR * _score_routes(problem, working, screen, leaf_of, node)
     n_chosen = 0
     for feature in range(len(gains)):
         if feature == own or problem.columns.categorical[feature]:

@@ -10,10 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from annealtree.engine.jit import inline, int64, kernel
-from annealtree.engine.layout import leaf_energy
-from annealtree.engine.losses import DEVIANCE, GUARDED_REGRET, REGRET, SQUARED, TINY, Loss
+from annealtree.engine.losses import (
+    CLASS_LOSSES,
+    DEVIANCE,
+    GUARDED_REGRET,
+    REGRET,
+    SQUARED,
+    TINY,
+    Loss,
+)
 from annealtree.engine.nodes import BITS, FEATURE
-from annealtree.engine.podium import Podium, offer
+from annealtree.engine.top_splits import TopSplits, offer
+from annealtree.engine.working_tree import leaf_energy
 
 _CODE, _FIRST, _ROWS, _LEFT, _ORDER = range(5)
 _LEAF, _COUNT = range(2)
@@ -139,7 +147,10 @@ def _flip(
 
 @inline
 def _stump_key(table: Cells, loss: Loss, level: int, k: int, other: int) -> float:
-    """Return a level's mean outcome: sorting by it is exact for two classes or one number."""
+    """Return a level's mean outcome: sorting by it is exact for two classes or one number.
+
+    A loss without a fast path here is sorted by the mean of each statistic in turn.
+    """
     cell, sums = table.levels[level, _FIRST], table.cell_sums
     if loss.code == SQUARED:
         return sums[cell, 1] / sums[cell, 0]
@@ -150,7 +161,7 @@ def _stump_key(table: Cells, loss: Loss, level: int, k: int, other: int) -> floa
     total = 0.0
     for j in range(sums.shape[1]):
         total += sums[cell, j]
-    return sums[cell, k] / total
+    return sums[cell, k] / (total if loss.code in CLASS_LOSSES else table.levels[level, _ROWS])
 
 
 @kernel
@@ -170,18 +181,20 @@ def _sort_levels(levels: np.ndarray, keys: np.ndarray, n_levels: int) -> None:
 
 
 @kernel
-def _offer(podium: Podium, rules: Rules, mask: np.ndarray, feature: int, score: float) -> None:
-    place = offer(podium, rules.rank, score, rules.tolerance)
+def _offer(
+    top_splits: TopSplits, rules: Rules, mask: np.ndarray, feature: int, score: float
+) -> None:
+    place = offer(top_splits, rules.rank, score, rules.tolerance)
     if place >= 0:
-        podium.splits[place, FEATURE] = feature
+        top_splits.splits[place, FEATURE] = feature
         for word in range(len(mask)):
-            podium.splits[place, BITS + word] = mask[word]
+            top_splits.splits[place, BITS + word] = mask[word]
 
 
 @kernel
 def sweep_subsets(
     table: Cells,
-    podium: Podium,
+    top_splits: TopSplits,
     rules: Rules,
     loss: Loss,
     blend: np.ndarray,
@@ -193,7 +206,7 @@ def sweep_subsets(
     n_left: int,
     n: int,
 ) -> int:
-    """Offer a feature's subsets to the podium, for `n` leaves, and return the number of flips."""
+    """Offer a feature's subsets to `top_splits`, for `n` leaves, and count the flips."""
     n_levels = _tabulate(table, line, codes, stats, leaf_of, n_left, n)
     levels, stump, flips = table.levels, n == 2, 0
     enumerated = n_levels <= rules.max_enumerated
@@ -216,8 +229,8 @@ def sweep_subsets(
                 while not (step >> level) & 1:
                     level += 1
                 score = _flip(table, loss, blend, rules, level, n_left, n)
-                if score < podium.scores[rules.rank - 1]:
-                    _offer(podium, rules, table.mask, feature, score)
+                if score < top_splits.scores[rules.rank - 1]:
+                    _offer(top_splits, rules, table.mask, feature, score)
             return 1 << (n_levels - stump)
         for level in range(n_levels):
             if stump:
@@ -239,12 +252,12 @@ def sweep_subsets(
                 best, cut = score, i + 1
         for i in range(cut, n_levels):
             _flip(table, loss, blend, rules, levels[i, _ORDER], n_left, n)
-        _offer(podium, rules, table.mask, feature, best)
+        _offer(top_splits, rules, table.mask, feature, best)
         for level in range(n_levels if several or not stump else 0):
             score = _flip(table, loss, blend, rules, level, n_left, n)
             if score < best - rules.tolerance:
                 best = score
-                _offer(podium, rules, table.mask, feature, best)
+                _offer(top_splits, rules, table.mask, feature, best)
             else:
                 _flip(table, loss, blend, rules, level, n_left, n)
         flips += 5 * n_levels

@@ -10,21 +10,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from annealtree.engine.draws import scramble
 from annealtree.engine.jit import COMPILED, address_of, call, inline, int64, shared, uint32
-from annealtree.engine.layout import (
-    COUNT,
-    DEPTH,
-    ROWS_KEY,
-    SHAPE_KEY,
-    SMOOTH,
-    START,
-    Layout,
-    leaf_energy,
-    max_nodes,
-    new_layout,
-    toward,
-)
 from annealtree.engine.nodes import (
     BITS,
     CUT,
@@ -36,8 +22,8 @@ from annealtree.engine.nodes import (
     node_width,
     right_child,
 )
-from annealtree.engine.podium import Podium, offer
 from annealtree.engine.problem import Problem
+from annealtree.engine.rng import scramble
 from annealtree.engine.rows import partition, sum_rows
 from annealtree.engine.scan import (
     CLASSES,
@@ -52,6 +38,20 @@ from annealtree.engine.scan import (
 )
 from annealtree.engine.screen import Bins, Screen, new_screen, no_bins, screen_features
 from annealtree.engine.subsets import Cells, Rules, new_cells, sweep_subsets
+from annealtree.engine.top_splits import TopSplits, offer
+from annealtree.engine.working_tree import (
+    COUNT,
+    DEPTH,
+    ROWS_KEY,
+    SHAPE_KEY,
+    SMOOTH,
+    START,
+    WorkingTree,
+    leaf_energy,
+    max_nodes,
+    new_working_tree,
+    toward,
+)
 
 # The columns of a result: the energy with the new split, and of each subtree on all of the rows.
 WITH_SPLIT, LEFT_ALONE, RIGHT_ALONE = range(3)
@@ -86,7 +86,7 @@ class Sweeper(NamedTuple):
     lines: Lines
     sides: Sides
     cells: Cells
-    podium: Podium
+    top_splits: TopSplits
     screen: Screen
 
 
@@ -121,7 +121,7 @@ def new_sweeper(
         ),
         new_sides(n_rows, n_stats, n_leaves),
         new_cells(n_rows, n_stats, n_leaves, n_levels, width - BITS),
-        Podium(np.zeros((rank, width), dtype=np.int64), np.zeros(rank)),
+        TopSplits(np.zeros((rank, width), dtype=np.int64), np.zeros(rank)),
         new_screen(problem, bins or no_bins(), n_leaves),
     )
     sweeper.counters[_ADDRESS] = _address(problem, sweeper)
@@ -135,7 +135,9 @@ def _address(problem: Problem, sweeper: Sweeper) -> int:
     # Only the problem's types can vary, and working out all the others takes a millisecond.
     kind = numba.typeof(problem)
     if kind not in _addresses:
-        _addresses[kind] = address_of(_sweep, problem, new_layout(problem), sweeper, 0, 0, 0, 0, 0)
+        _addresses[kind] = address_of(
+            _sweep, problem, new_working_tree(problem), sweeper, 0, 0, 0, 0, 0
+        )
     return _addresses[kind]
 
 
@@ -166,10 +168,10 @@ def _sort_rows(lines: Lines, everyone: np.ndarray, feature: int, depth: int, n: 
 
 @inline
 def _route(
-    problem: Problem, layout: Layout, sweeper: Sweeper, rows: np.ndarray, top: int, side: int
+    problem: Problem, working: WorkingTree, sweeper: Sweeper, rows: np.ndarray, top: int, side: int
 ) -> float:
     """Send rows through a subtree, note their leaves, and return its energy on them."""
-    nodes, ends, routed = layout.nodes, sweeper.ends, sweeper.lines.spare[0]
+    nodes, ends, routed = working.nodes, sweeper.ends, sweeper.lines.spare[0]
     leaf_of = sweeper.sides.leaf_of[side]
     for i in range(len(rows)):
         routed[i] = rows[i]
@@ -177,20 +179,20 @@ def _route(
     for node in range(top, top + nodes[top, SIZE]):
         here = routed[start : ends[node]]
         if nodes[node, FEATURE] == LEAF:
-            sum_rows(problem.stats, here, layout.sums[0])
-            energy += leaf_energy(problem.loss, layout.blend, layout.sums, 0, len(here))
+            sum_rows(problem.stats, here, working.sums[0])
+            energy += leaf_energy(problem.loss, working.blend, working.sums, 0, len(here))
             for row in here:
                 leaf_of[row] = leaf
             start, leaf = start + len(here), leaf + 1
         else:
-            ends[node + 1] = start + partition(problem.columns, nodes, node, here, layout.spare)
+            ends[node + 1] = start + partition(problem.columns, nodes, node, here, working.spare)
             ends[right_child(nodes, node)] = ends[node]
     return energy + problem.penalty * (leaf - 1)
 
 
 @inline
 def _pick_cuts(
-    podium: Podium,
+    top_splits: TopSplits,
     rules: Rules,
     totals: np.ndarray,
     line: np.ndarray,
@@ -203,19 +205,19 @@ def _pick_cuts(
     missing_left: int,
 ) -> None:
     """Offer each place from `low` to `high` at which the value changes."""
-    bar = podium.scores[rules.rank - 1] - rules.tolerance - constant
+    bar = top_splits.scores[rules.rank - 1] - rules.tolerance - constant
     for i in range(low, high + 1):
         b = uint32(i)
         score = totals[b]
         if score < bar and codes[line[b - 1]] != codes[line[b]]:
-            place = offer(podium, rules.rank, score + constant, rules.tolerance)
+            place = offer(top_splits, rules.rank, score + constant, rules.tolerance)
             if place >= 0:
                 before, after = codes[line[b - 1]], codes[line[b]]
                 cut = missing if after == missing else (before + after + 1) // 2
-                podium.splits[place, FEATURE] = feature
-                podium.splits[place, CUT] = 0 if before == missing else cut
-                podium.splits[place, MISSING_LEFT] = missing_left
-                bar = podium.scores[rules.rank - 1] - rules.tolerance - constant
+                top_splits.splits[place, FEATURE] = feature
+                top_splits.splits[place, CUT] = 0 if before == missing else cut
+                top_splits.splits[place, MISSING_LEFT] = missing_left
+                bar = top_splits.scores[rules.rank - 1] - rules.tolerance - constant
 
 
 @inline
@@ -227,7 +229,7 @@ def _subtrees(nodes: np.ndarray, node: int) -> tuple[int, int]:
 @shared
 def _sweep(
     problem: Problem,
-    layout: Layout,
+    working: WorkingTree,
     sweeper: Sweeper,
     node: int,
     n_features: int,
@@ -235,28 +237,33 @@ def _sweep(
     floor: int,
     key: int,
 ) -> int:
-    nodes, info, counters = layout.nodes, layout.info, sweeper.counters
-    columns, lines, sides, podium = problem.columns, sweeper.lines, sweeper.sides, sweeper.podium
+    nodes, info, counters = working.nodes, working.info, sweeper.counters
+    columns, lines, sides, top_splits = (
+        problem.columns,
+        sweeper.lines,
+        sweeper.sides,
+        sweeper.top_splits,
+    )
     left, right = _subtrees(nodes, node)
     slot = key & (len(sweeper.keys) - 1)
     counters[SWEEPS] += 1
 
     count, depth = info[node, COUNT], info[node, DEPTH]
-    rows = layout.rows[info[node, START] : info[node, START] + count]
+    rows = working.rows[info[node, START] : info[node, START] + count]
     n_left, n_right = (nodes[left, SIZE] + 1) // 2, (nodes[right, SIZE] + 1) // 2
     for side in range(2):
         top = right if side else left
-        energy = _route(problem, layout, sweeper, rows, top, side)
+        energy = _route(problem, working, sweeper, rows, top, side)
         sweeper.energies[slot, LEFT_ALONE + side] = energy
     form, sharp, smooth, constant = describe_rows(
-        problem.loss, layout.blend, problem.stats, rows, sides.pair
+        problem.loss, working.blend, problem.stats, rows, sides.pair
     )
     penalty = problem.penalty * (n_left + n_right - 1)
     rules = Rules(
         rank, floor, problem.min_leaf, counters[MAX_ENUMERATED], penalty, problem.tolerance
     )
     for i in range(rank):
-        podium.scores[i] = np.inf
+        top_splits.scores[i] = np.inf
     ancestor = 0
     for level in range(1, depth + 1):
         ancestor = toward(nodes, ancestor, node)
@@ -266,7 +273,7 @@ def _sweep(
     features = sweeper.features
     if n_features == SCREENED:
         screen, features = sweeper.screen, sweeper.screen.chosen
-        n_features = screen_features(problem, layout, screen, sides.leaf_of, node)
+        n_features = screen_features(problem, working, screen, sides.leaf_of, node)
         counters[WORK] += (count * len(screen.bins.feature) + screen.sums.size) // 10
     counters[WORK] += 100 + count * (n_features + 3)
 
@@ -287,10 +294,10 @@ def _sweep(
         if columns.categorical[feature]:
             counters[WORK] += 6 * sweep_subsets(
                 sweeper.cells,
-                podium,
+                top_splits,
                 rules,
                 problem.loss,
-                layout.blend,
+                working.blend,
                 problem.stats,
                 sides.leaf_of,
                 line,
@@ -337,10 +344,10 @@ def _sweep(
                         codes,
                         problem.stats,
                         problem.loss,
-                        layout.blend,
+                        working.blend,
                     )
             _pick_cuts(
-                podium,
+                top_splits,
                 rules,
                 sides.totals,
                 line,
@@ -356,10 +363,10 @@ def _sweep(
     for row in rows:
         lines.member[row] = 0
     place = rank - 1
-    while place > 0 and podium.scores[place] == np.inf:
+    while place > 0 and top_splits.scores[place] == np.inf:
         place -= 1
-    copy_nodes(podium.splits, place, sweeper.splits, slot, 1)
-    sweeper.energies[slot, WITH_SPLIT] = podium.scores[place]
+    copy_nodes(top_splits.splits, place, sweeper.splits, slot, 1)
+    sweeper.energies[slot, WITH_SPLIT] = top_splits.scores[place]
     sweeper.keys[slot] = key
     return slot
 
@@ -367,7 +374,7 @@ def _sweep(
 @inline
 def sweep(
     problem: Problem,
-    layout: Layout,
+    working: WorkingTree,
     sweeper: Sweeper,
     node: int,
     n_features: int,
@@ -380,11 +387,11 @@ def sweep(
     worst is taken, and with none the energy is infinite. A leaf is swept as a stump. The result
     holds until the next sweep. A sweep cut short by `halt` returns the best so far.
     """
-    info, counters = layout.info, sweeper.counters
-    left, right = _subtrees(layout.nodes, node)
+    info, counters = working.info, sweeper.counters
+    left, right = _subtrees(working.nodes, node)
     key = scramble(info[node, ROWS_KEY] ^ counters[SALT])
     key = scramble(scramble(key ^ info[left, SHAPE_KEY]) ^ info[right, SHAPE_KEY])
-    key = scramble(scramble(key ^ int(layout.blend[SMOOTH] * 2**30)) ^ (floor << 16 | rank))
+    key = scramble(scramble(key ^ int(working.blend[SMOOTH] * 2**30)) ^ (floor << 16 | rank))
     key = scramble(key ^ n_features)
     for i in range(n_features if n_features < len(sweeper.features) else 0):
         key = scramble(key ^ sweeper.features[i])
@@ -395,6 +402,6 @@ def sweep(
         return slot
     numbers = int64(node), int64(n_features), int64(rank), int64(floor), key
     if not COMPILED:
-        return _sweep(problem, layout, sweeper, *numbers)
-    arguments = (problem, layout, sweeper) + numbers  # noqa: RUF005
+        return _sweep(problem, working, sweeper, *numbers)
+    arguments = (problem, working, sweeper) + numbers  # noqa: RUF005
     return call(sweeper.counters[_ADDRESS], arguments)  # type: ignore[call-arg]

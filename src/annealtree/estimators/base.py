@@ -4,7 +4,7 @@ A fit is `_prepare` (check and encode), `find_tree`, and `_adopt` (set the fitte
 at once, so that a failed or interrupted fit leaves the estimator as it was). A task supplies:
 
 - `_read_outcome`, which checks y and the task's own parameters;
-- `_target`, `_summarise` and `_node_predictions`, which see only rows of positive weight;
+- `_task`, `_summarise` and `_node_predictions`, which see only rows of positive weight;
 - `_objective`, if the objective may not sum over leaves;
 - `_summary_type`, and `_labels_attribute` if it predicts labels.
 
@@ -24,26 +24,22 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from annealtree.engine.tree import Tree
+from annealtree.core.checks import is_auto
+from annealtree.core.tree import Tree
 from annealtree.estimators import state
 from annealtree.estimators.model import TableModel, as_typed, weighty
-from annealtree.estimators.parameters import (
-    check_labels,
-    is_auto,
-    make_request,
-    resolve_search,
-)
-from annealtree.explain.summaries import Summary
+from annealtree.estimators.parameters import check_labels, make_request, resolve_search
 from annealtree.explain.view import TreeView
 from annealtree.search.request import Found, Request
 from annealtree.search.settings import AnnealSearch, ExactSearch, Settings, Tuning
 from annealtree.tables.outcomes import read_weights
 from annealtree.tables.schema import Schema
+from annealtree.tasks.summary import Summary
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from annealtree.engine.target import Target
+    from annealtree.tasks.base import Task
 
 _Class = TypeVar("_Class", bound=type)
 
@@ -148,7 +144,7 @@ class Training:
     schema: Schema
     X: np.ndarray
     outcome: Outcome
-    target: Target
+    task: Task
     request: Request
 
 
@@ -190,7 +186,7 @@ class BaseOptimalTree(TableModel):
         """Check y against the `len(weight)` rows of X. It may return other weights."""
 
     @abstractmethod
-    def _target(self, outcome: Outcome) -> Target:
+    def _task(self, outcome: Outcome) -> Task:
         """Return the row statistics and the leaf loss."""
 
     def _objective(self, outcome: Outcome) -> Any:
@@ -227,9 +223,7 @@ class BaseOptimalTree(TableModel):
         training = self._prepare(X, y, sample_weight, **fit_params)
         from annealtree.search.find import find_tree  # predicting and loading need no numba
 
-        found = find_tree(
-            training.X, training.schema.categorical, training.target, training.request
-        )
+        found = find_tree(training.X, training.schema.categorical, training.task, training.request)
         return self._adopt(training, found)
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Training:
@@ -253,7 +247,7 @@ class BaseOptimalTree(TableModel):
             schema,
             matrix if kept.all() else matrix[kept],
             outcome,
-            self._target(outcome),
+            self._task(outcome),
             replace(request, objective=objective, pick_threshold=schema.pick_threshold),
         )
 

@@ -10,19 +10,19 @@ import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
 
+from annealtree.core.checks import check_amount
 from annealtree.estimators.base import BaseOptimalTree, Outcome, name_of, shared_docs
-from annealtree.estimators.parameters import check_amount
-from annealtree.explain.summaries import ClassSummary, summarise_classes
-from annealtree.search.objectives import WHOLE_CRITERIA, classification_objective
+from annealtree.search.nonadditive.criteria import WHOLE_CRITERIA, classification_objective
 from annealtree.tables.column import format_number, listed
 from annealtree.tables.outcomes import read_labels, read_survival, read_weights, status_at_horizon
+from annealtree.tasks.classification import ClassSummary, class_task, summarise_classes
 
 if TYPE_CHECKING:
-    from annealtree.engine.target import Target
-    from annealtree.engine.tree import Tree
+    from annealtree.core.tree import Tree
     from annealtree.explain.view import TreeView
     from annealtree.search.request import Found
     from annealtree.search.settings import Settings, Tuning
+    from annealtree.tasks.base import Task
 
 _LEAF_CRITERIA = ("gini", "entropy", "error")
 
@@ -161,11 +161,9 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
         with np.errstate(over="ignore"):
             return replace(outcome, weight=outcome.weight * factors[label])
 
-    def _target(self, outcome: Outcome) -> Target:
-        from annealtree.engine.target import class_target
-
+    def _task(self, outcome: Outcome) -> Task:
         criterion = str(self.criterion) if self.criterion in _LEAF_CRITERIA else "error"
-        return class_target(outcome["label"], len(outcome.labels), outcome.weight, criterion)
+        return class_task(outcome["label"], len(outcome.labels), outcome.weight, criterion)
 
     def _objective(self, outcome: Outcome) -> Any:
         if self.criterion in _LEAF_CRITERIA:

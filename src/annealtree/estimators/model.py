@@ -1,6 +1,5 @@
 """What trees and rule lists share: reading the rows of a fit, saving, and Jupyter's display."""
 
-import warnings
 from abc import ABC, abstractmethod
 from os import PathLike
 from typing import Any
@@ -11,6 +10,7 @@ from sklearn.base import BaseEstimator
 
 from annealtree.estimators import storage
 from annealtree.estimators.parameters import check_size
+from annealtree.tables.outcomes import question_order
 from annealtree.tables.schema import Schema, as_table
 
 # A row this much lighter than the heaviest counts as weight 0, so that no sum underflows.
@@ -28,18 +28,6 @@ def weighty(weight: np.ndarray) -> np.ndarray:
 def as_typed(labels: np.ndarray) -> tuple[Any, ...]:
     """Return classes or treatments as objects that print as the user wrote them."""
     return tuple(pd.Index(labels) if labels.dtype.kind in "Mm" else labels.tolist())
-
-
-def question_order(index: pd.Index, name: str, values: Any) -> None:
-    other = values.index if isinstance(values, pd.Series | pd.DataFrame) else index
-    if other.equals(index) or (len(other), other.nlevels) != (len(index), index.nlevels):
-        return
-    if other.isin(index).all() and index.isin(other).all():
-        warnings.warn(
-            f"{name} has the index of X in another order, but rows are matched by position. Pass "
-            f"{name}.loc[X.index] to match them by index, or reset both indexes.",
-            stacklevel=2,
-        )
 
 
 class TableModel(BaseEstimator, ABC):

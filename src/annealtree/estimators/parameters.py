@@ -8,8 +8,9 @@ import joblib
 import numpy as np
 from sklearn.utils import check_random_state
 
+from annealtree.core.checks import as_float, check_amount, check_number, is_auto
 from annealtree.search.request import MAX_DEPTH, Request
-from annealtree.search.settings import SEARCHES, ExactSearch, Settings, Tuning, check_number
+from annealtree.search.settings import SEARCHES, ExactSearch, Settings, Tuning
 
 MAX_ROWS = 100_000_000
 MAX_FEATURES = 100_000
@@ -40,31 +41,6 @@ def check_labels(n_rows: int, n_labels: int) -> None:
             f"There are {n_labels:,} classes or treatments, and the limit for {n_rows:,} rows is "
             f"{limit:,}. Merge the rare ones, or use OptimalTreeRegressor for a numeric target."
         )
-
-
-def is_auto(value: Any) -> bool:
-    """Say whether a parameter of any type is the string "auto"."""
-    return isinstance(value, str) and value == "auto"
-
-
-def _as_float(value: Real) -> float:
-    try:
-        return float(value)
-    except OverflowError:
-        return math.inf
-
-
-def check_amount(name: str, value: Any, positive: bool = False, other: str = "") -> float:
-    """Return a finite number of at least 0, or above 0. `other` names what else is allowed."""
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Real)
-        or not 0 <= _as_float(value) < math.inf
-        or (positive and value == 0)
-    ):
-        wanted = "a finite number " + ("above 0" if positive else "of 0 or more")
-        raise ValueError(f"{name} must be {wanted}{other and ', or '}{other}, not {value!r}.")
-    return float(value)
 
 
 def resolve_search(search: Any) -> Settings:
@@ -117,7 +93,7 @@ def _resolve_min_leaf(size: Any, n_rows: int) -> int | None:
         return None
     if isinstance(size, Integral) and not isinstance(size, bool) and int(size) >= 1:
         return min(int(size), n_rows)
-    if isinstance(size, Real) and 0 < _as_float(size) < 1:
+    if isinstance(size, Real) and 0 < as_float(size) < 1:
         return math.ceil(float(size) * n_rows)
     raise ValueError(
         "min_samples_leaf must be a whole number of rows (1 or more), a fraction between 0 and "

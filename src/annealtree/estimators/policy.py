@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from annealtree.core.checks import check_number
 from annealtree.estimators.base import BaseOptimalTree, Outcome, Training, shared_docs
 from annealtree.estimators.model import weighty
 from annealtree.estimators.parameters import MAX_ROWS
-from annealtree.explain.summaries import PolicySummary, summarise_policy
-from annealtree.search.objectives import Budget
-from annealtree.search.settings import Settings, Tuning, check_number
+from annealtree.search.nonadditive.criteria import Budget
+from annealtree.search.settings import Settings, Tuning
 from annealtree.tables.column import as_level, listed
 from annealtree.tables.outcomes import check_length, read_numbers, read_weights
 from annealtree.tables.treatments import (
@@ -27,12 +27,13 @@ from annealtree.tables.treatments import (
     positions,
     received_columns,
 )
+from annealtree.tasks.policy import PolicySummary, policy_task, summarise_policy
 
 if TYPE_CHECKING:
-    from annealtree.engine.target import Target
-    from annealtree.engine.tree import Tree
+    from annealtree.core.tree import Tree
     from annealtree.explain.view import TreeView
     from annealtree.search.request import Found
+    from annealtree.tasks.base import Task
 
 
 class ThinSupportWarning(UserWarning):
@@ -248,11 +249,9 @@ class OptimalPolicyTree(BaseOptimalTree):
             raise ValueError("min_received needs fit(X, rewards, treatment=...).")
         return Outcome(values, weight, labels)
 
-    def _target(self, outcome: Outcome) -> Target:
-        from annealtree.engine.target import policy_target
-
+    def _task(self, outcome: Outcome) -> Task:
         rewards, received = self._sign() * outcome["rewards"], outcome.values.get("received")
-        return policy_target(rewards, outcome.weight, received, int(self.min_received))
+        return policy_task(rewards, outcome.weight, received, int(self.min_received))
 
     def _objective(self, outcome: Outcome) -> Budget | None:
         shares = self._shares(tuple(outcome.labels))

@@ -9,9 +9,9 @@ from typing import Any, Generic, TypeVar
 import pandas as pd
 from sklearn.base import clone
 
+from annealtree.core.checks import check_amount, check_number
 from annealtree.estimators.base import BaseOptimalTree
-from annealtree.estimators.parameters import check_amount
-from annealtree.search.settings import ExactSearch, Tuning, check_number
+from annealtree.search.settings import ExactSearch, Tuning
 
 Model = TypeVar("Model", bound=BaseOptimalTree)
 
@@ -126,11 +126,12 @@ def rashomon_set(
     >>> near = rashomon_set(model, X, y, epsilon=0.02, avoids="race")
     >>> print(near.count, near.trees[0].export_text())
     """
-    from annealtree.engine.problem import make_problem, rank_columns
-    from annealtree.search.caveats import POOLED, pools_levels, rounding_caveat
-    from annealtree.search.find import describe
-    from annealtree.search.rashomon import find_near
+    from annealtree.engine.problem import rank_columns
+    from annealtree.search.exact.caveats import POOLED, pools_levels, rounding_caveat
+    from annealtree.search.exact.rashomon import find_near
+    from annealtree.search.result import describe
     from annealtree.search.run import Run
+    from annealtree.tasks.base import make_problem
 
     if not isinstance(estimator, BaseOptimalTree):
         raise TypeError(
@@ -166,7 +167,7 @@ def rashomon_set(
     categorical = training.schema.categorical
     columns = rank_columns(training.X, categorical, request.min_category_size)
     depth = -1 if request.max_depth is None else request.max_depth
-    problem = make_problem(columns, training.target, depth, request.min_leaf, request.complexity)
+    problem = make_problem(columns, training.task, depth, request.min_leaf, request.complexity)
     settings = request.search if isinstance(request.search, ExactSearch) else ExactSearch()
     with Run(1, time_limit) as run:
         near = find_near(problem, settings, run, epsilon, max_trees, used, avoided)
@@ -182,7 +183,7 @@ def rashomon_set(
         )
     trees = []
     for nodes in near.best:
-        found = describe(nodes, columns, training.X, training.target, request)
+        found = describe(nodes, columns, training.X, training.task, request)
         objective = found.loss + found.complexity * (len(nodes) // 2)
         found = replace(found, scope=scope)
         if not scope:

@@ -8,13 +8,13 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from annealtree.estimators.base import BaseOptimalTree, Outcome, name_of, shared_docs
-from annealtree.explain.summaries import RegressionSummary, summarise_regression
 from annealtree.tables.outcomes import read_numbers
+from annealtree.tasks.regression import RegressionSummary, squared_error_task, summarise_regression
 
 if TYPE_CHECKING:
-    from annealtree.engine.target import Target
-    from annealtree.engine.tree import Tree
+    from annealtree.core.tree import Tree
     from annealtree.search.request import Found
+    from annealtree.tasks.base import Task
 
 
 @shared_docs
@@ -40,10 +40,8 @@ class OptimalTreeRegressor(RegressorMixin, BaseOptimalTree):
             raise ValueError("The range of y overflows a float. Divide y by a large number.")
         return Outcome({"y": values}, weight, name=name_of(y))
 
-    def _target(self, outcome: Outcome) -> Target:
-        from annealtree.engine.target import regression_target
-
-        return regression_target(outcome["y"], outcome.weight)
+    def _task(self, outcome: Outcome) -> Task:
+        return squared_error_task(outcome["y"], outcome.weight)
 
     def _summarise(self, tree: Tree, leaf: np.ndarray, outcome: Outcome) -> RegressionSummary:
         return summarise_regression(tree, leaf, outcome["y"], outcome.weight)

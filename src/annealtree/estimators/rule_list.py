@@ -11,29 +11,25 @@ import pandas as pd
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from annealtree.engine.rules.model import Clause, Rule, first_match
+from annealtree.core.checks import check_amount, check_number, is_auto
+from annealtree.core.rule_list import Clause, Rule, first_match
 from annealtree.estimators import storage
 from annealtree.estimators.base import name_of
 from annealtree.estimators.classifier import class_weights
 from annealtree.estimators.model import TableModel, as_typed, weighty
-from annealtree.estimators.parameters import (
-    check_amount,
-    check_labels,
-    is_auto,
-    resolve_seed,
-)
+from annealtree.estimators.parameters import check_labels, resolve_seed
 from annealtree.estimators.state import require
 from annealtree.explain.rule_list import RuleListView, chain
-from annealtree.explain.summaries import ClassSummary, summarise_classes
 from annealtree.explain.view import TreeView
-from annealtree.search.settings import Tuning, check_number
+from annealtree.search.settings import Tuning
 from annealtree.tables.outcomes import read_labels, read_weights
 from annealtree.tables.schema import Schema
+from annealtree.tasks.classification import ClassSummary, summarise_classes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from annealtree.search.rules import RuleRequest
+    from annealtree.search.rules.driver import RuleRequest
 
 _WHOLE_LIMITS = {
     "max_rules": (0, 100),
@@ -123,7 +119,7 @@ class OptimalRuleList(ClassifierMixin, TableModel):
         self.verbose = verbose
 
     def _request(self, schema: Schema) -> RuleRequest:
-        from annealtree.search.rules import Mining, RuleRequest
+        from annealtree.search.rules.driver import Mining, RuleRequest
 
         for name, (low, high) in _WHOLE_LIMITS.items():
             check_number(name, getattr(self, name), low, high, whole=True)
@@ -167,7 +163,9 @@ class OptimalRuleList(ClassifierMixin, TableModel):
         -------
         self
         """
-        from annealtree.search.rules import find_rules  # predicting and loading need no numba
+        from annealtree.search.rules.driver import (
+            find_rules,  # predicting and loading need no numba
+        )
 
         table = self._read_table(X, y, sample_weight=sample_weight)
         weight, schema = read_weights(sample_weight, len(table)), Schema.infer(table)

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from annealtree.engine.tree import Tree
+from annealtree.core.tree import Tree
 from annealtree.estimators.storage import labels_from_json, labels_to_json
-from annealtree.explain.summaries import ClassSummary, Summary
 from annealtree.search.request import Found
 from annealtree.tables.schema import Column, Schema
+from annealtree.tasks.classification import ClassSummary
+from annealtree.tasks.summary import Summary
 
 _AMOUNTS = ("loss", "complexity", "shrinkage", "robustness", "lower_bound")
 

@@ -10,15 +10,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
+from annealtree.core.survival import Curve
 from annealtree.estimators.base import BaseOptimalTree, Outcome, shared_docs
-from annealtree.explain.summaries import Curve, SurvivalSummary, summarise_survival
 from annealtree.tables.outcomes import read_survival, read_weights
+from annealtree.tasks.survival import SurvivalSummary, summarise_survival, survival_task
 
 if TYPE_CHECKING:
-    from annealtree.engine.target import Target
-    from annealtree.engine.tree import Tree
+    from annealtree.core.tree import Tree
     from annealtree.estimators.state import Fitted
     from annealtree.search.request import Found
+    from annealtree.tasks.base import Task
 
 
 def _read_times(times: Any) -> np.ndarray:
@@ -97,15 +98,13 @@ class OptimalSurvivalTree(BaseOptimalTree):
         time, event, name = read_survival(y, len(weight))
         return Outcome({"time": time, "event": event}, weight, name=name)
 
-    def _target(self, outcome: Outcome) -> Target:
-        from annealtree.engine.target import survival_target
-
+    def _task(self, outcome: Outcome) -> Task:
         if not outcome["event"].any():
             raise ValueError(
                 "y has no event: every row of positive weight is censored. Code the event as 1 "
                 "or True."
             )
-        return survival_target(outcome["time"], outcome["event"], outcome.weight)
+        return survival_task(outcome["time"], outcome["event"], outcome.weight)
 
     def _summarise(self, tree: Tree, leaf: np.ndarray, outcome: Outcome) -> SurvivalSummary:
         return summarise_survival(tree, leaf, outcome["time"], outcome["event"], outcome.weight)

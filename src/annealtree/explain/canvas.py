@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from annealtree.explain.sketch import GREY, SIZE, SMALL, Sketch, paragraph, text_width, wrap
+from annealtree.explain.text_layout import GREY, SIZE, SMALL, Sketch, paragraph, text_width, wrap
 
 _MARGIN, _INDENT, _GAP = 5.0, 3.0, 6.0
 

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
-from annealtree.engine.tree import Tree
+from annealtree.core.tree import Tree
 from annealtree.explain.view import TreeView
 from annealtree.explain.words import visible
 from annealtree.tables.column import Column

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from annealtree.explain import words
-from annealtree.explain.sketch import (
+from annealtree.explain.text_layout import (
     COLOURS,
     GREY,
     INK,
@@ -19,13 +19,11 @@ from annealtree.explain.sketch import (
     text_width,
     wrap,
 )
-from annealtree.explain.summaries import (
-    ClassSummary,
-    PolicySummary,
-    RegressionSummary,
-    SurvivalSummary,
-)
 from annealtree.explain.view import TreeView
+from annealtree.tasks.classification import ClassSummary
+from annealtree.tasks.policy import PolicySummary
+from annealtree.tasks.regression import RegressionSummary
+from annealtree.tasks.survival import SurvivalSummary
 
 _LINE = LEADING * SMALL
 _GAP = 5.0

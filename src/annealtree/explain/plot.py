@@ -15,7 +15,7 @@ from annealtree.explain import words
 from annealtree.explain.canvas import captioned, check_canvas, png, show
 from annealtree.explain.conditions import trace, unseen_rules
 from annealtree.explain.panels import draw_panels
-from annealtree.explain.sketch import (
+from annealtree.explain.text_layout import (
     GREY,
     INK,
     SIZE,
@@ -25,8 +25,10 @@ from annealtree.explain.sketch import (
     size_in_points,
     wrap,
 )
-from annealtree.explain.summaries import ClassSummary, RegressionSummary, SurvivalSummary
 from annealtree.explain.view import TreeView
+from annealtree.tasks.classification import ClassSummary
+from annealtree.tasks.regression import RegressionSummary
+from annealtree.tasks.survival import SurvivalSummary
 
 _MOST_LEAVES = 64
 _MOST_LEAVES_ABREAST = 8

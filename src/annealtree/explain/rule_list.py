@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from annealtree.engine.rules.model import Clause, Rule, first_match
-from annealtree.engine.tree import Tree
+from annealtree.core.rule_list import Clause, Rule, first_match
+from annealtree.core.tree import Tree
 from annealtree.explain.conditions import Condition
 from annealtree.explain.rules import export_rules
 from annealtree.explain.view import TreeView
@@ -23,7 +23,7 @@ from annealtree.tables.schema import Column, Schema
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from annealtree.explain.sketch import Sketch
+    from annealtree.explain.text_layout import Sketch
 
 _MISSING_NOTE = "A missing value or an unseen level meets a condition only where it says so."
 
@@ -105,7 +105,7 @@ class RuleListView:
         """Lay out one band a rule: its conditions, its prediction and its rows' classes."""
         from annealtree.explain.canvas import captioned
         from annealtree.explain.panels import draw_panels
-        from annealtree.explain.sketch import GREY, INK, SIZE, SMALL, Sketch, paragraph, wrap
+        from annealtree.explain.text_layout import GREY, INK, SIZE, SMALL, Sketch, paragraph, wrap
         from annealtree.explain.words import counted
 
         view, nodes = self.leaves, self.leaves.tree.leaves.tolist()

@@ -6,15 +6,12 @@ import numpy as np
 import pandas as pd
 
 from annealtree.explain.conditions import Condition, trace
-from annealtree.explain.summaries import (
-    QUANTILES,
-    ClassSummary,
-    PolicySummary,
-    RegressionSummary,
-    SurvivalSummary,
-)
 from annealtree.explain.view import TreeView
 from annealtree.explain.words import probabilities
+from annealtree.tasks.classification import ClassSummary
+from annealtree.tasks.policy import PolicySummary
+from annealtree.tasks.regression import QUANTILES, RegressionSummary
+from annealtree.tasks.survival import SurvivalSummary
 
 
 def _rule(path: dict[int, Condition], exact: bool) -> str:

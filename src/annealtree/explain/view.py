@@ -18,9 +18,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import numpy as np
 
-    from annealtree.engine.tree import Tree
-    from annealtree.explain.summaries import Summary
+    from annealtree.core.tree import Tree
     from annealtree.tables.schema import Schema
+    from annealtree.tasks.summary import Summary
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,13 +5,11 @@ import re
 
 import numpy as np
 
-from annealtree.explain.summaries import (
-    ClassSummary,
-    PolicySummary,
-    RegressionSummary,
-    SurvivalSummary,
-)
 from annealtree.explain.view import TreeView
+from annealtree.tasks.classification import ClassSummary
+from annealtree.tasks.policy import PolicySummary
+from annealtree.tasks.regression import RegressionSummary
+from annealtree.tasks.survival import SurvivalSummary
 
 _UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 MOST_LABELS = 6

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from annealtree.estimators.model import question_order
 from annealtree.rewards.crossfit import Observed, Predictions
+from annealtree.tables.outcomes import question_order
 
 # In standard deviations, so that true chances raise next to no false alarms.
 _UNBELIEVABLE = 5

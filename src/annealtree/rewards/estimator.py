@@ -10,24 +10,18 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from annealtree.estimators.parameters import (
-    check_amount,
-    check_labels,
-    check_size,
-    resolve_seed,
-    resolve_threads,
-)
+from annealtree.core.checks import check_amount, check_number
+from annealtree.core.folds import deal_folds
+from annealtree.estimators.parameters import check_labels, check_size, resolve_seed, resolve_threads
 from annealtree.rewards.cautions import question_chances, question_floor, question_orders
 from annealtree.rewards.crossfit import InnerModels, Observed, Predictions, corrected_rewards
 from annealtree.rewards.design import Design
-from annealtree.rewards.folds import deal_folds, group_numbers
 from annealtree.rewards.learners import Learners
 from annealtree.rewards.outcomes import Outcome
 from annealtree.rewards.treatments import Treatments
-from annealtree.search.settings import check_number
 from annealtree.tables.outcomes import read_weights
 from annealtree.tables.schema import as_table
-from annealtree.tables.treatments import DOSE_MARK, as_column
+from annealtree.tables.treatments import DOSE_MARK, as_column, group_numbers
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

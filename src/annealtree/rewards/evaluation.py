@@ -12,18 +12,18 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
+from annealtree.core.checks import check_number
+from annealtree.core.folds import deal_folds
+from annealtree.core.intervals import mean_with_interval
 from annealtree.estimators.parameters import resolve_seed
 from annealtree.estimators.policy import OptimalPolicyTree, ThinSupportWarning, is_thin
 from annealtree.rewards.cautions import question_floor, question_orders
 from annealtree.rewards.crossfit import Observed, Predictions, corrected_rewards, residuals
 from annealtree.rewards.estimator import RewardEstimator
-from annealtree.rewards.folds import deal_folds, group_numbers
-from annealtree.rewards.intervals import mean_with_interval
-from annealtree.search.settings import check_number
 from annealtree.tables.column import as_level, listed
 from annealtree.tables.outcomes import check_length
 from annealtree.tables.schema import Schema, as_table
-from annealtree.tables.treatments import by_treatment, positions
+from annealtree.tables.treatments import by_treatment, group_numbers, positions
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

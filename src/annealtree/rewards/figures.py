@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from annealtree.explain.sketch import COLOURS, GREY, RULE
+from annealtree.explain.text_layout import COLOURS, GREY, RULE
 from annealtree.explain.words import visible
 from annealtree.rewards.crossfit import Observed, Predictions, follow_up_weights
 

@@ -10,17 +10,17 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
-from annealtree.estimators.parameters import check_amount, check_size, resolve_seed
+from annealtree.core.checks import check_amount, check_number
+from annealtree.core.folds import deal_folds
+from annealtree.estimators.parameters import check_size, resolve_seed
 from annealtree.rewards.cautions import question_orders
 from annealtree.rewards.design import Design
-from annealtree.rewards.folds import deal_folds, group_numbers
 from annealtree.rewards.learners import Learners
 from annealtree.rewards.outcomes import Outcome
 from annealtree.rewards.treatments import Treatments
-from annealtree.search.settings import check_number
 from annealtree.tables.column import listed
 from annealtree.tables.schema import Schema, as_table
-from annealtree.tables.treatments import as_column, positions
+from annealtree.tables.treatments import as_column, group_numbers, positions
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

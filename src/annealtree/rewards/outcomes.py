@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from annealtree.estimators.parameters import check_amount
-from annealtree.explain.summaries import Curve, kaplan_meier
+from annealtree.core.checks import check_amount
+from annealtree.core.survival import Curve, kaplan_meier
 from annealtree.tables.column import listed
 from annealtree.tables.outcomes import read_numbers, read_survival
 

@@ -1,1 +1,1 @@
-"""What runs the kernels: settings, threads, time limits and tuning. Arrays in, a tree out."""
+"""From a matrix and a task to a tree. `find` is the way in, and each search has a folder."""

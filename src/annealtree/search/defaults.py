@@ -2,10 +2,9 @@
 
 from dataclasses import replace
 
-from annealtree.engine import losses
-from annealtree.engine.target import Target
 from annealtree.search.request import Request
 from annealtree.search.settings import AnnealSearch, Tuning
+from annealtree.tasks.base import Task
 
 SHRINKAGES = (0, 2, 5, 12, 30, 80)  # in rows; tuning picks one
 
@@ -15,20 +14,16 @@ def auto_leaf(n_rows: int) -> int:
     return max(1, round(n_rows**0.5 / 4))
 
 
-def resolve(request: Request, target: Target) -> Request:
+def resolve(request: Request, task: Task) -> Request:
     """Fill in what is "auto". The shrinkage stays None where tuning is to choose it."""
     if isinstance(request.search, AnnealSearch) and isinstance(request.complexity, Tuning):
-        request = replace(request, min_leaf=request.min_leaf or auto_leaf(len(target.stats)))
-        # A policy must prescribe what its leaves' rewards show.
-        if target.loss.code not in (losses.REGRET, losses.GUARDED_REGRET):
+        request = replace(request, min_leaf=request.min_leaf or auto_leaf(len(task.stats)))
+        if task.tunes_shrinkage:
             return request
     return replace(request, min_leaf=request.min_leaf or 1, shrinkage=request.shrinkage or 0.0)
 
 
-def doubts_annealing(request: Request, target: Target) -> bool:
-    """Say whether tuning keeps the greedy tree unless annealing clearly predicts better.
-
-    Censored times say so little a row that, as a rule, a harder search only fits more noise.
-    """
+def doubts_annealing(request: Request, task: Task) -> bool:
+    """Say whether tuning keeps the greedy tree unless annealing clearly predicts better."""
     annealed = isinstance(request.search, AnnealSearch) and not request.robustness
-    return annealed and target.loss.code == losses.DEVIANCE
+    return annealed and task.prefers_greedy

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from annealtree.engine.losses import SQUARED
 from annealtree.engine.nodes import one_leaf
-from annealtree.engine.problem import Columns, Problem, make_problem, rank_columns
-from annealtree.engine.target import Target
-from annealtree.search import anneal, defaults, published
-from annealtree.search.caveats import POOLED, ROUNDING, pools_levels
-from annealtree.search.estimates import estimate
-from annealtree.search.folds import tune
+from annealtree.engine.problem import Problem, rank_columns
+from annealtree.engine.pruning import prepare_scoring, prune
+from annealtree.search import defaults
+from annealtree.search.anneal import driver as anneal
+from annealtree.search.exact.caveats import POOLED, ROUNDING, pools_levels
 from annealtree.search.heuristics import best_trees
+from annealtree.search.published import driver as published
 from annealtree.search.request import Found, Proof, Request
+from annealtree.search.result import describe
 from annealtree.search.run import Run
 from annealtree.search.settings import (
     AnnealSearch,
@@ -24,7 +24,8 @@ from annealtree.search.settings import (
     ThesisSearch,
     Tuning,
 )
-from annealtree.search.trees import decode, prepare_scoring, prune
+from annealtree.search.tuning.driver import tune
+from annealtree.tasks.base import Task, make_problem
 
 _TUNING_SHARE = 0.5  # of the time limit
 
@@ -40,36 +41,36 @@ def _prepare(problem: Problem, request: Request) -> None:
 
 
 def _prove(
-    problem: Problem, target: Target, run: Run, request: Request, X: np.ndarray
+    problem: Problem, task: Task, run: Run, request: Request, X: np.ndarray
 ) -> dict[str, Any]:
     """Return the fields of a `Proof` that claims no more than was searched."""
-    from annealtree.search.exact import prove
+    from annealtree.search.exact.driver import prove
 
     assert isinstance(request.search, ExactSearch)
     proof = prove(problem, request.search, run, request.seed)
     scope = ""
     if pools_levels(X, problem.columns):
         scope = f"The exact search tried only {POOLED}; min_category_size=1 tries all."
-    elif target.scale == 0 and target.weight.min() < 1e-9 * target.weight.max():
+    elif task.scale == 0 and task.weight.min() < 1e-9 * task.weight.max():
         scope = ROUNDING  # one leaf looks perfect, but the light rows may be lost in the sums
     if scope:
         proof = Proof(proof.nodes, 0.0, False, f"{proof.scope} {scope}".strip())
     return proof._asdict()
 
 
-def find_tree(X: np.ndarray, categorical: np.ndarray, target: Target, request: Request) -> Found:
+def find_tree(X: np.ndarray, categorical: np.ndarray, task: Task, request: Request) -> Found:
     """Find the best tree that the request allows. The caller has checked every input."""
     if request.objective is not None:
-        from annealtree.search.whole import find_whole
+        from annealtree.search.nonadditive.driver import find_whole
 
-        return find_whole(X, categorical, target, request)
+        return find_whole(X, categorical, task, request)
     exact = isinstance(request.search, ExactSearch)
     if exact and request.robustness:
         raise ValueError("search='exact' proves the plain loss. Leave robustness at 'auto' or 0.")
-    request = defaults.resolve(request, target)
+    request = defaults.resolve(request, task)
     columns = rank_columns(X, categorical, request.min_category_size)
     depth, min_leaf = -1 if request.max_depth is None else request.max_depth, request.min_leaf or 1
-    problem = make_problem(columns, target, depth, min_leaf, 0.0)
+    problem = make_problem(columns, task, depth, min_leaf, 0.0)
     _prepare(problem, request)
     peer = getattr(request.search, "peer", None)
     if peer is not None:
@@ -79,15 +80,15 @@ def find_tree(X: np.ndarray, categorical: np.ndarray, target: Target, request: R
         if isinstance(request.complexity, Tuning):
             run.recording = False
             with run.share(_TUNING_SHARE):
-                request, doubted = tune(problem, target, run, request, request.complexity)
+                request, doubted = tune(problem, task, run, request, request.complexity)
             run.recording = True
         assert not isinstance(request.complexity, Tuning)
-        problem = make_problem(columns, target, depth, min_leaf, request.complexity)
+        problem = make_problem(columns, task, depth, min_leaf, request.complexity)
         claims: dict[str, Any] = {}
         if exact:
-            claims = _prove(problem, target, run, request, X)
+            claims = _prove(problem, task, run, request, X)
             nodes = claims.pop("nodes")
-        elif request.complexity >= 1 or target.scale == 0:
+        elif request.complexity >= 1 or task.scale == 0:
             nodes = one_leaf(columns)
         else:
             greedy = anneal.first_tree(problem, run, request.seed) if doubted else None
@@ -100,46 +101,4 @@ def find_tree(X: np.ndarray, categorical: np.ndarray, target: Target, request: R
             run.history.clear()  # it is that of the perturbed copies
         # Siblings that gain nothing, such as two leaves with one prescription, are merged.
         nodes = prune(problem._replace(penalty=0.0), nodes)
-        return replace(describe(nodes, columns, X, target, request, run), **claims)
-
-
-def describe(
-    nodes: np.ndarray,
-    columns: Columns,
-    X: np.ndarray,
-    target: Target,
-    request: Request,
-    run: Run | None = None,
-) -> Found:
-    """Decode a tree and score it on the real values. `request.complexity` must be a number.
-
-    The tree's objective ends the history of `run`, if one is given.
-    """
-    assert not isinstance(request.complexity, Tuning)
-    tree = decode(nodes, columns, X, target.weight, request.pick_threshold)
-    leaves = tree.apply(X)
-    sums = tree.accumulate(target.sums(leaves, tree.n_nodes))
-    weight = tree.accumulate(np.bincount(leaves, target.weight, tree.n_nodes))
-    node_loss, splits, scale = target.leaf_losses(sums), tree.splits, target.scale
-    loss = float(node_loss[tree.leaves].sum() / scale) if scale else 0.0
-    gains = np.maximum(node_loss[splits] - node_loss[splits + 1] - node_loss[tree.right[splits]], 0)
-    importances = np.bincount(tree.feature[splits], gains, X.shape[1]).astype(np.float64)
-    objective = loss + request.complexity * len(splits)
-    history = [step for step in (run.history if run else []) if step[1] > objective + 1e-12]
-    reached = run.history[len(history) :] if run else []
-    history.append((reached[0][0] if reached else run.elapsed if run else 0.0, objective))
-    shrinkage = request.shrinkage or 0.0
-    estimates = estimate(target, sums, weight, tree.parent, shrinkage)
-    if target.loss.code == SQUARED:
-        estimates = target.offset + target.unit * estimates
-    return Found(
-        tree,
-        estimates,
-        importances / (importances.sum() or 1.0),
-        loss,
-        float(request.complexity),
-        shrinkage,
-        request.robustness or 0.0,
-        request.min_leaf or 1,
-        np.array(history),
-    )
+        return replace(describe(nodes, columns, X, task, request, run), **claims)

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from annealtree.engine.problem import Problem
-from annealtree.search import anneal, published, refine
+from annealtree.search.anneal import driver as anneal
+from annealtree.search.exact import refine
+from annealtree.search.published import driver as published
 from annealtree.search.request import Request
 from annealtree.search.robust import perturb
 from annealtree.search.run import Run

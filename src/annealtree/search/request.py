@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from annealtree.engine.thresholds import shortest_between
-from annealtree.engine.tree import Tree
+from annealtree.core.thresholds import shortest_between
+from annealtree.core.tree import Tree
 from annealtree.search.settings import Settings, Tuning
 
 MAX_DEPTH = 20

@@ -1,10 +1,11 @@
 """Settings objects for the searches and for tuning, which `get_params` and grid search reach."""
 
 import copy
-from numbers import Integral, Real
 from typing import Any
 
 from sklearn.base import BaseEstimator
+
+from annealtree.core.checks import check_number
 
 # Each cooling schedule's default rate, and the range that gives 1 to about 100,000 steps.
 SCHEDULES = {
@@ -12,15 +13,6 @@ SCHEDULES = {
     "logarithmic": (15.0, 8.6, 142.0),
     "linear": (0.011, 0.00001, 0.98),
 }
-
-
-def check_number(name: str, value: Any, low: float, high: float, whole: bool = False) -> None:
-    """Raise a ValueError that names the parameter unless `low <= value <= high`."""
-    kind = Integral if whole else Real
-    is_number = isinstance(value, kind) and not isinstance(value, bool)
-    if not (is_number and low <= value <= high):
-        noun = "a whole number" if whole else "a number"
-        raise ValueError(f"{name} must be {noun} from {low:,} to {high:,}, not {value!r}.")
 
 
 class Settings(BaseEstimator):

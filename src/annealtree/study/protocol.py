@@ -12,17 +12,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from annealtree.engine.problem import make_problem, rank_columns
+from annealtree.engine.problem import rank_columns
 from annealtree.estimators.classifier import OptimalTreeClassifier
 from annealtree.estimators.policy import OptimalPolicyTree
 from annealtree.estimators.regressor import OptimalTreeRegressor
 from annealtree.estimators.survival import OptimalSurvivalTree
-from annealtree.search.find import describe
-from annealtree.search.published import import_peer
+from annealtree.search.published.driver import import_peer
+from annealtree.search.result import describe
 from annealtree.search.settings import AnnealSearch, LocalSearch, ThesisSearch, Tuning
 from annealtree.study import scores
 from annealtree.study.peers import fit_peer
 from annealtree.study.splits import Split
+from annealtree.tasks.base import make_problem
 
 METHODS = ("peer", "local", "thesis", "anneal")
 PUBLISHED = {"schedule": "geometric", "chain_length": 2, "radius": 3}
@@ -105,9 +106,9 @@ def _translate(peer: Any, model: Any, X: pd.DataFrame, y: Any) -> Any:
     """Make `model` hold the peer's tree, so that all methods are drawn and saved alike."""
     training = model._prepare(X, y)
     columns = rank_columns(training.X, training.schema.categorical)
-    problem = make_problem(columns, training.target, model.max_depth, 1, 0.0)
+    problem = make_problem(columns, training.task, model.max_depth, 1, 0.0)
     nodes = import_peer(peer, training.X, problem)
-    found = describe(nodes, columns, training.X, training.target, training.request)
+    found = describe(nodes, columns, training.X, training.task, training.request)
     model._adopt(training, found).peer_ = peer
     return model
 

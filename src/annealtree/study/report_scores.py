@@ -12,10 +12,10 @@ from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import annealtree
+from annealtree.core.folds import deal_folds
 from annealtree.estimators.survival import concordance
 from annealtree.explain.conditions import trace
 from annealtree.rewards.design import Design
-from annealtree.rewards.folds import deal_folds
 from annealtree.study import scores
 from annealtree.study.report_data import OwnData
 

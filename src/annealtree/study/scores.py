@@ -11,7 +11,7 @@ from scipy import stats
 from scipy.special import xlogy
 from sklearn.metrics import roc_auc_score
 
-from annealtree.engine.target import nelson_aalen
+from annealtree.core.survival import nelson_aalen
 
 _BRIER_TIMES = 20
 

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from annealtree.estimators.storage import load
-from annealtree.explain.sketch import COLOURS, GREY
+from annealtree.explain.text_layout import COLOURS, GREY
 from annealtree.study.sparse_trees import CRITERIA, SEARCHES, as_searched
 
 _PLANE = 200  # FourClass's coordinates run from 0 to this

@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from annealtree.engine.thresholds import shortest_between
-from annealtree.tables import clock
-from annealtree.tables.spelling import MONTH
+from annealtree.core.thresholds import shortest_between
+from annealtree.tables import datetimes
+from annealtree.tables.type_inference import MONTH
 
 Level = str | bool | int | float
 KINDS = ("number", "boolean", "category", "ordered", "date", "duration", "empty")
@@ -140,7 +140,7 @@ class Column:
             if distinct.dtype.kind != "m" or isinstance(distinct.dtype, pd.ArrowDtype):
                 self._refuse([v for v in distinct if not isinstance(v, _DURATIONS)])
                 distinct = pd.Index([_to_duration(value) for value in distinct])
-            return clock.to_nanoseconds(pd.TimedeltaIndex(distinct))
+            return datetimes.to_nanoseconds(pd.TimedeltaIndex(distinct))
         self._refuse([value for value in distinct if not _is_number(value)])
         floats = [_to_float(value) for value in distinct]
         if self.kind == "boolean":
@@ -185,7 +185,7 @@ class Column:
                 f"Column {self.name!r} mixes dates with and without a time zone. Give all of "
                 "them one, or none, with .dt.tz_localize(), in fit and in predict."
             )
-        return clock.to_nanoseconds(pd.to_datetime(distinct, utc=True))
+        return datetimes.to_nanoseconds(pd.to_datetime(distinct, utc=True))
 
     def _refuse(self, strays: list[Any]) -> None:
         if strays:
@@ -198,7 +198,7 @@ class Column:
         """Return a threshold t that reads well, with `below < t <= above`."""
         below, above = float(below), float(above)
         if self.kind in ("date", "duration"):
-            return float(clock.roundest(below, above, calendar=self.kind == "date"))
+            return float(datetimes.roundest(below, above, calendar=self.kind == "date"))
         if self.kind == "ordered":
             return float(math.floor((below + above) / 2) + 1)
         threshold = shortest_between(below, above)
@@ -218,8 +218,8 @@ class Column:
         if self.kind == "boolean":
             return str(bool(value))
         if self.kind == "date":
-            return clock.format_date(value) + " UTC" * self.utc
-        return clock.format_duration(value) if self.kind == "duration" else format_number(value)
+            return datetimes.format_date(value) + " UTC" * self.utc
+        return datetimes.format_duration(value) if self.kind == "duration" else format_number(value)
 
     def format_threshold(self, threshold: float) -> str:
         """Write the t of `value < t` exactly. For an ordered category it is a level."""

@@ -175,3 +175,16 @@ def status_at_horizon(
             stacklevel=2,
         )
     return happened, np.divide(weight, chance, out=np.zeros(len(time)), where=known)
+
+
+def question_order(index: pd.Index, name: str, values: Any) -> None:
+    """Warn if an argument has the index of X in another order."""
+    other = values.index if isinstance(values, pd.Series | pd.DataFrame) else index
+    if other.equals(index) or (len(other), other.nlevels) != (len(index), index.nlevels):
+        return
+    if other.isin(index).all() and index.isin(other).all():
+        warnings.warn(
+            f"{name} has the index of X in another order, but rows are matched by position. Pass "
+            f"{name}.loc[X.index] to match them by index, or reset both indexes.",
+            stacklevel=2,
+        )

@@ -85,3 +85,10 @@ def received_columns(column: pd.Series, labels: tuple[Any, ...], doses: bool) ->
             "give the nearest candidate."
         )
     return places
+
+
+def group_numbers(groups: Any, n_rows: int) -> np.ndarray:
+    """Return each row's group as 0, 1, ... Without groups, each row is its own."""
+    if groups is None:
+        return np.arange(n_rows)
+    return pd.factorize(as_column(groups, "groups", n_rows))[0]

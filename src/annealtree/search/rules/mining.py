@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from annealtree.engine.rules.model import Clause, Rule
-from annealtree.engine.rules.tally import Items, tally_pairs
+from annealtree.core.rule_list import Clause, Rule
+from annealtree.search.rules.tally import Items, tally_pairs
 from annealtree.search.run import Run
 
 _MAX_PADDED_GROUPS = 256

@@ -1,0 +1,1 @@
+"""What needs numpy alone: fitted trees and rule lists, survival maths, folds and intervals."""

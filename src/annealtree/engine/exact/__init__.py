@@ -1,1 +1,0 @@
-"""Branch and bound over sets of rows. `solver` states the method; `layout` the arrays."""

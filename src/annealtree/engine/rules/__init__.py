@@ -1,1 +1,0 @@
-"""Rule lists: what one is, and the kernels that mine and prove them."""

@@ -1,1 +1,0 @@
-"""Kernels for objectives that judge the whole table of leaf sums at once."""

@@ -1,0 +1,1 @@
+"""Our annealer, the default search."""

@@ -1,0 +1,301 @@
+"""Our annealer's race: many chains start, and the weaker ones drop out as it cools.
+
+Where the budget is small for the data, the first round sees a sample of the rows, which grows until
+the last round sees them all. A sample keeps the codes, so trees carry over from round to round.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from annealtree.engine.jit import prepare
+from annealtree.engine.nodes import SIZE, one_leaf
+from annealtree.engine.problem import Problem, take_rows
+from annealtree.engine.pruning import prepare_scoring, prune
+from annealtree.engine.rng import new_state
+from annealtree.engine.screen import Bins, make_bins, no_bins, screens_roughly
+from annealtree.engine.sweep import Sweeper, new_sweeper
+from annealtree.engine.working_tree import (
+    FLAT_LOSSES,
+    WorkingTree,
+    max_nodes,
+    new_working_tree,
+    smooth_unit,
+)
+from annealtree.search.anneal.chain import Chain, Plan, run_chain
+from annealtree.search.anneal.kicks import KICKS
+from annealtree.search.run import Run
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The race's constants. A pair holds the values of the first round and of the last."""
+
+    odds: Mapping[str, float]  # of each kick
+    screened: bool = True
+    heat: tuple[float, float] = (0.2, 0.13)
+    smooth: tuple[float, float] = (0.2, 0.03)
+    descents_per_chain: float = 40  # the budget, in local searches, that pays for one more chain
+    descents_per_sample: float = 350  # the first sample is small enough to pay for this many
+    least_rows: int = 800  # of a sample
+    # A split that gains next to nothing still pins the thresholds above it, once its leaves are of
+    # the least size. So each round charges a split this share of a greedy leaf's mean loss.
+    toll: tuple[float, ...] = (0.03, 0.006, 0, 0)
+
+
+RECIPE = Recipe(
+    {"resplit": 1, "insert": 1.3, "nudge": 1.8, "lift": 0.8, "hoist": 1, "cross": 1, "regrow": 0.7}
+)
+_WORK_PER_SECOND = 1e8  # a first guess for one thread; each round measures it again
+_UNLIMITED = 2**60
+T = TypeVar("T")
+
+
+class _Track:
+    """Runs chains on one problem, and lends each running chain a set of scratch arrays."""
+
+    def __init__(
+        self, problem: Problem, run: Run, whole: bool = True, screened: bool = False
+    ) -> None:
+        self.problem, self.run, self.whole = problem, run, whole
+        self.toll = 0.0  # on each split, beyond the problem's penalty
+        self.bins: Bins = make_bins(problem) if screened else no_bins()
+        self.idle: list[tuple[WorkingTree, Sweeper, WorkingTree, np.ndarray]] = []
+
+    def reserve(self, n_chains: int) -> None:
+        """Allocate in the calling thread, where memory that it has freed can be used again."""
+        while len(self.idle) < min(n_chains, self.run.n_threads):
+            working = new_working_tree(self.problem)
+            sweeper = new_sweeper(self.problem, self.run.halt, max_enumerated=6, bins=self.bins)
+            record = new_working_tree(self.problem)._replace(rows=working.rows, spare=working.spare)
+            self.idle.append((working, sweeper, record, np.stack([working.nodes] * 2)))
+
+    def map(self, job: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
+        self.reserve(len(items))
+        return self.run.map(job, items)
+
+    def advance(self, chain: Chain, plan: Plan) -> int:
+        scratch = self.idle.pop()
+        tolled = self.problem._replace(penalty=self.problem.penalty + self.toll)
+        work = run_chain(tolled, *scratch, chain, plan)
+        self.idle.append(scratch)
+        if self.whole:
+            cost = chain.costs[0] - self.toll * (chain.best[0, SIZE] // 2)
+            self.run.record(cost / self.problem.scale)
+        return work
+
+    def advance_once(self, chain: Chain, plan: Plan) -> None:
+        self.map(lambda chain: self.advance(chain, plan), [chain])
+
+    def advance_all(self, chains: list[Chain], plans: list[Plan]) -> int:
+        def job(i: int) -> int:
+            return 0 if self.run.stopped else self.advance(chains[i], plans[i])
+
+        return sum(self.map(job, range(len(chains))))
+
+
+def _new_chain(problem: Problem, tree: np.ndarray, *seed: int) -> Chain:
+    # Twice the room: a sample's leaves may be smaller than their share, through rounding.
+    room = np.zeros((2 * max_nodes(problem) + 3, tree.shape[1]), dtype=np.int64)
+    room[: len(tree)] = tree
+    rises = np.zeros(problem.max_depth + 1)
+    return Chain(room, room.copy(), new_state(*seed), rises, np.full(2, np.inf))
+
+
+def _best(chain: Chain) -> np.ndarray:
+    return chain.best[: chain.best[0, SIZE]].copy()
+
+
+def _restart(chain: Chain) -> None:
+    """Go back to the best tree, and forget its cost."""
+    chain.tree[:] = chain.best
+    chain.costs[:] = np.inf
+
+
+def _plan(
+    donor: np.ndarray,
+    n_features: int = 0,
+    work: float = 0,
+    limit: float = _UNLIMITED,
+    heat: float = 0,
+    smooth: float = 0,
+    screened: bool = False,
+) -> Plan:
+    odds = np.cumsum([RECIPE.odds[kick] for kick in KICKS], dtype=np.float64)
+    work, limit = min(work, _UNLIMITED), min(limit, _UNLIMITED)
+    counts = int(n_features), int(work), int(limit)
+    return Plan(*counts, float(heat), float(smooth), odds, donor, screened)
+
+
+def prepare_anneal(problem: Problem) -> None:
+    """Load or compile the kernels."""
+    problem, leaf = problem._replace(max_depth=0), one_leaf(problem.columns)
+    track = _Track(problem, Run())
+    track.reserve(1)
+    prepare(run_chain, problem, *track.idle[0], _new_chain(problem, leaf, 0), _plan(leaf))
+    prepare_scoring(problem)
+
+
+def _descent_work(problem: Problem, n_rows: int) -> float:
+    """Estimate the work of one local search from nothing."""
+    depth = min(problem.max_depth, 2 * np.log2(2 + len(problem.stats) / problem.min_leaf))
+    return 2.0 * (len(problem.columns.codes) + 6) * max(1, depth) * (n_rows + 20)
+
+
+def default_work(problem: Problem) -> float:
+    """Return the work at effort 1: about two seconds of one thread, less if tiny, more if huge."""
+    descent = _descent_work(problem, len(problem.stats))
+    ample = max(1e7, descent * 20 * 3 ** min(problem.max_depth, 4))
+    return min(ample, max(2.5e8, 2.5 * descent))
+
+
+def _sample(problem: Problem, rows: np.ndarray, run: Run) -> _Track:
+    share = len(rows) / len(problem.stats)
+    rows = np.sort(rows)
+    part = problem._replace(
+        columns=take_rows(problem.columns, rows),
+        stats=problem.stats[rows],
+        loss=problem.loss._replace(min_count=problem.loss.min_count * share),
+        min_leaf=max(1, round(problem.min_leaf * share)),
+        penalty=problem.penalty * share,
+    )
+    return _Track(part, run, whole=False, screened=True)
+
+
+def _between(ends: tuple[float, float], t: float) -> float:
+    return ends[0] * (ends[1] / ends[0]) ** t
+
+
+def _first_rows(problem: Problem, budget: float) -> int:
+    """Return the size of the first round's sample."""
+    n_rows = len(problem.stats)
+    affordable = n_rows * budget / (RECIPE.descents_per_sample * _descent_work(problem, n_rows))
+    # A sample must keep a few rows for a leaf of the least size, if that size shapes the tree.
+    for_leaves = 5 * n_rows / problem.min_leaf if problem.min_leaf > n_rows / 1000 > 1 else 0
+    wanted = max(affordable, RECIPE.least_rows, for_leaves)
+    return n_rows if wanted > n_rows / 2 else int(wanted)
+
+
+def _race(
+    whole: _Track, seed: int, budget: float | None, starts: Sequence[np.ndarray], leaf_loss: float
+) -> list[Chain]:
+    """Return all chains: first those that lasted longest, and among them the best."""
+    problem, run = whole.problem, whole.run
+    n_features, n_rows = problem.columns.codes.shape
+    rng, rate = np.random.default_rng(seed), _WORK_PER_SECOND * run.n_threads
+    left = max(0.0, rate * run.remaining) if budget is None else budget
+    first_rows, unit = _first_rows(problem, left), smooth_unit(problem)
+    size = left / (RECIPE.descents_per_chain * _descent_work(problem, first_rows))
+    # Without a time limit, the number of chains must not depend on the threads.
+    last = max(2, run.n_threads) if budget is None else 2
+    trees = [*starts, *[one_leaf(problem.columns)] * (2 * int(np.clip(size, last, 256) / 2 + 0.5))]
+    chains = [_new_chain(problem, tree, seed, i) for i, tree in enumerate(trees)]
+    shuffled, track = rng.permutation(np.arange(n_rows, dtype=np.int32)), None
+    n_rounds = len(RECIPE.toll)
+    for step in range(n_rounds):
+        t = step / (n_rounds - 1)
+        alive = chains[: 2 * int(_between((len(chains), last), t) / 2 + 0.5)]
+        n_seen = round(_between((first_rows, n_rows), t))
+        if track is None or n_seen > len(track.problem.stats):
+            del track  # frees the last sample before the next is drawn
+            track = whole if n_seen == n_rows else _sample(problem, shuffled[:n_seen], run)
+            for chain in alive:
+                _restart(chain)
+        toll = max(0.0, RECIPE.toll[step] * leaf_loss * n_seen / n_rows - track.problem.penalty)
+        if toll != track.toll:
+            track.toll = toll
+            for chain in alive:
+                _restart(chain)
+        left = rate * run.remaining if budget is None else left
+        work = max(0.0, left) / (n_rounds - step) / len(alive)
+        share = _between(RECIPE.smooth, t)
+        screened = RECIPE.screened and (t < 0.5 or not screens_roughly(problem))
+        plans = [
+            _plan(
+                _best(alive[rng.integers(len(alive))]),
+                0 if step else round(n_features ** rng.random()),
+                work,
+                max(1.5 * work, work + 1e6),
+                _between(RECIPE.heat, t),
+                unit * share / (unit * share + 1 - share),
+                screened,
+            )
+            for _ in alive
+        ]
+        began = run.elapsed
+        spent = track.advance_all(alive, plans)
+        left, rate = left - spent, spent / (run.elapsed - began)
+        chains[: len(alive)] = sorted(alive, key=lambda chain: tuple(chain.costs))
+        run.advance(1 / n_rounds)
+        if run.stopped or (track.whole and chains[0].costs[0] <= problem.tolerance):
+            break
+    whole.toll = 0.0
+    return chains
+
+
+def _grow(track: _Track, seed: int) -> Chain:
+    """Return a chain that holds the greedy tree, or under a flat loss the better of two."""
+    problem = track.problem
+    leaf, n_features = one_leaf(problem.columns), len(problem.columns.codes)
+    chain = _new_chain(problem, leaf, seed)
+    if problem.loss.code in FLAT_LOSSES and problem.max_depth > 1:
+        # As `search="greedy"` grows it: by the smooth loss, but for the last level.
+        upper = _Track(problem._replace(max_depth=problem.max_depth - 1), track.run)
+        upper.advance_once(chain, _plan(leaf, n_features, limit=0, smooth=1))
+        track.advance_once(chain, _plan(leaf, n_features, limit=0))
+        chain.tree[:1] = leaf
+    track.advance_once(chain, _plan(leaf, n_features, limit=0))
+    return chain
+
+
+def first_tree(problem: Problem, run: Run, seed: int) -> np.ndarray:
+    """Return the greedy tree with which `anneal` begins, pruned at the penalty."""
+    return prune(problem, _best(_grow(_Track(problem, run), seed)))
+
+
+def anneal(
+    problem: Problem,
+    run: Run,
+    seed: int,
+    effort: float | None,
+    starts: Sequence[np.ndarray] = (),
+    n_finalists: int = 3,
+) -> list[np.ndarray]:
+    """Anneal, and return the finalists' trees and the settled greedy tree, best first.
+
+    An effort of None spends the run's remaining time. `starts` join the first round.
+    """
+    leaf, track = one_leaf(problem.columns), _Track(problem, run, screened=True)
+    budget = None if effort is None else effort * default_work(problem)
+    limit = _UNLIMITED if budget is None else max(budget / 20, 1e7)
+
+    def finish(chain: Chain) -> None:
+        """Settle a finalist under the plain loss, on all rows and features."""
+        if chain is finalists[0] or not run.stopped:
+            _restart(chain)
+            track.advance(chain, _plan(leaf, limit=limit))
+        elif chain is not greedy:
+            chain.costs[0] = np.inf  # its cost may be a sample's
+
+    # The greedy tree comes first, so that a short time limit is no worse than it.
+    greedy = _grow(track, seed)
+    track.idle.clear()  # on big data, the samples need its room
+    finalists = []
+    if problem.max_depth > 1 and greedy.costs[0] > problem.tolerance and not run.stopped:
+        last_step = 2 * _descent_work(problem, len(problem.stats)) / _WORK_PER_SECOND + 0.002
+        with run.share(1 - min(0.2, last_step / max(run.remaining, 1e-9))):
+            leaf_loss = greedy.costs[0] / (greedy.best[0, SIZE] // 2 + 1)
+            finalists = _race(track, seed, budget, starts, leaf_loss)[:n_finalists]
+    finalists.append(greedy)
+    track.map(finish, finalists)
+    finalists.sort(key=lambda chain: chain.costs[0])
+    return [prune(problem, _best(chain)) for chain in finalists if chain.costs[0] < np.inf]
+
+
+def repair(problem: Problem, run: Run, nodes: np.ndarray) -> np.ndarray:
+    """Make a tree that was found on other rows feasible, and change it no further."""
+    chain, track = _new_chain(problem, nodes, 0), _Track(problem, run, whole=False)
+    track.advance_once(chain, _plan(nodes, limit=0))
+    return _best(chain)

@@ -1,0 +1,265 @@
+"""Restate a problem for the exact search: its splits as chains, and its rows as points."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from math import comb
+from typing import NamedTuple
+
+import numpy as np
+
+from annealtree.engine import losses
+from annealtree.engine.leaf_loss import leaf_losses
+from annealtree.engine.nodes import BITS, CUT, FEATURE, MISSING_LEFT, node_width
+from annealtree.engine.problem import Columns, Problem, sum_by
+from annealtree.search.exact.arrays import FLOOR, MASS, ROWS, Pairs, Points
+from annealtree.search.exact.simd import LANES
+
+MAX_LEVELS = 12  # of a categorical column, counting missing as one: 2,047 subsets in 462 chains
+_MAX_SUBSET_CELLS = 50_000_000  # chains times rows, shared equally by the categorical columns
+_MAX_PAIRS = 600_000  # times classes: their counts should stay in the processor's cache
+_MAX_COUNTED = np.iinfo(np.int16).max
+
+
+class Chain(NamedTuple):
+    """Nested splits of one feature: each sends left the codes whose rank is below its cut."""
+
+    feature: int
+    rank_of_code: np.ndarray
+    missing_left: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """The trees that the exact search ranges over.
+
+    Attributes
+    ----------
+    n_splits : int
+        The most that any subproblem has.
+    floor : float
+        The loss that no tree avoids. The kernels' costs leave it out.
+    reductions : list of str
+        How the splits fall short of all splits, if they do.
+    """
+
+    columns: Columns
+    chains: list[Chain]
+    points: Points
+    pairs: Pairs
+    n_splits: int
+    floor: float
+    reductions: list[str]
+
+    def everything(self) -> np.ndarray:
+        """Return the set of all points."""
+        return pack(np.ones(len(self.points.stats), dtype=bool))
+
+    def left_of(self, split: int) -> np.ndarray:
+        """Return the set of points that a split sends left."""
+        return pack(self.points.ranks[split >> 32] < split & 0xFFFFFFFF)
+
+    def node(self, split: int) -> np.ndarray:
+        """Return a split as a row of `engine.nodes`."""
+        chain = self.chains[split >> 32]
+        left = chain.rank_of_code < split & 0xFFFFFFFF
+        row = np.zeros(node_width(self.columns), dtype=np.int64)
+        row[FEATURE] = chain.feature
+        if self.columns.categorical[chain.feature]:
+            words = pack(left).view(np.int64)
+            row[BITS : BITS + len(words)] = words
+        else:
+            row[CUT], row[MISSING_LEFT] = np.count_nonzero(left[:-1]), chain.missing_left
+        return row
+
+
+def pack(flags: np.ndarray) -> np.ndarray:
+    """Pack the last axis into 64-bit words."""
+    length = flags.shape[-1]
+    packed = np.zeros((*flags.shape[:-1], -(-length // 64) * 8), dtype=np.uint8)
+    packed[..., : -(-length // 8)] = np.packbits(flags, axis=-1, bitorder="little")
+    return packed.view("<u8")
+
+
+@cache
+def _subset_chains(n_levels: int) -> list[list[int]]:
+    """Part the subsets of all but the last level into the fewest nested chains (de Bruijn's way).
+
+    Each chain is returned as the rank of every level.
+    """
+    chains: list[list[frozenset[int]]] = [[frozenset()]]
+    for level in range(n_levels - 1):
+        longer = [[*chain, chain[-1] | {level}] for chain in chains]
+        shorter = [[subset | {level} for subset in chain[:-1]] for chain in chains]
+        chains = longer + [chain for chain in shorter if chain]
+    return [
+        [sum(level not in subset for subset in chain if subset) for level in range(n_levels)]
+        for chain in chains
+    ]
+
+
+def _category_chains(problem: Problem, feature: int, reductions: set[str]) -> Iterator[Chain]:
+    codes = problem.columns.codes[feature]
+    counts = np.bincount(codes, minlength=problem.columns.n_values[feature] + 1)
+    present = np.flatnonzero(counts)
+    n = len(present)
+    most_chains = _MAX_SUBSET_CELLS / len(codes) / np.count_nonzero(problem.columns.categorical)
+    if n <= MAX_LEVELS and (n <= 4 or comb(n - 1, n // 2) <= most_chains):
+        orders = _subset_chains(n)
+    else:
+        reductions.add("some subsets of the levels of columns that have many")
+        sums = np.column_stack([np.bincount(codes, stat)[present] for stat in problem.stats.T])
+        means = sums / counts[present, None]
+        means -= means.mean(axis=0)
+        along = means @ np.linalg.svd(means, full_matrices=False)[2][0]
+        orders = [np.argsort(np.argsort(along, kind="stable")).tolist()]
+    for order in orders:
+        ranks = np.full(len(counts), max(order), dtype=np.int32)
+        ranks[present] = order
+        yield Chain(feature, ranks)
+
+
+def _number_chains(
+    columns: Columns, feature: int, max_thresholds: int | None, reductions: set[str]
+) -> Iterator[Chain]:
+    n_values = int(columns.n_values[feature])
+    codes, order = columns.codes[feature], columns.order[feature]
+    ranks = np.arange(n_values + 1, dtype=np.int32)
+    if max_thresholds is not None and n_values - 1 > max_thresholds:
+        reductions.add(f"at most {max_thresholds:,} thresholds of each column")
+        n_present = np.count_nonzero(codes < n_values)
+        places = np.arange(1, max_thresholds + 1) * n_present // (max_thresholds + 1)
+        cuts = np.unique(np.maximum(codes[order[places]], 1))
+        ranks = np.searchsorted(np.append(cuts, n_values), ranks, side="right").astype(np.int32)
+    yield Chain(feature, ranks)
+    if n_values > 1 and codes[order[-1]] == n_values:
+        yield Chain(feature, np.append(ranks[:-1] + 1, 0).astype(np.int32), missing_left=True)
+
+
+def _group_rows(ranks: np.ndarray, sizes: list[int]) -> np.ndarray:
+    """Give the rows that agree on every chain the same number."""
+    key, span = np.zeros(ranks.shape[1], dtype=np.int64), 1
+    for chain, size in zip(ranks, sizes, strict=True):
+        if span * size >= 2**46:  # which leaves room for a class
+            distinct, key = np.unique(key, return_inverse=True)
+            span = len(distinct)
+            if span == len(key):
+                break
+        key, span = key * size + chain, span * size
+    return np.unique(key, return_inverse=True)[1]
+
+
+def _floors_and_masses(problem: Problem, group: np.ndarray, sums: np.ndarray) -> np.ndarray:
+    """Return each group's own least loss, and the most that it can add to a leaf beyond that.
+
+    The last branch holds for any loss. The others are tighter, which makes proofs faster.
+    """
+    code, stats = problem.loss.code, problem.stats
+    if code == losses.GUARDED_REGRET:
+        code, sums = losses.REGRET, sums[:, : sums.shape[1] // 2]
+    floor = leaf_losses(losses.Loss(code), sums)
+    if code == losses.REGRET:
+        most = sums.max(axis=1)
+    elif code == losses.ERROR:
+        most = sums.sum(axis=1) - sums.min(axis=1)
+    elif code == losses.GINI:
+        most = 2 * sums.sum(axis=1)
+    elif code == losses.SQUARED:
+        y = stats[:, 1] / stats[:, 0]  # a leaf's mean stays within the range of y
+        most = np.bincount(group, stats[:, 0] * np.maximum(y - y.min(), y.max() - y) ** 2)
+    else:  # unbounded, except that no optimum exceeds the loss of all rows in one leaf
+        most = floor + leaf_losses(problem.loss, stats.sum(axis=0)[None])[0] + 1
+    return np.column_stack([floor, np.maximum(most - floor, 0)])
+
+
+def _make_pairs(points: Points, sizes: list[int]) -> Pairs:
+    n_points, n_classes = points.stats.shape
+    n_splits = sum(sizes) - len(sizes)
+    # Pairs cost the square of the splits; bisecting chains is cheaper once they are long.
+    few = n_splits <= max(2 * LANES, 4 * len(sizes)) and n_classes * n_splits**2 <= _MAX_PAIRS
+    if not (few and len(points.label)):
+        n_splits = n_points = 0
+    chain = np.repeat(np.arange(len(sizes)), np.array(sizes, dtype=np.int64) - 1)[:n_splits]
+    cut = np.arange(n_splits) - np.searchsorted(chain, chain) + 1
+    member = np.ones((n_splits + 1, n_points), dtype=bool)
+    member[:-1] = points.ranks[chain, :n_points] < cut[:, None]
+    member[:-1] ^= 2 * np.count_nonzero(member[:-1], axis=1, keepdims=True) > n_points
+    width = -(-n_splits // LANES) * LANES
+    padded = np.zeros((n_points, width), dtype=np.int16)
+    padded[:, :n_splits] = member[:-1].T
+    point, split = np.nonzero(member.T)
+    return Pairs(
+        chain << 32 | cut,
+        pack(member[:-1]).astype(np.uint64),
+        padded,
+        np.searchsorted(point, np.arange(n_points + 1)).astype(np.uint32),
+        (split * width).astype(np.uint32),
+        np.empty((n_classes, n_splits + 1, width), dtype=np.int16),
+        np.empty((6, width), dtype=np.int16),
+    )
+
+
+def make_space(problem: Problem, max_thresholds: int | None = None) -> Space:
+    """List a problem's splits, and merge the rows that none of them parts."""
+    columns, n_rows = problem.columns, len(problem.stats)
+    reductions: set[str] = set()
+    chains: list[Chain] = []
+    for feature, categorical in enumerate(columns.categorical):
+        if categorical:
+            chains += _category_chains(problem, feature, reductions)
+        else:
+            chains += _number_chains(columns, feature, max_thresholds, reductions)
+    ranks = np.empty((len(chains), n_rows), dtype=np.int32)
+    for row, chain in zip(ranks, chains, strict=True):
+        chain.rank_of_code.take(columns.codes[chain.feature], out=row, mode="clip")
+    sizes = (ranks.max(axis=1) + 1).tolist()
+
+    point = group = _group_rows(ranks, sizes)
+    n_points = int(group.max()) + 1
+    stats = sum_by(group, problem.stats, n_points)
+    of_group = _floors_and_masses(problem, group, stats)
+    counted = (
+        problem.loss.code == losses.ERROR
+        and problem.loss.one_hot
+        and n_rows <= _MAX_COUNTED
+        and bool(((problem.stats == 0) | (problem.stats == 1)).all())
+    )
+    label, weights = np.empty(0, dtype=np.uint32), np.empty(0, dtype=np.int16)
+    if counted:
+        # One point for each class of a group. They never part, so the first may hold its amounts.
+        owner, classes = np.nonzero(stats)
+        point = (np.cumsum(stats > 0) - 1)[group * stats.shape[1] + problem.stats.argmax(axis=1)]
+        label, weights = classes.astype(np.uint32), stats[owner, classes].astype(np.int16)
+        n_points = len(owner)
+        of_group = of_group[owner]
+        of_group[1:][owner[1:] == owner[:-1]] = 0
+        stats = np.zeros((n_points, stats.shape[1]))
+        stats[np.arange(n_points), classes] = weights
+        if stats.shape[1] == 2:
+            weights[classes == 0] *= -1
+    amounts = np.empty((n_points, 3))
+    amounts[:, ROWS], amounts[:, [FLOOR, MASS]] = np.bincount(point), of_group
+    example = np.empty(n_points, dtype=np.int64)
+    example[point] = np.arange(n_rows)
+    ranks = ranks.take(example, axis=1)
+    order = np.empty(ranks.shape, dtype=np.uint32)
+    for i, (rank, size) in enumerate(zip(ranks, sizes, strict=True)):
+        # numpy sorts 16-bit integers by radix.
+        order[i] = (rank.astype(np.uint16) if size <= 2**16 else rank).argsort(kind="stable")
+    points = Points(
+        ranks,
+        order,
+        np.array([chain.missing_left for chain in chains], dtype=bool),
+        np.ascontiguousarray(stats),
+        amounts,
+        label,
+        weights,
+        problem.loss,
+        float(problem.min_leaf),
+        problem.penalty,
+        problem.tolerance,
+        problem.min_leaf > 1 or problem.loss.code == losses.GUARDED_REGRET,
+    )
+    n_splits, floor = sum(sizes) - len(sizes), float(amounts[:, FLOOR].sum())
+    pairs = _make_pairs(points, sizes)
+    return Space(columns, chains, points, pairs, n_splits, floor, sorted(reductions))

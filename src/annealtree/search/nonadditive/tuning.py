@@ -1,0 +1,107 @@
+"""Choosing the complexity of a whole-tree objective by its value on held-out rows.
+
+Pruning alone would leave a budget unspent, so each fold's tree is annealed briefly at every
+complexity in turn, from the lowest up.
+"""
+
+import numpy as np
+
+from annealtree.engine.nodes import one_leaf
+from annealtree.engine.problem import take_rows
+from annealtree.search.nonadditive.annealing import anneal_whole, default_work, improve, score_tree
+from annealtree.search.nonadditive.goal import POSITIVE
+from annealtree.search.nonadditive.objectives import ClassJudge, Judge
+from annealtree.search.nonadditive.sweep import NonadditiveProblem
+from annealtree.search.run import Run
+from annealtree.search.settings import Tuning
+
+# In the judge's units, where one leaf loses at most 1: so nothing splits at the last.
+_LEAST = 0.0003
+PENALTIES = np.append(np.geomspace(_LEAST, 0.25, 13), 1.0)
+_UNTUNED = 0.02
+_SMALL_LOSS = 0.02
+_FOLD_EFFORT = 0.1
+
+
+def held_out_masks(strata: np.ndarray, tuning: Tuning, seed: int) -> list[np.ndarray]:
+    """Return the rows that each fold validates on. Every stratum is on both sides of each."""
+    n_rows = len(strata)
+    if tuning.holdout is not None:
+        masks = [np.arange(n_rows) >= round(n_rows * (1 - tuning.holdout))]
+    else:
+        order = np.lexsort((np.random.default_rng(seed).random(n_rows), strata))
+        n_folds = min(tuning.n_folds, int(np.unique(strata, return_counts=True)[1].min()))
+        masks = [np.argsort(order) % n_folds == fold for fold in range(n_folds)]
+    kinds = set(strata)
+    return [mask for mask in masks if set(strata[mask]) == set(strata[~mask]) == kinds]
+
+
+def choose(losses: np.ndarray) -> int:
+    """Pick a column of held-out losses, one row a fold, whose last column is of no split.
+
+    The choice is the sparsest within two standard errors of the best, by paired differences, since
+    that is the best of many. Between trees with splits, one is enough where two would cost much.
+    """
+    usable = np.flatnonzero(np.isfinite(losses).all(axis=0))
+    if not len(usable):
+        return losses.shape[1] // 2
+    losses = losses[:, usable]
+    gaps = losses - losses[:, [losses.mean(axis=0).argmin()]]
+    errors = gaps.std(axis=0) / np.sqrt(max(len(gaps) - 1, 1))
+    errors = np.append(np.clip(_SMALL_LOSS, errors, 2 * errors)[:-1], 2 * errors[-1])
+    last = first = np.flatnonzero(gaps.mean(axis=0) <= errors + 1e-12)[-1]
+    if last == len(usable) - 1:
+        return int(usable[last])
+    while first > 0 and np.allclose(losses[:, first - 1], losses[:, last], rtol=0, atol=1e-12):
+        first -= 1
+    return int(usable[(first + last) // 2])
+
+
+def tune_penalty(
+    problem: NonadditiveProblem,
+    judge: Judge,
+    tuning: Tuning,
+    run: Run,
+    seed: int,
+    effort: float | None,
+) -> float:
+    """Return the cost of a split, in the judge's units; a middling one if no fold can finish."""
+    classes = isinstance(judge, ClassJudge)
+    strata = problem.stats[:, POSITIVE] > 0 if classes else np.zeros(len(problem.stats), dtype=bool)
+    masks, results = held_out_masks(strata, tuning, seed), []
+    for fold, mask in enumerate(masks):
+        inside, outside = np.flatnonzero(~mask), np.flatnonzero(mask)
+        trained, held = judge.take(inside), judge.take(outside)
+        min_leaf = max(round(problem.min_leaf * len(inside) / len(mask)), 1)
+        columns, held_columns = (
+            take_rows(problem.columns, inside),
+            take_rows(problem.columns, outside),
+        )
+        part = NonadditiveProblem(
+            columns, trained.stats, trained.goal, problem.max_depth, min_leaf, _LEAST
+        )
+        with run.share(0.5 / (len(masks) - fold)):
+            share = None if effort is None else effort * _FOLD_EFFORT
+            tree = anneal_whole(part, trained, run, seed + fold + 1, share)
+        guide, losses = trained.guide([tree.sums]), []
+        # Under a time limit, a step only drops splits and resets thresholds, and a late fold
+        # takes the time of the next ones: a few whole folds are of more use than many halves.
+        work = (effort or 0) * default_work(part) * _FOLD_EFFORT / len(PENALTIES)
+        for penalty in PENALTIES:
+            priced = part._replace(penalty=float(penalty))
+            if len(tree.nodes) > 1:
+                (tree,) = run.map(
+                    lambda given: improve(*given),
+                    [(priced, trained, run, tree.nodes, guide, work, seed)],
+                )
+                leaf = score_tree(priced, trained, one_leaf(columns))
+                tree = leaf if leaf.objective <= tree.objective else tree
+            if run.stopped:
+                break
+            losses.append(
+                trained.held_out_loss(tree.sums, held.leaf_sums(held_columns, tree.nodes))
+            )
+        if run.stopped:
+            break
+        results.append(losses)
+    return float(PENALTIES[choose(np.array(results))]) if results else _UNTUNED

@@ -1,0 +1,101 @@
+"""From the kernels' nodes to the result of a search: a tree on real values, with its estimates."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from annealtree.core.tree import Tree
+from annealtree.engine.nodes import BITS, CUT, FEATURE, LEAF, MISSING_LEFT, SIZE
+from annealtree.engine.problem import Columns
+from annealtree.search.request import Found, Request
+from annealtree.search.run import Run
+from annealtree.search.settings import Tuning
+from annealtree.tasks.base import Task
+
+
+def decode(
+    nodes: np.ndarray,
+    columns: Columns,
+    X: np.ndarray,
+    weight: np.ndarray,
+    pick_threshold: Callable[[int, float, float], float],
+) -> Tree:
+    """Restate a tree on the real values. Each split must have training rows on both sides.
+
+    Children may change places, to meet the conventions of `Tree`.
+    """
+    feature, right = np.full(len(nodes), -1), np.full(len(nodes), -1)
+    threshold = np.full(len(nodes), np.nan)
+    missing_left, saw_missing = np.zeros((2, len(nodes)), dtype=bool)
+    levels: list[tuple[int, ...]] = [()] * len(nodes)
+    pending = [(0, 0, np.arange(len(X)))]
+    while pending:
+        node, at, rows = pending.pop()
+        column = int(nodes[node, FEATURE])
+        if column == LEAF:
+            continue
+        codes, values = columns.codes[column, rows], X[rows, column]
+        missing = codes == columns.n_values[column]
+        if columns.categorical[column]:
+            left = (nodes[node, BITS + (codes >> 6)] >> (codes & 63)) & 1 == 1
+        else:
+            left = np.where(missing, nodes[node, MISSING_LEFT] == 1, codes < nodes[node, CUT])
+        only_missing = np.array_equal(left, missing) or np.array_equal(left, ~missing)
+        heavier_left = weight[rows[left]].sum() > weight[rows[~left]].sum()
+        first, second = node + 1, node + 1 + nodes[node + 1, SIZE]
+        if only_missing:
+            swap = left[missing][0] != columns.categorical[column]
+        else:
+            swap = columns.categorical[column] and heavier_left
+        if swap:
+            first, second, left, heavier_left = second, first, ~left, not heavier_left
+        feature[at], right[at], saw_missing[at] = column, at + 1 + nodes[first, SIZE], missing.any()
+        missing_left[at] = left[missing][0] if saw_missing[at] else heavier_left
+        if columns.categorical[column]:
+            levels[at] = tuple(np.unique(values[left & ~missing]).astype(int).tolist())
+        elif only_missing:
+            threshold[at] = np.inf
+        else:
+            below, above = values[left & ~missing].max(), values[~left & ~missing].min()
+            threshold[at] = pick_threshold(column, float(below), float(above))
+        pending += [(first, at + 1, rows[left]), (second, right[at], rows[~left])]
+    return Tree(feature, right, threshold, tuple(levels), missing_left, saw_missing)
+
+
+def describe(
+    nodes: np.ndarray,
+    columns: Columns,
+    X: np.ndarray,
+    task: Task,
+    request: Request,
+    run: Run | None = None,
+) -> Found:
+    """Decode a tree and score it on the real values. `request.complexity` must be a number.
+
+    The tree's objective ends the history of `run`, if one is given.
+    """
+    assert not isinstance(request.complexity, Tuning)
+    tree = decode(nodes, columns, X, task.weight, request.pick_threshold)
+    leaves = tree.apply(X)
+    sums = tree.accumulate(task.sums(leaves, tree.n_nodes))
+    weight = tree.accumulate(np.bincount(leaves, task.weight, tree.n_nodes))
+    node_loss, splits, scale = task.leaf_losses(sums), tree.splits, task.scale
+    loss = float(node_loss[tree.leaves].sum() / scale) if scale else 0.0
+    gains = np.maximum(node_loss[splits] - node_loss[splits + 1] - node_loss[tree.right[splits]], 0)
+    importances = np.bincount(tree.feature[splits], gains, X.shape[1]).astype(np.float64)
+    objective = loss + request.complexity * len(splits)
+    history = [step for step in (run.history if run else []) if step[1] > objective + 1e-12]
+    reached = run.history[len(history) :] if run else []
+    history.append((reached[0][0] if reached else run.elapsed if run else 0.0, objective))
+    shrinkage = request.shrinkage or 0.0
+    return Found(
+        tree,
+        task.in_outcome_units(task.estimate(sums, weight, tree.parent, shrinkage)),
+        importances / (importances.sum() or 1.0),
+        loss,
+        float(request.complexity),
+        shrinkage,
+        request.robustness or 0.0,
+        request.min_leaf or 1,
+        np.array(history),
+    )

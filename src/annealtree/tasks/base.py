@@ -1,0 +1,124 @@
+"""What a search needs to know of an outcome: summable row statistics, and a leaf loss.
+
+Weights must be positive: the caller drops rows of weight 0. They are rescaled to a mean of 1, and
+outcomes to a one-leaf loss of about 1 a row, so that one tolerance suits every problem.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+
+from annealtree.engine.losses import Loss
+from annealtree.engine.problem import TOLERANCE, Columns, Problem, sum_by
+
+
+@dataclass(frozen=True, eq=False)
+class Task(ABC):
+    """The training rows' outcome. A subclass says what a node predicts, and how to score that.
+
+    Attributes
+    ----------
+    loss : Loss
+    stats : ndarray of shape (n_rows, n_stats)
+        Laid out as `annealtree.engine.losses` says.
+    weight : ndarray of shape (n_rows,)
+    """
+
+    loss: Loss
+    stats: np.ndarray
+    weight: np.ndarray
+
+    # Whether tuning may pull a node's estimate toward its parent's.
+    tunes_shrinkage: ClassVar[bool] = True
+    # Whether tuning keeps the greedy tree unless annealing clearly predicts better.
+    prefers_greedy: ClassVar[bool] = False
+
+    @abstractmethod
+    def estimate(
+        self, sums: np.ndarray, weight: np.ndarray, parent: np.ndarray, shrinkage: float
+    ) -> np.ndarray:
+        """Return each node's estimate, from its summed statistics and its summed weight."""
+
+    @abstractmethod
+    def held_out_loss(self, values: np.ndarray, sums: np.ndarray, score: str) -> np.ndarray:
+        """Return the summed loss of each node's estimate on other rows, given their sums.
+
+        `score` is "honest", or "thesis" for the score that the thesis reports, where it differs.
+        """
+
+    def in_outcome_units(self, values: np.ndarray) -> np.ndarray:
+        """Undo any rescaling of the outcome in some estimates."""
+        return values
+
+    @property
+    def strata(self) -> np.ndarray:
+        """A whole number for each row, which folds should share out evenly."""
+        return np.zeros(len(self.stats), dtype=np.int64)
+
+    @property
+    def scale(self) -> float:
+        """What a tree's summed loss is divided by. It is 0 where one leaf is perfect already."""
+        one_leaf = float(self.leaf_losses(self.stats.sum(axis=0)[None])[0])
+        return one_leaf if one_leaf > 1e-12 * len(self.stats) else 0.0
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Return the task on some rows."""
+        return replace(self, stats=self.stats[rows], weight=self.weight[rows])
+
+    def leaf_losses(self, sums: np.ndarray) -> np.ndarray:
+        """Return the loss of each leaf, given one row of summed statistics a leaf."""
+        from annealtree.engine.leaf_loss import leaf_losses  # predicting needs no numba
+
+        return leaf_losses(self.loss, sums)
+
+    def sums(self, group: np.ndarray, n_groups: int) -> np.ndarray:
+        """Sum the statistics by group, such as each row's leaf."""
+        return sum_by(group, self.stats, n_groups)
+
+
+def make_problem(
+    columns: Columns, task: Task, max_depth: int, min_leaf: int, complexity: float
+) -> Problem:
+    """Assemble a problem, with the types that the compiled kernels expect."""
+    scale = task.scale or 1.0
+    return Problem(
+        columns,
+        task.stats,
+        task.loss,
+        int(max_depth),
+        int(min_leaf),
+        float(complexity * scale),
+        scale,
+        TOLERANCE * max(1.0, len(task.stats) / 1000),
+    )
+
+
+def mean_one(weight: np.ndarray) -> np.ndarray:
+    """Rescale weights to a mean of 1."""
+    if weight.min() == weight.max() == 1:
+        return weight  # a copy would count on big data
+    weight = weight / weight.max()
+    return weight / weight.mean()
+
+
+def shrunk_means(
+    totals: np.ndarray, exposure: np.ndarray, parent: np.ndarray, shrinkage: float
+) -> np.ndarray:
+    """Return `totals / exposure` for each node, pulled toward its parent's value.
+
+    The pull is that of `shrinkage` more units of exposure that follow the parent's value. A parent
+    must come before its children.
+    """
+    values = totals / exposure[:, None]
+    if shrinkage > 0:
+        for node in range(1, len(values)):
+            pulled = totals[node] + shrinkage * values[parent[node]]
+            values[node] = pulled / (exposure[node] + shrinkage)
+    return values
+
+
+def frozen_deviance(rate: np.ndarray, sums: np.ndarray) -> np.ndarray:
+    """Return the DEVIANCE loss of each row of sums at a given positive rate, not at its own."""
+    return rate * sums[:, 1] - sums[:, 0] * (np.log(rate) + 1) + sums[:, 2]

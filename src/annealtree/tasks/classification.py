@@ -1,0 +1,80 @@
+"""Classification: a leaf estimates the chance of each class."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from annealtree.core.intervals import Z_95
+from annealtree.core.tree import Tree
+from annealtree.engine.losses import (
+    ENTROPY,
+    ERROR,
+    GINI,
+    Loss,
+)
+from annealtree.tasks.base import Task, mean_one, shrunk_means
+from annealtree.tasks.summary import Summary, node_sizes, tally_by_node
+
+CRITERIA = {"gini": GINI, "entropy": ENTROPY, "error": ERROR}
+
+
+class ClassTask(Task):
+    """Each row's weight in each class."""
+
+    def estimate(
+        self, sums: np.ndarray, weight: np.ndarray, parent: np.ndarray, shrinkage: float
+    ) -> np.ndarray:
+        """Return the chance of each class."""
+        return shrunk_means(sums, weight, parent, shrinkage)
+
+    def held_out_loss(self, values: np.ndarray, sums: np.ndarray, score: str) -> np.ndarray:
+        """Return Brier's score. The thesis's is one less the true class's probability."""
+        total, hit = sums.sum(axis=1), (values * sums).sum(axis=1)
+        return total - hit if score == "thesis" else total * (1 + (values**2).sum(axis=1)) - 2 * hit
+
+    @property
+    def strata(self) -> np.ndarray:
+        """Each row's class."""
+        return self.stats.argmax(axis=1)
+
+    @property
+    def scale(self) -> float:
+        """The total weight, so that `loss_` is a mean."""
+        return float(self.weight.sum())
+
+
+def class_task(label: np.ndarray, n_classes: int, weight: np.ndarray, criterion: str) -> ClassTask:
+    """Describe labels in 0..n_classes-1, under "gini", "entropy" or "error"."""
+    weight = mean_one(weight)
+    stats = np.zeros((len(label), n_classes))
+    stats[np.arange(len(label)), label] = weight
+    return ClassTask(Loss(CRITERIA[criterion], one_hot=True), stats, weight)
+
+
+@dataclass(frozen=True, eq=False)
+class ClassSummary(Summary):
+    """`shares` is the weighted share of each class, of shape (n_nodes, n_classes)."""
+
+    shares: np.ndarray
+
+    def interval(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the ends of Wilson's interval for each share."""
+        pull = Z_95**2 / self.effective_rows[:, None]
+        centre = (self.shares + pull / 2) / (1 + pull)
+        half = np.sqrt(pull * self.shares * (1 - self.shares) + pull**2 / 4) / (1 + pull)
+        return np.clip(centre - half, 0, self.shares), np.clip(centre + half, self.shares, 1)
+
+    def _shapes(self, n_nodes: int, n_labels: int) -> dict[str, tuple[int, ...]]:
+        return {"shares": (n_nodes, n_labels)}
+
+    def _sound(self) -> bool:
+        return bool(((self.shares >= 0) & (self.shares <= 1)).all())
+
+
+def summarise_classes(
+    tree: Tree, leaf: np.ndarray, label: np.ndarray, n_classes: int, weight: np.ndarray
+) -> ClassSummary:
+    """Summarise labels in 0..n_classes-1."""
+    tally = tally_by_node(tree, leaf, label, n_classes, weight / weight.max())
+    rows, total, effective = node_sizes(tree, leaf, weight)
+    return ClassSummary(rows, total, effective, tally / tally.sum(axis=1, keepdims=True))

@@ -1,0 +1,97 @@
+"""Treatment policy: a leaf estimates the regret of each treatment, and prescribes the least."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from annealtree.core.tree import Tree
+from annealtree.engine.losses import (
+    GUARDED_REGRET,
+    REGRET,
+    Loss,
+)
+from annealtree.tasks.base import Task, mean_one, shrunk_means
+from annealtree.tasks.summary import Summary, mean_and_std, node_sizes, rows_by_node, tally_by_node
+
+
+class PolicyTask(Task):
+    """Each row's regret under each treatment: how far its reward falls short of the row's best."""
+
+    tunes_shrinkage = False  # a policy must prescribe what its leaves' rewards show
+
+    def estimate(
+        self, sums: np.ndarray, weight: np.ndarray, parent: np.ndarray, shrinkage: float
+    ) -> np.ndarray:
+        """Return the mean regrets, which are infinite where too few rows received a treatment."""
+        if self.loss.code == REGRET:
+            return shrunk_means(sums, weight, parent, shrinkage)
+        regret, received = np.hsplit(sums, 2)
+        values = shrunk_means(regret, weight, parent, shrinkage)
+        return np.where(received < self.loss.min_count, np.inf, values)
+
+    def held_out_loss(self, values: np.ndarray, sums: np.ndarray, score: str) -> np.ndarray:
+        """Return the regret of the prescribed treatment."""
+        return sums[np.arange(len(sums)), values.argmin(axis=1)]
+
+
+def policy_task(
+    rewards: np.ndarray, weight: np.ndarray, received: np.ndarray | None = None, min_count: int = 0
+) -> PolicyTask:
+    """Describe rewards to maximise, one column a treatment.
+
+    With `min_count`, a leaf may prescribe only what that many of its rows `received` (column
+    numbers). At least one treatment must be that common among all rows.
+    """
+    weight = mean_one(weight)
+    regret = rewards.max(axis=1, keepdims=True) / 2 - rewards / 2
+    regret /= regret.max() or 1.0
+    regret *= weight[:, None]
+    allowed = np.ones(regret.shape[1], dtype=bool)
+    if received is not None and min_count > 0:
+        allowed = np.bincount(received, minlength=len(allowed)) >= min_count
+    regret /= regret.mean(axis=0)[allowed].min() or 1.0
+    if received is None or min_count <= 0:
+        return PolicyTask(Loss(REGRET), np.ascontiguousarray(regret), weight)
+    stats = np.ascontiguousarray(np.hstack([regret, np.eye(len(allowed))[received]]))
+    return PolicyTask(Loss(GUARDED_REGRET, float(min_count), 2.0 * len(weight)), stats, weight)
+
+
+@dataclass(frozen=True, eq=False)
+class PolicySummary(Summary):
+    """The rewards' weighted `mean` and `std`, and the rows that `received` each treatment.
+
+    All three have shape (n_nodes, n_treatments). `received` is all 0 where it is not known.
+    """
+
+    mean: np.ndarray
+    std: np.ndarray
+    received: np.ndarray
+
+    @property
+    def knows_received(self) -> bool:
+        """Whether the fit was told which treatment each row received."""
+        return bool(self.received.any())
+
+    def interval(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the ends of the interval for each mean reward."""
+        half = self._half_width(self.std)
+        return self.mean - half, self.mean + half
+
+    def _shapes(self, n_nodes: int, n_labels: int) -> dict[str, tuple[int, ...]]:
+        return dict.fromkeys(("mean", "std", "received"), (n_nodes, n_labels))
+
+
+def summarise_policy(
+    tree: Tree,
+    leaf: np.ndarray,
+    rewards: np.ndarray,
+    weight: np.ndarray,
+    received: np.ndarray | None = None,
+) -> PolicySummary:
+    """Summarise rewards as the user gave them. `received` holds column numbers of `rewards`."""
+    moments = np.array([mean_and_std(rewards[r], weight[r]) for r in rows_by_node(tree, leaf)])
+    counts = np.zeros((tree.n_nodes, rewards.shape[1]), dtype=np.int64)
+    if received is not None:
+        counts = tally_by_node(tree, leaf, received, rewards.shape[1], None)
+    rows, total, effective = node_sizes(tree, leaf, weight)
+    return PolicySummary(rows, total, effective, moments[:, 0], moments[:, 1], counts)

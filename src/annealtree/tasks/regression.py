@@ -1,0 +1,75 @@
+"""Regression: a leaf estimates the mean of a number."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from annealtree.core.tree import Tree
+from annealtree.engine.losses import (
+    SQUARED,
+    Loss,
+)
+from annealtree.tasks.base import Task, mean_one, shrunk_means
+from annealtree.tasks.summary import Summary, mean_and_std, node_sizes, rows_by_node
+
+QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
+
+
+@dataclass(frozen=True, eq=False)
+class SquaredErrorTask(Task):
+    """The outcome is `offset + unit * y`, for the y in `stats`."""
+
+    offset: float
+    unit: float
+
+    def estimate(
+        self, sums: np.ndarray, weight: np.ndarray, parent: np.ndarray, shrinkage: float
+    ) -> np.ndarray:
+        """Return the mean."""
+        return shrunk_means(sums[:, 1:2], weight, parent, shrinkage)
+
+    def held_out_loss(self, values: np.ndarray, sums: np.ndarray, score: str) -> np.ndarray:
+        """Return the squared error."""
+        return sums[:, 2] - 2 * values[:, 0] * sums[:, 1] + values[:, 0] ** 2 * sums[:, 0]
+
+    def in_outcome_units(self, values: np.ndarray) -> np.ndarray:
+        """Undo the standardising."""
+        return self.offset + self.unit * values
+
+
+def squared_error_task(y: np.ndarray, weight: np.ndarray) -> SquaredErrorTask:
+    """Describe a numeric outcome, under squared error."""
+    weight = mean_one(weight)
+    # Centring on the range first keeps sums and squares of huge values finite.
+    middle, reach = y.min() / 2 + y.max() / 2, y.max() / 2 - y.min() / 2 or 1.0
+    y = (y - middle) / reach
+    mean = np.average(y, weights=weight)
+    spread = np.sqrt(np.average((y - mean) ** 2, weights=weight)) or 1.0
+    y = (y - mean) / spread
+    stats = np.column_stack([weight, weight * y, weight * y * y])
+    return SquaredErrorTask(Loss(SQUARED), stats, weight, middle + reach * mean, reach * spread)
+
+
+@dataclass(frozen=True, eq=False)
+class RegressionSummary(Summary):
+    """The target's weighted `mean`, `std` and `quantiles` (one column for each of QUANTILES)."""
+
+    mean: np.ndarray
+    std: np.ndarray
+    quantiles: np.ndarray
+
+    def _shapes(self, n_nodes: int, n_labels: int) -> dict[str, tuple[int, ...]]:
+        return {"quantiles": (n_nodes, len(QUANTILES))}
+
+
+def summarise_regression(
+    tree: Tree, leaf: np.ndarray, y: np.ndarray, weight: np.ndarray
+) -> RegressionSummary:
+    """Summarise a numeric target."""
+    table = np.empty((tree.n_nodes, 2 + len(QUANTILES)))
+    for node, rows in enumerate(rows_by_node(tree, leaf)):
+        values, share = y[rows], weight[rows] / weight[rows].max()
+        table[node, :2] = mean_and_std(values, share)
+        table[node, 2:] = np.quantile(values, QUANTILES, weights=share, method="inverted_cdf")
+    rows, total, effective = node_sizes(tree, leaf, weight)
+    return RegressionSummary(rows, total, effective, table[:, 0], table[:, 1], table[:, 2:])

@@ -1,0 +1,107 @@
+"""What the training rows of every node looked like: the parts that all tasks share.
+
+A summary is a dataclass of finite numeric arrays and nothing else, so it saves as strict JSON.
+Unless said otherwise, an array has one row a node. The `summarise_*` functions take `leaf`, the
+node that each row reaches (`Tree.apply`), and positive weights.
+
+Intervals are at 95%. They rest on Kish's effective number of rows, so that rescaling the weights
+changes nothing, and they take the tree as given.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields
+from typing import Any, TypeVar
+
+import numpy as np
+
+from annealtree.core.tree import Tree
+
+_COUNTS = {"rows", "events", "received", "start", "at_risk"}
+_S = TypeVar("_S", bound="Summary")
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """The size of each node: its rows, their summed weight, and their effective number."""
+
+    rows: np.ndarray
+    weight: np.ndarray
+    effective_rows: np.ndarray
+
+    def to_dict(self) -> dict[str, list[Any]]:
+        """Return the arrays as nested lists."""
+        return {field.name: getattr(self, field.name).tolist() for field in fields(self)}
+
+    @classmethod
+    def from_dict(cls: type[_S], lists: Mapping[str, Any], n_nodes: int, n_labels: int = 0) -> _S:
+        """Undo `to_dict`, or raise ValueError. `n_labels` counts the classes or treatments."""
+        names = [field.name for field in fields(cls)]
+        if not isinstance(lists, Mapping) or set(lists) != set(names):
+            raise ValueError(f"the summary must hold exactly {', '.join(names)}")
+        arrays = {}
+        for name in names:
+            array = np.array(lists[name])
+            if array.dtype.kind not in ("i" if name in _COUNTS else "if"):
+                raise ValueError(f"the summary's {name} holds values of the wrong type")
+            arrays[name] = array if name in _COUNTS else array.astype(np.float64)
+        summary = cls(**arrays)
+        shapes = summary._shapes(n_nodes, n_labels)
+        for name, array in arrays.items():
+            if array.shape != shapes.get(name, (n_nodes,)) or not np.isfinite(array).all():
+                raise ValueError(f"the summary's {name} does not fit the tree")
+        if (summary.rows < 1).any() or (summary.effective_rows <= 0).any() or not summary._sound():
+            raise ValueError("the summary holds impossible values")
+        return summary
+
+    def _shapes(self, n_nodes: int, n_labels: int) -> dict[str, tuple[int, ...]]:
+        return {}
+
+    def _sound(self) -> bool:
+        return True
+
+    def _half_width(self, std: np.ndarray) -> np.ndarray:
+        """Half of Student's interval for a mean; NaN for a node of fewer than two rows."""
+        from scipy.special import stdtrit
+
+        freedom = np.where(self.effective_rows > 2 - 1e-9, self.effective_rows - 1, np.nan)
+        with np.errstate(over="ignore"):
+            return (std.T * (stdtrit(freedom, 0.975) / np.sqrt(freedom))).T
+
+
+def rows_by_node(tree: Tree, leaf: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield the rows of each node in turn."""
+    # In preorder a subtree is a run of node numbers, so its rows are a run of the sorted rows.
+    order = np.argsort(leaf, kind="stable")
+    counts = np.bincount(leaf, minlength=tree.n_nodes)
+    for first, size in zip(np.cumsum(counts) - counts, tree.accumulate(counts), strict=True):
+        yield order[first : first + size]
+
+
+def node_sizes(tree: Tree, leaf: np.ndarray, weight: np.ndarray) -> list[np.ndarray]:
+    """Return the fields of `Summary`."""
+
+    def total(values: np.ndarray | None) -> np.ndarray:
+        return tree.accumulate(np.bincount(leaf, values, tree.n_nodes))
+
+    relative = weight / weight.max()
+    tiny, huge = np.finfo(float).tiny, np.finfo(float).max
+    effective = np.maximum(total(relative) ** 2 / np.maximum(total(relative**2), tiny), 1.0)
+    with np.errstate(over="ignore"):
+        return [total(None), np.minimum(total(weight), huge), effective]
+
+
+def tally_by_node(
+    tree: Tree, leaf: np.ndarray, label: np.ndarray, n_labels: int, weight: np.ndarray | None
+) -> np.ndarray:
+    """Return the weight, or without weights the rows, of each label in each node."""
+    cells = np.bincount(leaf * n_labels + label, weight, tree.n_nodes * n_labels)
+    return tree.accumulate(cells.reshape(tree.n_nodes, n_labels))
+
+
+def mean_and_std(values: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the weighted mean and standard deviation of each column."""
+    # Dividing by a power of two is exact, and keeps the squares of huge values finite.
+    unit = np.ldexp(0.5, np.frexp(np.abs(values).max(axis=0))[1])
+    scaled, weight = values / unit, weight / weight.max()
+    mean = np.average(scaled, axis=0, weights=weight)
+    return mean * unit, np.sqrt(np.average((scaled - mean) ** 2, axis=0, weights=weight)) * unit

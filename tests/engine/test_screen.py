@@ -1,0 +1,74 @@
+"""The screen must pass the feature that trying every split would choose."""
+
+import numpy as np
+import pytest
+from problems import random_task
+
+from annealtree import OptimalSurvivalTree
+from annealtree.engine.nodes import CUT, FEATURE, SIZE, one_leaf
+from annealtree.engine.problem import rank_columns
+from annealtree.engine.screen import make_bins
+from annealtree.search.anneal import driver as anneal
+from annealtree.search.run import Run
+from annealtree.tasks.base import make_problem
+from annealtree.tasks.regression import squared_error_task
+
+
+def settle(problem, tree):
+    """Run screened local search from a tree, and return the objective and the tree."""
+    chain = anneal._new_chain(problem, tree, 0)
+    with Run() as run:
+        track = anneal._Track(problem, run, screened=True)
+        assert len(track.bins.feature) >= len(problem.columns.codes)
+        track.advance_once(chain, anneal._plan(tree, screened=True))
+    return chain.costs[0] / problem.scale, anneal._best(chain)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("kind", ["gini", "gini3", "error", "error3", "squared", "regret3"])
+def test_with_a_bin_a_value_the_screened_stump_is_the_best(kind, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.integers(0, 9, (80, 15)).astype(float)
+    task, loss = random_task(kind, X @ rng.normal(size=15), rng, weighted=seed % 2)
+    X[rng.random(X.shape) < 0.1 * (seed > 1)] = np.nan
+    min_leaf = [1, 25][seed > 3]
+    problem = make_problem(rank_columns(X, np.zeros(15, dtype=bool)), task, 1, min_leaf, 0.0)
+    masks = [(x < t) | (np.isnan(x) & side) for x in X.T for t in range(10) for side in (0, 1)]
+    sides = [(np.flatnonzero(m), np.flatnonzero(m == 0)) for m in masks]
+    best = min(loss(a) + loss(b) for a, b in sides if min(len(a), len(b)) >= min_leaf)
+    assert settle(problem, one_leaf(problem.columns))[0] == pytest.approx(best)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_screen_finds_the_true_root_above_two_good_subtrees(seed):
+    rng = np.random.default_rng(seed)
+    X, root = rng.integers(0, 100, (600, 30)).astype(float), 10 + 5 * seed
+    X[:, 0] = np.where(rng.random(600) < 0.7, X[:, root], X[:, 0])
+    y = np.where(X[:, root] < 50, X[:, 1] < 50, X[:, 2] < 50).astype(float)
+    columns = rank_columns(X, np.zeros(30, dtype=bool))
+    problem = make_problem(columns, squared_error_task(y, np.ones(600)), 2, 1, 0.0)
+    tree = np.repeat(one_leaf(columns), 7, axis=0)
+    tree[[0, 1, 4], FEATURE], tree[[0, 1, 4], SIZE], tree[[0, 1, 4], CUT] = [0, 1, 2], [7, 3, 3], 50
+    objective, tree = settle(problem, tree)
+    assert (objective, tree[0, FEATURE]) == (pytest.approx(0, abs=1e-9), root)
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2, 4])
+def test_faint_survival_signal_is_not_screened_away(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(400, 25))
+    y = np.rec.fromarrays([rng.random(400) < 0.3, rng.exponential(size=400)], names="event,time")
+    ours, local = (
+        OptimalSurvivalTree(2, complexity=0, search=search, random_state=seed).fit(X, y).loss_
+        for search in ("anneal", "local")
+    )
+    assert ours <= local + 1e-9
+
+
+def test_a_common_value_leaves_the_bins_to_the_rare_ones():
+    X = np.append(np.zeros(9000), np.arange(1.0, 1001))[:, None]
+    columns = rank_columns(X, np.zeros(1, dtype=bool))
+    problem = make_problem(columns, squared_error_task(X[:, 0], np.ones(len(X))), 2, 1, 0.0)
+    cells = make_bins(problem).cell[:, 0].astype(int)
+    assert np.all(np.diff(cells) >= 0)
+    assert 20 < len(np.unique(cells)) <= 32
