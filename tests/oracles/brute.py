@@ -40,6 +40,14 @@ def squared_loss(y, weight):
     return _relative(loss, len(y))
 
 
+def poisson_loss(y, weight):
+    def loss(rows):
+        mean = sum(weight[i] * y[i] for i in rows) / sum(weight[i] for i in rows)
+        return sum(weight[i] * y[i] * math.log(y[i] / mean) for i in rows if y[i])
+
+    return _relative(loss, len(y))
+
+
 def deviance_loss(time, event, weight):
     n = len(time)
     at_risk = [sum(weight[j] for j in range(n) if time[j] >= time[i]) for i in range(n)]

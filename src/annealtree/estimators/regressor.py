@@ -8,24 +8,41 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from annealtree.estimators.base import BaseOptimalTree, Outcome, name_of, shared_docs
+from annealtree.estimators.model import weighty
 from annealtree.tables.outcomes import read_numbers
-from annealtree.tasks.regression import RegressionSummary, squared_error_task, summarise_regression
+from annealtree.tasks.regression import CRITERIA, RegressionSummary, summarise_regression
 
 if TYPE_CHECKING:
     from annealtree.core.tree import Tree
     from annealtree.search.request import Found
+    from annealtree.search.settings import Settings, Tuning
     from annealtree.tasks.base import Task
+
+
+def _check_counts(y: np.ndarray, weight: np.ndarray) -> None:
+    if (y < 0).any():
+        raise ValueError(
+            f"y is negative at row {(y < 0).argmax()} (counting from 0), but criterion='poisson' "
+            "is for counts. Correct such rows, or use 'squared_error'."
+        )
+    if not y[weighty(weight)].any():
+        raise ValueError(
+            "y is 0 in every row of positive weight, but criterion='poisson' needs a count above 0."
+        )
 
 
 @shared_docs
 class OptimalTreeRegressor(RegressorMixin, BaseOptimalTree):
     """A small regression tree, optimised as a whole.
 
-    `y` is one number a row. `loss_` is the squared error as a share of that of one leaf.
+    `y` is one number a row. `loss_` is the criterion as a share of that of one leaf.
 
     Parameters
     ----------
     {parameters}
+    criterion : {"squared_error", "poisson"}, default="squared_error"
+        "poisson" is Poisson's deviance, for counts and rates. It needs `y` to be 0 or more, and not
+        all 0, and its predictions are above 0.
 
     Attributes
     ----------
@@ -34,14 +51,49 @@ class OptimalTreeRegressor(RegressorMixin, BaseOptimalTree):
 
     _summary_type = RegressionSummary
 
+    def __init__(
+        self,
+        max_depth: int | None = 4,
+        *,
+        min_samples_leaf: int | float | str = "auto",
+        complexity: float | str | Tuning = "auto",
+        search: str | Settings = "anneal",
+        time_limit: float | None = None,
+        shrinkage: float | str = "auto",
+        robustness: float | str = "auto",
+        min_category_size: int = 5,
+        n_jobs: int | None = -1,
+        random_state: Any = None,
+        verbose: bool = False,
+        criterion: str = "squared_error",
+    ) -> None:
+        super().__init__(
+            max_depth,
+            min_samples_leaf=min_samples_leaf,
+            complexity=complexity,
+            search=search,
+            time_limit=time_limit,
+            shrinkage=shrinkage,
+            robustness=robustness,
+            min_category_size=min_category_size,
+            n_jobs=n_jobs,
+            random_state=random_state,
+            verbose=verbose,
+        )
+        self.criterion = criterion
+
     def _read_outcome(self, y: Any, weight: np.ndarray, **fit_params: Any) -> Outcome:
+        if not isinstance(self.criterion, str) or self.criterion not in CRITERIA:
+            raise ValueError(f"criterion must be one of {list(CRITERIA)}, not {self.criterion!r}.")
         values = read_numbers(y, "y", len(weight))
+        if self.criterion == "poisson":
+            _check_counts(values, weight)
         if float(values.max()) - float(values.min()) == np.inf:
             raise ValueError("The range of y overflows a float. Divide y by a large number.")
         return Outcome({"y": values}, weight, name=name_of(y))
 
     def _task(self, outcome: Outcome) -> Task:
-        return squared_error_task(outcome["y"], outcome.weight)
+        return CRITERIA[self.criterion](outcome["y"], outcome.weight)
 
     def _summarise(self, tree: Tree, leaf: np.ndarray, outcome: Outcome) -> RegressionSummary:
         return summarise_regression(tree, leaf, outcome["y"], outcome.weight)

@@ -1,15 +1,13 @@
 """Regression: a leaf estimates the mean of a number."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from annealtree.core.tree import Tree
-from annealtree.engine.losses import (
-    SQUARED,
-    Loss,
-)
-from annealtree.tasks.base import Task, mean_one, shrunk_means
+from annealtree.engine.losses import DEVIANCE, SQUARED, TINY, Loss
+from annealtree.tasks.base import Task, frozen_deviance, mean_one, shrunk_means
 from annealtree.tasks.summary import Summary, mean_and_std, node_sizes, rows_by_node
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
@@ -48,6 +46,47 @@ def squared_error_task(y: np.ndarray, weight: np.ndarray) -> SquaredErrorTask:
     y = (y - mean) / spread
     stats = np.column_stack([weight, weight * y, weight * y * y])
     return SquaredErrorTask(Loss(SQUARED), stats, weight, middle + reach * mean, reach * spread)
+
+
+@dataclass(frozen=True, eq=False)
+class PoissonTask(Task):
+    """Counts or rates. The outcome is `unit * y`, for the y in `stats`, whose mean is 1."""
+
+    unit: float
+
+    def estimate(
+        self, sums: np.ndarray, weight: np.ndarray, parent: np.ndarray, shrinkage: float
+    ) -> np.ndarray:
+        """Return the mean. A node of zeros gains one imaginary row at its parent's, to stay > 0."""
+        values = np.ones((len(sums), 1))
+        for node, (total, exposure) in enumerate(sums[:, :2]):
+            pull = max(shrinkage * (node > 0), float(total == 0))
+            values[node] = (total + pull * values[parent[node] if node else 0]) / (exposure + pull)
+        return np.maximum(values, TINY)
+
+    def held_out_loss(self, values: np.ndarray, sums: np.ndarray, score: str) -> np.ndarray:
+        """Return the deviance."""
+        return frozen_deviance(values[:, 0], sums)
+
+    def in_outcome_units(self, values: np.ndarray) -> np.ndarray:
+        """Undo the rescaling."""
+        return np.maximum(self.unit * values, np.finfo(float).smallest_subnormal)
+
+
+def poisson_task(y: np.ndarray, weight: np.ndarray) -> PoissonTask:
+    """Describe counts, under Poisson's deviance. None is negative, and some are positive."""
+    weight, largest = mean_one(weight), y.max()
+    mean = np.average(y / largest, weights=weight)
+    y = y / largest / mean
+    log = np.log(y, out=np.zeros(len(y)), where=y > 0)
+    stats = np.column_stack([weight * y, weight, weight * y * log])
+    return PoissonTask(Loss(DEVIANCE), stats, weight, largest * mean)
+
+
+CRITERIA: dict[str, Callable[[np.ndarray, np.ndarray], Task]] = {
+    "squared_error": squared_error_task,
+    "poisson": poisson_task,
+}
 
 
 @dataclass(frozen=True, eq=False)
