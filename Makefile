@@ -28,17 +28,18 @@ UNKNOWN := $(filter-out $(OPTIONS) PYTHON NUMBA_% OMP_% UV_%,$(GIVEN))
 $(foreach name,$(filter $(OPTIONS),$(GIVEN)),\
 	$(eval export REPORT_$(name) := $$(value $(name)))$(eval unexport $(name)))
 
-report: .venv/has-report ## write one page on your table: DATA=file TARGET=column (docs/report.md)
+report: .venv/has-report ## write one page on your table: DATA=file TARGET=column (docs/guide/report.md)
 	$(if $(UNKNOWN),$(error There is no option $(UNKNOWN). Choose from $(OPTIONS)))
-	@$(RUN) annealtree.study.report_command
+	@$(RUN) annealtree.report
 
 test: .venv/has-dev ## run the tests; ARGS goes to pytest
 	$(RUN) pytest $(ARGS)
 
-lint: .venv/has-dev ## check style and types
+lint: .venv/has-dev ## check style, types and the order of imports
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) mypy
+	$(BIN)/lint-imports --no-cache
 
 bench: .venv/has-bench ## run the benchmarks beside the peers; ARGS goes to them
 	$(RUN) benchmarks $(ARGS)

@@ -1,4 +1,4 @@
-# The default pipeline: `make`, or `dvc repro`. It needs no network. See docs/pipeline.md.
+# The default pipeline: `make`, or `dvc repro`. It needs no network. See docs/study/pipeline.md.
 stages:
   prepare_data:
     cmd: python -m annealtree.study run 01_prepare_data quick

@@ -1,4 +1,4 @@
-# The pipelines' parameters; docs/pipeline.md explains each. `quick` is for dvc.yaml (make), and
+# The pipelines' parameters; docs/study/pipeline.md explains each. `quick` is for dvc.yaml (make), and
 # `full` for full/dvc.yaml (make full).
 
 # Where jobs run. It changes no result, so no stage depends on it.
@@ -93,7 +93,7 @@ full:
     equal_time: {datasets: 40, max_cells: 20000, splits: 2, depth: 4}
 
 # Chapter 6. The thesis's cohorts are private, so these are public stand-ins. To use your own, give
-# `cohort` the path of a table (say data/own/sarcoma.csv) and name its columns: see docs/cases.md.
+# `cohort` the path of a table (say data/own/sarcoma.csv) and name its columns: see docs/study/cases.md.
 case_studies:
   seed: 0
   splits: {quick: 1, full: 5}

@@ -7,8 +7,8 @@ import pandas as pd
 from sklearn.model_selection import KFold
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from annealtree.study import scores
-from annealtree.study.peers import pruned_nodes
+from annealtree.study.experiments import scores
+from annealtree.study.experiments.peers import pruned_nodes
 from benchmarks import common
 from benchmarks.common import Data, collect, estimator, load
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from sklearn.tree import DecisionTreeClassifier
 
-from annealtree.study.scores import classification_scores
+from annealtree.study.experiments.scores import classification_scores
 from benchmarks.common import Data, collect, estimator, load, optimise, timed, warm_up
 from benchmarks.isolate import isolate
 

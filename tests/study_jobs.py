@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from annealtree.study.splits import Split
+from annealtree.study.data.splits import Split
 
 
 def make_split(number=0, task="regression", n_rows=120):
@@ -41,7 +41,7 @@ def logged_sum(split, log, power=1):
 
 def fit_or_die(split, fuse):
     """Fit a tree. The first process to reach split 3 while the fuse exists kills itself."""
-    from annealtree.study import protocol
+    from annealtree.study.experiments import protocol
 
     if split.number == 3 and Path(fuse).exists():
         Path(fuse).unlink()

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from annealtree.study import report_command
+from annealtree.report import command
+from annealtree.report.data import read_own_data
+from annealtree.report.evidence import compare, fit_tree, stability
+from annealtree.report.page import render
 from annealtree.study.paths import NOTEBOOKS
-from annealtree.study.report_data import read_own_data
-from annealtree.study.report_page import render
-from annealtree.study.report_scores import compare, fit_tree, stability
 
 MARKUP = '<b>size</b> & "{{ 7 }}" $'
 ROLES = {
@@ -68,7 +68,7 @@ class Page(HTMLParser):
 @pytest.mark.parametrize("task", ROLES)
 def test_the_page_finds_the_planted_split_and_keeps_text_as_text(file, task, monkeypatch):
     mpl.use("agg")
-    monkeypatch.setattr("annealtree.study.report_scores.N_FOLDS", 2)
+    monkeypatch.setattr("annealtree.report.evidence.N_FOLDS", 2)
     others = [name for name in OUTCOMES if name not in ROLES[task].values()]
     data = read_own_data(file, **ROLES[task], drop=others)
     assert (data.task, list(data.X), len(data.X)) == (task, [MARKUP, "site"], 117)
@@ -122,7 +122,7 @@ def test_makes_variables_become_the_notebooks_parameters(file, monkeypatch):
     variables = {"DATA": str(file), "TARGET": "-$x y", "DROP": 'a, "b,c"', "MINIMIZE": "no"}
     for name, value in (variables | {"DOSES": "1,2.5", "SKIP_LINES": "2"}).items():
         monkeypatch.setenv(f"REPORT_{name}", value)
-    parameters = report_command.parse(["--depth", "2"])
+    parameters = command.parse(["--depth", "2"])
     assert parameters.pop("out").endswith("trial & co.html")
     assert parameters == {
         "data": str(file),
@@ -135,16 +135,16 @@ def test_makes_variables_become_the_notebooks_parameters(file, monkeypatch):
     }
     cells, declared = nbformat.read(NOTEBOOKS / "report.ipynb", 4).cells, {}
     exec(next(c.source for c in cells if "parameters" in c.metadata.get("tags", ())), {}, declared)
-    assert set(declared) == {*report_command._ANALYSIS, "reading"}
+    assert set(declared) == {*command._ANALYSIS, "reading"}
 
 
 def test_the_page_never_replaces_the_data(file):
     with pytest.raises(SystemExit):
-        report_command.parse(["--data", str(file), "--target", "label", "--out", str(file)])
+        command.parse(["--data", str(file), "--target", "label", "--out", str(file)])
 
 
 def test_outcomes_as_a_spreadsheet_spells_them(tmp_path, monkeypatch):
-    monkeypatch.setattr("annealtree.study.report_scores.N_FOLDS", 2)
+    monkeypatch.setattr("annealtree.report.evidence.N_FOLDS", 2)
     path = tmp_path / "table.csv"
     path.write_text("x,grade,gaps,died\n" + "1,0.5,0,TRUE\n2,0.5,1,FALSE\n" * 15 + "3,1.5,,TRUE\n")
     assert read_own_data(path, "x", event="died", event_value="TRUE").y["event"].sum() == 16

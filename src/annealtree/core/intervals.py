@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 Z_95 = 1.959963984540054
@@ -45,3 +46,9 @@ def mean_with_interval(
         variance += sum(map(spread, by_tree - by_tree.mean(axis=0))) / 2
     half = unit * float(stdtrit(n_groups - 1, 0.975) * np.sqrt(variance))
     return Estimate(mean, mean - half, mean + half)
+
+
+def mean_interval(values: ArrayLike) -> Estimate:
+    """Return the mean of independent rows of equal weight, with Student's interval."""
+    rows = np.asarray(values, dtype=float)
+    return mean_with_interval(rows, np.ones(len(rows)), np.arange(len(rows)))

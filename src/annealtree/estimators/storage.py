@@ -1,4 +1,4 @@
-"""Saving and loading models as versioned JSON. docs/format.md describes the file.
+"""Saving and loading models as versioned JSON. docs/internals/format.md describes the file.
 
 To make an estimator savable, list its public name in `MODELS` and give it two methods:
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from annealtree.study.kernel import execute
+from annealtree.report.notebooks import execute
 from annealtree.study.paths import NOTEBOOKS, ROOT, RUNS
 
 _PIPELINES = {"quick": "dvc.yaml", "full": "full/dvc.yaml"}

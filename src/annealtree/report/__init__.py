@@ -1,0 +1,1 @@
+"""The one-page report on a user's own table."""

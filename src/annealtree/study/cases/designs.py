@@ -1,0 +1,212 @@
+"""The designs of the thesis's chapter 6, on whichever cohorts params.yaml names.
+
+Each function fits the study's four methods and saves its tables and trees, from which
+`case_figures` draws.
+"""
+
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from annealtree.rewards.estimator import RewardEstimator
+from annealtree.rewards.evaluation import evaluate_policy
+from annealtree.rewards.matching import prognostic_match
+from annealtree.study.cases.cohorts import Cohort, Indicators, read_cohort
+from annealtree.study.data.splits import draw_rows
+from annealtree.study.experiments import scores
+from annealtree.study.experiments.protocol import METHODS, fit_method
+from annealtree.study.outputs import Profile, save_csv
+from annealtree.tables.outcomes import status_at_horizon
+
+# Training, validation and test rows are 70:15:15 (section 6.1.1).
+_TEST = 0.15
+_HOLDOUT = 15 / 85
+# Section 6.2.1 does not say how it tunes, so this is the 35:15 of section 4.3.1.
+_POLICY_HOLDOUT = 15 / 50
+
+
+def results_folder(profile: Profile) -> Path:
+    """Return the folder of the case studies' tables and trees."""
+    return profile.results / "case_studies"
+
+
+def run_sarcoma(profile: Profile, params: dict[str, Any]) -> None:
+    """Predict death by the horizon (section 6.1) and survival (6.3), on the same splits.
+
+    Parameters
+    ----------
+    params : dict
+        The section `case_studies` of params.yaml.
+    """
+    design, folder = params["sarcoma"], results_folder(profile)
+    cohort = read_cohort(design["cohort"], design)
+    X, y = Indicators(cohort.X)(cohort.X), cohort.y
+    died, weight = status_at_horizon(y["time"], y["event"], np.ones(len(y)), design["horizon"])
+    known = weight > 0
+    if not died.any() or died[known].all():
+        raise ValueError(
+            f"In {cohort.name}, no patient {'outlives' if died.any() else 'has the event by'} "
+            f"horizon={design['horizon']}. Give it in the units of {design['time']!r}."
+        )
+    status = {
+        "censored_before_horizon": int((~known).sum()),
+        "mortality_without_them": died[known].mean(),
+        "mortality_kaplan_meier": np.average(died, weights=weight),
+    }
+    save_csv(pd.DataFrame([_describe(cohort, "all") | status]), folder / "sarcoma_cohort.csv")
+
+    runs = []
+    fate = np.where(died, "died", "alive")
+    designs = {"classification": (fate, known), "survival": (y, np.ones(len(y), dtype=bool))}
+    for number, task, method in product(range(params["splits"][profile.name]), designs, METHODS):
+        outcome, usable = designs[task]
+        train, test = (r[usable[r]] for r in draw_rows(len(y), _TEST, params["seed"], number))
+        X_train, X_test = X.iloc[train], X.iloc[test]
+        tree = fit_method(
+            task,
+            method,
+            X_train,
+            outcome[train],
+            max_depth=design[f"{task}_depth"],
+            min_leaf=design["min_samples_leaf"],
+            holdout=_HOLDOUT,
+            seed=params["seed"] + number,
+            **_effort(params),
+        )
+        found = _held_out(task, tree, X_train, outcome[train], X_test, outcome[test])
+        run = {"design": task, "split": number, "method": method, "n_splits": tree.n_splits_}
+        runs.append(run | found)
+        if number == 0:
+            tree.save(folder / f"{task}_{method}.json")
+    save_csv(pd.DataFrame(runs), folder / "sarcoma_scores.csv")
+
+
+def run_gist(profile: Profile, params: dict[str, Any]) -> None:
+    """Match, fit a survival forest per treatment, and find a policy (section 6.2).
+
+    The thesis stops at the training rewards. If `validation` names a second cohort, each tree is
+    then scored there by doubly robust rewards, which took no part in fitting or choosing it.
+    """
+    design, folder, seed = params["gist"], results_folder(profile), params["seed"]
+    if unknown := sorted(set(design["required_features"]) - set(design["features"])):
+        raise ValueError(f"In params.yaml, the required_features {unknown} are not in features.")
+    cohort = read_cohort(design["cohort"], design)
+    second = read_cohort(design["validation"], design) if design.get("validation") else None
+    encode = Indicators(cohort.X)
+    X_second = None if second is None else encode(second.X)
+
+    matching = prognostic_match(
+        cohort.X,
+        cohort.treatment,
+        cohort.y,
+        treated=design.get("treated"),
+        horizon=design["horizon"],
+        random_state=seed,
+    )
+    # The last rows tune the complexity, so the order is random, with each pair kept together.
+    pairs = matching.pairs[["treated", "control"]].to_numpy()
+    matched = cohort.take(np.random.default_rng(seed).permutation(pairs).ravel())
+    n_trees = params.get("forest_trees", 100)
+    models = {"horizon": design["horizon"], "n_estimators": n_trees, "random_state": seed}
+    forests = RewardEstimator("direct", **models)
+    given = _labels(matched, design["treatment"])
+    groups = np.arange(len(pairs)).repeat(2)
+    rewards = forests.fit_predict(matched.X, given, matched.y, groups=groups)
+
+    cohorts = [_describe(cohort, "before matching"), _describe(matched, "matched")]
+    cohorts += [] if second is None else [_describe(second, "validation")]
+    save_csv(pd.DataFrame(cohorts), folder / "gist_cohorts.csv")
+    save_csv(matching.balance.reset_index(), folder / "gist_balance.csv")
+    save_csv(forests.diagnostics().reset_index(), folder / "gist_forests.csv")
+
+    X, runs, leaves = encode(matched.X), [], []
+    for method in METHODS:
+        run, tree = _choose_policy(method, X, rewards, encode, profile.name, params)
+        # Taking the same splits again, now with the treatments, adds their counts to the leaves.
+        tree._adopt(tree._prepare(X, rewards, treatment=given), tree._fitted.found)
+        tree.save(folder / f"policy_{method}.json")
+        if second is not None:
+            judge = RewardEstimator("doubly_robust", **models)
+            observed = X_second, _labels(second, design["treatment"]), second.y
+            verdict = evaluate_policy(tree, *observed, rewards=judge, refit=False)
+            for name in ("value", "gain", "gain_over_current"):
+                low, high = getattr(verdict, f"{name}_interval")
+                run |= {name: getattr(verdict, name), f"{name}_low": low, f"{name}_high": high}
+            leaves.append(pd.DataFrame(verdict.leaves).assign(method=method).set_index("method"))
+        runs.append(run | {"best_single": rewards.mean().max()})
+    save_csv(pd.DataFrame(runs), folder / "gist_scores.csv")
+    if leaves:
+        save_csv(pd.concat(leaves).reset_index(), folder / "gist_leaves.csv")
+
+
+def _choose_policy(
+    method: str,
+    X: pd.DataFrame,
+    rewards: pd.DataFrame,
+    encode: Indicators,
+    profile: str,
+    params: dict[str, Any],
+) -> tuple[dict[str, Any], Any]:
+    """Of the trees that use every required feature, or failing those of all, take the best."""
+    design, candidates = params["gist"], []
+    for depth, share in product(design["depths"][profile], design["leaf_shares"][profile]):
+        min_leaf = max(round(share * len(X)), 1)
+        tree = fit_method(
+            "policy",
+            method,
+            X,
+            rewards,
+            max_depth=depth,
+            min_leaf=min_leaf,
+            holdout=_POLICY_HOLDOUT,
+            seed=params["seed"],
+            **_effort(params),
+        )
+        run = {
+            "method": method,
+            "max_depth": depth,
+            "min_leaf": min_leaf,
+            "n_splits": tree.n_splits_,
+            "uses_required": set(design["required_features"]) <= encode.used_by(tree),
+            "thesis_score": tree.score(X, rewards),
+        }
+        candidates.append((run, tree))
+    return max(
+        candidates, key=lambda c: (c[0]["uses_required"], c[0]["thesis_score"], -c[0]["n_splits"])
+    )
+
+
+def _held_out(task: str, tree: Any, X_train: Any, y_train: Any, X: Any, y: Any) -> dict[str, float]:
+    peer = getattr(tree, "peer_", None)
+    if peer is not None:
+        tree, X_train, X = peer, X_train.to_numpy(dtype=float), X.to_numpy(dtype=float)
+    if task == "classification":
+        return scores.classification_scores(tree, X, y)
+    ratio = tree.predict(X) if peer is None else None
+    return scores.survival_scores(tree, X_train, y_train, X, y, ratio)
+
+
+def _labels(cohort: Cohort, name: str) -> pd.Series:
+    """Return the treatments, with codes spelt out so that a leaf does not prescribe just "1"."""
+    given = pd.Series(cohort.treatment).infer_objects()
+    if pd.api.types.is_numeric_dtype(given):
+        return given.map(lambda code: f"{name} = {float(code):g}")
+    return given
+
+
+def _effort(params: dict[str, Any]) -> dict[str, Any]:
+    return {"n_starts": params.get("starts", 100), "effort": params.get("anneal_effort", 1.0)}
+
+
+def _describe(cohort: Cohort, rows: str) -> dict[str, Any]:
+    return {
+        "cohort": cohort.name,
+        "stand_in": cohort.stand_in,
+        "rows": rows,
+        "patients": len(cohort.y),
+        "events": int(cohort.y["event"].sum()),
+        "incomplete_left_out": cohort.n_incomplete,
+    }

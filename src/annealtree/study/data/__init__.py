@@ -1,0 +1,1 @@
+"""The catalogue of public datasets, how they are read, and their training and test rows."""

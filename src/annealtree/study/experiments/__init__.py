@@ -1,0 +1,1 @@
+"""The methods, their scores, and the jobs that run them and write the results."""

@@ -1,0 +1,105 @@
+import multiprocessing
+from dataclasses import replace
+
+import pytest
+from study_jobs import fit_or_die, logged_sum, make_split
+
+from annealtree.study.experiments import jobs
+from annealtree.study.experiments.fingerprint import source_digest
+from annealtree.study.experiments.jobs import Job, run_jobs
+
+
+@pytest.fixture
+def log(tmp_path):
+    return tmp_path / "log"
+
+
+def run_sums(log, splits, **settings):
+    """Run a job a split, and return the results and the splits that were really computed."""
+    log.write_text("")
+    todo = [Job(logged_sum, s, {"log": str(log), **settings}, 1 + s.number) for s in splits]
+    results = run_jobs(todo, log.with_name("kept"), n_jobs=1)
+    return results, [int(number) for number in log.read_text().split()]
+
+
+def test_jobs_run_once_heaviest_first_and_come_back_in_order(log):
+    splits = [make_split(number) for number in (0, 2, 1, 2)]
+    expected = [split.y_train.sum() for split in splits]
+    assert run_sums(log, splits) == (expected, [2, 1, 0])
+    assert run_sums(log, splits) == (expected, [])
+
+
+def test_a_change_of_settings_data_or_source_is_never_served_from_a_checkpoint(log, monkeypatch):
+    split = make_split()
+    run_sums(log, [split])
+    assert run_sums(log, [split], power=2) == ([(split.y_train**2).sum()], [0])
+    assert run_sums(log, [replace(split, y_train=-split.y_train)]) == ([-split.y_train.sum()], [0])
+    assert run_sums(log, [replace(split, min_leaf=1)])[1] == [0]
+    monkeypatch.setattr(jobs, "source_digest", lambda *_: "edited")
+    assert run_sums(log, [split])[1] == [0]
+
+
+def test_a_run_resumes_after_a_failure_or_a_torn_checkpoint(log):
+    splits = [make_split(number) for number in range(3)]
+    log.with_name("broken").touch()
+    with pytest.raises(RuntimeError, match=r"(?s)1 of 3 jobs failed.*toy, split 1.*on purpose"):
+        run_sums(log, splits)
+    log.with_name("broken").unlink()
+    assert run_sums(log, splits)[1] == [1]
+    next(log.with_name("kept").iterdir()).write_text("")
+    assert len(run_sums(log, splits)[1]) == 1
+
+
+def test_a_kill_loses_no_finished_job(log):
+    splits = [make_split(number) for number in range(4)]
+    log.with_name("die").touch()
+    process = multiprocessing.get_context("spawn").Process(target=run_sums, args=(log, splits))
+    process.start()
+    process.join()
+    assert process.exitcode < 0
+    log.with_name("die").unlink()
+    assert run_sums(log, splits) == ([split.y_train.sum() for split in splits], [1, 0])
+
+
+def test_the_source_digest_follows_imports_and_ignores_prose(tmp_path):
+    files = {
+        "job.py": "from . import near\ndef f():\n    from toy.lazy import g\n    import toy.idle\n",
+        "near.py": "A = 1\n",
+        "lazy.py": "def g():\n    return 1\n",
+        "idle.py": "B = 1\n",
+        "apart.py": "C = 1\n",
+    }
+    package = tmp_path / "toy"
+    package.mkdir()
+
+    def digest(**edits):
+        for name, text in files.items():
+            (package / name).write_text(edits.get(name.removesuffix(".py"), text))
+        return source_digest.__wrapped__("toy.job", ("toy.idle",), package)
+
+    before = digest()
+    assert (
+        digest(lazy='"""Doc."""\n\n\ndef g():\n    """Doc."""\n    return (1)  # why\n') == before
+    )
+    assert digest(idle="B = 2\n", apart="C = 2\n") == before
+    assert digest(near="A = 2\n") != before
+    assert digest(lazy="def g():\n    return 2\n") != before
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_results_of_one_machine(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    fuse = tmp_path / "fuse"
+    todo = [Job(fit_or_die, make_split(number), {"fuse": str(fuse)}) for number in range(8)]
+    alone = run_jobs(todo, tmp_path / "alone", n_jobs=1)
+    fuse.touch()
+    with distributed.LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        local_directory=tmp_path,
+        silence_logs=50,
+    ) as cluster:
+        together = run_jobs(todo, tmp_path / "cluster", dask_scheduler=cluster.scheduler_address)
+    assert not fuse.exists(), "no worker was killed"
+    assert together == alone

@@ -1,0 +1,159 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+from scipy import stats
+from sklearn.tree import DecisionTreeRegressor
+from study_jobs import make_split
+
+import annealtree
+from annealtree.study.data.catalogue import TASKS
+from annealtree.study.data.prepare import divide
+from annealtree.study.experiments import protocol
+from annealtree.study.experiments.peers import fit_peer, pruned_nodes
+from annealtree.study.outputs import Profile, read_params
+from annealtree.study.paths import ROOT
+from annealtree.study.presentation import figures, tables, verdicts
+from annealtree.study.presentation.comparisons import Results, paired
+
+UNCAPPED = {"max_cells": None}
+
+
+def numbered(n_rows):
+    rows = np.arange(n_rows)
+    return {
+        "X": np.column_stack([rows, rows]),
+        "y": rows,
+        "features": np.array(["a", "b"]),
+        "received": rows % 2,
+        "treatments": np.array(["u", "v"]),
+        "maximize": True,
+    }
+
+
+@pytest.mark.parametrize(
+    ("task", "n_rows", "sizes"),
+    [
+        ("classification", 1372, (686, 343, 343, 137)),
+        ("policy", 1000, (350, 150, 500, 30)),
+        ("policy", 80_000, (28_000, 12_000, 40_000, 800)),
+    ],
+)
+def test_splits_have_the_thesis_s_sizes(task, n_rows, sizes):
+    split = divide(task, "toy", numbered(n_rows), 0, read_params()["protocol"], UNCAPPED)
+    n_validation = round(split.holdout * len(split.y_train))
+    n_fit = len(split.y_train) - n_validation
+    assert (n_fit, n_validation, len(split.y_test), split.min_leaf) == sizes
+    assert sorted([*split.y_train, *split.y_test]) == list(range(n_rows))
+    assert (split.X_train[:, 0] == split.y_train).all()
+
+
+def test_a_row_cap_keeps_the_test_rows_and_the_leaf_s_share():
+    arguments = "classification", "toy", numbered(4000), 1, read_params()["protocol"]
+    whole = divide(*arguments, UNCAPPED)
+    capped = divide(*arguments, {"max_cells": 600, "min_rows": 1})
+    assert (len(capped.y_train), capped.min_leaf, capped.capped) == (300, 40, True)
+    assert (capped.y_test == whole.y_test).all()
+    assert capped.deepest == whole.deepest == 6
+
+
+def test_pruning_in_place_equals_scikit_learn_s():
+    split = make_split()
+    X, y = split.X_train, split.y_train
+    tree = DecisionTreeRegressor(max_depth=4, random_state=0).fit(X, y)
+    for alpha in tree.cost_complexity_pruning_path(X, y).ccp_alphas * 1.0001:
+        pruned = DecisionTreeRegressor(max_depth=4, random_state=0, ccp_alpha=alpha).fit(X, y)
+        ours = tree.tree_.value[pruned_nodes(tree.tree_, alpha)[tree.apply(X)], 0, 0]
+        assert ours == pytest.approx(pruned.predict(X))
+
+
+def test_the_peer_is_pruned_by_the_last_rows():
+    X = np.tile([[0.0], [1.0]], (20, 1))
+    limits = {"max_depth": 2, "min_leaf": 1, "holdout": 0.25, "seed": 0}
+    y = X[:, 0].copy()
+    assert fit_peer("regression", X, y, **limits).get_n_leaves() == 2
+    y[30:] = 1 - y[30:]
+    assert fit_peer("regression", X, y, **limits).get_n_leaves() == 1
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("method", protocol.METHODS)
+def test_every_method_finds_the_signal_without_seeing_the_test_rows(task, method, tmp_path):
+    split = make_split(task=task)
+    settings = {"max_depth": 2, "n_starts": 3, "effort": 0.005, "keep_tree": True}
+    result = protocol.run(split, method, **settings)
+    if task == "policy":
+        assert result["gain_low"] > 0
+    else:
+        assert result["honest_score"] < (0.4 if task == "classification" else 0.9)
+    shuffled = protocol.run(replace(split, y_test=split.y_test[::-1]), method, **settings)
+    assert shuffled["tree"] == result["tree"]
+    (tmp_path / "tree.json").write_text(result["tree"], encoding="utf-8")
+    assert annealtree.load(tmp_path / "tree.json").n_splits_ == result["n_splits"]
+
+
+@pytest.mark.parametrize("method", protocol.METHODS)
+def test_minimising_a_cost_is_maximising_its_negative(method):
+    split = make_split(task="policy")
+    costs = replace(split, y_train=-split.y_train, y_test=-split.y_test, maximize=False)
+    settings = {"max_depth": 2, "n_starts": 3, "effort": 0.005}
+    up, down = (protocol.run(one, method, **settings) for one in (split, costs))
+    assert (down["gain"], down["thesis_score"]) == pytest.approx((up["gain"], -up["thesis_score"]))
+
+
+def test_paired_comparisons_match_scipy():
+    a, b = np.random.default_rng(0).normal(size=(2, 12))
+    ours, theirs = paired(pd.Series(a - b)), stats.ttest_rel(a, b)
+    assert (ours.low, ours.high, ours.p) == pytest.approx(
+        (*theirs.confidence_interval(), theirs.pvalue)
+    )
+    assert paired(pd.Series([1e-12, 0.0, 0.0])).record == "0/3/0"
+
+
+def invented_results(root, thesis_gain, honest_gain):
+    """Write results in which the thesis's annealer gains so much on every dataset, give or take."""
+    rng, folder = np.random.default_rng(0), root / "results" / "quick"
+    (folder / "details").mkdir(parents=True)
+    names, listing = list("abcdef"), []
+    index = pd.MultiIndex.from_product(
+        [names, [0], [3, 7], protocol.METHODS], names=["dataset", "split", "max_depth", "method"]
+    )
+    for task in TASKS:
+        runs = index.to_frame(index=False)
+        runs.to_csv(folder / "details" / f"{task}.csv", index=False)
+        maximize = runs["dataset"].isin(names[:3]) & (task == "policy")
+        gain = (runs["method"] == "thesis") * rng.uniform(0.9, 1.1, len(runs))
+        gain *= np.where(maximize, 1, -1)
+        runs.assign(
+            thesis_score=0.5 + thesis_gain * gain, honest_score=0.5 + honest_gain * gain
+        ).to_csv(folder / f"{task}.csv", index=False)
+        listing += [(task, name, name, name in names[:3], 2.0) for name in names]
+    columns = ["task", "dataset", "title", "maximize", "outcome_sd"]
+    pd.DataFrame(listing, columns=columns).to_csv(folder / "datasets.csv", index=False)
+    return Results(Profile("quick", root))
+
+
+def test_a_policy_s_gain_respects_its_goal_and_its_unit(tmp_path):
+    test = invented_results(tmp_path, 0.1, 0.1).compare("policy", "thesis", "local", "honest_score")
+    assert (test.record, test.mean) == ("6/0/0", pytest.approx(0.05, abs=0.005))
+
+
+@pytest.mark.parametrize("gain", [0.1, -0.1])
+def test_verdicts_follow_the_results_on_each_score(gain, tmp_path):
+    results = invented_results(tmp_path, gain, -gain)
+    wording = "OCT-SA beats", "OST-SA beats", "OCT-SA has a lower", "OST-SA has a lower"
+    claims = [claim for claim in verdicts._claims() if claim.text.startswith(wording)]
+    assert len(claims) == 9
+    for claim in claims:
+        assert claim.test(results, "thesis_score").holds == (gain > 0)
+        assert claim.test(results, "honest_score").holds == (gain < 0)
+
+
+@pytest.mark.parametrize(("pipeline", "name"), [("dvc.yaml", "quick"), ("full/dvc.yaml", "full")])
+def test_dvc_tracks_every_table_and_figure(pipeline, name):
+    outs = yaml.safe_load((ROOT / pipeline).read_text())["stages"]["draw_figures"]["outs"]
+    drawn = {f"figure_{n}.png" for n in figures.FIGURES}
+    drawn |= {f"table_{n}.md" for n in [*tables.TABLES, "verdicts"]}
+    assert {path for out in outs for path in out} == {f"figures/{name}/{file}" for file in drawn}

@@ -1,0 +1,28 @@
+"""The imports and commands that the manual of release 0.1.0 gave to users."""
+
+import subprocess
+import sys
+
+import pytest
+
+from annealtree.study import datasets
+from annealtree.study.data import datasets as home
+from annealtree.study.datasets import load_table
+from annealtree.study.paths import ROOT
+
+
+def test_the_datasets_keep_their_short_name():
+    public = [name for name in vars(home) if not name.startswith("_")]
+    assert {"load", "names", "published", "DatasetUnavailable"} <= set(public)
+    assert all(getattr(datasets, name) is getattr(home, name) for name in public)
+    assert load_table is home.load_table
+    assert (ROOT / "params.yaml").is_file()
+
+
+@pytest.mark.parametrize(
+    ("module", "offered"),
+    [("study", "redraw"), ("study.report_command", "--target"), ("report", "--target")],
+)
+def test_the_commands_run(module, offered):
+    command = [sys.executable, "-W", "error", "-m", f"annealtree.{module}", "--help"]
+    assert offered in subprocess.check_output(command, text=True)
