@@ -12,7 +12,7 @@ from annealtree.study.paths import ROOT
 
 
 def test_the_datasets_keep_their_short_name():
-    public = [name for name in vars(home) if not name.startswith("_")]
+    public = home.__all__
     assert {"load", "names", "published", "DatasetUnavailable"} <= set(public)
     assert all(getattr(datasets, name) is getattr(home, name) for name in public)
     assert load_table is home.load_table
