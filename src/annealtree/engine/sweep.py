@@ -7,10 +7,9 @@ and subtrees, so an unchanged state is not swept twice.
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
-from annealtree.engine.jit import COMPILED, address_of, call, inline, int64, shared, uint32
+from annealtree.engine.jit import address_of, call, inline, int64, shared, uint32
 from annealtree.engine.nodes import (
     BITS,
     CUT,
@@ -124,21 +123,9 @@ def new_sweeper(
         TopSplits(np.zeros((rank, width), dtype=np.int64), np.zeros(rank)),
         new_screen(problem, bins or no_bins(), n_leaves),
     )
-    sweeper.counters[_ADDRESS] = _address(problem, sweeper)
+    working = new_working_tree(problem)
+    sweeper.counters[_ADDRESS] = address_of(_sweep, problem, working, sweeper, 0, 0, 0, 0, 0)
     return sweeper
-
-
-_addresses: dict[object, int] = {}
-
-
-def _address(problem: Problem, sweeper: Sweeper) -> int:
-    # Only the problem's types can vary, and working out all the others takes a millisecond.
-    kind = numba.typeof(problem)
-    if kind not in _addresses:
-        _addresses[kind] = address_of(
-            _sweep, problem, new_working_tree(problem), sweeper, 0, 0, 0, 0, 0
-        )
-    return _addresses[kind]
 
 
 @inline
@@ -401,7 +388,5 @@ def sweep(
         counters[RECALLS] += 1
         return slot
     numbers = int64(node), int64(n_features), int64(rank), int64(floor), key
-    if not COMPILED:
-        return _sweep(problem, working, sweeper, *numbers)
     arguments = (problem, working, sweeper) + numbers  # noqa: RUF005
-    return call(sweeper.counters[_ADDRESS], arguments)  # type: ignore[call-arg]
+    return call(sweeper.counters[_ADDRESS], arguments)

@@ -10,7 +10,6 @@ A leaf may fall empty. It then costs nothing, and `settle` removes it.
 
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
 from annealtree.engine.jit import address_of, call, inline, kernel, shared
@@ -405,20 +404,12 @@ def resplit(
     halt: np.ndarray,
 ) -> int:
     """Call `_resplit`, which is compiled only once."""
-    return call(  # type: ignore[call-arg]
+    return call(
         sweep.state[ADDRESS],
         (problem, sweep, table, np.int64(node), np.int64(n_features), np.int64(n_cuts), halt),
     )
 
 
-if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
-    resplit = _resplit
-_addresses: dict[object, int] = {}
-
-
 def link(problem: NonadditiveProblem, sweep: Sweep, table: Table) -> None:
     """Tell a sweep where `resplit` finds its code. The first call compiles or loads it."""
-    kind = numba.typeof(problem)
-    if kind not in _addresses:
-        _addresses[kind] = address_of(_resplit, problem, sweep, table, 0, 0, 0, sweep.state)
-    sweep.state[ADDRESS] = _addresses[kind]
+    sweep.state[ADDRESS] = address_of(_resplit, problem, sweep, table, 0, 0, 0, sweep.state)
