@@ -16,9 +16,9 @@ from annealtree.core.folds import deal_folds
 from annealtree.core.intervals import mean_interval
 from annealtree.estimators.survival import concordance
 from annealtree.explain.conditions import trace
+from annealtree.learners.design import TableDesign
 from annealtree.report.data import OwnData
 from annealtree.report.measures import classification_measures, regression_measures
-from annealtree.rewards.design import Design
 
 N_FOLDS = 5
 OURS = "This tree"
@@ -196,7 +196,7 @@ def _cross_validate(data: OwnData, tree: Any, n_estimators: int) -> Comparison:
     records = []
     for fold in range(N_FOLDS):
         train, test = folds != fold, folds == fold
-        design = Design(data.X[train])
+        design = TableDesign(data.X[train])
         peers = _peers(
             data.task, design.matrix(data.X[train]), y[train], tree.max_depth, n_estimators
         )
@@ -225,7 +225,7 @@ def _evaluate(data: OwnData, fit: Fit, n_estimators: int) -> Comparison:
     for fold, tree in enumerate(found.policies):
         # The peers, too, learn from rewards that never saw the rows that score them.
         train, test = found.folds != fold, found.folds == fold
-        X, design = data.X[train], Design(data.X[train])
+        X, design = data.X[train], TableDesign(data.X[train])
         rewards = clone(fit.rewards).fit_predict(X, data.treatment[train], data.y[train])
         advantage = sign * rewards[labels].sub(rewards.mean(axis=1), axis=0).to_numpy()
         peers = _peers("policy", design.matrix(X), advantage, tree.max_depth, n_estimators)

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from annealtree.rewards.learners import Constant, Learners
+from annealtree.learners.predictors import Constant
+from annealtree.rewards.models import Learners
 from annealtree.rewards.outcomes import Outcome
 from annealtree.rewards.treatments import Assignment, Treatments
 

@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.metrics import r2_score, roc_auc_score
 
 from annealtree.rewards.crossfit import MIN_FOLLOWED, Observed, Predictions, inverse_weights
-from annealtree.rewards.learners import survival_package
+from annealtree.rewards.models import survival_package
 from annealtree.rewards.outcomes import Outcome
 
 

@@ -13,10 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 from annealtree.core.checks import check_amount, check_number
 from annealtree.core.folds import deal_folds
 from annealtree.estimators.parameters import check_labels, check_size, resolve_seed, resolve_threads
+from annealtree.learners.design import TableDesign
 from annealtree.rewards.cautions import question_chances, question_floor, question_orders
 from annealtree.rewards.crossfit import InnerModels, Observed, Predictions, corrected_rewards
-from annealtree.rewards.design import Design
-from annealtree.rewards.learners import Learners
+from annealtree.rewards.models import Learners
 from annealtree.rewards.outcomes import Outcome
 from annealtree.rewards.treatments import Treatments
 from annealtree.tables.outcomes import read_weights
@@ -211,7 +211,7 @@ class RewardEstimator(BaseEstimator):
 
     def _observe(
         self, X: Any, treatment: Any, outcome: Any, groups: Any, sample_weight: Any
-    ) -> tuple[Design, Observed, np.ndarray]:
+    ) -> tuple[TableDesign, Observed, np.ndarray]:
         """Check the parameters and the data. The array holds each row's group."""
         self._check_parameters()
         table = as_table(X)
@@ -246,7 +246,7 @@ class RewardEstimator(BaseEstimator):
                     f"{treatments.labels[k]!r}, so method='weighted' would call its reward 0. "
                     "Drop such rows, or use method='doubly_robust'."
                 )
-        design = Design(table)
+        design = TableDesign(table)
         matrix = design.matrix(table)
         data = Observed(matrix, treatments, assignment, read, weight / weight.max(), known)
         group = group_numbers(groups, n_rows)

@@ -13,9 +13,9 @@ from scipy.optimize import linear_sum_assignment
 from annealtree.core.checks import check_amount, check_number
 from annealtree.core.folds import deal_folds
 from annealtree.estimators.parameters import check_size, resolve_seed
+from annealtree.learners.design import TableDesign
 from annealtree.rewards.cautions import question_orders
-from annealtree.rewards.design import Design
-from annealtree.rewards.learners import Learners
+from annealtree.rewards.models import Learners
 from annealtree.rewards.outcomes import Outcome
 from annealtree.rewards.treatments import Treatments
 from annealtree.tables.column import listed
@@ -134,7 +134,7 @@ def prognostic_match(
     read.take(~is_treated).check_followed("No untreated row")
     learners = Learners(model)
     learners.check(read)
-    design = Design(table)
+    design = TableDesign(table)
     matrix = design.matrix(table)
     rng = np.random.RandomState(resolve_seed(random_state))
     folds = deal_folds(is_treated.astype(int), group_numbers(groups, len(table)), n_folds, rng)
