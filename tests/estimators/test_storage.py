@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 from four_tasks import each_task, make, two_groups
 
-from annealtree import Tuning, load
+from annealtree import AnnealSearch, Tuning, load
+from annealtree.estimators import storage
 from annealtree.estimators.storage import checksum
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -53,6 +54,38 @@ def test_parameters_come_back(path):
     assert loaded.fit(X4, GROUPS).export_text() == model.export_text()
 
 
+def saved_document(model, path):
+    model.save(path)
+    return json.loads(path.read_text())
+
+
+@each_task
+def test_default_parameters_give_exactly_those_of_format_1(task, path):
+    document = saved_document(make(task).fit(X4, two_groups(task, GROUPS)), path)
+    released = json.loads((FIXTURES / f"{task}.json").read_text())
+    assert document["format_version"] == 1
+    assert list(document["parameters"]) == list(released["parameters"])
+
+
+def test_a_parameter_that_format_1_lacks_is_saved_only_when_it_is_set(path, monkeypatch):
+    older = storage._FORMAT_1["OptimalTreeRegressor"].replace("max_depth", "")
+    monkeypatch.setitem(storage._FORMAT_1, "OptimalTreeRegressor", older)
+    document = saved_document(make("regression").fit(X4, GROUPS), path)
+    assert document["format_version"] == 1 and "max_depth" not in document["parameters"]
+    assert load(path).max_depth == 4
+    document = saved_document(make("regression", max_depth=1).fit(X4, GROUPS), path)
+    assert document["format_version"] == 2
+    assert load(path).max_depth == 1
+
+
+@pytest.mark.parametrize(("effort", "version"), [(1.0, 1), (0.5, 2)])
+def test_so_is_a_new_parameter_of_a_settings_object(effort, version, path, monkeypatch):
+    monkeypatch.setitem(storage._FORMAT_1, "AnnealSearch", "")
+    model = make("regression").fit(X4, GROUPS).set_params(search=AnnealSearch(effort))
+    assert saved_document(model, path)["format_version"] == version
+    assert load(path).search.effort == effort
+
+
 def test_the_levels_of_an_unused_column_stay_out_of_the_file(path):
     X = X4.assign(patient=["Ann", "Bo", "Ann", "Bo"])
     make("classification").fit(X, GROUPS).save(path)
@@ -79,7 +112,7 @@ def test_a_truncated_file_is_refused(path):
     [
         ('"threshold": 3.0', '"threshold": 3.5', "edited.*checksum"),
         ('"threshold": 3.0', '"threshold": NaN', "edited"),
-        ('"format_version": 1', '"format_version": 2', "newer.*Upgrade"),
+        ('"format_version": 1', '"format_version": 3', "newer.*Upgrade"),
         ('"format": "annealtree"', '"format": "other"', "not a model"),
         ('"checksum"', '"sum"', "'checksum' is missing"),
     ],

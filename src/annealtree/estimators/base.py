@@ -151,6 +151,7 @@ class Training:
 class BaseOptimalTree(TableModel):
     """The base of the tree estimators. Use one of its subclasses."""
 
+    _inner_attributes = ("_fitted", "tree_", "schema_", "summary_")
     _summary_type: ClassVar[type[Summary]]
     _labels_attribute: ClassVar[str] = ""  # the public name of `Outcome.labels`
 
@@ -283,8 +284,8 @@ class BaseOptimalTree(TableModel):
         if self._labels_attribute:
             setattr(self, self._labels_attribute, fitted.labels)
 
-    def _to_state(self) -> dict[str, Any]:
-        return state.fitted_to_json(self._fitted)
+    def _to_state(self, for_pickle: bool = False) -> dict[str, Any]:
+        return state.fitted_to_json(self._fitted, for_pickle)
 
     def _from_state(self, saved: dict[str, Any]) -> None:
         labelled = bool(self._labels_attribute)

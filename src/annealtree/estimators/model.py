@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from os import PathLike
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from annealtree.tables.schema import Schema, as_table
 
 # A row this much lighter than the heaviest counts as weight 0, so that no sum underflows.
 _NEGLIGIBLE = 1e-100
+_STATE = "versioned state"  # its key in a pickle; the space keeps it apart from any attribute
 
 
 def weighty(weight: np.ndarray) -> np.ndarray:
@@ -34,6 +35,22 @@ class TableModel(BaseEstimator, ABC):
     """A model of a table that can be saved, and that draws itself once it is fitted."""
 
     time_limit: float | None
+    # The attributes that hold objects of our own classes. A pickle holds the state in their place.
+    _inner_attributes: ClassVar[tuple[str, ...]]
+
+    @abstractmethod
+    def _to_state(self, for_pickle: bool = False) -> dict[str, Any]:
+        """Return what the fit learned, without timings, as strict JSON.
+
+        The state for a pickle may hold arrays too, and keeps every level of every category.
+        """
+
+    @abstractmethod
+    def _from_state(self, saved: dict[str, Any]) -> None:
+        """Check a state and set the fitted attributes.
+
+        A wrong state raises ValueError, KeyError, IndexError or TypeError, which `load` rewords.
+        """
 
     @abstractmethod
     def _image(self) -> dict[str, bytes]:
@@ -63,6 +80,26 @@ class TableModel(BaseEstimator, ABC):
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted model as JSON, for `annealtree.load`. No partial file is ever left."""
         storage.save(self, path)
+
+    def __getstate__(self) -> dict[str, Any]:
+        attributes = dict(super().__getstate__())
+        if not self.__sklearn_is_fitted__():
+            return attributes
+        for name in self._inner_attributes:
+            del attributes[name]
+        return attributes | {_STATE: (storage.FORMAT_VERSION, self._to_state(for_pickle=True))}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        attributes = storage.parameter_defaults(type(self)) | attributes
+        version, saved = attributes.pop(_STATE, (1, None))
+        storage.refuse_newer(version, "This pickle")
+        super().__setstate__(attributes)
+        if self.__sklearn_is_fitted__() and saved is None:
+            # Release 0.1.0 pickled the inner objects. Rebuilding them adds any newer attribute.
+            saved = self._to_state(for_pickle=True)
+        if saved is not None:
+            self._from_state(saved)
+            vars(self).update(attributes)  # what the state leaves out, such as history_
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, Any]:
         if not self.__sklearn_is_fitted__():

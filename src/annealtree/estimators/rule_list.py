@@ -18,7 +18,7 @@ from annealtree.estimators.base import name_of
 from annealtree.estimators.classifier import class_weights
 from annealtree.estimators.model import TableModel, as_typed, weighty
 from annealtree.estimators.parameters import check_labels, resolve_seed
-from annealtree.estimators.state import require
+from annealtree.estimators.state import require, shared_state
 from annealtree.explain.rule_list import RuleListView, chain
 from annealtree.explain.view import TreeView
 from annealtree.search.settings import Tuning
@@ -90,6 +90,8 @@ class OptimalRuleList(ClassifierMixin, TableModel):
     n_features_in_, feature_names_in_
         As in scikit-learn.
     """
+
+    _inner_attributes = ("_rules", "schema_", "summary_")
 
     def __init__(
         self,
@@ -217,29 +219,25 @@ class OptimalRuleList(ClassifierMixin, TableModel):
         )
         self.rules_ = self._view().conditions
 
-    def _to_state(self) -> dict[str, Any]:
+    def _to_state(self, for_pickle: bool = False) -> dict[str, Any]:
         rules = [
             [c._asdict() | {"value": c.value if math.isfinite(c.value) else None} for c in rule]
             for rule in self._rules
         ]
         tested = {c.feature for rule in self._rules for c in rule if math.isfinite(c.value)}
         return {
-            "schema": self.schema_.to_json(tested),
             "rules": rules,
             "target_name": self._target_name,
-            "labels": storage.labels_to_json(self.classes_),
             "complexity": self.complexity_,
             "lower_bound": self.lower_bound_,
             "n_candidates": self.n_candidates_,
             "scope": self.scope_,
-            "summary": self.summary_.to_dict(),
+            **shared_state(self.schema_, tested, self.classes_, self.summary_, for_pickle),
         }
 
     def _from_state(self, saved: dict[str, Any]) -> None:
-        schema, classes = (
-            Schema.from_json(saved["schema"]),
-            storage.labels_from_json(saved["labels"]),
-        )
+        schema = Schema.from_json(saved["schema"])
+        classes = storage.labels_from_json(saved["labels"])
         rules = tuple(tuple(_read_clause(c, schema) for c in rule) for rule in saved["rules"])
         require(all(rules) and len(classes), "a rule or the labels are empty")
         summary = ClassSummary.from_dict(saved["summary"], 2 * len(rules) + 1, len(classes))

@@ -4,7 +4,7 @@ The readers raise ValueError, KeyError or TypeError; `storage.load` words these 
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_type_hints
 
 import numpy as np
 
@@ -19,7 +19,12 @@ _AMOUNTS = ("loss", "complexity", "shrinkage", "robustness", "lower_bound")
 
 
 class Fitted(NamedTuple):
-    """All that a fit learns. `prediction` has one entry a node."""
+    """All that a fit learns. `prediction` has one entry for each node.
+
+    A field with a default is optional: it is saved only when it has another value, and older files
+    and pickles get the default. Release 0.1.0 ignores it, so it must not change any prediction.
+    Add such a field last, with a type that JSON holds, such as `str | None`.
+    """
 
     schema: Schema
     found: Found
@@ -27,7 +32,7 @@ class Fitted(NamedTuple):
     prediction: np.ndarray
     labels: np.ndarray
     target_name: str
-    note: str = ""
+    note: str
 
 
 def require(condition: Any, fault: str) -> None:
@@ -96,15 +101,31 @@ def tree_from_json(nodes: list[dict[str, Any]], schema: Schema) -> Tree:
     return Tree(feature, right, threshold, tuple(levels), missing_left, saw_missing)
 
 
-def fitted_to_json(fitted: Fitted) -> dict[str, Any]:
-    """Return the state as plain lists and dicts, without the timings."""
-    found = fitted.found
+def shared_state(
+    schema: Schema, tested: set[int], labels: np.ndarray, summary: Summary, for_pickle: bool
+) -> dict[str, Any]:
+    """Return the part of the state that trees and rule lists both have."""
+    if for_pickle:
+        return {"schema": schema.to_json(), "labels": labels, "summary": dict(vars(summary))}
     return {
-        "schema": fitted.schema.to_json(set(found.tree.feature.tolist())),
+        "schema": schema.to_json(tested),
+        "labels": labels_to_json(labels),
+        "summary": summary.to_dict(),
+    }
+
+
+def fitted_to_json(fitted: Fitted, for_pickle: bool = False) -> dict[str, Any]:
+    """Return a tree's state, as `TableModel._to_state` describes it."""
+    found, tested = fitted.found, set(fitted.found.tree.feature.tolist())
+    optional = {
+        name: getattr(fitted, name)
+        for name, default in Fitted._field_defaults.items()
+        if getattr(fitted, name) != default
+    }
+    return {
         "nodes": tree_to_json(found.tree),
         "target_name": fitted.target_name,
         "note": fitted.note,
-        "labels": labels_to_json(fitted.labels),
         "prediction": fitted.prediction.tolist(),
         "estimates": [
             [None if v == math.inf else v for v in row] for row in found.estimates.tolist()
@@ -114,7 +135,8 @@ def fitted_to_json(fitted: Fitted) -> dict[str, Any]:
         "min_samples_leaf": int(found.min_leaf),
         "optimal": bool(found.optimal),
         "scope": found.scope,
-        "summary": fitted.summary.to_dict(),
+        **optional,
+        **shared_state(fitted.schema, tested, fitted.labels, fitted.summary, for_pickle),
     }
 
 
@@ -154,4 +176,7 @@ def fitted_from_json(saved: dict[str, Any], summary_type: type[Summary], labelle
     )
     summary = summary_type.from_dict(saved["summary"], n_nodes, len(labels))
     name, note = _typed(saved, "target_name", str), _typed(saved, "note", str)
-    return Fitted(schema, found, summary, prediction, labels, name, note)
+    optional = {key: saved[key] for key in Fitted._field_defaults if key in saved}
+    for key, value in optional.items():
+        require(isinstance(value, get_type_hints(Fitted)[key]), f"{key} has the wrong type")
+    return Fitted(schema, found, summary, prediction, labels, name, note, **optional)

@@ -1,15 +1,15 @@
-"""Saving and loading models as versioned JSON. docs/internals/format.md describes the file.
+"""Saving and loading models as versioned JSON. docs/format.md describes the file.
 
-To make an estimator savable, list its public name in `MODELS` and give it two methods:
+To make an estimator savable, list its public name in `MODELS` and give it the two methods that
+`TableModel` describes, `_to_state` and `_from_state`. Its parameters are saved and restored here.
 
-- `_to_state() -> dict` returns what the fit learned as strict JSON, without timings;
-- `_from_state(saved) -> None` checks that dict and sets the fitted attributes. It raises
-  ValueError, KeyError, IndexError or TypeError for a wrong one, and `load` words the message.
-
-The constructor's parameters are saved and restored here.
+A new parameter needs no code here. It is left out of the file while it is at its default, and
+otherwise makes the file format 2. So its default must mean what it meant to have no such parameter
+when predicting, printing and plotting.
 """
 
 import hashlib
+import inspect
 import json
 import math
 import os
@@ -28,7 +28,7 @@ import annealtree
 from annealtree.search.settings import SEARCHES, Tuning
 
 FORMAT = "annealtree"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the newest that we read and write
 MODELS = (
     "OptimalPolicyTree",
     "OptimalRuleList",
@@ -38,6 +38,24 @@ MODELS = (
 )
 _SETTINGS = {kind.__name__: kind for kind in (*SEARCHES.values(), Tuning)}
 _FAULTS = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
+
+# The classes and parameters that annealtree 0.1.0 knows. Never add to this table.
+_SHARED = "complexity time_limit random_state verbose"
+_TREE = f"{_SHARED} max_depth min_samples_leaf search shrinkage robustness min_category_size n_jobs"
+_FORMAT_1 = {
+    "OptimalPolicyTree": f"{_TREE} maximize costs budget min_received",
+    "OptimalSurvivalTree": _TREE,
+    "OptimalTreeClassifier": f"{_TREE} criterion max_fpr class_weight horizon",
+    "OptimalTreeRegressor": _TREE,
+    "OptimalRuleList": f"{_SHARED} max_rules max_conditions max_thresholds min_support "
+    "max_candidates max_prefixes class_weight",
+    "AnnealSearch": "effort",
+    "ExactSearch": "memory_limit max_thresholds",
+    "GreedySearch": "",
+    "LocalSearch": "n_starts",
+    "ThesisSearch": "n_starts schedule rate chain_length radius peer",
+    "Tuning": "n_folds holdout score",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,7 +85,7 @@ def _value_to_json(value: Any) -> Any:
     if isinstance(value, pd.Interval):
         return {"interval": _value_to_json([value.left, value.right, value.closed])}
     if type(value) in _SETTINGS.values():
-        return {"settings": [type(value).__name__, _parameters_to_json(value.get_params(False))]}
+        return {"settings": [type(value).__name__, _parameters_to_json(value, type(value))]}
     if isinstance(value, NotSaved):
         return {"not_saved": value.description}
     return {"not_saved": getattr(value, "__name__", type(value).__name__)}
@@ -87,8 +105,30 @@ def _value_from_json(saved: Any) -> Any:
     return builders[kind](_value_from_json(content))
 
 
-def _parameters_to_json(parameters: dict[str, Any]) -> dict[str, Any]:
-    return {name: _value_to_json(value) for name, value in parameters.items()}
+def parameter_defaults(kind: type) -> dict[str, Any]:
+    """Return the default of each parameter of a class of ours, or of the one that it extends."""
+    ours = next(base for base in kind.__mro__ if base.__module__.startswith("annealtree."))
+    parameters = inspect.signature(ours).parameters
+    return {name: parameters[name].default for name in sorted(parameters)}
+
+
+def _parameters_to_json(owner: Any, kind: type) -> dict[str, Any]:
+    """Return the parameters, without those that format 1 lacks and that are at their defaults."""
+    in_format_1 = _FORMAT_1.get(kind.__name__, "").split()
+    saved = {}
+    for name, default in parameter_defaults(kind).items():
+        value = _value_to_json(getattr(owner, name))
+        if name in in_format_1 or value != _value_to_json(default):
+            saved[name] = value
+    return saved
+
+
+def _fits_format_1(kind: str, parameters: dict[str, Any]) -> bool:
+    """Say whether format 1 has this class and these saved parameters, settings objects included."""
+    if kind not in _FORMAT_1 or not set(parameters) <= set(_FORMAT_1[kind].split()):
+        return False
+    objects = [value for value in parameters.values() if isinstance(value, dict)]
+    return all(_fits_format_1(*value["settings"]) for value in objects if "settings" in value)
 
 
 def _parameters_from_json(saved: dict[str, Any]) -> dict[str, Any]:
@@ -106,8 +146,10 @@ def labels_to_json(labels: np.ndarray) -> dict[str, Any]:
     return {"dtype": "str" if labels.dtype.kind == "U" else labels.dtype.name, "values": values}
 
 
-def labels_from_json(saved: dict[str, Any]) -> np.ndarray:
-    """Undo `labels_to_json`."""
+def labels_from_json(saved: dict[str, Any] | np.ndarray) -> np.ndarray:
+    """Undo `labels_to_json`. A pickle holds the array itself."""
+    if isinstance(saved, np.ndarray):
+        return saved
     values, dtype = _value_from_json(saved["values"]), np.dtype(saved["dtype"])
     if not isinstance(values, list) or len(set(values)) < len(values):
         raise ValueError("the labels are not a list of distinct values")
@@ -116,6 +158,15 @@ def labels_from_json(saved: dict[str, Any]) -> np.ndarray:
     if dtype.kind == "O":
         return np.fromiter(values, dtype=object)
     return np.array(values, dtype=dtype).reshape(len(values))
+
+
+def refuse_newer(version: Any, source: str) -> None:
+    """Raise a ValueError if a file or pickle is in a format that came after this release."""
+    if type(version) is int and version > FORMAT_VERSION:
+        raise ValueError(
+            f"{source} has format_version {version}, which is newer than the {FORMAT_VERSION} that "
+            f"annealtree {annealtree.__version__} reads. Upgrade annealtree."
+        )
 
 
 def checksum(document: dict[str, Any]) -> str:
@@ -130,11 +181,12 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     check_is_fitted(model)
     # A user's subclass is saved as the estimator that it extends.
     kind = next(base for base in type(model).__mro__ if base.__name__ in MODELS)
+    parameters = _parameters_to_json(model, kind)
     document = {
         "format": FORMAT,
-        "format_version": FORMAT_VERSION,
+        "format_version": 1 if _fits_format_1(kind.__name__, parameters) else FORMAT_VERSION,
         "model": kind.__name__,
-        "parameters": _parameters_to_json({n: getattr(model, n) for n in kind().get_params(False)}),
+        "parameters": parameters,
         "state": model._to_state(),
     }
     document["checksum"] = checksum(document)
@@ -184,13 +236,9 @@ def load(path: str | os.PathLike[str]) -> Any:
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ValueError(f"{path} is not a model saved by annealtree.")
     version = document.get("format_version")
-    if type(version) is int and version > FORMAT_VERSION:
-        raise ValueError(
-            f"{path} has format_version {version}, which is newer than the {FORMAT_VERSION} that "
-            f"annealtree {annealtree.__version__} reads. Upgrade annealtree."
-        )
+    refuse_newer(version, str(path))
     try:
-        if version != FORMAT_VERSION:
+        if version not in range(1, FORMAT_VERSION + 1):
             raise ValueError("its format_version is not valid")
         if document["checksum"] != checksum(document):
             raise ValueError("its checksum does not match")
