@@ -1,4 +1,4 @@
-"""From a sketch to a captioned figure or image, alike for trees and rule lists."""
+"""Add a caption to a drawing of a tree or rule list, and turn it into a figure or an image."""
 
 import io
 from numbers import Real
@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from annealtree.explain.text_layout import GREY, SIZE, SMALL, Sketch, paragraph, text_width, wrap
+from annealtree.explain.text_layout import GREY, SIZE, SMALL, Drawing, paragraph, text_width, wrap
 
 _MARGIN, _INDENT, _GAP = 5.0, 3.0, 6.0
 
@@ -24,39 +24,39 @@ def check_canvas(ax: Any, fontsize: Any) -> float:
     return float(fontsize) / SIZE
 
 
-def captioned(page: Sketch, caption: str) -> Sketch:
-    """Return a sketch with margins, and a caption under it."""
+def captioned(page: Drawing, caption: str) -> Drawing:
+    """Return a drawing with margins, and a caption under it."""
     characters = int(len(caption) * max(page.width, 220) / text_width(caption, SMALL))
     lines = wrap(caption, max(characters - 4, 20), most_lines=30)
     text = paragraph([(line, SMALL, False, GREY) for line in lines], "left")
-    whole = Sketch()
-    whole.place(page, _MARGIN + max(0, text.width - page.width) / 2, _MARGIN)
-    whole.place(text, _MARGIN + _INDENT, whole.height + _GAP)
-    whole.width, whole.height = whole.width + _MARGIN + _INDENT, whole.height + _MARGIN
-    return whole
+    framed = Drawing()
+    framed.place(page, _MARGIN + max(0, text.width - page.width) / 2, _MARGIN)
+    framed.place(text, _MARGIN + _INDENT, framed.height + _GAP)
+    framed.width, framed.height = framed.width + _MARGIN + _INDENT, framed.height + _MARGIN
+    return framed
 
 
-def _fill(figure: Figure, sketch: Sketch, scale: float) -> Axes:
-    figure.set_size_inches(sketch.width * scale / 72, sketch.height * scale / 72)
+def _fill(figure: Figure, drawing: Drawing, scale: float) -> Axes:
+    figure.set_size_inches(drawing.width * scale / 72, drawing.height * scale / 72)
     figure.set_layout_engine("none")
     ax = figure.add_axes((0, 0, 1, 1))
-    sketch.draw(ax, scale)
+    drawing.draw(ax, scale)
     return ax
 
 
-def show(sketch: Sketch, ax: Axes | None, scale: float) -> Axes:
-    """Draw on an Axes, or on a new figure of the sketch's size."""
+def show(drawing: Drawing, ax: Axes | None, scale: float) -> Axes:
+    """Draw on an Axes, or on a new figure of the drawing's size."""
     if ax is None:
         import matplotlib.pyplot as plt
 
-        return _fill(plt.figure(), sketch, scale)
-    sketch.draw(ax, scale)
+        return _fill(plt.figure(), drawing, scale)
+    drawing.draw(ax, scale)
     return ax
 
 
-def png(sketch: Sketch) -> bytes:
+def png(drawing: Drawing) -> bytes:
     """Return the picture that Jupyter shows, without touching pyplot's figures."""
     figure, image = Figure(), io.BytesIO()
-    _fill(figure, sketch, 1.0)
+    _fill(figure, drawing, 1.0)
     figure.savefig(image, format="png", dpi=120, facecolor="white")
     return image.getvalue()

@@ -1,4 +1,4 @@
-"""What a branch, or a whole path, asks of one column. Every export words it from here."""
+"""The condition that a branch, or a whole path, puts on one column, and its wording."""
 
 import math
 import re
@@ -147,7 +147,7 @@ def _side(tree: Tree, node: int, column: Column, left: bool) -> Condition:
 def trace(view: TreeView) -> tuple[dict[int, Condition], dict[int, dict[int, Condition]]]:
     """Return the branch into each node but the root, and each node's whole path by feature.
 
-    A branch names no level, and no missing value, that an earlier split has turned away.
+    A branch names no level, and no missing value, that an earlier split sent elsewhere.
     """
     tree = view.tree
     branches: dict[int, Condition] = {}

@@ -15,7 +15,7 @@ from annealtree.explain.text_layout import (
     LEADING,
     RULE,
     SMALL,
-    Sketch,
+    Drawing,
     text_width,
     wrap,
 )
@@ -33,7 +33,7 @@ _CURVE_POINTS = 400
 class Panels(NamedTuple):
     """A chart for each node that was asked for, and a sentence on how to read them."""
 
-    charts: dict[int, Sketch]
+    charts: dict[int, Drawing]
     caption: str
 
 
@@ -73,23 +73,25 @@ class _Axis:
         share = (np.asarray(values) / self.unit - self.low) / (self.high - self.low)
         return self.left + self.length * np.clip(share, 0, 1)
 
-    def draw(self, sketch: Sketch) -> None:
-        """Add the axis below what a sketch holds."""
-        y = sketch.height
-        sketch.line([self.left, self.right], y, GREY, 0.5)
+    def draw(self, drawing: Drawing) -> None:
+        """Add the axis below what a drawing holds."""
+        y = drawing.height
+        drawing.line([self.left, self.right], y, GREY, 0.5)
         for x, label in zip(self(self.ticks), self.labels, strict=True):
-            sketch.line(x, [y, y + 2], GREY, 0.5)
-            sketch.text(x, y + 2.5, label, SMALL, colour=GREY, align="center")
-        sketch.width, sketch.height = max(sketch.width, self.width), y + 2.5 + _LINE
+            drawing.line(x, [y, y + 2], GREY, 0.5)
+            drawing.text(x, y + 2.5, label, SMALL, colour=GREY, align="center")
+        drawing.width, drawing.height = max(drawing.width, self.width), y + 2.5 + _LINE
 
 
 def _colour(label: int) -> str:
     return COLOURS[label % len(COLOURS)]
 
 
-def _dot(sketch: Sketch, x: float, y: float, radius: float, colour: str, corners: int = 20) -> None:
+def _dot(
+    drawing: Drawing, x: float, y: float, radius: float, colour: str, corners: int = 20
+) -> None:
     angle = np.linspace(0, 2 * np.pi, corners, endpoint=False)
-    sketch.shape(x + radius * np.cos(angle), y + radius * np.sin(angle), colour)
+    drawing.shape(x + radius * np.cos(angle), y + radius * np.sin(angle), colour)
 
 
 class _Rows:
@@ -106,22 +108,22 @@ class _Rows:
     def widest(self, cell: Callable[[int, int], str]) -> float:
         return max(text_width(cell(n, k), SMALL) for n in self.shown for k in self.shown[n])
 
-    def start(self, node: int) -> tuple[Sketch, dict[int, float]]:
+    def start(self, node: int) -> tuple[Drawing, dict[int, float]]:
         """Return a chart with the names written, and the middle of each one's row."""
-        sketch, middles = Sketch(), {}
+        drawing, middles = Drawing(), {}
         for k in self.shown[node]:
-            middles[k] = sketch.height + _LINE * len(self.names[k]) / 2
+            middles[k] = drawing.height + _LINE * len(self.names[k]) / 2
             for line in self.names[k]:
-                sketch.text(self.left - _GAP, sketch.height, line, SMALL, align="right")
-                sketch.height += _LINE
-            sketch.height += 1.5
-        return sketch, middles
+                drawing.text(self.left - _GAP, drawing.height, line, SMALL, align="right")
+                drawing.height += _LINE
+            drawing.height += 1.5
+        return drawing, middles
 
     def omitted(self, plural: str) -> str:
         total = len(self.view.labels)
-        return f" A leaf shows {words.MOST_LABELS} of {total} {plural}." * (
-            total > words.MOST_LABELS
-        )
+        if total <= words.MOST_LABELS:
+            return ""
+        return f" A leaf shows {words.MOST_LABELS} of {total} {plural}."
 
 
 def _class_panels(view: TreeView, summary: ClassSummary, nodes: list[int]) -> Panels:
@@ -188,13 +190,12 @@ def _policy_panels(view: TreeView, summary: PolicySummary, nodes: list[int]) -> 
 def _regression_panels(view: TreeView, summary: RegressionSummary, nodes: list[int]) -> Panels:
     reach = np.append(summary.quantiles[nodes], summary.mean[[0, *nodes]])
     axis = _Axis(reach.min(), reach.max(), 84.0)
+    overall = float(axis(summary.mean[0]))
     charts = {}
     for node in nodes:
-        chart = charts[node] = Sketch(height=20.0)
+        chart = charts[node] = Drawing(height=20.0)
         lowest, lower, middle, upper, highest = axis(summary.quantiles[node])
-        chart.box(
-            float(axis(summary.mean[0])) - 0.4, 0, float(axis(summary.mean[0])) + 0.4, 20, "#b0b0b0"
-        )
+        chart.box(overall - 0.4, 0, overall + 0.4, 20, "#b0b0b0")
         chart.box(lower, 4, upper, 14, COLOURS[0], 0.3)
         chart.line([lower, upper, upper, lower, lower], [4, 4, 14, 14, 4], COLOURS[0], 0.6)
         chart.line([lowest, lower], 9, COLOURS[0], 0.8)
@@ -222,19 +223,19 @@ def _survival_panels(
     axis = _Axis(0.0, everyone.time[-1], 96.0, text_width(f"{summary.rows[nodes].max():,}", SMALL))
     axis.left = max(axis.left, text_width("0.5", SMALL) + 3)
 
-    def thinned(time: np.ndarray) -> np.ndarray:
+    def visible_steps(time: np.ndarray) -> np.ndarray:
         # Steps narrower than the line is thick would only swell a vector file.
         cell = (axis(time) * (_CURVE_POINTS / axis.length)).astype(int)
         return np.flatnonzero(np.diff(cell, append=cell[-1] + 1))
 
     def corners(time: np.ndarray, survival: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        keep = thinned(time)
+        keep = visible_steps(time)
         x, y = _steps(axis(time[keep]), (1 - survival[keep]) * height, axis.left)
         return x, y + top
 
     charts, top = {}, _LINE / 2
     for node in nodes:
-        chart = charts[node] = Sketch(height=top + height)
+        chart = charts[node] = Drawing(height=top + height)
         curve = summary.curve(node)
         colour = COLOURS[int(view.prediction[node] > 1)]
         for level in (1, 0.5):
@@ -260,8 +261,8 @@ def _survival_panels(
     return Panels(charts, caption)
 
 
-def draw_panels(view: TreeView, nodes: list[int], low: bool) -> Panels:
-    """Chart some nodes. With `low`, save height, for charts that stand above one another."""
+def draw_panels(view: TreeView, nodes: list[int], compact: bool) -> Panels:
+    """Chart some nodes. `compact` ones are shorter, for a layout that stacks them."""
     summary = view.summary
     if isinstance(summary, ClassSummary):
         return _class_panels(view, summary, nodes)
@@ -270,4 +271,4 @@ def draw_panels(view: TreeView, nodes: list[int], low: bool) -> Panels:
     if isinstance(summary, RegressionSummary):
         return _regression_panels(view, summary, nodes)
     assert isinstance(summary, SurvivalSummary)
-    return _survival_panels(view, summary, nodes, 30.0 if low else 64.0)
+    return _survival_panels(view, summary, nodes, 30.0 if compact else 64.0)

@@ -20,7 +20,7 @@ from annealtree.explain.text_layout import (
     INK,
     SIZE,
     SMALL,
-    Sketch,
+    Drawing,
     paragraph,
     size_in_points,
     wrap,
@@ -31,12 +31,12 @@ from annealtree.tasks.regression import RegressionSummary
 from annealtree.tasks.survival import SurvivalSummary
 
 _MOST_LEAVES = 64
-_MOST_LEAVES_ABREAST = 8
+_MOST_LEAVES_SIDE_BY_SIDE = 8
 _PAD, _GAP, _STEM = 5.0, 6.0, 7.0
 _NAME_LINE, _LEVELS_SHOWN = 26, 75
 
 
-def _heading(view: TreeView, node: int) -> Sketch:
+def _heading(view: TreeView, node: int) -> Drawing:
     tree, summary = view.tree, view.summary
     title, size = words.outcome(view, node), words.counted(summary.rows[node], "row")
     details = [f"leaf {node}, {size}"]
@@ -54,9 +54,9 @@ def _heading(view: TreeView, node: int) -> Sketch:
     return paragraph(lines + [(line, SMALL, False, GREY) for line in details], "left")
 
 
-def _cards(view: TreeView, ends: list[int], down: bool) -> tuple[dict[int, Sketch], str]:
+def _cards(view: TreeView, ends: list[int], down: bool) -> tuple[dict[int, Drawing], str]:
     """Frame each leaf's heading and chart, all to one size. Return them, and their caption."""
-    charts, caption = draw_panels(view, ends, low=not down)
+    charts, caption = draw_panels(view, ends, compact=not down)
     headings = {node: _heading(view, node) for node in ends}
     heading = np.max([(h.width, h.height) for h in headings.values()], axis=0)
     chart = np.max([(c.width, c.height) for c in charts.values()], axis=0)
@@ -64,14 +64,14 @@ def _cards(view: TreeView, ends: list[int], down: bool) -> tuple[dict[int, Sketc
     width, height = np.maximum(heading, offset + chart)
     cards = {}
     for node in ends:
-        card = cards[node] = Sketch(width + 2 * _PAD, height + 1.4 * _PAD)
+        card = cards[node] = Drawing(width + 2 * _PAD, height + 1.4 * _PAD)
         for part, (x, y) in ((headings[node], (0, 0)), (charts[node], offset)):
             card.place(part, _PAD + x, 0.7 * _PAD + (y if down else (height - part.height) / 2))
         card.frame("#c4c4c4", 0.6)
     return cards, caption
 
 
-def _split_box(view: TreeView, node: int, name: str) -> Sketch:
+def _split_box(view: TreeView, node: int, name: str) -> Drawing:
     summary, details = view.summary, [words.counted(view.summary.rows[node], "row")]
     if isinstance(summary, ClassSummary) and len(view.labels) == 2:
         share = f"{words.visible(view.labels[1])}: {words.percent(summary.shares[node, 1])}"
@@ -83,7 +83,7 @@ def _split_box(view: TreeView, node: int, name: str) -> Sketch:
     return box
 
 
-def _lay_out(view: TreeView, max_depth: int, down: bool) -> Sketch:
+def _lay_out(view: TreeView, max_depth: int, down: bool) -> Drawing:
     """Draw the tree from the top down, or else from left to right."""
     tree, depth = view.tree, view.tree.depth
     nodes = np.flatnonzero(depth <= max_depth).tolist()
@@ -96,16 +96,16 @@ def _lay_out(view: TreeView, max_depth: int, down: bool) -> Sketch:
     boxes, caption = _cards(view, [node for node in nodes if node not in children], down)
     for node in children:
         boxes[node] = _split_box(view, node, branches[node + 1].name)
-    labels = {0: Sketch()}
+    labels = {0: Drawing()}
     for node in nodes[1:]:
         lines = wrap(branches[node].label(_LEVELS_SHOWN), _NAME_LINE)
         labels[node] = paragraph([(line, SIZE - 0.5, False, INK) for line in lines], pad=2.0)
 
     # "Along" is the way that the tree grows, and "across" is at right angles to it.
-    def along(part: Sketch) -> float:
+    def along(part: Drawing) -> float:
         return part.height if down else part.width
 
-    def across(part: Sketch) -> float:
+    def across(part: Drawing) -> float:
         return part.width if down else part.height
 
     own = {node: max(across(boxes[node]), across(labels[node])) + _GAP for node in nodes}
@@ -125,16 +125,18 @@ def _lay_out(view: TreeView, max_depth: int, down: bool) -> Sketch:
     forks, label_middles, box_starts = [], [], []
     position = 0.0
     for level in range(depth[nodes].max() + 1):
-        peers = [node for node in nodes if depth[node] == level]
-        room = max(along(labels[node]) for node in peers) + 2 * _STEM * (level > 0)
+        same_depth = [node for node in nodes if depth[node] == level]
+        room = max(along(labels[node]) for node in same_depth) + 2 * _STEM * (level > 0)
         forks.append(position)
         label_middles.append(position + room / 2)
         box_starts.append(position + room)
-        position += room + max((along(boxes[n]) for n in peers if n in children), default=0) + _STEM
+        position += (
+            room + max((along(boxes[n]) for n in same_depth if n in children), default=0) + _STEM
+        )
 
-    page = Sketch()
+    page = Drawing()
 
-    def put(part: Sketch, node: int, at: float) -> None:
+    def put(part: Drawing, node: int, at: float) -> None:
         corner = (centre[node] - across(part) / 2, at)
         page.place(part, *(corner if down else corner[::-1]))
 
@@ -164,6 +166,10 @@ def _n_drawn(view: TreeView, max_depth: int) -> int:
     return int((view.tree.depth[view.tree.splits] < max_depth).sum()) + 1
 
 
+def _grows_down(view: TreeView, max_depth: int) -> bool:
+    return _n_drawn(view, max_depth) <= _MOST_LEAVES_SIDE_BY_SIDE
+
+
 def _deepest(view: TreeView, most_leaves: int) -> int:
     depths = range(view.tree.depth.max() + 1)
     return max(depth for depth in depths if _n_drawn(view, depth) <= most_leaves)
@@ -177,46 +183,28 @@ def plot_tree(
     fontsize: float = 9,
     direction: Literal["auto", "down", "right"] = "auto",
 ) -> Axes:
-    """Draw a tree, and return its Axes.
-
-    Parameters
-    ----------
-    view : TreeView
-    ax : Axes, optional
-        Where to draw; the tree shrinks to fit. By default a new figure takes the tree's size.
-    max_depth : int, optional
-        Pool the leaves below this depth. By default only a tree of over 64 leaves is cut.
-    fontsize : float
-        The size of the headings, in points. Everything else is in proportion.
-    direction : {"auto", "down", "right"}
-        The way the tree grows. "auto" is down for up to 8 leaves, or whichever fills `ax` better.
-    """
+    """Draw a tree, and return its Axes. The estimators' `plot` documents the arguments."""
     if max_depth is not None and not (isinstance(max_depth, Integral) and max_depth >= 0):
         raise ValueError(f"max_depth must be None or a whole number from 0, not {max_depth!r}.")
     scale = check_canvas(ax, fontsize)
     if direction not in ("auto", "down", "right"):
         raise ValueError(f"direction must be 'auto', 'down' or 'right', not {direction!r}.")
     depth = _deepest(view, _MOST_LEAVES) if max_depth is None else max_depth
-    down = (
-        _n_drawn(view, depth) <= _MOST_LEAVES_ABREAST
-        if direction == "auto"
-        else direction == "down"
-    )
-    sketch = _lay_out(view, depth, down)
+    down = _grows_down(view, depth) if direction == "auto" else direction == "down"
+    drawing = _lay_out(view, depth, down)
     if ax is not None and direction == "auto":
         room = size_in_points(ax)
 
-        def fit(sketch: Sketch) -> float:
-            return min(scale, *(room / (sketch.width, sketch.height)))
+        def fit(drawing: Drawing) -> float:
+            return min(scale, *(room / (drawing.width, drawing.height)))
 
-        if fit(sketch) < scale and fit(turned := _lay_out(view, depth, not down)) > 1.2 * fit(
-            sketch
-        ):
-            sketch = turned
-    return show(sketch, ax, scale)
+        if fit(drawing) < scale:
+            turned = _lay_out(view, depth, not down)
+            drawing = turned if fit(turned) > 1.2 * fit(drawing) else drawing
+    return show(drawing, ax, scale)
 
 
 def display_bundle(view: TreeView) -> dict[str, bytes]:
     """Return the picture that Jupyter shows, by MIME type, without touching pyplot's figures."""
     depth = _deepest(view, _MOST_LEAVES // 2)
-    return {"image/png": png(_lay_out(view, depth, _n_drawn(view, depth) <= _MOST_LEAVES_ABREAST))}
+    return {"image/png": png(_lay_out(view, depth, _grows_down(view, depth)))}

@@ -1,7 +1,7 @@
 """A rule list as text, a table and a figure.
 
-The trees' words and charts serve here through a tree of the list's shape, in which rule i is the
-leaf 2 i + 1 and the default is the last leaf.
+To reuse the trees' wording and charts, the list is described as a tree of the same shape: rule i
+is leaf 2 i + 1, and the default is the last leaf.
 """
 
 from __future__ import annotations
@@ -17,13 +17,13 @@ from annealtree.core.tree import Tree
 from annealtree.explain.conditions import Condition
 from annealtree.explain.rules import export_rules
 from annealtree.explain.view import TreeView
-from annealtree.explain.words import evidence, outcome
+from annealtree.explain.words import counted, evidence, outcome
 from annealtree.tables.schema import Column, Schema
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from annealtree.explain.text_layout import Sketch
+    from annealtree.explain.text_layout import Drawing
 
 _MISSING_NOTE = "A missing value or an unseen level meets a condition only where it says so."
 
@@ -101,15 +101,14 @@ class RuleListView:
         frame["rule"] = [*self.conditions, "all other rows" if self.rules else "all rows"]
         return frame.reset_index(drop=True).rename_axis("position")
 
-    def _sketch(self) -> Sketch:
+    def _drawing(self) -> Drawing:
         """Lay out one band a rule: its conditions, its prediction and its rows' classes."""
         from annealtree.explain.canvas import captioned
         from annealtree.explain.panels import draw_panels
-        from annealtree.explain.text_layout import GREY, INK, SIZE, SMALL, Sketch, paragraph, wrap
-        from annealtree.explain.words import counted
+        from annealtree.explain.text_layout import GREY, INK, SIZE, SMALL, Drawing, paragraph, wrap
 
         view, nodes = self.leaves, self.leaves.tree.leaves.tolist()
-        charts, caption = draw_panels(view, nodes, low=True)
+        charts, caption = draw_panels(view, nodes, compact=True)
         bands = []
         for node, opening in zip(nodes, self.openings(), strict=True):
             asked = [(line, SIZE, False, INK) for line in wrap(opening, 44, 12)]
@@ -118,7 +117,7 @@ class RuleListView:
             arrow = paragraph([("→", SIZE, False, GREY)])
             bands.append((paragraph(asked, "left"), arrow, paragraph(said, "left"), charts[node]))
         widths = np.max([[part.width for part in band] for band in bands], axis=0) + 10
-        lefts, page = widths.cumsum() - widths + 3, Sketch()
+        lefts, page = widths.cumsum() - widths + 3, Drawing()
         page.line([0, widths.sum()], 0, "#c4c4c4", 0.6)
         for band in bands:
             top, height = page.height, max(part.height for part in band) + 10
@@ -133,10 +132,10 @@ class RuleListView:
         from annealtree.explain.canvas import check_canvas, show
 
         scale = check_canvas(ax, fontsize)
-        return show(self._sketch(), ax, scale)
+        return show(self._drawing(), ax, scale)
 
     def png(self) -> bytes:
         """Return the picture that Jupyter shows."""
         from annealtree.explain.canvas import png
 
-        return png(self._sketch())
+        return png(self._drawing())

@@ -36,7 +36,11 @@ def _lacking(path: str, characters: set[str]) -> set[str]:
 
 @lru_cache(maxsize=4096)
 def _families(beyond_ascii: frozenset[str], preferred: tuple[str, ...]) -> tuple[str, ...]:
-    """Return the user's font, and then installed fonts for the scripts that it lacks."""
+    """Return the user's font, and then installed fonts for the scripts that it lacks.
+
+    matplotlib falls back along a list of families, but cannot find a font by its glyphs. Given
+    every installed family, it logs a warning for each that has no bold face.
+    """
     families, lacking = list(preferred), set(beyond_ascii)
     for family in preferred:
         lacking = _lacking(font_manager.findfont(FontProperties(family=[family])), lacking)
@@ -81,7 +85,7 @@ def size_in_points(ax: Axes) -> np.ndarray:
 
 
 @dataclass
-class Sketch:
+class Drawing:
     """Texts, lines and filled shapes inside a box of `width` by `height` points."""
 
     width: float = 0.0
@@ -119,12 +123,12 @@ class Sketch:
         self.shape([left, right, right, left], [top, top, bottom, bottom], colour, alpha)
 
     def frame(self, colour: str, width: float = 0.7) -> None:
-        """Outline the whole sketch."""
+        """Outline the whole drawing."""
         right, bottom = self.width, self.height
         self.line([0, right, right, 0, 0], [0, 0, bottom, bottom, 0], colour, width)
 
-    def place(self, other: "Sketch", left: float, top: float) -> None:
-        """Copy another sketch into this one, which grows to hold it."""
+    def place(self, other: "Drawing", left: float, top: float) -> None:
+        """Copy another drawing into this one, which grows to hold it."""
         shift = np.array([left, top])
         self.texts += [(x + left, y + top, text, style) for x, y, text, style in other.texts]
         self.lines += [(points + shift, colour, width) for points, colour, width in other.lines]
@@ -184,13 +188,13 @@ class _Scaler(Artist):
 
 def paragraph(
     lines: list[tuple[str, float, bool, str]], align: str = "center", pad: float = 0.0
-) -> Sketch:
+) -> Drawing:
     """Stack lines, each given as (text, size, bold, colour)."""
     width = max((text_width(text, size, bold) for text, size, bold, _ in lines), default=0.0)
-    sketch = Sketch(width + 2 * pad, pad / 2)
+    drawing = Drawing(width + 2 * pad, pad / 2)
     for text, size, bold, colour in lines:
-        x = sketch.width / 2 if align == "center" else pad
-        sketch.text(x, sketch.height, text, size, bold, colour, align)
-        sketch.height += LEADING * size
-    sketch.height += pad / 2
-    return sketch
+        x = drawing.width / 2 if align == "center" else pad
+        drawing.text(x, drawing.height, text, size, bold, colour, align)
+        drawing.height += LEADING * size
+    drawing.height += pad / 2
+    return drawing

@@ -1,14 +1,4 @@
-"""What every export needs to know of a fitted tree.
-
-The exports, each of which takes a `TreeView` first:
-
-- `text.export_text(view) -> str`
-- `text.explain_row(view, row) -> str`, for one encoded row of shape (n_features,)
-- `rules.export_rules(view) -> DataFrame`, one row a leaf
-- `dot.export_dot(view) -> str`
-- `plot.plot_tree(view, ax=None, *, max_depth=None, fontsize=9, direction="auto") -> Axes`
-- `plot.display_bundle(view) -> dict`, an image by MIME type, for `_repr_mimebundle_`
-"""
+"""What an export needs to know of a fitted tree. Each export is a function of a `TreeView`."""
 
 from __future__ import annotations
 
@@ -32,7 +22,7 @@ class TreeView:
     schema : Schema
     tree : Tree
     summary : Summary
-        One of the four kinds in `summaries`; its type decides the task.
+        The training rows' statistics at each node. Its class, from `tasks`, tells the task.
     prediction : ndarray of shape (n_nodes,)
         What `predict` gives at each node: a position in `labels` for a class or a treatment, the
         target's value, or the risk score (the hazard ratio to the baseline).

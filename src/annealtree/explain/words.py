@@ -1,4 +1,4 @@
-"""Numbers and leaves in words, alike in the text, the DOT export and the figures."""
+"""The wording of numbers and leaves, which the text, the DOT export and the figures share."""
 
 import math
 import re

@@ -8,14 +8,14 @@ import pandas as pd
 import yaml
 from matplotlib.figure import Figure
 
-from annealtree.study.paths import ROOT
+from annealtree.study.paths import PARAMS, ROOT
 
 PROFILES = ("quick", "full")
 
 
 def read_params() -> dict[str, Any]:
     """Read params.yaml."""
-    return yaml.safe_load((ROOT / "params.yaml").read_text(encoding="utf-8"))
+    return yaml.safe_load(PARAMS.read_text(encoding="utf-8"))
 
 
 @dataclass(frozen=True)

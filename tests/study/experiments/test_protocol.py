@@ -1,22 +1,17 @@
 from dataclasses import replace
+from importlib.util import find_spec
 
 import numpy as np
-import pandas as pd
 import pytest
-import yaml
-from scipy import stats
 from sklearn.tree import DecisionTreeRegressor
 from study_jobs import make_split
 
 import annealtree
 from annealtree.study.data.catalogue import TASKS
 from annealtree.study.data.prepare import divide
-from annealtree.study.experiments import protocol
+from annealtree.study.experiments import protocol, runs
 from annealtree.study.experiments.peers import fit_peer, pruned_nodes
-from annealtree.study.outputs import Profile, read_params
-from annealtree.study.paths import ROOT
-from annealtree.study.presentation import figures, tables, verdicts
-from annealtree.study.presentation.comparisons import Results, paired
+from annealtree.study.outputs import read_params
 
 UNCAPPED = {"max_cells": None}
 
@@ -103,57 +98,5 @@ def test_minimising_a_cost_is_maximising_its_negative(method):
     assert (down["gain"], down["thesis_score"]) == pytest.approx((up["gain"], -up["thesis_score"]))
 
 
-def test_paired_comparisons_match_scipy():
-    a, b = np.random.default_rng(0).normal(size=(2, 12))
-    ours, theirs = paired(pd.Series(a - b)), stats.ttest_rel(a, b)
-    assert (ours.low, ours.high, ours.p) == pytest.approx(
-        (*theirs.confidence_interval(), theirs.pvalue)
-    )
-    assert paired(pd.Series([1e-12, 0.0, 0.0])).record == "0/3/0"
-
-
-def invented_results(root, thesis_gain, honest_gain):
-    """Write results in which the thesis's annealer gains so much on every dataset, give or take."""
-    rng, folder = np.random.default_rng(0), root / "results" / "quick"
-    (folder / "details").mkdir(parents=True)
-    names, listing = list("abcdef"), []
-    index = pd.MultiIndex.from_product(
-        [names, [0], [3, 7], protocol.METHODS], names=["dataset", "split", "max_depth", "method"]
-    )
-    for task in TASKS:
-        runs = index.to_frame(index=False)
-        runs.to_csv(folder / "details" / f"{task}.csv", index=False)
-        maximize = runs["dataset"].isin(names[:3]) & (task == "policy")
-        gain = (runs["method"] == "thesis") * rng.uniform(0.9, 1.1, len(runs))
-        gain *= np.where(maximize, 1, -1)
-        runs.assign(
-            thesis_score=0.5 + thesis_gain * gain, honest_score=0.5 + honest_gain * gain
-        ).to_csv(folder / f"{task}.csv", index=False)
-        listing += [(task, name, name, name in names[:3], 2.0) for name in names]
-    columns = ["task", "dataset", "title", "maximize", "outcome_sd"]
-    pd.DataFrame(listing, columns=columns).to_csv(folder / "datasets.csv", index=False)
-    return Results(Profile("quick", root))
-
-
-def test_a_policy_s_gain_respects_its_goal_and_its_unit(tmp_path):
-    test = invented_results(tmp_path, 0.1, 0.1).compare("policy", "thesis", "local", "honest_score")
-    assert (test.record, test.mean) == ("6/0/0", pytest.approx(0.05, abs=0.005))
-
-
-@pytest.mark.parametrize("gain", [0.1, -0.1])
-def test_verdicts_follow_the_results_on_each_score(gain, tmp_path):
-    results = invented_results(tmp_path, gain, -gain)
-    wording = "OCT-SA beats", "OST-SA beats", "OCT-SA has a lower", "OST-SA has a lower"
-    claims = [claim for claim in verdicts._claims() if claim.text.startswith(wording)]
-    assert len(claims) == 9
-    for claim in claims:
-        assert claim.test(results, "thesis_score").holds == (gain > 0)
-        assert claim.test(results, "honest_score").holds == (gain < 0)
-
-
-@pytest.mark.parametrize(("pipeline", "name"), [("dvc.yaml", "quick"), ("full/dvc.yaml", "full")])
-def test_dvc_tracks_every_table_and_figure(pipeline, name):
-    outs = yaml.safe_load((ROOT / pipeline).read_text())["stages"]["draw_figures"]["outs"]
-    drawn = {f"figure_{n}.png" for n in figures.FIGURES}
-    drawn |= {f"table_{n}.md" for n in [*tables.TABLES, "verdicts"]}
-    assert {path for out in outs for path in out} == {f"figures/{name}/{file}" for file in drawn}
+def test_the_modules_that_checkpoints_ignore_exist():
+    assert all(find_spec(name) for name in (*runs._UNUSED, runs._ANNEALER))

@@ -16,8 +16,7 @@ from annealtree.rewards.evaluation import evaluate_policy
 from annealtree.rewards.matching import prognostic_match
 from annealtree.study.cases.cohorts import Cohort, Indicators, read_cohort
 from annealtree.study.data.splits import draw_rows
-from annealtree.study.experiments import scores
-from annealtree.study.experiments.protocol import METHODS, fit_method
+from annealtree.study.experiments.protocol import METHODS, fit_method, score_method
 from annealtree.study.outputs import Profile, save_csv
 from annealtree.tables.outcomes import status_at_horizon
 
@@ -59,8 +58,8 @@ def run_sarcoma(profile: Profile, params: dict[str, Any]) -> None:
     save_csv(pd.DataFrame([_describe(cohort, "all") | status]), folder / "sarcoma_cohort.csv")
 
     runs = []
-    fate = np.where(died, "died", "alive")
-    designs = {"classification": (fate, known), "survival": (y, np.ones(len(y), dtype=bool))}
+    labels = np.where(died, "died", "alive")
+    designs = {"classification": (labels, known), "survival": (y, np.ones(len(y), dtype=bool))}
     for number, task, method in product(range(params["splits"][profile.name]), designs, METHODS):
         outcome, usable = designs[task]
         train, test = (r[usable[r]] for r in draw_rows(len(y), _TEST, params["seed"], number))
@@ -76,7 +75,7 @@ def run_sarcoma(profile: Profile, params: dict[str, Any]) -> None:
             seed=params["seed"] + number,
             **_effort(params),
         )
-        found = _held_out(task, tree, X_train, outcome[train], X_test, outcome[test])
+        found = score_method(task, tree, X_train, outcome[train], X_test, outcome[test])
         run = {"design": task, "split": number, "method": method, "n_splits": tree.n_splits_}
         runs.append(run | found)
         if number == 0:
@@ -129,9 +128,9 @@ def run_gist(profile: Profile, params: dict[str, Any]) -> None:
         tree._adopt(tree._prepare(X, rewards, treatment=given), tree._fitted.found)
         tree.save(folder / f"policy_{method}.json")
         if second is not None:
-            judge = RewardEstimator("doubly_robust", **models)
+            scorer = RewardEstimator("doubly_robust", **models)
             observed = X_second, _labels(second, design["treatment"]), second.y
-            verdict = evaluate_policy(tree, *observed, rewards=judge, refit=False)
+            verdict = evaluate_policy(tree, *observed, rewards=scorer, refit=False)
             for name in ("value", "gain", "gain_over_current"):
                 low, high = getattr(verdict, f"{name}_interval")
                 run |= {name: getattr(verdict, name), f"{name}_low": low, f"{name}_high": high}
@@ -177,16 +176,6 @@ def _choose_policy(
     return max(
         candidates, key=lambda c: (c[0]["uses_required"], c[0]["thesis_score"], -c[0]["n_splits"])
     )
-
-
-def _held_out(task: str, tree: Any, X_train: Any, y_train: Any, X: Any, y: Any) -> dict[str, float]:
-    peer = getattr(tree, "peer_", None)
-    if peer is not None:
-        tree, X_train, X = peer, X_train.to_numpy(dtype=float), X.to_numpy(dtype=float)
-    if task == "classification":
-        return scores.classification_scores(tree, X, y)
-    ratio = tree.predict(X) if peer is None else None
-    return scores.survival_scores(tree, X_train, y_train, X, y, ratio)
 
 
 def _labels(cohort: Cohort, name: str) -> pd.Series:

@@ -35,15 +35,17 @@ def fetch(entry: Entry) -> pd.DataFrame:
         return read_checked(entry, packaged.common_file(entry.same_file))
     if entry.by_hand:
         raise DatasetUnavailable(
-            f"{entry.name} cannot be downloaded for you. {entry.by_hand}. {_place(entry)}"
+            f"{entry.name} cannot be downloaded for you. {entry.by_hand}. {_where_to_save(entry)}"
         )
-    return _fetch_by_values(entry) if entry.values_sha256 else _fetch_by_bytes(entry)
+    if entry.values_sha256:
+        return _fetch_by_values(entry)
+    return _parse(entry, _download(entry, _cache_folder()))
 
 
 def read_checked(entry: Entry, path: Path, libsvm: bool = False) -> pd.DataFrame:
     """Parse a copy of the entry's file, and refuse it unless it has the catalogue's checksum."""
     if entry.sha256:
-        _compare(entry, path, hashlib.sha256(path.read_bytes()).hexdigest(), entry.sha256)
+        _check_sum(entry, path, hashlib.sha256(path.read_bytes()).hexdigest(), entry.sha256)
         return _parse(entry, path)
     try:
         table = _parse_libsvm(path) if libsvm else _parse(entry, path)
@@ -51,10 +53,10 @@ def read_checked(entry: Entry, path: Path, libsvm: bool = False) -> pd.DataFrame
         raise
     except Exception as error:  # Each reader has its own errors for a damaged file.
         raise DatasetUnavailable(
-            f"{entry.name}: {path} cannot be read ({error}). {_replace(entry)}"
+            f"{entry.name}: {path} cannot be read ({error}). {_how_to_replace(entry)}"
         ) from error
     table = _in_standard_order(table)
-    _compare(entry, path, values_digest(table), entry.values_sha256)
+    _check_sum(entry, path, values_digest(table), entry.values_sha256)
     return table
 
 
@@ -74,10 +76,6 @@ def _in_standard_order(table: pd.DataFrame) -> pd.DataFrame:
     ordered = table.sort_values(list(table.columns))
     # Shuffled, since folds of sorted rows would mislead. RandomState's stream never changes.
     return ordered.iloc[np.random.RandomState(0).permutation(len(table))].reset_index(drop=True)
-
-
-def _fetch_by_bytes(entry: Entry) -> pd.DataFrame:
-    return _parse(entry, _download(entry, _cache_folder()))
 
 
 def _fetch_by_values(entry: Entry) -> pd.DataFrame:
@@ -109,27 +107,24 @@ def _download(entry: Entry, folder: Path) -> Path:
         urls={entry.file: entry.url},
         retry_if_failed=RETRIES,
     )
-    downloader = _refuse if os.environ.get(OFFLINE) else None
+    offline = os.environ.get(OFFLINE)
+    downloader = _refuse if offline else pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS)
     try:
-        return Path(
-            store.fetch(
-                entry.file, downloader=downloader or pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS)
-            )
-        )
+        return Path(store.fetch(entry.file, downloader=downloader))
     except _Offline:
         raise DatasetUnavailable(
             f"{entry.name} is not at hand, and {OFFLINE} is set. Unset it, or download "
-            f"{entry.url} elsewhere. {_place(entry)}"
+            f"{entry.url} elsewhere. {_where_to_save(entry)}"
         ) from None
     except OSError as error:  # requests' errors are OSErrors, and some are ValueErrors too.
         raise DatasetUnavailable(
             f"{entry.name} could not be downloaded from {entry.url} ({type(error).__name__}: "
-            f"{error}). Try again later, or get the file elsewhere. {_place(entry)}"
+            f"{error}). Try again later, or get the file elsewhere. {_where_to_save(entry)}"
         ) from error
     except ValueError as error:
         raise DatasetUnavailable(
             f"{entry.name}: what {entry.url} sent does not have the catalogue's checksum, so it "
-            f"was cut short or has changed at its source. {_replace(entry)}"
+            f"was cut short or has changed at its source. {_how_to_replace(entry)}"
         ) from error
 
 
@@ -162,17 +157,19 @@ def _parse_libsvm(path: Path) -> pd.DataFrame:
     return table.assign(label=label.astype(int))
 
 
-def _compare(entry: Entry, path: Path, found: str, expected: str) -> None:
+def _check_sum(entry: Entry, path: Path, found: str, expected: str) -> None:
     if found != expected:
         raise DatasetUnavailable(
             f"{entry.name}: {path} has the checksum {found}, not the catalogue's {expected}. "
-            f"{_replace(entry)}"
+            f"{_how_to_replace(entry)}"
         )
 
 
-def _place(entry: Entry) -> str:
+def _where_to_save(entry: Entry) -> str:
     return f"Save it as {entry.file!r} under the folder that {MIRROR} names."
 
 
-def _replace(entry: Entry) -> str:
-    return f"Get an intact copy, or check the new one and update data/*.toml. {_place(entry)}"
+def _how_to_replace(entry: Entry) -> str:
+    return (
+        f"Get an intact copy, or check the new one and update data/*.toml. {_where_to_save(entry)}"
+    )

@@ -1,4 +1,4 @@
-"""A digest of the code that a job runs, so that a checkpoint outlives only harmless edits."""
+"""A digest of the code that a job runs. An edit that could change its result changes this."""
 
 import ast
 import hashlib

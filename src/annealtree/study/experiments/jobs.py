@@ -1,7 +1,8 @@
 """Run jobs through joblib, on this machine or a Dask cluster, and keep each one that finishes.
 
 Jobs carry their data and return JSON, and the calling process writes the checkpoints, so workers
-need no shared disk.
+need no shared disk. A checkpoint is found by a digest of its code, data and settings, so a stale
+one is never read.
 """
 
 import hashlib

@@ -54,9 +54,9 @@ def fit_peer(
 
 
 def pruned_nodes(tree: Any, alpha: float) -> np.ndarray:
-    """Say which node stands for each node of a scikit-learn `tree_` once it is pruned at `alpha`.
+    """Map each node of a scikit-learn `tree_` to the node that holds its rows after pruning.
 
-    It spares a refit for every candidate.
+    Pruning at `alpha` this way avoids a refit for every candidate.
     """
     left, right = tree.children_left, tree.children_right
     splits = np.flatnonzero(left >= 0)

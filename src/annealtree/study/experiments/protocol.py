@@ -1,6 +1,7 @@
 """The four methods under the protocol of the thesis's sections 3.3.1, 4.3.1 and 5.3.1.
 
-`run` and `race` are the jobs. Only this module and what it imports can change their results.
+`run` and `run_at_equal_time` are the jobs. Only this module and what it imports can change their
+results.
 """
 
 import tempfile
@@ -99,10 +100,10 @@ def fit_method(
         return model.set_params(search=ThesisSearch(n_starts, peer=peer, **variant)).fit(X, y)
     # A regression tree's alpha is our complexity in squared outcomes. A policy's has no such match.
     alpha = peer.ccp_alpha / (np.var(y) or 1) if task == "regression" else 0.0
-    return _translate(peer, model.set_params(search="greedy", complexity=float(alpha)), X, y)
+    return _adopt_peer(peer, model.set_params(search="greedy", complexity=float(alpha)), X, y)
 
 
-def _translate(peer: Any, model: Any, X: pd.DataFrame, y: Any) -> Any:
+def _adopt_peer(peer: Any, model: Any, X: pd.DataFrame, y: Any) -> Any:
     """Make `model` hold the peer's tree, so that all methods are drawn and saved alike."""
     training = model._prepare(X, y)
     columns = rank_columns(training.X, training.schema.categorical)
@@ -145,7 +146,7 @@ def run(split: Split, method: str, keep_tree: bool = False, **settings: Any) -> 
         "n_splits": model.n_splits_,
         "train_loss": model.loss_,
         "complexity": model.complexity_,
-        **_score(model, split, X, X_test),
+        **score_method(split.task, model, X, y, X_test, split.y_test),
     }
     if keep_tree:
         with tempfile.TemporaryDirectory() as folder:
@@ -154,7 +155,7 @@ def run(split: Split, method: str, keep_tree: bool = False, **settings: Any) -> 
     return result
 
 
-def race(split: Split, max_depth: int, n_starts: int) -> list[dict[str, Any]]:
+def run_at_equal_time(split: Split, max_depth: int, n_starts: int) -> list[dict[str, Any]]:
     """Run the thesis's annealer at complexity 0, then its rivals for as long as it took."""
 
     def untuned(method: str, name: str, **settings: Any) -> dict[str, Any]:
@@ -174,22 +175,25 @@ def race(split: Split, max_depth: int, n_starts: int) -> list[dict[str, Any]]:
     return [thesis, local, longer | {"method": "local_equal_time"}, anneal]
 
 
-def _score(model: Any, split: Split, X: Any, X_test: Any) -> dict[str, float]:
-    ours = not hasattr(model, "peer_")
+def score_method(
+    task: str, model: Any, X_train: pd.DataFrame, y_train: Any, X: pd.DataFrame, y: Any
+) -> dict[str, float]:
+    """Score a result of `fit_method` on held-out rows. A peer is scored as its own tree."""
+    maximize, ours = getattr(model, "maximize", True), not hasattr(model, "peer_")
     if not ours:
-        model, X, X_test = model.peer_, X.to_numpy(), X_test.to_numpy()
-    if split.task == "classification":
-        return scores.classification_scores(model, X_test, split.y_test)
-    if split.task == "regression":
-        return scores.regression_scores(model, split.y_train, X_test, split.y_test)
-    if split.task == "survival":
-        ratio = model.predict(X_test) if ours else None
-        return scores.survival_scores(model, X, split.y_train, X_test, split.y_test, ratio)
+        model, X_train, X = model.peer_, X_train.to_numpy(dtype=float), X.to_numpy(dtype=float)
+    if task == "classification":
+        return scores.classification_scores(model, X, y)
+    if task == "regression":
+        return scores.regression_scores(model, y_train, X, y)
+    if task == "survival":
+        ratio = model.predict(X) if ours else None
+        return scores.survival_scores(model, X_train, y_train, X, y, ratio)
     if ours:
-        chosen = pd.Index(split.treatments).get_indexer(model.predict(X_test))
+        chosen = y_train.columns.get_indexer(model.predict(X))
     else:
-        chosen = np.argmax(model.predict(X_test) * (1 if split.maximize else -1), axis=1)
-    return scores.policy_scores(chosen, split.y_train, split.y_test, split.maximize)
+        chosen = np.argmax(model.predict(X) * (1 if maximize else -1), axis=1)
+    return scores.policy_scores(chosen, y_train, y, maximize)
 
 
 @cache

@@ -14,13 +14,11 @@ def estimate_rewards(
     With `nearest_dose`, a dose counts as its nearest candidate. Otherwise it stays a number.
     """
     doses = None if nearest_dose else list(split.doses) or None
+    given_train = split.dose_train if doses else split.received_train
+    given_test = split.dose_test if doses else split.received_test
     halves = {
-        "train": (
-            split.X_train,
-            split.dose_train if doses else split.received_train,
-            split.y_train,
-        ),
-        "test": (split.X_test, split.dose_test if doses else split.received_test, split.y_test),
+        "train": (split.X_train, given_train, split.y_train),
+        "test": (split.X_test, given_test, split.y_test),
     }
     estimator = RewardEstimator(
         method,

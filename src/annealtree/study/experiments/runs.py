@@ -104,7 +104,7 @@ class Study:
     def cells(self) -> list[tuple[dict[str, Any], Job]]:
         """List the runs of the main experiment, each with its job."""
         return [
-            (_name(split, depth) | {"method": method}, self._fit_job(split, depth, method))
+            (_run_columns(split, depth) | {"method": method}, self._fit_job(split, depth, method))
             for task in TASKS
             for split in self.splits(task)
             for depth, method in product(self.size["depths"][task], protocol.METHODS)
@@ -139,7 +139,7 @@ class Study:
         distinct = list({tuple(variant.values()): variant for variant in variants}.values())
         depth = size["depth"]
         cells = [
-            (_name(split, depth) | variant, self._fit_job(split, depth, "thesis", **variant))
+            (_run_columns(split, depth) | variant, self._fit_job(split, depth, "thesis", **variant))
             for split in self._subset("classification", size)
             for variant in distinct
         ]
@@ -155,7 +155,10 @@ class Study:
         for task, method in product(("classification", "survival"), ("local", "thesis")):
             depth = max(self.size["depths"][task])
             cells += [
-                (_name(s, depth) | {"method": method}, self._fit_job(s, depth, method, tuned=False))
+                (
+                    _run_columns(s, depth) | {"method": method},
+                    self._fit_job(s, depth, method, tuned=False),
+                )
                 for s in self.splits(task)
             ]
         runs = _tabulate(cells, self._run([job for _, job in cells], "complexity 0"))
@@ -168,9 +171,9 @@ class Study:
         jobs = []
         for split in (split for task in TASKS for split in self._subset(task, size)):
             settings = {"max_depth": size["depth"], "n_starts": self.n_starts(split)}
-            jobs.append(Job(protocol.race, split, settings, split.cells, _UNUSED))
+            jobs.append(Job(protocol.run_at_equal_time, split, settings, split.cells, _UNUSED))
         runs = pd.DataFrame(
-            _name(job.split, size["depth"]) | row
+            _run_columns(job.split, size["depth"]) | row
             for job, rows in zip(jobs, self._run(jobs, "equal time"), strict=True)
             for row in rows
         )
@@ -211,7 +214,7 @@ class Study:
         return run_jobs(jobs, self.profile.checkpoints, label, **self.params["compute"])
 
 
-def _name(split: Split, depth: int) -> dict[str, Any]:
+def _run_columns(split: Split, depth: int) -> dict[str, Any]:
     return {"task": split.task, "dataset": split.dataset, "split": split.number, "max_depth": depth}
 
 

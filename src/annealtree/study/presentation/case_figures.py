@@ -37,10 +37,10 @@ def draw_trees(profile: Profile, design: str) -> list[Path]:
         lines = _heading(profile, design, method)
         if number:
             lines[0] = f"Figure {number}. {lines[0]}"
-            then = theirs.loc[method]
+            printed = theirs.loc[method]
             lines.append(
-                f"Published, on its private cohort. Splits: {then['n_splits']}. "
-                f"Score: {then['score']:.4f}."
+                f"Published, on its private cohort. Splits: {printed['n_splits']}. "
+                f"Score: {printed['score']:.4f}."
             )
         ax = load(results_folder(profile) / f"{design}_{method}.json").plot()
         ax.set_title("\n".join(lines), fontsize=10, parse_math=False)
@@ -71,7 +71,7 @@ def score_table(profile: Profile, design: str) -> str:
 
 
 def table(profile: Profile, name: str) -> str:
-    """Save and return one of the other tables. Without a second cohort there are no leaves'."""
+    """Save and return one of the other tables. That of the leaves needs a second cohort."""
     if name == "gist_leaves" and "value" not in _runs(profile, "policy"):
         return "No second cohort was given, so the policies are not validated."
     frame = _with_intervals(_read(profile, name))

@@ -27,8 +27,8 @@ _STYLES: dict[str, dict[str, Any]] = {
 
 def draw(results: Results, name: str) -> Path:
     """Save one of `FIGURES`, and return its path."""
-    label = f"Figure {name.replace('_', '.')}" if name[0].isdigit() else ""
-    figure = FIGURES[name](results, f"{label}. " if label else "")
+    label = f"Figure {name.replace('_', '.')}. " if name[0].isdigit() else ""
+    figure = FIGURES[name](results, label)
     path = results.profile.figures / f"figure_{name}.png"
     save_figure(figure, path)
     plt.close(figure)
@@ -120,8 +120,8 @@ def _tree(task: str, method: str, results: Results, label: str) -> Figure:
     ]
     if task == "policy":
         lines[1] = f"Splits: {run['n_splits']}. Held-out mean reward: {run['thesis_score']:.4f}."
-    for then in theirs[theirs["method"] == method].dropna().itertuples():
-        lines.append(f"In the thesis. Splits: {then.n_splits:g}. Score: {then.score:.4f}.")
+    for printed in theirs[theirs["method"] == method].dropna().itertuples():
+        lines.append(f"In the thesis. Splits: {printed.n_splits:g}. Score: {printed.score:.4f}.")
         if not results.datasets(task).at[run["dataset"], "comparable"]:
             lines.append("Its rows are not ours, so the values are not comparable.")
     ax = load(results.profile.results / "trees" / f"{task}_{method}.json").plot()

@@ -6,8 +6,8 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from scipy import stats
 
+from annealtree.core.intervals import mean_interval
 from annealtree.estimators.storage import load
 from annealtree.explain.text_layout import COLOURS, GREY
 from annealtree.study.experiments.sparse_trees import CRITERIA, SEARCHES, as_searched
@@ -22,9 +22,8 @@ def compas_table(folder: Path) -> pd.DataFrame:
     for model, own in runs.groupby("model", sort=False):
         row = {"Model": model, "Accuracy": own["accuracy"].mean(), "SD": own["accuracy"].std()}
         if model != "COMPAS score":
-            gain = accuracy[model] - accuracy["COMPAS score"]
-            half = stats.t.ppf(0.975, len(gain) - 1) * gain.sem()
-            row["Against COMPAS (95%)"] = f"{gain.mean():+.4f} ± {half:.4f}"
+            gain, _, high = mean_interval(accuracy[model] - accuracy["COMPAS score"])
+            row["Against COMPAS (95%)"] = f"{gain:+.4f} ± {high - gain:.4f}"
             row["Rules or splits"] = f"{own['size'].mean():.1f}"
             row["Folds proved"] = f"{own['proved'].sum()} of {len(own)}"
         rows.append(row)

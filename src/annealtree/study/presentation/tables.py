@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from annealtree.explain.words import counted
 from annealtree.study.data import datasets
 from annealtree.study.data.catalogue import TASKS
 from annealtree.study.experiments.protocol import METHODS, PUBLISHED
@@ -47,8 +48,7 @@ def beside(ours: float, theirs: Any, digits: int = 4) -> str:
 
 
 def _count(runs: pd.DataFrame, noun: str) -> str:
-    count = runs[noun].nunique()
-    return f"{count} {noun}{'' if count == 1 else 's'}"
+    return counted(runs[noun].nunique(), noun)
 
 
 def _size(runs: pd.DataFrame) -> str:
@@ -77,13 +77,13 @@ def _depth_rows(results: Results, task: str, score: str, theirs: pd.DataFrame) -
     names, rows = NAMES[task], []
     for depth in results.depths(task):
         ours = means(results.at_depth(task, depth), score).mean()
-        then = theirs.loc[depth] if depth in theirs.index else {}
-        row = {"depth": depth} | {names[m]: beside(ours[m], then.get(m)) for m in METHODS}
+        printed = theirs.loc[depth] if depth in theirs.index else {}
+        row = {"depth": depth} | {names[m]: beside(ours[m], printed.get(m)) for m in METHODS}
         for other in ("local", "peer"):
             test = results.compare(task, "thesis", other, score, depth)
-            gain = f" ({then[other] - then['thesis']:+.4f})" if len(then) else ""
+            gain = f" ({printed[other] - printed['thesis']:+.4f})" if len(printed) else ""
             row[f"gain over {names[other]}"] = f"{test}{gain}"
-            row[f"p, {names[other]}"] = beside(test.p, then.get(f"p_vs_{other}"))
+            row[f"p, {names[other]}"] = beside(test.p, printed.get(f"p_vs_{other}"))
         rows.append(row)
     return pd.DataFrame(rows)
 
@@ -130,14 +130,14 @@ def _policy_datasets(results: Results) -> list[Any]:
     rows = [
         {
             "dataset": _title(fact),
-            "outcome": f"{fact['outcome']} ({then['outcome']})",
+            "outcome": f"{fact['outcome']} ({printed['outcome']})",
             "outcome type": "binary" if fact["binary_outcome"] else "continuous",
-            "treatment": f"{fact['treatment']} ({then['treatment']})",
+            "treatment": f"{fact['treatment']} ({printed['treatment']})",
             "candidate doses": "two categories" if pd.isna(fact["doses"]) else fact["doses"],
-            "n": beside(fact["n"], then["n"], 0),
-            "p": beside(fact["p"], then["p"], 0),
+            "n": beside(fact["n"], printed["n"], 0),
+            "p": beside(fact["p"], printed["p"], 0),
         }
-        for (_, fact), (_, then) in zip(facts.iterrows(), theirs.iterrows(), strict=True)
+        for (_, fact), (_, printed) in zip(facts.iterrows(), theirs.iterrows(), strict=True)
         if pd.isna(fact["skipped"])
     ]
     caption = "**Table 4.1.** The policy datasets, with the thesis's entries in (brackets)."
@@ -221,7 +221,7 @@ def _tuning(results: Results) -> list[Any]:
     ]
 
 
-def _contest(results: Results, task: str, runs: pd.DataFrame, one: str, other: str) -> dict:
+def _paired_tests(results: Results, task: str, runs: pd.DataFrame, one: str, other: str) -> dict:
     row: dict[str, Any] = {}
     for score in ("train_loss", *SCORES):
         test = paired(results.gains(task, runs, one, other, score))
@@ -229,7 +229,7 @@ def _contest(results: Results, task: str, runs: pd.DataFrame, one: str, other: s
     return row | {"p, honest": test.p, "rank p, honest": test.p_rank}
 
 
-_CONTEST = (
+_HOW_TO_READ = (
     "Each cell is the mean gain over datasets, its 95% interval, and wins/ties/losses; positive "
     "favours the first method. Policy scores are in standard deviations of the outcome. The "
     "p-values are from the paired t test and Wilcoxon's signed-rank test."
@@ -245,12 +245,12 @@ def _equal_time(results: Results) -> list[Any]:
             rows.append(
                 {"task": task, "datasets": runs["dataset"].nunique()}
                 | {"against local search": NAMES[task][method], "time ratio": f"{ratio:.2f}"}
-                | _contest(results, task, runs, method, "local_equal_time")
+                | _paired_tests(results, task, runs, method, "local_equal_time")
             )
     return [
         f"**Equal time.** Depth {everything['max_depth'].iloc[0]}, complexity 0. Local search gets "
         "as many starts, and `anneal` as much time, as fill the CPU time of the thesis's annealer. "
-        f"The time ratio is the geometric mean of what was measured. {_CONTEST}",
+        f"The time ratio is the geometric mean of what was measured. {_HOW_TO_READ}",
         pd.DataFrame(rows),
     ]
 
@@ -258,14 +258,14 @@ def _equal_time(results: Results) -> list[Any]:
 def _anneal(results: Results) -> list[Any]:
     rows = [
         {"task": task, "depth": results.depths(task)[-1], "anneal against": NAMES[task][other]}
-        | _contest(results, task, results.at_depth(task), "anneal", other)
+        | _paired_tests(results, task, results.at_depth(task), "anneal", other)
         for task in TASKS
         for other in ("peer", "local", "thesis")
     ]
     return [
         "**Our annealer.** Each method is tuned its own way, so this compares whole procedures and "
         "not searches alone. Except for regression, ours prunes harder, and for survival often "
-        f"keeps its greedy tree, which raises its training loss. {_CONTEST}",
+        f"keeps its greedy tree, which raises its training loss. {_HOW_TO_READ}",
         pd.DataFrame(rows),
     ]
 

@@ -52,7 +52,7 @@ def _at_depths(
     return Finding(not failed, f"{where}; gain at depth {run[-1]}: {tests[run[-1]]}")
 
 
-def _lower(test: Paired) -> bool:
+def _lower_mean(test: Paired) -> bool:
     return test.mean > 0
 
 
@@ -60,7 +60,7 @@ def _significant(test: Paired) -> bool:
     return test.low > 0
 
 
-def _level(test: Paired) -> bool:
+def _no_difference(test: Paired) -> bool:
     return test.low <= 0 <= test.high
 
 
@@ -146,7 +146,7 @@ def _claims() -> Iterator[Claim]:
     task = "classification"
     for text, other, depths, rule in (
         ("OCT-SA beats CART significantly at depths 2 to 7", "peer", every, _significant),
-        ("OCT-SA has a lower mean than OCT at depths 2 to 7", "local", every, _lower),
+        ("OCT-SA has a lower mean than OCT at depths 2 to 7", "local", every, _lower_mean),
         ("OCT-SA beats OCT significantly at depths 3, 4 and 7", "local", (3, 4, 7), _significant),
     ):
         yield Claim("3.3.2", text, partial(_at_depths, task, other, depths, rule))
@@ -178,10 +178,10 @@ def _claims() -> Iterator[Claim]:
     )
     task = "survival"
     for text, other, depths, rule in (
-        ("OST-SA has a lower mean than OST at depths 2 to 7", "local", every, _lower),
+        ("OST-SA has a lower mean than OST at depths 2 to 7", "local", every, _lower_mean),
         ("OST-SA beats OST significantly at depths 3 to 7", "local", every[1:], _significant),
-        ("OST-SA has a lower mean than sksurv, but for depth 3", "peer", but_three, _lower),
-        ("OST-SA and sksurv do not differ significantly", "peer", every, _level),
+        ("OST-SA has a lower mean than sksurv, but for depth 3", "peer", but_three, _lower_mean),
+        ("OST-SA and sksurv do not differ significantly", "peer", every, _no_difference),
     ):
         yield Claim("5.3.2", text, partial(_at_depths, task, other, depths, rule))
     for other, count in (("local", 8), ("peer", 6)):
@@ -205,7 +205,7 @@ def _claims() -> Iterator[Claim]:
     yield Claim(
         "7",
         "ORT-SA would have a lower mean than ORT (a conjecture)",
-        partial(_at_depths, "regression", "local", every, _lower),
+        partial(_at_depths, "regression", "local", every, _lower_mean),
         False,
     )
 
