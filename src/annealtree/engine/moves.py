@@ -3,22 +3,53 @@
 import numpy as np
 
 from annealtree.engine.jit import inline
-from annealtree.engine.nodes import FEATURE, LEAF, right_child
+from annealtree.engine.nodes import FEATURE, LEAF, count_leaves, right_child
+from annealtree.engine.problem import Problem
 from annealtree.engine.rng import shuffle_front
 from annealtree.engine.sweep import LEFT_ALONE, RIGHT_ALONE, WITH_SPLIT, Sweeper
 from annealtree.engine.working_tree import WorkingTree, promote, set_split
 
 
 @inline
+def search_floor(problem: Problem) -> int:
+    """Return the rows that a new split must leave in every leaf below it.
+
+    With leaves of one row allowed, a leaf may as well empty: `place` then removes it.
+    """
+    return problem.min_leaf if problem.min_leaf > 1 else 0
+
+
+@inline
+def priced_energy(
+    working: WorkingTree, sweeper: Sweeper, node: int, slot: int, option: int, price: float
+) -> float:
+    """Return the energy of one of a sweep's three results, plus `price` for each of its leaves."""
+    nodes = working.nodes
+    if option == WITH_SPLIT:
+        n_leaves = max(2, count_leaves(nodes, node))
+    else:
+        n_leaves = count_leaves(nodes, _kept(nodes, node, option))
+    return sweeper.energies[slot, option] + price * n_leaves
+
+
+@inline
+def _kept(nodes: np.ndarray, node: int, option: int) -> int:
+    return node + 1 if option == LEFT_ALONE else right_child(nodes, node)
+
+
+@inline
 def best_option(
-    working: WorkingTree, sweeper: Sweeper, node: int, slot: int, tolerance: float
+    working: WorkingTree, sweeper: Sweeper, node: int, slot: int, tolerance: float, price: float
 ) -> int:
     """Choose among a sweep's three results (Algorithm 3). Ties go to the split, then the left."""
-    energies = sweeper.energies
     if working.nodes[node, FEATURE] == LEAF:
         return WITH_SPLIT
-    left, right = energies[slot, LEFT_ALONE], energies[slot, RIGHT_ALONE]
-    if energies[slot, WITH_SPLIT] <= min(left, right) + tolerance:
+    left = priced_energy(working, sweeper, node, slot, LEFT_ALONE, price)
+    right = priced_energy(working, sweeper, node, slot, RIGHT_ALONE, price)
+    if (
+        priced_energy(working, sweeper, node, slot, WITH_SPLIT, price)
+        <= min(left, right) + tolerance
+    ):
         return WITH_SPLIT
     return LEFT_ALONE if left <= right + tolerance else RIGHT_ALONE
 
@@ -29,9 +60,7 @@ def take_option(working: WorkingTree, sweeper: Sweeper, node: int, slot: int, op
     if option == WITH_SPLIT:
         set_split(working, node, sweeper.splits, slot)
     else:
-        promote(
-            working, node, node + 1 if option == LEFT_ALONE else right_child(working.nodes, node)
-        )
+        promote(working, node, _kept(working.nodes, node, option))
 
 
 @inline

@@ -49,6 +49,12 @@ def right_child(nodes: np.ndarray, node: int) -> int:
 
 
 @inline
+def count_leaves(nodes: np.ndarray, node: int) -> int:
+    """Return the number of leaves in a subtree."""
+    return (nodes[node, SIZE] + 1) >> 1
+
+
+@inline
 def goes_left(columns: Columns, nodes: np.ndarray, node: int, row: int) -> bool:
     """Say whether a split sends a row left."""
     feature = nodes[node, FEATURE]

@@ -8,6 +8,7 @@ from annealtree.engine.losses import Loss
 
 # Summed losses closer than this count as equal. It grows in proportion past 1,000 rows.
 TOLERANCE = 1e-9
+NO_LIMIT = 2**40  # as `max_leaves`
 
 
 class Columns(NamedTuple):
@@ -34,6 +35,24 @@ class Problem(NamedTuple):
     penalty: float
     scale: float
     tolerance: float
+    max_leaves: int = NO_LIMIT
+
+
+def possible_leaves(problem: Problem) -> int:
+    """Return the most leaves that the depth and the rows allow, whatever `max_leaves` is."""
+    by_rows = max(1, len(problem.stats) // problem.min_leaf)
+    return by_rows if problem.max_depth < 0 else min(2**problem.max_depth, by_rows)
+
+
+def limit_binds(problem: Problem) -> bool:
+    """Say whether `max_leaves` rules out a tree that the depth and the rows would allow."""
+    return problem.max_leaves < possible_leaves(problem)
+
+
+def tighten(problem: Problem) -> Problem:
+    """Return the same problem with no depth that the leaves cannot reach, and no idle limit."""
+    problem = problem._replace(max_depth=min(problem.max_depth, problem.max_leaves - 1))
+    return problem if limit_binds(problem) else problem._replace(max_leaves=NO_LIMIT)
 
 
 def rank_columns(X: np.ndarray, categorical: np.ndarray, min_category_size: int = 1) -> Columns:

@@ -13,6 +13,7 @@ for all splits of the node. `describe_rows` chooses the form and returns that te
 PAIR     two sums a and b, and an energy of -(sharp |b| + smooth b^2 / a): two classes, two
          treatments, or squared error
 CLASSES  Gini or error for more classes, if `loss.one_hot` says that a row changes one sum
+SOFT     the same where a row's weight is spread over the classes
 GENERAL  any loss, evaluated only where the feature's value changes
 """
 
@@ -21,10 +22,10 @@ from typing import NamedTuple
 import numpy as np
 
 from annealtree.engine.jit import inline, kernel, uint32
-from annealtree.engine.losses import ERROR, GINI, REGRET, SQUARED, Loss
+from annealtree.engine.losses import ERROR, GINI, REGRET, SQUARED, TINY, Loss
 from annealtree.engine.working_tree import SHARP, SMOOTH, leaf_energy
 
-PAIR, CLASSES, GENERAL = range(3)
+PAIR, CLASSES, SOFT, GENERAL = range(4)
 _A, _B, _LARGEST, _GAIN = range(4)
 
 
@@ -80,8 +81,6 @@ def describe_rows(
             )
             constant += pair[row, 0]
         return PAIR, sharp / 2, smooth / 2, constant * (sharp + smooth) / 2
-    if not loss.one_hot:
-        return GENERAL, 0.0, 0.0, 0.0
     for row in rows:
         weight = label = 0.0
         for k in range(stats.shape[1]):
@@ -89,7 +88,7 @@ def describe_rows(
             label += k * (stats[row, k] > 0.0)
         pair[row, 0], pair[row, 1] = weight, label
         constant += weight
-    return CLASSES, sharp, smooth, constant * (sharp + smooth)
+    return CLASSES if loss.one_hot else SOFT, sharp, smooth, constant * (sharp + smooth)
 
 
 @inline
@@ -189,6 +188,39 @@ def scan_classes(
         sums[leaf, label] = after
         state[leaf, _A], state[leaf, _B] = a, b
         state[leaf, _LARGEST], state[leaf, _GAIN] = largest, gain
+        _note(totals, side, j, total)
+
+
+@inline
+def scan_soft(
+    sides: Sides,
+    line: np.ndarray,
+    side: int,
+    n_leaves: int,
+    steps: int,
+    sharp: float,
+    smooth: float,
+    stats: np.ndarray,
+) -> None:
+    """As `scan_classes`, under the SOFT form, in which a row changes every sum of its leaf."""
+    state, sums, totals, leaf_of = sides.state, sides.sums, sides.totals, sides.leaf_of[side]
+    for leaf in range(n_leaves):
+        state[leaf, _GAIN] = 0.0
+        for k in range(sums.shape[1]):
+            sums[leaf, k] = 0.0
+    total = 0.0
+    for i in range(steps):
+        j = _at(side, i, len(line))
+        row = line[j]
+        leaf = leaf_of[row]
+        weight = squares = largest = 0.0
+        for k in range(sums.shape[1]):
+            after = sums[leaf, k] + stats[row, k]
+            sums[leaf, k] = after
+            weight, squares, largest = weight + after, squares + after * after, max(largest, after)
+        gain = sharp * largest + smooth * squares / max(weight, TINY)
+        total += state[leaf, _GAIN] - gain
+        state[leaf, _GAIN] = gain
         _note(totals, side, j, total)
 
 

@@ -27,6 +27,7 @@ from annealtree.engine.rows import partition, sum_rows
 from annealtree.engine.scan import (
     CLASSES,
     PAIR,
+    SOFT,
     Sides,
     describe_rows,
     new_sides,
@@ -34,6 +35,7 @@ from annealtree.engine.scan import (
     scan_classes,
     scan_general,
     scan_pair,
+    scan_soft,
 )
 from annealtree.engine.screen import Bins, Screen, new_screen, no_bins, screen_features
 from annealtree.engine.subsets import Cells, Rules, new_cells, sweep_subsets
@@ -58,6 +60,7 @@ WITH_SPLIT, LEFT_ALONE, RIGHT_ALONE = range(3)
 # how many levels are enumerated, and where the compiled sweep is.
 WORK, SWEEPS, RECALLS, SALT, MAX_ENUMERATED, _ADDRESS = range(6)
 SCREENED = 0  # in place of a number of features: those that the screen passes
+NO_FEATURES = -1  # likewise, for the energy of each subtree alone and no new split
 _SORTED_BYTES = 12 * 2**20
 _MEMO_BYTES = 2 * 2**20
 
@@ -319,6 +322,9 @@ def _sweep(
             elif form == CLASSES:
                 scan_classes(sides, line, 1, n_right, count - low, sharp, smooth)
                 scan_classes(sides, line, 0, n_left, high, sharp, smooth)
+            elif form == SOFT:
+                scan_soft(sides, line, 1, n_right, count - low, sharp, smooth, problem.stats)
+                scan_soft(sides, line, 0, n_left, high, sharp, smooth, problem.stats)
             else:
                 for side in range(1, -1, -1):
                     scan_general(

@@ -27,7 +27,7 @@ from annealtree.engine.nodes import (
     node_width,
     right_child,
 )
-from annealtree.engine.problem import Problem
+from annealtree.engine.problem import Problem, possible_leaves
 from annealtree.engine.rng import scramble
 from annealtree.engine.rows import partition, sum_rows
 
@@ -50,8 +50,8 @@ class WorkingTree(NamedTuple):
 
 
 def max_nodes(problem: Problem) -> int:
-    """Return the size of the largest feasible tree."""
-    return 2 * min(2**problem.max_depth, max(1, len(problem.stats) // problem.min_leaf)) - 1
+    """Return the size of the largest placed tree. Within a move it may have twice `max_leaves`."""
+    return 2 * min(possible_leaves(problem), 2 * problem.max_leaves) - 1
 
 
 def new_working_tree(problem: Problem) -> WorkingTree:
@@ -278,6 +278,17 @@ def load(working: WorkingTree, tree: np.ndarray) -> None:
         working.rows[row] = row
     copy_nodes(tree, 0, working.nodes, 0, tree[0, SIZE])
     working.info[0, START], working.info[0, COUNT], working.info[0, DEPTH] = 0, len(working.rows), 0
+
+
+@kernel
+def copy_tree(source: WorkingTree, target: WorkingTree) -> None:
+    """Copy a placed tree whole, which is quicker than placing it again."""
+    size = source.nodes[0, SIZE]
+    copy_nodes(source.nodes, 0, target.nodes, 0, size)
+    copy_nodes(source.info, 0, target.info, 0, size)
+    copy_nodes(source.value, 0, target.value, 0, size)
+    for i in range(len(source.rows)):
+        target.rows[i] = source.rows[i]
 
 
 @inline

@@ -47,6 +47,9 @@ _SHARED_DOCS = {
     "{parameters}": """\
 max_depth : int or None, default=4
     From 0 (one leaf) to 20. None needs `search="exact"` and a positive `complexity`.
+max_leaves : int, optional
+    The most leaves. The annealer searches among trees of this size, greedy growth is best-first,
+    and "local" and "thesis" prune to it. `complexity` may leave fewer.
 min_samples_leaf : int, float or "auto", default="auto"
     The fewest rows in a leaf, or a fraction of all rows. Rows of weight 0 do not count.
     "auto" is a quarter of the rows' square root where the annealer is tuned, and otherwise 1.
@@ -159,6 +162,7 @@ class BaseOptimalTree(TableModel):
         self,
         max_depth: int | None = 4,
         *,
+        max_leaves: int | None = None,
         min_samples_leaf: int | float | str = "auto",
         complexity: float | str | Tuning = "auto",
         search: str | Settings = "anneal",
@@ -171,6 +175,7 @@ class BaseOptimalTree(TableModel):
         verbose: bool = False,
     ) -> None:
         self.max_depth = max_depth
+        self.max_leaves = max_leaves
         self.min_samples_leaf = min_samples_leaf
         self.complexity = complexity
         self.search = search

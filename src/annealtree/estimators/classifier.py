@@ -90,6 +90,7 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
         self,
         max_depth: int | None = 4,
         *,
+        max_leaves: int | None = None,
         min_samples_leaf: int | float | str = "auto",
         complexity: float | str | Tuning = "auto",
         search: str | Settings = "anneal",
@@ -107,6 +108,7 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
     ) -> None:
         super().__init__(
             max_depth,
+            max_leaves=max_leaves,
             min_samples_leaf=min_samples_leaf,
             complexity=complexity,
             search=search,

@@ -111,6 +111,8 @@ def make_request(model: Any, n_rows: int) -> Request:
             "max_depth=None needs search='exact' and a positive complexity, such as 0.01. "
             f"Otherwise give a depth from 0 to {MAX_DEPTH}."
         )
+    if model.max_leaves is not None:
+        check_number("max_leaves", model.max_leaves, 1, MAX_ROWS, whole=True)
     check_number("min_category_size", model.min_category_size, 1, MAX_ROWS, whole=True)
     if not isinstance(model.verbose, Integral | np.bool_):
         raise ValueError(f"verbose must be True or False, not {model.verbose!r}.")
@@ -125,6 +127,7 @@ def make_request(model: Any, n_rows: int) -> Request:
     return Request(
         search=search,
         max_depth=None if model.max_depth is None else int(model.max_depth),
+        max_leaves=None if model.max_leaves is None else int(model.max_leaves),
         min_leaf=_resolve_min_leaf(model.min_samples_leaf, n_rows),
         complexity=complexity,
         shrinkage=shrinkage,

@@ -114,6 +114,7 @@ class OptimalPolicyTree(BaseOptimalTree):
         costs: Any = None,
         budget: Any = None,
         min_received: int = 0,
+        max_leaves: int | None = None,
         min_samples_leaf: int | float | str = "auto",
         complexity: float | str | Tuning = "auto",
         search: str | Settings = "anneal",
@@ -127,6 +128,7 @@ class OptimalPolicyTree(BaseOptimalTree):
     ) -> None:
         super().__init__(
             max_depth,
+            max_leaves=max_leaves,
             min_samples_leaf=min_samples_leaf,
             complexity=complexity,
             search=search,

@@ -150,6 +150,8 @@ def rashomon_set(
             "rashomon_set needs a loss that sums over the leaves. Use the criterion 'gini', "
             "'entropy' or 'error', or a policy without a budget."
         )
+    if request.max_leaves is not None:
+        raise ValueError("rashomon_set cannot keep max_leaves. Leave it at None.")
     used, avoided = _positions("uses", uses, names), _positions("avoids", avoids, names)
     if used & avoided:
         raise ValueError(f"{names[min(used & avoided)]!r} is in both uses and avoids. Drop one.")

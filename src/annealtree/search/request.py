@@ -35,6 +35,7 @@ class Request:
     objective: Any = None  # one of `search.objectives`, where it does not sum over leaves
     # Chooses a threshold t with below < t <= above, given the feature and those two values.
     pick_threshold: Callable[[int, float, float], float] = _plain_threshold
+    max_leaves: int | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from annealtree.engine.losses import Loss
-from annealtree.engine.problem import TOLERANCE, Columns, Problem, sum_by
+from annealtree.engine.problem import NO_LIMIT, TOLERANCE, Columns, Problem, sum_by
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +79,12 @@ class Task(ABC):
 
 
 def make_problem(
-    columns: Columns, task: Task, max_depth: int, min_leaf: int, complexity: float
+    columns: Columns,
+    task: Task,
+    max_depth: int,
+    min_leaf: int,
+    complexity: float,
+    max_leaves: int | None = None,
 ) -> Problem:
     """Assemble a problem, with the types that the compiled kernels expect."""
     scale = task.scale or 1.0
@@ -92,6 +97,7 @@ def make_problem(
         float(complexity * scale),
         scale,
         TOLERANCE * max(1.0, len(task.stats) / 1000),
+        NO_LIMIT if max_leaves is None else min(int(max_leaves), NO_LIMIT),
     )
 
 

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from annealtree.engine.jit import entry, inline, int64, kernel
-from annealtree.engine.moves import best_option, draw_features, reset_features, take_option
-from annealtree.engine.nodes import FEATURE, LEAF, SIZE, copy_nodes
-from annealtree.engine.problem import Problem
+from annealtree.engine.leaf_limit import grow_best_first, split_leaf
+from annealtree.engine.moves import draw_features, reset_features
+from annealtree.engine.nodes import FEATURE, LEAF, SIZE, copy_nodes, count_leaves, right_child
+from annealtree.engine.problem import NO_LIMIT, Problem
 from annealtree.engine.rng import below, uniform
 from annealtree.engine.sweep import SALT, SCREENED, WITH_SPLIT, WORK, Sweeper, sweep
 from annealtree.engine.working_tree import (
@@ -19,10 +20,13 @@ from annealtree.engine.working_tree import (
     COUNT,
     DEPTH,
     ENERGY,
+    ROWS_KEY,
+    SHAPE_KEY,
     SHARP,
     SMOOTH,
     WorkingTree,
     can_split,
+    copy_tree,
     graft,
     load,
     place,
@@ -30,6 +34,7 @@ from annealtree.engine.working_tree import (
 )
 from annealtree.search.anneal.kicks import disturb
 from annealtree.search.anneal.record import take_subtree, update_record
+from annealtree.search.anneal.settle import settle, shadow_price, trade
 
 
 class Chain(NamedTuple):
@@ -53,6 +58,7 @@ class Plan(NamedTuple):
     odds: np.ndarray  # of the kicks, cumulative
     donor: np.ndarray  # another chain's tree
     screened: bool  # whether local search scans only the features that the screen passes
+    knobs: np.ndarray
 
 
 @kernel
@@ -84,38 +90,33 @@ def _grow(
 
 
 @inline
-def _improve(
-    problem: Problem, working: WorkingTree, sweeper: Sweeper, node: int, breadth: int
-) -> bool:
-    """Move a node to its best neighbour, if that is better."""
-    if working.value[node, COST] <= problem.tolerance or not can_split(problem, working, node):
-        return False
-    # With leaves of one row allowed, a leaf may as well empty: `place` then removes it.
-    floor = problem.min_leaf if problem.min_leaf > 1 else 0
-    slot = sweep(problem, working, sweeper, node, breadth, 1, floor)
-    option = best_option(working, sweeper, node, slot, problem.tolerance)
-    bar = working.value[node, ENERGY] - problem.tolerance
-    if sweeper.energies[slot, option] >= bar:
-        return False
-    take_option(working, sweeper, node, slot, option)
-    place(problem, working, node)
-    return working.value[node, ENERGY] < bar
-
-
-@kernel
-def _settle(
-    problem: Problem, working: WorkingTree, sweeper: Sweeper, top: int, breadth: int, limit: int
+def _grow_to_limit(
+    problem: Problem,
+    working: WorkingTree,
+    sweeper: Sweeper,
+    count: int,
+    breadth: int,
+    state: np.ndarray,
 ) -> None:
-    """Run local search on a subtree, children before parents. Its leaves grow as they are met."""
-    node = top + working.nodes[top, SIZE]
-    while node > top and sweeper.counters[WORK] < limit and not sweeper.halt[0]:
-        node -= 1
-        if _improve(problem, working, sweeper, node, breadth):
-            node += working.nodes[node, SIZE]
+    """Grow best-first, but make the first half of the splits from `count` random features."""
+    nodes, value = working.nodes, working.value
+    for _ in range(problem.max_leaves // 2 if count < len(sweeper.features) else 0):
+        leaf, most = -1, problem.penalty + problem.tolerance
+        for node in range(nodes[0, SIZE]):
+            splittable = nodes[node, FEATURE] == LEAF and can_split(problem, working, node)
+            if splittable and value[node, COST] > most:
+                leaf, most = node, value[node, COST]
+        if leaf < 0 or count_leaves(nodes, 0) >= problem.max_leaves or sweeper.halt[0]:
+            break
+        draw_features(sweeper, state, count)
+        split_leaf(problem, working, sweeper, leaf, count)
+    grow_best_first(problem, working, sweeper, breadth)
 
 
 @inline
-def _pick_node(problem: Problem, working: WorkingTree, state: np.ndarray) -> int:
+def _pick_node(
+    problem: Problem, working: WorkingTree, state: np.ndarray, base: float, lw: float
+) -> int:
     """Draw a node that one sweep does not solve outright, or return -1."""
     picked, seen = -1, 0.0
     for node in range(working.nodes[0, SIZE]):
@@ -125,11 +126,150 @@ def _pick_node(problem: Problem, working: WorkingTree, state: np.ndarray) -> int
             and working.value[node, COST] > problem.penalty + problem.tolerance
         ):
             # A move higher up costs more, and is seldom accepted.
-            weight = 0.8 ** min(problem.max_depth - working.info[node, DEPTH], 8)
+            weight = base ** min(problem.max_depth - working.info[node, DEPTH], 8)
+            weight *= lw if working.nodes[node, FEATURE] == LEAF else 1.0
             seen += weight
             if uniform(state) * seen < weight:
                 picked = node
     return picked
+
+
+@kernel
+def _kick(
+    problem: Problem,
+    working: WorkingTree,
+    sweeper: Sweeper,
+    node: int,
+    draft: np.ndarray,
+    state: np.ndarray,
+    plan: Plan,
+) -> None:
+    """Disturb a node by a random kick, and place it."""
+    sweeper.counters[WORK] += 50 + 4 * working.info[node, COUNT]
+    kick, draw = 0, uniform(state) * plan.odds[-1]
+    while plan.odds[kick] <= draw:
+        kick += 1
+    if disturb(problem.columns, working, node, kick, plan.donor, draft, state):
+        count = int(len(sweeper.features) ** uniform(state))
+        draw_features(sweeper, state, count)
+        slot = sweep(problem, working, sweeper, node, count, 1, 0)
+        if sweeper.energies[slot, WITH_SPLIT] < np.inf:
+            set_split(working, node, sweeper.splits, slot)
+    place(problem, working, node)
+
+
+@inline
+def _note_rise(rises: np.ndarray, depth: int, rise: float) -> None:
+    """Keep a running median: take a small step toward each new rise."""
+    typical = rises[depth]
+    rises[depth] = typical * (0.86 if rise < typical else 1 / 0.86) if typical else rise
+
+
+@inline
+def _walk(
+    problem: Problem,
+    working: WorkingTree,
+    sweeper: Sweeper,
+    record: WorkingTree,
+    spare: WorkingTree,
+    draft: np.ndarray,
+    chain: Chain,
+    plan: Plan,
+    breadth: int,
+) -> None:
+    """Make moves that each change one subtree."""
+    state, nodes, value, root = chain.state, working.nodes, working.value, int64(0)
+    while sweeper.counters[WORK] < plan.work and not sweeper.halt[0]:
+        node = _pick_node(problem, working, state, 0.8, 1.0)
+        if node < 0:
+            break
+        before, depth = value[node, ENERGY], working.info[node, DEPTH]
+        copy_nodes(nodes, node, spare.nodes, 0, nodes[node, SIZE])
+        _kick(problem, working, sweeper, node, draft, state, plan)
+        settle(problem, working, sweeper, node, breadth, plan.limit, 0.0, NO_LIMIT)
+        rise = value[node, ENERGY] - before
+        if rise > problem.tolerance:
+            _note_rise(chain.rises, depth, rise)
+            if rise > -plan.heat * chain.rises[depth] * np.log(1.0 - uniform(state)):
+                graft(working, node, spare.nodes, root)
+                place(problem, working, node)
+                continue
+        update_record(problem, record, working, node)
+        if rise < -problem.tolerance and uniform(state) < 0.25:
+            # The splits above may now have better places.
+            settle(problem, working, sweeper, root, breadth, plan.limit, 0.0, NO_LIMIT)
+            update_record(problem, record, working, root)
+
+
+@inline
+def _changed_subtree(old: WorkingTree, new: WorkingTree) -> int:
+    """Return the smallest subtree of `new` outside of which the two trees part the rows alike."""
+    was, node = int64(0), int64(0)
+    while old.nodes[was, FEATURE] != LEAF and new.nodes[node, FEATURE] != LEAF:
+        old_right, right = right_child(old.nodes, was), right_child(new.nodes, node)
+        if old.info[was + 1, ROWS_KEY] != new.info[node + 1, ROWS_KEY]:
+            break
+        if old.info[was + 1, SHAPE_KEY] == new.info[node + 1, SHAPE_KEY]:
+            was, node = old_right, right
+        elif old.info[old_right, SHAPE_KEY] == new.info[right, SHAPE_KEY]:
+            was, node = was + 1, node + 1
+        else:
+            break
+    return node
+
+
+@inline
+def _walk_within_limit(
+    problem: Problem,
+    working: WorkingTree,
+    sweeper: Sweeper,
+    record: WorkingTree,
+    saved: WorkingTree,
+    draft: np.ndarray,
+    chain: Chain,
+    plan: Plan,
+    breadth: int,
+) -> None:
+    """Make moves that change one subtree, and then trade splits with the rest of the tree."""
+    state, nodes, value, root = chain.state, working.nodes, working.value, int64(0)
+    most, K = problem.max_leaves, plan.knobs
+    while sweeper.counters[WORK] < plan.work and not sweeper.halt[0]:
+        node = _pick_node(problem, working, state, K[0], K[1])
+        if node < 0:
+            break
+        before, depth = value[0, ENERGY], working.info[node, DEPTH]
+        price = shadow_price(problem, working, sweeper)
+        copy_tree(working, saved)
+        sweeper.counters[WORK] += len(working.rows) // 50
+        _kick(problem, working, sweeper, node, draft, state, plan)
+        asked = price * (K[2] + K[3] * uniform(state))
+        ceiling = min(2 * most, most + int(K[4] + K[5] * most))
+        if uniform(state) < K[6]:
+            settle(problem, working, sweeper, node, breadth, plan.limit, asked, int64(0))
+        if uniform(state) < K[7]:
+            settle(problem, working, sweeper, node, breadth, plan.limit, asked, ceiling)
+        bar = -plan.heat * chain.rises[depth] * np.log(1.0 - uniform(state))
+        rise = value[0, ENERGY] - before + price * (count_leaves(nodes, 0) - most)
+        hopeful = rise <= bar + K[8] * price + K[9] * chain.rises[depth] or price == 0
+        if hopeful:
+            trade(problem, working, sweeper, breadth, plan.limit)
+            rise = value[0, ENERGY] - before
+            if (
+                abs(rise) > problem.tolerance
+                and rise <= bar + K[10] * price + K[11] * chain.rises[depth]
+            ):
+                top = root if uniform(state) < K[12] else _changed_subtree(saved, working)
+                settle(problem, working, sweeper, top, breadth, plan.limit, 0.0, most)
+                rise = value[0, ENERGY] - before
+        if rise > problem.tolerance:
+            _note_rise(chain.rises, depth, rise)
+        if not hopeful or rise > bar + problem.tolerance:
+            copy_tree(saved, working)
+            continue
+        update_record(problem, record, working, _changed_subtree(saved, working))
+        if rise < -problem.tolerance and uniform(state) < K[13]:
+            settle(problem, working, sweeper, root, breadth, plan.limit, 0.0, most)
+            update_record(problem, record, working, root)
 
 
 @entry
@@ -138,61 +278,42 @@ def run_chain(
     working: WorkingTree,
     sweeper: Sweeper,
     record: WorkingTree,
-    drafts: np.ndarray,
+    saved: WorkingTree,
+    draft: np.ndarray,
     chain: Chain,
     plan: Plan,
 ) -> int:
     """Advance a chain, and return the work spent."""
-    state, counters, nodes, value = chain.state, sweeper.counters, working.nodes, working.value
-    saved, root, n_features = drafts[0], int64(0), len(sweeper.features)
-    breadth = SCREENED if plan.screened and len(sweeper.screen.bins.feature) else n_features
+    state, counters, root = chain.state, sweeper.counters, int64(0)
+    screened = plan.screened and len(sweeper.screen.bins.feature) > 0
+    breadth = SCREENED if screened else len(sweeper.features)
+    limited = problem.max_leaves < NO_LIMIT
     # A new salt hides other chains' sweeps, which would make the result depend on the threads.
     counters[WORK], counters[SALT] = 0, below(state, 2**52)
     reset_features(sweeper)
     working.blend[SHARP], working.blend[SMOOTH] = 1.0 - plan.smooth, plan.smooth
     load(working, chain.tree)
     place(problem, working, root)
-    if plan.n_features > 0:
+    if plan.n_features > 0 and limited:
+        _grow_to_limit(problem, working, sweeper, plan.n_features, breadth, state)
+    elif plan.n_features > 0:
         _grow(problem, working, sweeper, root, plan.n_features, breadth, state)
-    _settle(problem, working, sweeper, root, breadth, plan.limit)
+    while True:
+        settle(problem, working, sweeper, root, breadth, plan.limit, 0.0, problem.max_leaves)
+        settled = working.value[0, ENERGY]
+        if limited:
+            trade(problem, working, sweeper, breadth, plan.limit)
+        if working.value[0, ENERGY] >= settled - problem.tolerance:
+            break
     record.nodes[0, SIZE] = 1
     take_subtree(record, root, working, root)
-    while counters[WORK] < plan.work and not sweeper.halt[0]:
-        node = _pick_node(problem, working, state)
-        if node < 0:
-            break
-        counters[WORK] += 50 + 4 * working.info[node, COUNT]
-        before, depth = value[node, ENERGY], working.info[node, DEPTH]
-        copy_nodes(nodes, node, saved, 0, nodes[node, SIZE])
-        kick, draw = 0, uniform(state) * plan.odds[-1]
-        while plan.odds[kick] <= draw:
-            kick += 1
-        if disturb(problem.columns, working, node, kick, plan.donor, drafts[1], state):
-            count = int(n_features ** uniform(state))
-            draw_features(sweeper, state, count)
-            slot = sweep(problem, working, sweeper, node, count, 1, 0)
-            if sweeper.energies[slot, WITH_SPLIT] < np.inf:
-                set_split(working, node, sweeper.splits, slot)
-        place(problem, working, node)
-        _settle(problem, working, sweeper, node, breadth, plan.limit)
-        typical = chain.rises[depth]
-        rise = value[node, ENERGY] - before
-        if rise > problem.tolerance:
-            # A running median: a small step toward each new rise.
-            typical = typical * (0.86 if rise < typical else 1 / 0.86) if typical else rise
-            chain.rises[depth] = typical
-            if rise > -plan.heat * typical * np.log(1.0 - uniform(state)):
-                graft(working, node, saved, root)
-                place(problem, working, node)
-                continue
-        update_record(record, working, node, problem.tolerance)
-        if rise < -problem.tolerance and uniform(state) < 0.25:
-            # The splits above may now have better places.
-            _settle(problem, working, sweeper, root, breadth, plan.limit)
-            update_record(record, working, root, problem.tolerance)
+    if limited:
+        _walk_within_limit(problem, working, sweeper, record, saved, draft, chain, plan, breadth)
+    else:
+        _walk(problem, working, sweeper, record, saved, draft, chain, plan, breadth)
     if record.value[0, COST] < chain.costs[0] - problem.tolerance:
         chain.costs[0] = record.value[0, COST]
         copy_nodes(record.nodes, 0, chain.best, 0, record.nodes[0, SIZE])
-    chain.costs[1] = value[0, ENERGY]
-    copy_nodes(nodes, 0, chain.tree, 0, nodes[0, SIZE])
+    chain.costs[1] = working.value[0, ENERGY]
+    copy_nodes(working.nodes, 0, chain.tree, 0, working.nodes[0, SIZE])
     return counters[WORK]

@@ -12,7 +12,7 @@ import numpy as np
 
 from annealtree.engine.jit import prepare
 from annealtree.engine.nodes import SIZE, one_leaf
-from annealtree.engine.problem import Problem, take_rows
+from annealtree.engine.problem import NO_LIMIT, Problem, take_rows, tighten
 from annealtree.engine.pruning import prepare_scoring, prune
 from annealtree.engine.rng import new_state
 from annealtree.engine.screen import Bins, make_bins, no_bins, screens_roughly
@@ -50,6 +50,7 @@ RECIPE = Recipe(
 )
 _WORK_PER_SECOND = 1e8  # a first guess for one thread; each round measures it again
 _UNLIMITED = 2**60
+KNOBS = np.array([0.8, 0.5, 0.5, 0.7, 2, 0.25, 0, 1, 1, 0, 0.3, 0, 0, 0.5])
 T = TypeVar("T")
 
 
@@ -62,7 +63,7 @@ class _Track:
         self.problem, self.run, self.whole = problem, run, whole
         self.toll = 0.0  # on each split, beyond the problem's penalty
         self.bins: Bins = make_bins(problem) if screened else no_bins()
-        self.idle: list[tuple[WorkingTree, Sweeper, WorkingTree, np.ndarray]] = []
+        self.idle: list[tuple[WorkingTree, Sweeper, WorkingTree, WorkingTree, np.ndarray]] = []
 
     def reserve(self, n_chains: int) -> None:
         """Allocate in the calling thread, where memory that it has freed can be used again."""
@@ -70,7 +71,8 @@ class _Track:
             working = new_working_tree(self.problem)
             sweeper = new_sweeper(self.problem, self.run.halt, max_enumerated=6, bins=self.bins)
             record = new_working_tree(self.problem)._replace(rows=working.rows, spare=working.spare)
-            self.idle.append((working, sweeper, record, np.stack([working.nodes] * 2)))
+            saved = new_working_tree(self.problem)._replace(spare=working.spare)
+            self.idle.append((working, sweeper, record, saved, working.nodes.copy()))
 
     def map(self, job: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
         self.reserve(len(items))
@@ -126,7 +128,7 @@ def _plan(
     odds = np.cumsum([RECIPE.odds[kick] for kick in KICKS], dtype=np.float64)
     work, limit = min(work, _UNLIMITED), min(limit, _UNLIMITED)
     counts = int(n_features), int(work), int(limit)
-    return Plan(*counts, float(heat), float(smooth), odds, donor, screened)
+    return Plan(*counts, float(heat), float(smooth), odds, donor, screened, KNOBS)
 
 
 def prepare_anneal(problem: Problem) -> None:
@@ -141,13 +143,15 @@ def prepare_anneal(problem: Problem) -> None:
 def _descent_work(problem: Problem, n_rows: int) -> float:
     """Estimate the work of one local search from nothing."""
     depth = min(problem.max_depth, 2 * np.log2(2 + len(problem.stats) / problem.min_leaf))
+    depth = min(depth, 1 + np.log2(problem.max_leaves))
     return 2.0 * (len(problem.columns.codes) + 6) * max(1, depth) * (n_rows + 20)
 
 
 def default_work(problem: Problem) -> float:
     """Return the work at effort 1: about two seconds of one thread, less if tiny, more if huge."""
+    problem = tighten(problem)
     descent = _descent_work(problem, len(problem.stats))
-    ample = max(1e7, descent * 20 * 3 ** min(problem.max_depth, 4))
+    ample = max(1e7, descent * 20 * 3 ** min(problem.max_depth, np.log2(2 * problem.max_leaves), 4))
     return min(ample, max(2.5e8, 2.5 * descent))
 
 
@@ -241,8 +245,9 @@ def _grow(track: _Track, seed: int) -> Chain:
     leaf, n_features = one_leaf(problem.columns), len(problem.columns.codes)
     chain = _new_chain(problem, leaf, seed)
     if problem.loss.code in FLAT_LOSSES and problem.max_depth > 1:
-        # As `search="greedy"` grows it: by the smooth loss, but for the last level.
-        upper = _Track(problem._replace(max_depth=problem.max_depth - 1), track.run)
+        # As `search="greedy"` grows it: by the smooth loss, but for the last level of a full tree.
+        depth = problem.max_depth - (problem.max_leaves == NO_LIMIT)
+        upper = _Track(problem._replace(max_depth=depth), track.run)
         upper.advance_once(chain, _plan(leaf, n_features, limit=0, smooth=1))
         track.advance_once(chain, _plan(leaf, n_features, limit=0))
         chain.tree[:1] = leaf
@@ -252,7 +257,11 @@ def _grow(track: _Track, seed: int) -> Chain:
 
 def first_tree(problem: Problem, run: Run, seed: int) -> np.ndarray:
     """Return the greedy tree with which `anneal` begins, pruned at the penalty."""
-    return prune(problem, _best(_grow(_Track(problem, run), seed)))
+    return prune(problem, _best(_grow(_Track(tighten(problem), run), seed)))
+
+
+def _within_limit(problem: Problem, tree: np.ndarray) -> np.ndarray:
+    return tree if len(tree) < 2 * problem.max_leaves else prune(problem, tree)
 
 
 def anneal(
@@ -265,8 +274,11 @@ def anneal(
 ) -> list[np.ndarray]:
     """Anneal, and return the finalists' trees and the settled greedy tree, best first.
 
-    An effort of None spends the run's remaining time. `starts` join the first round.
+    An effort of None spends the run's remaining time. `starts` join the first round, pruned to
+    `max_leaves` if they have more.
     """
+    starts = [_within_limit(problem, tree) for tree in starts]
+    problem = tighten(problem)
     leaf, track = one_leaf(problem.columns), _Track(problem, run, screened=True)
     budget = None if effort is None else effort * default_work(problem)
     limit = _UNLIMITED if budget is None else max(budget / 20, 1e7)
@@ -296,6 +308,7 @@ def anneal(
 
 def repair(problem: Problem, run: Run, nodes: np.ndarray) -> np.ndarray:
     """Make a tree that was found on other rows feasible, and change it no further."""
+    nodes, problem = _within_limit(problem, nodes), tighten(problem)
     chain, track = _new_chain(problem, nodes, 0), _Track(problem, run, whole=False)
     track.advance_once(chain, _plan(nodes, limit=0))
     return _best(chain)

@@ -1,11 +1,12 @@
 """A chain's best tree, put together from the best subtrees that it has seen.
 
 Subtrees on different rows are independent. While the chain is warm they are seldom all at their
-best at once, so the record takes each one when it is.
+best at once, so the record takes each one when it is, if the record then keeps within `max_leaves`.
 """
 
 from annealtree.engine.jit import int64, kernel
-from annealtree.engine.nodes import SIZE
+from annealtree.engine.nodes import SIZE, count_leaves
+from annealtree.engine.problem import Problem
 from annealtree.engine.working_tree import COST, DEPTH, ROWS_KEY, WorkingTree, graft, toward
 
 
@@ -21,7 +22,7 @@ def take_subtree(record: WorkingTree, place: int, working: WorkingTree, node: in
 
 @kernel
 def update_record(
-    record: WorkingTree, working: WorkingTree, changed: int, tolerance: float
+    problem: Problem, record: WorkingTree, working: WorkingTree, changed: int
 ) -> None:
     """Take the changed subtree, and each above it, if it beats the record's on the same rows."""
     for depth in range(working.info[changed, DEPTH], -1, -1):
@@ -31,7 +32,9 @@ def update_record(
         for place in range(record.nodes[0, SIZE]):
             if record.info[place, ROWS_KEY] == working.info[node, ROWS_KEY]:
                 gain = record.value[place, COST] - working.value[node, COST]
-                if record.info[place, DEPTH] <= depth and gain > tolerance:
+                others = count_leaves(record.nodes, 0) - count_leaves(record.nodes, place)
+                fits = others + count_leaves(working.nodes, node) <= problem.max_leaves
+                if fits and record.info[place, DEPTH] <= depth and gain > problem.tolerance:
                     _improve(record, place, working, node, gain)
                 break
 

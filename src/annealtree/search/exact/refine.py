@@ -10,7 +10,7 @@ import numpy as np
 
 from annealtree.engine.losses import ERROR
 from annealtree.engine.nodes import FEATURE, LEAF, SIZE, find_leaves, join
-from annealtree.engine.problem import Problem, take_rows
+from annealtree.engine.problem import Problem, limit_binds, take_rows
 from annealtree.engine.pruning import tree_cost
 from annealtree.search.anneal.driver import anneal
 from annealtree.search.run import Run
@@ -25,6 +25,8 @@ def pays(problem: Problem, seconds: float) -> bool:
     """Say whether a time limit has room to solve one tree's subtrees, and annealing beside."""
     n_features, n_rows = problem.columns.codes.shape
     if problem.loss.code != ERROR or problem.min_leaf > 1 or n_rows > _MAX_ROWS:
+        return False
+    if limit_binds(problem):  # the subtrees then compete for leaves
         return False
     # A rough fit to measured times; a solve that overruns is cut short and only wastes its share.
     needed = 0.01 + 8e-9 * n_features**_DEPTH * n_rows * max(1.0, n_rows / 4000)

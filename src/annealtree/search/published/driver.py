@@ -1,4 +1,8 @@
-"""Greedy growth, local search and the thesis's annealing, with their starts on all threads."""
+"""Greedy growth, local search and the thesis's annealing, with their starts on all threads.
+
+Under `max_leaves`, greedy growth is best-first. The other two know no such limit: they search as
+published, and their trees are then pruned to it.
+"""
 
 import math
 import threading
@@ -8,8 +12,8 @@ import numpy as np
 
 from annealtree.engine.jit import prepare
 from annealtree.engine.nodes import CUT, FEATURE, SIZE, join, one_leaf
-from annealtree.engine.problem import Problem
-from annealtree.engine.pruning import prepare_scoring, prune
+from annealtree.engine.problem import NO_LIMIT, Problem, limit_binds, tighten
+from annealtree.engine.pruning import prepare_scoring, prune, tree_cost
 from annealtree.engine.rng import new_state
 from annealtree.engine.sweep import new_sweeper
 from annealtree.engine.working_tree import max_nodes, new_working_tree
@@ -26,8 +30,9 @@ _LAST_TEMPERATURE = 0.01
 class Starter:
     """Runs starts of one problem. Each thread keeps its scratch, and its memory of sweeps."""
 
-    def __init__(self, problem: Problem, run: Run, rank: int = 1) -> None:
-        self.problem, self.run, self.rank = problem, run, rank
+    def __init__(self, problem: Problem, run: Run, rank: int = 1, grows: bool = False) -> None:
+        self.limited, self.run, self.rank = problem, run, rank
+        self.problem = tighten(problem) if grows else problem._replace(max_leaves=NO_LIMIT)
         self._local = threading.local()
 
     def arguments(self, tree: np.ndarray, state: np.ndarray, **stages: Any) -> tuple[Any, ...]:
@@ -45,8 +50,12 @@ class Starter:
         """Take a tree through some stages of a `Start`, and return its cost and the new tree."""
         arguments = self.arguments(tree, state, **stages)
         cost, room = run_start(*arguments), arguments[-1]
+        tree = room[: room[0, SIZE]].copy()
+        if limit_binds(self.limited):
+            tree = prune(self.limited, tree)
+            cost = tree_cost(self.limited, tree)
         self.run.record(cost / self.problem.scale)
-        return cost, room[: room[0, SIZE]].copy()
+        return cost, tree
 
 
 def prepare_published(problem: Problem) -> None:
@@ -66,7 +75,7 @@ def _best_first(results: list[tuple[float, np.ndarray] | None], problem: Problem
 
 def greedy(problem: Problem, run: Run) -> list[np.ndarray]:
     """Grow by the best split of each node, and prune at the penalty."""
-    starter, n_features = Starter(problem, run), len(problem.columns.codes)
+    starter, n_features = Starter(problem, run, grows=True), len(problem.columns.codes)
     leaf = one_leaf(problem.columns)
     ((_, tree),) = run.map(lambda _: starter(leaf, new_state(0), n_features=n_features), [0])
     return [prune(problem, tree)]

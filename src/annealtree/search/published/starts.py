@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from annealtree.engine.jit import entry, inline, int64
+from annealtree.engine.leaf_limit import grow_best_first
 from annealtree.engine.moves import best_option, draw_features, reset_features, take_option
 from annealtree.engine.nodes import FEATURE, LEAF, SIZE, copy_nodes, right_child
-from annealtree.engine.problem import Problem
+from annealtree.engine.problem import NO_LIMIT, Problem
 from annealtree.engine.rng import shuffle_front
 from annealtree.engine.sweep import WITH_SPLIT, Sweeper, sweep
 from annealtree.engine.working_tree import (
@@ -97,6 +98,15 @@ def _grow(
 
 
 @inline
+def _grow_to_limit(problem: Problem, working: WorkingTree, sweeper: Sweeper) -> None:
+    """Grow best-first. Gains are compared across levels, so a flat loss gives way on all."""
+    working.blend[SHARP], working.blend[SMOOTH] = 1.0 - is_flat(problem.loss), is_flat(problem.loss)
+    place(problem, working, int64(0))
+    grow_best_first(problem, working, sweeper, len(sweeper.features))
+    working.blend[SHARP], working.blend[SMOOTH] = 1.0, 0.0
+
+
+@inline
 def _descend(
     problem: Problem,
     working: WorkingTree,
@@ -116,7 +126,7 @@ def _descend(
                 continue
             n_features = len(sweeper.features)
             slot = sweep(problem, working, sweeper, node, n_features, int64(1), problem.min_leaf)
-            option = best_option(working, sweeper, node, slot, problem.tolerance)
+            option = best_option(working, sweeper, node, slot, problem.tolerance, 0.0)
             if sweeper.energies[slot, option] < working.value[node, ENERGY] - problem.tolerance:
                 before = working.value[0, COST]
                 take_option(working, sweeper, node, slot, option)
@@ -149,7 +159,7 @@ def _anneal(
                 continue
             n_features = len(sweeper.features)
             slot = sweep(problem, working, sweeper, node, n_features, rank, problem.min_leaf)
-            option = best_option(working, sweeper, node, slot, problem.tolerance)
+            option = best_option(working, sweeper, node, slot, problem.tolerance, 0.0)
             change = sweeper.energies[slot, option] - working.value[node, COST]
             if change == np.inf:
                 continue
@@ -187,10 +197,15 @@ def run_start(
     positions: np.ndarray,
     tree: np.ndarray,
 ) -> float:
-    """Improve `tree` in place, and return its cost. It must have room for any feasible tree."""
+    """Improve `tree` in place, and return its cost. It must have room for any feasible tree.
+
+    Only greedy growth keeps `max_leaves`, so the other stages need a problem without it.
+    """
     load(working, tree)
     place(problem, working, int64(0))
-    if start.n_features > 0:
+    if problem.max_leaves < NO_LIMIT:
+        _grow_to_limit(problem, working, sweeper)
+    elif start.n_features > 0:
         _grow(problem, working, sweeper, start, state)
     if start.descend:
         _descend(problem, working, sweeper, state, positions)

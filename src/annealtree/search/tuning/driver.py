@@ -53,7 +53,9 @@ def tune(
         fold = make_fold(columns, task, held)
         # A leaf keeps its share of the rows, so that the folds' trees can have the final shape.
         min_leaf = max(1, problem.min_leaf * len(fold.task.stats) // n_rows)
-        part = make_problem(fold.columns, fold.task, problem.max_depth, min_leaf, 0.0)
+        part = make_problem(
+            fold.columns, fold.task, problem.max_depth, min_leaf, 0.0, request.max_leaves
+        )
         score = partial(pruning_curve, fold=fold, shrinkages=shrinkages, score=tuning.score)
         with run.share(1 / (len(masks) - k)):
             greedy = anneal.first_tree(part, run, request.seed) if cautious else None
