@@ -1,4 +1,4 @@
-"""Small random problems for each whole-tree objective, for the tests and the benchmark."""
+"""Small random problems for each nonadditive objective, for the tests and the benchmark."""
 
 from dataclasses import replace
 
@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from oracles import naive_nonadditive
 
-from annealtree.search.nonadditive import driver as whole
+from annealtree.search.nonadditive import driver
 from annealtree.search.nonadditive.criteria import Budget, classification_objective
 from annealtree.search.request import Request
 from annealtree.tasks.classification import class_task
@@ -75,7 +75,7 @@ class Case:
         """Return what the search found, and its objective as recomputed from its leaves."""
         request = Request(search, self.depth, self.min_leaf, self.complexity)
         request = replace(request, objective=self.objective, **changes)
-        found = whole.find_whole(self.X, self.categorical, self.task, request)
+        found = driver.find_nonadditive(self.X, self.categorical, self.task, request)
         leaf, tree = found.tree.apply(self.X), found.tree
         table = np.array([self.stats[leaf == node].sum(axis=0) for node in tree.leaves])
         assert found.loss == pytest.approx(self.loss(table), abs=1e-9)

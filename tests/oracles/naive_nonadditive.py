@@ -1,4 +1,4 @@
-"""Brute force for whole-tree objectives and rule lists. It imports nothing from the library."""
+"""Brute force for nonadditive objectives and rule lists. It imports nothing from the library."""
 
 import functools
 import itertools

@@ -18,9 +18,7 @@ from annealtree import (
     load,
 )
 from annealtree.engine.nodes import one_leaf
-from annealtree.search.nonadditive import annealing, proof
-from annealtree.search.nonadditive import driver as whole
-from annealtree.search.nonadditive import objectives as judges
+from annealtree.search.nonadditive import annealing, driver, objectives, proof
 from annealtree.search.nonadditive.criteria import Budget, CountLoss
 from annealtree.search.settings import GreedySearch
 
@@ -31,11 +29,11 @@ QUICK = {"search": AnnealSearch(effort=0.02), "n_jobs": 1, "random_state": 0}
 def unseeded(monkeypatch):
     """Start the exact search from one leaf, and leave its tree as it is, so it gets no help."""
 
-    def leaf(task, judge, *others):
-        return annealing.score_tree(task, judge, one_leaf(task.columns))
+    def leaf(problem, objective, *others):
+        return annealing.score_tree(problem, objective, one_leaf(problem.columns))
 
-    monkeypatch.setattr(whole, "anneal_whole", leaf)
-    monkeypatch.setattr(whole, "_tidy", lambda task, judge, run, tree: tree)
+    monkeypatch.setattr(driver, "anneal_nonadditive", leaf)
+    monkeypatch.setattr(driver, "_polish", lambda problem, objective, run, tree: tree)
     return monkeypatch
 
 
@@ -89,7 +87,7 @@ def test_no_depth_limit(kind, unseeded):
 
 
 def test_a_proved_tree_may_outgrow_the_annealer(monkeypatch):
-    monkeypatch.setattr(whole, "_SEED_DEPTH", 1)
+    monkeypatch.setattr(driver, "_SEED_DEPTH", 1)
     tree = OptimalTreeClassifier(None, criterion="f1", complexity=0.01, search="exact")
     tree.set_params(min_samples_leaf=1).fit(np.arange(6)[:, None], [0, 1] * 3)
     assert (tree.n_splits_, tree.loss_, tree.optimal_) == (5, 0, True)
@@ -110,12 +108,12 @@ def test_a_vast_penalty_does_not_blur_the_proof(unseeded):
             assert found.optimal and objective == pytest.approx(optimum, abs=1e-9), seed
 
 
-def test_labels_that_the_judge_misses_leave_the_proof_open(unseeded):
-    def first_labels(judge, sums):
+def test_labels_that_the_objective_misses_leave_the_proof_open(unseeded):
+    def first_labels(objective, sums):
         labels = np.zeros(len(sums), dtype=np.int64)
-        return judges.Verdict(float(sums[:, 0].sum()), labels)
+        return objectives.Labelling(float(sums[:, 0].sum()), labels)
 
-    unseeded.setattr(judges.BudgetJudge, "label", first_labels)
+    unseeded.setattr(objectives.BudgetObjective, "label", first_labels)
     x = np.arange(1.0, 5)
     tree = OptimalPolicyTree(budget={1: 0.5}, complexity=0, search="exact", min_samples_leaf=1)
     tree.fit(x[:, None], np.column_stack([0 * x, x]))
@@ -293,7 +291,7 @@ def test_ctrl_c_stops_a_chain(table, monkeypatch):
         return run_chain(*arguments[:5], 2**62, *arguments[6:])
 
     tree = OptimalTreeClassifier(criterion="auc", complexity=0, **QUICK).fit(*table)
-    monkeypatch.setattr(whole, "prepare_annealing", lambda *given: None)
+    monkeypatch.setattr(driver, "prepare_annealing", lambda *given: None)
     monkeypatch.setattr(annealing, "run_chain", endless)
     with pytest.raises(KeyboardInterrupt):
         tree.fit(*table)

@@ -12,7 +12,7 @@ from sklearn.base import ClassifierMixin
 
 from annealtree.core.checks import check_amount
 from annealtree.estimators.base import BaseOptimalTree, Outcome, name_of, shared_docs
-from annealtree.search.nonadditive.criteria import WHOLE_CRITERIA, classification_objective
+from annealtree.search.nonadditive.criteria import NONADDITIVE_CRITERIA, classification_objective
 from annealtree.tables.column import format_number, listed
 from annealtree.tables.outcomes import read_labels, read_survival, read_weights, status_at_horizon
 from annealtree.tasks.classification import ClassSummary, class_task, summarise_classes
@@ -143,7 +143,7 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
         return Outcome({"label": happened.astype(np.intp)}, known, classes, name, note)
 
     def _read_outcome(self, y: Any, weight: np.ndarray, **fit_params: Any) -> Outcome:
-        names = (*_LEAF_CRITERIA, *WHOLE_CRITERIA)
+        names = (*_LEAF_CRITERIA, *NONADDITIVE_CRITERIA)
         if not callable(self.criterion) and not (
             isinstance(self.criterion, str) and self.criterion in names
         ):

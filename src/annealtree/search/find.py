@@ -63,9 +63,9 @@ def find_tree(X: np.ndarray, categorical: np.ndarray, task: Task, request: Reque
     if request.objective is not None:
         if request.max_leaves is not None:
             raise ValueError("This criterion or budget cannot keep max_leaves. Leave it at None.")
-        from annealtree.search.nonadditive.driver import find_whole
+        from annealtree.search.nonadditive.driver import find_nonadditive
 
-        return find_whole(X, categorical, task, request)
+        return find_nonadditive(X, categorical, task, request)
     exact = isinstance(request.search, ExactSearch)
     if exact and request.robustness:
         raise ValueError("search='exact' proves the plain loss. Leave robustness at 'auto' or 0.")

@@ -32,7 +32,7 @@ class Request:
     n_threads: int = 1
     seed: int = 0
     verbose: bool = False
-    objective: Any = None  # one of `search.objectives`, where it does not sum over leaves
+    objective: Any = None  # one of `nonadditive.criteria`, where it does not sum over leaves
     # Chooses a threshold t with below < t <= above, given the feature and those two values.
     pick_threshold: Callable[[int, float, float], float] = _plain_threshold
     max_leaves: int | None = None

@@ -1,8 +1,8 @@
-"""Annealing for whole-tree objectives.
+"""Annealing for objectives that are not a sum over the leaves.
 
-The annealer of summable losses proposes trees, on a task that is reweighted or priced to mimic
-the objective near the best tree so far. Chains that accept by the objective itself then carry on
-from the best few, generation after generation.
+The ordinary annealer proposes trees for a surrogate: an additive loss whose classes or treatments
+are priced to mimic the objective near the best tree so far. Chains that accept by the objective
+itself then carry on from the best few trees, for several generations.
 """
 
 import math
@@ -13,38 +13,37 @@ from typing import NamedTuple
 import numpy as np
 
 from annealtree.engine.jit import prepare
-from annealtree.engine.nodes import one_leaf
+from annealtree.engine.nodes import SIZE, one_leaf
 from annealtree.engine.problem import Problem
 from annealtree.engine.rng import new_state
 from annealtree.search.anneal.driver import anneal, prepare_anneal
-from annealtree.search.nonadditive.chain import chain_arguments, run_chain
-from annealtree.search.nonadditive.goal import judge as judge_table
-from annealtree.search.nonadditive.goal import make_table
-from annealtree.search.nonadditive.objectives import AreaJudge, BudgetJudge, Judge
-from annealtree.search.nonadditive.sweep import NonadditiveProblem
+from annealtree.search.nonadditive.chain import run_chain
+from annealtree.search.nonadditive.objectives import AreaObjective, BudgetObjective, Objective
+from annealtree.search.nonadditive.sweep import NonadditiveProblem, new_sweep
+from annealtree.search.nonadditive.tree_loss import table_loss
 from annealtree.search.run import Run
 from annealtree.tasks.base import make_problem
 
 _N_PROPOSALS, _N_GENERATIONS, _N_CHAINS = 4, 3, 4
-_PROPOSING = 0.5  # the share of a time limit that goes to summable losses
+_PROPOSING = 0.5  # the share of a time limit that goes to the surrogate
 _PROPOSAL_EFFORT = 0.5
-_HEAT = 0.1  # over the root of the number of rows, which is how the loss varies by chance
-_TIE = 1e-10  # a split's least cost in a chain, so that useless ones go
+_TEMPERATURE = 0.1  # divided by sqrt(rows), as the loss's sampling error is
+_TIE = 1e-10  # the least penalty in a chain, so that it drops useless splits
 _OPERATIONS_A_SECOND = 3e8
 
 
 class Scored(NamedTuple):
-    """A tree, its table of leaf sums, and its objective in the judge's units."""
+    """A tree, its table of leaf sums, and its cost: the loss plus the penalty of its splits."""
 
-    objective: float
+    cost: float
     nodes: np.ndarray
     sums: np.ndarray
 
 
-def score_tree(problem: NonadditiveProblem, judge: Judge, nodes: np.ndarray) -> Scored:
-    """Judge a tree exactly."""
-    sums = judge.leaf_sums(problem.columns, nodes)
-    return Scored(judge.label(sums).loss + problem.penalty * (len(sums) - 1), nodes, sums)
+def score_tree(problem: NonadditiveProblem, objective: Objective, nodes: np.ndarray) -> Scored:
+    """Score a tree exactly, where the kernels may only estimate its loss."""
+    sums = objective.leaf_sums(problem.columns, nodes)
+    return Scored(objective.label(sums).loss + problem.penalty * (len(sums) - 1), nodes, sums)
 
 
 def default_work(problem: NonadditiveProblem) -> float:
@@ -55,44 +54,43 @@ def default_work(problem: NonadditiveProblem) -> float:
 
 def improve(
     problem: NonadditiveProblem,
-    judge: Judge,
+    objective: Objective,
     run: Run,
     start: np.ndarray,
-    guide: np.ndarray,
+    prices: np.ndarray,
     work: float,
     seed: int,
 ) -> Scored:
-    """Run one chain from a tree, then set each threshold at its best. With no work, only that."""
+    """Run one chain from a tree, unless `work` is 0, then move each threshold to its best place."""
     chained = problem._replace(penalty=max(problem.penalty, _TIE))
-    heat, nodes = _HEAT / math.sqrt(len(problem.stats)), start
+    heat, nodes = _TEMPERATURE / math.sqrt(len(problem.stats)), start
     for amount in (math.ceil(work), 0) if work else (0,):
-        arguments = chain_arguments(chained, nodes, guide, int(new_state(seed)[0]))
-        run_chain(*arguments, amount, heat, run.halt)
-        best = arguments[-1]
-        nodes = best[: best[0, 1]].copy()
-    return score_tree(problem, judge, nodes)
+        sweep, table = new_sweep(chained, nodes, prices, int(new_state(seed)[0]))
+        current, best = np.zeros_like(sweep.tree.nodes), np.zeros_like(sweep.tree.nodes)
+        run_chain(chained, sweep, table, current, best, amount, heat, run.halt)
+        nodes = best[: best[0, SIZE]].copy()
+    return score_tree(problem, objective, nodes)
 
 
-def _summable_problem(
-    problem: NonadditiveProblem, judge: Judge, guide: np.ndarray, smooth: bool
+def _surrogate_problem(
+    problem: NonadditiveProblem, objective: Objective, prices: np.ndarray, smooth: bool
 ) -> Problem:
-    task, rate = judge.summable(guide, smooth)
+    task, rate = objective.surrogate(prices, smooth)
     return make_problem(
         problem.columns, task, problem.max_depth, problem.min_leaf, problem.penalty * rate
     )
 
 
-def prepare_annealing(problem: NonadditiveProblem, judge: Judge) -> None:
-    """Compile the kernels."""
-    leaf, guide = one_leaf(problem.columns), np.ones(max(len(problem.goal.caps), 2))
-    prepare(
-        run_chain, *chain_arguments(problem, leaf, guide, 0), 0, 0.0, np.zeros(1, dtype=np.int64)
-    )
-    if isinstance(judge, BudgetJudge):
-        prepare(judge_table, problem.goal, make_table(problem.goal, 1, 1), 0.0, 0)
-        guide = guide[: judge.n_treatments]
-    prepare_anneal(_summable_problem(problem, judge, guide, True))
-    judge.guide([judge.leaf_sums(problem.columns, leaf)])  # loads what it needs, off the clock
+def prepare_annealing(problem: NonadditiveProblem, objective: Objective) -> None:
+    """Load or compile all that the search needs, before its clock starts."""
+    leaf, prices = one_leaf(problem.columns), np.ones(max(len(problem.spec.caps), 2))
+    sweep, table = new_sweep(problem, leaf, prices, 0)
+    prepare(run_chain, problem, sweep, table, leaf, leaf, 0, 0.0, np.zeros(1, dtype=np.int64))
+    if isinstance(objective, BudgetObjective):
+        prepare(table_loss, problem.spec, table, 0.0, 0)
+        prices = prices[: objective.n_treatments]
+    prepare_anneal(_surrogate_problem(problem, objective, prices, True))
+    objective.prices([objective.leaf_sums(problem.columns, leaf)])  # may import scipy
 
 
 @contextmanager
@@ -104,70 +102,72 @@ def unrecorded(run: Run) -> Iterator[None]:
 
 
 class _Population:
-    """The best trees so far, with distinct objectives, and the tables of all that were seen."""
+    """The best trees so far, with distinct costs, and the leaf sums of the surrogate's trees."""
 
-    def __init__(self, problem: NonadditiveProblem, judge: Judge, run: Run, seed: int) -> None:
-        self.problem, self.judge, self.run = problem, judge, run
+    def __init__(
+        self, problem: NonadditiveProblem, objective: Objective, run: Run, seed: int
+    ) -> None:
+        self.problem, self.objective, self.run = problem, objective, run
         self.rng = np.random.default_rng(seed)
         self.trees: list[Scored] = []
         self.seen: list[np.ndarray] = []
-        self.admit([score_tree(problem, judge, one_leaf(problem.columns))])
+        self.admit([score_tree(problem, objective, one_leaf(problem.columns))])
 
     def admit(self, trees: list[Scored]) -> None:
         """Keep the best of these trees and the present ones; of equals, the smallest."""
         distinct: dict[float, Scored] = {}
         for tree in sorted(self.trees + trees, key=lambda tree: len(tree.nodes)):
-            distinct.setdefault(round(tree.objective, 11), tree)
+            distinct.setdefault(round(tree.cost, 11), tree)
         self.trees = [distinct[value] for value in sorted(distinct)[:_N_CHAINS]]
-        self.run.record(self.judge.offset + self.judge.unit * self.trees[0].objective)
+        self.run.record(self.objective.in_user_units(self.trees[0].cost))
 
-    def guide(self) -> np.ndarray:
-        """Return the class costs or prices that suit the best trees."""
-        return self.judge.guide([tree.sums for tree in self.trees] + self.seen)
+    def prices(self) -> np.ndarray:
+        """Return the surrogate's prices that suit the best trees."""
+        return self.objective.prices([tree.sums for tree in self.trees] + self.seen)
 
     def seed(self) -> int:
         """Draw a seed."""
         return int(self.rng.integers(2**31))
 
-    def breed(self, starts: Sequence[np.ndarray], work: float) -> None:
+    def run_chains(self, starts: Sequence[np.ndarray], work: float) -> None:
         """Run a chain from each tree."""
-        guide = self.guide()
+        prices = self.prices()
 
         def job(start: tuple[np.ndarray, int]) -> Scored:
-            return improve(self.problem, self.judge, self.run, start[0], guide, work, start[1])
+            return improve(self.problem, self.objective, self.run, start[0], prices, work, start[1])
 
         self.admit(self.run.map(job, [(nodes, self.seed()) for nodes in starts]))
 
     @property
     def finished(self) -> bool:
         """Whether the time is up, or no tree with a split can be better."""
-        return self.run.stopped or self.trees[0].objective <= self.problem.penalty + 2 * _TIE
+        return self.run.stopped or self.trees[0].cost <= self.problem.penalty + 2 * _TIE
 
 
-def anneal_whole(
-    problem: NonadditiveProblem, judge: Judge, run: Run, seed: int, effort: float | None
+def anneal_nonadditive(
+    problem: NonadditiveProblem, objective: Objective, run: Run, seed: int, effort: float | None
 ) -> Scored:
     """Return the best tree found. With `effort=None`, spend the run's time."""
-    population = _Population(problem, judge, run, seed)
+    population = _Population(problem, objective, run, seed)
     if problem.max_depth == 0 or len(problem.stats) < 2 * problem.min_leaf:
         return population.trees[0]
     timed, total = effort is None, default_work(problem)
     work = min(total, run.remaining * _OPERATIONS_A_SECOND) if effort is None else total * effort
     work /= _N_GENERATIONS * _N_CHAINS
-    population.breed([population.trees[0].nodes], work / 2)
+    population.run_chains([population.trees[0].nodes], work / 2)
     for step in range(_N_PROPOSALS):
         if population.finished:
             break
-        smooth = step % 2 == 0 or isinstance(judge, AreaJudge)
-        guide = population.guide()
-        if isinstance(judge, AreaJudge):
-            guide[0] *= (1, 0.3, 1, 3)[step]
-        summable = _summable_problem(problem, judge, guide, smooth)
+        smooth = step % 2 == 0 or isinstance(objective, AreaObjective)
+        prices = population.prices()
+        if isinstance(objective, AreaObjective):
+            prices[0] *= (1, 0.3, 1, 3)[step]
+        surrogate = _surrogate_problem(problem, objective, prices, smooth)
         with run.share(_PROPOSING / (_N_PROPOSALS - step * _PROPOSING)), unrecorded(run):
             share = None if effort is None else effort * _PROPOSAL_EFFORT
-            starts = anneal(summable, run, population.seed(), share)[:2]
-        population.seen.append(judge.leaf_sums(problem.columns, starts[0]))
-        population.breed(starts, work / 4)
+            starts = anneal(surrogate, run, population.seed(), share)[:2]
+        population.seen.append(objective.leaf_sums(problem.columns, starts[0]))
+        population.run_chains(starts, work / 4)
     generation = 0
     while (timed or generation < _N_GENERATIONS) and not population.finished:
         # Half of the chains go to the best tree. A timed run also starts some afresh.
@@ -176,7 +176,7 @@ def anneal_whole(
             starts[-1] = one_leaf(problem.columns)
         starts += [starts[0]] * (timed * max(run.n_threads - _N_CHAINS, 0))
         before = run.elapsed
-        population.breed(starts, work)
+        population.run_chains(starts, work)
         if timed:
             spent = run.elapsed - before
             run.advance(spent / (run.elapsed + max(run.remaining, 0)))

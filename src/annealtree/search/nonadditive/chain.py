@@ -1,74 +1,39 @@
-"""One annealing chain: a summable loss or chance proposes, and the objective accepts."""
+"""One annealing chain. Chance or the surrogate loss proposes, and the objective accepts."""
 
 import math
 
 import numpy as np
 
 from annealtree.engine.jit import entry, inline, kernel
-from annealtree.engine.nodes import FEATURE, LEAF, SIZE, copy_nodes, node_width, right_child
+from annealtree.engine.nodes import FEATURE, LEAF, SIZE, copy_nodes, right_child
 from annealtree.engine.rng import below, uniform
-from annealtree.search.nonadditive.goal import HUGE, Table, make_table
+from annealtree.engine.working_tree import make_leaf, toward
 from annealtree.search.nonadditive.sweep import (
-    ADDRESS,
-    CHANCE,
-    GUIDE,
     MODE,
     OBJECTIVE,
-    ONE,
-    SEED,
+    RANDOM,
+    SURROGATE,
     TOLERANCE,
     WORK,
-    ZERO,
     NonadditiveProblem,
     Sweep,
-    graft,
-    link,
+    fill_table,
     resplit,
+    route_rows,
     score,
-    settle,
-    tabulate,
 )
+from annealtree.search.nonadditive.tree_loss import HUGE, Table
 
 _MAX_FEATURES = 24  # tried at one visit of a node
 _N_CUTS = 12
-_FINE_CUTS = 1 << 12  # over the number of nodes: a sweep must end soon after a halt
-
-
-def chain_arguments(
-    problem: NonadditiveProblem, start: np.ndarray, guide: np.ndarray, seed: int
-) -> tuple[NonadditiveProblem, Sweep, Table, np.ndarray, np.ndarray]:
-    """Allocate the first arguments of `run_chain`. The last of them receives the best tree."""
-    n_rows, n_stats = problem.stats.shape
-    n_slots = 2 * min(2**problem.max_depth, max(n_rows // problem.min_leaf, 1))
-    trees = np.zeros((3, n_slots, node_width(problem.columns)), dtype=np.int64)
-    trees[0, : len(start)] = start
-    state = np.zeros(ADDRESS + 1, dtype=np.int64)
-    state[SEED] = seed
-    sweep = Sweep(
-        trees[0],
-        trees[0, :1].copy(),
-        np.zeros((n_slots, n_stats)),
-        np.array(guide, dtype=np.float64),
-        state,
-        np.empty(n_rows, dtype=np.int32),
-        np.empty((n_rows, 2), dtype=np.int32),
-        np.empty(n_rows + 1, dtype=np.int32),
-        np.empty(n_rows + 1, dtype=np.int32),
-        np.empty(n_rows, dtype=np.int64),
-        np.empty(n_rows, dtype=np.int8),
-        np.empty(n_rows),
-    )
-    table = make_table(problem.goal, n_slots, n_stats)
-    link(problem, sweep, table)
-    return problem, sweep, table, trees[1], trees[2]
+_FINE_CUTS = 1 << 12  # divided by the number of nodes, so that a sweep ends soon after a halt
 
 
 @inline
 def _depth(nodes: np.ndarray, node: int) -> int:
-    at, depth = ZERO, 0
+    at, depth = 0, 0
     while at != node:
-        right = right_child(nodes, at)
-        at = right if node >= right else at + 1
+        at = toward(nodes, at, node)
         depth += 1
     return depth
 
@@ -84,7 +49,7 @@ def _visit(
     halt: np.ndarray,
 ) -> bool:
     """Resplit each node of a subtree, parents first. Without features, only move the cuts."""
-    nodes, node, changed = sweep.nodes, top, False
+    nodes, node, changed = sweep.tree.nodes, top, False
     while node < min(top + nodes[top, SIZE], nodes[0, SIZE]) and not halt[0]:
         if nodes[node, FEATURE] != LEAF or (n_features and _depth(nodes, node) < problem.max_depth):
             changed |= resplit(problem, sweep, table, node, n_features, n_cuts, halt) == 1
@@ -94,27 +59,27 @@ def _visit(
 
 @inline
 def _propose(problem: NonadditiveProblem, sweep: Sweep, table: Table, halt: np.ndarray) -> int:
-    """Disturb a random subtree, and return its top."""
-    nodes, state = sweep.nodes, sweep.state
+    """Change a random subtree, and return its root."""
+    nodes, state = sweep.tree.nodes, sweep.state
     node = below(state, nodes[0, SIZE])
     while _depth(nodes, node) == problem.max_depth:
         node = below(state, nodes[0, SIZE])
-    kind, n_cuts = uniform(state), _N_CUTS * ONE
-    regrown, by_chance = kind < 0.6, kind > 0.25
+    kind, n_cuts = uniform(state), _N_CUTS
+    regrown, at_random = kind < 0.6, kind > 0.25
     if regrown:
-        graft(nodes, node, node + nodes[node, SIZE] - 1, ONE)
-        settle(problem, sweep)
-    if by_chance:
-        state[MODE] = CHANCE
-        resplit(problem, sweep, table, node, ONE if kind < 0.8 else ZERO, ONE + ONE, halt)
-    state[MODE], n_features = OBJECTIVE, _MAX_FEATURES * ONE
+        make_leaf(sweep.tree, node)
+        route_rows(problem, sweep)
+    if at_random:
+        state[MODE] = RANDOM
+        resplit(problem, sweep, table, node, 1 if kind < 0.8 else 0, 2, halt)
+    state[MODE], n_features = OBJECTIVE, _MAX_FEATURES
     if regrown or uniform(state) < 0.3:
-        state[MODE] = GUIDE
+        state[MODE] = SURROGATE
         n_features = 1 + below(state, min(len(problem.columns.codes), _MAX_FEATURES))
-    if not by_chance:
+    if not at_random:
         _visit(problem, sweep, table, node, n_features, n_cuts, halt)
     elif nodes[node, FEATURE] != LEAF:
-        # The children adapt to a chance split first, or it would simply be undone.
+        # The children adapt to a random split first, or it would simply be undone.
         _visit(problem, sweep, table, right_child(nodes, node), n_features, n_cuts, halt)
         _visit(problem, sweep, table, node + 1, n_features, n_cuts, halt)
     return node
@@ -131,20 +96,21 @@ def run_chain(
     temperature: float,
     halt: np.ndarray,
 ) -> float:
-    """Polish the tree, cool linearly over about `work` operations, and return the best objective.
+    """Anneal the sweep's tree, cooling linearly over about `work` operations.
 
-    With no work, only set every threshold, from many more cuts.
+    The best tree goes to `best`, and its cost is returned. With `work=0`, only move each threshold
+    to its best place, trying many more cuts than usual.
     """
-    nodes, state = sweep.nodes, sweep.state
+    nodes, state = sweep.tree.nodes, sweep.state
     value = lowest = proposed = HUGE
-    top, tilted, tilt = ZERO, ZERO, 1.0
-    settle(problem, sweep)
+    top, tilted, tilt = 0, 0, 1.0
+    route_rows(problem, sweep)
     while True:
         state[MODE] = OBJECTIVE
-        n_features = _MAX_FEATURES * ONE if work else ZERO
-        n_cuts = _N_CUTS * ONE if work else _N_CUTS + _FINE_CUTS // nodes[0, SIZE]
+        n_features = _MAX_FEATURES if work else 0
+        n_cuts = _N_CUTS if work else _N_CUTS + _FINE_CUTS // nodes[0, SIZE]
         for attempt in range(4 if work else 20):
-            # A proposal gets a quick look first, and more only while it stays in the running.
+            # Try few features at first, and go on only while the proposal may yet be accepted.
             quick = attempt == 0 and value < HUGE
             changed = _visit(
                 problem,
@@ -156,8 +122,8 @@ def run_chain(
                 halt,
             )
             if top > 0:
-                _visit(problem, sweep, table, ZERO, ZERO, n_cuts, halt)
-            tabulate(sweep, table)
+                _visit(problem, sweep, table, 0, 0, n_cuts, halt)
+            fill_table(sweep, table)
             proposed = score(problem, sweep, table, HUGE)
             hopeless = proposed > value + 3 * temperature or abs(proposed - value) < TOLERANCE
             spent = work > 0 and state[WORK] >= work
@@ -166,18 +132,18 @@ def run_chain(
         heat = temperature * (1 - state[WORK] / max(work, 1))
         if value == HUGE or proposed <= value - max(heat, 0.0) * math.log(1 - uniform(state)):
             value = proposed
-            copy_nodes(nodes, ZERO, current, ZERO, nodes[0, SIZE])
+            copy_nodes(nodes, 0, current, 0, nodes[0, SIZE])
             if value < lowest - TOLERANCE or lowest == HUGE:
                 lowest = value
-                copy_nodes(nodes, ZERO, best, ZERO, nodes[0, SIZE])
+                copy_nodes(nodes, 0, best, 0, nodes[0, SIZE])
         else:
-            copy_nodes(current, ZERO, nodes, ZERO, current[0, SIZE])
-            settle(problem, sweep)
+            copy_nodes(current, 0, nodes, 0, current[0, SIZE])
+            route_rows(problem, sweep)
         if state[WORK] >= work or halt[0] or problem.max_depth == 0:
             return lowest
         state[WORK] += 1000
         # Each proposal sees one class or treatment at a somewhat different price.
-        sweep.guide[tilted] /= tilt
-        tilted, tilt = below(state, len(sweep.guide)), math.exp(1.2 * uniform(state) - 0.6)
-        sweep.guide[tilted] *= tilt
+        sweep.prices[tilted] /= tilt
+        tilted, tilt = below(state, len(sweep.prices)), math.exp(1.2 * uniform(state) - 0.6)
+        sweep.prices[tilted] *= tilt
         top = _propose(problem, sweep, table, halt)

@@ -1,7 +1,7 @@
-"""The objectives that do not sum over leaves, as values for `Request.objective`.
+"""The criteria that are not a sum over the leaves, as values for `Request.objective`.
 
-Each is a function of a tree's table of leaf sums, and chooses the leaves' labels itself. Of two
-classes, the second is the positive one.
+Each depends on all of a tree's leaves together, and chooses their labels itself. Of two classes,
+the second is the positive one. Estimators import this module, so it must not import numba.
 """
 
 from collections.abc import Callable, Mapping
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from annealtree.core.checks import check_number
 
-WHOLE_CRITERIA = ("f1", "auc", "partial_auc")
+NONADDITIVE_CRITERIA = ("f1", "auc", "partial_auc")
 
 
 @dataclass(frozen=True)
@@ -37,18 +37,18 @@ class CountLoss:
 
 @dataclass(frozen=True)
 class Budget:
-    """A policy's regret, where each treatment column in `shares` gets at most that much weight."""
+    """A policy's regret, where `shares` limits the share of the weight that a treatment may get."""
 
     shares: Mapping[int, float]
 
 
-Objective = F1 | RocArea | CountLoss | Budget
+Criterion = F1 | RocArea | CountLoss | Budget
 
 
 def classification_objective(
     criterion: object, max_fpr: float | None = None, mean_weight: float = 1.0
-) -> Objective | None:
-    """Return the objective that a classifier's criterion names, or None if it names none.
+) -> Criterion | None:
+    """Return the nonadditive criterion that a classifier asks for, or None if it asks for none.
 
     Parameters
     ----------
@@ -61,7 +61,7 @@ def classification_objective(
     """
     if callable(criterion):
         return CountLoss(criterion, float(mean_weight))
-    if not isinstance(criterion, str) or criterion not in WHOLE_CRITERIA:
+    if not isinstance(criterion, str) or criterion not in NONADDITIVE_CRITERIA:
         return None
     if criterion == "partial_auc":
         check_number("max_fpr", max_fpr, 1e-6, 1)

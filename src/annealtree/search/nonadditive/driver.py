@@ -1,4 +1,4 @@
-"""The search for objectives that judge the whole tree: F1, ROC areas, a user's loss, budgets."""
+"""From arrays to a fitted tree, for a criterion that is not a sum over the leaves."""
 
 from dataclasses import replace
 
@@ -11,16 +11,22 @@ from annealtree.search.defaults import auto_leaf
 from annealtree.search.exact.caveats import POOLED, pools_levels
 from annealtree.search.nonadditive.annealing import (
     Scored,
-    anneal_whole,
+    anneal_nonadditive,
     improve,
     prepare_annealing,
     score_tree,
     unrecorded,
 )
-from annealtree.search.nonadditive.goal import INFEASIBLE
-from annealtree.search.nonadditive.objectives import AreaJudge, BudgetJudge, Judge, make_judge, risk
-from annealtree.search.nonadditive.proof import prepare_proof, prove_whole
+from annealtree.search.nonadditive.objectives import (
+    AreaObjective,
+    BudgetObjective,
+    Objective,
+    make_objective,
+    risk,
+)
+from annealtree.search.nonadditive.proof import prepare_proof, prove_nonadditive
 from annealtree.search.nonadditive.sweep import NonadditiveProblem
+from annealtree.search.nonadditive.tree_loss import INFEASIBLE
 from annealtree.search.nonadditive.tuning import tune_penalty
 from annealtree.search.request import Found, Proof, Request
 from annealtree.search.result import describe
@@ -29,7 +35,8 @@ from annealtree.search.settings import AnnealSearch, ExactSearch, Tuning
 from annealtree.tasks.base import Task
 
 _SEED_EFFORT, _SEED_DEPTH = 0.2, 5  # of the annealing that starts an exact search
-# Each split's credit takes a labelling, so a larger tree keeps the summable loss's importances.
+# Crediting a split means labelling the leaves again, so a tree with more splits than this keeps the
+# importances of the additive loss.
 _MOST_CREDITED = 31
 
 
@@ -47,109 +54,133 @@ def _check(request: Request) -> AnnealSearch | ExactSearch:
     return request.search
 
 
-def _merge_twins(problem: NonadditiveProblem, judge: Judge, tree: Scored) -> Scored:
+def _merge_siblings(problem: NonadditiveProblem, objective: Objective, tree: Scored) -> Scored:
     """Merge sibling leaves that the objective treats alike, which never raises the loss."""
     while True:
         nodes, keys = tree.nodes.copy(), np.zeros(len(tree.nodes))
-        area = isinstance(judge, AreaJudge)
-        keys[nodes[:, FEATURE] == LEAF] = risk(tree.sums) if area else judge.label(tree.sums).labels
+        area = isinstance(objective, AreaObjective)
+        keys[nodes[:, FEATURE] == LEAF] = (
+            risk(tree.sums) if area else objective.label(tree.sums).labels
+        )
         stumps = np.flatnonzero(nodes[:, SIZE] == 3)
-        twins = stumps[np.abs(keys[stumps + 1] - keys[stumps + 2]) < 1e-13]
-        if not len(twins):
+        alike = stumps[np.abs(keys[stumps + 1] - keys[stumps + 2]) < 1e-13]
+        if not len(alike):
             return tree
-        nodes[twins] = nodes[twins + 1]
-        keep = ~np.isin(np.arange(len(nodes)), [twins + 1, twins + 2])
+        nodes[alike] = nodes[alike + 1]
+        keep = ~np.isin(np.arange(len(nodes)), [alike + 1, alike + 2])
         before = np.append(0, keep.cumsum())
         nodes[:, SIZE] = before[np.arange(len(nodes)) + tree.nodes[:, SIZE]] - before[:-1]
-        tree = score_tree(problem, judge, nodes[keep])
+        tree = score_tree(problem, objective, nodes[keep])
 
 
-def _tidy(problem: NonadditiveProblem, judge: Judge, run: Run, tree: Scored) -> Scored:
-    """Set every threshold at its best, and drop the splits that gain nothing."""
-    guide = judge.guide([tree.sums])
+def _polish(problem: NonadditiveProblem, objective: Objective, run: Run, tree: Scored) -> Scored:
+    """Move every threshold to its best place, and drop the splits that gain nothing."""
+    prices = objective.prices([tree.sums])
     # The depth sizes the chain's arrays, and a proof without a depth limit can outgrow it.
     roomy = problem._replace(max_depth=max(problem.max_depth, len(tree.sums).bit_length()))
-    (tidied,) = run.map(lambda nodes: improve(roomy, judge, run, nodes, guide, 0, 0), [tree.nodes])
-    no_worse = tidied.objective <= tree.objective + judge.tolerance(tree.objective) / 100
-    return _merge_twins(problem, judge, tidied if no_worse else tree)
+    (polished,) = run.map(
+        lambda nodes: improve(roomy, objective, run, nodes, prices, 0, 0), [tree.nodes]
+    )
+    no_worse = polished.cost <= tree.cost + objective.tolerance(tree.cost) / 100
+    return _merge_siblings(problem, objective, polished if no_worse else tree)
 
 
-def _importances(judge: Judge, tree: Tree, sums: np.ndarray, n_features: int) -> np.ndarray:
+def _importances(objective: Objective, tree: Tree, sums: np.ndarray, n_features: int) -> np.ndarray:
     """Credit each split with the fall in loss when it is added, parents first."""
-    leaves, losses = {0}, [judge.label(sums[:1]).loss]
+    leaves, losses = {0}, [objective.label(sums[:1]).loss]
     for node in tree.splits:
         leaves ^= {node, node + 1, tree.right[node]}
-        losses.append(judge.label(sums[sorted(leaves)]).loss)
+        losses.append(objective.label(sums[sorted(leaves)]).loss)
     gains = -np.diff(np.minimum.accumulate(losses))
     importances = np.bincount(tree.feature[tree.splits], gains, n_features).astype(np.float64)
     return np.abs(importances) / (importances.sum() or 1.0)
 
 
-def find_whole(X: np.ndarray, categorical: np.ndarray, task: Task, request: Request) -> Found:
+def _tune(
+    problem: NonadditiveProblem,
+    objective: Objective,
+    run: Run,
+    request: Request,
+    effort: float | None,
+) -> float:
+    """Return the complexity in the user's units, tuning it unless it was given."""
+    if not isinstance(request.complexity, Tuning):
+        return request.complexity
+    with run.share(0.5), unrecorded(run):
+        penalty = tune_penalty(problem, objective, request.complexity, run, request.seed, effort)
+    return penalty * objective.unit
+
+
+def _prove(
+    problem: NonadditiveProblem, objective: Objective, run: Run, request: Request, X: np.ndarray
+) -> Proof:
+    """Anneal briefly for a first tree, then better it or prove it optimal."""
+    settings, unlimited = request.search, request.max_depth is None
+    assert isinstance(settings, ExactSearch)
+    with run.share(0.3):
+        first = anneal_nonadditive(problem, objective, run, request.seed, _SEED_EFFORT)
+    with run.share(0.95):
+        (proof,) = run.map(
+            lambda start: prove_nonadditive(problem, objective, settings, run, start, unlimited),
+            [first],
+        )
+    if problem.max_depth and pools_levels(X, problem.columns):
+        scope = f"{proof.scope} The exact search tried only {POOLED}.".strip()
+        return Proof(proof.nodes, 0.0, False, scope)
+    return proof
+
+
+def _label(found: Found, objective: Objective, X: np.ndarray) -> tuple[Found, float]:
+    """Give a tree the objective's labels, loss and importances. Also return its rescaled loss."""
+    tree, budgeted = found.tree, isinstance(objective, BudgetObjective)
+    sums = tree.accumulate(objective.sums(tree.apply(X), tree.n_nodes))
+    loss, leaf_labels = objective.label(sums[tree.leaves])
+    if budgeted and loss >= INFEASIBLE:
+        raise ValueError(
+            "No labelling of the leaves was found that meets the budget and the minimum count. "
+            "Lower max_depth or the minimum count."
+        )
+    labels = found.estimates.argmin(axis=1) if budgeted else found.estimates.argmax(axis=1)
+    labels[tree.leaves] = leaf_labels
+    if len(tree.splits) <= _MOST_CREDITED:
+        found = replace(found, importances=_importances(objective, tree, sums, X.shape[1]))
+    return replace(found, loss=objective.in_user_units(loss), labels=labels), loss
+
+
+def find_nonadditive(X: np.ndarray, categorical: np.ndarray, task: Task, request: Request) -> Found:
     """Find the best tree for `request.objective`, and label its leaves."""
-    settings, judge = _check(request), make_judge(request.objective, task)
+    settings, objective = _check(request), make_objective(request.objective, task)
     columns = rank_columns(X, categorical, request.min_category_size)
     depth = _SEED_DEPTH if request.max_depth is None else request.max_depth
     # Leaves of single rows would fit any ranking or reward, so tuning also bounds their size.
     tuned = isinstance(request.complexity, Tuning)
     min_leaf = request.min_leaf or (auto_leaf(len(X)) if tuned else 1)
-    problem = NonadditiveProblem(columns, judge.stats, judge.goal, depth, min_leaf, 0.0)
-    prepare_annealing(problem, judge)
+    problem = NonadditiveProblem(columns, objective.stats, objective.spec, depth, min_leaf, 0.0)
+    prepare_annealing(problem, objective)
     if isinstance(settings, ExactSearch):
         prepare_proof(problem)
     with Run(request.n_threads, request.time_limit, request.verbose) as run:
-        effort = settings.effort if isinstance(settings, AnnealSearch) else _SEED_EFFORT
-        if isinstance(request.complexity, Tuning):
-            with run.share(0.5), unrecorded(run):
-                share = None if run.timed and isinstance(settings, AnnealSearch) else effort
-                penalty = tune_penalty(problem, judge, request.complexity, run, request.seed, share)
-            complexity = penalty * judge.unit
-        else:
-            complexity = request.complexity
-        problem = problem._replace(penalty=float(complexity / judge.unit))
+        effort: float | None = _SEED_EFFORT
+        if isinstance(settings, AnnealSearch):
+            effort = None if run.timed else settings.effort
+        complexity = _tune(problem, objective, run, request, effort)
+        problem = problem._replace(penalty=float(complexity / objective.unit))
         if isinstance(settings, ExactSearch):
-            with run.share(0.3):
-                best = anneal_whole(problem, judge, run, request.seed, effort)
-            with run.share(0.95):
-                unlimited = request.max_depth is None
-                (proof,) = run.map(
-                    lambda start: prove_whole(problem, judge, settings, run, start, unlimited),
-                    [best],
-                )
-            best = score_tree(problem, judge, proof.nodes)
-            if depth and pools_levels(X, columns):
-                scope = f"{proof.scope} The exact search tried only {POOLED}.".strip()
-                proof = Proof(best.nodes, 0.0, False, scope)
+            proof = _prove(problem, objective, run, request, X)
+            best = score_tree(problem, objective, proof.nodes)
         else:
             with run.share(0.95):
-                best = anneal_whole(
-                    problem, judge, run, request.seed, None if run.timed else effort
-                )
+                best = anneal_nonadditive(problem, objective, run, request.seed, effort)
             proof = Proof(best.nodes, 0.0, False)
-        best = _tidy(problem, judge, run, best)
-        run.record(judge.offset + judge.unit * best.objective)
-    found = describe(
-        best.nodes, columns, X, task, replace(request, complexity=complexity, min_leaf=min_leaf)
-    )
-    tree = found.tree
-    sums = tree.accumulate(judge.sums(tree.apply(X), tree.n_nodes))
-    loss, leaf_labels = judge.label(sums[tree.leaves])
-    if isinstance(judge, BudgetJudge) and loss >= INFEASIBLE:
-        raise ValueError(
-            "No labelling of the leaves was found that meets the budget and the minimum count. "
-            "Lower max_depth or the minimum count."
-        )
-    labels = (found.estimates * (-1 if isinstance(judge, BudgetJudge) else 1)).argmax(axis=1)
-    labels[tree.leaves] = leaf_labels
-    objective = loss + problem.penalty * len(tree.splits)
-    if len(tree.splits) <= _MOST_CREDITED:
-        found = replace(found, importances=_importances(judge, tree, sums, X.shape[1]))
+        best = _polish(problem, objective, run, best)
+        run.record(objective.in_user_units(best.cost))
+    request = replace(request, complexity=complexity, min_leaf=min_leaf)
+    found, loss = _label(describe(best.nodes, columns, X, task, request), objective, X)
+    cost = loss + problem.penalty * len(found.tree.splits)
     return replace(
         found,
-        loss=judge.offset + judge.unit * loss,
         history=np.array(run.history),
-        lower_bound=judge.offset + judge.unit * min(proof.lower_bound, objective),
-        optimal=proof.optimal and objective <= proof.lower_bound + 100 * judge.tolerance(objective),
+        lower_bound=objective.in_user_units(min(proof.lower_bound, cost)),
+        optimal=proof.optimal and cost <= proof.lower_bound + 100 * objective.tolerance(cost),
         scope=proof.scope,
-        labels=labels,
     )

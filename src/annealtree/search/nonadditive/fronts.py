@@ -1,6 +1,6 @@
 """The exact search's kernel: every subtree of a set of rows that no other one dominates.
 
-A subtree is summed up as a point, whose first field is its number of splits::
+A subtree is represented by a point, whose first field is its number of splits::
 
     F_SCORE, TABULATED   splits, false positive rate, false negative rate   (leaves labelled)
     BUDGET               splits, loss, weight per treatment                 (leaves labelled)
@@ -15,11 +15,11 @@ from typing import NamedTuple
 import numpy as np
 
 from annealtree.engine.jit import entry, inline
-from annealtree.search.nonadditive.goal import (
+from annealtree.search.nonadditive.tree_loss import (
     BUDGET,
     HUGE,
     ROC_AREA,
-    Goal,
+    LossSpec,
     Table,
     rate_bound,
     roc_loss,
@@ -37,18 +37,18 @@ class Children(NamedTuple):
 
 
 class Limits(NamedTuple):
-    """What makes a subtree hopeless.
+    """The bounds that rule a subtree out.
 
-    `rest` is the best that the other rows could do, if every distinct row had a leaf: corners under
-    their hull of error rates; the leaves of their ROC hull; or, under a budget, a Lagrangian bound
-    and then its prices.
+    `rest` is the best that the rows outside the subtree could do, if each distinct row had a leaf.
+    For a loss of the error rates, it holds corners that lie under their hull. For an area, it holds
+    the leaves of their ROC hull. For a budget, it holds a Lagrangian bound and then its prices.
     """
 
     rest: np.ndarray
     penalty: float
-    cutoff: float  # the incumbent's objective, less the penalty of the splits above
+    cutoff: float  # the incumbent's cost, less the penalty of the splits above
     max_splits: int
-    best_only: bool  # at the root, where the bound is the objective
+    best_only: bool  # at the root, where the bound is the tree's cost
 
 
 class Front(NamedTuple):
@@ -59,9 +59,9 @@ class Front(NamedTuple):
 
 
 @inline
-def _join(goal: Goal, points: np.ndarray, a: int, b: int, out: np.ndarray, to: int) -> None:
+def _join(spec: LossSpec, points: np.ndarray, a: int, b: int, out: np.ndarray, to: int) -> None:
     out[to, 0] = points[a, 0] + points[b, 0] + 1
-    if goal.code != ROC_AREA:
+    if spec.code != ROC_AREA:
         for k in range(1, out.shape[1]):
             out[to, k] = points[a, k] + points[b, k]
         return
@@ -81,37 +81,37 @@ def _join(goal: Goal, points: np.ndarray, a: int, b: int, out: np.ndarray, to: i
 
 
 @inline
-def _loss_bound(goal: Goal, rest: np.ndarray, table: Table, out: np.ndarray, at: int) -> float:
-    if goal.code == ROC_AREA:
+def _loss_bound(spec: LossSpec, rest: np.ndarray, table: Table, out: np.ndarray, at: int) -> float:
+    if spec.code == ROC_AREA:
         n_leaves = out.shape[1] // 2
         for leaf in range(n_leaves):
             table.sums[leaf, 0], table.sums[leaf, 1] = out[at, 2 * leaf + 1], out[at, 2 * leaf + 2]
-        return roc_loss(goal.max_fpr, table, n_leaves + len(rest))
-    if goal.code == BUDGET:
+        return roc_loss(spec.max_fpr, table, n_leaves + len(rest))
+    if spec.code == BUDGET:
         bound = out[at, 1] + rest[0, 0]
-        for treatment in range(len(goal.caps)):
-            if out[at, 2 + treatment] > goal.caps[treatment]:
+        for treatment in range(len(spec.caps)):
+            if out[at, 2 + treatment] > spec.caps[treatment]:
                 return HUGE
             bound += rest[0, 1 + treatment] * out[at, 2 + treatment]
         return bound
     bound = HUGE
     for i in range(len(rest)):
-        bound = min(bound, rate_bound(goal, out[at, 1] + rest[i, 0], out[at, 2] + rest[i, 1]))
+        bound = min(bound, rate_bound(spec, out[at, 1] + rest[i, 0], out[at, 2] + rest[i, 1]))
     return bound
 
 
 @inline
-def _dominates(goal: Goal, penalty: float, points: np.ndarray, a: int, b: int) -> bool:
-    dearer = penalty * (points[a, 0] - points[b, 0])
-    if goal.code == BUDGET:
-        for treatment in range(len(goal.caps)):
+def _dominates(spec: LossSpec, penalty: float, points: np.ndarray, a: int, b: int) -> bool:
+    extra_penalty = penalty * (points[a, 0] - points[b, 0])
+    if spec.code == BUDGET:
+        for treatment in range(len(spec.caps)):
             more = points[a, 2 + treatment] > points[b, 2 + treatment] + _SLACK
-            if more and goal.caps[treatment] <= 1:
+            if more and spec.caps[treatment] <= 1:
                 return False
-        return points[a, 1] + dearer <= points[b, 1] + _SLACK
-    if dearer > 0:
+        return points[a, 1] + extra_penalty <= points[b, 1] + _SLACK
+    if extra_penalty > 0:
         return False
-    if goal.code != ROC_AREA:
+    if spec.code != ROC_AREA:
         return points[a, 1] <= points[b, 1] + _SLACK and points[a, 2] <= points[b, 2] + _SLACK
     x = y = 0.0
     for i in range(1, 3 + 2 * int(points[a, 0]), 2):
@@ -135,7 +135,7 @@ def _move(front: Front, source: int, target: int) -> None:
 
 @entry
 def extend_front(
-    goal: Goal,
+    spec: LossSpec,
     children: Children,
     limits: Limits,
     table: Table,
@@ -148,8 +148,8 @@ def extend_front(
     Return FULL if they do not fit. After a halt, the front is sound but incomplete.
     """
     points, starts, cutoff = front.points, children.starts, limits.cutoff
-    new, rival = len(points) - 1, 0
-    if goal.code == ROC_AREA:
+    new, other = len(points) - 1, 0
+    if spec.code == ROC_AREA:
         for i in range(len(limits.rest)):
             for k in range(2):
                 table.sums[points.shape[1] // 2 + i, k] = limits.rest[i, k]
@@ -160,8 +160,8 @@ def extend_front(
                     return count
                 if children.points[a, 0] + children.points[b, 0] >= limits.max_splits:
                     continue
-                _join(goal, children.points, a, b, points, new)
-                bound = _loss_bound(goal, limits.rest, table, points, new)
+                _join(spec, children.points, a, b, points, new)
+                bound = _loss_bound(spec, limits.rest, table, points, new)
                 bound += limits.penalty * points[new, 0]
                 if bound >= cutoff:
                     continue
@@ -169,15 +169,15 @@ def extend_front(
                     cutoff, count = bound, 0
                 beaten = False
                 for _ in range(count):  # from the last point that won, which often wins again
-                    rival = rival if rival < count else 0
-                    beaten = _dominates(goal, limits.penalty, points, rival, new)
+                    other = other if other < count else 0
+                    beaten = _dominates(spec, limits.penalty, points, other, new)
                     if beaten:
                         break
-                    rival += 1
+                    other += 1
                 if beaten:
                     continue
                 for old in range(count - 1, -1, -1):
-                    if _dominates(goal, limits.penalty, points, new, old):
+                    if _dominates(spec, limits.penalty, points, new, old):
                         count -= 1
                         _move(front, count, old)
                 if count == new:

@@ -1,4 +1,4 @@
-"""Each objective as the kernels' statistics and goal, with its exact loss and labels."""
+"""An `Objective` for each criterion: what the kernels need, and the exact loss and labels."""
 
 import copy
 import math
@@ -9,16 +9,23 @@ import numpy as np
 
 from annealtree.engine import losses
 from annealtree.engine.losses import Loss
-from annealtree.engine.nodes import find_leaves
+from annealtree.engine.nodes import FEATURE, LEAF, find_leaves
 from annealtree.engine.problem import Columns, sum_by
-from annealtree.search.nonadditive import goal as goals
-from annealtree.search.nonadditive.criteria import F1, Budget, CountLoss, Objective, RocArea
-from annealtree.search.nonadditive.goal import INFEASIBLE, NEGATIVE, POSITIVE, ROWS, WEIGHT, Goal
+from annealtree.search.nonadditive import tree_loss as kernels
+from annealtree.search.nonadditive.criteria import F1, Budget, CountLoss, Criterion, RocArea
+from annealtree.search.nonadditive.tree_loss import (
+    INFEASIBLE,
+    NEGATIVE,
+    POSITIVE,
+    ROWS,
+    WEIGHT,
+    LossSpec,
+)
 from annealtree.tasks.base import Task
 from annealtree.tasks.classification import ClassTask
 from annealtree.tasks.policy import PolicyTask
 
-_NO_GOAL = Goal(0, 1.0, 1.0, np.zeros(0), np.zeros(0), np.zeros((0, 0)), np.zeros(0), 0.0)
+_BLANK_SPEC = LossSpec(0, 1.0, 1.0, np.zeros(0), np.zeros(0), np.zeros((0, 0)), np.zeros(0), 0.0)
 _TOLERANCE = 1e-11
 _MAX_KNOTS = 200
 _MAX_LABELLINGS = 1 << 16
@@ -26,31 +33,32 @@ _MAX_STEPS = 1 << 19
 _ROUNDING = 1e-10  # the share of the weight by which a sum may seem to overshoot a budget
 
 
-class Verdict(NamedTuple):
+class Labelling(NamedTuple):
     """The best labelling of some leaves, and its loss."""
 
     loss: float
     labels: np.ndarray
 
 
-class Judge(ABC):
-    """One objective on some rows.
+class Objective(ABC):
+    """A criterion, applied to some training rows.
 
     Attributes
     ----------
     stats : ndarray of shape (n_rows, n_stats)
-        Laid out as `annealtree.engine.whole.goal` says.
-    goal : Goal
+        Laid out as `tree_loss` says.
+    spec : LossSpec
     offset, unit : float
-        The user's loss is `offset + unit * loss`, for a loss here, whose least possible value is 0.
+        The searches rescale the loss so that its least possible value is 0. The user's own loss
+        is `offset + unit * loss`.
     """
 
     stats: np.ndarray
-    goal: Goal
+    spec: LossSpec
     offset, unit = 0.0, 1.0
 
     @abstractmethod
-    def label(self, sums: np.ndarray) -> Verdict:
+    def label(self, sums: np.ndarray) -> Labelling:
         """Label leaves, given one row of summed statistics each."""
 
     @abstractmethod
@@ -58,20 +66,27 @@ class Judge(ABC):
         """Return the loss on other rows of leaves that were labelled or ranked by `sums`."""
 
     @abstractmethod
-    def guide(self, tables: list[np.ndarray]) -> np.ndarray:
-        """Return class costs or prices that mimic the objective near these tables, best first."""
+    def prices(self, tables: list[np.ndarray]) -> np.ndarray:
+        """Return a price for each class or treatment, for the `surrogate`.
+
+        The prices should mimic this objective near the trees whose leaf sums are given, best first.
+        """
 
     @abstractmethod
-    def summable(self, guide: np.ndarray, smooth: bool) -> tuple[Task, float]:
-        """Return a task that follows a guide, and its `loss_` per unit of this loss."""
+    def surrogate(self, prices: np.ndarray, smooth: bool) -> tuple[Task, float]:
+        """Return an additive task with these prices, and its `loss_` per unit of this loss."""
 
     @abstractmethod
     def take(self, rows: np.ndarray) -> Self:
-        """Return the judge of some rows, scaled as if they were all."""
+        """Return the objective on some of the rows, scaled as if there were no others."""
 
-    def tolerance(self, objective: float) -> float:
-        """Return how near to this objective another must be to count as equal."""
+    def tolerance(self, cost: float) -> float:
+        """Return how near to this cost another must be to count as equal."""
         return _TOLERANCE
+
+    def in_user_units(self, cost: float) -> float:
+        """Undo the rescaling of a loss or a cost."""
+        return self.offset + self.unit * cost
 
     def sums(self, group: np.ndarray, n_groups: int) -> np.ndarray:
         """Sum the statistics by group, such as each row's leaf."""
@@ -79,7 +94,7 @@ class Judge(ABC):
 
     def leaf_sums(self, columns: Columns, nodes: np.ndarray) -> np.ndarray:
         """Return the table of a tree's leaves, from left to right."""
-        return self.sums(find_leaves(columns, nodes), len(nodes))[nodes[:, 0] < 0]
+        return self.sums(find_leaves(columns, nodes), len(nodes))[nodes[:, FEATURE] == LEAF]
 
 
 def _with_sizes(stats: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -89,7 +104,7 @@ def _with_sizes(stats: np.ndarray, weight: np.ndarray) -> np.ndarray:
 
 
 def risk(sums: np.ndarray) -> np.ndarray:
-    """Return a key by which leaves lie along the ROC hull."""
+    """Return the key that orders leaves along the ROC hull: their share of positives."""
     return sums[:, POSITIVE] / (sums[:, NEGATIVE] + sums[:, POSITIVE])
 
 
@@ -99,7 +114,7 @@ def pool_equal_risks(sums: np.ndarray, key: np.ndarray) -> np.ndarray:
     return np.column_stack([np.bincount(group, sums[:, k]) for k in (NEGATIVE, POSITIVE)])
 
 
-class ClassJudge(Judge):
+class ClassObjective(Objective):
     """What the objectives on two classes share."""
 
     def __init__(self, task: Task) -> None:
@@ -107,45 +122,43 @@ class ClassJudge(Judge):
         self.stats = _with_sizes(task.stats / self.totals, task.weight)
 
     def take(self, rows: np.ndarray) -> Self:
-        """Return the judge of some rows, among which must be both classes."""
+        """Return the objective on some of the rows, which must include both classes."""
         part, rates = copy.copy(self), self.stats[rows, :2]
         part.stats = _with_sizes(rates / rates.sum(axis=0), self.stats[rows, WEIGHT])
         return part
 
-    def summable(self, guide: np.ndarray, smooth: bool) -> tuple[Task, float]:
-        """Return the Gini impurity or the error, with each class's weight set to its cost."""
-        stats = self.stats[:, :2] * (guide / guide.sum() * len(self.stats))
-        code = losses.GINI if smooth else losses.ERROR
-        return ClassTask(
-            Loss(code, one_hot=True), np.ascontiguousarray(stats), stats.sum(axis=1)
-        ), 1 / guide.sum()
+    def surrogate(self, prices: np.ndarray, smooth: bool) -> tuple[Task, float]:
+        """Return the Gini impurity or the error, with each class weighted by its price."""
+        stats = self.stats[:, :2] * (prices / prices.sum() * len(self.stats))
+        loss = Loss(losses.GINI if smooth else losses.ERROR, one_hot=True)
+        return ClassTask(loss, np.ascontiguousarray(stats), stats.sum(axis=1)), 1 / prices.sum()
 
 
-class AreaJudge(ClassJudge):
-    """The area under the ROC hull. It rests on the leaves' order; labels follow the majority."""
+class AreaObjective(ClassObjective):
+    """The area under the ROC hull. It depends on the leaves' order, and not on their labels."""
 
-    def __init__(self, objective: RocArea, task: Task) -> None:
+    def __init__(self, criterion: RocArea, task: Task) -> None:
         super().__init__(task)
-        self.goal = _NO_GOAL._replace(code=goals.ROC_AREA, max_fpr=float(objective.max_fpr))
+        self.spec = _BLANK_SPEC._replace(code=kernels.ROC_AREA, max_fpr=float(criterion.max_fpr))
 
-    def label(self, sums: np.ndarray) -> Verdict:
+    def label(self, sums: np.ndarray) -> Labelling:
         """Label leaves by their heavier class."""
-        return Verdict(self.held_out_loss(sums, sums), (sums[:, :2] * self.totals).argmax(axis=1))
+        return Labelling(self.held_out_loss(sums, sums), (sums[:, :2] * self.totals).argmax(axis=1))
 
     def held_out_loss(self, sums: np.ndarray, held_out: np.ndarray) -> float:
         """Return one minus the mean height of the ROC curve, with ties joined by a line."""
         run, rise = pool_equal_risks(held_out, risk(sums)).T
-        width = np.clip(self.goal.max_fpr - (run.cumsum() - run), 0, run)
+        width = np.clip(self.spec.max_fpr - (run.cumsum() - run), 0, run)
         climbed = np.divide(width, run, out=np.zeros(len(run)), where=run > 0)
         area = width @ (rise.cumsum() - rise + rise * climbed / 2)
-        return max(1 - float(area) / self.goal.max_fpr, 0.0)
+        return max(1 - float(area) / self.spec.max_fpr, 0.0)
 
-    def guide(self, tables: list[np.ndarray]) -> np.ndarray:
+    def prices(self, tables: list[np.ndarray]) -> np.ndarray:
         """Make false positives dearer as the area narrows."""
-        return np.array([self.goal.max_fpr**-0.6, 1.0])
+        return np.array([self.spec.max_fpr**-0.6, 1.0])
 
 
-class RateJudge(ClassJudge):
+class RateObjective(ClassObjective):
     """A loss of the false positive and false negative rates."""
 
     @abstractmethod
@@ -161,7 +174,7 @@ class RateJudge(ClassJudge):
         """Return the loss of the training labels."""
         return self.loss_at(*self.rates(held_out, self.label(sums).labels))
 
-    def guide(self, tables: list[np.ndarray]) -> np.ndarray:
+    def prices(self, tables: list[np.ndarray]) -> np.ndarray:
         """Return the slopes of the loss around the best table's error rates."""
         at, slopes = np.array(self.rates(tables[0], self.label(tables[0]).labels)), np.zeros(2)
         for axis, step in enumerate(np.diag(0.02 + 0.3 * at)):
@@ -170,33 +183,33 @@ class RateJudge(ClassJudge):
         return np.maximum(slopes, 1e-2 * slopes.max()) if slopes.max() > 0 else np.ones(2)
 
 
-class F1Judge(RateJudge):
+class F1Objective(RateObjective):
     """One minus F1. As a ratio of linear terms, it is least at a corner of the ROC hull."""
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         odds = float(self.totals[NEGATIVE] / self.totals[POSITIVE])
-        self.goal = _NO_GOAL._replace(code=goals.F_SCORE, odds=odds)
+        self.spec = _BLANK_SPEC._replace(code=kernels.F_SCORE, odds=odds)
 
     def loss_at(self, fpr: float, fnr: float) -> float:
         """Return one minus F1."""
-        return (fnr + fpr * self.goal.odds) / (2 - fnr + fpr * self.goal.odds)
+        return (fnr + fpr * self.spec.odds) / (2 - fnr + fpr * self.spec.odds)
 
-    def label(self, sums: np.ndarray) -> Verdict:
+    def label(self, sums: np.ndarray) -> Labelling:
         """Call the best number of the riskiest leaves positive."""
         order = np.argsort(-risk(sums), kind="stable")
         fpr, tpr = sums[order, :2].cumsum(axis=0).T
         labels = np.zeros(len(sums), dtype=np.int64)
         labels[order[: 1 + np.argmin(self.loss_at(fpr, 1 - tpr))]] = 1
-        return Verdict(self.loss_at(*self.rates(sums, labels)), labels)
+        return Labelling(self.loss_at(*self.rates(sums, labels)), labels)
 
 
-class FunctionJudge(RateJudge):
-    """A user's loss. Kernels read it from a grid; whatever is kept is judged by the function."""
+class FunctionObjective(RateObjective):
+    """A user's loss. The kernels read it from a grid, and the function scores the trees kept."""
 
-    def __init__(self, objective: CountLoss, task: Task) -> None:
+    def __init__(self, criterion: CountLoss, task: Task) -> None:
         super().__init__(task)
-        self.function, self.amounts = objective.function, self.totals * objective.mean_weight
+        self.function, self.amounts = criterion.function, self.totals * criterion.mean_weight
         # Rounding off the rescaling lets a loss with a step at 10 errors see exactly 10.
         self.decimals = 11 - math.floor(math.log10(self.amounts.max()))
         knots = [self._knots(weights[weights > 0]) for weights in task.stats.T]
@@ -213,8 +226,8 @@ class FunctionJudge(RateJudge):
                     f"{grid[k, m]:g} at ({fps[k]:g}, {fns[m]:g}). It must be a loss, which never "
                     "falls as the false positives or false negatives rise: negate a score."
                 )
-        self.goal = _NO_GOAL._replace(
-            code=goals.TABULATED,
+        self.spec = _BLANK_SPEC._replace(
+            code=kernels.TABULATED,
             fpr_knots=knots[NEGATIVE],
             fnr_knots=knots[POSITIVE],
             grid=(grid - self.offset) / self.unit,
@@ -222,7 +235,7 @@ class FunctionJudge(RateJudge):
 
     @staticmethod
     def _knots(weights: np.ndarray) -> np.ndarray:
-        """Return rates that lie closest near 0, at whole rows if the rows weigh alike."""
+        """Return the grid's rates: densest near 0, and at whole rows if all rows weigh alike."""
         count = len(weights)
         rates = np.linspace(0, 1, min(_MAX_KNOTS, 4 * count + 4)) ** 2
         if np.ptp(weights) > 0:
@@ -253,16 +266,16 @@ class FunctionJudge(RateJudge):
         (fp,), (fn,) = self._errors(np.array([fpr]), 0), self._errors(np.array([fnr]), 1)
         return (self._call(fp, fn) - self.offset) / self.unit
 
-    def tolerance(self, objective: float) -> float:
-        """Shrink with the objective: a vast penalty for breaking a constraint can be the unit."""
-        return _TOLERANCE * min(abs(objective), 1.0)
+    def tolerance(self, cost: float) -> float:
+        """Scale with the cost, since the unit may be a huge penalty for breaking a constraint."""
+        return _TOLERANCE * min(abs(cost), 1.0)
 
     def best_of(self, rates: np.ndarray, extra: np.ndarray | float = 0.0) -> tuple[int, float]:
         """Return which pair of error rates has the least loss plus `extra`, and that sum."""
-        i = np.searchsorted(self.goal.fpr_knots, rates[:, 0] + 1e-12, "right") - 1
-        j = np.searchsorted(self.goal.fnr_knots, rates[:, 1] + 1e-12, "right") - 1
+        i = np.searchsorted(self.spec.fpr_knots, rates[:, 0] + 1e-12, "right") - 1
+        j = np.searchsorted(self.spec.fnr_knots, rates[:, 1] + 1e-12, "right") - 1
         extra = np.broadcast_to(extra, len(rates))
-        at_least, best = self.goal.grid[i, j] + extra, (0, math.inf)
+        at_least, best = self.spec.grid[i, j] + extra, (0, math.inf)
         for k in np.argsort(at_least, kind="stable"):
             if at_least[k] >= best[1]:
                 break
@@ -270,7 +283,7 @@ class FunctionJudge(RateJudge):
             best = (int(k), float(value)) if value < best[1] else best
         return best
 
-    def label(self, sums: np.ndarray) -> Verdict:
+    def label(self, sums: np.ndarray) -> Labelling:
         """Try the Pareto front of labellings, since the best need not follow the leaves' risks."""
         rates, history = np.zeros((1, 2)), []
         for negatives, positives in sums[:, :2]:
@@ -287,20 +300,20 @@ class FunctionJudge(RateJudge):
         labels = np.zeros(len(sums), dtype=np.int64)
         for leaf in reversed(range(len(sums))):
             labels[leaf], at = history[leaf][0][at], history[leaf][1][at]
-        return Verdict(loss, labels)
+        return Labelling(loss, labels)
 
 
-class BudgetJudge(Judge):
-    """A policy's regret, over that of the best single treatment that the budgets allow."""
+class BudgetObjective(Objective):
+    """A policy's regret, divided by that of the best single treatment that the budgets allow."""
 
-    def __init__(self, objective: Budget, task: Task) -> None:
+    def __init__(self, criterion: Budget, task: Task) -> None:
         guarded = task.loss.code == losses.GUARDED_REGRET
         self.n_treatments = task.stats.shape[1] // (1 + guarded)
         caps = np.full(self.n_treatments, 2.0)
-        for treatment, share in objective.shares.items():
+        for treatment, share in criterion.shares.items():
             caps[treatment] = share + _ROUNDING if share < 1 - 2 * _ROUNDING else 2.0
         min_count = float(task.loss.min_count) if guarded else 0.0
-        self.goal = _NO_GOAL._replace(code=goals.BUDGET, caps=caps, min_count=min_count)
+        self.spec = _BLANK_SPEC._replace(code=kernels.BUDGET, caps=caps, min_count=min_count)
         self.stats = _with_sizes(task.stats, task.weight)
         total = self.stats.sum(axis=0)[None]
         regret, free = total[0, : self.n_treatments], self.allowed(total)[0] & (caps > 1)
@@ -315,31 +328,31 @@ class BudgetJudge(Judge):
 
     def allowed(self, sums: np.ndarray) -> np.ndarray:
         """Say which treatments enough rows of each leaf received."""
-        if not self.goal.min_count:
+        if not self.spec.min_count:
             return np.ones((len(sums), self.n_treatments), dtype=bool)
-        return sums[:, self.n_treatments : WEIGHT] >= self.goal.min_count
+        return sums[:, self.n_treatments : WEIGHT] >= self.spec.min_count
 
     def regrets(self, sums: np.ndarray) -> np.ndarray:
         """Return each leaf's loss by treatment, which is infinite where it is not allowed."""
         return np.where(self.allowed(sums), sums[:, : self.n_treatments], np.inf)
 
-    def label(self, sums: np.ndarray) -> Verdict:
+    def label(self, sums: np.ndarray) -> Labelling:
         """Solve the knapsack. Without a solution, the loss is INFEASIBLE."""
-        table = goals.make_table(self.goal, *sums.shape)
+        table = kernels.make_table(self.spec, *sums.shape)
         table.sums[:] = sums
         steps = _MAX_STEPS // math.ceil(len(sums) / 16) ** 2 + 50 * len(sums)
-        return Verdict(goals.judge(self.goal, table, math.inf, steps), table.labels)
+        return Labelling(kernels.table_loss(self.spec, table, math.inf, steps), table.labels)
 
     def held_out_loss(self, sums: np.ndarray, held_out: np.ndarray) -> float:
-        """Return the regret, less what overspending on these rows bought."""
+        """Return the regret, plus the price of any weight that exceeds a budget on these rows."""
         loss, labels = self.label(sums)
         if loss >= INFEASIBLE:
             return math.inf
         spent = np.bincount(labels, held_out[:, WEIGHT], self.n_treatments)
-        excess = np.maximum(spent - self.goal.caps, 0) @ self.guide([sums])
+        excess = np.maximum(spent - self.spec.caps, 0) @ self.prices([sums])
         return float(held_out[np.arange(len(labels)), labels].sum() + excess)
 
-    def guide(self, tables: list[np.ndarray]) -> np.ndarray:
+    def prices(self, tables: list[np.ndarray]) -> np.ndarray:
         """Return the prices at which the best of these tables is worst: the Lagrangian dual."""
         from scipy.optimize import minimize_scalar
 
@@ -351,45 +364,45 @@ class BudgetJudge(Judge):
         def shortfall(price: float, treatment: int) -> float:
             prices[treatment] = price
             least = np.bincount(owner, (regret + prices * weight).min(axis=1)).min()
-            return float(prices @ self.goal.caps - least)
+            return float(prices @ self.spec.caps - least)
 
-        budgeted = np.flatnonzero(self.goal.caps <= 1)
+        budgeted = np.flatnonzero(self.spec.caps <= 1)
         top = float((np.ptp(sums[:, : self.n_treatments], axis=1) / weight[:, 0]).max()) + 1e-9
         for treatment in np.tile(budgeted, min(len(budgeted), 3)):
             prices[treatment] = minimize_scalar(shortfall, bounds=(0, top), args=(treatment,)).x
         return prices
 
-    def summable(self, guide: np.ndarray, smooth: bool) -> tuple[Task, float]:
+    def surrogate(self, prices: np.ndarray, smooth: bool) -> tuple[Task, float]:
         """Return the regret with each treatment's price added, and without the budgets."""
         n_rows, stats = len(self.stats), self.stats[:, :WEIGHT].copy()
         regret = stats[:, : self.n_treatments]
-        regret += guide * self.stats[:, WEIGHT, None]
+        regret += prices * self.stats[:, WEIGHT, None]
         regret -= regret.min(axis=1, keepdims=True)
         regret *= n_rows
         loss = Loss(losses.REGRET)
-        if self.goal.min_count:
-            loss = Loss(losses.GUARDED_REGRET, self.goal.min_count, 2.0 * regret.sum() + 1)
+        if self.spec.min_count:
+            loss = Loss(losses.GUARDED_REGRET, self.spec.min_count, 2.0 * regret.sum() + 1)
         task = PolicyTask(loss, stats, self.stats[:, WEIGHT] * n_rows)
         return task, n_rows / (task.scale or 1.0)
 
     def take(self, rows: np.ndarray) -> Self:
-        """Return the judge of some rows, with the minimum count in proportion."""
+        """Return the objective on some of the rows, with the minimum count in proportion."""
         part, weight = copy.copy(self), self.stats[rows, WEIGHT]
         part.stats = _with_sizes(self.stats[rows, :WEIGHT], weight)
         part.stats[:, : self.n_treatments] /= weight.sum()
         share = part.stats[:, ROWS].sum() / len(self.stats)
-        part.goal = self.goal._replace(min_count=float(math.ceil(self.goal.min_count * share)))
+        part.spec = self.spec._replace(min_count=float(math.ceil(self.spec.min_count * share)))
         return part
 
 
-def make_judge(objective: Objective, task: Task) -> Judge:
-    """Return the judge of an objective, given the task's summable task."""
-    if isinstance(objective, Budget):
-        return BudgetJudge(objective, task)
+def make_objective(criterion: Criterion, task: Task) -> Objective:
+    """Apply a criterion to the rows of a classification or policy task."""
+    if isinstance(criterion, Budget):
+        return BudgetObjective(criterion, task)
     if task.stats.shape[1] != 2 or not task.stats.any(axis=0).all():
         raise ValueError("This criterion needs exactly two classes, each with some weight.")
-    if isinstance(objective, F1):
-        return F1Judge(task)
-    if isinstance(objective, RocArea):
-        return AreaJudge(objective, task)
-    return FunctionJudge(objective, task)
+    if isinstance(criterion, F1):
+        return F1Objective(task)
+    if isinstance(criterion, RocArea):
+        return AreaObjective(criterion, task)
+    return FunctionObjective(criterion, task)

@@ -1,9 +1,11 @@
-"""The exact search for whole-tree objectives: dynamic programming over Pareto fronts.
+"""The exact search for nonadditive objectives: dynamic programming over Pareto fronts.
 
-A subproblem is a set of distinct rows and a depth. Its solution is not one subtree but a front:
-every subtree that no other dominates, and that could still beat the incumbent if the other rows
-were all classified as well as their features allow. The depth rises one level at a time, and each
-finished level raises the lower bound, since any tree that remains has more splits than that.
+A subproblem is a set of distinct rows and a depth. Its solution is a front of subtrees: all those
+that no other dominates, and that could still beat the incumbent (the best tree so far) if the other
+rows were classified as well as their features allow. The depth rises one level at a time. Each
+finished level raises the lower bound, since a deeper tree must pay for more splits.
+
+`search.exact` cannot do this, as it relies on each subproblem having one best subtree.
 """
 
 import math
@@ -12,20 +14,29 @@ from typing import NamedTuple
 import numpy as np
 
 from annealtree.engine.jit import prepare
-from annealtree.engine.nodes import BITS, CUT, FEATURE, MISSING_LEFT, join, node_width, one_leaf
+from annealtree.engine.nodes import (
+    BITS,
+    CUT,
+    FEATURE,
+    MISSING_LEFT,
+    find_leaves,
+    join,
+    node_width,
+    one_leaf,
+)
 from annealtree.engine.problem import Columns
 from annealtree.search.nonadditive.annealing import Scored, score_tree
 from annealtree.search.nonadditive.fronts import FULL, Children, Front, Limits, extend_front
-from annealtree.search.nonadditive.goal import NEGATIVE, POSITIVE, ROWS, WEIGHT, make_table
 from annealtree.search.nonadditive.objectives import (
-    AreaJudge,
-    BudgetJudge,
-    FunctionJudge,
-    Judge,
+    AreaObjective,
+    BudgetObjective,
+    FunctionObjective,
+    Objective,
     pool_equal_risks,
     risk,
 )
 from annealtree.search.nonadditive.sweep import NonadditiveProblem
+from annealtree.search.nonadditive.tree_loss import NEGATIVE, POSITIVE, ROWS, WEIGHT, make_table
 from annealtree.search.request import Proof
 from annealtree.search.run import Run
 from annealtree.search.settings import ExactSearch
@@ -35,7 +46,7 @@ _CHUNK = 1 << 20  # cells of `left` that are summed between two looks at the clo
 _OVERHEAD = 600  # bytes of Python objects a subproblem
 
 
-class _OutOfRoom(Exception):
+class _LimitError(Exception):
     """The time or the memory has run out."""
 
 
@@ -45,7 +56,7 @@ class _Solved(NamedTuple):
 
 
 def candidate_splits(columns: Columns, max_thresholds: int | None) -> tuple[np.ndarray, str]:
-    """Return splits as rows of a tree, and a sentence if they are not all that there are."""
+    """Return the candidate splits as node rows, and a sentence if some were left out."""
     blocks, reduced = [], set()
     for feature, (codes, missing) in enumerate(zip(columns.codes, columns.n_values, strict=True)):
         n_sides = 1 + int((codes == missing).any())
@@ -77,76 +88,73 @@ def candidate_splits(columns: Columns, max_thresholds: int | None) -> tuple[np.n
 
 
 class _Search:
-    """The subproblems of one proof. Rows with equal features are merged into atoms."""
+    """The subproblems of one proof. An atom is a set of rows whose features are all equal."""
 
     def __init__(
         self,
         problem: NonadditiveProblem,
-        judge: Judge,
+        objective: Objective,
         settings: ExactSearch,
         run: Run,
         best: Scored,
     ):
-        self.problem, self.judge, self.run, self.best = problem, judge, run, best
+        self.problem, self.objective, self.run, self.best = problem, objective, run, best
         self.room = settings.memory_limit * 1e6
         codes, atom = np.unique(problem.columns.codes, axis=1, return_inverse=True)
-        self.codes, self.sums = codes, judge.sums(atom.ravel(), codes.shape[1])
+        self.atoms = problem.columns._replace(codes=np.ascontiguousarray(codes))
+        self.sums = objective.sums(atom.ravel(), codes.shape[1])
         self.splits, self.scope = candidate_splits(problem.columns, settings.max_thresholds)
         self.solved: dict[tuple[bytes, int], _Solved] = {}
-        self.prices = judge.guide([best.sums])
+        self.prices = objective.prices([best.sums])
         self.left = np.empty((0, 0), dtype=bool)
         self.floor = self._floor()
-        self.unlabelled = math.inf  # the least objective of a tree whose best labels were missed
+        self.unlabelled = math.inf  # the least cost of a tree whose best labels were missed
 
     @property
     def cutoff(self) -> float:
-        """The objective that a tree must be below, to count as better than the incumbent."""
-        return self.best.objective - self.judge.tolerance(self.best.objective)
+        """The cost that a tree must be below, to count as better than the incumbent."""
+        return self.best.cost - self.objective.tolerance(self.best.cost)
 
     def spend(self, n_bytes: float, keep: bool = True) -> None:
         """Account for memory, and stop the search at either limit."""
         if n_bytes > self.room or self.run.stopped:
-            raise _OutOfRoom
+            raise _LimitError
         self.room -= n_bytes * keep
 
     def route(self) -> None:
         """Find the side of every atom at every split."""
-        columns, n_atoms = self.problem.columns, len(self.sums)
+        leaf, n_atoms = one_leaf(self.atoms), len(self.sums)
         self.spend(len(self.splits) * n_atoms)
         self.left = np.empty((len(self.splits), n_atoms), dtype=bool)
         for left, split in zip(self.left, self.splits, strict=True):
             self.spend(0)
-            codes, missing = self.codes[split[FEATURE]], columns.n_values[split[FEATURE]]
-            if columns.categorical[split[FEATURE]]:
-                left[:] = split[BITS + (codes >> 6)] >> (codes & 63) & 1
-            else:
-                left[:] = np.where(codes == missing, split[MISSING_LEFT], codes < split[CUT])
+            left[:] = find_leaves(self.atoms, join(split, leaf, leaf)) == 1
 
     def _rest(self, sums: np.ndarray) -> np.ndarray:
         """Return `Limits.rest` for the atoms outside a subproblem."""
-        judge = self.judge
-        if isinstance(judge, BudgetJudge):
-            prices = self.prices if len(sums) else np.zeros(judge.n_treatments)
-            priced = sums[:, : judge.n_treatments] + prices * sums[:, WEIGHT, None]
-            return np.append(priced.min(axis=1).sum() - prices @ judge.goal.caps, prices)[None]
+        objective = self.objective
+        if isinstance(objective, BudgetObjective):
+            prices = self.prices if len(sums) else np.zeros(objective.n_treatments)
+            priced = sums[:, : objective.n_treatments] + prices * sums[:, WEIGHT, None]
+            return np.append(priced.min(axis=1).sum() - prices @ objective.spec.caps, prices)[None]
         edges = pool_equal_risks(sums, risk(sums)).astype(np.float64)
-        if isinstance(judge, AreaJudge):
+        if isinstance(objective, AreaObjective):
             return edges
         fpr = np.append(0, edges[:, NEGATIVE].cumsum())
         fnr = np.append(edges[::-1, POSITIVE].cumsum()[::-1], 0)
-        if isinstance(judge, FunctionJudge) and len(edges):
+        if isinstance(objective, FunctionObjective) and len(edges):
             # A loss of any shape may be least between two corners of the hull.
             fpr, fnr = fpr[:-1], fnr[1:]
         return np.column_stack([fpr, fnr])
 
     def _floor(self) -> float:
         """Return a loss that no tree can beat."""
-        if isinstance(self.judge, BudgetJudge):
-            regret = self.sums[:, : self.judge.n_treatments]
+        if isinstance(self.objective, BudgetObjective):
+            regret = self.sums[:, : self.objective.n_treatments]
             return max(float(self._rest(self.sums)[0, 0]), float(regret.min(axis=1).sum()))
-        if isinstance(self.judge, FunctionJudge):
-            return self.judge.best_of(self._rest(self.sums))[1]
-        return self.judge.label(self.sums).loss
+        if isinstance(self.objective, FunctionObjective):
+            return self.objective.best_of(self._rest(self.sums))[1]
+        return self.objective.label(self.sums).loss
 
     def max_splits(self) -> int:
         """Return the most splits that a tree better than the incumbent can have."""
@@ -158,23 +166,23 @@ class _Search:
 
     def _leaves(self, sums: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the points of leaves under each label, end to end, and how many each has."""
-        judge = self.judge
-        if isinstance(judge, BudgetJudge):
-            n_labels, allowed = judge.n_treatments, judge.allowed(sums)
-            allowed &= sums[:, WEIGHT, None] <= judge.goal.caps
+        objective = self.objective
+        if isinstance(objective, BudgetObjective):
+            n_labels, allowed = objective.n_treatments, objective.allowed(sums)
+            allowed &= sums[:, WEIGHT, None] <= objective.spec.caps
             points = np.zeros((len(sums), n_labels, width))
             points[:, :, 1] = sums[:, :n_labels]
             points[:, :, 2:] = sums[:, WEIGHT, None, None] * np.eye(n_labels)
             return points[allowed], allowed.sum(axis=1)
-        n_labels = 1 if isinstance(judge, AreaJudge) else 2
+        n_labels = 1 if isinstance(objective, AreaObjective) else 2
         points = np.zeros((len(sums), n_labels, width))
         points[:, 0, 1], points[:, -1, 2] = sums[:, NEGATIVE], sums[:, POSITIVE]
         return points.reshape(-1, width), np.full(len(sums), n_labels)
 
     def _width(self, depth: int) -> int:
-        if isinstance(self.judge, AreaJudge):
+        if isinstance(self.objective, AreaObjective):
             return 1 + 2 * min(2**depth, len(self.sums))
-        return 2 + self.judge.n_treatments if isinstance(self.judge, BudgetJudge) else 3
+        return 2 + self.objective.n_treatments if isinstance(self.objective, BudgetObjective) else 3
 
     def _children(self, atoms: np.ndarray, depth: int, above: int) -> tuple[np.ndarray, Children]:
         """Return a subproblem's distinct feasible splits, and the fronts of their sides."""
@@ -196,10 +204,10 @@ class _Search:
         fronts: list[np.ndarray] = []
         for split in splits:
             one = self.solve(atoms & self.left[split], depth - 1, above + 1).front.points
+            other = one
             if len(one):
-                fronts += [one, self.solve(atoms & ~self.left[split], depth - 1, above + 1)[0][0]]
-            else:
-                fronts += [one, one]
+                other = self.solve(atoms & ~self.left[split], depth - 1, above + 1).front.points
+            fronts += [one, other]
         starts = np.cumsum([0, *map(len, fronts)])
         self.spend(8 * starts[-1] * width, keep=False)
         points = np.zeros((starts[-1], width))
@@ -217,7 +225,7 @@ class _Search:
         if key in self.solved:
             return self.solved[key]
         self.spend(_OVERHEAD + len(key[0]))
-        goal, width = self.judge.goal, self._width(depth)
+        spec, width = self.objective.spec, self._width(depth)
         max_splits = self.max_splits() - above
         splits, children = np.zeros(0, int), Children(np.zeros((0, width)), np.zeros(1, np.int64))
         if max_splits > 0:
@@ -227,9 +235,9 @@ class _Search:
             self.problem.penalty,
             self.cutoff - self.problem.penalty * above,
             max_splits,
-            above == 0 and not isinstance(self.judge, FunctionJudge),
+            above == 0 and not isinstance(self.objective, FunctionObjective),
         )
-        table = make_table(goal, width // 2 + len(limits.rest), 2)
+        table = make_table(spec, width // 2 + len(limits.rest), 2)
         leaves = self._leaves(self.sums[atoms].sum(axis=0)[None], width)[0]
         count, capacity = FULL, 64 + len(leaves)
         while count == FULL:
@@ -237,7 +245,7 @@ class _Search:
             self.spend(8 * capacity * (width + 3), keep=False)
             front = Front(np.empty((capacity, width)), np.full((capacity, 3), -1))
             front.points[: len(leaves)] = leaves
-            count = extend_front(goal, children, limits, table, front, len(leaves), self.run.halt)
+            count = extend_front(spec, children, limits, table, front, len(leaves), self.run.halt)
         solved = _Solved(Front(front.points[:count].copy(), front.links[:count].copy()), splits)
         if above == 0:
             self._adopt(solved, atoms, depth)
@@ -262,40 +270,42 @@ class _Search:
         points, at, promised = root.front.points, 0, math.inf
         if not len(points):
             return
-        if isinstance(self.judge, FunctionJudge):
-            at, promised = self.judge.best_of(points[:, 1:], self.problem.penalty * points[:, 0])
-        elif isinstance(self.judge, BudgetJudge):
+        if isinstance(self.objective, FunctionObjective):
+            at, promised = self.objective.best_of(
+                points[:, 1:], self.problem.penalty * points[:, 0]
+            )
+        elif isinstance(self.objective, BudgetObjective):
             promised = points[0, 1] + self.problem.penalty * points[0, 0]
-        found = score_tree(self.problem, self.judge, self._build(root, at, atoms, depth))
-        # The judge labels many leaves by a bounded search, which can fall short of the front.
-        if found.objective > promised + 100 * self.judge.tolerance(found.objective):
+        found = score_tree(self.problem, self.objective, self._build(root, at, atoms, depth))
+        # The objective labels many leaves by a bounded search, which can fall short of the front.
+        if found.cost > promised + 100 * self.objective.tolerance(found.cost):
             self.unlabelled = min(self.unlabelled, promised)
-        if found.objective < self.best.objective:
+        if found.cost < self.best.cost:
             self.best = found
-            self.run.record(self.judge.offset + self.judge.unit * found.objective)
+            self.run.record(self.objective.in_user_units(found.cost))
 
 
 def prepare_proof(problem: NonadditiveProblem) -> None:
     """Compile the kernel."""
     numbers, links = np.zeros((1, 3)), np.zeros((1, 3), dtype=np.int64)
     children, limits = Children(numbers, links[0]), Limits(numbers, 0.0, 0.0, 0, False)
-    table = make_table(problem.goal, 1, 2)
-    prepare(extend_front, problem.goal, children, limits, table, Front(numbers, links), 0, links[0])
+    table = make_table(problem.spec, 1, 2)
+    prepare(extend_front, problem.spec, children, limits, table, Front(numbers, links), 0, links[0])
 
 
-def prove_whole(
+def prove_nonadditive(
     problem: NonadditiveProblem,
-    judge: Judge,
+    objective: Objective,
     settings: ExactSearch,
     run: Run,
     best: Scored,
     unlimited: bool,
 ) -> Proof:
-    """Improve on a tree or prove it optimal. The bound is in the judge's units.
+    """Improve on a tree or prove it optimal. The bound is in the objective's rescaled units.
 
     With `unlimited`, trees of any depth count, and `problem.max_depth` is ignored.
     """
-    search, finished = _Search(problem, judge, settings, run, best), 0
+    search, finished = _Search(problem, objective, settings, run, best), 0
 
     def limit() -> int:
         return min(search.max_splits(), len(problem.stats) if unlimited else problem.max_depth)
@@ -306,10 +316,10 @@ def prove_whole(
         while finished < limit():
             search.solve(np.ones(len(search.sums), dtype=bool), finished + 1, 0)
             finished += 1
-    except (_OutOfRoom, RecursionError):
+    except (_LimitError, RecursionError):
         pass
-    # Only the floor and the leaf say anything of the splits that were left out.
+    # If some splits were left out, only the single leaf has been compared with every rival.
     depth, scope = (0, search.scope) if search.scope and limit() else (finished, "")
     deeper = math.inf if depth >= limit() else search.floor + problem.penalty * (depth + 1)
-    bound = min(search.best.objective, search.unlabelled, deeper)
+    bound = min(search.best.cost, search.unlabelled, deeper)
     return Proof(search.best.nodes, bound, bound >= search.cutoff, scope)

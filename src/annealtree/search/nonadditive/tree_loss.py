@@ -1,4 +1,4 @@
-"""A tree's loss from its table of leaf sums, under the best labelling of the leaves.
+"""The loss of a tree, from a table of its leaves' sums, under the best labels for those leaves.
 
 Row statistics are scaled so that nothing here needs the totals::
 
@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from annealtree.engine.jit import entry, inline, kernel
+from annealtree.engine.losses import TINY
 
 F_SCORE, ROC_AREA, TABULATED, BUDGET = range(4)
 NEGATIVE, POSITIVE, WEIGHT, ROWS = 0, 1, -2, -1
@@ -20,8 +21,8 @@ INFEASIBLE = 1e9  # the loss of a tree that no labelling keeps within the budget
 HUGE = 1e300
 
 
-class Goal(NamedTuple):
-    """One objective. Each code reads only its own fields."""
+class LossSpec(NamedTuple):
+    """An objective as the kernels see it. Each code reads only its own fields."""
 
     code: int
     odds: float  # F_SCORE: the negatives' weight over the positives'
@@ -34,10 +35,10 @@ class Goal(NamedTuple):
 
 
 class Table(NamedTuple):
-    """Leaf sums, and the scratch space for judging them."""
+    """Leaf sums, and the scratch space for scoring them."""
 
     sums: np.ndarray  # float64 (n_slots, n_stats)
-    leaves: np.ndarray  # int64 (n_slots,): the slots in use, which judging reorders
+    leaves: np.ndarray  # int64 (n_slots,): the slots in use, which scoring reorders
     key: np.ndarray  # float64 (n_slots,)
     least: np.ndarray  # float64 (n_slots,): each leaf's least priced loss
     choice: np.ndarray  # int64 (n_slots,)
@@ -46,7 +47,7 @@ class Table(NamedTuple):
     used: np.ndarray  # float64 (n_treatments,)
 
 
-def make_table(goal: Goal, n_slots: int, n_stats: int) -> Table:
+def make_table(spec: LossSpec, n_slots: int, n_stats: int) -> Table:
     """Allocate a table whose leaves are its slots, in order."""
     return Table(
         np.zeros((n_slots, n_stats)),
@@ -55,8 +56,8 @@ def make_table(goal: Goal, n_slots: int, n_stats: int) -> Table:
         np.zeros(n_slots),
         np.zeros(n_slots, dtype=np.int64),
         np.zeros(n_slots, dtype=np.int64),
-        np.zeros(len(goal.caps)),
-        np.zeros(len(goal.caps)),
+        np.zeros(len(spec.caps)),
+        np.zeros(len(spec.caps)),
     )
 
 
@@ -82,7 +83,7 @@ def _rank_by_risk(table: Table, n_leaves: int) -> None:
     for i in range(n_leaves):
         leaf = table.leaves[i]
         table.key[leaf] = sums[leaf, POSITIVE] / max(
-            sums[leaf, NEGATIVE] + sums[leaf, POSITIVE], 1e-300
+            sums[leaf, NEGATIVE] + sums[leaf, POSITIVE], TINY
         )
     sort_falling(table.leaves, n_leaves, table.key)
 
@@ -117,91 +118,94 @@ def _cell(knots: np.ndarray, rate: float) -> int:
 
 
 @kernel
-def rate_loss(goal: Goal, fpr: float, fnr: float) -> float:
-    """Return the loss at two error rates, which between knots is an estimate."""
-    if goal.code == F_SCORE:
-        return 1 - 2 * (1 - fnr) / (2 - fnr + fpr * goal.odds)
-    i, j = _cell(goal.fpr_knots, fpr), _cell(goal.fnr_knots, fnr)
-    u = (fpr - goal.fpr_knots[i]) / (goal.fpr_knots[i + 1] - goal.fpr_knots[i])
-    v = (fnr - goal.fnr_knots[j]) / (goal.fnr_knots[j + 1] - goal.fnr_knots[j])
-    near = goal.grid[i, j] * (1 - v) + goal.grid[i, j + 1] * v
-    far = goal.grid[i + 1, j] * (1 - v) + goal.grid[i + 1, j + 1] * v
+def rate_loss(spec: LossSpec, fpr: float, fnr: float) -> float:
+    """Return the loss at two error rates, interpolated between the knots of a user's loss."""
+    if spec.code == F_SCORE:
+        return 1 - 2 * (1 - fnr) / (2 - fnr + fpr * spec.odds)
+    i, j = _cell(spec.fpr_knots, fpr), _cell(spec.fnr_knots, fnr)
+    u = (fpr - spec.fpr_knots[i]) / (spec.fpr_knots[i + 1] - spec.fpr_knots[i])
+    v = (fnr - spec.fnr_knots[j]) / (spec.fnr_knots[j + 1] - spec.fnr_knots[j])
+    near = spec.grid[i, j] * (1 - v) + spec.grid[i, j + 1] * v
+    far = spec.grid[i + 1, j] * (1 - v) + spec.grid[i + 1, j + 1] * v
     return near * (1 - u) + far * u
 
 
 @inline
-def rate_bound(goal: Goal, fpr: float, fnr: float) -> float:
+def rate_bound(spec: LossSpec, fpr: float, fnr: float) -> float:
     """Return a lower bound on the loss at two error rates, which is tight for F1."""
-    if goal.code == F_SCORE:
-        return rate_loss(goal, fpr, fnr)
-    return goal.grid[_cell(goal.fpr_knots, fpr), _cell(goal.fnr_knots, fnr)]
+    if spec.code == F_SCORE:
+        return rate_loss(spec, fpr, fnr)
+    return spec.grid[_cell(spec.fpr_knots, fpr), _cell(spec.fnr_knots, fnr)]
 
 
 @inline
-def _count_loss(goal: Goal, table: Table, n_leaves: int) -> float:
-    """Call the riskiest leaves positive, which is best for F1; otherwise try flipping one too."""
+def _count_loss(spec: LossSpec, table: Table, n_leaves: int) -> float:
+    """Return the least loss from calling the riskiest leaves positive, which is optimal for F1.
+
+    For a user's loss, also try changing the label of any one leaf.
+    """
     _rank_by_risk(table, n_leaves)
     sums = table.sums
     best, best_fpr, best_fnr, n_positive = HUGE, 0.0, 1.0, 0
     fpr, fnr = 0.0, 1.0
     for i in range(n_leaves + 1):
-        loss = rate_loss(goal, fpr, fnr)
+        loss = rate_loss(spec, fpr, fnr)
         if loss < best:
             best, best_fpr, best_fnr, n_positive = loss, fpr, fnr, i
         if i < n_leaves:
             fpr += sums[table.leaves[i], NEGATIVE]
             fnr -= sums[table.leaves[i], POSITIVE]
-    if goal.code == TABULATED:
+    if spec.code == TABULATED:
         for i in range(n_leaves):
             sign = -1.0 if i < n_positive else 1.0
             fpr = best_fpr + sign * sums[table.leaves[i], NEGATIVE]
             fnr = best_fnr - sign * sums[table.leaves[i], POSITIVE]
-            best = min(best, rate_loss(goal, fpr, fnr))
+            best = min(best, rate_loss(spec, fpr, fnr))
     return best
 
 
 @inline
-def priced(goal: Goal, sums: np.ndarray, leaf: int, treatment: int, price: float) -> float:
+def priced(spec: LossSpec, sums: np.ndarray, leaf: int, treatment: int, price: float) -> float:
     """Return a leaf's loss plus the price of its weight, or HUGE if the treatment is barred."""
     if sums[leaf, ROWS] == 0:
         return 0.0 if treatment == 0 else HUGE
-    if goal.min_count > 0 and sums[leaf, len(goal.caps) + treatment] < goal.min_count:
+    if spec.min_count > 0 and sums[leaf, len(spec.caps) + treatment] < spec.min_count:
         return HUGE
     return sums[leaf, treatment] + price * sums[leaf, WEIGHT]
 
 
 @kernel
-def _least_but(goal: Goal, table: Table, leaf: int, left_out: int) -> float:
+def _least_without(spec: LossSpec, table: Table, leaf: int, left_out: int) -> float:
     least = HUGE
-    for treatment in range(len(goal.caps)):
+    for treatment in range(len(spec.caps)):
         if treatment != left_out:
-            least = min(least, priced(goal, table.sums, leaf, treatment, table.prices[treatment]))
+            least = min(least, priced(spec, table.sums, leaf, treatment, table.prices[treatment]))
     return least
 
 
 @kernel
-def _dual_bound(goal: Goal, table: Table, n_leaves: int) -> float:
+def _dual_bound(spec: LossSpec, table: Table, n_leaves: int) -> float:
     """Return the Lagrangian lower bound at the table's prices, and fill `least`."""
     bound = 0.0
-    for treatment in range(len(goal.caps)):
-        bound -= table.prices[treatment] * goal.caps[treatment]
+    for treatment in range(len(spec.caps)):
+        bound -= table.prices[treatment] * spec.caps[treatment]
     for i in range(n_leaves):
         leaf = table.leaves[i]
-        table.least[leaf] = _least_but(goal, table, leaf, len(goal.caps))
+        table.least[leaf] = _least_without(spec, table, leaf, len(spec.caps))
         bound += table.least[leaf]
     return bound
 
 
 @inline
-def _reprice(goal: Goal, table: Table, n_leaves: int, treatment: int) -> None:
+def _reprice(spec: LossSpec, table: Table, n_leaves: int, treatment: int) -> None:
     """Set one price to the gain per weight of the first leaf that its budget cannot take."""
     for i in range(n_leaves):
         leaf = table.leaves[i]
-        gain = _least_but(goal, table, leaf, treatment)
-        gain -= priced(goal, table.sums, leaf, treatment, 0.0)
-        table.key[leaf] = gain / max(table.sums[leaf, WEIGHT], 1e-300)
+        gain = _least_without(spec, table, leaf, treatment)
+        gain -= priced(spec, table.sums, leaf, treatment, 0.0)
+        table.key[leaf] = gain / max(table.sums[leaf, WEIGHT], TINY)
     sort_falling(table.leaves, n_leaves, table.key)
-    table.prices[treatment], room = 0.0, goal.caps[treatment]
+    table.prices[treatment], room = 0.0, spec.caps[treatment]
     for i in range(n_leaves):
         leaf = table.leaves[i]
         room -= table.sums[leaf, WEIGHT]
@@ -213,16 +217,16 @@ def _reprice(goal: Goal, table: Table, n_leaves: int, treatment: int) -> None:
 
 @inline
 def _knapsack(
-    goal: Goal, table: Table, n_leaves: int, bound: float, best: float, max_steps: int
+    spec: LossSpec, table: Table, n_leaves: int, bound: float, best: float, max_steps: int
 ) -> float:
     """Search the labellings depth first, cheapest priced treatment first, for one below `best`."""
     sums, leaves, choice, used = table.sums, table.leaves, table.choice, table.used
-    n_treatments = len(goal.caps)
+    n_treatments = len(spec.caps)
     for i in range(n_leaves):
         # Leaves with a clear favourite come first, so that backtracking varies the doubtful ones.
         leaf, first, second = leaves[i], HUGE, HUGE
         for treatment in range(n_treatments):
-            cost = priced(goal, sums, leaf, treatment, table.prices[treatment])
+            cost = priced(spec, sums, leaf, treatment, table.prices[treatment])
             first, second = min(first, cost), min(second, max(first, cost))
         table.key[leaf], choice[leaf] = second - first, -1
     sort_falling(leaves, n_leaves, table.key)
@@ -233,14 +237,14 @@ def _knapsack(
         leaf = leaves[i]
         last, last_cost = choice[leaf], -HUGE
         if last >= 0:
-            last_cost = priced(goal, sums, leaf, last, table.prices[last])
+            last_cost = priced(spec, sums, leaf, last, table.prices[last])
             used[last] -= sums[leaf, WEIGHT]
             bound -= last_cost - table.least[leaf]
         following, following_cost = -1, HUGE
         for treatment in range(n_treatments):
-            cost = priced(goal, sums, leaf, treatment, table.prices[treatment])
+            cost = priced(spec, sums, leaf, treatment, table.prices[treatment])
             untried = cost > last_cost or (cost == last_cost and treatment > last)
-            fits = used[treatment] + sums[leaf, WEIGHT] <= goal.caps[treatment]
+            fits = used[treatment] + sums[leaf, WEIGHT] <= spec.caps[treatment]
             if untried and fits and cost < following_cost:
                 following, following_cost = treatment, cost
         if following < 0 or bound + following_cost - table.least[leaf] >= best - 1e-13:
@@ -266,23 +270,23 @@ def _knapsack(
 
 
 @kernel
-def whole_loss(goal: Goal, table: Table, n_leaves: int, cutoff: float, max_steps: int) -> float:
-    """Return the loss of a tree. One of `cutoff` or more may be reported as any such value."""
-    if goal.code == ROC_AREA:
-        return roc_loss(goal.max_fpr, table, n_leaves)
-    if goal.code != BUDGET:
-        return _count_loss(goal, table, n_leaves)
+def tree_loss(spec: LossSpec, table: Table, n_leaves: int, cutoff: float, max_steps: int) -> float:
+    """Return a tree's loss. If that is at least `cutoff`, any value that large may be returned."""
+    if spec.code == ROC_AREA:
+        return roc_loss(spec.max_fpr, table, n_leaves)
+    if spec.code != BUDGET:
+        return _count_loss(spec, table, n_leaves)
     best = ceiling = min(cutoff, INFEASIBLE)
-    if _dual_bound(goal, table, n_leaves) < ceiling:
-        for treatment in range(len(goal.caps)):
-            if goal.caps[treatment] <= 1:
-                _reprice(goal, table, n_leaves, treatment)
-        bound = _dual_bound(goal, table, n_leaves)
-        best = _knapsack(goal, table, n_leaves, bound, best, max_steps)
+    if _dual_bound(spec, table, n_leaves) < ceiling:
+        for treatment in range(len(spec.caps)):
+            if spec.caps[treatment] <= 1:
+                _reprice(spec, table, n_leaves, treatment)
+        bound = _dual_bound(spec, table, n_leaves)
+        best = _knapsack(spec, table, n_leaves, bound, best, max_steps)
     return best if best < ceiling or cutoff > INFEASIBLE else HUGE
 
 
 @entry
-def judge(goal: Goal, table: Table, cutoff: float, max_steps: int) -> float:
-    """Return the loss of a table that is all leaves. A BUDGET leaves its choice in `labels`."""
-    return whole_loss(goal, table, len(table.leaves), cutoff, max_steps)
+def table_loss(spec: LossSpec, table: Table, cutoff: float, max_steps: int) -> float:
+    """Return the loss of a table whose every slot is a leaf. A BUDGET also fills `labels`."""
+    return tree_loss(spec, table, len(table.leaves), cutoff, max_steps)
