@@ -1,9 +1,14 @@
 """Small, near-optimal decision trees for classification, regression, survival and policy."""
 
+import sys
 from importlib import import_module
 from typing import Any
 
+from annealtree._moved import Forwarder
+
 __version__ = "0.1.0"
+
+sys.meta_path.append(Forwarder())
 
 # Each name is imported on first use, so `import annealtree` loads neither numba nor pandas.
 _HOMES = {
