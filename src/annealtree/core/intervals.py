@@ -22,11 +22,12 @@ def mean_with_interval(
 ) -> Estimate:
     """Return the weighted mean, with Student's interval from the groups' summed deviations.
 
-    `by_tree` holds every row's value under each fold's tree, one row a tree. Each fold trains the
-    trees that the others score, so the folds' errors are correlated: where five trees follow noise,
-    the variance is about twice what independent rows would give, and where they agree it is the
-    same. So half of the trees' summed squared disagreement is added, which is about half of its
-    jackknife variance. That share rests on simulations with 3, 5 and 10 folds, not on a proof.
+    `by_tree` holds every row's value under each fold's tree, in shape (n_trees, n_rows).
+    Each fold trains the trees that the others score, so the folds' errors are correlated. Where
+    five trees follow noise, the variance is about twice what independent rows would give; where
+    they agree, it is the same. So we add half of the trees' summed squared disagreement, which is
+    about half of its jackknife variance. That share rests on simulations with 3, 5 and 10 folds,
+    not on a proof.
     """
     if not weight.any():
         return Estimate(np.nan, np.nan, np.nan)

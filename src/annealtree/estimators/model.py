@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 
 from annealtree.estimators import storage
 from annealtree.estimators.parameters import check_size
-from annealtree.tables.outcomes import question_order
+from annealtree.tables.outcomes import warn_if_reordered
 from annealtree.tables.schema import Schema, as_table
 
 # A row this much lighter than the heaviest counts as weight 0, so that no sum underflows.
@@ -68,7 +68,7 @@ class TableModel(BaseEstimator, ABC):
             )
         if isinstance(X, pd.DataFrame):
             for name, values in {"y": y, **by_row}.items():
-                question_order(X.index, name, values)
+                warn_if_reordered(X.index, name, values)
         return table
 
     def _set_schema(self, schema: Schema) -> None:

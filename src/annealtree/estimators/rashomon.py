@@ -44,7 +44,7 @@ class RashomonSet(Generic[Model]):
     scope: str
 
     def to_frame(self) -> pd.DataFrame:
-        """Return one row a listed tree: its objective, loss, number of splits and features."""
+        """Return a table of each listed tree's objective, loss, number of splits and features."""
         rows = [
             (
                 model.objective_,
@@ -90,7 +90,7 @@ def rashomon_set(
 ) -> RashomonSet[Model]:
     """Count the trees within `epsilon` of the optimal objective, and list the best of them.
 
-    Two trees differ if they test different columns or part the training rows differently. Trees
+    Two trees differ if they test different columns or divide the training rows differently. Trees
     in which a split into two leaves does not lower the loss are left out.
 
     Parameters

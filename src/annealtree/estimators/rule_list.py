@@ -18,7 +18,7 @@ from annealtree.estimators.base import name_of
 from annealtree.estimators.classifier import class_weights
 from annealtree.estimators.model import TableModel, as_typed, weighty
 from annealtree.estimators.parameters import check_labels, resolve_seed
-from annealtree.estimators.state import require, shared_state
+from annealtree.estimators.state import require, shared_state, threshold_fits
 from annealtree.explain.rule_list import RuleListView, chain
 from annealtree.explain.view import TreeView
 from annealtree.search.settings import Tuning
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
     from annealtree.search.rules.driver import RuleRequest
 
-_WHOLE_LIMITS = {
+_INTEGER_LIMITS = {
     "max_rules": (0, 100),
     "max_conditions": (1, 10),
     "max_thresholds": (1, 1000),
@@ -55,7 +55,7 @@ class OptimalRuleList(ClassifierMixin, TableModel):
     max_conditions : int, default=2
         The most comparisons in a rule. An interval takes two.
     max_thresholds : int, default=8
-        The most thresholds of a numeric column. They cut it into parts of like weight.
+        The most thresholds of a numeric column. They cut it into parts of about equal weight.
     min_support : float, default=0.01
         The least share of the weight that a candidate must match on its own.
     max_candidates : int, default=500
@@ -123,7 +123,7 @@ class OptimalRuleList(ClassifierMixin, TableModel):
     def _request(self, schema: Schema) -> RuleRequest:
         from annealtree.search.rules.driver import Mining, RuleRequest
 
-        for name, (low, high) in _WHOLE_LIMITS.items():
+        for name, (low, high) in _INTEGER_LIMITS.items():
             check_number(name, getattr(self, name), low, high, whole=True)
         check_number("min_support", self.min_support, 0, 1)
         complexity: Any = Tuning() if is_auto(self.complexity) else self.complexity
@@ -165,9 +165,7 @@ class OptimalRuleList(ClassifierMixin, TableModel):
         -------
         self
         """
-        from annealtree.search.rules.driver import (
-            find_rules,  # predicting and loading need no numba
-        )
+        from annealtree.search.rules.driver import find_rules  # only fitting needs numba
 
         table = self._read_table(X, y, sample_weight=sample_weight)
         weight, schema = read_weights(sample_weight, len(table)), Schema.infer(table)
@@ -186,7 +184,7 @@ class OptimalRuleList(ClassifierMixin, TableModel):
         shape = chain(len(rules))
         summary = summarise_classes(shape, shape.leaves[position], label, len(classes), weight)
         self._set_fitted(schema, rules, classes, summary, name_of(y))
-        self._set_claims(found.complexity, found.lower_bound, len(found.candidates))
+        self._set_certificate(found.complexity, found.lower_bound, len(found.candidates))
         self.history_ = found.history
         return self
 
@@ -205,7 +203,7 @@ class OptimalRuleList(ClassifierMixin, TableModel):
         self.loss_ = float(np.average(1 - self._shares.max(axis=1), weights=weight / weight.max()))
         self._set_schema(schema)
 
-    def _set_claims(self, complexity: float, lower_bound: float, n_candidates: int) -> None:
+    def _set_certificate(self, complexity: float, lower_bound: float, n_candidates: int) -> None:
         self.complexity_, self.n_candidates_ = complexity, n_candidates
         self.objective_ = self.loss_ + complexity * self.n_rules_
         self.optimal_ = bool(lower_bound >= self.objective_ - 1e-10)
@@ -244,8 +242,9 @@ class OptimalRuleList(ClassifierMixin, TableModel):
         sound = np.allclose(summary.shares.sum(axis=1), 1) and (summary.weight > 0).all()
         require(sound, "the class probabilities are impossible")
         self._set_fitted(schema, rules, classes, summary, str(saved["target_name"]))
-        amounts = (check_amount(name, saved[name]) for name in ("complexity", "lower_bound"))
-        self._set_claims(next(amounts), next(amounts), int(saved["n_candidates"]))
+        complexity = check_amount("complexity", saved["complexity"])
+        lower_bound = check_amount("lower_bound", saved["lower_bound"])
+        self._set_certificate(complexity, lower_bound, int(saved["n_candidates"]))
         self.scope_, self.history_ = str(saved["scope"]), np.empty((0, 2))
 
     def apply(self, X: Any) -> np.ndarray:
@@ -277,11 +276,11 @@ class OptimalRuleList(ClassifierMixin, TableModel):
         return RuleListView(self._rules, leaves)
 
     def export_text(self) -> str:
-        """Return the list with one line a rule, and what is proved of it."""
+        """Return the list with a line for each rule, and what is proved of it."""
         return self._view().text()
 
     def export_rules(self) -> pd.DataFrame:
-        """Return one row a rule, indexed as by `apply`, with its training rows' statistics."""
+        """Return a table of the rules and their training rows' statistics, indexed like `apply`."""
         return self._view().table()
 
     def explain_row(self, row: Any) -> str:
@@ -311,9 +310,7 @@ def _read_clause(saved: dict[str, Any], schema: Schema) -> Clause:
     elif column.kind == "category":
         sound = value in range(len(column.levels))
     else:
-        top = {"ordered": len(column.levels) - 1, "boolean": 1}.get(column.kind)
-        sound = abs(value) < (1e27 if column.kind == "date" else math.inf)
-        sound = sound and (top is None or 0 < value <= top)
+        sound = threshold_fits(column, value)
     fits = sound and sign in signs and type(missing) is bool
     require(fits, f"a rule does not fit column {column.name!r}")
     return Clause(feature, sign, -math.inf if value is None else float(value), missing)

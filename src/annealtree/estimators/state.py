@@ -1,6 +1,9 @@
 """A fitted tree's state, its JSON form, and the checks that a loaded one must pass.
 
-The readers raise ValueError, KeyError or TypeError; `storage.load` words these for the user.
+The readers raise ValueError, KeyError or TypeError; `storage.load` rewords these for the user.
+
+The checks are written by hand. Nearly all of them compare one part with another (a split with its
+column, an array with the tree), which a validation library would still leave to us.
 """
 
 import math
@@ -61,6 +64,14 @@ def tree_to_json(tree: Tree) -> list[dict[str, Any]]:
     return nodes
 
 
+def threshold_fits(column: Column, threshold: float) -> bool:
+    """Say whether a threshold is finite and can be printed as a value of its column."""
+    top = {"ordered": len(column.levels) - 1, "boolean": 1}.get(column.kind)
+    if top is not None:
+        return 0 < threshold <= top
+    return abs(threshold) < (1e27 if column.kind == "date" else math.inf)
+
+
 def _read_test(node: dict[str, Any], column: Column) -> tuple[float, tuple[int, ...]]:
     """Return a split's threshold and levels."""
     fault = f"a split does not fit column {column.name!r}"
@@ -72,9 +83,7 @@ def _read_test(node: dict[str, Any], column: Column) -> tuple[float, tuple[int, 
     if node["threshold"] in ("inf", "-inf"):
         return float(node["threshold"]), ()
     threshold = float(_typed(node, "threshold", float, int))
-    top = {"ordered": len(column.levels) - 1, "boolean": 1}.get(column.kind)
-    require(math.isfinite(threshold) and (top is None or 0 < threshold <= top), fault)
-    require(column.kind != "date" or abs(threshold) < 1e27, fault)
+    require(threshold_fits(column, threshold), fault)
     return threshold, ()
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
-from annealtree.core.survival import Curve
+from annealtree.core.survival import Curve, concordance
 from annealtree.estimators.base import BaseOptimalTree, Outcome, shared_docs
 from annealtree.tables.outcomes import read_survival, read_weights
 from annealtree.tasks.survival import SurvivalSummary, summarise_survival, survival_task
@@ -44,40 +44,12 @@ class StepFunction:
         return np.where(step > 0, self.y[step - 1], self.start)[()]
 
 
-def _cumulative_hazard(curve: Curve, times: np.ndarray) -> np.ndarray:
-    """Return the Nelson-Aalen estimate, whose steps are the hazards behind the curve's."""
-    before = np.append(1.0, curve.survival[:-1])
-    hazard = 1 - np.divide(curve.survival, before, out=np.ones(len(before)), where=before > 0)
-    return np.append(0.0, hazard.cumsum())[np.searchsorted(curve.time, times, side="right")]
-
-
-def concordance(time: np.ndarray, event: np.ndarray, risk: np.ndarray, weight: np.ndarray) -> float:
-    """Return Harrell's C, in one pass for each distinct risk. Tied risks count one half."""
-    # A row censored at the time of an event outlived it; two events at one time are no pair.
-    rank = 2 * np.unique(time, return_inverse=True)[1] + ~event
-    weight = weight / weight.max()
-    agreeing = pairs = 0.0
-    for level in np.unique(risk):
-        at_rank = np.bincount(rank, weight * (risk == level), rank.max() + 2)
-        outlived_by = at_rank[::-1].cumsum()[::-1][rank[event] + 1] * weight[event]
-        pairs += outlived_by.sum()
-        agreeing += outlived_by @ (np.sign(risk[event] - level) + 1) / 2
-    if pairs == 0:
-        warnings.warn(
-            "The concordance is undefined, since no row outlives another's event.",
-            UndefinedMetricWarning,
-            stacklevel=3,
-        )
-        return np.nan
-    return float(agreeing / pairs)
-
-
 @shared_docs
 class OptimalSurvivalTree(BaseOptimalTree):
     """A small survival tree for right-censored times, optimised as a whole.
 
     `y` is a DataFrame with the columns "time" and "event", or scikit-survival's structured array.
-    `loss_` is the deviance of one proportional hazard a leaf, as a share of that of one leaf.
+    `loss_` is the deviance of a proportional hazard for each leaf, relative to a single leaf's.
     `predict` gives that hazard ratio as the risk score, and the curves are each leaf's own.
 
     Parameters
@@ -132,7 +104,7 @@ class OptimalSurvivalTree(BaseOptimalTree):
         Returns
         -------
         ndarray
-            One callable step function a row, shared by the rows of a leaf, or the values, of
+            A callable step function for each row, shared within a leaf; or the values, of
             shape (n_rows, n_times).
         """
         return self._curves(X, Curve.at, 1.0, return_array, times)
@@ -141,7 +113,7 @@ class OptimalSurvivalTree(BaseOptimalTree):
         self, X: Any, return_array: bool = False, *, times: Any = None
     ) -> np.ndarray:
         """Return the Nelson-Aalen curve of each row's leaf, as `predict_survival_function` does."""
-        return self._curves(X, _cumulative_hazard, 0.0, return_array, times)
+        return self._curves(X, Curve.cumulative_hazard_at, 0.0, return_array, times)
 
     def _curves(
         self,
@@ -164,4 +136,11 @@ class OptimalSurvivalTree(BaseOptimalTree):
         """Return Harrell's concordance index of the risk scores: 0.5 is chance and 1 is perfect."""
         risk = self.predict(X)
         time, event, _ = read_survival(y, len(risk))
-        return concordance(time, event, risk, read_weights(sample_weight, len(risk)))
+        score = concordance(time, event, risk, read_weights(sample_weight, len(risk)))
+        if np.isnan(score):
+            warnings.warn(
+                "The concordance is undefined, since no row outlives another's event.",
+                UndefinedMetricWarning,
+                stacklevel=2,
+            )
+        return score

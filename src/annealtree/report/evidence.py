@@ -14,7 +14,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 import annealtree
 from annealtree.core.folds import deal_folds
 from annealtree.core.intervals import mean_interval
-from annealtree.estimators.survival import concordance
+from annealtree.core.survival import concordance
 from annealtree.explain.conditions import trace
 from annealtree.learners.design import TableDesign
 from annealtree.report.data import OwnData
@@ -135,8 +135,6 @@ def _peers(
 
 
 def _concordance(model: Any, X: Any, y: np.ndarray) -> float:
-    if not y["event"].any():
-        return np.nan
     return concordance(y["time"], y["event"], model.predict(X), np.ones(len(y)))
 
 

@@ -6,18 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from annealtree.core.survival import censoring_curve
 from annealtree.learners.predictors import Constant
 from annealtree.rewards.models import Learners
 from annealtree.rewards.outcomes import Outcome
 from annealtree.rewards.treatments import Assignment, Treatments
 
-# No row stands for more than 20 who were lost to follow-up.
+# The floor on the chance of staying uncensored, which caps a censoring weight at 20.
 MIN_FOLLOWED = 0.05
 
 
 @dataclass(frozen=True, eq=False)
 class Observed:
-    """A checked data set. `known_propensity` has a row for each row, if the user gave it."""
+    """A checked data set. `known_propensity` is None unless the user gave the chances."""
 
     X: np.ndarray
     treatments: Treatments
@@ -28,7 +29,7 @@ class Observed:
 
 
 class Predictions(NamedTuple):
-    """What the inner models say of some rows.
+    """The inner models' predictions for some rows.
 
     Attributes
     ----------
@@ -37,7 +38,7 @@ class Predictions(NamedTuple):
     propensity : ndarray of shape (n_rows, n_treatments)
         Before flooring.
     fitted : ndarray of shape (n_rows,)
-        The outcome under the very treatment or dose received.
+        The outcome under the treatment or exact dose that the row received.
     followed : ndarray of shape (n_rows,)
         The chance of staying uncensored for as long as the row did, before flooring.
     """
@@ -95,7 +96,7 @@ class InnerModels:
             for k, arm in enumerate(arms)
         ]
         self.censoring = [
-            data.outcome.take(arm).censoring_curve(weight[arm])
+            censoring_curve(data.outcome.time[arm], data.outcome.event[arm], weight[arm])
             for arm in arms
             if data.outcome.censored
         ]
@@ -134,7 +135,7 @@ class InnerModels:
             fitted = self._at_dose(X, given.dose[rows])
         followed = np.ones(len(rows))
         for k, curve in enumerate(self.censoring):
-            followed[arm == k] = outcome.take(arm == k).followed(curve)
+            followed[arm == k] = curve.before(np.minimum(outcome.time[arm == k], outcome.horizon))
         known = data.known_propensity
         propensity = self.propensity(X) if known is None else known[rows]
         return Predictions(expected, propensity, fitted, followed)

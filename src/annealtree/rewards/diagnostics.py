@@ -23,6 +23,8 @@ def _outcome_score(outcome: Outcome, fitted: np.ndarray, weight: np.ndarray, nam
         return _score(metric, outcome.value, fitted, weight)
     if not outcome.event.any() or outcome.time[outcome.event].min() >= outcome.time.max():
         return np.nan
+    # Not core.survival's, which is for a tree's few distinct risks. A forest gives each row its
+    # own, and scikit-survival counts those that differ only by rounding as tied.
     concordance = survival_package().metrics.concordance_index_censored
     return float(concordance(outcome.event, outcome.time, -fitted)[0])
 

@@ -14,7 +14,11 @@ from annealtree.core.checks import check_amount, check_number
 from annealtree.core.folds import deal_folds
 from annealtree.estimators.parameters import check_labels, check_size, resolve_seed, resolve_threads
 from annealtree.learners.design import TableDesign
-from annealtree.rewards.cautions import question_chances, question_floor, question_orders
+from annealtree.rewards.checks import (
+    warn_if_any_reordered,
+    warn_if_chances_misfit,
+    warn_if_mostly_floored,
+)
 from annealtree.rewards.crossfit import InnerModels, Observed, Predictions, corrected_rewards
 from annealtree.rewards.models import Learners
 from annealtree.rewards.outcomes import Outcome
@@ -49,8 +53,8 @@ class RewardEstimator(BaseEstimator):
         A classifier, or with `doses` a regressor. By default a random forest.
     propensity : "constant", float, mapping, sequence or table, optional
         For a trial, in place of `propensity_model`: the chance of each treatment, for all rows or
-        in a table with one row a row. Of two treatments, that of the second in sorted order
-        (or in a categorical's order) is enough.
+        in a table with a row for each row of X. Of two treatments, that of the second in sorted
+        order (or in a categorical's order) is enough.
         "constant" says that all rows had the same chances, and takes the observed shares.
     doses : sequence of float, optional
         The candidate levels of a numeric treatment. Without it, treatments are categories.
@@ -126,7 +130,7 @@ class RewardEstimator(BaseEstimator):
         Parameters
         ----------
         X : DataFrame or array of shape (n_rows, n_features)
-            What was known before treatment, as it comes.
+            What was known before treatment. The columns may be of any kind, with values missing.
         treatment : array-like of shape (n_rows,)
             The label or the dose that each row received.
         outcome : array-like of length n_rows
@@ -147,7 +151,7 @@ class RewardEstimator(BaseEstimator):
         fits = self._fit_without(data, [[rows] for rows in held], rng, keep_models=True)
         predictions = Predictions.join([parts[0] for _, parts in fits], held)
         if self.method != "direct":
-            question_floor(data, predictions, self._floor)
+            warn_if_mostly_floored(data, predictions, self._floor)
         self._design, self._data, self._predictions = design, data, predictions
         self._models = [models for models, _ in fits]
         self.folds_, self.n_features_in_ = folds, len(design.schema)
@@ -163,7 +167,7 @@ class RewardEstimator(BaseEstimator):
     def fit_predict(
         self, X: Any, treatment: Any, outcome: Any, *, groups: Any = None, sample_weight: Any = None
     ) -> pd.DataFrame:
-        """Return the cross-fitted rewards, one column a treatment. The arguments are `fit`'s."""
+        """Return the cross-fitted rewards, a column per treatment. The arguments are `fit`'s."""
         self.fit(X, treatment, outcome, groups=groups, sample_weight=sample_weight)
         return self.rewards_.copy()
 
@@ -179,7 +183,7 @@ class RewardEstimator(BaseEstimator):
         return _frame(np.mean([m.expected(matrix) for m in self._models], axis=0), self._data, X)
 
     def diagnostics(self) -> pd.DataFrame:
-        """Return one row a treatment, on how far its rewards can be trusted.
+        """Return a table of how far each treatment's rewards can be trusted.
 
         Returns
         -------
@@ -216,7 +220,7 @@ class RewardEstimator(BaseEstimator):
         self._check_parameters()
         table = as_table(X)
         check_size(*table.shape)
-        question_orders(
+        warn_if_any_reordered(
             X,
             treatment=treatment,
             outcome=outcome,
@@ -250,7 +254,7 @@ class RewardEstimator(BaseEstimator):
         matrix = design.matrix(table)
         data = Observed(matrix, treatments, assignment, read, weight / weight.max(), known)
         group = group_numbers(groups, n_rows)
-        question_chances(data, group)
+        warn_if_chances_misfit(data, group)
         return design, data, group
 
     def _check_parameters(self) -> None:

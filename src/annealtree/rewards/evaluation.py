@@ -17,7 +17,7 @@ from annealtree.core.folds import deal_folds
 from annealtree.core.intervals import mean_with_interval
 from annealtree.estimators.parameters import resolve_seed
 from annealtree.estimators.policy import OptimalPolicyTree, ThinSupportWarning, is_thin
-from annealtree.rewards.cautions import question_floor, question_orders
+from annealtree.rewards.checks import warn_if_any_reordered, warn_if_mostly_floored
 from annealtree.rewards.crossfit import Observed, Predictions, corrected_rewards, residuals
 from annealtree.rewards.estimator import RewardEstimator
 from annealtree.tables.column import as_level, listed
@@ -34,7 +34,7 @@ _HEADLINES = {
     "gain_over_current": "gain over current",
 }
 # From this share of `extrapolated` on, the verdict mentions it.
-_NOTABLE = 0.1
+_NOTABLE_SHARE = 0.1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,9 +51,9 @@ class PolicyEvaluation:
         Over the treatments that the rows really received.
     extrapolated : float
         Of the rows where the policy departs from the best single treatment, the share that had
-        next to no chance of one of the two: a propensity of 0, or below the floor.
+        almost no chance of one of the two: a propensity of 0, or below the floor.
     table : DataFrame
-        The value, both rivals' values and both gains, with columns `estimate`, `low` and `high`.
+        The `estimate`, `low` and `high` of all three values and both gains.
     treatments : DataFrame
         By treatment: the value of giving it to all, and the shares prescribed it and receiving it.
     leaves : DataFrame or None
@@ -97,7 +97,7 @@ class PolicyEvaluation:
         rationed = first._shares(tuple(first.treatments_)).min() < 1
         limit = " that the budget allows for all" if rationed else ""
         text = f"{finding} the best single treatment{limit}."
-        if self.extrapolated >= _NOTABLE:
+        if self.extrapolated >= _NOTABLE_SHARE:
             text += (
                 f" But {self.extrapolated:.0%} of the rows where the two differ had next to no "
                 "chance of one of them, so this rests on extrapolation."
@@ -170,13 +170,13 @@ def evaluate_policy(
     rng = np.random.RandomState(resolve_seed(random_state))
     estimator = _seeded(RewardEstimator() if rewards is None else rewards, rng)
     table = as_table(X)
-    question_orders(X, confounders=confounders)
+    warn_if_any_reordered(X, confounders=confounders)
     observed = (_with_confounders(table, confounders), treatment, outcome)
     if refit:
         design, data, group = estimator._observe(*observed, groups, sample_weight)
         table = _with_declared_categories(table, design.schema)
         trees, folds, predictions = _cross_fit(policy, estimator, table, data, group, rng)
-        question_floor(data, predictions, estimator._floor)
+        warn_if_mostly_floored(data, predictions, estimator._floor)
         tree_of_row = folds
     else:
         check_is_fitted(policy)
@@ -211,7 +211,7 @@ def _with_confounders(table: Any, confounders: Any) -> Any:
 
 
 def _with_declared_categories(table: Any, schema: Schema) -> Any:
-    """Settle which columns are categories, lest a fold's rows alone look like numbers."""
+    """Declare the categorical columns, since in one fold their values might all be numbers."""
     if not isinstance(table, pd.DataFrame):
         return table
     names = table.columns[schema.categorical[: table.shape[1]]]
@@ -336,7 +336,7 @@ class _Scores:
         choices = self.places[np.array([tree._choices(table) for tree in trees])]
         self.own_tree = tree_of_row, rows
         self.chosen = choices[self.own_tree]
-        # One row a tree, and one column a row of the data.
+        # These arrays have shape (n_trees, n_rows).
         policy = self.rewards[rows, choices]
         singles = self.places[[tree._best_single() for tree in trees]]
         single, self.rival = self.rewards.T[singles], singles[tree_of_row]

@@ -1,4 +1,4 @@
-"""Prognostic matching: pair each treated row with an untreated one of like baseline risk."""
+"""Prognostic matching: pair each treated row with an untreated one of similar baseline risk."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from annealtree.core.checks import check_amount, check_number
 from annealtree.core.folds import deal_folds
 from annealtree.estimators.parameters import check_size, resolve_seed
 from annealtree.learners.design import TableDesign
-from annealtree.rewards.cautions import question_orders
+from annealtree.rewards.checks import warn_if_any_reordered
 from annealtree.rewards.models import Learners
 from annealtree.rewards.outcomes import Outcome
 from annealtree.rewards.treatments import Treatments
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # An optimal assignment takes a matrix of treated by untreated rows.
-_MOST_CELLS = 4_000_000
+_MAX_CELLS = 4_000_000
 _LEVELS_SHOWN = 20
 
 
@@ -128,7 +128,7 @@ def prognostic_match(
         check_amount("caliper", caliper, positive=True, other="None")
     table = as_table(X)
     check_size(*table.shape)
-    question_orders(X, treatment=treatment, outcome=outcome, groups=groups)
+    warn_if_any_reordered(X, treatment=treatment, outcome=outcome, groups=groups)
     is_treated = _read_treated(as_column(treatment, "treatment", len(table)), treated)
     read = Outcome.read(outcome, len(table), horizon)
     read.take(~is_treated).check_followed("No untreated row")
@@ -187,8 +187,8 @@ def _match(
     cases, controls = (rows[np.argsort(score[rows], kind="stable")] for rows in (cases, controls))
     found = []
     for _ in range(ratio):
-        # A large cohort is dealt into parts that each span the scores, and matched within them.
-        n_parts = int(np.ceil((len(cases) * len(controls) / _MOST_CELLS) ** 0.5))
+        # A large cohort is divided into parts that each span the scores, and matched within them.
+        n_parts = int(np.ceil((len(cases) * len(controls) / _MAX_CELLS) ** 0.5))
         for part in range(n_parts):
             left, right = cases[part::n_parts], controls[part::n_parts]
             gap = np.abs(score[left, None] - score[right])

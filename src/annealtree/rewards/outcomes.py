@@ -1,4 +1,4 @@
-"""An outcome as one number a row, which a censored row may not have."""
+"""An outcome as one number for each row. It is unknown for a row censored before the horizon."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from annealtree.core.checks import check_amount
-from annealtree.core.survival import Curve, kaplan_meier
 from annealtree.tables.column import listed
-from annealtree.tables.outcomes import read_numbers, read_survival
+from annealtree.tables.outcomes import check_followed, read_numbers, read_survival
 
 SURVIVAL_REWARDS = ("probability", "mean_time")
 # Rewards are squared for their variance, after weights of up to 1e12.
@@ -100,22 +99,9 @@ class Outcome:
             event=self.event[rows],
         )
 
-    def check_followed(self, nobody: str) -> None:
+    def check_followed(self, subject: str) -> None:
         """Refuse a horizon at which these rows' survival cannot be known."""
-        if len(self.time) and not self.known[self.time == self.time.max()].all():
-            raise ValueError(
-                f"{nobody} was followed until horizon={self.horizon:g}: the longest time is "
-                f"{self.time.max():g}. Choose an earlier horizon, in the units of the times."
-            )
-
-    def censoring_curve(self, weight: np.ndarray) -> Curve:
-        """Return the Kaplan-Meier chance of staying uncensored. At a tie, events come first."""
-        time = np.where(self.event, np.nextafter(self.time, -np.inf), self.time)
-        return kaplan_meier(time, ~self.event, weight)
-
-    def followed(self, censoring: Curve) -> np.ndarray:
-        """Return the censoring curve just before each row's time or the horizon."""
-        return censoring.at(np.nextafter(np.minimum(self.time, self.horizon), -np.inf))
+        check_followed(self.time, self.known, self.horizon, subject)
 
 
 def _read_plain(outcome: Any, n_rows: int) -> np.ndarray:

@@ -11,7 +11,7 @@ from annealtree.tables.column import as_level, listed
 from annealtree.tables.outcomes import read_numbers
 from annealtree.tables.treatments import by_treatment, positions, received_columns
 
-MOST_TREATMENTS = 100
+MAX_TREATMENTS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,9 +55,9 @@ class Treatments:
             )
         if doses is not None:
             return cls._of_doses(column, doses, bandwidth)
-        if len(seen) > MOST_TREATMENTS:
+        if len(seen) > MAX_TREATMENTS:
             raise ValueError(
-                f"treatment has {len(seen):,} distinct values; the limit is {MOST_TREATMENTS}. "
+                f"treatment has {len(seen):,} distinct values; the limit is {MAX_TREATMENTS}. "
                 "For a numeric dose, name the candidates: RewardEstimator(doses=[...])."
             )
         if isinstance(column.dtype, pd.CategoricalDtype):
@@ -67,9 +67,9 @@ class Treatments:
     @classmethod
     def _of_doses(cls, column: pd.Series, doses: Any, bandwidth: float | None) -> "Treatments":
         dose = read_numbers(column, "With doses, treatment", len(column))
-        if np.ndim(doses) != 1 or not 2 <= len(doses) == len(set(doses)) <= MOST_TREATMENTS:
+        if np.ndim(doses) != 1 or not 2 <= len(doses) == len(set(doses)) <= MAX_TREATMENTS:
             raise ValueError(
-                f"doses must list 2 to {MOST_TREATMENTS} different numbers, not {doses!r}."
+                f"doses must list 2 to {MAX_TREATMENTS} different numbers, not {doses!r}."
             )
         given = pd.Series(doses)
         levels = read_numbers(given, "doses", len(given))
@@ -103,7 +103,7 @@ class Treatments:
         return Assignment(places, np.exp(-(distance**2) / 2), dose)
 
     def known_propensity(self, given: Any, assignment: Assignment) -> np.ndarray:
-        """Return a trial's chances of each treatment, one row a row."""
+        """Return a trial's chances of each treatment, of shape (n_rows, n_treatments)."""
         if self.are_doses:
             raise ValueError(
                 "With doses, propensity must be None or 'constant' (the dose was given at random)."

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import column_or_1d
 
+from annealtree.core.survival import censoring_curve
 from annealtree.tables.column import Column, listed
 
 _SURVIVAL_FORMS = (
@@ -35,7 +36,7 @@ def _refuse_rows(name: str, wrong: np.ndarray, fault: str, remedy: str) -> None:
 
 
 def _complete(values: Any, name: str, n_rows: int) -> np.ndarray:
-    """Return one value a row, none of them missing."""
+    """Return one value for each row, none of them missing."""
     if np.ma.is_masked(values):
         values = values.astype(object).filled(np.nan)
     # Left to itself, numpy would turn a NaN among strings into the label "nan".
@@ -55,7 +56,7 @@ def _complete(values: Any, name: str, n_rows: int) -> np.ndarray:
 
 
 def read_numbers(values: Any, name: str, n_rows: int) -> np.ndarray:
-    """Return one finite float a row."""
+    """Return one finite float for each row."""
     array = _complete(values, name, n_rows)
     if array.dtype.kind in "Mm":
         raise ValueError(f"{name} holds dates or durations. Convert it to numbers, such as days.")
@@ -73,7 +74,7 @@ def read_numbers(values: Any, name: str, n_rows: int) -> np.ndarray:
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
-    """Return one weight a row: finite, at least 0, and not all 0. Do not write to it."""
+    """Return one weight for each row: finite, at least 0, and not all 0. Do not write to it."""
     if sample_weight is None:
         return np.ones(n_rows)
     if isinstance(sample_weight, Real):
@@ -144,6 +145,17 @@ def read_survival(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray, str]:
     return time, event == 1, str(time_name)
 
 
+def check_followed(
+    time: np.ndarray, known: np.ndarray, horizon: float, subject: str = "No row"
+) -> None:
+    """Refuse a horizon at which survival is unknown, because the last row was censored earlier."""
+    if len(time) and not known[time == time.max()].all():
+        raise ValueError(
+            f"{subject} was followed until horizon={horizon:g}: the longest time is "
+            f"{time.max():g}. Choose an earlier horizon, in the units of the times."
+        )
+
+
 def status_at_horizon(
     time: np.ndarray, event: np.ndarray, weight: np.ndarray, horizon: float
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -155,19 +167,8 @@ def status_at_horizon(
     """
     happened = event & (time <= horizon)
     known = (happened | (time >= horizon)) & (weight > 0)
-    last = time[weight > 0].max()
-    if last < horizon and not known[(time == last) & (weight > 0)].all():
-        raise ValueError(
-            f"No row was followed until horizon={horizon:g}: the longest time is {last:g}. "
-            "Choose an earlier horizon, in the units of the times."
-        )
-    times, index = np.unique(time, return_inverse=True)
-    share = weight / weight.max()
-    censored = np.bincount(index, share * ~event)
-    later = np.append(np.bincount(index, share)[:0:-1].cumsum()[::-1], 0.0)
-    # At a tied time the events come first, so they are no longer at risk of being censored.
-    stays = np.divide(later, later + censored, out=np.ones(len(times)), where=censored > 0)
-    chance = np.append(1.0, stays.cumprod())[np.searchsorted(times, np.minimum(time, horizon))]
+    check_followed(time[weight > 0], known[weight > 0], horizon)
+    chance = censoring_curve(time, event, weight).before(np.minimum(time, horizon))
     if chance[known].min() < 0.05:
         warnings.warn(
             f"Under 5% of rows stay uncensored until horizon={horizon:g}, so each of them stands "
@@ -177,7 +178,7 @@ def status_at_horizon(
     return happened, np.divide(weight, chance, out=np.zeros(len(time)), where=known)
 
 
-def question_order(index: pd.Index, name: str, values: Any) -> None:
+def warn_if_reordered(index: pd.Index, name: str, values: Any) -> None:
     """Warn if an argument has the index of X in another order."""
     other = values.index if isinstance(values, pd.Series | pd.DataFrame) else index
     if other.equals(index) or (len(other), other.nlevels) != (len(index), index.nlevels):

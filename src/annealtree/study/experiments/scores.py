@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from annealtree.core.intervals import mean_interval
-from annealtree.core.survival import nelson_aalen
+from annealtree.core.survival import concordance, kaplan_meier, nelson_aalen
 from annealtree.report.measures import classification_measures, regression_measures
 
 _BRIER_TIMES = 20
@@ -98,7 +98,7 @@ def survival_scores(
             _deviance(event, refitted * hazard), _deviance(event, pooled * hazard)
         ),
         "honest_score": _ratio(_deviance(event, hazard_ratio * hazard), _deviance(event, hazard)),
-        "concordance": _concordance(event, time, np.asarray(hazard_ratio)),
+        "concordance": concordance(time, event, np.asarray(hazard_ratio), np.ones(len(time))),
         "integrated_brier": _integrated_brier(
             train_event, train_time, train_leaf, event, time, leaf
         ),
@@ -130,24 +130,6 @@ def _step(times: np.ndarray, values: np.ndarray, at: np.ndarray, start: float) -
     return np.append(start, values)[np.searchsorted(times, at, side="right")]
 
 
-def _kaplan_meier(event: np.ndarray, time: np.ndarray, at: np.ndarray) -> np.ndarray:
-    times, hazard = nelson_aalen(time, event, np.ones(len(time)))
-    return _step(times, np.cumprod(1 - np.diff(hazard, prepend=0.0)), at, 1.0)
-
-
-def _concordance(event: np.ndarray, time: np.ndarray, risk: np.ndarray) -> float:
-    """Harrell's C. A tree has few distinct risks, so pairs are counted a risk at a time."""
-    # Among equal times, a censored row outlives an event.
-    order = 2 * np.unique(time, return_inverse=True)[1] + ~event
-    agreeing = pairs = 0.0
-    for level in np.unique(risk):
-        others = np.sort(order[risk == level])
-        later = len(others) - np.searchsorted(others, order[event], side="right")
-        agreeing += later @ (np.sign(risk[event] - level) + 1) / 2
-        pairs += later.sum()
-    return _ratio(float(agreeing), float(pairs))
-
-
 def _integrated_brier(
     train_event: np.ndarray,
     train_time: np.ndarray,
@@ -167,7 +149,8 @@ def _integrated_brier(
     curves = np.ones((max(leaf.max(), train_leaf.max()) + 1, len(grid)))
     for number in np.unique(train_leaf):
         rows = train_leaf == number
-        curves[number] = _kaplan_meier(train_event[rows], train_time[rows], grid)
+        curve = kaplan_meier(train_time[rows], train_event[rows], np.ones(rows.sum()))
+        curves[number] = curve.at(grid)
     # The held-out rows give the censoring curve, which is then defined wherever they need it.
     # Follow-up past the grid is cut, so that it cannot fall to 0 at an event.
     y = Surv.from_arrays(event & (time < high), np.minimum(time, high))

@@ -1,4 +1,4 @@
-"""Warnings of input that gives plausible but wrong rewards."""
+"""Warnings about input that would give plausible but wrong rewards."""
 
 import warnings
 from typing import Any
@@ -7,21 +7,21 @@ import numpy as np
 import pandas as pd
 
 from annealtree.rewards.crossfit import Observed, Predictions
-from annealtree.tables.outcomes import question_order
+from annealtree.tables.outcomes import warn_if_reordered
 
-# In standard deviations, so that true chances raise next to no false alarms.
-_UNBELIEVABLE = 5
+# In standard deviations. It is high, so that correct chances almost never raise a warning.
+_MAX_DEVIATIONS = 5
 
 
-def question_orders(X: Any, **by_row: Any) -> None:
+def warn_if_any_reordered(X: Any, **by_row: Any) -> None:
     """Warn of each argument that has the index of X in another order."""
     if isinstance(X, pd.DataFrame):
         for name, values in by_row.items():
-            question_order(X.index, name, values)
+            warn_if_reordered(X.index, name, values)
 
 
-def question_chances(data: Observed, group: np.ndarray) -> None:
-    """Warn if the known chances cannot have dealt these treatments, as when they are swapped."""
+def warn_if_chances_misfit(data: Observed, group: np.ndarray) -> None:
+    """Warn if the stated chances do not fit the treatments received, as when they are swapped."""
     chances, received = data.known_propensity, data.assignment.closeness
     if chances is None:
         return
@@ -33,7 +33,7 @@ def question_chances(data: Observed, group: np.ndarray) -> None:
         excess = data.weight @ (received * centred).sum(axis=1)
         # A whole group may have been randomised at once, so its rows' deviations add up.
         deviation = np.bincount(group, data.weight * np.sqrt((chances * centred**2).sum(axis=1)))
-        return bool(abs(excess) > _UNBELIEVABLE * np.linalg.norm(deviation) + 1)
+        return bool(abs(excess) > _MAX_DEVIATIONS * np.linalg.norm(deviation) + 1)
 
     # Each treatment's count, and the chances themselves, which show a swap that keeps the counts.
     labels = data.treatments.labels
@@ -49,15 +49,15 @@ def question_chances(data: Observed, group: np.ndarray) -> None:
         )
 
 
-def question_floor(data: Observed, predictions: Predictions, floor: float) -> None:
-    """Warn if the floor, meant for a few outliers, mutes most of a treatment's evidence."""
+def warn_if_mostly_floored(data: Observed, predictions: Predictions, floor: float) -> None:
+    """Warn if the floor, meant for a few outliers, applies to most of a treatment's rows."""
     evidence = data.assignment.closeness * data.weight[:, None]
-    muted = (evidence * (predictions.propensity < floor)).sum(axis=0) > evidence.sum(axis=0) / 2
-    if muted.any():
+    floored = (evidence * (predictions.propensity < floor)).sum(axis=0) > evidence.sum(axis=0) / 2
+    if floored.any():
+        label = data.treatments.labels[floored.argmax()]
         warnings.warn(
-            f"Most rows that received {data.treatments.labels[muted.argmax()]!r} have a propensity "
-            f"below min_propensity={floor:g}, so its rewards are not fully corrected for "
-            "confounding. Lower min_propensity, merge rare treatments, or for a dose widen "
-            "bandwidth.",
+            f"Most rows that received {label!r} have a propensity below min_propensity={floor:g}, "
+            "so its rewards are not fully corrected for confounding. Lower min_propensity, merge "
+            "rare treatments, or for a dose widen bandwidth.",
             stacklevel=3,
         )
