@@ -67,6 +67,13 @@ def test_default_parameters_give_exactly_those_of_format_1(task, path):
     assert list(document["parameters"]) == list(released["parameters"])
 
 
+def test_a_poisson_tree_is_format_2(path):
+    model = make("regression", criterion="poisson").fit(X4, GROUPS)
+    assert saved_document(model, path)["format_version"] == 2
+    assert load(path).criterion == "poisson"
+    assert load(path).predict(X4).tolist() == model.predict(X4).tolist()
+
+
 def test_a_parameter_that_format_1_lacks_is_saved_only_when_it_is_set(path, monkeypatch):
     older = storage._FORMAT_1["OptimalTreeRegressor"].replace("max_depth", "")
     monkeypatch.setitem(storage._FORMAT_1, "OptimalTreeRegressor", older)

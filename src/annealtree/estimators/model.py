@@ -99,7 +99,7 @@ class TableModel(BaseEstimator, ABC):
             saved = self._to_state(for_pickle=True)
         if saved is not None:
             self._from_state(saved)
-            vars(self).update(attributes)  # what the state leaves out, such as history_
+            self.__dict__.update(attributes)  # what the state leaves out, such as history_
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, Any]:
         if not self.__sklearn_is_fitted__():

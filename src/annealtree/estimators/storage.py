@@ -1,4 +1,4 @@
-"""Saving and loading models as versioned JSON. docs/format.md describes the file.
+"""Saving and loading models as versioned JSON. docs/internals/format.md describes the file.
 
 To make an estimator savable, list its public name in `MODELS` and give it the two methods that
 `TableModel` describes, `_to_state` and `_from_state`. Its parameters are saved and restored here.

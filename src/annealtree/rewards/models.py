@@ -80,8 +80,8 @@ class Learners:
         forest = RandomForestRegressor(self.n_trees, min_samples_leaf=5, max_features=0.5)
         return Mean(self._grow(forest, X, (y - centre) / unit, weight, seed), centre, unit)
 
-    def _grow(self, forest: Any, X: np.ndarray, y: Any, weight: np.ndarray, seed: int) -> Any:
-        return fit_forest(forest, X, y, weight, seed, self.n_threads)
+    def _grow(self, model: Any, X: np.ndarray, y: Any, weight: np.ndarray, seed: int) -> Any:
+        return fit_forest(model, X, y, weight, seed, self.n_threads)
 
     def _fit_survival(self, X: np.ndarray, outcome: Outcome, weight: np.ndarray, seed: int) -> Any:
         time, event, horizon = outcome.time, outcome.event, outcome.horizon
