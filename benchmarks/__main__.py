@@ -8,7 +8,7 @@ from importlib import import_module
 
 from benchmarks.common import RESULTS, warm_up
 
-# Each suite and its module. The last three have a command line of their own.
+# Each suite and its module. Those from `heldout` on have a command line of their own.
 SUITES = {
     "speed": "speed",
     "scale": "speed",
@@ -18,11 +18,16 @@ SUITES = {
     "tasks": "quality",
     "anytime": "anytime",
     "ablation": "ablation",
-    "heldout": "heldout",
+    "leaves": "leaves",
+    "heldout": "heldout.run",
+    "stability": "stability",
+    "noise": "noise",
     "exact": "exact",
     "objectives": "objectives",
     "policy": "policy",
 }
+# Only a checkout of an earlier version can measure these again.
+KEPT = {"heldout_released.csv"}
 
 
 def main() -> None:
@@ -39,7 +44,8 @@ def main() -> None:
     suites = options.suites or list(SUITES)
     for suite in () if options.resume else suites:
         for path in RESULTS.glob(f"{suite}*.csv"):
-            path.unlink()
+            if path.name not in KEPT:
+                path.unlink()
     warm_up()
     for suite in suites:
         module = import_module(f"benchmarks.{SUITES[suite]}")

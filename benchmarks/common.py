@@ -3,10 +3,12 @@
 import time
 from collections.abc import Callable, Iterable
 from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed
 from scipy.special import xlogy
 
 import annealtree
@@ -110,22 +112,36 @@ def plain_loss(data: Data, leaf: np.ndarray) -> float:
 
 
 def collect(
-    name: str, cases: Iterable[dict[str, Any]], measure: Callable[..., list[dict[str, Any]]]
+    name: str,
+    cases: Iterable[dict[str, Any]],
+    measure: Callable[..., list[dict[str, Any]]],
+    n_jobs: int = 1,
 ) -> pd.DataFrame:
     """Measure the cases that `name`.csv lacks, saving after each, and return the whole table."""
     path = RESULTS / f"{name}.csv"
     path.parent.mkdir(parents=True, exist_ok=True)
     rows = pd.read_csv(path).to_dict("records") if path.exists() else []
-    for case in cases:
-        if not any(all(row[key] == value for key, value in case.items()) for row in rows):
-            new, seconds = timed(measure, **case)
-            rows += [case | row for row in new]
-            print(name, *case.values(), f"({seconds:.1f} s)", flush=True)
-            pd.DataFrame(rows).to_csv(
-                path.with_suffix(".partial"), index=False, float_format="%.9g"
-            )
-            path.with_suffix(".partial").replace(path)
+    missing = [case for case in cases if not any(case.items() <= row.items() for row in rows)]
+    runs = Parallel(n_jobs, return_as="generator", batch_size=1)(
+        delayed(timed)(measure, **case) for case in missing
+    )
+    for case, (new, seconds) in zip(missing, runs, strict=True):
+        _append(path, pd.DataFrame([case | row for row in new]))
+        print(name, *case.values(), f"({seconds:.1f} s)", flush=True)
     return pd.read_csv(path)
+
+
+def _append(path: Path, new: pd.DataFrame) -> None:
+    """Add rows to a file, which is rewritten only if they bring a new column."""
+    if path.exists():
+        columns = pd.read_csv(path, nrows=0).columns
+        if new.columns.isin(columns).all():
+            new = new.reindex(columns=columns)
+            new.to_csv(path, mode="a", header=False, index=False, float_format="%.9g")
+            return
+        new = pd.concat([pd.read_csv(path), new])
+    new.to_csv(path.with_suffix(".partial"), index=False, float_format="%.9g")
+    path.with_suffix(".partial").replace(path)
 
 
 def warm_up() -> None:

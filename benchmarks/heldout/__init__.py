@@ -1,0 +1,4 @@
+"""Trees of equal size on new rows: `python -m benchmarks.heldout --help`.
+
+These tables are for reporting only. Choose no setting on them.
+"""

@@ -1,0 +1,3 @@
+from benchmarks.heldout.run import main
+
+main()

@@ -1,0 +1,52 @@
+"""Our own methods. Each returns its held-out predictions, and facts about the fit."""
+
+from typing import Any
+
+import numpy as np
+
+from benchmarks import common
+from benchmarks.heldout.tables import MAX_DEPTH, Split
+
+
+def fit(data: Split, seed: int, **parameters: Any) -> tuple[Any, np.ndarray, dict[str, Any]]:
+    """Return a fitted tree, its predictions as `scores` takes them, and facts about the fit."""
+    model = common.estimator(data.task, random_state=seed, **parameters)
+    _, seconds = common.timed(model.fit, data.X, data.y)
+    predict = model.predict_proba if data.task == "classification" else model.predict
+    facts = {
+        "leaves": model.get_n_leaves(),
+        "seconds": round(seconds, 2),
+        # Version 0.1 has no teacher.
+        "teacher": " ".join(str(getattr(model, "teacher_", None)).split()),
+    }
+    return model, np.asarray(predict(data.X_test)), facts
+
+
+def limited(data: Split, seed: int, limit: int) -> tuple[np.ndarray, dict[str, Any]]:
+    """Fit the defaults under a limit on the leaves."""
+    return fit(data, seed, max_depth=MAX_DEPTH, max_leaves=limit)[1:]
+
+
+def greedy_taught(data: Split, seed: int, limit: int) -> tuple[np.ndarray, dict[str, Any]]:
+    """Fit the greedy search with the same teacher, to show what the annealer adds."""
+    from annealtree.learners.teachers import StackedTeacher
+
+    return fit(
+        data,
+        seed,
+        max_depth=MAX_DEPTH,
+        max_leaves=limit,
+        search="greedy",
+        teacher=StackedTeacher(),
+        min_samples_leaf=round(len(data.y) ** 0.5 / 4),
+    )[1:]
+
+
+def default(data: Split, seed: int, limit: int) -> tuple[np.ndarray, dict[str, Any]]:
+    """Fit with every default, which leaves the size to the tuning."""
+    return fit(data, seed)[1:]
+
+
+def teacher(data: Split, seed: int, limit: int) -> tuple[np.ndarray, dict[str, Any]]:
+    """Return the teacher's own hazard ratios. The report uses them once `METHODS` lists this."""
+    raise NotImplementedError("The teacher's own predictions are not measured yet.")

@@ -1,0 +1,194 @@
+"""The rivals, on one-hot categories with missing values left in. Each is tuned on training rows."""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import joblib
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import PoissonRegressor
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+from benchmarks.heldout import scores, tables
+from benchmarks.heldout.tables import LIMITS, MAX_DEPTH, Split
+
+LEAF_SIZES = (1, 5, 10, 20, 50, 100)
+SHRINKAGES = (0, 1, 3, 10, 30, 100, 300, 1000)
+# The log-rank test costs a pass over the distinct times at every threshold.
+N_TIMES = 32
+N_TREES = 100
+
+
+def one_hot(data: Split) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the training and held-out features as numbers, and each column's feature."""
+    parts = [
+        pd.get_dummies(x, dummy_na=x.hasnans) if x.dtype == "category" else x.to_frame()
+        for _, x in pd.concat([data.X, data.X_test]).items()
+    ]
+    X = np.hstack([part.to_numpy(np.float32) for part in parts])
+    source = np.repeat(data.X.columns, [part.shape[1] for part in parts])
+    return X[: len(data.X)], X[len(data.X) :], np.asarray(source)
+
+
+def _coarsened(y: np.ndarray) -> np.ndarray:
+    """Round times down to quantiles of the event times, which keeps early dropouts out of risk."""
+    levels = np.linspace(0, 1, N_TIMES, endpoint=False)
+    edges = np.unique(np.quantile(y["time"][y["event"]], levels, method="lower"))
+    coarse = y.copy()
+    coarse["time"] = 1 + np.searchsorted(edges, y["time"], side="right")
+    return coarse
+
+
+class BestFirst:
+    """A tree grown best-first. Its first 2k - 1 nodes are the best-first tree of k leaves."""
+
+    def __init__(self, task: str, X: np.ndarray, y: np.ndarray, leaf_size: int) -> None:
+        self.task, self.y = task, y
+        options = {
+            "max_depth": MAX_DEPTH,
+            "max_leaf_nodes": max(LIMITS),
+            "min_samples_leaf": leaf_size,
+            "random_state": 0,
+        }
+        if task == "survival":
+            from sksurv.tree import SurvivalTree
+
+            self.tree = SurvivalTree(low_memory=True, **options).fit(X, _coarsened(y)).tree_
+        else:
+            kind = DecisionTreeClassifier if task == "classification" else DecisionTreeRegressor
+            self.tree = kind(**options).fit(X, y).tree_
+        self.parent = np.zeros(self.tree.node_count, dtype=int)
+        inner = np.flatnonzero(self.tree.children_left >= 0)
+        self.parent[self.tree.children_left[inner]] = inner
+        self.parent[self.tree.children_right[inner]] = inner
+        self.values = self._node_values(*self._node_sums(X, y))
+
+    def _node_sums(self, X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each node's summed outcome and its rows, or its events and its exposure."""
+        mass = np.ones(len(y))
+        if self.task == "survival":
+            y, mass = y["event"], scores.exposure(self.y, y)
+        outcome = y[:, None] == np.unique(self.y) if self.task == "classification" else y[:, None]
+        reached = self.tree.decision_path(X).T
+        return reached @ outcome.astype(float), reached @ mass[:, None]
+
+    def _node_values(self, total: np.ndarray, mass: np.ndarray) -> np.ndarray:
+        """Return the nodes' predictions for each shrinkage (Agarwal and others, 2022)."""
+        if self.task == "survival":
+            # One imagined event keeps a leaf without events from a ratio of 0.
+            return ((total + 1) / (mass + 1))[None]
+        mean = total / mass
+        values = np.tile(mean, (len(SHRINKAGES), 1, 1))
+        for node, parent in enumerate(self.parent[1:], 1):
+            kept = 1 / (1 + np.array(SHRINKAGES)[:, None] / mass[parent])
+            values[:, node] = values[:, parent] + kept * (mean[node] - mean[parent])
+        return values
+
+    def losses(self, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Return the loss on some rows, up to a constant, by number of leaves and shrinkage."""
+        total, mass = self._node_sums(X, y)
+        if self.task == "survival":
+            loss = (mass * self.values - total * np.log(self.values)).sum(axis=2).T
+        else:
+            loss = (mass * self.values**2 - 2 * total * self.values).sum(axis=2).T
+        change = np.zeros((max(LIMITS), loss.shape[1]))
+        change[0] = loss[0]
+        change[1 : self.tree.n_leaves] = loss[1::2] + loss[2::2] - loss[self.parent[1::2]]
+        return change.cumsum(axis=0)
+
+    def predict(self, X: np.ndarray, n_leaves: int, shrinkage: int) -> np.ndarray:
+        """Predict with the first `n_leaves` leaves, and the shrinkage at that place in the list."""
+        node = self.tree.apply(X)
+        while (late := node >= 2 * n_leaves - 1).any():
+            node[late] = self.parent[node[late]]
+        values = self.values[shrinkage, node]
+        return values if self.task == "classification" else values[:, 0]
+
+
+class Pruned(NamedTuple):
+    """A tuned tree's held-out predictions, its size, and the features that it asks about."""
+
+    predicted: np.ndarray
+    leaves: int
+    features: set[str]
+
+
+class TunedTree:
+    """Five-fold cross-validation of the size, leaf size and shrinkage, for every limit at once."""
+
+    def __init__(self, data: Split, seed: int) -> None:
+        X, self.X_test, self.source = one_hot(data)
+        task, y = data.task, data.y
+        fold = tables.folds(task, y, seed)
+        # Largest first, so that a tie goes to the larger leaves.
+        self.sizes = [size for size in LEAF_SIZES[::-1] if size <= len(y) / 4]
+        self.grow = cache(lambda size: BestFirst(task, X, y, size))
+        by_size = [
+            sum(
+                BestFirst(task, X[~held], y[~held], size).losses(X[held], y[held])
+                for held in fold == np.unique(fold)[:, None]
+            )
+            for size in self.sizes
+        ]
+        self.losses = np.stack(by_size, axis=1)
+
+    def best(self, limit: int, shrink: bool) -> Pruned:
+        """Refit the best setting of at most `limit` leaves on all the training rows."""
+        losses = self.losses[:limit, :, : None if shrink else 1]
+        n_splits, size, shrinkage = np.unravel_index(losses.argmin(), losses.shape)
+        grown = self.grow(self.sizes[size])
+        n_leaves = int(min(n_splits + 1, grown.tree.n_leaves))
+        columns = grown.tree.feature[grown.parent[1 : 2 * n_leaves - 1]]
+        predicted = grown.predict(self.X_test, n_leaves, shrinkage)
+        return Pruned(predicted, n_leaves, set(self.source[columns]))
+
+
+# CART with and without shrinkage share one cross-validation, at every limit.
+_TUNED: dict[str, TunedTree] = {}
+
+
+def best_first(
+    data: Split, seed: int, limit: int, shrink: bool = False
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """Fit tuned CART, or for survival scikit-survival's tree."""
+    key = joblib.hash((data, seed))
+    if key not in _TUNED:
+        _TUNED[key] = TunedTree(data, seed)
+    tree = _TUNED[key].best(limit, shrink)
+    return tree.predicted, {"leaves": tree.leaves}
+
+
+def survival_forest(data: Split, seed: int, limit: int) -> tuple[np.ndarray, dict[str, Any]]:
+    """Return a random survival forest's hazard ratios.
+
+    The forest's risk has no scale. The ratio is a power of it, fitted to the training rows'
+    out-of-bag risks by the deviance that scores every method.
+    """
+    from sksurv.ensemble import RandomSurvivalForest
+
+    X, X_test, _ = one_hot(data)
+    forest = RandomSurvivalForest(
+        N_TREES,
+        min_samples_leaf=max(5, round(len(X) ** 0.5 / 2)),
+        oob_score=True,
+        low_memory=True,
+        random_state=seed,
+    ).fit(X, _coarsened(data.y))
+    # The offset keeps a risk of 0 finite.
+    offset = 0.01 * forest.oob_prediction_.mean()
+    hazard = scores.exposure(data.y, data.y)
+    scale = PoissonRegressor(alpha=0, solver="newton-cholesky").fit(
+        np.log(forest.oob_prediction_ + offset)[:, None], data.y["event"] / hazard, hazard
+    )
+    return scale.predict(np.log(forest.predict(X_test) + offset)[:, None]), {}
+
+
+def policy_tree(data: Split, seed: int, limit: int) -> tuple[np.ndarray, dict[str, Any]]:
+    """Fit econml's tree. It has no limit on leaves, so it gets the depth that holds as many."""
+    from econml.policy import PolicyTree
+
+    X, X_test, _ = one_hot(data)
+    model = PolicyTree(
+        max_depth=int(np.log2(limit)), honest=False, min_balancedness_tol=0.5, random_state=seed
+    ).fit(X, data.y)
+    return model.predict(X_test), {"leaves": model.tree_.n_leaves}
