@@ -32,7 +32,8 @@ _INTRODUCTION = """\
 
 `python -m benchmarks.heldout` writes this page. A loss is the Brier score, the squared error or the
 deviance with frozen hazards, over that of one leaf. For a policy it is the true regret, over that
-of the best single treatment. Lower is better.
+of the best single treatment. Lower is better. Two of the ten ACIC problems are left out: their
+effect is the same for every row, so no policy has any regret.
 
 Each table's loss is a mean over its splits, and `splits` counts those behind a row: five a table
 when the run is complete. A `ratio` is the geometric mean over tables, with its standard error
@@ -79,7 +80,10 @@ def share_of_gap(start: pd.Series, reached: pd.Series, goal: pd.Series) -> tuple
     """Return the share of the mean gap that is closed, and its error by a bootstrap of cohorts."""
     closed, gap = (start - reached).to_numpy(), (start - goal).to_numpy()
     drawn = np.random.default_rng(0).integers(len(gap), size=(N_BOOTSTRAPS, len(gap)))
-    return closed.sum() / gap.sum(), np.std(closed[drawn].sum(axis=1) / gap[drawn].sum(axis=1))
+    # A rare draw with next to no gap would swamp a standard deviation, so take it from quantiles.
+    shares = closed[drawn].sum(axis=1) / gap[drawn].sum(axis=1)
+    low, high = np.quantile(shares, stats.norm.cdf([-1, 1]))
+    return closed.sum() / gap.sum(), (high - low) / 2
 
 
 def _of(runs: pd.DataFrame, names: list[str] | pd.Index) -> pd.DataFrame:

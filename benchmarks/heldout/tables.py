@@ -25,8 +25,10 @@ LIMITS = (8, 4, 16)
 NO_LIMIT = 0
 
 UNSEEN = pd.read_csv(Path(__file__).with_name("unseen.csv"), index_col="name", na_filter=False)
+# In problems 2 and 3 every row has the same effect, so net of its cost no policy has any regret.
+_PROBLEMS = (1, 4, 5, 6, 7, 8, 9, 10)
 # Each policy table's problem, and its number of training rows.
-ACIC = {f"acic{problem}_{n}": (problem, n) for n in (600, 2400) for problem in range(1, 11)}
+ACIC = {f"acic{problem}_{n}": (problem, n) for n in (600, 2400) for problem in _PROBLEMS}
 
 
 class Split(NamedTuple):
