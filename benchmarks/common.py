@@ -112,13 +112,18 @@ def plain_loss(data: Data, leaf: np.ndarray) -> float:
 
 
 def collect(
-    name: str,
+    name: str | Path,
     cases: Iterable[dict[str, Any]],
     measure: Callable[..., list[dict[str, Any]]],
     n_jobs: int = 1,
 ) -> pd.DataFrame:
-    """Measure the cases that `name`.csv lacks, saving after each, and return the whole table."""
-    path = RESULTS / f"{name}.csv"
+    """Measure the cases that a results file lacks, saving after each, and return the whole table.
+
+    `name` is the file's path, or its stem in RESULTS. The study's `run_jobs` stays apart from this
+    on purpose. Its checkpoints are a cache, which any change of code makes obsolete. Here the file
+    is the committed result, and keeps the rows of peers and of earlier versions.
+    """
+    path = name if isinstance(name, Path) else RESULTS / f"{name}.csv"
     path.parent.mkdir(parents=True, exist_ok=True)
     rows = pd.read_csv(path).to_dict("records") if path.exists() else []
     missing = [case for case in cases if not any(case.items() <= row.items() for row in rows)]
@@ -127,7 +132,7 @@ def collect(
     )
     for case, (new, seconds) in zip(missing, runs, strict=True):
         _append(path, pd.DataFrame([case | row for row in new]))
-        print(name, *case.values(), f"({seconds:.1f} s)", flush=True)
+        print(path.stem, *case.values(), f"({seconds:.1f} s)", flush=True)
     return pd.read_csv(path)
 
 

@@ -174,16 +174,15 @@ def _measure(solver: str, case: Case) -> dict[str, Any]:
 
 
 def run(solver: str, case: Case) -> dict[str, Any]:
-    """Return one row of results."""
+    """Time one solver on one problem, in a process of its own."""
     outcome = isolate(_measure, solver, case, timeout=900)
-    row = dict(zip(CASE, case, strict=False)) | {"solver": solver}
     if outcome.status == "ok":
-        return row | outcome.value
+        return outcome.value
     if outcome.status == "error":
         raise RuntimeError(f"{solver} failed on {case.dataset}:\n{outcome.value}")
     if outcome.status == "killed" and outcome.value == signal.SIGPROF:
-        return row | {"status": "capped", "cpu_seconds": CPU_CAPS[case.suite]}
-    return row | {"status": outcome.status, "cpu_seconds": np.nan}
+        return {"status": "capped", "cpu_seconds": CPU_CAPS[case.suite]}
+    return {"status": outcome.status, "cpu_seconds": np.nan}
 
 
 def summarise(results: pd.DataFrame) -> pd.DataFrame:
@@ -211,28 +210,33 @@ def summarise(results: pd.DataFrame) -> pd.DataFrame:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run what the results file lacks, and print the comparison."""
-    from annealtree.study import paths
+    from benchmarks.common import RESULTS, collect
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--datasets", nargs="+", help="only these")
     parser.add_argument("--solvers", nargs="+", choices=SOLVERS, default=list(SOLVERS))
     parser.add_argument("--again", action="store_true", help="repeat the runs that the file has")
-    parser.add_argument("--out", type=Path, default=paths.RESULTS / "benchmarks" / "exact.csv")
+    parser.add_argument("--out", type=Path, default=RESULTS / "exact.csv")
     options = parser.parse_args(arguments)
-    options.out.parent.mkdir(parents=True, exist_ok=True)
-    saved = pd.read_csv(options.out).to_dict("records") if options.out.exists() else []
-    rows = {tuple(row[name] for name in [*CASE, "solver"]): row for row in saved}
-    for case in cases(options.datasets):
-        for solver in case.solvers:
-            key = (*case[: len(CASE)], solver)
-            if solver in options.solvers and (options.again or key not in rows):
-                row = rows[key] = run(solver, case)
-                print(*key, row["status"], f"{row['cpu_seconds']:.4f} s", flush=True)
-                partial = options.out.with_suffix(".partial")
-                pd.DataFrame(rows.values()).to_csv(partial, index=False, float_format="%.8g")
-                partial.replace(options.out)
-    if rows:
-        print(summarise(pd.DataFrame(rows.values())).to_string(float_format="%.3g"))
+    problems = {case[: len(CASE)]: case for case in cases(options.datasets)}
+    keys = [*CASE, "solver"]
+    wanted = [
+        (*key, solver)
+        for key, case in problems.items()
+        for solver in case.solvers
+        if solver in options.solvers
+    ]
+    if not wanted:
+        parser.error("none of these solvers runs on these datasets")
+    if options.again and options.out.exists():
+        saved = pd.read_csv(options.out)
+        saved[~saved.set_index(keys).index.isin(wanted)].to_csv(options.out, index=False)
+
+    def measure(solver: str, **key: Any) -> list[dict[str, Any]]:
+        return [run(solver, problems[tuple(key.values())])]
+
+    results = collect(options.out, [dict(zip(keys, w, strict=True)) for w in wanted], measure)
+    print(summarise(results).to_string(float_format="%.3g"))
 
 
 if __name__ == "__main__":

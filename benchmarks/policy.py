@@ -17,15 +17,14 @@ from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from tqdm import tqdm
 
 import annealtree
 from annealtree import AnnealSearch, OptimalPolicyTree, RewardEstimator, evaluate_policy
 from annealtree.estimators.policy import ThinSupportWarning
+from benchmarks.common import RESULTS, collect
 
 N_ROWS, N_FEATURES, N_TRUTH = 800, 5, 40_000
 N_TREES, EFFORT, DEPTH = 15, 0.05, 2
-RESULTS = Path(__file__).parents[1] / "results" / "benchmarks"
 
 # Each treatment's effect over no treatment.
 EFFECTS: dict[str, Callable[[np.ndarray], list[np.ndarray]]] = {
@@ -230,25 +229,16 @@ def _summarise(study: str, runs: pd.DataFrame) -> Iterator[tuple[str, str, pd.Se
 
 
 def _source_key() -> str:
-    """Return a hash of the code that the results depend on."""
-    package = Path(annealtree.__file__).parent
-    parts = ("engine", "search", "estimators", "rewards", "tables")
-    files = [Path(__file__), *sorted(f for part in parts for f in (package / part).rglob("*.py"))]
+    """Return a hash of the code, so that runs are never resumed under other code."""
+    files = [Path(__file__), *sorted(Path(annealtree.__file__).parent.rglob("*.py"))]
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
 
 
 def run_study(name: str, seeds: range, checkpoints: Path) -> pd.DataFrame:
     """Return a study's measurements, computing the runs that have no checkpoint."""
-    checkpoints.mkdir(parents=True, exist_ok=True)
-    files = [checkpoints / f"{name}_{seed}.csv" for seed in seeds]
-    for seed, file in zip(tqdm(seeds, name, mininterval=10), files, strict=True):
-        if not file.exists():
-            draft = file.with_suffix(".tmp")
-            pd.DataFrame({"seed": seed, **row} for row in STUDIES[name](seed)).to_csv(
-                draft, index=False
-            )
-            draft.replace(file)
-    return pd.concat(map(pd.read_csv, files), ignore_index=True)
+    cases = [{"seed": seed} for seed in seeds]
+    runs = collect(checkpoints / f"{name}.csv", cases, lambda seed: list(STUDIES[name](seed)))
+    return runs[runs["seed"].isin(seeds)]
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -78,7 +78,7 @@ def test_the_page_finds_the_planted_split_and_keeps_text_as_text(file, task, mon
     first = comparison.table.iloc[:, 0].str.split().str[0].astype(float)
     assert list(first.index[:3]) == ["This tree", "CART", "Random forest"]
     assert (first.iloc[:3] > first.iloc[3] + 0.1).all()
-    assert stable.splits["A like split"].tolist() == [1]
+    assert stable.splits["A similar split"].tolist() == [1]
 
     page = Page(render(data, fit, comparison, stable))
     assert not page.tags & {"b", "i", "u", "em", "script"}
@@ -94,7 +94,7 @@ def test_a_split_on_noise_is_shown_to_be_unstable(tmp_path):
     table.to_csv(tmp_path / "noise.csv", index=False)
     data = read_own_data(tmp_path / "noise.csv", "x0")
     fit = fit_tree(data, max_depth=1, search="greedy", complexity=0)
-    assert stability(data, fit, resamples=10).splits["A like split"][0] <= 0.5
+    assert stability(data, fit, resamples=10).splits["A similar split"][0] <= 0.5
 
 
 @pytest.mark.parametrize(

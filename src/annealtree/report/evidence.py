@@ -22,7 +22,8 @@ from annealtree.report.measures import classification_measures, regression_measu
 
 N_FOLDS = 5
 OURS = "This tree"
-ALIKE = 0.8  # Two splits are alike if the sides that they give the same rows correlate this well.
+# Two splits are similar if the sides that they give the same rows correlate at least this well.
+SIMILAR = 0.8
 _MOST_ALPHAS = 12
 _MOST_TIMES = 100
 
@@ -259,15 +260,15 @@ def compare(data: OwnData, fit: Fit, n_estimators: int = 100) -> Comparison:
         return _cross_validate(data, fit.tree, n_estimators)
 
 
-def _likest(tree: Any, X: np.ndarray, left: np.ndarray) -> int | None:
-    """Return the split that parts some rows most nearly as `left` does, if any is alike."""
-    likeness = {}
+def _most_similar(tree: Any, X: np.ndarray, left: np.ndarray) -> int | None:
+    """Return the split that divides some rows most nearly as `left` does, if any is similar."""
+    similarity = {}
     for node in tree.splits:
         other = tree.goes_left(node, X[:, tree.feature[node]])
         if other.any() and not other.all():
-            likeness[node] = abs(np.corrcoef(left, other)[0, 1])
-    best = max(likeness, key=likeness.__getitem__, default=None)
-    return best if best is not None and likeness[best] >= ALIKE else None
+            similarity[node] = abs(np.corrcoef(left, other)[0, 1])
+    best = max(similarity, key=similarity.__getitem__, default=None)
+    return best if best is not None and similarity[best] >= SIMILAR else None
 
 
 def stability(data: OwnData, fit: Fit, resamples: int = 20) -> Stability:
@@ -293,15 +294,15 @@ def stability(data: OwnData, fit: Fit, resamples: int = 20) -> Stability:
         left = own.goes_left(node, X[rows, feature])
         reaching[node + 1], reaching[own.right[node]] = rows[left], rows[~left]
         reached = X[rows]
-        like = [(t, k) for t in trees if (k := _likest(t, reached, left)) is not None]
-        cuts = np.array([t.threshold[k] for t, k in like if t.feature[k] == feature])
+        similar = [(t, k) for t in trees if (k := _most_similar(t, reached, left)) is not None]
+        cuts = np.array([t.threshold[k] for t, k in similar if t.feature[k] == feature])
         finite = cuts[np.isfinite(cuts)]
         ends = [finite.min(), finite.max()] if len(finite) else []
         records.append(
             {
                 "Split": branches[node + 1].words(exact=False),
                 "Depth": own.depth[node],
-                "A like split": len(like) / resamples,
+                "A similar split": len(similar) / resamples,
                 "On the same column": len(cuts) / resamples,
                 "Their thresholds": " to ".join(
                     dict.fromkeys(map(schema[feature].format_threshold, ends))

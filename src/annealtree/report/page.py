@@ -14,7 +14,7 @@ import pandas as pd
 import annealtree
 from annealtree.explain.words import evidence, outcome, rounded
 from annealtree.report.data import OwnData
-from annealtree.report.evidence import ALIKE, N_FOLDS, Comparison, Fit, Stability
+from annealtree.report.evidence import N_FOLDS, SIMILAR, Comparison, Fit, Stability
 
 
 def _picture(figure: Any) -> str:
@@ -73,7 +73,7 @@ def render(data: OwnData, fit: Fit, comparison: Comparison, stability: Stability
         used=_cells(stability.columns, shares=True),
         sizes=stability.n_splits.tolist(),
         n_folds=N_FOLDS,
-        alike=ALIKE,
+        similar=SIMILAR,
         version=annealtree.__version__,
     )
 
