@@ -9,11 +9,11 @@ from annealtree.core.rule_list import Rule, first_match
 from annealtree.engine.jit import prepare
 from annealtree.search.rules.mining import Candidates, Mining, mine
 from annealtree.search.rules.prefixes import PARENT, RULE, TOLERANCE, make_prefixes, search_prefixes
-from annealtree.search.rules.tally import Items, tally_pairs
+from annealtree.search.rules.tally import BitLayout, tally_pairs
 from annealtree.search.run import Run
 from annealtree.search.settings import Tuning
 
-_KICKS, _TUNING_KICKS = 60, 4
+_RESTARTS, _TUNING_RESTARTS = 60, 4
 _COMPLEXITIES = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 1.0)
 
 
@@ -30,7 +30,7 @@ class RuleRequest(NamedTuple):
 
 
 class FoundRules(NamedTuple):
-    """A list, and an objective that no list of the candidates is below."""
+    """The best list found, and a lower bound on the objective of any list of the candidates."""
 
     rules: tuple[Rule, ...]
     candidates: list[Rule]
@@ -43,24 +43,24 @@ def _errors(sums: np.ndarray) -> np.ndarray:
     return sums.sum(axis=-1) - sums.max(axis=-1)
 
 
-def _caught(table: Candidates, chosen: list[int]) -> np.ndarray:
+def _caught(candidates: Candidates, chosen: list[int]) -> np.ndarray:
     """Return the rows that each rule of a list is the first to catch, and then the others."""
-    rules = np.vstack([table.bits[chosen], table.everything])
+    rules = np.vstack([candidates.bits[chosen], candidates.everything])
     rules[1:] &= ~np.bitwise_or.accumulate(rules)[:-1]
     return rules
 
 
-def _objective(table: Candidates, chosen: list[int], penalty: float) -> float:
-    sums = table.tally(_caught(table, chosen), table.everything, None)
+def _objective(candidates: Candidates, chosen: list[int], penalty: float) -> float:
+    sums = candidates.tally(_caught(candidates, chosen), candidates.everything, None)
     return float(_errors(sums).sum()) + penalty * len(chosen)
 
 
-def _best_insertion(table: Candidates, chosen: list[int], run: Run) -> list[int]:
-    """Return the list with the one more rule, anywhere, that leaves the fewest errors."""
-    groups = _caught(table, chosen)
+def _best_insertion(candidates: Candidates, chosen: list[int], run: Run) -> list[int]:
+    """Return the list after inserting the rule, at the position, that leaves the fewest errors."""
+    groups = _caught(candidates, chosen)
     sums, taken = (
-        table.tally(groups, table.everything, None),
-        table.tally(groups, table.bits, run.halt),
+        candidates.tally(groups, candidates.everything, None),
+        candidates.tally(groups, candidates.bits, run.halt),
     )
     change = (_errors(sums - taken) - _errors(sums))[::-1].cumsum(axis=0)
     change += _errors(taken[::-1].cumsum(axis=0))
@@ -70,31 +70,31 @@ def _best_insertion(table: Candidates, chosen: list[int], run: Run) -> list[int]
 
 
 def _improve(
-    table: Candidates, penalty: float, max_rules: int, kicks: int, run: Run, seed: int
+    candidates: Candidates, penalty: float, max_rules: int, n_restarts: int, run: Run, seed: int
 ) -> list[int]:
-    """Insert and delete rules while that helps; then disturb the best list, and do so again."""
-    rng, best, lowest = np.random.default_rng(seed), [], _objective(table, [], penalty)
+    """Insert and delete rules while that helps; then perturb the best list, and repeat."""
+    rng, best, lowest = np.random.default_rng(seed), [], _objective(candidates, [], penalty)
     chosen: list[int] = []
     run.record(lowest)
-    for _ in range(1 + kicks if table.rules and max_rules else 0):
-        value = _objective(table, chosen, penalty)
+    for _ in range(1 + n_restarts if candidates.rules and max_rules else 0):
+        value = _objective(candidates, chosen, penalty)
         while not run.stopped:
-            lists = [_best_insertion(table, chosen, run)] if len(chosen) < max_rules else []
-            values = [_objective(table, other, penalty) for other in lists]
+            lists = [_best_insertion(candidates, chosen, run)] if len(chosen) < max_rules else []
+            values = [_objective(candidates, other, penalty) for other in lists]
             if not lists or values[0] >= value - TOLERANCE:
                 lists = [chosen[:at] + chosen[at + 1 :] for at in range(len(chosen))]
-                values = [_objective(table, other, penalty) - 2 * TOLERANCE for other in lists]
+                values = [_objective(candidates, other, penalty) - 2 * TOLERANCE for other in lists]
             if not lists or min(values) >= value - TOLERANCE:
                 break
             chosen = lists[int(np.argmin(values))]
-            value = _objective(table, chosen, penalty)
+            value = _objective(candidates, chosen, penalty)
         if value < lowest - TOLERANCE:
             best, lowest = chosen, value
             run.record(lowest)
         if run.stopped:
             break
         chosen = [rule for rule in best if rng.random() < 0.6][: max_rules - 1]
-        chosen.insert(rng.integers(len(chosen) + 1), int(rng.integers(len(table.rules))))
+        chosen.insert(rng.integers(len(chosen) + 1), int(rng.integers(len(candidates.rules))))
     return best
 
 
@@ -114,11 +114,15 @@ def _tune(
     for held in held_out_masks(np.zeros(len(X), dtype=bool), tuning, request.seed):
         if run.stopped:
             break
-        table, errors = mined(~held), []
+        candidates, errors = mined(~held), []
         for penalty in _COMPLEXITIES:
-            chosen = _improve(table, penalty, request.max_rules, _TUNING_KICKS, run, request.seed)
-            labels = table.tally(_caught(table, chosen), table.everything, None).argmax(axis=-1)
-            matched = first_match(tuple(table.rules[rule] for rule in chosen), X[held])
+            chosen = _improve(
+                candidates, penalty, request.max_rules, _TUNING_RESTARTS, run, request.seed
+            )
+            labels = candidates.tally(
+                _caught(candidates, chosen), candidates.everything, None
+            ).argmax(axis=-1)
+            matched = first_match(tuple(candidates.rules[rule] for rule in chosen), X[held])
             errors.append(np.average(labels[matched, 0] != label[held], weights=weight[held]))
         folds += [errors] * (not run.stopped)
     return _COMPLEXITIES[choose(np.array(folds))] if folds else 0.01
@@ -126,9 +130,9 @@ def _tune(
 
 def _prepare() -> None:
     bits, halt = np.zeros((1, 1), dtype=np.uint64), np.zeros(1, dtype=np.int64)
-    items = Items(halt, np.zeros(1, dtype=bool), np.zeros(1), np.zeros((1, 64)))
-    prepare(tally_pairs, items, bits, bits, np.zeros((1, 1, 1)), halt)
-    prepare(search_prefixes, items, bits, bits, make_prefixes(1, bits, 1), 0.0, 0, 0.0, halt)
+    layout = BitLayout(halt, np.zeros(1, dtype=bool), np.zeros(1), np.zeros((1, 64)))
+    prepare(tally_pairs, layout, bits, bits, np.zeros((1, 1, 1)), halt)
+    prepare(search_prefixes, layout, bits, bits, make_prefixes(1, bits, 1), 0.0, 0, 0.0, halt)
 
 
 def find_rules(
@@ -150,7 +154,7 @@ def find_rules(
 
         # Each step runs in the worker thread, which leaves this one free to see Ctrl-C.
         with run.share(0.4):
-            (table,) = run.map(mined, [np.ones(len(X), dtype=bool)])
+            (candidates,) = run.map(mined, [np.ones(len(X), dtype=bool)])
         if isinstance(request.complexity, Tuning):
             run.recording = False
             with run.share(0.5):
@@ -163,14 +167,21 @@ def find_rules(
             penalty = request.complexity
         with run.share(0.5):
             (chosen,) = run.map(
-                lambda seed: _improve(table, penalty, request.max_rules, _KICKS, run, seed),
+                lambda seed: _improve(candidates, penalty, request.max_rules, _RESTARTS, run, seed),
                 [request.seed],
             )
-        trie = make_prefixes(request.max_prefixes, table.bits, n_classes)
-        problem = (table.items, table.bits, table.everything, trie, penalty, request.max_rules)
+        trie = make_prefixes(request.max_prefixes, candidates.bits, n_classes)
+        problem = (
+            candidates.layout,
+            candidates.bits,
+            candidates.everything,
+            trie,
+            penalty,
+            request.max_rules,
+        )
         (bound,) = run.map(
             lambda incumbent: search_prefixes(*problem, incumbent, run.halt),
-            [_objective(table, chosen, penalty)],
+            [_objective(candidates, chosen, penalty)],
         )
         prefix, rule = trie.best
         if prefix >= 0:
@@ -178,7 +189,7 @@ def find_rules(
             while prefix:
                 chosen.insert(0, int(trie.links[prefix, RULE]))
                 prefix = trie.links[prefix, PARENT]
-            run.record(_objective(table, chosen, penalty))
-    rules = tuple(table.rules[rule] for rule in chosen)
-    bound = max(bound, 0.0) if table.complete else 0.0
-    return FoundRules(rules, table.rules, penalty, bound, np.array(run.history))
+            run.record(_objective(candidates, chosen, penalty))
+    rules = tuple(candidates.rules[rule] for rule in chosen)
+    bound = max(bound, 0.0) if candidates.complete else 0.0
+    return FoundRules(rules, candidates.rules, penalty, bound, np.array(run.history))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from annealtree.core.rule_list import Clause, Rule
-from annealtree.search.rules.tally import Items, tally_pairs
+from annealtree.search.rules.tally import BitLayout, tally_pairs
 from annealtree.search.run import Run
 
 _MAX_PADDED_GROUPS = 256
@@ -30,22 +30,22 @@ class Candidates:
 
     rules: list[Rule]
     bits: np.ndarray
-    items: Items
+    layout: BitLayout
     everything: np.ndarray
     n_classes: int
-    complete: bool = True  # false if the time ran out before every conjunction was weighed
+    complete: bool = True  # false if the time ran out before every conjunction was scored
 
     def tally(self, first: np.ndarray, second: np.ndarray, halt: np.ndarray | None) -> np.ndarray:
         """Return the weight per class of each pair's intersection; after a halt, partly zeros."""
         out = np.zeros((len(first), len(second), self.n_classes))
-        tally_pairs(self.items, first, second, out, np.zeros(1, int) if halt is None else halt)
+        tally_pairs(self.layout, first, second, out, np.zeros(1, int) if halt is None else halt)
         return out
 
 
 def _clauses(
     X: np.ndarray, feature: int, categorical: bool, weight: np.ndarray, mining: Mining
 ) -> tuple[list[Clause], np.ndarray]:
-    """Return a column's clauses, and a code for each row that settles them all."""
+    """Return a column's clauses, and codes that are equal for rows that no clause separates."""
     values = X[:, feature].astype(np.float64)
     missing = np.isnan(values)
     distinct, rank = np.unique(values[~missing], return_inverse=True)
@@ -81,8 +81,8 @@ def _clauses(
 
 def _lay_out(
     atom: np.ndarray, label: np.ndarray, n_classes: int, weight: np.ndarray
-) -> tuple[Items, np.ndarray]:
-    """Return the items, and a row that each bit stands for (-1 for padding)."""
+) -> tuple[BitLayout, np.ndarray]:
+    """Return the layout of the bitsets, and a row that each bit stands for (-1 for padding)."""
     totals = np.bincount(atom * n_classes + label, weight, (atom.max() + 1) * n_classes)
     forced = totals.reshape(-1, n_classes).argmax(axis=1)[atom] != label
     _, first, counts = np.unique(
@@ -104,7 +104,7 @@ def _lay_out(
     row_of[position], by_bit[position] = rows[order], weights[order]
     by_bit, leaders = by_bit.reshape(-1, 64), row_of[::64]
     shared = np.where(by_bit.max(axis=1) == by_bit[:, 0], by_bit[:, 0], 0.0)
-    return Items(label[leaders].astype(np.int64), forced[leaders], shared, by_bit), row_of
+    return BitLayout(label[leaders].astype(np.int64), forced[leaders], shared, by_bit), row_of
 
 
 def _pack(bits: np.ndarray) -> np.ndarray:
@@ -129,10 +129,10 @@ def mine(
     mining: Mining,
     run: Run,
 ) -> Candidates:
-    """Mine conjunctions level by level. Of rules that catch the same rows, the shortest stays.
+    """Mine conjunctions, shortest first. Of rules that catch the same rows, keep the shortest.
 
-    Of too many, those stay that add most to both of their parts; this passes over the many near
-    copies of one strong clause.
+    If there are too many, keep those that improve most on both their last clause and the rest. This
+    passes over the many near copies of one strong clause.
     """
     weight = weight / weight.sum()
     clauses, atom = [], np.zeros(len(X), dtype=np.int64)
@@ -142,12 +142,12 @@ def mine(
         more, codes = _clauses(X, feature, categorical[feature], weight, mining)
         atom = np.unique(atom * (int(codes.max()) + 3) + codes + 2, return_inverse=True)[1]
         clauses += more
-    items, row_of = _lay_out(atom, label, n_classes, weight)
+    layout, row_of = _lay_out(atom, label, n_classes, weight)
     everything, sample = _pack(row_of >= 0)[None], np.asfortranarray(X[row_of])
     single = np.zeros((len(clauses), everything.shape[1]), dtype=np.uint64)
     for bits, clause in zip(single, clauses, strict=True):
         bits[:] = _pack(clause.holds(sample)) & everything[0]
-    table = Candidates([], everything, items, everything, n_classes)
+    table = Candidates([], everything, layout, everything, n_classes)
     parents: list[Rule] = [()]
     parent_bits = everything
     seen, found = {everything.tobytes()}, []
@@ -186,4 +186,4 @@ def mine(
     found = (found[: min(n_single, room)] + found[n_single:])[: mining.max_candidates]
     kept = np.array([entry[3] for entry in found], dtype=np.uint64).reshape(-1, everything.size)
     complete = mining.max_conditions == 1 or not run.stopped
-    return Candidates([entry[2] for entry in found], kept, items, everything, n_classes, complete)
+    return Candidates([entry[2] for entry in found], kept, layout, everything, n_classes, complete)

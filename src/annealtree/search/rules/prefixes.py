@@ -1,8 +1,11 @@
 """Best-first branch and bound over the prefixes of rule lists (Angelino and others' CORELS).
 
-A prefix's bound is its rules' errors and cost, plus the errors that equal rows force on the rest.
-It is dropped if one more rule's cost would reach the incumbent (lookahead), if its last rule gets
-no more right than it costs (support), or if another order of the same rules errs no more.
+A prefix's lower bound is the errors and the penalty of its rules, plus the errors that no list can
+avoid among the remaining rows, because equal rows have different classes. A prefix is dropped:
+
+- if one more rule's penalty would lift its bound to the best list's objective (the lookahead bound)
+- if its last rule classifies no more weight correctly than the rule costs (the support bound)
+- if another order of the same rules makes no more errors (the permutation bound).
 """
 
 from typing import NamedTuple
@@ -11,7 +14,7 @@ import numpy as np
 
 from annealtree.engine.jit import entry, inline
 from annealtree.engine.rng import scramble
-from annealtree.search.rules.tally import Items, tally
+from annealtree.search.rules.tally import BitLayout, tally
 
 PARENT, RULE, LENGTH, KEY = range(4)
 ERROR, BOUND = range(2)
@@ -33,7 +36,7 @@ class Prefixes(NamedTuple):
 
 
 def make_prefixes(capacity: int, rules: np.ndarray, n_classes: int) -> Prefixes:
-    """Allocate a search, about 44 bytes a prefix, whose pages are touched only as it grows."""
+    """Allocate about 44 bytes for each prefix. The memory is only used as the trie grows."""
     return Prefixes(
         np.zeros((capacity, 4), dtype=np.int32),
         np.zeros((capacity, 2)),
@@ -72,7 +75,7 @@ def _pop(trie: Prefixes, size: int) -> int:
 
 @inline
 def _slot(trie: Prefixes, key: int, length: int, rule: int) -> int:
-    """Return where the marked rules and one more are in `orders`, or would go."""
+    """Return the slot in `orders` for the set of the rules `in_prefix` plus one more."""
     links, slot = trie.links, key % len(trie.orders)
     while trie.orders[slot]:
         other = trie.orders[slot]
@@ -87,7 +90,7 @@ def _slot(trie: Prefixes, key: int, length: int, rule: int) -> int:
 
 @entry
 def search_prefixes(
-    items: Items,
+    layout: BitLayout,
     rules: np.ndarray,
     everything: np.ndarray,
     trie: Prefixes,
@@ -96,11 +99,10 @@ def search_prefixes(
     incumbent: float,
     halt: np.ndarray,
 ) -> float:
-    """Look for a list below `incumbent`, and return an objective that no list is below."""
+    """Look for a list below `incumbent`, and return a lower bound on every list's objective."""
     links, costs, rest, caught = trie.links, trie.costs, trie.rest, trie.caught
     n_prefixes = size = 1
-    only = len(everything) - 1  # a literal 0 would compile `tally` a second time
-    costs[0, BOUND] = tally(items, everything, only, everything, only, rest)
+    costs[0, BOUND] = tally(layout, everything, 0, everything, 0, rest)
     while size and max_rules:
         prefix = _pop(trie, size)
         size -= 1
@@ -119,23 +121,23 @@ def search_prefixes(
             for word in range(rules.shape[1]):
                 trie.uncaught[0, word] &= ~rules[links[at, RULE], word]
             at = links[at, PARENT]
-        forced = tally(items, trie.uncaught, only, everything, only, rest)
+        forced = tally(layout, trie.uncaught, 0, everything, 0, rest)
         for rule in range(len(rules)):
             if halt[0]:
                 return min(floor, incumbent)
-            excused = tally(items, trie.uncaught, only, rules, rule, caught)
-            total = right = others = default = 0.0
+            forced_caught = tally(layout, trie.uncaught, 0, rules, rule, caught)
+            total = correct = others = default = 0.0
             for label in range(len(rest)):
-                total, right = total + caught[label], max(right, caught[label])
+                total, correct = total + caught[label], max(correct, caught[label])
                 others += rest[label] - caught[label]
                 default = max(default, rest[label] - caught[label])
-            if right <= penalty:
+            if correct <= penalty:
                 continue
-            error = costs[prefix, ERROR] + max(total - right, 0.0)
+            error = costs[prefix, ERROR] + max(total - correct, 0.0)
             if error + others - default + penalty * length < incumbent - TOLERANCE:
                 incumbent = error + others - default + penalty * length
                 trie.best[0], trie.best[1] = prefix, rule
-            bound = error + forced - excused + penalty * length
+            bound = error + forced - forced_caught + penalty * length
             if length == max_rules or bound + penalty >= incumbent - TOLERANCE:
                 continue
             key = (links[prefix, KEY] + (scramble(rule) & 0x7FFFFFFF)) & 0x7FFFFFFF

@@ -11,11 +11,11 @@ import numpy as np
 from annealtree.engine.jit import entry, inline, kernel
 
 
-class Items(NamedTuple):
+class BitLayout(NamedTuple):
     """What the bits stand for. Weights sum to 1."""
 
     label: np.ndarray  # int64 (n_words,)
-    forced: np.ndarray  # bool (n_words,): outvoted by equal rows, so that every list errs on them
+    forced: np.ndarray  # bool (n_words,): a minority among equal rows, which every list gets wrong
     shared: np.ndarray  # float64 (n_words,): the weight of each bit, or 0 if they differ
     weight: np.ndarray  # float64 (n_words, 64)
 
@@ -32,33 +32,33 @@ def _popcount(word: np.uint64) -> np.uint64:
 
 @kernel
 def tally(
-    items: Items, first: np.ndarray, i: int, second: np.ndarray, j: int, out: np.ndarray
+    layout: BitLayout, first: np.ndarray, i: int, second: np.ndarray, j: int, out: np.ndarray
 ) -> float:
     """Write the weight per class of `first[i] & second[j]`, and return its forced weight."""
     for label in range(len(out)):
         out[label] = 0.0
     forced = total = 0.0
-    n_words = len(items.label)
+    n_words = len(layout.label)
     for word in range(n_words):
         bits = first[i, word] & second[j, word]
-        weight = items.shared[word] * np.int64(_popcount(bits))
-        while items.shared[word] == 0 and bits:
-            weight += items.weight[word, np.int64(_popcount((bits - np.uint64(1)) & ~bits))]
+        weight = layout.shared[word] * np.int64(_popcount(bits))
+        while layout.shared[word] == 0 and bits:
+            weight += layout.weight[word, np.int64(_popcount((bits - np.uint64(1)) & ~bits))]
             bits &= bits - np.uint64(1)
         total += weight
-        forced += weight * items.forced[word]
-        if word + 1 == n_words or items.label[word + 1] != items.label[word]:
-            out[items.label[word]], total = total, 0.0
+        forced += weight * layout.forced[word]
+        if word + 1 == n_words or layout.label[word + 1] != layout.label[word]:
+            out[layout.label[word]], total = total, 0.0
     return forced
 
 
 @entry
 def tally_pairs(
-    items: Items, first: np.ndarray, second: np.ndarray, out: np.ndarray, halt: np.ndarray
+    layout: BitLayout, first: np.ndarray, second: np.ndarray, out: np.ndarray, halt: np.ndarray
 ) -> None:
     """Fill `out[i, j]` with the weight per class of `first[i] & second[j]`, until halted."""
     for i in range(len(first)):
         for j in range(len(second)):
             if halt[0]:
                 return
-            tally(items, first, i, second, j, out[i, j])
+            tally(layout, first, i, second, j, out[i, j])
