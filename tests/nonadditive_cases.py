@@ -16,9 +16,10 @@ KINDS = ["f1", "auc", "partial_auc", "callable", "budget"]
 
 
 class Case:
-    """A random problem with ties, missing values, a category, weights, a leaf limit or XOR."""
+    """A random problem with ties, missing values, a category, weights, a leaf size or XOR."""
 
-    def __init__(self, kind, seed):
+    def __init__(self, kind, seed, max_leaves=None):
+        self.max_leaves = max_leaves
         rng = np.random.default_rng(seed)
         n, self.depth = int(rng.integers(8, 25)), 3 if seed % 4 == 0 else 2
         X = rng.integers(0, 2 if self.depth == 3 else [2, 2, 4], (n, 3)).astype(float)
@@ -69,18 +70,19 @@ class Case:
 
     def optimum(self):
         problem = (self.X, self.categorical, self.depth, self.min_leaf, self.complexity)
-        return naive_nonadditive.least_objective(*problem, self.stats, self.loss)
+        return naive_nonadditive.least_objective(*problem, self.stats, self.loss, self.max_leaves)
 
     def solve(self, search, **changes):
         """Return what the search found, and its objective as recomputed from its leaves."""
         request = Request(search, self.depth, self.min_leaf, self.complexity)
-        request = replace(request, objective=self.objective, **changes)
+        request = replace(request, objective=self.objective, max_leaves=self.max_leaves, **changes)
         found = driver.find_nonadditive(self.X, self.categorical, self.task, request)
         leaf, tree = found.tree.apply(self.X), found.tree
         table = np.array([self.stats[leaf == node].sum(axis=0) for node in tree.leaves])
         assert found.loss == pytest.approx(self.loss(table), abs=1e-9)
         assert np.bincount(leaf)[tree.leaves].min() >= self.min_leaf
         assert tree.depth.max() <= self.depth
+        assert self.max_leaves is None or len(tree.leaves) <= self.max_leaves
         if isinstance(self.objective, Budget):
             used = np.bincount(found.labels[leaf], self.weight, len(self.shares))
             assert (used / self.weight.sum() <= np.add(self.shares, 1e-9)).all()

@@ -92,6 +92,7 @@ class Trees:
     def __post_init__(self):
         self.loss, self.splits = cache(self.loss), cache(self.splits)
         self._optimum, self._within = cache(self._optimum), cache(self._within)
+        self._least = cache(self._least)
         self._columns = [[None if math.isnan(x) else x for x in c] for c in self.X.T.tolist()]
         self._root = frozenset(range(len(self.X))), self.max_depth
 
@@ -121,22 +122,33 @@ class Trees:
             best = min(best, self.complexity + cost)
         return best
 
+    def limited_optimum(self, max_leaves):
+        return self._least(*self._root, max_leaves)
+
+    def _least(self, rows, depth, n_leaves):
+        best, below = self.loss(rows), depth and depth - 1
+        for _, left, right in [] if depth == 0 or n_leaves == 1 else self.splits(rows):
+            for n in range(1, n_leaves):
+                cost = self._least(left, below, n) + self._least(right, below, n_leaves - n)
+                best = min(best, self.complexity + cost)
+        return best
+
     def within(self, epsilon):
-        """Return (objective, features) for each tree within epsilon of the optimum, best first."""
+        """Return (objective, each split's feature) for each tree within epsilon, best first."""
         return self._within(*self._root, epsilon + 1e-9)
 
     def _within(self, rows, depth, margin):
         # A tree within the margin of its optimum has subtrees within the margin of theirs.
         limit, below = self._optimum(rows, depth) + margin, depth and depth - 1
-        trees = [(self.loss(rows), frozenset())]
+        trees = [(self.loss(rows), ())]
         for feature, left, right in [] if depth == 0 else self.splits(rows):
             if self.complexity + self._optimum(left, below) + self._optimum(right, below) > limit:
                 continue
             for left_cost, left_uses in self._within(left, below, margin):
                 for right_cost, right_uses in self._within(right, below, margin):
-                    cost, uses = left_cost + right_cost, left_uses | right_uses
+                    cost, uses = left_cost + right_cost, left_uses + right_uses
                     if uses or cost < self.loss(rows) - 1e-9:
-                        trees.append((self.complexity + cost, uses | {feature}))
+                        trees.append((self.complexity + cost, (feature, *uses)))
         return sorted((tree for tree in trees if tree[0] <= limit), key=lambda tree: tree[0])
 
 

@@ -41,7 +41,9 @@ def all_partitions(X, categorical, max_depth, min_leaf):
     return grow((1 << len(X)) - 1, max_depth)
 
 
-def least_objective(X, categorical, max_depth, min_leaf, complexity, stats, loss_of_leaves):
+def least_objective(
+    X, categorical, max_depth, min_leaf, complexity, stats, loss_of_leaves, max_leaves=None
+):
     """Return the least objective of any tree, given the loss of a table of summed `stats`."""
 
     @functools.cache
@@ -49,7 +51,11 @@ def least_objective(X, categorical, max_depth, min_leaf, complexity, stats, loss
         return tuple(stats[[i for i in range(len(X)) if rows >> i & 1]].sum(axis=0))
 
     partitions = all_partitions(X, categorical, max_depth, min_leaf)
-    tables = {tuple(sorted(map(sums, leaves))) for leaves in partitions}
+    tables = {
+        tuple(sorted(map(sums, leaves)))
+        for leaves in partitions
+        if len(leaves) <= (max_leaves or len(X))
+    }
     return min(loss_of_leaves(np.array(t)) + complexity * (len(t) - 1) for t in tables)
 
 

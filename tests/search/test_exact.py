@@ -22,8 +22,7 @@ from annealtree import (
 )
 from annealtree.engine.problem import rank_columns
 from annealtree.engine.pruning import tree_cost
-from annealtree.search.exact import driver as exact
-from annealtree.search.exact import rashomon
+from annealtree.search.exact import graph, prover
 from annealtree.search.exact import solver as exact_solver
 from annealtree.search.exact import space as exact_space
 from annealtree.search.exact.arrays import UNLIMITED
@@ -120,6 +119,38 @@ def test_certificates_equal_brute_force(loss):
         assert model.objective_ == optimum, seed
         assert model.lower_bound_ == optimum, seed
         assert objective_by_brute(model, case) == optimum, seed
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_certificates_under_a_leaf_limit_equal_brute_force(loss, monkeypatch):
+    graphs, within = [], graph.TreeGraph.within
+    monkeypatch.setattr(graph.TreeGraph, "within", lambda *a: graphs.append(a) or within(*a))
+    monkeypatch.setattr(prover.Prover, "anneal", lambda *_: None)  # so the proof gets no help
+    for seed in range(36):
+        case, max_leaves = draw_case(seed, loss, SHAPES), [3, 4, 5, 6, 1, 4, 2][seed % 7]
+        model = case.model.set_params(max_leaves=max_leaves).fit(case.X, case.y, **case.extra)
+        optimum = pytest.approx(case.trees.limited_optimum(max_leaves), abs=1e-8)
+        assert model.optimal_ and model.n_splits_ < max_leaves, seed
+        assert (model.lower_bound_, objective_by_brute(model, case)) == (optimum, optimum), seed
+    assert graphs  # the Lagrangian bound alone did not settle them all
+
+
+@pytest.mark.parametrize("loss", ["error", "gini", "guarded"])
+def test_a_proof_under_a_leaf_limit_that_is_cut_short_claims_a_true_bound(loss, monkeypatch):
+    def give_up(*_):
+        raise graph.LimitError
+
+    monkeypatch.setattr(graph.TreeGraph, "check", give_up)
+    n_open = 0
+    for seed in range(24):
+        case = draw_case(seed, loss, SHAPES[1:8])
+        model = case.model.set_params(max_leaves=3 + seed % 3).fit(case.X, case.y, **case.extra)
+        optimum = case.trees.limited_optimum(model.max_leaves)
+        assert model.n_splits_ < model.max_leaves, seed
+        assert model.lower_bound_ <= optimum + 1e-8 <= model.objective_ + 2e-8, seed
+        assert model.optimal_ == (model.lower_bound_ > model.objective_ - 1e-8), seed
+        n_open += not model.optimal_
+    assert n_open
 
 
 @pytest.mark.parametrize("min_leaf", [1, 4, 7])
@@ -244,7 +275,7 @@ def test_growing_the_memo_and_taking_turns_change_nothing(monkeypatch):
     optimum = model.fit(case.X, case.y).objective_
     monkeypatch.setattr(exact_solver, "_FIRST_CAPACITY", 4)
     monkeypatch.setattr(exact_solver, "_level_bytes", lambda space: 10_000_000)
-    monkeypatch.setattr(exact, "_FIRST_TURN", 10_000)
+    monkeypatch.setattr(prover, "_FIRST_TURN", 10_000)
     model.fit(case.X, case.y)
     assert model.optimal_
     assert model.objective_ == pytest.approx(optimum)
@@ -266,13 +297,14 @@ def test_parity(depth, complexity, n_splits, objective):
 EXACT = {"complexity": 0, "min_samples_leaf": 1, "search": "exact"}
 
 
-def test_a_time_limit_returns_a_usable_tree():
+@pytest.mark.parametrize("max_leaves", [None, 30])
+def test_a_time_limit_returns_a_usable_tree(max_leaves):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(600, 8)), rng.integers(2, size=600)
-    model = OptimalTreeClassifier(6, time_limit=1, **EXACT).fit(X, y)
-    assert not model.optimal_
+    model = OptimalTreeClassifier(6, max_leaves=max_leaves, time_limit=1, **EXACT).fit(X, y)
+    assert not model.optimal_ and model.n_splits_ < (max_leaves or 64)
     assert 0 <= model.lower_bound_ < model.objective_
-    assert model.score(X, y) > 0.7
+    assert model.score(X, y) > (0.6 if max_leaves else 0.7)
 
 
 def test_ctrl_c_stops_a_proof(monkeypatch):
@@ -290,9 +322,9 @@ def test_ctrl_c_stops_a_proof(monkeypatch):
 
 
 def test_trees_are_listed_in_the_thread_that_sees_ctrl_c(monkeypatch):
-    threads, join = set(), rashomon.join
+    threads, join = set(), graph.join
     monkeypatch.setattr(
-        rashomon, "join", lambda *parts: (threads.add(threading.current_thread()), join(*parts))[1]
+        graph, "join", lambda *parts: (threads.add(threading.current_thread()), join(*parts))[1]
     )
     rashomon_set(OptimalTreeClassifier(1, **EXACT), np.eye(2), [0, 1], 0)
     assert threads == {threading.current_thread()}
@@ -366,7 +398,7 @@ def test_rashomon_sets_equal_brute_force(loss):
         expected = [
             objective
             for objective, features in case.trees.within(epsilon)
-            if features.issuperset(uses) and features.isdisjoint(avoids)
+            if set(features).issuperset(uses) and set(features).isdisjoint(avoids)
         ]
         near = rashomon_set(
             case.model, case.X, case.y, epsilon, max_trees=4, uses=uses, avoids=avoids, **case.extra
@@ -380,6 +412,31 @@ def test_rashomon_sets_equal_brute_force(loss):
             assert set(uses) <= set(tree.tree_.feature) <= {-1, 0, 1, 2} - set(avoids)
         n_trees += near.count
     assert n_trees > 40
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_rashomon_sets_under_a_leaf_limit_equal_brute_force(loss):
+    n_trees = 0
+    for seed in range(15):
+        case, max_leaves = draw_case(seed, loss, RASHOMON_SHAPES[1:]), [3, 4, 5, 3, 1][seed % 5]
+        epsilon, uses, avoids = [(0, (), ()), (0.1, (0,), ()), (0.1, (), (1,))][seed % 3]
+        optimum = case.trees.limited_optimum(max_leaves)
+        expected = [
+            objective
+            for objective, features in case.trees.within(optimum + epsilon - case.trees.optimum())
+            if len(features) < max_leaves and set(uses) <= set(features) <= {0, 1, 2} - set(avoids)
+        ]
+        model = case.model.set_params(max_leaves=max_leaves)
+        near = rashomon_set(
+            model, case.X, case.y, epsilon, max_trees=4, uses=uses, avoids=avoids, **case.extra
+        )
+        assert (near.count, near.complete) == (len(expected), True), seed
+        assert near.optimum == pytest.approx(optimum, abs=1e-8), seed
+        listed = [objective_by_brute(tree, case) for tree in near.trees]
+        assert listed == pytest.approx(expected[:4], abs=1e-8), seed
+        assert all(tree.n_splits_ < max_leaves for tree in near.trees), seed
+        n_trees += near.count
+    assert n_trees > 15
 
 
 def test_the_listed_trees_are_distinct_whole_models(tmp_path):
@@ -414,10 +471,11 @@ def test_a_limit_narrows_the_rashomon_set():
     assert (whole.count, whole.complete) == (near.count, True)
 
 
-def test_a_limit_before_the_optimum_is_an_error():
+@pytest.mark.parametrize("max_leaves", [None, 20])
+def test_a_limit_before_the_optimum_is_an_error(max_leaves):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(300, 5)), rng.integers(2, size=300)
-    model = OptimalTreeClassifier(5, **EXACT)
+    model = OptimalTreeClassifier(5, max_leaves=max_leaves, **EXACT)
     with pytest.raises(TimeoutError, match="time_limit"):
         rashomon_set(model, X, y, 0.01, time_limit=0.05)
     with pytest.raises(MemoryError, match="memory_limit"):

@@ -77,6 +77,46 @@ def test_annealing_and_the_seeded_proof_reach_the_optimum(kind):
     assert reached >= 5
 
 
+def limited_cases(kind, seeds):
+    """Yield problems under `max_leaves`, most of them of depth 3."""
+    for seed in seeds:
+        case = Case(kind, 4 * seed + (seed % 3 == 0), max_leaves=[3, 4, 5, 3, 2, 3, 1][seed % 7])
+        case.min_leaf, case.complexity = 1, case.complexity / 5  # so that the limit often binds
+        yield case
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_certificates_under_a_leaf_limit_equal_brute_force(kind, unseeded):
+    for case in limited_cases(kind, range(28)):
+        optimum = pytest.approx(case.optimum(), abs=1e-9)
+        # Depth 3 is no limit on these three binary features.
+        found, objective = case.solve(ExactSearch(), max_depth=2 if case.depth == 2 else None)
+        assert found.optimal and (objective, found.lower_bound) == (optimum, optimum)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_annealing_under_a_leaf_limit_reaches_the_optimum(kind):
+    n_reached = n_bound = 0
+    for case in limited_cases(kind, range(12)):
+        optimum, objective = case.optimum(), case.solve(AnnealSearch(0.1))[1]
+        assert objective >= optimum - 1e-9
+        case.max_leaves = None
+        n_reached += objective < optimum + 1e-9
+        n_bound += case.optimum() < optimum - 1e-9
+    assert n_reached >= 11 and n_bound
+
+
+@pytest.mark.parametrize("search", [QUICK["search"], ExactSearch(max_thresholds=4)])
+def test_tuning_keeps_the_leaf_limit(table, search, monkeypatch):
+    sizes, score_tree = [], annealing.score_tree
+    monkeypatch.setattr(
+        annealing, "score_tree", lambda *a: sizes.append(len(a[2])) or score_tree(*a)
+    )
+    tree = OptimalTreeClassifier(criterion="auc", max_leaves=3, **QUICK | {"search": search})
+    assert 1 <= tree.fit(*table).n_splits_ <= 2
+    assert max(sizes) == 5  # in the folds too
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_no_depth_limit(kind, unseeded):
     for seed in range(0, 12, 4):  # three binary features, so depth 3 is no limit

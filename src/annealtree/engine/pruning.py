@@ -51,7 +51,7 @@ def prune(problem: Problem, nodes: np.ndarray) -> np.ndarray:
         split = cost[left] + cost[right] + problem.penalty
         if split < cost[node] - problem.tolerance:
             cost[node], kept[node] = split, True
-    pruned = _keep_splits(nodes, kept)
+    pruned = keep_splits(nodes, kept)
     if len(pruned) < 2 * problem.max_leaves:
         return pruned
     least, left_sizes = _best_by_size(nodes, losses, problem.max_leaves)
@@ -96,10 +96,10 @@ def _pruning_of_size(
         if sizes[node]:
             sizes[left] = left_sizes[node][sizes[node]]
             sizes[right] = sizes[node] - 1 - sizes[left]
-    return _keep_splits(nodes, sizes > 0)
+    return keep_splits(nodes, sizes > 0)
 
 
-def _keep_splits(nodes: np.ndarray, kept: np.ndarray) -> np.ndarray:
+def keep_splits(nodes: np.ndarray, kept: np.ndarray) -> np.ndarray:
     """Make a leaf of every split that is not kept."""
     nodes, stays = nodes.copy(), np.ones(len(nodes), dtype=bool)
     size = np.ones(len(nodes), dtype=np.int64)

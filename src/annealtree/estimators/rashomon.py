@@ -96,9 +96,9 @@ def rashomon_set(
     Parameters
     ----------
     estimator : a tree estimator of any task
-        Gives the loss, depth, leaf size and complexity, and is not changed. Where a parameter is
-        "auto", its fitted value is used; if it is not fitted, a copy is fitted first. An
-        `ExactSearch` as its `search` sets the memory limit and `max_thresholds`.
+        Gives the loss, depth, `max_leaves`, leaf size and complexity, and is not changed. Where a
+        parameter is "auto", its fitted value is used; if it is not fitted, a copy is fitted first.
+        An `ExactSearch` as its `search` sets the memory limit and `max_thresholds`.
     X, y, sample_weight, **fit_params
         As for the estimator's `fit`.
     epsilon : float
@@ -150,8 +150,6 @@ def rashomon_set(
             "rashomon_set needs a loss that sums over the leaves. Use the criterion 'gini', "
             "'entropy' or 'error', or a policy without a budget."
         )
-    if request.max_leaves is not None:
-        raise ValueError("rashomon_set cannot keep max_leaves. Leave it at None.")
     used, avoided = _positions("uses", uses, names), _positions("avoids", avoids, names)
     if used & avoided:
         raise ValueError(f"{names[min(used & avoided)]!r} is in both uses and avoids. Drop one.")
@@ -169,7 +167,9 @@ def rashomon_set(
     categorical = training.schema.categorical
     columns = rank_columns(training.X, categorical, request.min_category_size)
     depth = -1 if request.max_depth is None else request.max_depth
-    problem = make_problem(columns, training.task, depth, request.min_leaf, request.complexity)
+    problem = make_problem(
+        columns, training.task, depth, request.min_leaf, request.complexity, request.max_leaves
+    )
     settings = request.search if isinstance(request.search, ExactSearch) else ExactSearch()
     with Run(1, time_limit) as run:
         near = find_near(problem, settings, run, epsilon, max_trees, used, avoided)

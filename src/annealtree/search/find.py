@@ -61,16 +61,12 @@ def _prove(
 def find_tree(X: np.ndarray, categorical: np.ndarray, task: Task, request: Request) -> Found:
     """Find the best tree that the request allows. The caller has checked every input."""
     if request.objective is not None:
-        if request.max_leaves is not None:
-            raise ValueError("This criterion or budget cannot keep max_leaves. Leave it at None.")
         from annealtree.search.nonadditive.driver import find_nonadditive
 
         return find_nonadditive(X, categorical, task, request)
     exact = isinstance(request.search, ExactSearch)
     if exact and request.robustness:
         raise ValueError("search='exact' proves the plain loss. Leave robustness at 'auto' or 0.")
-    if exact and request.max_leaves is not None:
-        raise ValueError("search='exact' cannot keep max_leaves. Leave it at None, or anneal.")
     request = defaults.resolve(request, task)
     columns = rank_columns(X, categorical, request.min_category_size)
     depth, min_leaf = -1 if request.max_depth is None else request.max_depth, request.min_leaf or 1

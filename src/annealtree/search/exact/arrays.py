@@ -1,22 +1,22 @@
 """The arrays of the exact search.
 
-A **point** stands for the rows that no split can part. A **chain** ranks the points so that each
+A **point** stands for rows that no split separates. A **chain** ranks the points so that each
 of its splits sends the ranks below a cut left; its left sets are therefore nested. A split is named
 by `chain << 32 | cut`. A **subproblem** is a set of points, as bits, and a remaining depth.
 
 Every cost here is an **excess**: summed loss plus penalties, less the points' floors, which are the
 losses that they would have in leaves of their own and that no tree avoids.
+
+The search needs only `leaf_loss` to know a loss. Its bounds assume that splitting a leaf never
+raises the loss, which holds whenever a leaf's loss is the least that one prediction can give on its
+rows. Wherever this package names a loss, it is for speed or for a tighter bound.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from annealtree.engine.losses import Loss
-
-# numba compiles a kernel anew for each literal that it is passed, unless the literal is cast.
-as_int: Any = np.int64
-as_bool: Any = np.bool_
 
 UNLIMITED = 1 << 20  # the depth of every subproblem when there is no limit
 NO_SPLIT = -1
@@ -45,6 +45,7 @@ class Points(NamedTuple):
     label: np.ndarray  # uint32 (n_points,)
     weights: np.ndarray  # int16 (n_points,): the rows, negated for the first of two classes
     loss: Loss
+    loose_loss: Loss  # the same without its `min_count`
     min_leaf: float
     penalty: float
     tolerance: float
@@ -74,8 +75,8 @@ class Memo(NamedTuple):
     salt: np.ndarray  # uint64 (n_words + 1,): odd multipliers
 
 
-# Columns of `Stack.state`. CURRENT is the row of the split being solved and SIDE the child under
-# way; the queue runs from HEAD to TAIL; REACH is the depth that the budget can pay for.
+# Columns of `Stack.state`. CURRENT is the row of the split being solved, and SIDE the child being
+# solved. The queue runs from HEAD to TAIL. REACH is the depth whose splits the budget can pay for.
 DEPTH, ENTRY, N_SPLITS, HEAD, TAIL, CURRENT, SIDE, REACH, BEST_SPLIT, STATE_WIDTH = range(10)
 # Columns of `Stack.costs`. LEAST and LEAST_LOOSE are the lowest bounds of the splits dealt with.
 # SLACK is how far past the budget a bound on the current split would still rule out neighbours.

@@ -7,9 +7,8 @@ budget, or of the best tree's cost, after the penalty and the sibling's lower bo
 
 import numpy as np
 
-from annealtree.engine.jit import entry, inline, kernel
+from annealtree.engine.jit import entry, inline, int64, kernel
 from annealtree.engine.leaf_loss import leaf_loss
-from annealtree.engine.losses import Loss
 from annealtree.search.exact.arrays import (
     ALL_FLOOR,
     ALL_MASS,
@@ -44,8 +43,6 @@ from annealtree.search.exact.arrays import (
     Points,
     Scratch,
     Stack,
-    as_bool,
-    as_int,
 )
 from annealtree.search.exact.chains import list_splits, note_tree, open_by_chains, take_splits
 from annealtree.search.exact.memo import find
@@ -99,16 +96,15 @@ def _open(
     halt: np.ndarray,
 ) -> None:
     state, costs, penalty = stack.state, stack.costs, points.penalty
-    depth, found = as_int(stack.keys[3 * level, -1]), state[level, ENTRY]
+    depth, found = int64(stack.keys[3 * level, -1]), state[level, ENTRY]
     _gather(points, stack, scratch, level)
     floor = costs[level, ALL_FLOOR]
-    leaf = max(leaf_loss(points.loss, scratch.sums, as_int(0)) - floor, 0.0)
+    leaf = max(leaf_loss(points.loss, scratch.sums, 0) - floor, 0.0)
     costs[level, BEST], state[level, BEST_SPLIT] = leaf, NO_SPLIT
     note_tree(stack, level, memo.bounds[found, 2], memo.split[found], points.tolerance)
     costs[level, LEAST] = np.inf
     costs[level, LEAST_LOOSE] = 0.0
-    unguarded = Loss(points.loss.code, 0.0, points.loss.forbidden)
-    costs[level, LOOSE_LEAF] = leaf_loss(unguarded, scratch.sums, as_int(0)) - floor
+    costs[level, LOOSE_LEAF] = leaf_loss(points.loose_loss, scratch.sums, 0) - floor
     state[level, DEPTH], state[level, CURRENT] = depth, -1
     state[level, HEAD] = state[level, TAIL] = 0
     # A tree of depth d has d splits or more, and must pay for them.
@@ -189,7 +185,7 @@ def _advance(
             limit = (
                 -np.inf if settled else min(costs[level, BEST], costs[level, BUDGET]) - tolerance
             )
-            if not take_splits(stack, level, penalty, limit, as_int(1), scratch.batch, as_int(0)):
+            if not take_splits(stack, level, penalty, limit, 1, scratch.batch, 0):
                 continue
             row = state[level, CURRENT] = scratch.batch[0]
             state[level, SIDE] = -1
@@ -198,7 +194,7 @@ def _advance(
                 costs[level, SLACK] = 0.0
             _divide(points, pairs, stack, level, stack.splits[level, row])
             for side in range(2):
-                found = find(memo, stack.keys, 3 * level + 1 + side, as_bool(False))
+                found = find(memo, stack.keys, 3 * level + 1 + side, False)
                 if found:
                     _learn(memo, found, table, level, row, side)
 
@@ -217,18 +213,18 @@ def _advance(
             continue
 
         if min(open_left, open_right) <= tolerance:
-            side = as_int(open_right > open_left)
+            side = int64(open_right > open_left)
         elif state[level, SIDE] >= 0:
             side = 1 - state[level, SIDE]
         else:
             # Effort grows steeply with the budget, so ask each child for only its share at first.
-            side = as_int(open_right < open_left)
+            side = int64(open_right < open_left)
             if costs[level, SLACK] == 0:
                 gap *= min(open_left, open_right) / (open_left + open_right)
         state[level, SIDE] = side
         for i in range(stack.keys.shape[1]):
             stack.keys[3 * level + 3, i] = stack.keys[3 * level + 1 + side, i]
-        found = state[level + 1, ENTRY] = find(memo, stack.keys, 3 * level + 3, as_bool(True))
+        found = state[level + 1, ENTRY] = find(memo, stack.keys, 3 * level + 3, True)
         memo.bounds[found, 0] = max(memo.bounds[found, 0], table[level, row, LOW + side])
         costs[level + 1, BUDGET] = table[level, row, LOW + side] + gap
         return True
@@ -252,7 +248,7 @@ def search(
     opening, best = level == NEW, stack.costs[0, BEST]
     if opening:
         level, best = 0, np.inf
-        found = state[0, ENTRY] = find(memo, stack.keys, level, as_bool(True))
+        found = state[0, ENTRY] = find(memo, stack.keys, level, True)
         if memo.bounds[found, 0] >= min(memo.bounds[found, 2], stack.costs[0, BUDGET]):
             return FINISHED
     while True:
@@ -285,7 +281,6 @@ def search(
 @entry
 def list_all_splits(points: Points, stack: Stack, scratch: Scratch) -> None:
     """Fill level 0's table with every allowed split of its key, and the costs of their leaves."""
-    level = as_int(0)
-    _gather(points, stack, scratch, level)
+    _gather(points, stack, scratch, 0)
     stack.state[0, REACH] = 1
-    list_splits(points, stack, scratch, level, -np.inf)
+    list_splits(points, stack, scratch, 0, -np.inf)

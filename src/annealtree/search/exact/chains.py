@@ -6,7 +6,7 @@ most the mass gained; the right side mirrors this. So two solved splits bound al
 
 import numpy as np
 
-from annealtree.engine.jit import inline, kernel
+from annealtree.engine.jit import inline, int64, kernel
 from annealtree.engine.leaf_loss import leaf_loss
 from annealtree.search.exact.arrays import (
     ALL_FLOOR,
@@ -36,7 +36,6 @@ from annealtree.search.exact.arrays import (
     Points,
     Scratch,
     Stack,
-    as_int,
 )
 from annealtree.search.exact.simd import LANES
 from annealtree.search.exact.stumps import (
@@ -86,8 +85,8 @@ def list_splits(points: Points, stack: Stack, scratch: Scratch, level: int, usel
         for i in range(n):
             member = np.uint32(sequence[n_chains, i])
             following = points.ranks[chain, np.uint32(sequence[n_chains, min(i + 1, n - 1)])]
-            label = as_int(points.label[member]) if len(points.label) else 0
-            sequence[n_chains, i] = as_int(member) << 32 | label << 1 | (following != rank)
+            label = int64(points.label[member]) if len(points.label) else 0
+            sequence[n_chains, i] = int64(member) << 32 | label << 1 | (following != rank)
             rows += amounts[member, ROWS]
             floor += amounts[member, FLOOR]
             mass += amounts[member, MASS]
@@ -101,7 +100,7 @@ def list_splits(points: Points, stack: Stack, scratch: Scratch, level: int, usel
             rank, length = following, i + 1
             if min(rows, all_rows - rows) < min_leaf or min(mass, all_mass - mass) <= useless:
                 continue
-            stack.splits[level, row] = chain << 32 | as_int(rank)
+            stack.splits[level, row] = chain << 32 | int64(rank)
             table[level, row, LEFT_FLOOR], table[level, row, LEFT_MASS] = floor, mass
             for side in range(2):
                 cost, low = np.inf, 0.0
@@ -134,10 +133,10 @@ def _push(stack: Stack, level: int, before: int, first: int, last: int, after: i
 def _queue_chains(stack: Stack, level: int) -> None:
     stack.state[level, HEAD] = stack.state[level, TAIL] = 0
     stack.costs[level, LEAST] = stack.costs[level, LEAST_LOOSE] = np.inf
-    n, first = stack.state[level, N_SPLITS], as_int(0)
+    n, first = stack.state[level, N_SPLITS], 0
     for row in range(1, n + 1):
         if row == n or stack.splits[level, row] >> 32 != stack.splits[level, first] >> 32:
-            _push(stack, level, as_int(-1), first, row - 1, as_int(-1))
+            _push(stack, level, -1, first, row - 1, -1)
             first = row
 
 
@@ -152,8 +151,8 @@ def take_splits(
     """
     table, head = stack.table, stack.state[level, HEAD]
     stack.state[level, HEAD] = head + 1
-    before, first = as_int(stack.queue[level, head, 0]), as_int(stack.queue[level, head, 1])
-    last, after = as_int(stack.queue[level, head, 2]), as_int(stack.queue[level, head, 3])
+    before, first = int64(stack.queue[level, head, 0]), int64(stack.queue[level, head, 1])
+    last, after = int64(stack.queue[level, head, 2]), int64(stack.queue[level, head, 3])
     left_least = right_least = 0.0
     left_base = right_base = -np.inf
     if before >= 0:
@@ -277,7 +276,7 @@ def open_by_chains(
             limit = min(stack.costs[level, BEST], stack.costs[level, BUDGET]) - tolerance
         if halt[0] or stack.costs[level, BEST] <= known + tolerance:
             limit = -np.inf
-        size, end = as_int(0), stack.state[level, TAIL]
+        size, end = 0, stack.state[level, TAIL]
         while size < LANES and stack.state[level, HEAD] < end:
             wanted = max(1, (LANES - size) // (end - stack.state[level, HEAD]))
             size += take_splits(stack, level, penalty, limit, wanted, scratch.batch, size)

@@ -1,121 +1,46 @@
 """`search="exact"`: the annealer supplies good trees, and branch and bound proves the best."""
 
-import math
-
-import numpy as np
-
-from annealtree.engine.nodes import one_leaf
-from annealtree.engine.problem import Problem
-from annealtree.engine.pruning import tree_cost
-from annealtree.search.anneal.driver import anneal, prepare_anneal
-from annealtree.search.exact.arrays import UNLIMITED
+from annealtree.engine.problem import Problem, limit_binds, tighten
 from annealtree.search.exact.caveats import rounding_caveat
+from annealtree.search.exact.leaf_limit import LimitedProver
+from annealtree.search.exact.prover import Prover
 from annealtree.search.exact.solver import Solver, fits
-from annealtree.search.exact.space import Space, make_space
+from annealtree.search.exact.space import make_space
 from annealtree.search.request import Proof
 from annealtree.search.run import Run
 from annealtree.search.settings import ExactSearch
 
-# The two searches take turns that grow fourfold, so annealing never dominates an easy proof.
-_FIRST_TURN = 100_000_000  # of `Solver.work`: a few hundredths of a second
-_EFFORT_PER_WORK = 2e-11
-_MOST_EFFORT = 4.0
-_UNLIMITED_ANNEAL_DEPTH = 6
-# Of the time limit. A search that is cut short has bounded little, so the rest goes to the bound.
+# The share of a time limit that the proof gets. One that is cut short has bounded little, so the
+# rest goes to raising the bound or, under `max_leaves`, to annealing.
 _PROOF_SHARE = 0.85
-# The budgets tried for that, as shares of the gap between the bound and the best tree.
-_RUNGS = (1 / 256, 1 / 64, 1 / 32, 1 / 16, *(step / 10 for step in range(1, 11)))
 
 
-class _Prover:
-    """The best tree so far and the best bound, both as summed costs."""
-
-    def __init__(self, problem: Problem, space: Space, run: Run, seed: int) -> None:
-        self.problem, self.space, self.run, self.seed = problem, space, run, seed
-        self.depth = UNLIMITED if problem.max_depth < 0 else problem.max_depth
-        self.nodes, self.cost, self.low = one_leaf(problem.columns), math.inf, space.floor
-        self.n_anneals = 0
-        self.offer(self.nodes)
-
-    @property
-    def proved(self) -> bool:
-        return self.low >= self.cost - 10 * self.problem.tolerance
-
-    @property
-    def budget(self) -> float:
-        return self.cost - self.space.floor
-
-    def offer(self, nodes: np.ndarray) -> None:
-        cost = tree_cost(self.problem, nodes)
-        if cost < self.cost - self.problem.tolerance:
-            self.nodes, self.cost = nodes, cost
-            self.run.record(cost / self.problem.scale)
-
-    def anneal(self, effort: float) -> None:
-        problem = self.problem
-        if self.depth == UNLIMITED:
-            problem = problem._replace(max_depth=_UNLIMITED_ANNEAL_DEPTH)
-        if not self.n_anneals:
-            with self.run.paused():
-                prepare_anneal(problem)
-        self.n_anneals += 1
-        with self.run.share(0.5):
-            self.offer(anneal(problem, self.run, self.seed + self.n_anneals, effort)[0])
-
-    def take_turn(self, solver: Solver, work: int) -> bool:
-        """Go on with the solver's search; if it ends, take in its tree and bound, and say so."""
-        run, floor = self.run, self.space.floor
-
-        def job(until: int) -> bool:
-            return solver.resume(
-                run.halt, until, lambda best: run.record((floor + best) / self.problem.scale)
-            )
-
-        if not run.map(job, [solver.work + work])[0]:
-            return False
-        bounds = solver.bounds
-        self.low = max(self.low, floor + bounds.low)
-        if bounds.high < self.budget - self.problem.tolerance:
-            self.offer(solver.tree(self.space.everything(), self.depth))
-        return True
-
-    def prove(self, solver: Solver) -> None:
-        points = self.space.points
-        # The solver cannot pause within a subproblem of depth 2, and this is about what one costs.
-        step = points.ranks.size * self.space.n_splits // (100 if len(points.label) else 1)
-        if self.depth > 1 and (step > _FIRST_TURN or self.space.reductions):
-            self.anneal(0.1)
-        solver.begin(self.space.everything(), self.depth, self.budget)
-        work = _FIRST_TURN
-        while not self.take_turn(solver, work):
-            work = min(4 * work, 2**50)
-            if work * _EFFORT_PER_WORK <= _MOST_EFFORT:
-                self.anneal(work * _EFFORT_PER_WORK)
-                solver.tighten(self.budget)
-
-    def raise_bound(self, solver: Solver) -> None:
-        """Rule out ever larger costs: a small budget prunes so much that its search soon ends."""
-        start, gap = self.low - self.space.floor, self.cost - self.low
-        for share in _RUNGS:
-            if self.proved or self.run.stopped or solver.full:
-                break
-            solver.begin(self.space.everything(), self.depth, min(start + share * gap, self.budget))
-            self.take_turn(solver, 2**60)
+def _search(prover: Prover, megabytes: float) -> None:
+    run = prover.run
+    if isinstance(prover, LimitedProver):
+        prover.anneal(0.1)
+        with run.share(_PROOF_SHARE):
+            prover.prove_within_limit(megabytes / 2)
+        if not prover.proved:
+            prover.anneal(1.0)
+        return
+    solver = Solver(prover.space, megabytes, run)
+    with run.share(1.0 if prover.depth <= 2 else _PROOF_SHARE):
+        prover.prove(solver)
+    if solver.full and not prover.proved:
+        prover.anneal(1.0)
+        solver.forget()
+    prover.raise_bound(solver)
 
 
 def prove(problem: Problem, settings: ExactSearch, run: Run, seed: int) -> Proof:
-    """Find the optimal tree, or at a limit the best one seen and a true lower bound."""
-    with run.paused():  # like ranking the columns, which it completes
+    """Find the optimal tree. If time or memory runs out, return the best seen and a lower bound."""
+    with run.paused():  # this completes the ranking of the columns, which is also off the clock
         space = make_space(problem, settings.max_thresholds)
-    prover = _Prover(problem, space, run, seed)
+    problem = tighten(problem)
+    prover = (LimitedProver if limit_binds(problem) else Prover)(problem, space, run, seed)
     if not prover.proved and fits(space, settings.memory_limit):
-        solver = Solver(space, settings.memory_limit, run)
-        with run.share(1.0 if prover.depth <= 2 else _PROOF_SHARE):
-            prover.prove(solver)
-        if solver.full and not prover.proved:
-            prover.anneal(1.0)
-            solver.forget()
-        prover.raise_bound(solver)
+        _search(prover, settings.memory_limit)
     elif not prover.proved or space.reductions:
         prover.anneal(1.0)
     if caveat := rounding_caveat(problem):

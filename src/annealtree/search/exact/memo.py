@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from annealtree.engine.jit import entry, kernel
-from annealtree.search.exact.arrays import NO_SPLIT, Memo, as_int
+from annealtree.engine.jit import entry, int64, kernel
+from annealtree.search.exact.arrays import NO_SPLIT, Memo
 
 _HALF = np.uint64(32)
 _LOW_HALF = np.uint64(0xFFFFFFFF)
@@ -22,7 +22,7 @@ def find(memo: Memo, keys: np.ndarray, row: int, add: bool) -> int:
     slot = tag & mask
     while memo.slots[slot]:
         if memo.slots[slot] >> _HALF == tag:
-            found = as_int(memo.slots[slot] & _LOW_HALF)
+            found = int64(memo.slots[slot] & _LOW_HALF)
             differs = np.uint64(0)
             for i in range(width):
                 differs |= memo.keys[found, i] ^ keys[row, i]

@@ -1,4 +1,7 @@
-"""Open a subproblem from the class counts of every pair of splits, as MurTree and STreeD do."""
+"""Open a subproblem from the class counts of every pair of splits, as MurTree and STreeD do.
+
+This is a fast path for the error loss with few splits. `chains` serves every other problem.
+"""
 
 import numpy as np
 
@@ -153,7 +156,7 @@ def open_by_pairs(points: Points, pairs: Pairs, stack: Stack, scratch: Scratch, 
 
 @kernel
 def bound_similar(stack: Stack, level: int, row: int) -> None:
-    """Pass a solved split's bounds to the others: a row less saves one error at most."""
+    """Pass a solved split's bounds to the others: removing a row saves one error at most."""
     table, overlap, n = stack.table, stack.overlap, stack.costs[level, ALL_ROWS]
     last, solved = overlap.shape[1] - 1, stack.splits[level, row]
     size = overlap[level, last, solved]

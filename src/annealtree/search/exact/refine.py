@@ -1,7 +1,7 @@
 """Annealing whose subtrees of depth 3 are then solved exactly, where time allows.
 
-The exact solver counts errors in vectorised integers. Under that loss alone it finds the optimum of
-a shallow subtree sooner than annealing does, and so it serves only there.
+The exact solver counts errors in vectorised integers. Only under that loss does it find the optimum
+of a shallow subtree sooner than annealing does, so other losses are not refined.
 """
 
 import math
@@ -22,7 +22,7 @@ _CANDIDATES = 24
 
 
 def pays(problem: Problem, seconds: float) -> bool:
-    """Say whether a time limit has room to solve one tree's subtrees, and annealing beside."""
+    """Say whether a time limit leaves room both to anneal and to solve one tree's subtrees."""
     n_features, n_rows = problem.columns.codes.shape
     if problem.loss.code != ERROR or problem.min_leaf > 1 or n_rows > _MAX_ROWS:
         return False

@@ -7,6 +7,7 @@ import numpy as np
 
 from annealtree.engine import jit
 from annealtree.engine.nodes import SIZE, one_leaf
+from annealtree.engine.problem import Problem
 from annealtree.search.exact import arrays, branch_and_bound
 from annealtree.search.exact.arrays import Memo, Pairs, Points, Scratch, Stack
 from annealtree.search.exact.memo import move_slots
@@ -28,6 +29,13 @@ class Bounds(NamedTuple):
     loose: float
     high: float
     split: int
+
+
+def root_depth(problem: Problem) -> int:
+    """Return the depth of a problem's first subproblem."""
+    if problem.max_leaves == 1:
+        return 0
+    return arrays.UNLIMITED if problem.max_depth < 0 else problem.max_depth
 
 
 def child_depth(depth: int) -> int:
@@ -214,7 +222,7 @@ class Solver:
             rows.append(self.space.node(split))
             left = members & self.space.left_of(split)
             pending += [(members ^ left, child_depth(depth)), (left, child_depth(depth))]
-        return with_sizes(np.array(rows))
+        return _with_sizes(np.array(rows))
 
     def all_splits(self, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return a subproblem's allowed splits, and the costs of the two leaves of each."""
@@ -229,7 +237,7 @@ class Solver:
         jit.prepare(branch_and_bound.list_all_splits, self.space.points, self._stack, self._scratch)
 
 
-def with_sizes(nodes: np.ndarray) -> np.ndarray:
+def _with_sizes(nodes: np.ndarray) -> np.ndarray:
     """Fill in SIZE, given nodes in preorder in which only the leaves have it."""
     sizes = nodes[:, SIZE].tolist()
     for node in reversed(range(len(sizes))):

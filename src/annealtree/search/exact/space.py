@@ -1,10 +1,10 @@
 """Restate a problem for the exact search: its splits as chains, and its rows as points."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from math import comb
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -31,16 +31,16 @@ class Chain(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Space:
-    """The trees that the exact search ranges over.
+    """The trees that the exact search chooses among.
 
     Attributes
     ----------
     n_splits : int
-        The most that any subproblem has.
+        The most splits that any subproblem has.
     floor : float
         The loss that no tree avoids. The kernels' costs leave it out.
     reductions : list of str
-        How the splits fall short of all splits, if they do.
+        A phrase for each way in which some splits were left out.
     """
 
     columns: Columns
@@ -54,6 +54,10 @@ class Space:
     def everything(self) -> np.ndarray:
         """Return the set of all points."""
         return pack(np.ones(len(self.points.stats), dtype=bool))
+
+    def with_penalty(self, penalty: float) -> Self:
+        """Return the same space with another cost for each split."""
+        return replace(self, points=self.points._replace(penalty=float(penalty)))
 
     def left_of(self, split: int) -> np.ndarray:
         """Return the set of points that a split sends left."""
@@ -83,7 +87,7 @@ def pack(flags: np.ndarray) -> np.ndarray:
 
 @cache
 def _subset_chains(n_levels: int) -> list[list[int]]:
-    """Part the subsets of all but the last level into the fewest nested chains (de Bruijn's way).
+    """Cover the subsets of all but the last level with the fewest chains (de Bruijn's method).
 
     Each chain is returned as the rank of every level.
     """
@@ -155,11 +159,11 @@ def _floors_and_masses(problem: Problem, group: np.ndarray, sums: np.ndarray) ->
     The last branch holds for any loss. The others are tighter, which makes proofs faster.
     """
     code, stats = problem.loss.code, problem.stats
-    if code == losses.GUARDED_REGRET:
-        code, sums = losses.REGRET, sums[:, : sums.shape[1] // 2]
-    floor = leaf_losses(losses.Loss(code), sums)
+    floor = leaf_losses(problem.loss._replace(min_count=0.0), sums)
     if code == losses.REGRET:
         most = sums.max(axis=1)
+    elif code == losses.GUARDED_REGRET:
+        most = sums[:, : sums.shape[1] // 2].max(axis=1)
     elif code == losses.ERROR:
         most = sums.sum(axis=1) - sums.min(axis=1)
     elif code == losses.GINI:
@@ -200,7 +204,7 @@ def _make_pairs(points: Points, sizes: list[int]) -> Pairs:
 
 
 def make_space(problem: Problem, max_thresholds: int | None = None) -> Space:
-    """List a problem's splits, and merge the rows that none of them parts."""
+    """List a problem's splits, and merge the rows that none of them separates."""
     columns, n_rows = problem.columns, len(problem.stats)
     reductions: set[str] = set()
     chains: list[Chain] = []
@@ -226,7 +230,7 @@ def make_space(problem: Problem, max_thresholds: int | None = None) -> Space:
     )
     label, weights = np.empty(0, dtype=np.uint32), np.empty(0, dtype=np.int16)
     if counted:
-        # One point for each class of a group. They never part, so the first may hold its amounts.
+        # One point for each class of a group. They stay together, so the first has its amounts.
         owner, classes = np.nonzero(stats)
         point = (np.cumsum(stats > 0) - 1)[group * stats.shape[1] + problem.stats.argmax(axis=1)]
         label, weights = classes.astype(np.uint32), stats[owner, classes].astype(np.int16)
@@ -255,10 +259,11 @@ def make_space(problem: Problem, max_thresholds: int | None = None) -> Space:
         label,
         weights,
         problem.loss,
+        problem.loss._replace(min_count=0.0),
         float(problem.min_leaf),
         problem.penalty,
         problem.tolerance,
-        problem.min_leaf > 1 or problem.loss.code == losses.GUARDED_REGRET,
+        problem.min_leaf > 1 or problem.loss.min_count > 0,
     )
     n_splits, floor = sum(sizes) - len(sizes), float(amounts[:, FLOOR].sum())
     pairs = _make_pairs(points, sizes)

@@ -1,8 +1,9 @@
 """The best stump on both sides of 32 splits at once, in one pass along each chain.
 
-Both kernels read `Scratch.goes_left`, and fill these rows of `Scratch.losses`, each followed by the
-right side's: the loss of one leaf, of the best two and of a leaf being tried; then the same without
-the minimum leaf size and treatment count.
+Each split has one SIMD lane. Both kernels read `Scratch.goes_left` and fill `Scratch.losses`, where
+each row named below is for the left side and the next row is for the right. LEAF_LOSS is the loss
+of one leaf, and STUMP_LOSS that of the best two. The LOOSE rows are the same without the minimum
+leaf size and treatment count. `_PART` is scratch space for the two leaves of the stump being tried.
 """
 
 import math
@@ -10,9 +11,19 @@ from typing import Any
 
 import numpy as np
 
-from annealtree.engine import losses
-from annealtree.engine.jit import kernel
-from annealtree.engine.losses import TINY, Loss
+from annealtree.engine.jit import inline, kernel
+from annealtree.engine.leaf_loss import leaf_loss
+from annealtree.engine.losses import (
+    DEVIANCE,
+    ENTROPY,
+    ERROR,
+    GINI,
+    GUARDED_REGRET,
+    REGRET,
+    SQUARED,
+    TINY,
+    Loss,
+)
 from annealtree.search.exact.arrays import N_CHAINS, N_MEMBERS, ROWS, Points, Scratch
 from annealtree.search.exact.simd import (
     LANES,
@@ -27,6 +38,8 @@ from annealtree.search.exact.simd import (
 )
 
 LEAF_LOSS, STUMP_LOSS, _PART, LOOSE_LEAF_LOSS, LOOSE_STUMP_LOSS = range(0, 10, 2)
+# The losses that `_vector_losses` knows. Any other is scored one lane at a time.
+_VECTORISED = (GINI, ENTROPY, ERROR, SQUARED, DEVIANCE, REGRET, GUARDED_REGRET)
 
 
 @kernel
@@ -60,7 +73,7 @@ def count_stumps(points: Points, scratch: Scratch) -> None:
     store(scratch.losses, (LEAF_LOSS + 1) * LANES, doubles(all_right - best_right))
 
     if n_classes == 2:
-        # With two classes the extremes of one running difference say it all, and fit in registers.
+        # Two classes need only the extremes of one running difference, which fit in registers.
         low_left = high_left = low_right = high_right = zero
         for chain in range(scratch.sizes[N_CHAINS]):
             left = both = zero
@@ -109,22 +122,22 @@ def count_stumps(points: Points, scratch: Scratch) -> None:
 
 
 @kernel
-def _leaf_losses(
+def _vector_losses(
     loss: Loss, min_leaf: float, sums: np.ndarray, upper: Any, lower: Any, out: np.ndarray, to: Any
 ) -> None:
-    """Do `losses.leaf_loss` by lanes, on the difference of two blocks of sums that end in rows."""
+    """Do the work of `_leaf_losses` in all lanes at once. This is the fast path."""
     width = len(sums) // 5 - 1
     zero, tiny = doubles(0.0), doubles(TINY)
     first = load(sums, upper) - load(sums, lower)
-    if loss.code == losses.SQUARED or loss.code == losses.DEVIANCE:
+    if loss.code == SQUARED or loss.code == DEVIANCE:
         second = load(sums, upper + LANES) - load(sums, lower + LANES)
-        if loss.code == losses.SQUARED:
+        if loss.code == SQUARED:
             explained = second * second / larger(first, tiny)
         else:
             explained = first * log(larger(first / larger(second, doubles(1e-290)), tiny))
         third = load(sums, upper + 2 * LANES) - load(sums, lower + 2 * LANES)
         loose = value = larger(third - explained, zero)
-    elif loss.code == losses.GUARDED_REGRET:
+    elif loss.code == GUARDED_REGRET:
         loose = value = doubles(loss.forbidden)
         half = width // 2 * LANES
         for at in range(0, half, LANES):
@@ -132,7 +145,7 @@ def _leaf_losses(
             received = load(sums, upper + half + at) - load(sums, lower + half + at)
             loose = smaller(loose, regret)
             value = if_below(received, doubles(loss.min_count), value, smaller(value, regret))
-    elif loss.code == losses.REGRET:
+    elif loss.code == REGRET:
         value = first
         for at in range(LANES, width * LANES, LANES):
             value = smaller(value, load(sums, upper + at) - load(sums, lower + at))
@@ -142,33 +155,62 @@ def _leaf_losses(
         for at in range(0, width * LANES, LANES):
             weight = load(sums, upper + at) - load(sums, lower + at)
             total = total + weight
-            other = larger(other, weight) if loss.code == losses.ERROR else other + weight * weight
-        if loss.code == losses.ENTROPY:
+            other = larger(other, weight) if loss.code == ERROR else other + weight * weight
+        if loss.code == ENTROPY:
             value, total = zero, larger(total, doubles(1e-290))
             for at in range(0, width * LANES, LANES):
                 weight = load(sums, upper + at) - load(sums, lower + at)
                 value = value - weight * log(larger(weight / total, tiny))
             value = value * doubles(1 / math.log(max(width, 2)))
-        elif loss.code == losses.GINI:
+        elif loss.code == GINI:
             value = total - other / larger(total, tiny)
-        else:
+        else:  # ERROR
             value = total - other
         loose = value = larger(value, zero)
     rows = load(sums, upper + width * LANES) - load(sums, lower + width * LANES)
     store(out, to, if_below(rows, doubles(min_leaf), doubles(np.inf), value))
-    # Rounding can leave crumbs in the sums of an empty leaf, but not in its count of rows.
+    # Rounding can leave an empty leaf with sums that are not 0, but its count of rows is exact.
     store(out, to + LOOSE_LEAF_LOSS * LANES, if_below(rows, doubles(1.0), zero, loose))
+
+
+@kernel
+def _scalar_losses(points: Points, scratch: Scratch, upper: int, lower: int, to: int) -> None:
+    """Do the work of `_leaf_losses` one lane at a time, for any loss."""
+    sums, out, width = scratch.lane_sums, scratch.losses, points.stats.shape[1]
+    upper, lower, to = upper // LANES, lower // LANES, to // LANES
+    for lane in range(LANES):
+        for k in range(width):
+            scratch.sums[1, k] = sums[upper + k, lane] - sums[lower + k, lane]
+        rows = sums[upper + width, lane] - sums[lower + width, lane]
+        out[to, lane], out[to + LOOSE_LEAF_LOSS, lane] = np.inf, 0.0
+        if rows >= points.min_leaf:
+            out[to, lane] = leaf_loss(points.loss, scratch.sums, 1)
+        if rows >= 1:
+            out[to + LOOSE_LEAF_LOSS, lane] = leaf_loss(points.loose_loss, scratch.sums, 1)
+
+
+@inline
+def _leaf_losses(points: Points, scratch: Scratch, upper: int, lower: int, to: int) -> None:
+    """Write the loss and the loose loss of one leaf in each lane, at `to` in `Scratch.losses`.
+
+    The leaf's statistics, followed by its number of rows, are the difference between the blocks of
+    `Scratch.lane_sums` at `upper` and at `lower`. All three positions are flat.
+    """
+    loss = points.loss
+    if loss.code in _VECTORISED:
+        _vector_losses(loss, points.min_leaf, scratch.lane_sums, upper, lower, scratch.losses, to)
+    else:
+        _scalar_losses(points, scratch, upper, lower, to)
 
 
 @kernel
 def sum_stumps(points: Points, scratch: Scratch, halt: np.ndarray) -> None:
     """Sum statistics in floating point, for any loss. The results are void if `halt` is raised."""
     n, width = scratch.sizes[N_MEMBERS], points.stats.shape[1]
-    loss, min_leaf, stats = points.loss, points.min_leaf, points.stats
-    sums, running, out = scratch.lane_sums, scratch.running, scratch.losses
+    stats, sums, running, out = points.stats, scratch.lane_sums, scratch.running, scratch.losses
     # `sums` has five blocks: zeros, each side's totals, and each side's sums up to a cut.
     block = (width + 1) * LANES
-    nothing, totals, partial = np.int64(0), block, 3 * block
+    nothing, totals, partial = 0, block, 3 * block
     for at in (STUMP_LOSS, STUMP_LOSS + 1, LOOSE_STUMP_LOSS, LOOSE_STUMP_LOSS + 1):
         store(out, at * LANES, doubles(np.inf))
     # The first pass only finds the totals; each of the others tries the cuts of one chain.
@@ -200,10 +242,10 @@ def sum_stumps(points: Points, scratch: Scratch, halt: np.ndarray) -> None:
             for side in range(2):
                 here, total = to + side * block, totals + side * block
                 part = ((LEAF_LOSS + side) if chain < 0 else _PART) * LANES
-                _leaf_losses(loss, min_leaf, sums, here, nothing, out, part)
+                _leaf_losses(points, scratch, here, nothing, part)
                 if chain < 0:
                     continue
-                _leaf_losses(loss, min_leaf, sums, total, here, out, part + LANES)
+                _leaf_losses(points, scratch, total, here, part + LANES)
                 for at in (0, LOOSE_LEAF_LOSS * LANES):
                     both = load(out, at + part) + load(out, at + part + LANES)
                     stump = at + (STUMP_LOSS + side) * LANES

@@ -77,7 +77,12 @@ def _surrogate_problem(
 ) -> Problem:
     task, rate = objective.surrogate(prices, smooth)
     return make_problem(
-        problem.columns, task, problem.max_depth, problem.min_leaf, problem.penalty * rate
+        problem.columns,
+        task,
+        problem.max_depth,
+        problem.min_leaf,
+        problem.penalty * rate,
+        problem.max_leaves,
     )
 
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from annealtree.engine.jit import entry, inline, kernel
-from annealtree.engine.nodes import FEATURE, LEAF, SIZE, copy_nodes, right_child
+from annealtree.engine.nodes import FEATURE, LEAF, SIZE, copy_nodes, count_leaves, right_child
 from annealtree.engine.rng import below, uniform
 from annealtree.engine.working_tree import make_leaf, toward
 from annealtree.search.nonadditive.sweep import (
@@ -58,9 +58,23 @@ def _visit(
 
 
 @inline
+def _free_leaf(problem: NonadditiveProblem, sweep: Sweep) -> None:
+    """Merge a random pair of sibling leaves, so that a tree at `max_leaves` can grow elsewhere."""
+    nodes = sweep.tree.nodes
+    node = below(sweep.state, nodes[0, SIZE])
+    while nodes[node, SIZE] != 3:
+        node = below(sweep.state, nodes[0, SIZE])
+    make_leaf(sweep.tree, node)
+    route_rows(problem, sweep)
+
+
+@inline
 def _propose(problem: NonadditiveProblem, sweep: Sweep, table: Table, halt: np.ndarray) -> int:
     """Change a random subtree, and return its root."""
     nodes, state = sweep.tree.nodes, sweep.state
+    at_limit = count_leaves(nodes, 0) == problem.max_leaves < 2**problem.max_depth
+    if at_limit and uniform(state) < 0.5:
+        _free_leaf(problem, sweep)
     node = below(state, nodes[0, SIZE])
     while _depth(nodes, node) == problem.max_depth:
         node = below(state, nodes[0, SIZE])

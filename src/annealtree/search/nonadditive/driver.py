@@ -6,7 +6,8 @@ import numpy as np
 
 from annealtree.core.tree import Tree
 from annealtree.engine.nodes import FEATURE, LEAF, SIZE
-from annealtree.engine.problem import rank_columns
+from annealtree.engine.problem import NO_LIMIT, rank_columns
+from annealtree.engine.pruning import keep_splits
 from annealtree.search.defaults import auto_leaf
 from annealtree.search.exact.caveats import POOLED, pools_levels
 from annealtree.search.nonadditive.annealing import (
@@ -57,7 +58,7 @@ def _check(request: Request) -> AnnealSearch | ExactSearch:
 def _merge_siblings(problem: NonadditiveProblem, objective: Objective, tree: Scored) -> Scored:
     """Merge sibling leaves that the objective treats alike, which never raises the loss."""
     while True:
-        nodes, keys = tree.nodes.copy(), np.zeros(len(tree.nodes))
+        nodes, keys = tree.nodes, np.zeros(len(tree.nodes))
         area = isinstance(objective, AreaObjective)
         keys[nodes[:, FEATURE] == LEAF] = (
             risk(tree.sums) if area else objective.label(tree.sums).labels
@@ -66,11 +67,9 @@ def _merge_siblings(problem: NonadditiveProblem, objective: Objective, tree: Sco
         alike = stumps[np.abs(keys[stumps + 1] - keys[stumps + 2]) < 1e-13]
         if not len(alike):
             return tree
-        nodes[alike] = nodes[alike + 1]
-        keep = ~np.isin(np.arange(len(nodes)), [alike + 1, alike + 2])
-        before = np.append(0, keep.cumsum())
-        nodes[:, SIZE] = before[np.arange(len(nodes)) + tree.nodes[:, SIZE]] - before[:-1]
-        tree = score_tree(problem, objective, nodes[keep])
+        kept = nodes[:, FEATURE] != LEAF
+        kept[alike] = False
+        tree = score_tree(problem, objective, keep_splits(nodes, kept))
 
 
 def _polish(problem: NonadditiveProblem, objective: Objective, run: Run, tree: Scored) -> Scored:
@@ -151,11 +150,14 @@ def find_nonadditive(X: np.ndarray, categorical: np.ndarray, task: Task, request
     """Find the best tree for `request.objective`, and label its leaves."""
     settings, objective = _check(request), make_objective(request.objective, task)
     columns = rank_columns(X, categorical, request.min_category_size)
-    depth = _SEED_DEPTH if request.max_depth is None else request.max_depth
+    max_leaves = request.max_leaves or NO_LIMIT
+    depth = min(_SEED_DEPTH if request.max_depth is None else request.max_depth, max_leaves - 1)
     # Leaves of single rows would fit any ranking or reward, so tuning also bounds their size.
     tuned = isinstance(request.complexity, Tuning)
     min_leaf = request.min_leaf or (auto_leaf(len(X)) if tuned else 1)
-    problem = NonadditiveProblem(columns, objective.stats, objective.spec, depth, min_leaf, 0.0)
+    problem = NonadditiveProblem(
+        columns, objective.stats, objective.spec, depth, min_leaf, 0.0, max_leaves
+    )
     prepare_annealing(problem, objective)
     if isinstance(settings, ExactSearch):
         prepare_proof(problem)

@@ -48,6 +48,7 @@ class Limits(NamedTuple):
     penalty: float
     cutoff: float  # the incumbent's cost, less the penalty of the splits above
     max_splits: int
+    limited: bool  # whether `max_leaves` is set, so that a split is worth saving at any penalty
     best_only: bool  # at the root, where the bound is the tree's cost
 
 
@@ -101,8 +102,10 @@ def _loss_bound(spec: LossSpec, rest: np.ndarray, table: Table, out: np.ndarray,
 
 
 @inline
-def _dominates(spec: LossSpec, penalty: float, points: np.ndarray, a: int, b: int) -> bool:
-    extra_penalty = penalty * (points[a, 0] - points[b, 0])
+def _dominates(spec: LossSpec, limits: Limits, points: np.ndarray, a: int, b: int) -> bool:
+    if limits.limited and points[a, 0] > points[b, 0]:
+        return False
+    extra_penalty = limits.penalty * (points[a, 0] - points[b, 0])
     if spec.code == BUDGET:
         for treatment in range(len(spec.caps)):
             more = points[a, 2 + treatment] > points[b, 2 + treatment] + _SLACK
@@ -170,14 +173,14 @@ def extend_front(
                 beaten = False
                 for _ in range(count):  # from the last point that won, which often wins again
                     other = other if other < count else 0
-                    beaten = _dominates(spec, limits.penalty, points, other, new)
+                    beaten = _dominates(spec, limits, points, other, new)
                     if beaten:
                         break
                     other += 1
                 if beaten:
                     continue
                 for old in range(count - 1, -1, -1):
-                    if _dominates(spec, limits.penalty, points, new, old):
+                    if _dominates(spec, limits, points, new, old):
                         count -= 1
                         _move(front, count, old)
                 if count == new:

@@ -24,7 +24,7 @@ from annealtree.engine.nodes import (
     node_width,
     one_leaf,
 )
-from annealtree.engine.problem import Columns
+from annealtree.engine.problem import NO_LIMIT, Columns
 from annealtree.search.nonadditive.annealing import Scored, score_tree
 from annealtree.search.nonadditive.fronts import FULL, Children, Front, Limits, extend_front
 from annealtree.search.nonadditive.objectives import (
@@ -158,7 +158,8 @@ class _Search:
 
     def max_splits(self) -> int:
         """Return the most splits that a tree better than the incumbent can have."""
-        most = min(len(self.sums), len(self.problem.stats) // self.problem.min_leaf) - 1
+        by_rows = len(self.problem.stats) // self.problem.min_leaf
+        most = min(len(self.sums), by_rows, self.problem.max_leaves) - 1
         gap = self.cutoff - self.floor
         if gap <= 0:
             return 0
@@ -235,6 +236,7 @@ class _Search:
             self.problem.penalty,
             self.cutoff - self.problem.penalty * above,
             max_splits,
+            self.problem.max_leaves < NO_LIMIT,
             above == 0 and not isinstance(self.objective, FunctionObjective),
         )
         table = make_table(spec, width // 2 + len(limits.rest), 2)
@@ -288,7 +290,7 @@ class _Search:
 def prepare_proof(problem: NonadditiveProblem) -> None:
     """Compile the kernel."""
     numbers, links = np.zeros((1, 3)), np.zeros((1, 3), dtype=np.int64)
-    children, limits = Children(numbers, links[0]), Limits(numbers, 0.0, 0.0, 0, False)
+    children, limits = Children(numbers, links[0]), Limits(numbers, 0.0, 0.0, 0, False, False)
     table = make_table(problem.spec, 1, 2)
     prepare(extend_front, problem.spec, children, limits, table, Front(numbers, links), 0, links[0])
 

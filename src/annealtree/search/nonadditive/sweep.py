@@ -64,6 +64,7 @@ class NonadditiveProblem(NamedTuple):
     max_depth: int
     min_leaf: int
     penalty: float
+    max_leaves: int
 
 
 class Sweep(NamedTuple):
@@ -395,7 +396,8 @@ def new_sweep(
 ) -> tuple[Sweep, Table]:
     """Allocate one thread's arrays, holding the tree `start`. The first call loads the kernel."""
     n_rows, n_stats = problem.stats.shape
-    n_slots = 2 * min(2**problem.max_depth, max(n_rows // problem.min_leaf, 1))
+    # A leaf is split only while there is room, so this also keeps the tree within `max_leaves`.
+    n_slots = 2 * min(2**problem.max_depth, max(n_rows // problem.min_leaf, 1), problem.max_leaves)
     nodes, unused = np.zeros((n_slots, start.shape[1]), dtype=np.int64), np.zeros((n_slots, 0))
     nodes[: len(start)] = start
     sweep = Sweep(
