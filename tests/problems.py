@@ -3,12 +3,14 @@
 import numpy as np
 from oracles import naive
 
-from annealtree.tasks.classification import class_task
+from annealtree.engine.losses import Loss
+from annealtree.tasks.classification import CRITERIA, ClassTask, class_task
 from annealtree.tasks.policy import policy_task
 from annealtree.tasks.regression import squared_error_task
 from annealtree.tasks.survival import survival_task
 
 LOSSES = ["gini", "gini3", "error", "error3", "entropy", "squared", "deviance", "regret", "regret3"]
+SOFT_LOSSES = ["soft_gini", "soft_gini3", "soft_error", "soft_error3"]
 
 
 def random_task(kind, signal, rng, weighted):
@@ -25,6 +27,12 @@ def random_task(kind, signal, rng, weighted):
     if kind.startswith("regret"):
         rewards = rng.normal(size=(n, width)) + np.outer(noisy, np.arange(width))
         return policy_task(rewards, weight), naive.policy_loss(rewards, weight)
+    if kind.startswith("soft"):
+        chances = np.exp(rng.normal(size=(n, width)) + np.outer(noisy, np.arange(width)))
+        chances /= chances.sum(axis=1, keepdims=True)
+        criterion, weight = kind.removeprefix("soft_").rstrip("3"), weight / weight.mean()
+        task = ClassTask(Loss(CRITERIA[criterion]), weight[:, None] * chances, weight)
+        return task, naive.soft_label_loss(chances, weight, criterion)
     y, criterion = noisy.argsort().argsort() * width // n, kind.rstrip("3")
     loss = naive.classification_loss(y, weight, criterion)
     return class_task(y, width, weight, criterion), loss

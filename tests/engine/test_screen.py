@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from problems import random_task
+from problems import SOFT_LOSSES, random_task
 
 from annealtree import OptimalSurvivalTree
 from annealtree.engine.nodes import CUT, FEATURE, SIZE, one_leaf
@@ -25,7 +25,9 @@ def settle(problem, tree):
 
 
 @pytest.mark.parametrize("seed", range(6))
-@pytest.mark.parametrize("kind", ["gini", "gini3", "error", "error3", "squared", "regret3"])
+@pytest.mark.parametrize(
+    "kind", ["gini", "gini3", "error", "error3", "squared", "regret3", *SOFT_LOSSES]
+)
 def test_with_a_bin_a_value_the_screened_stump_is_the_best(kind, seed):
     rng = np.random.default_rng(seed)
     X = rng.integers(0, 9, (80, 15)).astype(float)

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from oracles.naive import every_split
-from problems import LOSSES, random_task
+from problems import LOSSES, SOFT_LOSSES, random_task
 
 from annealtree.core.thresholds import shortest_between
 from annealtree.engine.nodes import one_leaf
@@ -18,9 +18,9 @@ from annealtree.tasks.base import make_problem
 
 
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("kind", LOSSES)
+@pytest.mark.parametrize("kind", LOSSES + SOFT_LOSSES)
 def test_local_search_ends_where_no_split_of_the_root_is_better(kind, seed):
-    rng = np.random.default_rng([seed, LOSSES.index(kind)])
+    rng = np.random.default_rng([seed, (LOSSES + SOFT_LOSSES).index(kind)])
     X = np.column_stack([rng.integers(0, k, 50) for k in (8, 4, 3, 5)]).astype(float)
     signal = np.sin(X[:, seed] * 2) + (X[:, 0] > 3) * X[:, 2]
     X[rng.random(X.shape) < [0.2, 0.1, 0, 0.1]] = np.nan

@@ -29,6 +29,17 @@ def classification_loss(y, weight, criterion):
     return loss
 
 
+def soft_label_loss(chances, weight, criterion):
+    """Gini or error, where each row belongs to each class with some probability."""
+
+    def loss(rows):
+        shares = np.average(chances[rows], axis=0, weights=weight[rows])
+        impurity = shares @ (1 - shares) if criterion == "gini" else 1 - shares.max()
+        return impurity * weight[rows].sum() / weight.sum()
+
+    return loss
+
+
 def relative_to_one_leaf(loss, n_rows):
     one_leaf = loss(np.arange(n_rows))
     return lambda rows: loss(rows) / one_leaf

@@ -2,6 +2,17 @@
 
 A move kicks a node, lets local search settle its subtree, and accepts the result by Metropolis.
 The chain thus walks from one local optimum to another.
+
+Under `max_leaves` the subtrees compete for leaves, so a move has more steps:
+
+1. The *shadow price* of a leaf is what the tree would lose with its weakest split.
+2. The kicked subtree settles with each leaf charged about that price. So it grows only splits that
+   could earn a place, sheds those that cannot, and may end a little past the limit or short of it.
+3. The tree is cut back to the limit by its weakest splits, or grown to it by its best, wherever
+   they are. Then weak splits are traded for better ones, while that gains.
+4. All that changed settles again, and Metropolis judges the energy of the whole tree.
+
+Between moves the tree is always within the limit.
 """
 
 from typing import NamedTuple
@@ -9,7 +20,6 @@ from typing import NamedTuple
 import numpy as np
 
 from annealtree.engine.jit import entry, inline, int64, kernel
-from annealtree.engine.leaf_limit import grow_best_first, split_leaf
 from annealtree.engine.moves import draw_features, reset_features
 from annealtree.engine.nodes import FEATURE, LEAF, SIZE, copy_nodes, count_leaves, right_child
 from annealtree.engine.problem import NO_LIMIT, Problem
@@ -25,16 +35,21 @@ from annealtree.engine.working_tree import (
     SHARP,
     SMOOTH,
     WorkingTree,
-    can_split,
     copy_tree,
     graft,
     load,
     place,
     set_split,
 )
+from annealtree.search.anneal.grow import grow, grow_to_limit
 from annealtree.search.anneal.kicks import disturb
 from annealtree.search.anneal.record import take_subtree, update_record
 from annealtree.search.anneal.settle import settle, shadow_price, trade
+
+# Under `max_leaves`:
+_OVERSHOOT = 2  # leaves past the limit, to which a kicked subtree may grow the tree
+_DOUBT = 0.5  # in shadow prices: how far above its bar a move is still worked on
+_LEAF_ODDS = 0.2  # of kicking a leaf, as against a split; `trade` has tried its best split already
 
 
 class Chain(NamedTuple):
@@ -58,65 +73,10 @@ class Plan(NamedTuple):
     odds: np.ndarray  # of the kicks, cumulative
     donor: np.ndarray  # another chain's tree
     screened: bool  # whether local search scans only the features that the screen passes
-    knobs: np.ndarray
-
-
-@kernel
-def _grow(
-    problem: Problem,
-    working: WorkingTree,
-    sweeper: Sweeper,
-    top: int,
-    count: int,
-    breadth: int,
-    state: np.ndarray,
-) -> None:
-    """Split every impure leaf of a subtree, whatever it gains, by the best of `count` features.
-
-    The last level takes the best of `breadth`.
-    """
-    nodes, node = working.nodes, top
-    while node < top + nodes[top, SIZE] and not sweeper.halt[0]:
-        impure = working.value[node, COST] > problem.penalty + problem.tolerance
-        if nodes[node, FEATURE] == LEAF and impure and can_split(problem, working, node):
-            last = working.info[node, DEPTH] == problem.max_depth - 1
-            n_features = breadth if last else count
-            draw_features(sweeper, state, n_features)
-            slot = sweep(problem, working, sweeper, node, n_features, 1, 0)
-            if sweeper.energies[slot, WITH_SPLIT] < np.inf:
-                set_split(working, node, sweeper.splits, slot)
-                place(problem, working, node)
-        node += 1
 
 
 @inline
-def _grow_to_limit(
-    problem: Problem,
-    working: WorkingTree,
-    sweeper: Sweeper,
-    count: int,
-    breadth: int,
-    state: np.ndarray,
-) -> None:
-    """Grow best-first, but make the first half of the splits from `count` random features."""
-    nodes, value = working.nodes, working.value
-    for _ in range(problem.max_leaves // 2 if count < len(sweeper.features) else 0):
-        leaf, most = -1, problem.penalty + problem.tolerance
-        for node in range(nodes[0, SIZE]):
-            splittable = nodes[node, FEATURE] == LEAF and can_split(problem, working, node)
-            if splittable and value[node, COST] > most:
-                leaf, most = node, value[node, COST]
-        if leaf < 0 or count_leaves(nodes, 0) >= problem.max_leaves or sweeper.halt[0]:
-            break
-        draw_features(sweeper, state, count)
-        split_leaf(problem, working, sweeper, leaf, count)
-    grow_best_first(problem, working, sweeper, breadth)
-
-
-@inline
-def _pick_node(
-    problem: Problem, working: WorkingTree, state: np.ndarray, base: float, lw: float
-) -> int:
+def _pick_node(problem: Problem, working: WorkingTree, state: np.ndarray, leaf_odds: float) -> int:
     """Draw a node that one sweep does not solve outright, or return -1."""
     picked, seen = -1, 0.0
     for node in range(working.nodes[0, SIZE]):
@@ -126,8 +86,8 @@ def _pick_node(
             and working.value[node, COST] > problem.penalty + problem.tolerance
         ):
             # A move higher up costs more, and is seldom accepted.
-            weight = base ** min(problem.max_depth - working.info[node, DEPTH], 8)
-            weight *= lw if working.nodes[node, FEATURE] == LEAF else 1.0
+            weight = 0.8 ** min(problem.max_depth - working.info[node, DEPTH], 8)
+            weight *= leaf_odds if working.nodes[node, FEATURE] == LEAF else 1.0
             seen += weight
             if uniform(state) * seen < weight:
                 picked = node
@@ -180,7 +140,7 @@ def _walk(
     """Make moves that each change one subtree."""
     state, nodes, value, root = chain.state, working.nodes, working.value, int64(0)
     while sweeper.counters[WORK] < plan.work and not sweeper.halt[0]:
-        node = _pick_node(problem, working, state, 0.8, 1.0)
+        node = _pick_node(problem, working, state, 1.0)
         if node < 0:
             break
         before, depth = value[node, ENERGY], working.info[node, DEPTH]
@@ -232,9 +192,9 @@ def _walk_within_limit(
 ) -> None:
     """Make moves that change one subtree, and then trade splits with the rest of the tree."""
     state, nodes, value, root = chain.state, working.nodes, working.value, int64(0)
-    most, K = problem.max_leaves, plan.knobs
+    most, tolerance = problem.max_leaves, problem.tolerance
     while sweeper.counters[WORK] < plan.work and not sweeper.halt[0]:
-        node = _pick_node(problem, working, state, K[0], K[1])
+        node = _pick_node(problem, working, state, _LEAF_ODDS)
         if node < 0:
             break
         before, depth = value[0, ENERGY], working.info[node, DEPTH]
@@ -242,32 +202,26 @@ def _walk_within_limit(
         copy_tree(working, saved)
         sweeper.counters[WORK] += len(working.rows) // 50
         _kick(problem, working, sweeper, node, draft, state, plan)
-        asked = price * (K[2] + K[3] * uniform(state))
-        ceiling = min(2 * most, most + int(K[4] + K[5] * most))
-        if uniform(state) < K[6]:
-            settle(problem, working, sweeper, node, breadth, plan.limit, asked, int64(0))
-        if uniform(state) < K[7]:
-            settle(problem, working, sweeper, node, breadth, plan.limit, asked, ceiling)
-        bar = -plan.heat * chain.rises[depth] * np.log(1.0 - uniform(state))
+        # The price varies from move to move, since no one price suits every subtree.
+        asked = price * (0.4 + uniform(state))
+        settle(problem, working, sweeper, node, breadth, plan.limit, asked, most + _OVERSHOOT)
+        # The bar is drawn first, so that a move far above it is dropped before it costs more.
+        bar = tolerance - plan.heat * chain.rises[depth] * np.log(1.0 - uniform(state))
         rise = value[0, ENERGY] - before + price * (count_leaves(nodes, 0) - most)
-        hopeful = rise <= bar + K[8] * price + K[9] * chain.rises[depth] or price == 0
-        if hopeful:
+        if rise <= bar + _DOUBT * price:
             trade(problem, working, sweeper, breadth, plan.limit)
             rise = value[0, ENERGY] - before
-            if (
-                abs(rise) > problem.tolerance
-                and rise <= bar + K[10] * price + K[11] * chain.rises[depth]
-            ):
-                top = root if uniform(state) < K[12] else _changed_subtree(saved, working)
-                settle(problem, working, sweeper, top, breadth, plan.limit, 0.0, most)
+            if abs(rise) > tolerance and rise <= bar + _DOUBT * price:
+                changed = _changed_subtree(saved, working)
+                settle(problem, working, sweeper, changed, breadth, plan.limit, 0.0, most)
                 rise = value[0, ENERGY] - before
-        if rise > problem.tolerance:
+        if rise > tolerance:
             _note_rise(chain.rises, depth, rise)
-        if not hopeful or rise > bar + problem.tolerance:
+        if rise > bar:
             copy_tree(saved, working)
             continue
         update_record(problem, record, working, _changed_subtree(saved, working))
-        if rise < -problem.tolerance and uniform(state) < K[13]:
+        if rise < -tolerance and uniform(state) < 0.25:
             settle(problem, working, sweeper, root, breadth, plan.limit, 0.0, most)
             update_record(problem, record, working, root)
 
@@ -295,10 +249,10 @@ def run_chain(
     load(working, chain.tree)
     place(problem, working, root)
     if plan.n_features > 0 and limited:
-        _grow_to_limit(problem, working, sweeper, plan.n_features, breadth, state)
+        grow_to_limit(problem, working, sweeper, plan.n_features, breadth, state)
     elif plan.n_features > 0:
-        _grow(problem, working, sweeper, root, plan.n_features, breadth, state)
-    while True:
+        grow(problem, working, sweeper, root, plan.n_features, breadth, state)
+    while True:  # a trade may let the splits move, which may allow another trade
         settle(problem, working, sweeper, root, breadth, plan.limit, 0.0, problem.max_leaves)
         settled = working.value[0, ENERGY]
         if limited:

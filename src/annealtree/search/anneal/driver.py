@@ -48,10 +48,27 @@ class Recipe:
 RECIPE = Recipe(
     {"resplit": 1, "insert": 1.3, "nudge": 1.8, "lift": 0.8, "hoist": 1, "cross": 1, "regrow": 0.7}
 )
+# Under `max_leaves`, good trees differ more in shape, and the shadow price does the toll's job.
+RECIPE_UNDER_LIMIT = Recipe(
+    {
+        "resplit": 1,
+        "insert": 2,
+        "nudge": 0.8,
+        "lift": 1.8,
+        "hoist": 0.8,
+        "cross": 0.5,
+        "regrow": 0.9,
+    },
+    heat=(0.8, 0.35),
+    toll=(0, 0, 0, 0),
+)
 _WORK_PER_SECOND = 1e8  # a first guess for one thread; each round measures it again
 _UNLIMITED = 2**60
-KNOBS = np.array([0.8, 0.5, 0.5, 0.7, 2, 0.25, 0, 1, 1, 0, 0.3, 0, 0, 0.5])
 T = TypeVar("T")
+
+
+def _recipe(problem: Problem) -> Recipe:
+    return RECIPE if problem.max_leaves == NO_LIMIT else RECIPE_UNDER_LIMIT
 
 
 class _Track:
@@ -124,11 +141,12 @@ def _plan(
     heat: float = 0,
     smooth: float = 0,
     screened: bool = False,
+    odds: Mapping[str, float] = RECIPE.odds,
 ) -> Plan:
-    odds = np.cumsum([RECIPE.odds[kick] for kick in KICKS], dtype=np.float64)
+    cumulative = np.cumsum([odds[kick] for kick in KICKS], dtype=np.float64)
     work, limit = min(work, _UNLIMITED), min(limit, _UNLIMITED)
     counts = int(n_features), int(work), int(limit)
-    return Plan(*counts, float(heat), float(smooth), odds, donor, screened, KNOBS)
+    return Plan(*counts, float(heat), float(smooth), cumulative, donor, screened)
 
 
 def prepare_anneal(problem: Problem) -> None:
@@ -174,11 +192,11 @@ def _between(ends: tuple[float, float], t: float) -> float:
 
 def _first_rows(problem: Problem, budget: float) -> int:
     """Return the size of the first round's sample."""
-    n_rows = len(problem.stats)
-    affordable = n_rows * budget / (RECIPE.descents_per_sample * _descent_work(problem, n_rows))
+    n_rows, recipe = len(problem.stats), _recipe(problem)
+    affordable = n_rows * budget / (recipe.descents_per_sample * _descent_work(problem, n_rows))
     # A sample must keep a few rows for a leaf of the least size, if that size shapes the tree.
     for_leaves = 5 * n_rows / problem.min_leaf if problem.min_leaf > n_rows / 1000 > 1 else 0
-    wanted = max(affordable, RECIPE.least_rows, for_leaves)
+    wanted = max(affordable, recipe.least_rows, for_leaves)
     return n_rows if wanted > n_rows / 2 else int(wanted)
 
 
@@ -186,18 +204,18 @@ def _race(
     whole: _Track, seed: int, budget: float | None, starts: Sequence[np.ndarray], leaf_loss: float
 ) -> list[Chain]:
     """Return all chains: first those that lasted longest, and among them the best."""
-    problem, run = whole.problem, whole.run
+    problem, run, recipe = whole.problem, whole.run, _recipe(whole.problem)
     n_features, n_rows = problem.columns.codes.shape
     rng, rate = np.random.default_rng(seed), _WORK_PER_SECOND * run.n_threads
     left = max(0.0, rate * run.remaining) if budget is None else budget
     first_rows, unit = _first_rows(problem, left), smooth_unit(problem)
-    size = left / (RECIPE.descents_per_chain * _descent_work(problem, first_rows))
+    size = left / (recipe.descents_per_chain * _descent_work(problem, first_rows))
     # Without a time limit, the number of chains must not depend on the threads.
     last = max(2, run.n_threads) if budget is None else 2
     trees = [*starts, *[one_leaf(problem.columns)] * (2 * int(np.clip(size, last, 256) / 2 + 0.5))]
     chains = [_new_chain(problem, tree, seed, i) for i, tree in enumerate(trees)]
     shuffled, track = rng.permutation(np.arange(n_rows, dtype=np.int32)), None
-    n_rounds = len(RECIPE.toll)
+    n_rounds = len(recipe.toll)
     for step in range(n_rounds):
         t = step / (n_rounds - 1)
         alive = chains[: 2 * int(_between((len(chains), last), t) / 2 + 0.5)]
@@ -207,24 +225,25 @@ def _race(
             track = whole if n_seen == n_rows else _sample(problem, shuffled[:n_seen], run)
             for chain in alive:
                 _restart(chain)
-        toll = max(0.0, RECIPE.toll[step] * leaf_loss * n_seen / n_rows - track.problem.penalty)
+        toll = max(0.0, recipe.toll[step] * leaf_loss * n_seen / n_rows - track.problem.penalty)
         if toll != track.toll:
             track.toll = toll
             for chain in alive:
                 _restart(chain)
         left = rate * run.remaining if budget is None else left
         work = max(0.0, left) / (n_rounds - step) / len(alive)
-        share = _between(RECIPE.smooth, t)
-        screened = RECIPE.screened and (t < 0.5 or not screens_roughly(problem))
+        share = _between(recipe.smooth, t)
+        screened = recipe.screened and (t < 0.5 or not screens_roughly(problem))
         plans = [
             _plan(
                 _best(alive[rng.integers(len(alive))]),
                 0 if step else round(n_features ** rng.random()),
                 work,
                 max(1.5 * work, work + 1e6),
-                _between(RECIPE.heat, t),
+                _between(recipe.heat, t),
                 unit * share / (unit * share + 1 - share),
                 screened,
+                recipe.odds,
             )
             for _ in alive
         ]
@@ -274,20 +293,26 @@ def anneal(
 ) -> list[np.ndarray]:
     """Anneal, and return the finalists' trees and the settled greedy tree, best first.
 
-    An effort of None spends the run's remaining time. `starts` join the first round, pruned to
-    `max_leaves` if they have more.
+    An effort of None spends the run's remaining time. `starts` join the first round.
+
+    Under `max_leaves`, `starts` are first pruned to the limit. While time remains, each is also
+    settled on all rows and returned. An effort too small for one local search skips the race, and
+    so only polishes them.
     """
     starts = [_within_limit(problem, tree) for tree in starts]
     problem = tighten(problem)
     leaf, track = one_leaf(problem.columns), _Track(problem, run, screened=True)
     budget = None if effort is None else effort * default_work(problem)
     limit = _UNLIMITED if budget is None else max(budget / 20, 1e7)
+    limited = problem.max_leaves < NO_LIMIT
 
     def finish(chain: Chain) -> None:
-        """Settle a finalist under the plain loss, on all rows and features."""
+        """Settle a finalist under the plain loss, on all rows."""
         if chain is finalists[0] or not run.stopped:
             _restart(chain)
-            track.advance(chain, _plan(leaf, limit=limit))
+            # A small tree's race is so short that scanning every feature for all would double it.
+            screened = limited and chain is not finalists[0]
+            track.advance(chain, _plan(leaf, limit=limit, screened=screened))
         elif chain is not greedy:
             chain.costs[0] = np.inf  # its cost may be a sample's
 
@@ -295,11 +320,16 @@ def anneal(
     greedy = _grow(track, seed)
     track.idle.clear()  # on big data, the samples need its room
     finalists = []
-    if problem.max_depth > 1 and greedy.costs[0] > problem.tolerance and not run.stopped:
+    races = problem.max_depth > 1 and greedy.costs[0] > problem.tolerance and not run.stopped
+    if races and limited and budget is not None:
+        races = budget >= _descent_work(problem, _first_rows(problem, budget))
+    if races:
         last_step = 2 * _descent_work(problem, len(problem.stats)) / _WORK_PER_SECOND + 0.002
         with run.share(1 - min(0.2, last_step / max(run.remaining, 1e-9))):
             leaf_loss = greedy.costs[0] / (greedy.best[0, SIZE] // 2 + 1)
             finalists = _race(track, seed, budget, starts, leaf_loss)[:n_finalists]
+    if limited:
+        finalists += [_new_chain(problem, tree, seed) for tree in starts]
     finalists.append(greedy)
     track.map(finish, finalists)
     finalists.sort(key=lambda chain: chain.costs[0])
