@@ -13,6 +13,7 @@ import pandas as pd
 
 from annealtree.explain.words import counted
 from annealtree.tables.column import listed
+from annealtree.tables.outcomes import survival_target
 from annealtree.tables.reading import read_table
 from annealtree.tables.schema import Column
 
@@ -189,8 +190,7 @@ def read_own_data(
     if chosen == "classification" and y.dtype.kind == "f":
         y = y.astype("category") if (y % 1).any() else y.astype(np.int64)  # Gaps made it float.
     if event is not None:
-        time, y = y.to_numpy(dtype=float), np.empty(len(y), [("event", bool), ("time", float)])
-        y["event"], y["time"] = _events(kept[event], event_value), time
+        y = survival_target(y.to_numpy(dtype=float), _events(kept[event], event_value))
         if (n_events := y["event"].sum()) < _FEWEST_EVENTS:
             raise ValueError(
                 f"Column {event!r} marks {counted(n_events, 'event')}. Scores on held-out rows "

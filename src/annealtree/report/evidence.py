@@ -18,7 +18,11 @@ from annealtree.core.survival import concordance
 from annealtree.explain.conditions import trace
 from annealtree.learners.design import TableDesign
 from annealtree.report.data import OwnData
-from annealtree.report.measures import classification_measures, regression_measures
+from annealtree.report.measures import (
+    classification_measures,
+    integrated_brier,
+    regression_measures,
+)
 
 N_FOLDS = 5
 OURS = "This tree"
@@ -139,24 +143,12 @@ def _concordance(model: Any, X: Any, y: np.ndarray) -> float:
     return concordance(y["time"], y["event"], model.predict(X), np.ones(len(y)))
 
 
-def _integrated_brier(model: Any, X: Any, y: np.ndarray) -> float:
-    from sksurv.metrics import integrated_brier_score
-    from sksurv.util import Surv
-
-    low, high = np.quantile(y["time"], [0.1, 0.9])
-    # Follow-up past the grid is cut, so that the censoring curve cannot be 0 at an event.
-    event = y["event"] & (y["time"] < high)
-    if low == high or not event.any():
-        return np.nan
-    grid = np.linspace(low, high, 20, endpoint=False)
+def _survival_at(model: Any, X: Any, times: np.ndarray) -> np.ndarray:
     if isinstance(model, annealtree.OptimalSurvivalTree):
-        curves = model.predict_survival_function(X, times=grid)
-    else:
-        steps = model.predict_survival_function(X, return_array=True)
-        steps = np.column_stack([np.ones(len(X)), steps])
-        curves = steps[:, np.searchsorted(model.unique_times_, grid, side="right")]
-    cut = Surv.from_arrays(event, np.minimum(y["time"], high))
-    return float(integrated_brier_score(cut, cut, curves, grid))
+        return model.predict_survival_function(X, times=times)
+    steps = model.predict_survival_function(X, return_array=True)
+    steps = np.column_stack([np.ones(len(X)), steps])
+    return steps[:, np.searchsorted(model.unique_times_, times, side="right")]
 
 
 def _measure(task: str, model: Any, X: Any, y: Any, y_train: Any) -> dict[str, float]:
@@ -170,10 +162,8 @@ def _measure(task: str, model: Any, X: Any, y: Any, y_train: Any) -> dict[str, f
     if task == "regression":
         found = regression_measures(model, y_train, X, y)
         return {"R² ↑": 1 - found["relative_error"], "RMSE ↓": found["rmse"]}
-    return {
-        "Concordance ↑": _concordance(model, X, y),
-        "Integrated Brier score ↓": _integrated_brier(model, X, y),
-    }
+    brier = integrated_brier(y["time"], y["event"], lambda times: _survival_at(model, X, times))
+    return {"Concordance ↑": _concordance(model, X, y), "Integrated Brier score ↓": brier}
 
 
 def _writer(size: float) -> Callable[[float], str]:

@@ -1,9 +1,14 @@
-"""How well a classifier or a regressor, ours or a peer's, predicts held-out rows."""
+"""How well a model, ours or a peer's, predicts held-out rows."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
+
+from annealtree.tables.outcomes import survival_target
+
+_BRIER_TIMES = 20
 
 
 def classification_measures(model: Any, X: Any, y: Any) -> dict[str, float]:
@@ -31,3 +36,22 @@ def regression_measures(model: Any, y_train: Any, X: Any, y: Any) -> dict[str, f
     error = float(np.mean((y - model.predict(X)) ** 2))
     of_mean = float(np.mean((y - np.mean(y_train)) ** 2))
     return {"relative_error": error / of_mean if of_mean > 0 else np.nan, "rmse": error**0.5}
+
+
+def integrated_brier(
+    time: np.ndarray, event: np.ndarray, survival_at: Callable[[np.ndarray], np.ndarray]
+) -> float:
+    """Average the Brier score between the 10th and 90th centile of time. NaN without an event.
+
+    `survival_at(times)` gives the predicted curves, of shape (n_rows, n_times).
+    """
+    from sksurv.metrics import integrated_brier_score
+
+    low, high = np.quantile(time, [0.1, 0.9])
+    # The held-out rows give the censoring curve, which is then defined wherever they need it.
+    # Follow-up past the grid is cut, so that it cannot fall to 0 at an event.
+    y = survival_target(np.minimum(time, high), event & (time < high))
+    if low == high or not y["event"].any():
+        return np.nan
+    grid = np.linspace(low, high, _BRIER_TIMES, endpoint=False)
+    return float(integrated_brier_score(y, y, survival_at(grid), grid))

@@ -11,6 +11,7 @@ from sklearn.utils import get_tags
 from annealtree.learners.fitting import fit_copy, fit_forest, is_estimator, require_method
 from annealtree.learners.predictors import Constant, Mean, Probabilities, SurvivalMean
 from annealtree.rewards.outcomes import Outcome
+from annealtree.tables.outcomes import survival_target
 
 # A survival forest keeps a curve at every node, so its memory grows with the distinct times.
 _GRID_TIMES = 50
@@ -93,8 +94,7 @@ class Learners:
             forest = survival_package().ensemble.RandomSurvivalForest
             model, fit = forest(self.n_trees, min_samples_leaf=10), self._grow
             time, event = _on_grid(time, horizon), event & (time <= horizon)
-        y = np.empty(len(time), dtype=[("event", bool), ("time", np.float64)])
-        y["event"], y["time"] = event, time
+        y = survival_target(time, event)
         return SurvivalMean(fit(model, X, y, weight, seed), horizon, outcome.mean_time)
 
     def fit_propensity(

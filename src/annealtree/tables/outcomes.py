@@ -145,6 +145,13 @@ def read_survival(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray, str]:
     return time, event == 1, str(time_name)
 
 
+def survival_target(time: Any, event: Any) -> np.ndarray:
+    """Pack times and events into scikit-survival's structured array."""
+    y = np.empty(len(time), dtype=[("event", bool), ("time", float)])
+    y["event"], y["time"] = event, time
+    return y
+
+
 def check_followed(
     time: np.ndarray, known: np.ndarray, horizon: float, subject: str = "No row"
 ) -> None:

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from annealtree.study import paths
-from annealtree.study.data.datasets import load_table, survival_target
-from annealtree.tables.outcomes import read_survival
+from annealtree.study.data.datasets import load_table
+from annealtree.tables.outcomes import read_survival, survival_target
 from annealtree.tables.reading import read_table
 
 _SIZES = ["up to 20 mm", "20 to 50 mm", "over 50 mm"]

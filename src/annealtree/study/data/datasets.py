@@ -1,7 +1,6 @@
 """Load the catalogue's datasets: prepared as the thesis does, or as they come."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ from annealtree.study import paths
 from annealtree.study.data import catalogue, download
 from annealtree.study.data import packaged as packages
 from annealtree.study.data.catalogue import TASKS, DatasetUnavailable, Entry
+from annealtree.tables.outcomes import survival_target
 
 __all__ = [
     "TASKS",
@@ -158,13 +158,6 @@ def load_support2() -> Dataset:
 def published(name: str) -> pd.DataFrame:
     """Read a table of ``data/published/``, such as ``"thesis_table_3_1"`` or ``"optima"``."""
     return pd.read_csv(paths.PUBLISHED / f"{name}.csv")
-
-
-def survival_target(time: Any, event: Any) -> np.ndarray:
-    """Pack times and events into scikit-survival's structured array."""
-    y = np.empty(len(time), dtype=[("event", bool), ("time", float)])
-    y["event"], y["time"] = event, time
-    return y
 
 
 def _check_task(task: str) -> None:

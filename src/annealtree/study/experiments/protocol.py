@@ -24,6 +24,7 @@ from annealtree.search.settings import AnnealSearch, LocalSearch, ThesisSearch, 
 from annealtree.study.data.splits import Split
 from annealtree.study.experiments import scores
 from annealtree.study.experiments.peers import fit_peer
+from annealtree.tables.outcomes import survival_target
 from annealtree.tasks.base import make_problem
 
 METHODS = ("peer", "local", "thesis", "anneal")
@@ -204,9 +205,7 @@ def _warm_up(task: str, method: str) -> None:
         "classification": x % 7 > 2,
         "regression": x % 7,
         "policy": pd.DataFrame({"a": x % 7, "b": x % 5}),
-        "survival": np.rec.fromarrays(
-            [x % 3 > 0, 1 + x % 7], dtype=[("event", "?"), ("time", "f8")]
-        ),
+        "survival": survival_target(1 + x % 7, x % 3 > 0),
     }
     X = pd.DataFrame({"a": x, "b": x % 7})
     limits: dict[str, Any] = {"max_depth": 3, "min_leaf": 4, "n_starts": 1, "effort": 0.001}

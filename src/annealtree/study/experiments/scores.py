@@ -11,9 +11,12 @@ from scipy.special import xlogy
 
 from annealtree.core.intervals import mean_interval
 from annealtree.core.survival import concordance, kaplan_meier, nelson_aalen
-from annealtree.report.measures import classification_measures, regression_measures
-
-_BRIER_TIMES = 20
+from annealtree.report.measures import (
+    classification_measures,
+    integrated_brier,
+    regression_measures,
+)
+from annealtree.tables.outcomes import read_survival
 
 
 def classification_scores(model: Any, X: Any, y: Any) -> dict[str, float]:
@@ -79,8 +82,8 @@ def survival_scores(
         The model's own ratio to the baseline for each held-out row, if it shrinks its leaves. By
         default (D + 1) / (H + 1), from the events and the summed baseline of the training leaf.
     """
-    train_event, train_time = event_and_time(y_train)
-    event, time = event_and_time(y)
+    train_time, train_event, _ = read_survival(y_train, len(y_train))
+    time, event, _ = read_survival(y, len(y))
     leaves = np.concatenate([_leaves(model, X_train), _leaves(model, X)])
     train_leaf, leaf = np.split(np.unique(leaves, return_inverse=True)[1], [len(train_time)])
     times, baseline = nelson_aalen(train_time, train_event, np.ones(len(train_time)))
@@ -89,26 +92,28 @@ def survival_scores(
         events = np.bincount(train_leaf, train_event, leaf.max() + 1)
         expected = np.bincount(train_leaf, exposure, leaf.max() + 1)
         hazard_ratio = ((events + 1) / (expected + 1))[leaf]
+    hazard = np.append(0.0, baseline)[np.searchsorted(times, time, side="right")]
     # The floor keeps an event before the first training event from costing infinitely much.
-    hazard = np.maximum(_step(times, baseline, time, 0.0), baseline[baseline > 0].min())
+    hazard = np.maximum(hazard, baseline[baseline > 0].min())
     refitted = np.bincount(leaf, event)[leaf] / np.bincount(leaf, hazard)[leaf]
     pooled = event.sum() / hazard.sum()
+
+    def survival_at(grid: np.ndarray) -> np.ndarray:
+        curves = np.ones((len(leaf), len(grid)))
+        for number in np.unique(train_leaf):
+            rows = train_leaf == number
+            curve = kaplan_meier(train_time[rows], train_event[rows], np.ones(rows.sum()))
+            curves[leaf == number] = curve.at(grid)
+        return curves
+
     return {
         "thesis_score": _ratio(
             _deviance(event, refitted * hazard), _deviance(event, pooled * hazard)
         ),
         "honest_score": _ratio(_deviance(event, hazard_ratio * hazard), _deviance(event, hazard)),
         "concordance": concordance(time, event, np.asarray(hazard_ratio), np.ones(len(time))),
-        "integrated_brier": _integrated_brier(
-            train_event, train_time, train_leaf, event, time, leaf
-        ),
+        "integrated_brier": integrated_brier(time, event, survival_at),
     }
-
-
-def event_and_time(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Take scikit-survival's structured array apart."""
-    event, time = y.dtype.names or ()
-    return y[event].astype(bool), y[time].astype(float)
 
 
 def _leaves(model: Any, X: Any) -> np.ndarray:
@@ -124,36 +129,3 @@ def _ratio(loss: float, one_leaf: float) -> float:
 
 def _deviance(event: np.ndarray, expected: np.ndarray) -> float:
     return float(np.sum(expected - event - xlogy(event, expected)))
-
-
-def _step(times: np.ndarray, values: np.ndarray, at: np.ndarray, start: float) -> np.ndarray:
-    return np.append(start, values)[np.searchsorted(times, at, side="right")]
-
-
-def _integrated_brier(
-    train_event: np.ndarray,
-    train_time: np.ndarray,
-    train_leaf: np.ndarray,
-    event: np.ndarray,
-    time: np.ndarray,
-    leaf: np.ndarray,
-) -> float:
-    """Average the Brier score of the leaves' curves between the 10th and 90th centile of time."""
-    from sksurv.metrics import integrated_brier_score
-    from sksurv.util import Surv
-
-    low, high = np.quantile(time, [0.1, 0.9])
-    grid = np.linspace(low, high, _BRIER_TIMES, endpoint=False)
-    if low == high or not event.any():
-        return np.nan
-    curves = np.ones((max(leaf.max(), train_leaf.max()) + 1, len(grid)))
-    for number in np.unique(train_leaf):
-        rows = train_leaf == number
-        curve = kaplan_meier(train_time[rows], train_event[rows], np.ones(rows.sum()))
-        curves[number] = curve.at(grid)
-    # The held-out rows give the censoring curve, which is then defined wherever they need it.
-    # Follow-up past the grid is cut, so that it cannot fall to 0 at an event.
-    y = Surv.from_arrays(event & (time < high), np.minimum(time, high))
-    if not y["event"].any():
-        return np.nan
-    return float(integrated_brier_score(y, y, curves[leaf], grid))
