@@ -66,9 +66,7 @@ class TableModel(BaseEstimator, ABC):
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        if isinstance(X, pd.DataFrame):
-            for name, values in {"y": y, **by_row}.items():
-                warn_if_reordered(X.index, name, values)
+        warn_if_reordered(X, y=y, **by_row)
         return table
 
     def _set_schema(self, schema: Schema) -> None:

@@ -1,23 +1,13 @@
 """Warnings about input that would give plausible but wrong rewards."""
 
 import warnings
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from annealtree.rewards.crossfit import Observed, Predictions
-from annealtree.tables.outcomes import warn_if_reordered
 
 # In standard deviations. It is high, so that correct chances almost never raise a warning.
 _MAX_DEVIATIONS = 5
-
-
-def warn_if_any_reordered(X: Any, **by_row: Any) -> None:
-    """Warn of each argument that has the index of X in another order."""
-    if isinstance(X, pd.DataFrame):
-        for name, values in by_row.items():
-            warn_if_reordered(X.index, name, values)
 
 
 def warn_if_chances_misfit(data: Observed, group: np.ndarray) -> None:

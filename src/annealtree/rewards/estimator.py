@@ -14,16 +14,12 @@ from annealtree.core.checks import check_amount, check_number
 from annealtree.core.folds import deal_folds
 from annealtree.estimators.parameters import check_labels, check_size, resolve_seed, resolve_threads
 from annealtree.learners.design import TableDesign
-from annealtree.rewards.checks import (
-    warn_if_any_reordered,
-    warn_if_chances_misfit,
-    warn_if_mostly_floored,
-)
+from annealtree.rewards.checks import warn_if_chances_misfit, warn_if_mostly_floored
 from annealtree.rewards.crossfit import InnerModels, Observed, Predictions, corrected_rewards
 from annealtree.rewards.models import Learners
 from annealtree.rewards.outcomes import Outcome
 from annealtree.rewards.treatments import Treatments
-from annealtree.tables.outcomes import read_weights
+from annealtree.tables.outcomes import read_weights, warn_if_reordered
 from annealtree.tables.schema import as_table
 from annealtree.tables.treatments import DOSE_MARK, as_column, group_numbers
 
@@ -220,7 +216,7 @@ class RewardEstimator(BaseEstimator):
         self._check_parameters()
         table = as_table(X)
         check_size(*table.shape)
-        warn_if_any_reordered(
+        warn_if_reordered(
             X,
             treatment=treatment,
             outcome=outcome,

@@ -17,11 +17,11 @@ from annealtree.core.folds import deal_folds
 from annealtree.core.intervals import mean_with_interval
 from annealtree.estimators.parameters import resolve_seed
 from annealtree.estimators.policy import OptimalPolicyTree, ThinSupportWarning, is_thin
-from annealtree.rewards.checks import warn_if_any_reordered, warn_if_mostly_floored
+from annealtree.rewards.checks import warn_if_mostly_floored
 from annealtree.rewards.crossfit import Observed, Predictions, corrected_rewards, residuals
 from annealtree.rewards.estimator import RewardEstimator
 from annealtree.tables.column import as_level, listed
-from annealtree.tables.outcomes import check_length
+from annealtree.tables.outcomes import check_length, warn_if_reordered
 from annealtree.tables.schema import Schema, as_table
 from annealtree.tables.treatments import by_treatment, group_numbers, positions
 
@@ -170,7 +170,7 @@ def evaluate_policy(
     rng = np.random.RandomState(resolve_seed(random_state))
     estimator = _seeded(RewardEstimator() if rewards is None else rewards, rng)
     table = as_table(X)
-    warn_if_any_reordered(X, confounders=confounders)
+    warn_if_reordered(X, confounders=confounders)
     observed = (_with_confounders(table, confounders), treatment, outcome)
     if refit:
         design, data, group = estimator._observe(*observed, groups, sample_weight)

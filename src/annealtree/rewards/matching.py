@@ -14,11 +14,11 @@ from annealtree.core.checks import check_amount, check_number
 from annealtree.core.folds import deal_folds
 from annealtree.estimators.parameters import check_size, resolve_seed
 from annealtree.learners.design import TableDesign
-from annealtree.rewards.checks import warn_if_any_reordered
 from annealtree.rewards.models import Learners
 from annealtree.rewards.outcomes import Outcome
 from annealtree.rewards.treatments import Treatments
 from annealtree.tables.column import listed
+from annealtree.tables.outcomes import warn_if_reordered
 from annealtree.tables.schema import Schema, as_table
 from annealtree.tables.treatments import as_column, group_numbers, positions
 
@@ -128,7 +128,7 @@ def prognostic_match(
         check_amount("caliper", caliper, positive=True, other="None")
     table = as_table(X)
     check_size(*table.shape)
-    warn_if_any_reordered(X, treatment=treatment, outcome=outcome, groups=groups)
+    warn_if_reordered(X, treatment=treatment, outcome=outcome, groups=groups)
     is_treated = _read_treated(as_column(treatment, "treatment", len(table)), treated)
     read = Outcome.read(outcome, len(table), horizon)
     read.take(~is_treated).check_followed("No untreated row")

@@ -185,14 +185,18 @@ def status_at_horizon(
     return happened, np.divide(weight, chance, out=np.zeros(len(time)), where=known)
 
 
-def warn_if_reordered(index: pd.Index, name: str, values: Any) -> None:
-    """Warn if an argument has the index of X in another order."""
-    other = values.index if isinstance(values, pd.Series | pd.DataFrame) else index
-    if other.equals(index) or (len(other), other.nlevels) != (len(index), index.nlevels):
+def warn_if_reordered(X: Any, **by_row: Any) -> None:
+    """Warn of each argument that has the index of X in another order."""
+    if not isinstance(X, pd.DataFrame):
         return
-    if other.isin(index).all() and index.isin(other).all():
-        warnings.warn(
-            f"{name} has the index of X in another order, but rows are matched by position. Pass "
-            f"{name}.loc[X.index] to match them by index, or reset both indexes.",
-            stacklevel=2,
-        )
+    index = X.index
+    for name, values in by_row.items():
+        other = values.index if isinstance(values, pd.Series | pd.DataFrame) else index
+        if other.equals(index) or (len(other), other.nlevels) != (len(index), index.nlevels):
+            continue
+        if other.isin(index).all() and index.isin(other).all():
+            warnings.warn(
+                f"{name} has the index of X in another order, but rows are matched by position. "
+                f"Pass {name}.loc[X.index] to match them by index, or reset both indexes.",
+                stacklevel=2,
+            )
