@@ -1,9 +1,9 @@
 """One dataset, divided at random into training and test rows."""
 
-import hashlib
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 
+import joblib
 import numpy as np
 
 
@@ -63,13 +63,7 @@ class Split:
     @cached_property
     def digest(self) -> str:
         """A digest of every field."""
-        digest = hashlib.sha256()
-        for field in fields(self):
-            value = getattr(self, field.name)
-            if isinstance(value, np.ndarray):
-                value = value.dtype.descr, value.shape, hashlib.sha256(value.tobytes()).digest()
-            digest.update(repr(value).encode())
-        return digest.hexdigest()
+        return joblib.hash(self, "sha1")
 
 
 def draw_rows(n_rows: int, test: float, seed: int, number: int) -> tuple[np.ndarray, np.ndarray]:

@@ -25,6 +25,8 @@ _UNUSED = (
     *(f"annealtree.search.{name}" for name in ("exact", "nonadditive")),
 )
 _ANNEALER = "annealtree.search.anneal"
+# The columns that name a run in the results, and the job that computes it.
+_Cell = tuple[dict[str, Any], Job]
 
 
 class Study:
@@ -81,17 +83,22 @@ class Study:
 
     def run_methods(self) -> pd.DataFrame:
         """Fit every method to every split at every depth, save the results, and return them."""
-        cells = self.cells()
-        results = self._run([job for _, job in cells], "trees")
+        cells = [
+            self._cell(split, depth, method)
+            for task in TASKS
+            for split in self.splits(task)
+            for depth, method in product(self.size["depths"][task], protocol.METHODS)
+        ]
+        rows = self._run_cells(cells, "trees")
         shown = []
-        for (run, _), result in zip(cells, results, strict=True):
-            if "tree" in result and run["max_depth"] == max(self.size["depths"][run["task"]]):
+        for run in rows:
+            if "tree" in run and run["max_depth"] == max(self.size["depths"][run["task"]]):
                 name = f"{run['task']}_{run['method']}.json"
-                write_text(result["tree"], self.profile.results / "trees" / name)
+                write_text(run["tree"], self.profile.results / "trees" / name)
                 shown.append(run | {"file": name})
         index = pd.DataFrame(shown, columns=["task", *RUN, "file"])
         save_csv(index, self.profile.results / "trees" / "index.csv")
-        runs = _tabulate(cells, results).drop(columns="tree", errors="ignore")
+        runs = pd.DataFrame(rows).drop(columns="tree", errors="ignore")
         save_csv(runs[["task", *RUN, "seconds"]], self.profile.results / "timings.csv")
         for task in TASKS:
             of_task = runs[runs["task"] == task]
@@ -100,15 +107,6 @@ class Study:
             save_csv(of_task[RUN + RESULT], self.profile.results / f"{task}.csv")
             save_csv(details, self.profile.results / "details" / f"{task}.csv")
         return runs
-
-    def cells(self) -> list[tuple[dict[str, Any], Job]]:
-        """List the runs of the main experiment, each with its job."""
-        return [
-            (_run_columns(split, depth) | {"method": method}, self._fit_job(split, depth, method))
-            for task in TASKS
-            for split in self.splits(task)
-            for depth, method in product(self.size["depths"][task], protocol.METHODS)
-        ]
 
     def describe_effort(self) -> pd.DataFrame:
         """Save and return how many rows and starts each dataset gets."""
@@ -137,13 +135,12 @@ class Study:
         ]
         variants = [protocol.PUBLISHED | variant for variant in [{}, *variants]]
         distinct = list({tuple(variant.values()): variant for variant in variants}.values())
-        depth = size["depth"]
         cells = [
-            (_run_columns(split, depth) | variant, self._fit_job(split, depth, "thesis", **variant))
+            self._cell(split, size["depth"], "thesis", **variant)
             for split in self._subset("classification", size)
             for variant in distinct
         ]
-        runs = _tabulate(cells, self._run([job for _, job in cells], "schedules, l and r"))
+        runs = pd.DataFrame(self._run_cells(cells, "schedules, l and r"))
         names = ["dataset", "split", "max_depth", *protocol.PUBLISHED]
         save_csv(runs[[*names, "train_loss", *RESULT]], self.profile.results / "settings.csv")
         save_csv(runs[[*names, "seconds"]], self.profile.results / "settings_timings.csv")
@@ -151,17 +148,12 @@ class Study:
 
     def run_untuned(self) -> pd.DataFrame:
         """Repeat the deepest runs at complexity 0, to show what tuning does to each score."""
-        cells = []
-        for task, method in product(("classification", "survival"), ("local", "thesis")):
-            depth = max(self.size["depths"][task])
-            cells += [
-                (
-                    _run_columns(s, depth) | {"method": method},
-                    self._fit_job(s, depth, method, tuned=False),
-                )
-                for s in self.splits(task)
-            ]
-        runs = _tabulate(cells, self._run([job for _, job in cells], "complexity 0"))
+        cells = [
+            self._cell(split, max(self.size["depths"][task]), method, tuned=False)
+            for task, method in product(("classification", "survival"), ("local", "thesis"))
+            for split in self.splits(task)
+        ]
+        runs = pd.DataFrame(self._run_cells(cells, "complexity 0"))
         save_csv(runs[["task", *RUN, *RESULT]], self.profile.results / "untuned.csv")
         return runs
 
@@ -181,7 +173,7 @@ class Study:
         save_csv(runs[columns], self.profile.results / "equal_time.csv")
         return runs[columns]
 
-    def _fit_job(self, split: Split, depth: int, method: str, **variant: Any) -> Job:
+    def _cell(self, split: Split, depth: int, method: str, **variant: Any) -> _Cell:
         # Depths that the leaf size cannot tell apart make the same job, which runs once.
         settings: dict[str, Any] = {"method": method, "max_depth": min(depth, split.deepest)}
         if method == "anneal":
@@ -196,7 +188,12 @@ class Study:
         ):
             settings["keep_tree"] = True
         unused = _UNUSED if method == "anneal" else (*_UNUSED, _ANNEALER)
-        return Job(protocol.run, split, settings, _guess_seconds(split, settings), unused)
+        job = Job(protocol.run, split, settings, _guess_seconds(split, settings), unused)
+        return _run_columns(split, depth) | {"method": method} | variant, job
+
+    def _run_cells(self, cells: list[_Cell], label: str) -> list[dict[str, Any]]:
+        results = self._run([job for _, job in cells], label)
+        return [run | result for (run, _), result in zip(cells, results, strict=True)]
 
     def _subset(self, task: str, size: dict[str, Any]) -> list[Split]:
         """Choose datasets by size alone: evenly from the smallest to those of `max_cells`."""
@@ -216,10 +213,6 @@ class Study:
 
 def _run_columns(split: Split, depth: int) -> dict[str, Any]:
     return {"task": split.task, "dataset": split.dataset, "split": split.number, "max_depth": depth}
-
-
-def _tabulate(cells: list[tuple[dict[str, Any], Job]], results: list[Any]) -> pd.DataFrame:
-    return pd.DataFrame(run | result for (run, _), result in zip(cells, results, strict=True))
 
 
 def _guess_seconds(split: Split, settings: dict[str, Any]) -> float:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from annealtree.study.experiments.protocol import PUBLISHED
-from annealtree.study.outputs import markdown, write_text
+from annealtree.study.outputs import save_table, write_text
 from annealtree.study.presentation.comparisons import NAMES, SCORES, Paired, Results, means, paired
 from annealtree.study.presentation.tables import settings_rows
 
@@ -230,9 +230,8 @@ def save_verdicts(results: Results) -> str:
     counts = table["verdict"].str.strip("*").value_counts()
     sizes = ", ".join(f"{runs['dataset'].nunique()} {task}" for task, runs in results.runs.items())
     tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
-    text = f"From {sizes} datasets: {tally}.\n\n{markdown(table)}\n"
-    write_text(text, results.profile.figures / "table_verdicts.md")
-    return text
+    path = results.profile.figures / "table_verdicts.md"
+    return save_table(table, path, f"From {sizes} datasets: {tally}.")
 
 
 def save_metrics(results: Results) -> dict[str, dict[str, dict[str, float]]]:
