@@ -151,12 +151,7 @@ class Drawing:
         lines = LineCollection(paths, colors=colours, capstyle="projecting", joinstyle="miter")
         ax.add_collection(lines, autolim=False)
         # A user's "$" or "\" is no formula.
-        plain: dict[str, Any] = {
-            "parse_math": False,
-            "usetex": False,
-            "in_layout": False,
-            "va": "baseline",
-        }
+        plain: dict[str, Any] = {"parse_math": False, "usetex": False, "in_layout": False}
         texts = [ax.text(x, y, text, **style, **plain) for x, y, text, style in self.texts]
         scaler = _Scaler(texts, lines, np.array(widths))
         ax.add_artist(scaler)

@@ -1,16 +1,13 @@
 """What an export needs to know of a fitted tree. Each export is a function of a `TreeView`."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    import numpy as np
+import numpy as np
 
-    from annealtree.core.tree import Tree
-    from annealtree.tables.schema import Schema
-    from annealtree.tasks.summary import Summary
+from annealtree.core.tree import Tree
+from annealtree.tables.schema import Schema
+from annealtree.tasks.summary import Summary
 
 
 @dataclass(frozen=True, eq=False)

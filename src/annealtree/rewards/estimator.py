@@ -16,6 +16,7 @@ from annealtree.estimators.parameters import check_labels, check_size, resolve_s
 from annealtree.learners.design import TableDesign
 from annealtree.rewards.checks import warn_if_chances_misfit, warn_if_mostly_floored
 from annealtree.rewards.crossfit import InnerModels, Observed, Predictions, corrected_rewards
+from annealtree.rewards.diagnostics import diagnostics_table
 from annealtree.rewards.models import Learners
 from annealtree.rewards.outcomes import Outcome
 from annealtree.rewards.treatments import Treatments
@@ -191,8 +192,6 @@ class RewardEstimator(BaseEstimator):
             `effective_rows`, Kish's size of the weighted sample; and for a censored outcome
             `n_censored` before the horizon and `n_censoring_floored`.
         """
-        from annealtree.rewards.diagnostics import diagnostics_table
-
         check_is_fitted(self)
         modelled = self.method != "weighted"
         return diagnostics_table(self._data, self._predictions, self._floor, modelled)

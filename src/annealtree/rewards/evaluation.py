@@ -19,6 +19,7 @@ from annealtree.estimators.parameters import resolve_seed
 from annealtree.estimators.policy import OptimalPolicyTree, ThinSupportWarning, is_thin
 from annealtree.rewards.checks import warn_if_mostly_floored
 from annealtree.rewards.crossfit import Observed, Predictions, corrected_rewards, residuals
+from annealtree.rewards.diagnostics import diagnostics_table
 from annealtree.rewards.estimator import RewardEstimator
 from annealtree.tables.column import as_level, listed
 from annealtree.tables.outcomes import check_length, warn_if_reordered
@@ -396,8 +397,6 @@ class _Scores:
 
     def report(self, folds: np.ndarray, leaves: pd.DataFrame | None) -> PolicyEvaluation:
         """Gather the results."""
-        from annealtree.rewards.diagnostics import diagnostics_table
-
         data, estimator, weight = self.data, self.estimator, self.data.weight
         labels = pd.Index(list(data.treatments.labels))
         estimates = self._estimates(weight)

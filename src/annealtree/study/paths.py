@@ -4,7 +4,6 @@ from annealtree.report.notebooks import ROOT
 
 DATA = ROOT / "data"
 PUBLISHED = DATA / "published"
-OWN_DATA = DATA / "own"
 NOTEBOOKS = ROOT / "notebooks"
 RESULTS = ROOT / "results"
 FIGURES = ROOT / "figures"

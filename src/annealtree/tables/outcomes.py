@@ -86,19 +86,18 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     return weight
 
 
-def read_labels(y: Any, n_rows: int, name: str = "y") -> tuple[np.ndarray, np.ndarray]:
+def read_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the distinct labels, sorted, and each row's place among them."""
-    array = _complete(y, name, n_rows)
+    array = _complete(y, "y", n_rows)
     if array.dtype.names:
         raise ValueError(
-            f"{name} holds censored times. Give the classifier a horizon, or use "
-            "OptimalSurvivalTree."
+            "y holds censored times. Give the classifier a horizon, or use OptimalSurvivalTree."
         )
     if array.dtype.kind == "f":
-        _refuse_rows(name, np.isinf(array), "infinite", "Drop or correct such rows.")
+        _refuse_rows("y", np.isinf(array), "infinite", "Drop or correct such rows.")
         if (array % 1).any() and not isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
             raise ValueError(
-                f"Unknown label type: {name} is continuous, with values such as "
+                f"Unknown label type: y is continuous, with values such as "
                 f"{array[array % 1 != 0][0]}. Use OptimalTreeRegressor, or declare classes "
                 "with .astype('category')."
             )
@@ -107,11 +106,11 @@ def read_labels(y: Any, n_rows: int, name: str = "y") -> tuple[np.ndarray, np.nd
         order = np.argsort(labels)
     except TypeError as error:
         raise ValueError(
-            f"Unknown label type: {name} mixes types that cannot be sorted. Use .astype(str)."
+            "Unknown label type: y mixes types that cannot be sorted. Use .astype(str)."
         ) from error
     if array.dtype.kind in "OU":
         blank = np.array([isinstance(label, str) and not label.strip() for label in labels])
-        _refuse_rows(name, blank[place], "missing (blank)", "Drop such rows, or fill them in.")
+        _refuse_rows("y", blank[place], "missing (blank)", "Drop such rows, or fill them in.")
     return labels[order].astype(array.dtype), np.argsort(order)[place]
 
 

@@ -12,17 +12,7 @@ import pandas as pd
 from scipy.sparse import issparse
 from sklearn.utils import check_array
 
-from annealtree.tables.column import (
-    KINDS,
-    UNSEEN,
-    Column,
-    as_level,
-    check_integers,
-    format_number,
-    listed,
-)
-
-__all__ = ["UNSEEN", "Column", "Schema", "as_table", "format_number"]
+from annealtree.tables.column import KINDS, Column, as_level, check_integers, listed
 
 
 def as_table(X: Any) -> pd.DataFrame | np.ndarray:

@@ -6,12 +6,7 @@ import numpy as np
 
 from annealtree.core.intervals import Z_95
 from annealtree.core.tree import Tree
-from annealtree.engine.losses import (
-    ENTROPY,
-    ERROR,
-    GINI,
-    Loss,
-)
+from annealtree.engine.losses import ENTROPY, ERROR, GINI, Loss
 from annealtree.tasks.base import Task, mean_one, shrunk_means
 from annealtree.tasks.summary import Summary, node_sizes, tally_by_node
 

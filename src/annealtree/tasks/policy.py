@@ -5,11 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from annealtree.core.tree import Tree
-from annealtree.engine.losses import (
-    GUARDED_REGRET,
-    REGRET,
-    Loss,
-)
+from annealtree.engine.losses import GUARDED_REGRET, REGRET, Loss
 from annealtree.tasks.base import Task, mean_one, shrunk_means
 from annealtree.tasks.summary import Summary, mean_and_std, node_sizes, rows_by_node, tally_by_node
 
