@@ -1,4 +1,4 @@
-"""Where the classes that old pickles name have moved to.
+"""Where the names that old pickles and the old report notebook use have moved to.
 
 A pickle names each class by its module. When that module no longer exists, `Forwarder` makes a
 stand-in for it. A class that leaves a module which still exists must stay importable from there.
@@ -24,6 +24,11 @@ MOVED = {
     "rewards.learners._Chances": "learners.predictors:Probabilities",
     "rewards.learners._Mean": "learners.predictors:Mean",
     "rewards.learners._SurvivalMean": "learners.predictors:SurvivalMean",
+    "study.report_data.read_own_data": "report.data:read_own_data",
+    "study.report_page.write_page": "report.page:write_page",
+    "study.report_scores.compare": "report.evidence:compare",
+    "study.report_scores.fit_tree": "report.evidence:fit_tree",
+    "study.report_scores.stability": "report.evidence:stability",
 }
 
 
@@ -40,7 +45,7 @@ class Forwarder:
         """Let Python make an empty module."""
 
     def exec_module(self, module: ModuleType) -> None:
-        """Give the module its old classes."""
+        """Give the module its old names."""
         for old, new in MOVED.items():
             home, _, name = f"annealtree.{old}".rpartition(".")
             if home == module.__name__:
