@@ -1,7 +1,6 @@
 """The limit on leaves: optimal on small tables, and never exceeded on any."""
 
 import itertools
-from functools import cache
 
 import numpy as np
 import pytest
@@ -29,22 +28,6 @@ def plain_objective(columns, nodes, loss, complexity):
     leaf = find_leaves(columns, nodes)
     losses = [loss(np.flatnonzero(leaf == node)) for node in np.unique(leaf)]
     return sum(losses) + complexity * (n_leaves(nodes) - 1)
-
-
-def optimum_within(trees, max_leaves):
-    """Try every split, and every way to share the leaves between its sides."""
-
-    @cache
-    def best(rows, depth, leaves):
-        costs = [trees.loss(rows)]
-        for _, left, right in trees.splits(rows) if depth and leaves > 1 else []:
-            costs += [
-                trees.complexity + best(left, depth - 1, k) + best(right, depth - 1, leaves - k)
-                for k in range(1, leaves)
-            ]
-        return min(costs)
-
-    return best(frozenset(range(len(trees.X))), trees.max_depth, max_leaves)
 
 
 def smooth_problem(kind, n_rows, depth, complexity=0.0, max_leaves=None):
@@ -76,7 +59,7 @@ def test_annealing_reaches_the_optimum_under_the_limit(kind, seed):
     trees = Trees(X, categorical, lambda r: loss(np.array(sorted(r))), depth, min_leaf, complexity)
     assert max(map(n_leaves, found)) <= limit
     objective = plain_objective(columns, found[0], loss, complexity)
-    assert objective == pytest.approx(optimum_within(trees, limit))
+    assert objective == pytest.approx(trees.limited_optimum(limit))
 
 
 @pytest.mark.filterwarnings("ignore:Leaf .* prescribes")
@@ -89,7 +72,7 @@ def test_a_policy_that_must_have_seen_its_treatments_reaches_its_optimum(limit):
     model = make("policy", AnnealSearch(), max_depth=3, max_leaves=limit, min_received=3)
     model.fit(X, rewards, treatment=received)
     trees = Trees(X, [False] * 3, regret_loss(rewards, np.ones(70), received, 3), 3, 1, 0.0)
-    assert model.loss_ == pytest.approx(optimum_within(trees, limit))
+    assert model.loss_ == pytest.approx(trees.limited_optimum(limit))
 
 
 def every_pruning(nodes, leaf):

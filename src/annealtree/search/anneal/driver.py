@@ -59,7 +59,7 @@ RECIPE_UNDER_LIMIT = Recipe(
         "cross": 0.5,
         "regrow": 0.9,
     },
-    heat=(0.8, 0.35),
+    heat=(0.8, 0.15),
     toll=(0, 0, 0, 0),
 )
 _WORK_PER_SECOND = 1e8  # a first guess for one thread; each round measures it again
