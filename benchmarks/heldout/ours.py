@@ -48,5 +48,17 @@ def default(data: Split, seed: int, limit: int) -> tuple[np.ndarray, dict[str, A
 
 
 def teacher(data: Split, seed: int, limit: int) -> tuple[np.ndarray, dict[str, Any]]:
-    """Return the teacher's own hazard ratios. The report uses them once `METHODS` lists this."""
-    raise NotImplementedError("The teacher's own predictions are not measured yet.")
+    """Return the built-in teacher's own hazard ratios."""
+    from annealtree.learners.design import Design
+    from annealtree.learners.stack import stacked_labels
+    from annealtree.search.folds import fold_numbers
+    from annealtree.search.run import Run
+
+    training = common.estimator(data.task)._prepare(data.X, data.y)
+    rows, task = np.arange(len(training.X)), training.task
+    encoded = np.vstack([training.X, training.schema.encode(data.X_test)])
+    matrix = Design(training.schema, training.X).transform(encoded)
+    with Run() as run:
+        fold = fold_numbers(task.strata, None, 5, seed)
+        taught = stacked_labels(matrix, task, rows, fold, seed, run)
+    return taught.final[len(rows) :, 0], {}

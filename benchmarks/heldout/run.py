@@ -36,6 +36,7 @@ METHODS = {
     "econml": Method(rivals.policy_tree, ("policy",), LIMITS),
     "ours": Method(ours.limited, TASKS, LIMITS),
     "greedy_taught": Method(ours.greedy_taught, TASKS[:2], (8,)),
+    "teacher": Method(ours.teacher, ("survival",), (NO_LIMIT,)),
     "default": Method(ours.default, TASKS, (NO_LIMIT,)),
 }
 

@@ -23,6 +23,7 @@ _HOMES = {
     "prognostic_match": "rewards.matching",
     "rashomon_set": "estimators.rashomon",
     "read_table": "tables.reading",
+    "size_path": "estimators.size_path",
     "AnnealSearch": "search.settings",
     "ExactSearch": "search.settings",
     "GreedySearch": "search.settings",

@@ -256,18 +256,6 @@ def test_a_chain_ignores_its_scratch_and_an_oversized_donor():
     assert len(results) == 1
 
 
-def test_survival_keeps_the_greedy_tree_where_annealing_gains_nothing():
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(300, 5))
-    y = outcome("survival", X[:, 0] / 3, rng)
-    tuned = OptimalSurvivalTree(search=AnnealSearch(0.05), random_state=0).fit(X, y)
-    same = {"complexity": tuned.complexity_, "min_samples_leaf": tuned.min_samples_leaf_}
-    assert tuned.n_splits_ > 0
-    assert tuned.loss_ == pytest.approx(
-        OptimalSurvivalTree(search="greedy", **same).fit(X, y).loss_
-    )
-
-
 def test_a_row_of_negligible_weight_does_not_count_as_having_received_a_treatment():
     model = OptimalPolicyTree(min_received=2, complexity=0)
     with pytest.raises(ValueError, match="min_received=2 allows no treatment"):

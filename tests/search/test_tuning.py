@@ -1,15 +1,19 @@
-"""Batch pruning against pruning each tree afresh."""
+"""Tuning: batch pruning against pruning each tree afresh, and the tables that mislead folds."""
 
 import numpy as np
+import pandas as pd
 import pytest
+from four_tasks import each_task, make, noisy_outcome
 from problems import random_task
 
-from annealtree import OptimalTreeRegressor, Tuning
+from annealtree import AnnealSearch, OptimalTreeRegressor, Tuning
 from annealtree.engine.nodes import find_leaves
 from annealtree.engine.problem import rank_columns
 from annealtree.engine.pruning import prune
+from annealtree.search.folds import copies, held_out_masks
 from annealtree.search.published import driver as published
 from annealtree.search.run import Run
+from annealtree.search.training_set import TrainingSet
 from annealtree.search.tuning import curves as tuning
 from annealtree.tasks.base import make_problem
 
@@ -20,18 +24,19 @@ def test_the_pruning_curve_is_the_held_out_brier_score_of_each_pruned_tree(seed)
     X = rng.normal(size=(150, 3))
     task, _ = random_task("gini3", X[:, 0] * X[:, 1], rng, weighted=True)
     columns = rank_columns(X, np.zeros(3, dtype=bool))
-    fold = tuning.make_fold(columns, task, np.arange(150) < 50)
+    fold = tuning.make_fold(TrainingSet(columns, task, 1), np.arange(150) < 50, None, 150)
     with Run() as run:
-        tree = published.local(make_problem(fold.columns, fold.task, 4, 2, 0), run, seed, 3)[0]
+        tree = published.local(
+            make_problem(fold.rows.columns, fold.rows.task, 4, 2, 0), run, seed, 3
+        )[0]
     curve = tuning.pruning_curve(tree, fold, np.zeros(1), "honest")
     for complexity in np.geomspace(1e-4, 0.3, 25):
-        pruned = prune(make_problem(fold.columns, fold.task, 4, 2, complexity), tree)
-        sums = fold.task.sums(find_leaves(fold.columns, pruned), len(pruned))
+        pruned = prune(make_problem(fold.rows.columns, fold.rows.task, 4, 2, complexity), tree)
+        sums = fold.rows.task.sums(find_leaves(fold.rows.columns, pruned), len(pruned))
         reached = sums[find_leaves(fold.held_columns, pruned)]
         errors = reached / reached.sum(axis=1, keepdims=True) - (fold.held_task.stats > 0)
         brier = fold.held_task.weight @ (errors**2).sum(axis=1)
-        assert tuning.read(curve, np.array([complexity])).item() == pytest.approx(brier)
-        assert curve.n_splits[curve.complexity <= complexity][-1] == len(pruned) // 2
+        assert curve.at(np.array([complexity])).sum() == pytest.approx(brier)
 
 
 def test_the_thesis_takes_the_midpoint_of_the_best_interval():
@@ -50,3 +55,68 @@ def test_shrinkage_adds_imaginary_rows_at_the_parents_estimate():
     left = (0 + 2 + 2 * 5.5) / 4
     np.testing.assert_allclose(model.predict(x), [2 * left / 3, (2 + 2 * left) / 3, 7.75, 7.75])
     assert model.loss_ == pytest.approx(0, abs=1e-12)
+
+
+def tuned(task, **params):
+    return make(task, AnnealSearch(0.2), complexity="auto", min_samples_leaf="auto", **params)
+
+
+@pytest.mark.parametrize("how", [Tuning(), Tuning(50), Tuning(holdout=0.3)])
+def test_no_group_is_on_both_sides_of_a_fold(how):
+    rng = np.random.default_rng(0)
+    groups, strata = np.sort(rng.integers(0, 12, 100)), rng.integers(0, 3, 100)
+    masks = held_out_masks(strata, groups, how, 0)
+    assert len(masks) == (1 if how.holdout else min(how.n_folds, 12))
+    assert how.holdout or (np.sum(masks, axis=0) == 1).all()
+    assert all(held.any() and not set(groups[held]) & set(groups[~held]) for held in masks)
+
+
+@each_task
+def test_rows_of_noise_given_twice_make_one_leaf(task):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(60, 4)), noisy_outcome(task, np.zeros(60), rng)
+    twice = np.tile(np.arange(60), 2)
+    y = y.iloc[twice] if isinstance(y, pd.DataFrame) else y[twice]
+    assert tuned(task).fit(X[twice], y).get_n_leaves() == 1
+
+
+@pytest.mark.parametrize(
+    ("levels", "n_columns", "expected"),
+    [(3, 2, False), (3, 4, False), (2, 30, True), (99, 3, True)],
+)
+def test_equal_rows_are_copies_only_where_chance_cannot_explain_them(levels, n_columns, expected):
+    X = np.random.default_rng(0).integers(0, levels, (150, n_columns)).astype(float)
+    X = np.vstack([X, X[:50]])
+    assert (copies(X, X[:, 0] > 0) is not None) == expected
+    assert copies(X, np.arange(200)) is None  # their outcomes differ
+
+
+@pytest.mark.parametrize("params", [{}, {"criterion": "f1"}])
+def test_groups_keep_a_tree_from_learning_who_is_who(params):
+    rng = np.random.default_rng(0)
+    patient = np.repeat(np.arange(30), 8)
+    X = rng.normal(size=(30, 4))[patient] + rng.normal(0, 0.01, (240, 4))
+    y, names = (patient % 2), [f"patient {p}" for p in patient]
+    model = tuned("classification", max_depth=3, **params)
+    assert model.fit(X, y).get_n_leaves() > 4
+    assert model.fit(X, y, groups=names).get_n_leaves() == 1
+
+
+@pytest.mark.parametrize(
+    ("groups", "message"),
+    [([1] * 20, "groups has one value"), ([1, 2], "groups has 2"), ([None, 1] * 10, "groups")],
+)
+def test_groups_that_cannot_serve_are_refused(groups, message):
+    with pytest.raises(ValueError, match=message):
+        tuned("regression").fit(np.arange(20.0)[:, None], np.arange(20.0), groups=groups)
+
+
+@pytest.mark.parametrize("teacher", ["auto", None])
+@pytest.mark.parametrize("seed", range(3))
+def test_many_levels_are_used_only_where_they_matter(teacher, seed):
+    rng = np.random.default_rng(seed)
+    x, (noise, site) = rng.normal(size=2000), rng.integers(0, 50, (2, 2000))
+    X = pd.DataFrame({"x": x, "noise": pd.Categorical(noise), "site": pd.Categorical(site)})
+    y = x / 2 + 0.6 * (site % 2) + rng.normal(size=2000)
+    used = tuned("regression", teacher=teacher).fit(X, y).feature_importances_ > 0
+    assert used.tolist() == [True, False, True]

@@ -34,6 +34,7 @@ from annealtree.search.request import Found, Request
 from annealtree.search.settings import AnnealSearch, ExactSearch, Settings, Tuning
 from annealtree.tables.outcomes import read_weights
 from annealtree.tables.schema import Schema
+from annealtree.tables.treatments import group_numbers
 from annealtree.tasks.summary import Summary
 
 if TYPE_CHECKING:
@@ -57,11 +58,16 @@ complexity : float, "auto" or Tuning, default="auto"
     The cost of a split, in units of `loss_`. "auto" tunes it on held-out rows.
 search : {"anneal", "thesis", "local", "greedy", "exact"} or settings, default="anneal"
     The search, or its settings, such as `AnnealSearch(effort=3)`.
+teacher : "auto", None or estimator, default="auto"
+    A stronger model, whose predictions the search fits in place of the noisy outcome. "auto" tries
+    the built-in one where the annealer's complexity is tuned, and keeps it if it helps. An
+    estimator is cloned and fitted in each fold. A taught tree does not minimise `objective_`.
 time_limit : float, optional
-    Seconds for the search and its tuning. Without it the effort is fixed.
+    Seconds for the search, its tuning and the built-in teacher. By default the effort is fixed.
 shrinkage : float or "auto", default="auto"
-    Pulls each node's estimate toward its parent's, with the strength of this many rows.
-    "auto" is tuned along with the annealer's complexity. Otherwise, and for a policy, it is 0.
+    Pulls each node's estimate toward the teacher's, or without one toward its parent's, with the
+    strength of this many rows. "auto" is tuned along with the complexity, for the annealer or a
+    teacher. Otherwise, and for a policy, it is 0.
 robustness : float or "auto", default="auto"
     From 0 to 1: how strongly to train against perturbed data. "auto" is 0.
 min_category_size : int, default=5
@@ -78,6 +84,8 @@ loss_, objective_ : float
 complexity_, min_samples_leaf_, shrinkage_, robustness_ : float or int
     The values that were used.
 n_splits_ : int
+teacher_ : str or None
+    The name of the teacher that guided the search. The teacher itself is not kept.
 lower_bound_ : float
     No tree has a lower objective. It is 0 unless the exact search proved more.
 optimal_ : bool
@@ -102,6 +110,17 @@ def shared_docs(cls: _Class) -> _Class:
             indent = cls.__doc__.partition(mark)[0].rpartition("\n")[2]
             cls.__doc__ = cls.__doc__.replace(indent + mark, textwrap.indent(text, indent))
     return cls
+
+
+def _check_teacher(request: Request, task: Task, objective: Any) -> None:
+    from annealtree.learners.teachers import check_teacher  # only a fit needs the learners
+
+    check_teacher(request.teacher, task)
+    if isinstance(request.search, ExactSearch) or objective is not None:
+        raise ValueError(
+            "A teacher needs a heuristic search and a loss that sums over the leaves. With "
+            "search='exact', this criterion or a budget, leave teacher at 'auto' or None."
+        )
 
 
 def name_of(y: Any) -> str:
@@ -166,6 +185,7 @@ class BaseOptimalTree(TableModel):
         min_samples_leaf: int | float | str = "auto",
         complexity: float | str | Tuning = "auto",
         search: str | Settings = "anneal",
+        teacher: Any = "auto",
         time_limit: float | None = None,
         shrinkage: float | str = "auto",
         robustness: float | str = "auto",
@@ -179,6 +199,7 @@ class BaseOptimalTree(TableModel):
         self.min_samples_leaf = min_samples_leaf
         self.complexity = complexity
         self.search = search
+        self.teacher = teacher
         self.time_limit = time_limit
         self.shrinkage = shrinkage
         self.robustness = robustness
@@ -207,7 +228,7 @@ class BaseOptimalTree(TableModel):
     def _node_predictions(self, found: Found) -> np.ndarray:
         """Return each node's prediction: a number, or a position among the labels."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Search for the best tree.
 
         Parameters
@@ -218,12 +239,14 @@ class BaseOptimalTree(TableModel):
             The outcome, as the class describes it.
         sample_weight : array-like of shape (n_rows,), optional
             A row of weight 0 is left out.
+        groups : array-like of shape (n_rows,), optional
+            The patient or site of each row, where one has several. Tuning keeps a group whole.
 
         Returns
         -------
         self
         """
-        return self._fit(X, y, sample_weight)
+        return self._fit(X, y, sample_weight, groups=groups)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
         training = self._prepare(X, y, sample_weight, **fit_params)
@@ -241,19 +264,24 @@ class BaseOptimalTree(TableModel):
         if not kept.all():
             outcome = outcome.take(kept)
         request = make_request(self, len(outcome.weight))
+        if fit_params.get("groups") is not None:
+            request = replace(request, groups=group_numbers(fit_params["groups"], len(table))[kept])
         objective = self._objective(outcome)
         if objective is not None and not isinstance(request.search, AnnealSearch | ExactSearch):
             raise ValueError(
                 "This criterion or budget scores the whole tree, which needs search='anneal' or "
                 f"search='exact', not {self.search!r}."
             )
+        task = self._task(outcome)
+        if request.teacher is not None and not is_auto(request.teacher):
+            _check_teacher(request, task, objective)
         schema = Schema.infer(table)
         matrix = schema.encode(table)
         return Training(
             schema,
             matrix if kept.all() else matrix[kept],
             outcome,
-            self._task(outcome),
+            task,
             replace(request, objective=objective, pick_threshold=schema.pick_threshold),
         )
 
@@ -262,7 +290,7 @@ class BaseOptimalTree(TableModel):
         outcome = training.outcome
         summary = self._summarise(found.tree, found.tree.apply(training.X), outcome)
         prediction = self._node_predictions(found)
-        about = outcome.labels, outcome.name, outcome.note
+        about = outcome.labels, outcome.name, outcome.note, found.teacher
         self._set_fitted(state.Fitted(training.schema, found, summary, prediction, *about))
         return self
 
@@ -278,6 +306,7 @@ class BaseOptimalTree(TableModel):
         self.loss_, self.complexity_ = float(found.loss), float(found.complexity)
         self.objective_ = self.loss_ + self.complexity_ * self.n_splits_
         self.optimal_, self.scope_ = bool(found.optimal), found.scope
+        self.teacher_ = fitted.teacher
         # The bound and the loss are summed in different orders, so they differ by rounding.
         self.lower_bound_ = float(found.lower_bound)
         if abs(self.lower_bound_ - self.objective_) < 1e-9:
@@ -320,6 +349,7 @@ class BaseOptimalTree(TableModel):
     def _view(self) -> TreeView:
         check_is_fitted(self)
         fitted = self._fitted
+        taught = f"A teacher guided the search: {self.teacher_}." if self.teacher_ else ""
         return TreeView(
             fitted.schema,
             self.tree_,
@@ -327,7 +357,7 @@ class BaseOptimalTree(TableModel):
             fitted.prediction,
             as_typed(fitted.labels),
             target_name=fitted.target_name,
-            note=f"{fitted.note} {self.scope_}".strip(),
+            note=" ".join(filter(None, [fitted.note, self.scope_, taught])),
         )
 
     def export_text(self) -> str:

@@ -130,6 +130,7 @@ def make_request(model: Any, n_rows: int) -> Request:
         max_leaves=None if model.max_leaves is None else int(model.max_leaves),
         min_leaf=_resolve_min_leaf(model.min_samples_leaf, n_rows),
         complexity=complexity,
+        teacher=model.teacher,
         shrinkage=shrinkage,
         robustness=robustness,
         min_category_size=int(model.min_category_size),

@@ -118,6 +118,7 @@ class OptimalPolicyTree(BaseOptimalTree):
         min_samples_leaf: int | float | str = "auto",
         complexity: float | str | Tuning = "auto",
         search: str | Settings = "anneal",
+        teacher: Any = "auto",
         time_limit: float | None = None,
         shrinkage: float | str = "auto",
         robustness: float | str = "auto",
@@ -132,6 +133,7 @@ class OptimalPolicyTree(BaseOptimalTree):
             min_samples_leaf=min_samples_leaf,
             complexity=complexity,
             search=search,
+            teacher=teacher,
             time_limit=time_limit,
             shrinkage=shrinkage,
             robustness=robustness,
@@ -145,7 +147,15 @@ class OptimalPolicyTree(BaseOptimalTree):
         self.budget = budget
         self.min_received = min_received
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, treatment: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        treatment: Any = None,
+        groups: Any = None,
+    ) -> Self:
         """Search for the best policy.
 
         Parameters
@@ -159,12 +169,14 @@ class OptimalPolicyTree(BaseOptimalTree):
         treatment : array-like of shape (n_rows,), optional
             What each row received. Leaves then show their counts, and one that prescribes what
             hardly any of its rows received raises a `ThinSupportWarning`.
+        groups : array-like of shape (n_rows,), optional
+            The patient or site of each row, where one has several. Tuning keeps a group whole.
 
         Returns
         -------
         self
         """
-        self._fit(X, y, sample_weight, treatment=treatment)
+        self._fit(X, y, sample_weight, treatment=treatment, groups=groups)
         thin = self._thin_leaves()
         if thin:
             warnings.warn(

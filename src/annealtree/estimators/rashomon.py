@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 import pandas as pd
 from sklearn.base import clone
 
-from annealtree.core.checks import check_amount, check_number
+from annealtree.core.checks import check_amount, check_number, is_auto
 from annealtree.estimators.base import BaseOptimalTree
 from annealtree.search.settings import ExactSearch, Tuning
 
@@ -150,15 +150,21 @@ def rashomon_set(
             "rashomon_set needs a loss that sums over the leaves. Use the criterion 'gini', "
             "'entropy' or 'error', or a policy without a budget."
         )
+    if request.teacher is not None and not is_auto(request.teacher):
+        raise ValueError("rashomon_set ranks trees on the real rows. Leave teacher at 'auto'.")
     used, avoided = _positions("uses", uses, names), _positions("avoids", avoids, names)
     if used & avoided:
         raise ValueError(f"{names[min(used & avoided)]!r} is in both uses and avoids. Drop one.")
     if isinstance(request.complexity, Tuning) or request.min_leaf is None:
         fitted = estimator
         if not estimator.__sklearn_is_fitted__():
-            fitted = clone(estimator)._fit(X, y, sample_weight, **fit_params)
+            fitted = (
+                clone(estimator).set_params(teacher=None)._fit(X, y, sample_weight, **fit_params)
+            )
         if isinstance(request.complexity, Tuning):
-            request = replace(request, complexity=fitted.complexity_, shrinkage=fitted.shrinkage_)
+            # A pull toward a teacher says nothing of how far to pull toward a parent.
+            shrinkage = request.shrinkage if fitted.teacher_ else fitted.shrinkage_
+            request = replace(request, complexity=fitted.complexity_, shrinkage=shrinkage)
         request = replace(request, min_leaf=request.min_leaf or fitted.min_samples_leaf_)
     request = replace(request, robustness=0.0)
     assert request.min_leaf is not None

@@ -36,6 +36,7 @@ class Fitted(NamedTuple):
     labels: np.ndarray
     target_name: str
     note: str
+    teacher: str | None = None
 
 
 def require(condition: Any, fault: str) -> None:

@@ -181,7 +181,7 @@ def _cross_validate(data: OwnData, tree: Any, n_estimators: int) -> Comparison:
         stratum = y["event"].astype(np.int64)
     else:
         y = y.astype(float)
-    folds = deal_folds(stratum, np.arange(len(y)), N_FOLDS, np.random.RandomState(0))
+    folds = deal_folds(stratum, np.arange(len(y)), N_FOLDS, np.random.RandomState(0).permutation)
     records = []
     for fold in range(N_FOLDS):
         train, test = folds != fold, folds == fold

@@ -143,7 +143,7 @@ class RewardEstimator(BaseEstimator):
         """
         design, data, group = self._observe(X, treatment, outcome, groups, sample_weight)
         rng = np.random.RandomState(resolve_seed(self.random_state))
-        folds = deal_folds(data.assignment.column, group, self.n_folds, rng)
+        folds = deal_folds(data.assignment.column, group, self.n_folds, rng.permutation)
         held = [np.flatnonzero(folds == k) for k in range(self.n_folds)]
         fits = self._fit_without(data, [[rows] for rows in held], rng, keep_models=True)
         predictions = Predictions.join([parts[0] for _, parts in fits], held)

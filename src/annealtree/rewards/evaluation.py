@@ -253,7 +253,7 @@ def _cross_fit(
     n_folds = estimator.n_folds
     check_number("To evaluate a policy, the rewards' n_folds", n_folds, 3, 20, whole=True)
     inner_rng = np.random.RandomState(resolve_seed(estimator.random_state))
-    folds = deal_folds(data.assignment.column, group, n_folds, inner_rng)
+    folds = deal_folds(data.assignment.column, group, n_folds, inner_rng.permutation)
     held = [np.flatnonzero(folds == k) for k in range(n_folds)]
     pairs = list(combinations(range(n_folds), 2))
     fits = estimator._fit_without(data, [(held[j], held[k]) for j, k in pairs], inner_rng)
@@ -274,7 +274,8 @@ def _cross_fit(
         given = {"treatment": labels.to_numpy()[data.assignment.column[rows]]}
         if (data.weight != 1).any():
             given["sample_weight"] = data.weight[rows]
-        if _splits_by_group(policy):
+        grouped = isinstance(policy, OptimalPolicyTree) and group.max() + 1 < len(group)
+        if grouped or _splits_by_group(policy):
             given["groups"] = group[rows]
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ThinSupportWarning)

@@ -137,7 +137,9 @@ def prognostic_match(
     design = TableDesign(table)
     matrix = design.matrix(table)
     rng = np.random.RandomState(resolve_seed(random_state))
-    folds = deal_folds(is_treated.astype(int), group_numbers(groups, len(table)), n_folds, rng)
+    folds = deal_folds(
+        is_treated.astype(int), group_numbers(groups, len(table)), n_folds, rng.permutation
+    )
     score = np.empty(len(table))
     for k in range(n_folds):
         train = np.flatnonzero((folds != k) & ~is_treated)

@@ -1,12 +1,17 @@
-"""What "auto" means for the leaf size, shrinkage and robustness. Held-out results chose each."""
+"""What "auto" means for the leaf size, shrinkage and teacher. Held-out results chose each."""
 
 from dataclasses import replace
 
+import numpy as np
+
+from annealtree.core.checks import is_auto
 from annealtree.search.request import Request
 from annealtree.search.settings import AnnealSearch, Tuning
-from annealtree.tasks.base import Task
+from annealtree.search.training_set import TrainingSet
 
-SHRINKAGES = (0, 2, 5, 12, 30, 80)  # in rows; tuning picks one
+# In rows; tuning picks one. A teacher's estimate deserves more trust than a parent's.
+_TOWARD_PARENT = (0, 2, 5, 12, 30, 80)
+_TOWARD_TEACHER = (0, 10, 30, 100, 300, 1000)
 
 
 def auto_leaf(n_rows: int) -> int:
@@ -14,16 +19,18 @@ def auto_leaf(n_rows: int) -> int:
     return max(1, round(n_rows**0.5 / 4))
 
 
-def resolve(request: Request, task: Task) -> Request:
-    """Fill in what is "auto". The shrinkage stays None where tuning is to choose it."""
-    if isinstance(request.search, AnnealSearch) and isinstance(request.complexity, Tuning):
-        request = replace(request, min_leaf=request.min_leaf or auto_leaf(len(task.stats)))
-        if task.tunes_shrinkage:
-            return request
-    return replace(request, min_leaf=request.min_leaf or 1, shrinkage=request.shrinkage or 0.0)
+def resolve(request: Request, n_rows: int) -> Request:
+    """Fill in what is "auto", except what tuning is to choose."""
+    tuned = isinstance(request.complexity, Tuning)
+    if tuned and isinstance(request.search, AnnealSearch):
+        return replace(request, min_leaf=request.min_leaf or auto_leaf(n_rows))
+    teacher = None if is_auto(request.teacher) else request.teacher
+    shrinkage = request.shrinkage if tuned and teacher is not None else request.shrinkage or 0.0
+    return replace(request, min_leaf=request.min_leaf or 1, shrinkage=shrinkage, teacher=teacher)
 
 
-def doubts_annealing(request: Request, task: Task) -> bool:
-    """Say whether tuning keeps the greedy tree unless annealing clearly predicts better."""
-    annealed = isinstance(request.search, AnnealSearch) and not request.robustness
-    return annealed and task.prefers_greedy
+def shrinkages(request: Request, rows: TrainingSet) -> np.ndarray:
+    """Return the shrinkages that tuning chooses from."""
+    if request.shrinkage is not None or not rows.task.tunes_shrinkage:
+        return np.array([request.shrinkage or 0.0])
+    return np.array(_TOWARD_PARENT if rows.taught is None else _TOWARD_TEACHER)

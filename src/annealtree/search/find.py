@@ -7,37 +7,23 @@ import numpy as np
 
 from annealtree.engine.nodes import one_leaf
 from annealtree.engine.problem import Problem, rank_columns
-from annealtree.engine.pruning import prepare_scoring, prune
+from annealtree.engine.pruning import prune, tree_cost
 from annealtree.search import defaults
-from annealtree.search.anneal import driver as anneal
 from annealtree.search.exact.caveats import POOLED, ROUNDING, pools_levels
-from annealtree.search.heuristics import best_trees
+from annealtree.search.heuristics import prepare_searches, search_rows
 from annealtree.search.published import driver as published
 from annealtree.search.request import Found, Proof, Request
 from annealtree.search.result import describe
 from annealtree.search.run import Run
 from annealtree.search.settings import (
-    AnnealSearch,
     ExactSearch,
-    GreedySearch,
-    LocalSearch,
-    ThesisSearch,
     Tuning,
 )
-from annealtree.search.tuning.driver import tune
-from annealtree.tasks.base import Task, make_problem
+from annealtree.search.training_set import TrainingSet
+from annealtree.search.tuning.driver import settle
+from annealtree.tasks.base import Task
 
 _TUNING_SHARE = 0.5  # of the time limit
-
-
-def _prepare(problem: Problem, request: Request) -> None:
-    """Load or compile what the request needs, before its clock starts."""
-    if isinstance(request.search, GreedySearch | LocalSearch | ThesisSearch):
-        published.prepare_published(problem)
-    tunes_exact = isinstance(request.search, ExactSearch) and isinstance(request.complexity, Tuning)
-    if isinstance(request.search, AnnealSearch) or tunes_exact or request.robustness:
-        anneal.prepare_anneal(problem)
-    prepare_scoring(problem)
 
 
 def _prove(
@@ -67,25 +53,21 @@ def find_tree(X: np.ndarray, categorical: np.ndarray, task: Task, request: Reque
     exact = isinstance(request.search, ExactSearch)
     if exact and request.robustness:
         raise ValueError("search='exact' proves the plain loss. Leave robustness at 'auto' or 0.")
-    request = defaults.resolve(request, task)
+    request = defaults.resolve(request, len(X))
     columns = rank_columns(X, categorical, request.min_category_size)
-    depth, min_leaf = -1 if request.max_depth is None else request.max_depth, request.min_leaf or 1
-    problem = make_problem(columns, task, depth, min_leaf, 0.0, request.max_leaves)
-    _prepare(problem, request)
+    rows = TrainingSet(columns, task, request.min_leaf or 1)
+    prepare_searches(rows, request)
     peer = getattr(request.search, "peer", None)
     if peer is not None:
-        peer = published.import_peer(peer, X, problem)
+        peer = published.import_peer(peer, X, rows.problem(request, 0.0))
     with Run(request.n_threads, request.time_limit, request.verbose) as run:
-        doubted = False
-        if isinstance(request.complexity, Tuning):
-            run.recording = False
-            with run.share(_TUNING_SHARE):
-                request, doubted = tune(problem, task, run, request, request.complexity)
-            run.recording = True
+        run.recording = False
+        with run.share(_TUNING_SHARE):
+            rows, request = settle(X, rows, request, run)
         assert not isinstance(request.complexity, Tuning)
-        problem = make_problem(
-            columns, task, depth, min_leaf, request.complexity, request.max_leaves
-        )
+        # The objectives on a teacher's rows, or on perturbed ones, are not those of the real rows.
+        run.recording = rows.taught is None and not request.robustness
+        problem = rows.problem(request, request.complexity)
         claims: dict[str, Any] = {}
         if exact:
             claims = _prove(problem, task, run, request, X)
@@ -93,14 +75,12 @@ def find_tree(X: np.ndarray, categorical: np.ndarray, task: Task, request: Reque
         elif request.complexity >= 1 or task.scale == 0:
             nodes = one_leaf(columns)
         else:
-            greedy = anneal.first_tree(problem, run, request.seed) if doubted else None
-            nodes = best_trees(problem, run, request, request.seed, True, peer=peer)[0]
-            # A better objective from fewer splits is no overfitting, whatever the folds said.
-            if greedy is not None and len(greedy) <= len(nodes):
-                nodes = greedy
-                run.history.clear()
-        if request.robustness:
-            run.history.clear()  # it is that of the perturbed copies
+            nodes = search_rows(
+                rows, request, request.complexity, run, request.seed, True, peer=peer
+            )[0]
         # Siblings that gain nothing, such as two leaves with one prescription, are merged.
         nodes = prune(problem._replace(penalty=0.0), nodes)
-        return replace(describe(nodes, columns, X, task, request, run), **claims)
+        if not run.recording:
+            run.recording = True
+            run.record(tree_cost(problem, nodes) / problem.scale)
+        return replace(describe(nodes, columns, X, task, request, run, rows.taught), **claims)

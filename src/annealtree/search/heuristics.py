@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from annealtree.engine.problem import Problem
+from annealtree.engine.pruning import prepare_scoring
 from annealtree.search.anneal import driver as anneal
 from annealtree.search.exact import refine
 from annealtree.search.published import driver as published
@@ -13,27 +14,66 @@ from annealtree.search.robust import perturb
 from annealtree.search.run import Run
 from annealtree.search.settings import (
     AnnealSearch,
+    ExactSearch,
     GreedySearch,
     LocalSearch,
     ThesisSearch,
+    Tuning,
 )
+from annealtree.search.training_set import TrainingSet
 
 _EXACT_TUNING_EFFORT = 0.2
+_TAUGHT_EFFORT = 0.2  # smooth labels have fewer local optima
 
 
-def best_trees(
-    problem: Problem,
-    run: Run,
+def prepare_searches(rows: TrainingSet, request: Request) -> None:
+    """Load or compile what the request needs, before its clock starts."""
+    problem = rows.problem(request, 0.0)
+    if isinstance(request.search, GreedySearch | LocalSearch | ThesisSearch):
+        published.prepare_published(problem)
+    tunes_exact = isinstance(request.search, ExactSearch) and isinstance(request.complexity, Tuning)
+    repairs = request.robustness or request.teacher is not None
+    if isinstance(request.search, AnnealSearch) or tunes_exact or repairs:
+        anneal.prepare_anneal(problem)
+    prepare_scoring(problem)
+
+
+def search_rows(
+    rows: TrainingSet,
     request: Request,
+    complexity: float,
+    run: Run,
     seed: int,
     final: bool,
     share: float = 1.0,
     peer: Any = None,
 ) -> list[np.ndarray]:
-    """Return a heuristic search's best few trees. `share` is its part of the annealer's effort."""
-    settings, real = request.search, problem
+    """Return a heuristic search's best few trees. `share` is its part of the annealer's effort.
+
+    The search may see a teacher's rows or perturbed ones, but its trees fit the real rows' limits.
+    """
+    real = rows.problem(request, complexity)
+    problem = rows.searched_problem(request, complexity)
     if request.robustness:
         problem = perturb(problem, request.robustness, seed)
+    if rows.taught is not None:
+        share *= _TAUGHT_EFFORT
+    trees = _best_trees(problem, run, request, seed, final, share, peer)
+    if request.robustness or rows.taught is not None:
+        return [anneal.repair(real, run, tree) for tree in trees]
+    return trees
+
+
+def _best_trees(
+    problem: Problem,
+    run: Run,
+    request: Request,
+    seed: int,
+    final: bool,
+    share: float,
+    peer: Any,
+) -> list[np.ndarray]:
+    settings = request.search
     if isinstance(settings, GreedySearch):
         trees = published.greedy(problem, run)
     elif isinstance(settings, LocalSearch | ThesisSearch):
@@ -48,4 +88,4 @@ def best_trees(
         trees = anneal.anneal(problem, run, seed, None if run.timed else share * settings.effort)
     else:
         trees = anneal.anneal(problem, run, seed, share * _EXACT_TUNING_EFFORT)
-    return [anneal.repair(real, run, tree) for tree in trees] if request.robustness else trees
+    return trees

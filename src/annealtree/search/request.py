@@ -36,6 +36,8 @@ class Request:
     # Chooses a threshold t with below < t <= above, given the feature and those two values.
     pick_threshold: Callable[[int, float, float], float] = _plain_threshold
     max_leaves: int | None = None
+    teacher: Any = None  # "auto", None or an estimator
+    groups: np.ndarray | None = None  # a whole number a row; a group stays whole in every fold
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +63,8 @@ class Found:
         Empty, or a sentence on how the exact search reduced the set of splits.
     labels : ndarray of shape (n_nodes,), optional
         The class or treatment of each leaf, where the objective chooses them.
+    teacher : str, optional
+        The name of the teacher that guided the search.
     """
 
     tree: Tree
@@ -76,6 +80,7 @@ class Found:
     optimal: bool = False
     scope: str = ""
     labels: np.ndarray | None = None
+    teacher: str | None = None
 
 
 class Proof(NamedTuple):

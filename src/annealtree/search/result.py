@@ -7,9 +7,11 @@ import numpy as np
 from annealtree.core.tree import Tree
 from annealtree.engine.nodes import BITS, CUT, FEATURE, LEAF, MISSING_LEFT, SIZE
 from annealtree.engine.problem import Columns
+from annealtree.learners.teachers import teacher_name
 from annealtree.search.request import Found, Request
 from annealtree.search.run import Run
 from annealtree.search.settings import Tuning
+from annealtree.search.training_set import TaughtRows, node_sums
 from annealtree.tasks.base import Task
 
 
@@ -69,6 +71,7 @@ def describe(
     task: Task,
     request: Request,
     run: Run | None = None,
+    taught: TaughtRows | None = None,
 ) -> Found:
     """Decode a tree and score it on the real values. `request.complexity` must be a number.
 
@@ -76,10 +79,9 @@ def describe(
     """
     assert not isinstance(request.complexity, Tuning)
     tree = decode(nodes, columns, X, task.weight, request.pick_threshold)
-    leaves = tree.apply(X)
-    sums = tree.accumulate(task.sums(leaves, tree.n_nodes))
-    weight = tree.accumulate(np.bincount(leaves, task.weight, tree.n_nodes))
-    node_loss, splits, scale = task.leaf_losses(sums), tree.splits, task.scale
+    routed = None if taught is None or taught.X is None else (taught.task, tree.apply(taught.X))
+    trained = node_sums(tree.parent, task, tree.apply(X), routed)
+    node_loss, splits, scale = task.leaf_losses(trained.sums), tree.splits, task.scale
     loss = float(node_loss[tree.leaves].sum() / scale) if scale else 0.0
     gains = np.maximum(node_loss[splits] - node_loss[splits + 1] - node_loss[tree.right[splits]], 0)
     importances = np.bincount(tree.feature[splits], gains, X.shape[1]).astype(np.float64)
@@ -90,7 +92,7 @@ def describe(
     shrinkage = request.shrinkage or 0.0
     return Found(
         tree,
-        task.in_outcome_units(task.estimate(sums, weight, tree.parent, shrinkage)),
+        task.in_outcome_units(trained.estimates(task, shrinkage)),
         importances / (importances.sum() or 1.0),
         loss,
         float(request.complexity),
@@ -98,4 +100,5 @@ def describe(
         request.robustness or 0.0,
         request.min_leaf or 1,
         np.array(history),
+        teacher=None if taught is None or not len(splits) else teacher_name(request.teacher),
     )

@@ -5,13 +5,15 @@ outcomes to a one-leaf loss of about 1 a row, so that one tolerance suits every 
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 
 from annealtree.engine.losses import Loss
 from annealtree.engine.problem import NO_LIMIT, TOLERANCE, Columns, Problem, sum_by
+
+Family = Literal["gaussian", "multinomial", "poisson"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,16 +26,19 @@ class Task(ABC):
     stats : ndarray of shape (n_rows, n_stats)
         Laid out as `annealtree.engine.losses` says.
     weight : ndarray of shape (n_rows,)
+    outcome : ndarray, optional
+        The outcome as a scikit-learn model expects it, for a teacher of the user's own.
     """
 
     loss: Loss
     stats: np.ndarray
     weight: np.ndarray
+    outcome: np.ndarray | None = field(default=None, kw_only=True)
 
+    # The kind of number that `labels` returns, named as for a generalised linear model.
+    family: ClassVar[Family] = "gaussian"
     # Whether tuning may pull a node's estimate toward its parent's.
     tunes_shrinkage: ClassVar[bool] = True
-    # Whether tuning keeps the greedy tree unless annealing clearly predicts better.
-    prefers_greedy: ClassVar[bool] = False
 
     @abstractmethod
     def estimate(
@@ -47,6 +52,28 @@ class Task(ABC):
 
         `score` is "honest", or "thesis" for the score that the thesis reports, where it differs.
         """
+
+    @abstractmethod
+    def labels(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return a few numbers a row, whose weighted mean is what a leaf estimates, and weights."""
+
+    @abstractmethod
+    def _stats_of(self, labels: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """Undo `labels`, for a teacher's labels too."""
+
+    def labels_of(self, predictions: np.ndarray) -> np.ndarray:
+        """Restate a model's predictions of `outcome` in the units of `labels`."""
+        return predictions
+
+    def relabel(self, origin: np.ndarray, labels: np.ndarray) -> Self:
+        """Return the task with a teacher's labels. Row i weighs what row `origin[i]` does."""
+        stats = np.ascontiguousarray(self._stats_of(labels, self.labels()[1][origin]))
+        loss = self.loss._replace(one_hot=False)
+        return replace(self, loss=loss, stats=stats, weight=self.weight[origin], outcome=None)
+
+    def borrow(self, sums: np.ndarray, taught: np.ndarray) -> np.ndarray:
+        """Add the sums of some imaginary rows, labelled by a teacher, to those of real rows."""
+        return sums + taught
 
     def in_outcome_units(self, values: np.ndarray) -> np.ndarray:
         """Undo any rescaling of the outcome in some estimates."""
@@ -65,7 +92,8 @@ class Task(ABC):
 
     def take(self, rows: np.ndarray) -> Self:
         """Return the task on some rows."""
-        return replace(self, stats=self.stats[rows], weight=self.weight[rows])
+        outcome = None if self.outcome is None else self.outcome[rows]
+        return replace(self, stats=self.stats[rows], weight=self.weight[rows], outcome=outcome)
 
     def leaf_losses(self, sums: np.ndarray) -> np.ndarray:
         """Return the loss of each leaf, given one row of summed statistics a leaf."""
@@ -123,8 +151,3 @@ def shrunk_means(
             pulled = totals[node] + shrinkage * values[parent[node]]
             values[node] = pulled / (exposure[node] + shrinkage)
     return values
-
-
-def frozen_deviance(rate: np.ndarray, sums: np.ndarray) -> np.ndarray:
-    """Return the DEVIANCE loss of each row of sums at a given positive rate, not at its own."""
-    return rate * sums[:, 1] - sums[:, 0] * (np.log(rate) + 1) + sums[:, 2]

@@ -16,6 +16,8 @@ CRITERIA = {"gini": GINI, "entropy": ENTROPY, "error": ERROR}
 class ClassTask(Task):
     """Each row's weight in each class."""
 
+    family = "multinomial"
+
     def estimate(
         self, sums: np.ndarray, weight: np.ndarray, parent: np.ndarray, shrinkage: float
     ) -> np.ndarray:
@@ -26,6 +28,13 @@ class ClassTask(Task):
         """Return Brier's score. The thesis's is one less the true class's probability."""
         total, hit = sums.sum(axis=1), (values * sums).sum(axis=1)
         return total - hit if score == "thesis" else total * (1 + (values**2).sum(axis=1)) - 2 * hit
+
+    def labels(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's share in each class."""
+        return self.stats / self.weight[:, None], self.weight
+
+    def _stats_of(self, labels: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        return labels * weight[:, None]
 
     @property
     def strata(self) -> np.ndarray:
@@ -43,7 +52,7 @@ def class_task(label: np.ndarray, n_classes: int, weight: np.ndarray, criterion:
     weight = mean_one(weight)
     stats = np.zeros((len(label), n_classes))
     stats[np.arange(len(label)), label] = weight
-    return ClassTask(Loss(CRITERIA[criterion], one_hot=True), stats, weight)
+    return ClassTask(Loss(CRITERIA[criterion], one_hot=True), stats, weight, outcome=label)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """Treatment policy: a leaf estimates the regret of each treatment, and prescribes the least."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -10,8 +11,11 @@ from annealtree.tasks.base import Task, mean_one, shrunk_means
 from annealtree.tasks.summary import Summary, mean_and_std, node_sizes, rows_by_node, tally_by_node
 
 
+@dataclass(frozen=True, eq=False)
 class PolicyTask(Task):
     """Each row's regret under each treatment: how far its reward falls short of the row's best."""
+
+    unit: float = 1.0  # the regret, in `stats`, of one unit of reward
 
     tunes_shrinkage = False  # a policy must prescribe what its leaves' rewards show
 
@@ -29,6 +33,35 @@ class PolicyTask(Task):
         """Return the regret of the prescribed treatment."""
         return sums[np.arange(len(sums)), values.argmin(axis=1)]
 
+    @property
+    def n_treatments(self) -> int:
+        """The number of treatments."""
+        return self.stats.shape[1] // (1 if self.loss.code == REGRET else 2)
+
+    def labels(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return each treatment's advantage over the mean of the row's rewards."""
+        regret = self.stats[:, : self.n_treatments] / self.weight[:, None]
+        return regret.mean(axis=1, keepdims=True) - regret, self.weight
+
+    def _stats_of(self, labels: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        return (labels.max(axis=1, keepdims=True) - labels) * weight[:, None]
+
+    def labels_of(self, predictions: np.ndarray) -> np.ndarray:
+        """Turn rewards into advantages."""
+        return self.unit * (predictions - predictions.mean(axis=1, keepdims=True))
+
+    def relabel(self, origin: np.ndarray, labels: np.ndarray) -> Self:
+        """Only the real rows, which come first, count as having received a treatment."""
+        task = super().relabel(origin, labels)
+        received = self.stats[origin, self.n_treatments :]
+        received[len(self.stats) :] = 0
+        loss = self.loss._replace(forbidden=2 * task.stats.sum() + 1)
+        return replace(task, loss=loss, stats=np.hstack([task.stats, received]))
+
+    def borrow(self, sums: np.ndarray, taught: np.ndarray) -> np.ndarray:
+        """Imaginary rows received no treatment."""
+        return sums + taught * (np.arange(sums.shape[1]) < self.n_treatments)
+
 
 def policy_task(
     rewards: np.ndarray, weight: np.ndarray, received: np.ndarray | None = None, min_count: int = 0
@@ -40,16 +73,25 @@ def policy_task(
     """
     weight = mean_one(weight)
     regret = rewards.max(axis=1, keepdims=True) / 2 - rewards / 2
-    regret /= regret.max() or 1.0
+    largest = regret.max() or 1.0
+    regret /= largest
     regret *= weight[:, None]
     allowed = np.ones(regret.shape[1], dtype=bool)
     if received is not None and min_count > 0:
         allowed = np.bincount(received, minlength=len(allowed)) >= min_count
-    regret /= regret.mean(axis=0)[allowed].min() or 1.0
+    least = regret.mean(axis=0)[allowed].min() or 1.0
+    regret /= least
+    unit = 0.5 / float(largest) / float(least)
     if received is None or min_count <= 0:
-        return PolicyTask(Loss(REGRET), np.ascontiguousarray(regret), weight)
+        return PolicyTask(Loss(REGRET), np.ascontiguousarray(regret), weight, unit, outcome=rewards)
     stats = np.ascontiguousarray(np.hstack([regret, np.eye(len(allowed))[received]]))
-    return PolicyTask(Loss(GUARDED_REGRET, float(min_count), 2.0 * len(weight)), stats, weight)
+    return PolicyTask(
+        Loss(GUARDED_REGRET, float(min_count), 2.0 * len(weight)),
+        stats,
+        weight,
+        unit,
+        outcome=rewards,
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,8 @@ import numpy as np
 
 from annealtree.core.tree import Tree
 from annealtree.engine.losses import DEVIANCE, SQUARED, TINY, Loss
-from annealtree.tasks.base import Task, frozen_deviance, mean_one, shrunk_means
+from annealtree.tasks.base import Task, mean_one, shrunk_means
+from annealtree.tasks.rates import RateTask, rate_stats
 from annealtree.tasks.summary import Summary, mean_and_std, node_sizes, rows_by_node
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
@@ -30,6 +31,17 @@ class SquaredErrorTask(Task):
         """Return the squared error."""
         return sums[:, 2] - 2 * values[:, 0] * sums[:, 1] + values[:, 0] ** 2 * sums[:, 0]
 
+    def labels(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the standardised outcome."""
+        return self.stats[:, 1:2] / self.weight[:, None], self.weight
+
+    def _stats_of(self, labels: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        return weight[:, None] * labels ** np.arange(3)
+
+    def labels_of(self, predictions: np.ndarray) -> np.ndarray:
+        """Standardise."""
+        return (predictions - self.offset) / self.unit
+
     def in_outcome_units(self, values: np.ndarray) -> np.ndarray:
         """Undo the standardising."""
         return self.offset + self.unit * values
@@ -37,7 +49,7 @@ class SquaredErrorTask(Task):
 
 def squared_error_task(y: np.ndarray, weight: np.ndarray) -> SquaredErrorTask:
     """Describe a numeric outcome, under squared error."""
-    weight = mean_one(weight)
+    weight, outcome = mean_one(weight), y
     # Centring on the range first keeps sums and squares of huge values finite.
     middle, reach = y.min() / 2 + y.max() / 2, y.max() / 2 - y.min() / 2 or 1.0
     y = (y - middle) / reach
@@ -45,11 +57,13 @@ def squared_error_task(y: np.ndarray, weight: np.ndarray) -> SquaredErrorTask:
     spread = np.sqrt(np.average((y - mean) ** 2, weights=weight)) or 1.0
     y = (y - mean) / spread
     stats = np.column_stack([weight, weight * y, weight * y * y])
-    return SquaredErrorTask(Loss(SQUARED), stats, weight, middle + reach * mean, reach * spread)
+    return SquaredErrorTask(
+        Loss(SQUARED), stats, weight, middle + reach * mean, reach * spread, outcome=outcome
+    )
 
 
 @dataclass(frozen=True, eq=False)
-class PoissonTask(Task):
+class PoissonTask(RateTask):
     """Counts or rates. The outcome is `unit * y`, for the y in `stats`, whose mean is 1."""
 
     unit: float
@@ -64,9 +78,9 @@ class PoissonTask(Task):
             values[node] = (total + pull * values[parent[node] if node else 0]) / (exposure + pull)
         return np.maximum(values, TINY)
 
-    def held_out_loss(self, values: np.ndarray, sums: np.ndarray, score: str) -> np.ndarray:
-        """Return the deviance."""
-        return frozen_deviance(values[:, 0], sums)
+    def labels_of(self, predictions: np.ndarray) -> np.ndarray:
+        """Rescale. A rate cannot be negative."""
+        return np.maximum(predictions / self.unit, 0)
 
     def in_outcome_units(self, values: np.ndarray) -> np.ndarray:
         """Undo the rescaling."""
@@ -77,10 +91,8 @@ def poisson_task(y: np.ndarray, weight: np.ndarray) -> PoissonTask:
     """Describe counts, under Poisson's deviance. None is negative, and some are positive."""
     weight, largest = mean_one(weight), y.max()
     mean = np.average(y / largest, weights=weight)
-    y = y / largest / mean
-    log = np.log(y, out=np.zeros(len(y)), where=y > 0)
-    stats = np.column_stack([weight * y, weight, weight * y * log])
-    return PoissonTask(Loss(DEVIANCE), stats, weight, largest * mean)
+    stats = rate_stats(y / largest / mean, weight)
+    return PoissonTask(Loss(DEVIANCE), stats, weight, largest * mean, outcome=y)
 
 
 CRITERIA: dict[str, Callable[[np.ndarray, np.ndarray], Task]] = {

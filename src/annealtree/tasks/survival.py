@@ -10,15 +10,13 @@ from annealtree.engine.losses import (
     DEVIANCE,
     Loss,
 )
-from annealtree.tasks.base import Task, frozen_deviance, mean_one, shrunk_means
+from annealtree.tasks.base import mean_one, shrunk_means
+from annealtree.tasks.rates import RateTask
 from annealtree.tasks.summary import Summary, node_sizes, rows_by_node
 
 
-class SurvivalTask(Task):
+class SurvivalTask(RateTask):
     """Each row's event, against its exposure: the baseline's cumulative hazard at its time."""
-
-    # Each censored row carries little information, so a harder search mostly fits more noise.
-    prefers_greedy = True
 
     def estimate(
         self, sums: np.ndarray, weight: np.ndarray, parent: np.ndarray, shrinkage: float
@@ -29,7 +27,11 @@ class SurvivalTask(Task):
 
     def held_out_loss(self, values: np.ndarray, sums: np.ndarray, score: str) -> np.ndarray:
         """Return the deviance. The thesis fits each hazard again on the held-out rows."""
-        return self.leaf_losses(sums) if score == "thesis" else frozen_deviance(values[:, 0], sums)
+        return (
+            self.leaf_losses(sums)
+            if score == "thesis"
+            else super().held_out_loss(values, sums, score)
+        )
 
     @property
     def strata(self) -> np.ndarray:
@@ -45,7 +47,9 @@ def survival_task(time: np.ndarray, event: np.ndarray, weight: np.ndarray) -> Su
     events = weight * event
     log_hazard = np.log(hazard, out=np.zeros(len(time)), where=events > 0)
     stats = np.column_stack([events, weight * hazard, -events * log_hazard])
-    return SurvivalTask(Loss(DEVIANCE), stats, weight)
+    outcome = np.empty(len(time), dtype=[("event", bool), ("time", np.float64)])
+    outcome["event"], outcome["time"] = event, time
+    return SurvivalTask(Loss(DEVIANCE), stats, weight, outcome=outcome)
 
 
 @dataclass(frozen=True, eq=False)

@@ -106,7 +106,9 @@ def _tune(
     if not isinstance(request.complexity, Tuning):
         return request.complexity
     with run.share(0.5), unrecorded(run):
-        penalty = tune_penalty(problem, objective, request.complexity, run, request.seed, effort)
+        penalty = tune_penalty(
+            problem, objective, request.complexity, request.groups, run, request.seed, effort
+        )
     return penalty * objective.unit
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from annealtree.engine.nodes import one_leaf
 from annealtree.engine.problem import take_rows
+from annealtree.search.folds import held_out_masks
 from annealtree.search.nonadditive.annealing import (
     anneal_nonadditive,
     default_work,
@@ -19,53 +20,20 @@ from annealtree.search.nonadditive.sweep import NonadditiveProblem
 from annealtree.search.nonadditive.tree_loss import POSITIVE
 from annealtree.search.run import Run
 from annealtree.search.settings import Tuning
+from annealtree.search.tuning.selection import choose_from_ladder
 
 # In the objective's units, where one leaf loses at most 1: so nothing splits at the last.
 _LEAST = 0.0003
 PENALTIES = np.append(np.geomspace(_LEAST, 0.25, 13), 1.0)
 _UNTUNED = 0.02
-_SMALL_LOSS = 0.02
 _FOLD_EFFORT = 0.1
-
-
-def held_out_masks(strata: np.ndarray, tuning: Tuning, seed: int) -> list[np.ndarray]:
-    """Return the rows that each fold validates on. Every stratum is on both sides of each."""
-    n_rows = len(strata)
-    if tuning.holdout is not None:
-        masks = [np.arange(n_rows) >= round(n_rows * (1 - tuning.holdout))]
-    else:
-        order = np.lexsort((np.random.default_rng(seed).random(n_rows), strata))
-        n_folds = min(tuning.n_folds, int(np.unique(strata, return_counts=True)[1].min()))
-        masks = [np.argsort(order) % n_folds == fold for fold in range(n_folds)]
-    kinds = set(strata)
-    return [mask for mask in masks if set(strata[mask]) == set(strata[~mask]) == kinds]
-
-
-def choose(losses: np.ndarray) -> int:
-    """Pick a column of held-out losses, one row a fold, whose last column is of no split.
-
-    The choice is the sparsest within two standard errors of the best, by paired differences, since
-    that is the best of many. Between trees with splits, one is enough where two would cost much.
-    """
-    usable = np.flatnonzero(np.isfinite(losses).all(axis=0))
-    if not len(usable):
-        return losses.shape[1] // 2
-    losses = losses[:, usable]
-    gaps = losses - losses[:, [losses.mean(axis=0).argmin()]]
-    errors = gaps.std(axis=0) / np.sqrt(max(len(gaps) - 1, 1))
-    errors = np.append(np.clip(_SMALL_LOSS, errors, 2 * errors)[:-1], 2 * errors[-1])
-    last = first = np.flatnonzero(gaps.mean(axis=0) <= errors + 1e-12)[-1]
-    if last == len(usable) - 1:
-        return int(usable[last])
-    while first > 0 and np.allclose(losses[:, first - 1], losses[:, last], rtol=0, atol=1e-12):
-        first -= 1
-    return int(usable[(first + last) // 2])
 
 
 def tune_penalty(
     problem: NonadditiveProblem,
     objective: Objective,
     tuning: Tuning,
+    groups: np.ndarray | None,
     run: Run,
     seed: int,
     effort: float | None,
@@ -73,7 +41,7 @@ def tune_penalty(
     """Return the cost of a split, in the objective's units; a middling one if no fold ends."""
     classes = isinstance(objective, ClassObjective)
     strata = problem.stats[:, POSITIVE] > 0 if classes else np.zeros(len(problem.stats), dtype=bool)
-    masks, results = held_out_masks(strata, tuning, seed), []
+    masks, results = held_out_masks(strata, groups, tuning, seed, every_stratum=True), []
     for fold, mask in enumerate(masks):
         inside, outside = np.flatnonzero(~mask), np.flatnonzero(mask)
         trained, held = objective.take(inside), objective.take(outside)
@@ -113,4 +81,4 @@ def tune_penalty(
         if run.stopped:
             break
         results.append(losses)
-    return float(PENALTIES[choose(np.array(results))]) if results else _UNTUNED
+    return float(PENALTIES[choose_from_ladder(np.array(results))]) if results else _UNTUNED

@@ -7,11 +7,13 @@ import numpy as np
 
 from annealtree.core.rule_list import Rule, first_match
 from annealtree.engine.jit import prepare
+from annealtree.search.folds import held_out_masks
 from annealtree.search.rules.mining import Candidates, Mining, mine
 from annealtree.search.rules.prefixes import PARENT, RULE, TOLERANCE, make_prefixes, search_prefixes
 from annealtree.search.rules.tally import BitLayout, tally_pairs
 from annealtree.search.run import Run
 from annealtree.search.settings import Tuning
+from annealtree.search.tuning.selection import choose_from_ladder
 
 _RESTARTS, _TUNING_RESTARTS = 60, 4
 _COMPLEXITIES = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 1.0)
@@ -108,10 +110,8 @@ def _tune(
     run: Run,
 ) -> float:
     """Choose the complexity by the held-out error of lists from the local search."""
-    from annealtree.search.nonadditive.tuning import choose, held_out_masks
-
     folds = []
-    for held in held_out_masks(np.zeros(len(X), dtype=bool), tuning, request.seed):
+    for held in held_out_masks(np.zeros(len(X), dtype=bool), None, tuning, request.seed, True):
         if run.stopped:
             break
         candidates, errors = mined(~held), []
@@ -125,7 +125,7 @@ def _tune(
             matched = first_match(tuple(candidates.rules[rule] for rule in chosen), X[held])
             errors.append(np.average(labels[matched, 0] != label[held], weights=weight[held]))
         folds += [errors] * (not run.stopped)
-    return _COMPLEXITIES[choose(np.array(folds))] if folds else 0.01
+    return _COMPLEXITIES[choose_from_ladder(np.array(folds))] if folds else 0.01
 
 
 def _prepare() -> None:

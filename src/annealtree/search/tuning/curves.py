@@ -1,67 +1,55 @@
-"""Batch pruning: the complexity and shrinkage at which pruned trees fit held-out rows best."""
+"""Batch pruning: the held-out loss of every pruning of a fold's tree, by complexity."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from annealtree.engine.nodes import find_leaves
+from annealtree.engine.nodes import FEATURE, LEAF, find_leaves
 from annealtree.engine.problem import Columns, take_rows
 from annealtree.engine.pruning import children
-from annealtree.search.settings import Tuning
+from annealtree.search.training_set import NodeSums, TrainingSet, add_up, node_sums
 from annealtree.tasks.base import Task
 
-_ONE_LEAF = 1.0  # a complexity that no split can pay
-_SMOOTHING = 0.3  # in the logarithm of the complexity
-# The standard errors by which a tree must beat a somewhat smaller one, and one leaf.
-_ERRORS, _LEAF_ERRORS = 0.5, 1.5
+# Five folds alone would give a standard error too rough to choose by.
+_N_BLOCKS = 8
 
 
 class Fold(NamedTuple):
-    """Training rows and held-out rows."""
+    """Training rows, and held-out rows in a few blocks that keep groups whole."""
 
-    columns: Columns
-    task: Task
+    rows: TrainingSet
     held_columns: Columns
     held_task: Task
+    block: np.ndarray
 
 
 class Curve(NamedTuple):
-    """Held-out loss as a step function: `loss[:, i]` holds from `complexity[i]` on."""
+    """Held-out loss as a step function: `loss[..., i]` holds from `complexity[i]` on."""
 
     complexity: np.ndarray
-    loss: np.ndarray  # one row for each shrinkage
-    n_splits: np.ndarray
+    loss: np.ndarray  # (n_blocks, n_shrinkages, n_steps)
+    n_leaves: np.ndarray
+
+    def at(self, complexities: np.ndarray) -> np.ndarray:
+        """Return the loss at some complexities."""
+        return self.loss[..., self._steps(complexities)]
+
+    def leaves_at(self, complexities: np.ndarray) -> np.ndarray:
+        """Return the size of the pruned tree at some complexities."""
+        return self.n_leaves[self._steps(complexities)]
+
+    def _steps(self, complexities: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.complexity, complexities, "right") - 1
 
 
-class Choice(NamedTuple):
-    """What tuning chose, and each fold's held-out loss and tree size with it."""
-
-    complexity: float
-    shrinkage: float
-    loss: np.ndarray
-    n_splits: np.ndarray
-
-
-def held_out_rows(task: Task, tuning: Tuning, seed: int) -> list[np.ndarray]:
-    """Return a mask of each fold's held-out rows, stratified by class, event or outcome."""
-    n_rows = len(task.stats)
-    if tuning.holdout is not None:
-        n_held = min(n_rows - 1, max(1, round(tuning.holdout * n_rows)))
-        return [np.arange(n_rows) >= n_rows - n_held]
-    stratum = task.strata
-    shuffled = np.random.default_rng(seed).permutation(n_rows)
-    n_folds = min(tuning.n_folds, n_rows)
-    fold = np.empty(n_rows, dtype=np.int64)
-    fold[shuffled[np.argsort(stratum[shuffled], kind="stable")]] = np.arange(n_rows) % n_folds
-    return [fold == k for k in range(n_folds)]
-
-
-def make_fold(columns: Columns, task: Task, held: np.ndarray) -> Fold:
-    """Part the rows by a mask."""
+def make_fold(rows: TrainingSet, held: np.ndarray, groups: np.ndarray | None, n_rows: int) -> Fold:
+    """Part the rows by a mask. `rows.min_leaf` is meant for `n_rows` rows."""
     train, test = np.flatnonzero(~held), np.flatnonzero(held)
-    return Fold(
-        take_rows(columns, train), task.take(train), take_rows(columns, test), task.take(test)
-    )
+    # A leaf keeps its share of the rows, so that the folds' trees can have the final shape.
+    min_leaf = max(1, rows.min_leaf * len(train) // n_rows)
+    training = TrainingSet(take_rows(rows.columns, train), rows.task.take(train), min_leaf)
+    unit = np.unique(test if groups is None else groups[test], return_inverse=True)[1]
+    return Fold(training, take_rows(rows.columns, test), rows.task.take(test), unit % _N_BLOCKS)
 
 
 def vanishing_points(nodes: np.ndarray, loss: np.ndarray) -> np.ndarray:
@@ -82,92 +70,70 @@ def vanishing_points(nodes: np.ndarray, loss: np.ndarray) -> np.ndarray:
     return point
 
 
-def pruning_curve(nodes: np.ndarray, fold: Fold, shrinkages: np.ndarray, score: str) -> Curve:
-    """Score every weakest-link pruning of a tree on the held-out rows."""
-    leaves, size = find_leaves(fold.columns, nodes), len(nodes)
-    sums, weight = fold.task.sums(leaves, size), np.bincount(leaves, fold.task.weight, size)
-    held = fold.held_task.sums(find_leaves(fold.held_columns, nodes), size)
-    parent = np.zeros(size, dtype=np.int64)
-    for node, left, right in reversed(children(nodes)):
+def training_sums(nodes: np.ndarray, rows: TrainingSet) -> NodeSums:
+    """Sum the training rows of each node."""
+    parent = np.full(len(nodes), -1)
+    for node, left, right in children(nodes):
         parent[left] = parent[right] = node
-        for totals in (sums, weight, held):
-            totals[node] = totals[left] + totals[right]
-    point = vanishing_points(nodes, fold.task.leaf_losses(sums)) / (fold.task.scale or 1.0)
+    taught = rows.taught and (rows.taught.task, find_leaves(rows.taught.columns, nodes))
+    return node_sums(parent, rows.task, find_leaves(rows.columns, nodes), taught)
+
+
+def held_out_losses(
+    nodes: np.ndarray, trained: NodeSums, fold: Fold, shrinkages: np.ndarray, score: str
+) -> np.ndarray:
+    """Return each node's loss on the held-out rows, of shape (n_blocks, n_shrinkages, n_nodes)."""
+    task, n_blocks = fold.rows.task, int(fold.block.max()) + 1
+    cell = find_leaves(fold.held_columns, nodes) * n_blocks + fold.block
+    sums = fold.held_task.sums(cell, len(nodes) * n_blocks)
+    add_up(sums.reshape(len(nodes), -1), trained.parent)
+    losses = [
+        task.held_out_loss(trained.estimates(task, shrinkage).repeat(n_blocks, axis=0), sums, score)
+        for shrinkage in shrinkages
+    ]
+    return np.reshape(losses, (len(shrinkages), len(nodes), n_blocks)).transpose(2, 0, 1)
+
+
+def tree_losses(nodes: np.ndarray, fold: Fold, shrinkages: np.ndarray, score: str) -> np.ndarray:
+    """Return a whole tree's loss on the held-out rows, of shape (n_blocks, n_shrinkages)."""
+    losses = held_out_losses(nodes, training_sums(nodes, fold.rows), fold, shrinkages, score)
+    return losses[..., nodes[:, FEATURE] == LEAF].sum(axis=-1)
+
+
+def one_leaf_losses(task: Task, folds: list[Fold]) -> np.ndarray:
+    """Return each block's loss under the one leaf of all rows.
+
+    A leaf fitted without the fold would be too easy to beat. Where treatments are equally good, the
+    best on the other rows tends to be the worst on the fold's own.
+    """
+    total = task.stats.sum(axis=0, keepdims=True)
+    value = task.estimate(total, task.weight.sum(keepdims=True), np.array([-1]), 0.0)
+    sums = np.vstack([fold.held_task.sums(fold.block, fold.block.max() + 1) for fold in folds])
+    return task.held_out_loss(value.repeat(len(sums), axis=0), sums, "honest")
+
+
+def pruning_curve(nodes: np.ndarray, fold: Fold, shrinkages: np.ndarray, score: str) -> Curve:
+    """Score every weakest-link pruning of a tree, by the loss that its search minimised."""
+    rows, trained = fold.rows, training_sums(nodes, fold.rows)
+    task, sums, scale = rows.task, trained.sums, rows.task.scale or 1.0
+    if rows.taught is not None:
+        task = rows.taught.task
+        sums = add_up(
+            task.sums(find_leaves(rows.taught.columns, nodes), len(nodes)), trained.parent
+        )
+        scale *= task.weight.sum() / rows.task.weight.sum()
+    point = vanishing_points(nodes, task.leaf_losses(sums)) / scale
     steps, step = np.unique(point, return_inverse=True)
-    curves = []
-    for shrinkage in shrinkages:
-        values = fold.task.estimate(sums, weight, parent, shrinkage)
-        loss = fold.task.held_out_loss(values, held, score)
-        # A node is a leaf from its own point until its parent's.
-        change = np.bincount(step, loss) - np.bincount(step[parent[1:]], loss[1:], len(steps))
-        curves.append(change.cumsum())
-    return Curve(steps, np.array(curves), size - np.bincount(step).cumsum())
-
-
-def _step(curve: Curve, complexities: np.ndarray | float) -> np.ndarray:
-    return np.asarray(np.searchsorted(curve.complexity, complexities, "right") - 1)
-
-
-def read(curve: Curve, complexities: np.ndarray) -> np.ndarray:
-    """Return the loss at some complexities."""
-    return curve.loss[:, _step(curve, complexities)]
+    loss = held_out_losses(nodes, trained, fold, shrinkages, score).T
+    # A node is a leaf from its own point until its parent's.
+    change = np.zeros((len(steps), *loss.shape[1:]))
+    np.add.at(change, step, loss)
+    np.subtract.at(change, step[trained.parent[1:]], loss[1:])
+    return Curve(steps, change.cumsum(axis=0).T, len(nodes) + 1 - np.bincount(step).cumsum())
 
 
 def average(curves: list[Curve]) -> Curve:
-    """Average step functions on the union of their breakpoints."""
+    """Average step functions of the same blocks, on the union of their breakpoints."""
     steps = np.unique(np.concatenate([curve.complexity for curve in curves]))
-    n_splits = np.mean([curve.n_splits[_step(curve, steps)] for curve in curves], axis=0)
-    return Curve(steps, np.mean([read(curve, steps) for curve in curves], axis=0), n_splits)
-
-
-def _last_minimum(loss: np.ndarray) -> int:
-    """Return the last place at which a loss is least, so that ties go to the smaller tree."""
-    return int(np.flatnonzero(loss <= loss.min() + 1e-9 * max(1.0, abs(loss.min())))[-1])
-
-
-def _as_published(curve: Curve) -> tuple[float, int]:
-    """Choose the middle of a step with the least loss. The last step is taken to end at 1."""
-    step = _last_minimum(curve.loss.min(axis=0))
-    ends = np.append(curve.complexity, max(1.0, curve.complexity[-1]))
-    return float(ends[step] + ends[step + 1]) / 2, int(curve.loss[:, step].argmin())
-
-
-def _cautiously(curves: list[Curve]) -> tuple[float, int]:
-    """Choose the largest complexity that the folds cannot tell from the best.
-
-    The steps are narrow and noisy, so the curves are first smoothed over nearby complexities.
-    """
-    steps = np.concatenate([curve.complexity for curve in curves])
-    steps = steps[steps > 1e-12]
-    if not len(steps):
-        return _ONE_LEAF, 0
-    logs = np.arange(np.log(steps.min()) - 1, np.log(steps.max()) + 1, 0.1)
-    nearby = np.exp(-0.5 * ((logs[:, None] - logs) / _SMOOTHING) ** 2)
-    loss = np.array([read(curve, np.exp(logs)) for curve in curves]) @ (nearby / nearby.sum(axis=0))
-    best = _last_minimum(loss.mean(axis=0).min(axis=0))
-    shrinkage = int(loss.mean(axis=0)[:, best].argmin())
-    one_leaf = [curve.loss[shrinkage, -1] for curve in curves]
-    excess = np.column_stack([loss[:, shrinkage], one_leaf]) - loss[:, shrinkage, [best]]
-    error = excess.std(axis=0) / np.sqrt(max(1, len(curves) - 1))
-    if excess[:, -1].mean() <= _LEAF_ERRORS * error[-1] + 1e-9:
-        return _ONE_LEAF, 0
-    close = excess.mean(axis=0) <= _ERRORS * error + 1e-9
-    while best + 1 < len(logs) and close[best + 1]:
-        best += 1
-    return float(np.exp(logs[best])), shrinkage
-
-
-def choose(curves: list[Curve], shrinkages: np.ndarray, score: str) -> Choice:
-    """Choose the complexity and shrinkage, given each fold's curve."""
-    complexity, row = _as_published(average(curves)) if score == "thesis" else _cautiously(curves)
-    loss = np.array([curve.loss[row, _step(curve, complexity)] for curve in curves])
-    n_splits = np.array([curve.n_splits[_step(curve, complexity)] for curve in curves])
-    return Choice(complexity, float(shrinkages[row]), loss, n_splits)
-
-
-def clearly_better(choice: Choice, other: Choice) -> bool:
-    """Say whether a choice beats another by a standard error, or at all with smaller trees."""
-    gain = other.loss - choice.loss
-    smaller = choice.n_splits.mean() < other.n_splits.mean()
-    margin = 0.0 if smaller else gain.std() / np.sqrt(max(1, len(gain) - 1))
-    return bool(gain.mean() > margin + 1e-9)
+    loss = np.mean([curve.at(steps) for curve in curves], axis=0)
+    return Curve(steps, loss, np.mean([curve.leaves_at(steps) for curve in curves], axis=0))

@@ -1,88 +1,205 @@
-"""Search the folds of the training rows, and choose the complexity by batch pruning."""
+"""Tune a tree whose loss sums over leaves: its columns, teacher, complexity and shrinkage.
+
+Each fold is searched once on the real labels and once on a teacher's, at complexity 0. Pruning
+those trees gives the held-out loss at every complexity.
+"""
 
 import warnings
 from dataclasses import replace
-from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from annealtree.engine.problem import Problem, take_rows
+from annealtree.core.checks import is_auto
+from annealtree.engine.problem import take_rows
+from annealtree.learners.stack import Taught
+from annealtree.learners.teachers import StackedTeacher
 from annealtree.search import defaults
-from annealtree.search.anneal import driver as anneal
-from annealtree.search.heuristics import best_trees
+from annealtree.search.folds import copies, held_out_masks
+from annealtree.search.heuristics import search_rows
 from annealtree.search.request import Request
 from annealtree.search.run import Run
-from annealtree.search.settings import (
-    Tuning,
-)
-from annealtree.search.tuning.curves import (
-    average,
-    choose,
-    clearly_better,
-    held_out_rows,
-    make_fold,
-    pruning_curve,
-)
-from annealtree.tasks.base import Task, make_problem
+from annealtree.search.settings import AnnealSearch, Tuning
+from annealtree.search.teaching import Teaching, can_pay
+from annealtree.search.training_set import TrainingSet
+from annealtree.search.tuning import levels, selection
+from annealtree.search.tuning.curves import Fold, average, make_fold, one_leaf_losses, pruning_curve
 
 _MIN_TUNING_ROWS, _MAX_TUNING_ROWS = 1000, 50_000
 _TUNING_CELLS_PER_SECOND = 2e6  # rows x columns x depth
 _GUESS = 5.0  # about what a split gains on noise, in rows' losses
+# Of all folds together: on a teacher's labels, and on the real ones where a teacher competes.
+_TAUGHT_EFFORT, _RIVAL_EFFORT = 0.5, 0.06
+_RIVAL_TIME, _TEACHER_TIME = 0.3, 0.7  # each a share of the time that is then left
 
 
-def tune(
-    problem: Problem, task: Task, run: Run, request: Request, tuning: Tuning
-) -> tuple[Request, bool]:
-    """Return the request with a complexity and a shrinkage, and whether greedy did as well."""
-    columns, n_rows = problem.columns, len(task.stats)
-    if n_rows < 2 * problem.min_leaf or problem.max_depth == 0:
-        return replace(request, complexity=0.0, shrinkage=request.shrinkage or 0.0), False
-    # Under a time limit, the folds get no more rows than they can grow and prune their trees on.
-    affordable = run.remaining * _TUNING_CELLS_PER_SECOND / (len(columns.codes) + 20)
-    n_used = int(min(_MAX_TUNING_ROWS, max(_MIN_TUNING_ROWS, affordable / problem.max_depth)))
-    if n_rows > n_used and tuning.holdout is None:
-        rows = np.sort(np.random.default_rng(request.seed).choice(n_rows, n_used, replace=False))
-        columns, task = take_rows(columns, rows), task.take(rows)
-    shrinkages = np.array(defaults.SHRINKAGES if request.shrinkage is None else [request.shrinkage])
-    masks, cautious = (
-        held_out_rows(task, tuning, request.seed),
-        defaults.doubts_annealing(request, task),
-    )
-    curves, greedy_curves = [], []
-    for k, held in enumerate(masks):
-        fold = make_fold(columns, task, held)
-        # A leaf keeps its share of the rows, so that the folds' trees can have the final shape.
-        min_leaf = max(1, problem.min_leaf * len(fold.task.stats) // n_rows)
-        part = make_problem(
-            fold.columns, fold.task, problem.max_depth, min_leaf, 0.0, request.max_leaves
-        )
-        score = partial(pruning_curve, fold=fold, shrinkages=shrinkages, score=tuning.score)
-        with run.share(1 / (len(masks) - k)):
-            greedy = anneal.first_tree(part, run, request.seed) if cautious else None
-            with run.share(0.8):
-                trees = best_trees(part, run, request, request.seed + k + 1, False, 1 / len(masks))
-                starved = run.stopped and len(trees[0]) == 1
-            if not starved:
-                curves.append(
-                    average([score(t) for t in trees if t is trees[0] or not run.stopped])
-                )
-                greedy_curves += [] if greedy is None else [score(greedy)]
-    if not curves:
+class Trial(NamedTuple):
+    """The folds that were searched in time, each one's best tree, and what those favour."""
+
+    folds: list[Fold]
+    trees: list[np.ndarray]
+    choice: selection.Choice
+
+
+class Tuner:
+    """The cross-validation of one fit.
+
+    Attributes
+    ----------
+    rows : TrainingSet
+        The rows for the final search. `validate` may set columns aside, and add a teacher's rows.
+    teacher : estimator or None
+        The teacher that `validate` kept.
+    """
+
+    def __init__(
+        self, X: np.ndarray, rows: TrainingSet, request: Request, tuning: Tuning, run: Run
+    ) -> None:
+        self.rows, self.tuning, self.run = rows, tuning, run
+        self.teacher: Any = None
+        self.n_rows, self.sample, groups = len(X), rows, request.groups
+        drawn = self._draw(X, request)
+        if drawn is not None:
+            X, groups = X[drawn], None if groups is None else groups[drawn]
+            columns, task = take_rows(rows.columns, drawn), rows.task.take(drawn)
+            self.sample = replace(rows, columns=columns, task=task)
+        task, self.honest = self.sample.task, tuning.score == "honest"
+        if groups is None and self.honest and tuning.holdout is None:
+            groups = copies(X, task.labels()[0] if task.outcome is None else task.outcome)
+        self.X, self.request = X, replace(request, groups=groups)
+        self.held_out = held_out_masks(task.strata, groups, tuning, request.seed)
+        self.folds = self._make_folds()
+
+    def _draw(self, X: np.ndarray, request: Request) -> np.ndarray | None:
+        """Draw a sample to tune on, or return None if all rows are used."""
+        # Under a time limit, the folds get no more rows than they can grow and prune trees on.
+        cells = self.run.remaining * _TUNING_CELLS_PER_SECOND
+        affordable = cells / (X.shape[1] + 20) / (request.max_depth or 1)
+        n_used = int(np.clip(affordable, _MIN_TUNING_ROWS, _MAX_TUNING_ROWS))
+        given_teacher = request.teacher is not None and not is_auto(request.teacher)
+        if len(X) <= n_used or self.tuning.holdout is not None or given_teacher:
+            return None
+        return np.sort(np.random.default_rng(request.seed).choice(len(X), n_used, replace=False))
+
+    def _make_folds(self) -> list[Fold]:
+        groups = self.request.groups
+        return [make_fold(self.sample, held, groups, self.n_rows) for held in self.held_out]
+
+    def _search(
+        self, folds: list[Fold], effort: float, teacher_evidence: float | None = None
+    ) -> Trial | None:
+        """Search each fold and choose by their pruning curves. Return None if none had time."""
+        request, run, score = self.request, self.run, self.tuning.score
+        shrinkages = defaults.shrinkages(request, folds[0].rows)
+        searched, best, curves = [], [], []
+        for k, fold in enumerate(folds):
+            with run.share(1 / (len(folds) - k)):
+                with run.share(0.8):
+                    seed, share = request.seed + k + 1, effort / len(folds)
+                    trees = search_rows(fold.rows, request, 0.0, run, seed, False, share)
+                    if run.stopped and len(trees[0]) == 1:
+                        continue
+                in_time = (tree for tree in trees if tree is trees[0] or not run.stopped)
+                curves.append(average([pruning_curve(t, fold, shrinkages, score) for t in in_time]))
+            searched.append(fold)
+            best.append(trees[0])
+        if not searched:
+            return None
+        if self.honest:
+            one_leaf = one_leaf_losses(self.sample.task, searched)
+            limited = request.max_leaves is not None
+            choice = selection.choose(curves, shrinkages, one_leaf, teacher_evidence, limited)
+        else:
+            choice = selection.choose_as_published(curves, shrinkages)
+        return Trial(searched, best, choice)
+
+    def _try_real_labels(self, effort: float) -> Trial | None:
+        """Search the folds, and again without any many-level column that proves useless."""
+        annealed = isinstance(self.request.search, AnnealSearch)
+        if not (self.honest and annealed and levels.has_many_levels(self.rows.columns)):
+            return self._search(self.folds, effort)
+        with self.run.share(0.5):
+            trial = self._search(self.folds, effort)
+        useless = trial and levels.useless_columns(trial.folds, trial.trees, self.request.seed)
+        if not useless:
+            return trial
+        self.rows = replace(self.rows, columns=levels.without(self.rows.columns, useless))
+        self.sample = replace(self.sample, columns=levels.without(self.sample.columns, useless))
+        self.folds = self._make_folds()
+        return self._search(self.folds, effort) or trial
+
+    def validate(self) -> Trial | None:
+        """Try the real labels, the teacher's or both, and return the trial that is to count."""
+        teacher, run, real = self.request.teacher, self.run, None
+        if is_auto(teacher):
+            whole = len(self.X) == self.n_rows
+            teacher = (
+                StackedTeacher() if self.honest and whole and can_pay(self.rows, run) else None
+            )
+            if teacher is not None:
+                with run.share(_RIVAL_TIME):
+                    real = self._try_real_labels(_RIVAL_EFFORT)
+        if teacher is None:
+            return self._try_real_labels(1.0)
+        with run.share(_TEACHER_TIME):
+            teaching = Teaching(teacher, self.X, self.rows, self.held_out, self.request, run)
+        if teaching.labels is None:
+            return real or self._search(self.folds, 1.0)
+        folds = [
+            fold._replace(rows=teaching.fold(k, fold.rows)) for k, fold in enumerate(self.folds)
+        ]
+        taught = self._search(folds, _TAUGHT_EFFORT, self._evidence(teaching.labels))
+        if taught is None or (real and selection.prefers_real_labels(real.choice, taught.choice)):
+            return real
+        self.rows, self.teacher = teaching.final(self.rows), teacher
+        return taught
+
+    def _evidence(self, taught: Taught) -> float:
+        """Say how surely a teacher's labels follow the held-out ones, in standard errors."""
+        covariances = []
+        for fold, held, labels in zip(self.folds, self.held_out, taught.folds, strict=True):
+            (truth, weight), labels = fold.held_task.labels(), labels[np.flatnonzero(held)]
+            deviations = [v - weight @ v / (weight.sum() or 1.0) for v in (labels, truth)]
+            products = weight * np.prod(deviations, axis=0).sum(axis=1)
+            covariances.append(np.bincount(fold.block, products))
+        return selection.z_score(np.concatenate(covariances))
+
+
+def settle(
+    X: np.ndarray, rows: TrainingSet, request: Request, run: Run
+) -> tuple[TrainingSet, Request]:
+    """Do all that comes before the final search, and return its rows and its request."""
+    if not isinstance(request.complexity, Tuning):
+        if request.teacher is None:
+            return rows, request
+        teaching = Teaching(request.teacher, X, rows, [], request, run)
+        return rows if teaching.labels is None else teaching.final(rows), request
+    untuned = replace(request, complexity=0.0, shrinkage=request.shrinkage or 0.0, teacher=None)
+    if len(X) < 2 * rows.min_leaf or request.max_depth == 0 or request.max_leaves == 1:
+        return rows, untuned
+    tuner = Tuner(X, rows, request, request.complexity, run)
+    trial = tuner.validate()
+    if trial is None:
         warnings.warn(
             "time_limit left no time to tune the complexity, so a cautious guess was used. "
             "Raise the limit, or give the complexity as a number.",
             stacklevel=5,
         )
-        return replace(
-            request, complexity=_GUESS / n_rows, shrinkage=request.shrinkage or 0.0
-        ), False
-    choice, doubted = choose(curves, shrinkages, tuning.score), False
-    if cautious:
-        plain = choose(greedy_curves, shrinkages, tuning.score)
-        if not clearly_better(choice, plain):
-            choice, doubted = plain, True
-    complexity = choice.complexity
-    if complexity < 1:
+        return rows, replace(untuned, complexity=_GUESS / len(X))
+    complexity, shrinkage, max_leaves = (
+        trial.choice.complexity,
+        trial.choice.shrinkage,
+        request.max_leaves,
+    )
+    if complexity < selection.ONE_LEAF:
         # What a useless split gains falls in proportion to the rows.
-        complexity *= len(task.stats) / n_rows
-    return replace(request, complexity=complexity, shrinkage=choice.shrinkage), doubted
+        complexity *= len(tuner.X) / len(X)
+    if trial.choice.readable and isinstance(request.search, AnnealSearch):
+        max_leaves = selection.READABLE_LEAVES
+    return tuner.rows, replace(
+        request,
+        complexity=complexity,
+        shrinkage=shrinkage,
+        teacher=tuner.teacher,
+        max_leaves=max_leaves,
+    )

@@ -1,0 +1,76 @@
+"""The rows that each fold holds out, for every model that is tuned."""
+
+import numpy as np
+import pandas as pd
+
+from annealtree.core.folds import deal_folds
+from annealtree.search.settings import Tuning
+
+# Equal rows count as copies only in a table with this many distinct rows, and no fewer than a
+# tenth of all. With fewer, each distinct row is a kind of case that new rows will repeat.
+_MIN_DISTINCT, _MIN_DISTINCT_SHARE = 20, 0.1
+_BEYOND_CHANCE = 5  # times as many repeats as independent columns would give
+_AGREEING = 0.9  # the share of repeats whose outcome must be the same too
+
+
+def fold_numbers(
+    strata: np.ndarray, groups: np.ndarray | None, n_folds: int, seed: int
+) -> np.ndarray:
+    """Return each row's fold. There are no more folds than groups."""
+    groups = np.arange(len(strata)) if groups is None else pd.factorize(groups)[0]
+    n_folds = min(n_folds, int(groups.max()) + 1)
+    return deal_folds(strata.astype(np.int64), groups, n_folds, np.random.default_rng(seed).random)
+
+
+def held_out_masks(
+    strata: np.ndarray,
+    groups: np.ndarray | None,
+    tuning: Tuning,
+    seed: int,
+    every_stratum: bool = False,
+) -> list[np.ndarray]:
+    """Return a mask of each fold's held-out rows. A group is never on both sides.
+
+    With `every_stratum`, only folds with every stratum on both sides are returned.
+    """
+    n_rows, n_folds = len(strata), tuning.n_folds
+    if groups is not None and (groups == groups[0]).all():
+        raise ValueError("groups has one value, so no rows can be held out. Leave groups out.")
+    if tuning.holdout is not None:
+        n_held = min(n_rows - 1, max(1, round(tuning.holdout * n_rows)))
+        held = np.arange(n_rows) >= n_rows - n_held
+        masks = [held if groups is None else np.isin(groups, groups[held])]
+        if masks[0].all():
+            raise ValueError(
+                "Every group has a row among the last ones, which Tuning(holdout=...) holds out. "
+                "Sort the rows by group, or tune with folds."
+            )
+    else:
+        if every_stratum:
+            n_folds = min(n_folds, int(np.unique(strata, return_counts=True)[1].min()))
+        fold = fold_numbers(strata, groups, n_folds, seed)
+        masks = [fold == k for k in range(fold.max() + 1)]
+    if every_stratum:
+        kinds = set(strata)
+        masks = [held for held in masks if set(strata[held]) == set(strata[~held]) == kinds]
+    return masks
+
+
+def copies(X: np.ndarray, outcome: np.ndarray) -> np.ndarray | None:
+    """Group the rows that are copies of one another, or return None if the table has none.
+
+    A copy on each side of a fold rewards a tree for memorising. Equal rows are not copies where the
+    columns take so few values that rows agree by chance, or where their outcomes differ.
+    """
+    table = pd.DataFrame(X, copy=False)
+    group = pd.factorize(pd.util.hash_pandas_object(table, index=False))[0]
+    n_distinct, n_repeats = group.max() + 1, len(X) - group.max() - 1
+    if not n_repeats or n_distinct < max(_MIN_DISTINCT, _MIN_DISTINCT_SHARE * len(X)):
+        return None
+    first = np.unique(group, return_index=True)[1]
+    differing = (outcome != outcome[first[group]]).reshape(len(X), -1).any(axis=1).sum()
+    chance = 1.0  # that two rows are equal, were the columns independent
+    for column in X[first].T:
+        chance *= ((np.unique(column, return_counts=True)[1] / n_distinct) ** 2).sum()
+    natural = n_repeats < _BEYOND_CHANCE * chance * n_distinct**2 / 2
+    return None if natural or differing > (1 - _AGREEING) * n_repeats else group

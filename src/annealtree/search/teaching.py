@@ -1,0 +1,123 @@
+"""Turn a teacher's predictions into rows for a search: for each fold, and for the final tree."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from annealtree.engine.problem import Columns, take_rows
+from annealtree.learners.design import Design
+from annealtree.learners.stack import Taught, expected_seconds, stacked_labels
+from annealtree.learners.synthetic import synthetic_rows
+from annealtree.learners.teachers import StackedTeacher, users_labels
+from annealtree.search.folds import fold_numbers
+from annealtree.search.request import Request
+from annealtree.search.run import Run
+from annealtree.search.training_set import TaughtRows, TrainingSet
+
+_N_SYNTHETIC = 4000
+_MAX_SYNTHETIC_CELLS = 2_000_000
+_N_INNER_FOLDS = 5
+# Where the built-in teacher can pay. On longer tables a small tree hardly fits the noise anyway.
+_MIN_ROWS, _MAX_ROWS, _MAX_SECONDS = 30, 20_000, 15.0
+_TIME_SHARE = 0.4  # of the time that is left for tuning
+
+
+def can_pay(rows: TrainingSet, run: Run) -> bool:
+    """Say whether the built-in teacher is worth trying on these rows, in the time that is left."""
+    columns, n_rows = rows.columns, len(rows.task.stats)
+    if not _MIN_ROWS <= n_rows <= _MAX_ROWS:
+        return False
+    width = int(np.where(columns.categorical, np.minimum(columns.n_values, 100), 1).sum())
+    seconds = expected_seconds(n_rows, width, rows.task.labels()[0].shape[1])
+    return seconds <= min(_MAX_SECONDS, _TIME_SHARE * run.remaining)
+
+
+def _columns_of(columns: Columns, source: np.ndarray) -> Columns:
+    """Return the columns of rows whose cells come from the real rows in `source`."""
+    codes = np.ascontiguousarray(np.take_along_axis(columns.codes, source.T, axis=1))
+    order = np.argsort(codes, axis=1, kind="stable").astype(np.int32)
+    return columns._replace(codes=codes, order=order)
+
+
+def _labels(
+    teacher: Any,
+    matrix: np.ndarray,
+    rows: TrainingSet,
+    held_out: Sequence[np.ndarray],
+    request: Request,
+    run: Run,
+) -> Taught | None:
+    """Fit a teacher without each fold's held-out rows, and on all rows."""
+    task, everyone = rows.task, np.arange(len(rows.task.stats))
+    training = [*(everyone[~held] for held in held_out), everyone]
+    if not isinstance(teacher, StackedTeacher):
+        with run.paused():  # it cannot be stopped, so its time comes on top
+            *folds, final = users_labels(teacher, matrix, task, training, request.seed)
+        return Taught(folds, final)
+    if len(held_out) > 1:
+        return stacked_labels(
+            matrix, task, everyone, np.argmax(held_out, axis=0), request.seed, run
+        )
+    # Without the folds of tuning, the teacher needs folds of its own.
+    labels = []
+    for part in training:
+        groups = None if request.groups is None else request.groups[part]
+        fold = fold_numbers(task.strata[part], groups, _N_INNER_FOLDS, request.seed)
+        taught = stacked_labels(matrix, task, part, fold, request.seed, run) if fold.any() else None
+        if taught is None:
+            return None
+        labels.append(taught.final)
+    return Taught(labels[:-1], labels[-1])
+
+
+class Teaching:
+    """A teacher's labels for the real rows and for synthetic ones.
+
+    Attributes
+    ----------
+    labels : Taught or None
+        None if the teacher could not be fitted, for lack of time or of rows.
+    """
+
+    def __init__(
+        self,
+        teacher: Any,
+        X: np.ndarray,
+        rows: TrainingSet,
+        held_out: Sequence[np.ndarray],
+        request: Request,
+        run: Run,
+    ) -> None:
+        n_rows, n_features = X.shape
+        varies = rows.columns.codes.any(axis=1)  # tuning may have set some columns aside
+        design = Design(rows.columns.categorical[varies], X[:, varies]) if varies.any() else None
+        n_synthetic = min(_N_SYNTHETIC, _MAX_SYNTHETIC_CELLS // n_features)
+        self.labels: Taught | None = None
+        if design is None:
+            return
+        real = design.transform(X[:, varies])
+        origin, source = synthetic_rows(real, n_features, n_synthetic, request.seed)
+        synthetic = np.take_along_axis(X, source, axis=0)
+        self._X, self._origin = np.vstack([X, synthetic]), np.append(np.arange(n_rows), origin)
+        own = np.broadcast_to(np.arange(n_rows)[:, None], X.shape)
+        self._columns = _columns_of(rows.columns, np.vstack([own, source]))
+        self._held_out = held_out
+        matrix = np.vstack([real, design.transform(synthetic[:, varies])])
+        self.labels = _labels(teacher, matrix, rows, held_out, request, run)
+
+    def fold(self, k: int, rows: TrainingSet) -> TrainingSet:
+        """Add the teacher's rows to those of a fold: its own, and the copies of its own."""
+        assert self.labels is not None
+        training = ~self._held_out[k]
+        kept = np.flatnonzero(training[self._origin])
+        origin = (training.cumsum() - 1)[self._origin[kept]]
+        task = rows.task.relabel(origin, self.labels.folds[k][kept])
+        return replace(rows, taught=TaughtRows(take_rows(self._columns, kept), task))
+
+    def final(self, rows: TrainingSet) -> TrainingSet:
+        """Add the teacher's rows to all real rows."""
+        assert self.labels is not None
+        task = rows.task.relabel(self._origin, self.labels.final)
+        return replace(rows, taught=TaughtRows(self._columns, task, self._X))
