@@ -173,7 +173,7 @@ def test_an_impossible_parameter_is_named(name):
 
 
 def test_scikit_learn_conventions(monkeypatch):
-    monkeypatch.setattr(rules, "_KICKS", 1)
+    monkeypatch.setattr(rules, "_RESTARTS", 1)
     check_estimator(OptimalRuleList(max_candidates=40, max_rules=3), on_skip=None)
 
 
