@@ -84,7 +84,7 @@ def fit_method(
     )
     if method == "anneal":
         model.set_params(search=AnnealSearch(effort), complexity="auto" if tuned else 0.0)
-        return model.fit(X, y)
+        return model.set_params(teacher=None).fit(X, y)  # the study compares searches
     if method == "local":
         return model.set_params(search=LocalSearch(n_starts)).fit(X, y)
     peer = fit_peer(
