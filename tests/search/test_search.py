@@ -238,7 +238,7 @@ def test_a_chain_ignores_its_scratch_and_an_oversized_donor():
     X = rng.normal(size=(100, 3))
     task, _ = random_task("squared", X[:, 0] * X[:, 1], rng, weighted=False)
     problem = make_problem(rank_columns(X, np.zeros(3, dtype=bool)), task, 7, 12, 0.0)
-    donor = anneal.first_tree(problem._replace(min_leaf=1), Run(), 0)
+    donor = anneal.anneal(problem._replace(min_leaf=1), Run(), 0, 1e-4)[0]
     assert len(donor) > len(new_working_tree(problem).nodes)
     results = set()
     for _ in range(5):

@@ -49,8 +49,8 @@ _SHARED_DOCS = {
 max_depth : int or None, default=4
     From 0 (one leaf) to 20. None needs `search="exact"` and a positive `complexity`.
 max_leaves : int, optional
-    The most leaves. The annealer searches among trees of this size, greedy growth is best-first,
-    and "local" and "thesis" prune to it. `complexity` may leave fewer.
+    The most leaves. The annealer and the exact search range over the trees within it, greedy
+    growth is best-first, and "local" and "thesis" prune to it. `complexity` may leave fewer.
 min_samples_leaf : int, float or "auto", default="auto"
     The fewest rows in a leaf, or a fraction of all rows. Rows of weight 0 do not count.
     "auto" is a quarter of the rows' square root where the annealer is tuned, and otherwise 1.

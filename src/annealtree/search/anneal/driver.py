@@ -274,11 +274,6 @@ def _grow(track: _Track, seed: int) -> Chain:
     return chain
 
 
-def first_tree(problem: Problem, run: Run, seed: int) -> np.ndarray:
-    """Return the greedy tree with which `anneal` begins, pruned at the penalty."""
-    return prune(problem, _best(_grow(_Track(tighten(problem), run), seed)))
-
-
 def _within_limit(problem: Problem, tree: np.ndarray) -> np.ndarray:
     return tree if len(tree) < 2 * problem.max_leaves else prune(problem, tree)
 
