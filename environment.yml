@@ -10,7 +10,7 @@ dependencies:
   - git
   - ipykernel
   - matplotlib-base>=3.8
-  - numba>=0.68
+  - numba>=0.62,<0.69
   - numpy>=2.0
   - pandas>=2.2
   - papermill>=2.6

@@ -59,3 +59,9 @@ def test_what_it_cannot_do_is_refused():
         size_path(DecisionTreeRegressor(), X, y)
     with pytest.raises(TypeError, match="group"):
         size_path(make("regression"), X, y, group=X[:, 0])
+
+
+def test_a_time_limit_cuts_the_path_and_says_so():
+    with pytest.warns(UserWarning, match="time_limit ran out"):
+        path = size_path(make("regression", "anneal", time_limit=1e-6), *planted("regression"))
+    assert path.table["leaves"].tolist() == [1]

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import time
 from typing import ClassVar
 
 import numpy as np
@@ -210,3 +211,26 @@ def test_a_teacher_that_cannot_serve_is_refused_by_name(task, params, message):
     X, y, _ = smooth(task, 50)
     with pytest.raises(ValueError, match=message):
         make(task, **params).fit(X, y)
+
+
+def test_one_leaf_predicts_the_real_mean():
+    X, y, _ = smooth("regression", 100)
+    model = make("regression", teacher=Fixed(), max_depth=0, shrinkage=200).fit(X, y)
+    assert model.teacher_ is None and model.predict(X[:1]) == pytest.approx(y.mean())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_wildly_uneven_weights_overflow_nothing(seed):
+    X, y, rng = smooth("survival", 100, seed)
+    model = make("survival", teacher=StackedTeacher()).fit(X, y, np.exp(15 * rng.normal(size=100)))
+    assert np.isfinite(model.predict(X)).all()
+
+
+def test_a_slow_teacher_of_your_own_leaves_the_search_its_time():
+    class Slow(LinearRegression):
+        def predict(self, X):
+            time.sleep(0.6)
+            return super().predict(X)
+
+    X, y, _ = smooth("regression", 100)
+    assert make("regression", teacher=Slow(), time_limit=0.5).fit(X, y).teacher_ == "Slow"

@@ -3,8 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from four_tasks import each_task, make, noisy_outcome
 from problems import random_task
+from sklearn.model_selection import GroupKFold, cross_val_score
 
 from annealtree import AnnealSearch, OptimalTreeRegressor, Tuning
 from annealtree.engine.nodes import find_leaves
@@ -120,3 +122,44 @@ def test_many_levels_are_used_only_where_they_matter(teacher, seed):
     y = x / 2 + 0.6 * (site % 2) + rng.normal(size=2000)
     used = tuned("regression", teacher=teacher).fit(X, y).feature_importances_ > 0
     assert used.tolist() == [True, False, True]
+
+
+@pytest.mark.parametrize("teacher", ["auto", None])
+@pytest.mark.parametrize("sizes", [[300] + [20] * 10, [450, 50], [400] + [1] * 100])
+def test_one_large_group_does_not_hide_a_plain_signal(teacher, sizes):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 3))
+    y, groups = 3 * (X[:, 0] > 0) + rng.normal(0, 0.3, 500), np.repeat(range(len(sizes)), sizes)
+    assert tuned("regression", max_depth=2, teacher=teacher).fit(X, y, groups=groups).loss_ < 0.06
+
+
+def test_a_readable_size_is_not_bought_with_the_whole_signal():
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 2, (4000, 4))
+    y = rng.random(4000) < np.where(X.sum(axis=1) % 2, 0.62, 0.38)
+    assert tuned("classification").fit(X, y).get_n_leaves() > 12
+
+
+def test_eight_leaves_are_enough_unless_more_are_much_better():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1500, 3))
+    noisy, clean = (X.sum(axis=1) + rng.normal(0, noise, 1500) for noise in (3, 0.1))
+    assert 4 < tuned("regression").fit(X, noisy).get_n_leaves() <= 8
+    assert tuned("regression", max_leaves=16).fit(X, noisy).get_n_leaves() > 8
+    assert tuned("regression").fit(X, clean).get_n_leaves() > 12
+
+
+def test_rows_that_come_very_often_draw_a_warning():
+    X = np.repeat(np.random.default_rng(0).normal(size=(60, 4)), 11, axis=0)
+    with pytest.warns(UserWarning, match="pass groups"):
+        assert copies(X, X[:, 0] > 0) is None
+    assert copies(X[:, :1], X[:, 0] > 0) is None  # one column's values are simply its kinds
+
+
+def test_groups_that_are_routed_to_a_splitter_need_no_request():
+    X, site = np.arange(30.0)[:, None], np.arange(30) % 3
+    with sklearn.config_context(enable_metadata_routing=True):
+        scores = cross_val_score(
+            make("regression"), X, X[:, 0], cv=GroupKFold(3), params={"groups": site}
+        )
+    assert scores.min() > 0.9

@@ -175,6 +175,8 @@ class BaseOptimalTree(TableModel):
 
     _inner_attributes = ("_fitted", "tree_", "schema_", "summary_")
     _summary_type: ClassVar[type[Summary]]
+    # As scikit-learn's group splitters do, so that routing groups to those needs no extra call.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
     _labels_attribute: ClassVar[str] = ""  # the public name of `Outcome.labels`
 
     def __init__(

@@ -60,7 +60,7 @@ def size_path(
     tree : tree estimator
         It is not changed. Its parameters apply to every size. The sizes run from 1 to its
         `max_leaves`, or without one to what `max_depth` allows, but at most 32. A `time_limit`
-        covers the whole path, and sizes that it leaves no time for are left out.
+        covers the whole path, which ends early, with a warning, if the time runs out.
     X, y, sample_weight
         As for `fit`.
     **fit_params

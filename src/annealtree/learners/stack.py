@@ -23,6 +23,7 @@ _STRENGTHS = (0.0, 10.0, 100.0)  # of the forests' shrinkage
 _ADDITIVE_PENALTIES, _KERNEL_PENALTIES = (1000.0, 100.0, 15.0, 2.0), (10.0, 1.0, 0.1)
 _BOOSTING_ROUNDS = (15, 50)
 _MAX_COLUMNS = 60  # the first forest picks these for the other members
+_LARGEST_LABEL = 1e6  # labels are scaled to about 1
 _MAX_BOOSTED = 3  # labels, each of which needs a model of its own
 
 
@@ -44,7 +45,7 @@ class Taught(NamedTuple):
 
 def expected_seconds(n_rows: int, n_columns: int, n_labels: int) -> float:
     """Guess how long one thread takes to fit the teacher and label its rows."""
-    return 0.7 + 1.5e-4 * n_rows * n_labels + 1e-5 * n_rows * n_columns * (1 + n_labels / 20)
+    return 0.45 + 1.5e-4 * n_rows * n_labels + 1e-5 * n_rows * n_columns * (1 + n_labels / 20)
 
 
 def _boosted(
@@ -122,18 +123,21 @@ def _fit_fold(
 ) -> np.ndarray:
     """Return all members' labels, of shape (n_rows, n_labels, n_members), or some if stopped."""
     members: list[np.ndarray] = []
-    # Both settings hold for the calling thread alone.
+    # These settings hold for the calling thread alone. Under wildly uneven weights a member may
+    # overflow, and the blend then gives it no share.
     with (
         _thread_pools().limit(limits=1, user_api="openmp"),
         config_context(skip_parameter_validation=True),
+        np.errstate(all="ignore"),
     ):
         for labels in _members(X, task, training, n_trees, seed % 2**32, run):
             members += labels
             if run.stopped:
                 break
-    stacked = np.stack(members, axis=-1, dtype=np.float32)
-    if task.family != "gaussian":
-        np.maximum(stacked, 0, out=stacked)
+    least = -_LARGEST_LABEL if task.family == "gaussian" else 0
+    stacked = (
+        np.nan_to_num(np.stack(members, axis=-1)).clip(least, _LARGEST_LABEL).astype(np.float32)
+    )
     return stacked / stacked.sum(axis=1, keepdims=True) if task.family == "multinomial" else stacked
 
 
@@ -165,7 +169,8 @@ def stacked_labels(
     """
     n_folds = int(fold.max()) + 1
     X, n_trees = np.ascontiguousarray(X, dtype=np.float32), -(-_N_TREES // n_folds)
-    # The folds use the threads. BLAS's own would also change the order of its sums.
+    # The folds use the threads. BLAS's own would also change the order of its sums. And
+    # scikit-learn's threads can leave the warning filters altered, so those are restored.
     with _thread_pools().limit(limits=1, user_api="blas"), warnings.catch_warnings():
         members = run.map(
             lambda k: _fit_fold(X, task, rows[fold != k], n_trees, seed + k, run), range(n_folds)

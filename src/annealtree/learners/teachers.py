@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import BaseEstimator, is_classifier
 
 from annealtree.learners.fitting import fit_copy, require_method
@@ -68,7 +69,8 @@ def users_labels(
     labels = []
     for rows in training:
         try:
-            predicted = _predictions(teacher, X, task, rows, seed)
+            with config_context(enable_metadata_routing=False):  # fit_copy passes weights by name
+                predicted = _predictions(teacher, X, task, rows, seed)
         except (TypeError, ValueError) as error:
             raise ValueError(f"teacher could not be fitted to this outcome: {error}") from error
         if not np.isfinite(predicted).all():

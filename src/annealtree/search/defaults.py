@@ -25,7 +25,9 @@ def resolve(request: Request, n_rows: int) -> Request:
     if tuned and isinstance(request.search, AnnealSearch):
         return replace(request, min_leaf=request.min_leaf or auto_leaf(n_rows))
     teacher = None if is_auto(request.teacher) else request.teacher
-    shrinkage = request.shrinkage if tuned and teacher is not None else request.shrinkage or 0.0
+    shrinkage = request.shrinkage
+    if shrinkage is None and not (tuned and teacher is not None):
+        shrinkage = 0.0
     return replace(request, min_leaf=request.min_leaf or 1, shrinkage=shrinkage, teacher=teacher)
 
 

@@ -1,14 +1,17 @@
 """The rows that each fold holds out, for every model that is tuned."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
+from scipy.special import exprel
 
 from annealtree.core.folds import deal_folds
 from annealtree.search.settings import Tuning
 
-# Equal rows count as copies only in a table with this many distinct rows, and no fewer than a
-# tenth of all. With fewer, each distinct row is a kind of case that new rows will repeat.
-_MIN_DISTINCT, _MIN_DISTINCT_SHARE = 20, 0.1
+# Where few rows are distinct, or each comes very often, each may be a kind of case that new rows
+# will repeat. A tree should then learn it by heart.
+_MIN_DISTINCT, _MAX_COPIES = 20, 10
 _BEYOND_CHANCE = 5  # times as many repeats as independent columns would give
 _AGREEING = 0.9  # the share of repeats whose outcome must be the same too
 
@@ -65,12 +68,22 @@ def copies(X: np.ndarray, outcome: np.ndarray) -> np.ndarray | None:
     table = pd.DataFrame(X, copy=False)
     group = pd.factorize(pd.util.hash_pandas_object(table, index=False))[0]
     n_distinct, n_repeats = group.max() + 1, len(X) - group.max() - 1
-    if not n_repeats or n_distinct < max(_MIN_DISTINCT, _MIN_DISTINCT_SHARE * len(X)):
+    if not n_repeats or n_distinct < _MIN_DISTINCT:
         return None
     first = np.unique(group, return_index=True)[1]
     differing = (outcome != outcome[first[group]]).reshape(len(X), -1).any(axis=1).sum()
     chance = 1.0  # that two rows are equal, were the columns independent
     for column in X[first].T:
         chance *= ((np.unique(column, return_counts=True)[1] / n_distinct) ** 2).sum()
-    natural = n_repeats < _BEYOND_CHANCE * chance * n_distinct**2 / 2
-    return None if natural or differing > (1 - _AGREEING) * n_repeats else group
+    expected = len(X) * (1 - exprel(-len(X) * chance))  # repeats, among 1 / chance possible rows
+    if n_repeats < _BEYOND_CHANCE * expected or differing > (1 - _AGREEING) * n_repeats:
+        return None
+    if len(X) <= _MAX_COPIES * n_distinct:
+        return group
+    warnings.warn(
+        f"The {len(X):,} rows repeat only {n_distinct:,} distinct ones. If they are copies, the "
+        "tree will be too large: pass groups to fit, with one label for all copies of a row. If "
+        "new rows will repeat them too, pass groups=range(len(X)).",
+        stacklevel=2,
+    )
+    return None

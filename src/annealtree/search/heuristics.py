@@ -82,7 +82,12 @@ def _best_trees(
         else:
             trees = published.thesis(problem, run, seed, settings, final, peer)
         trees = trees[: max(1, settings.n_starts // 10)]
-    elif final and isinstance(settings, AnnealSearch) and refine.pays(problem, run.remaining):
+    elif (
+        final
+        and run.timed
+        and isinstance(settings, AnnealSearch)
+        and refine.pays(problem, run.remaining)
+    ):
         trees = [refine.anneal_and_refine(problem, run, seed)]
     elif isinstance(settings, AnnealSearch):
         trees = anneal.anneal(problem, run, seed, None if run.timed else share * settings.effort)

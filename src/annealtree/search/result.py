@@ -79,6 +79,7 @@ def describe(
     """
     assert not isinstance(request.complexity, Tuning)
     tree = decode(nodes, columns, X, task.weight, request.pick_threshold)
+    taught = taught if len(tree.splits) else None  # one leaf needs no guide
     routed = None if taught is None or taught.X is None else (taught.task, tree.apply(taught.X))
     trained = node_sums(tree.parent, task, tree.apply(X), routed)
     node_loss, splits, scale = task.leaf_losses(trained.sums), tree.splits, task.scale
@@ -100,5 +101,5 @@ def describe(
         request.robustness or 0.0,
         request.min_leaf or 1,
         np.array(history),
-        teacher=None if taught is None or not len(splits) else teacher_name(request.teacher),
+        teacher=None if taught is None else teacher_name(request.teacher),
     )

@@ -27,6 +27,8 @@ class Run:
     halt : ndarray of shape (1,)
         Nonzero once kernels should return what they have.
     history : list of (seconds, objective)
+    timed : bool
+        Whether the searches should spend the time limit, in place of a fixed effort.
     recording : bool
         False while the searches solve other problems than the fit's own, such as folds.
     """
@@ -35,7 +37,7 @@ class Run:
         self.n_threads = n_threads
         self.halt = np.zeros(1, dtype=np.int64)
         self.history: list[tuple[float, float]] = []
-        self.recording = True
+        self.recording, self.timed = True, time_limit is not None
         self._started = time.perf_counter()
         self._limit = math.inf if time_limit is None else time_limit
         self._pool = ThreadPoolExecutor(n_threads, "annealtree")
@@ -57,11 +59,6 @@ class Run:
         if self._bar is not None:
             self._show(1.0 if error is None else self._done)
             self._bar.close()
-
-    @property
-    def timed(self) -> bool:
-        """Whether there is a time limit."""
-        return self._limit < math.inf
 
     @property
     def elapsed(self) -> float:

@@ -1,5 +1,6 @@
 """The best tree of each size, with the held-out loss of trees of that size."""
 
+import warnings
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from annealtree.search.result import describe
 from annealtree.search.run import Run
 from annealtree.search.settings import Tuning
 from annealtree.search.training_set import TrainingSet
-from annealtree.search.tuning.curves import Fold, tree_losses
+from annealtree.search.tuning.curves import Fold, blocks_of, tree_losses
 from annealtree.search.tuning.driver import Tuner
 from annealtree.search.tuning.selection import standard_error
 from annealtree.tasks.base import Task
@@ -35,27 +36,20 @@ class Sized(NamedTuple):
 
 def _search(rows: TrainingSet, request: Request, run: Run, final: bool) -> np.ndarray:
     assert not isinstance(request.complexity, Tuning)
-    if request.max_leaves == 1 or rows.task.scale == 0:
-        return one_leaf(rows.columns)
     effort = 1.0 if final else _FOLD_EFFORT
     nodes = search_rows(rows, request, request.complexity, run, request.seed, final, effort)[0]
     return prune(rows.problem(request, 0.0), nodes)
 
 
-def _validate(
-    folds: list[Fold], request: Request, score: str, run: Run
-) -> tuple[np.ndarray, float]:
+def _validate(folds: list[Fold], request: Request, run: Run) -> tuple[np.ndarray, float]:
     """Return each block's held-out loss at the request's size, and the shrinkage that suits it."""
-    shrinkages, losses = defaults.shrinkages(request, folds[0].rows), []
-    for k, fold in enumerate(folds):
-        with run.share(0.5 / (len(folds) - k)):
-            losses.append(
-                tree_losses(_search(fold.rows, request, run, False), fold, shrinkages, score)
-            )
-    if request.max_leaves == 1:
-        return np.vstack(losses)[:, 0], shrinkages[0]
-    best = np.vstack(losses).sum(axis=0).argmin()
-    return np.vstack(losses)[:, best], shrinkages[best]
+    shrinkages = defaults.shrinkages(request, folds[0].rows)
+    trees = [_search(fold.rows, request, run, False) for fold in folds]
+    losses = np.vstack(
+        [tree_losses(*pair, shrinkages, "honest") for pair in zip(trees, folds, strict=True)]
+    )
+    best = losses.sum(axis=0).argmin()
+    return losses[:, best], float(shrinkages[best])
 
 
 def find_sizes(X: np.ndarray, categorical: np.ndarray, task: Task, request: Request) -> list[Sized]:
@@ -72,30 +66,33 @@ def find_sizes(X: np.ndarray, categorical: np.ndarray, task: Task, request: Requ
     request = replace(request, max_leaves=min(request.max_leaves or _MAX_LEAVES, feasible))
     assert request.max_leaves is not None
     prepare_searches(rows, request)
-    sizes: list[Sized] = []
     with Run(request.n_threads, request.time_limit, request.verbose) as run:
-        run.recording = False
+        # Slivers of a time limit would leave every size half searched, so it only cuts the path.
+        run.recording = run.timed = False
         with run.share(_TUNING_SHARE):
             tuner = Tuner(X, rows, request, tuning, run)
             trial = tuner.validate()
         rows, folds = tuner.rows, tuner.folds if trial is None else trial.folds
-        for n_leaves in range(1, request.max_leaves + 1):
-            if sizes and run.stopped:
+        blocks = blocks_of(tuner.sample.task, folds)
+        one, largest = blocks.levelled(blocks.one_leaf), request.max_leaves
+        request = replace(request, complexity=complexity, teacher=tuner.teacher)
+        sizes = [Sized(describe(one_leaf(columns), columns, X, task, request), 1.0, 0.0)]
+        for n_leaves in range(2, largest + 1 if task.scale else 0):
+            sized = replace(request, max_leaves=n_leaves)
+            loss, shrinkage = _validate(folds, sized, run)
+            nodes = _search(rows, sized, run, True)
+            if run.stopped:
+                warnings.warn(
+                    f"time_limit ran out before the tree of {n_leaves} leaves. Raise it for more.",
+                    stacklevel=3,
+                )
                 break
-            sized = replace(
-                request, max_leaves=n_leaves, complexity=complexity, teacher=tuner.teacher
-            )
-            with run.share(1 / (request.max_leaves + 1 - n_leaves)):
-                loss, shrinkage = _validate(folds, sized, tuning.score, run)
-                nodes = _search(rows, sized, run, True)
-            if not sizes:
-                baseline = loss
-            elif len(nodes) <= sizes[-1].found.tree.n_nodes:
-                continue  # no further split gains anything
-            unit = baseline.mean() or 1.0
-            ratio = loss.mean() / unit if baseline.any() else 1.0
-            found = describe(
-                nodes, columns, X, task, replace(sized, shrinkage=shrinkage), None, rows.taught
-            )
-            sizes.append(Sized(found, ratio, float(standard_error(loss - ratio * baseline) / unit)))
+            run.advance((1 - _TUNING_SHARE) / largest)
+            if len(nodes) == 2 * n_leaves - 1:  # otherwise the last split gains nothing
+                sized = replace(sized, shrinkage=shrinkage)
+                found = describe(nodes, columns, X, task, sized, None, rows.taught)
+                unit = one.mean() or 1.0
+                ratio = loss.mean() / unit
+                error = standard_error(blocks.levelled(loss) - ratio * one) / unit
+                sizes.append(Sized(found, float(ratio), float(error)))
     return sizes

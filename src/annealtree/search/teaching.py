@@ -1,7 +1,8 @@
 """Turn a teacher's predictions into rows for a search: for each fold, and for the final tree."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ _MAX_SYNTHETIC_CELLS = 2_000_000
 _N_INNER_FOLDS = 5
 # Where the built-in teacher can pay. On longer tables a small tree hardly fits the noise anyway.
 _MIN_ROWS, _MAX_ROWS, _MAX_SECONDS = 30, 20_000, 15.0
-_TIME_SHARE = 0.4  # of the time that is left for tuning
+_TIME_SHARE = 0.6  # of the time that is left for tuning
 
 
 def can_pay(rows: TrainingSet, run: Run) -> bool:
@@ -53,8 +54,7 @@ def _labels(
     task, everyone = rows.task, np.arange(len(rows.task.stats))
     training = [*(everyone[~held] for held in held_out), everyone]
     if not isinstance(teacher, StackedTeacher):
-        with run.paused():  # it cannot be stopped, so its time comes on top
-            *folds, final = users_labels(teacher, matrix, task, training, request.seed)
+        *folds, final = users_labels(teacher, matrix, task, training, request.seed)
         return Taught(folds, final)
     if len(held_out) > 1:
         return stacked_labels(
@@ -72,52 +72,58 @@ def _labels(
     return Taught(labels[:-1], labels[-1])
 
 
+@dataclass(frozen=True, eq=False)
 class Teaching:
-    """A teacher's labels for the real rows and for synthetic ones.
+    """The real rows and then the synthetic ones, with a teacher's labels for them."""
 
-    Attributes
-    ----------
-    labels : Taught or None
-        None if the teacher could not be fitted, for lack of time or of rows.
-    """
-
-    def __init__(
-        self,
-        teacher: Any,
-        X: np.ndarray,
-        rows: TrainingSet,
-        held_out: Sequence[np.ndarray],
-        request: Request,
-        run: Run,
-    ) -> None:
-        n_rows, n_features = X.shape
-        varies = rows.columns.codes.any(axis=1)  # tuning may have set some columns aside
-        design = Design(rows.columns.categorical[varies], X[:, varies]) if varies.any() else None
-        n_synthetic = min(_N_SYNTHETIC, _MAX_SYNTHETIC_CELLS // n_features)
-        self.labels: Taught | None = None
-        if design is None:
-            return
-        real = design.transform(X[:, varies])
-        origin, source = synthetic_rows(real, n_features, n_synthetic, request.seed)
-        synthetic = np.take_along_axis(X, source, axis=0)
-        self._X, self._origin = np.vstack([X, synthetic]), np.append(np.arange(n_rows), origin)
-        own = np.broadcast_to(np.arange(n_rows)[:, None], X.shape)
-        self._columns = _columns_of(rows.columns, np.vstack([own, source]))
-        self._held_out = held_out
-        matrix = np.vstack([real, design.transform(synthetic[:, varies])])
-        self.labels = _labels(teacher, matrix, rows, held_out, request, run)
+    X: np.ndarray
+    columns: Columns
+    origin: np.ndarray  # the real row that each one is, or copies
+    held_out: Sequence[np.ndarray]  # of each fold, as a mask of the real rows
+    labels: Taught
 
     def fold(self, k: int, rows: TrainingSet) -> TrainingSet:
         """Add the teacher's rows to those of a fold: its own, and the copies of its own."""
-        assert self.labels is not None
-        training = ~self._held_out[k]
-        kept = np.flatnonzero(training[self._origin])
-        origin = (training.cumsum() - 1)[self._origin[kept]]
+        training = ~self.held_out[k]
+        kept = np.flatnonzero(training[self.origin])
+        origin = (training.cumsum() - 1)[self.origin[kept]]
         task = rows.task.relabel(origin, self.labels.folds[k][kept])
-        return replace(rows, taught=TaughtRows(take_rows(self._columns, kept), task))
+        return replace(rows, taught=TaughtRows(take_rows(self.columns, kept), task))
 
     def final(self, rows: TrainingSet) -> TrainingSet:
         """Add the teacher's rows to all real rows."""
-        assert self.labels is not None
-        task = rows.task.relabel(self._origin, self.labels.final)
-        return replace(rows, taught=TaughtRows(self._columns, task, self._X))
+        task = rows.task.relabel(self.origin, self.labels.final)
+        return replace(rows, taught=TaughtRows(self.columns, task, self.X))
+
+
+def teach(
+    teacher: Any,
+    X: np.ndarray,
+    rows: TrainingSet,
+    held_out: Sequence[np.ndarray],
+    request: Request,
+    run: Run,
+) -> Teaching | None:
+    """Fit a teacher for each fold and for all rows, or return None for lack of time or of data.
+
+    Where there are several folds, each row must be held out by exactly one.
+    """
+    n_rows, n_features = X.shape
+    varies = rows.columns.codes.any(axis=1)  # tuning may have set some columns aside
+    if not varies.any():
+        return None
+    # A user's teacher cannot be stopped, so its time comes on top of the limit.
+    with nullcontext() if isinstance(teacher, StackedTeacher) else run.paused():
+        design = Design(rows.columns.categorical[varies], X[:, varies])
+        real = design.transform(X[:, varies])
+        n_synthetic = min(_N_SYNTHETIC, _MAX_SYNTHETIC_CELLS // n_features)
+        origin, source = synthetic_rows(real, n_features, n_synthetic, request.seed)
+        synthetic = np.take_along_axis(X, source, axis=0)
+        matrix = np.vstack([real, design.transform(synthetic[:, varies])])
+        labels = _labels(teacher, matrix, rows, held_out, request, run)
+        if labels is None:
+            return None
+        own = np.broadcast_to(np.arange(n_rows)[:, None], X.shape)
+        columns = _columns_of(rows.columns, np.vstack([own, source]))
+        origin = np.append(np.arange(n_rows), origin)
+        return Teaching(np.vstack([X, synthetic]), columns, origin, held_out, labels)

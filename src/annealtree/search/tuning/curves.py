@@ -23,6 +23,23 @@ class Fold(NamedTuple):
     block: np.ndarray
 
 
+class Blocks(NamedTuple):
+    """The held-out blocks of all folds, end to end."""
+
+    weight: np.ndarray
+    # The loss under the one leaf of all rows. A leaf fitted without the fold would be too easy to
+    # beat: of equally good treatments, the best on the other rows tends to be the worst on these.
+    one_leaf: np.ndarray
+
+    def levelled(self, totals: np.ndarray) -> np.ndarray:
+        """Remove the part of the blocks' totals that their sizes explain, and keep the mean.
+
+        A plain standard error of the result is that of a ratio, so one large group hides nothing.
+        """
+        surplus = self.weight / self.weight.mean() - 1
+        return totals - np.multiply.outer(surplus, totals.mean(axis=0))
+
+
 class Curve(NamedTuple):
     """Held-out loss as a step function: `loss[..., i]` holds from `complexity[i]` on."""
 
@@ -75,7 +92,9 @@ def training_sums(nodes: np.ndarray, rows: TrainingSet) -> NodeSums:
     parent = np.full(len(nodes), -1)
     for node, left, right in children(nodes):
         parent[left] = parent[right] = node
-    taught = rows.taught and (rows.taught.task, find_leaves(rows.taught.columns, nodes))
+    taught = None
+    if rows.taught is not None:
+        taught = rows.taught.task, find_leaves(rows.taught.columns, nodes)
     return node_sums(parent, rows.task, find_leaves(rows.columns, nodes), taught)
 
 
@@ -100,16 +119,13 @@ def tree_losses(nodes: np.ndarray, fold: Fold, shrinkages: np.ndarray, score: st
     return losses[..., nodes[:, FEATURE] == LEAF].sum(axis=-1)
 
 
-def one_leaf_losses(task: Task, folds: list[Fold]) -> np.ndarray:
-    """Return each block's loss under the one leaf of all rows.
-
-    A leaf fitted without the fold would be too easy to beat. Where treatments are equally good, the
-    best on the other rows tends to be the worst on the fold's own.
-    """
+def blocks_of(task: Task, folds: list[Fold]) -> Blocks:
+    """Describe the held-out blocks of some folds of a task's rows."""
     total = task.stats.sum(axis=0, keepdims=True)
     value = task.estimate(total, task.weight.sum(keepdims=True), np.array([-1]), 0.0)
     sums = np.vstack([fold.held_task.sums(fold.block, fold.block.max() + 1) for fold in folds])
-    return task.held_out_loss(value.repeat(len(sums), axis=0), sums, "honest")
+    weight = np.concatenate([np.bincount(fold.block, fold.held_task.weight) for fold in folds])
+    return Blocks(weight, task.held_out_loss(value.repeat(len(sums), axis=0), sums, "honest"))
 
 
 def pruning_curve(nodes: np.ndarray, fold: Fold, shrinkages: np.ndarray, score: str) -> Curve:

@@ -20,17 +20,18 @@ from annealtree.search.heuristics import search_rows
 from annealtree.search.request import Request
 from annealtree.search.run import Run
 from annealtree.search.settings import AnnealSearch, Tuning
-from annealtree.search.teaching import Teaching, can_pay
+from annealtree.search.teaching import can_pay, teach
 from annealtree.search.training_set import TrainingSet
 from annealtree.search.tuning import levels, selection
-from annealtree.search.tuning.curves import Fold, average, make_fold, one_leaf_losses, pruning_curve
+from annealtree.search.tuning.curves import Fold, average, blocks_of, make_fold, pruning_curve
+from annealtree.search.tuning.selection import prefers_real_labels
 
 _MIN_TUNING_ROWS, _MAX_TUNING_ROWS = 1000, 50_000
 _TUNING_CELLS_PER_SECOND = 2e6  # rows x columns x depth
 _GUESS = 5.0  # about what a split gains on noise, in rows' losses
 # Of all folds together: on a teacher's labels, and on the real ones where a teacher competes.
 _TAUGHT_EFFORT, _RIVAL_EFFORT = 0.5, 0.06
-_RIVAL_TIME, _TEACHER_TIME = 0.3, 0.7  # each a share of the time that is then left
+_RIVAL_TIME, _TEACHER_TIME = 0.15, 0.85  # each a share of the time that is then left
 
 
 class Trial(NamedTuple):
@@ -106,21 +107,27 @@ class Tuner:
         if not searched:
             return None
         if self.honest:
-            one_leaf = one_leaf_losses(self.sample.task, searched)
+            blocks = blocks_of(self.sample.task, searched)
             limited = request.max_leaves is not None
-            choice = selection.choose(curves, shrinkages, one_leaf, teacher_evidence, limited)
+            choice = selection.choose(curves, shrinkages, blocks, teacher_evidence, limited)
         else:
             choice = selection.choose_as_published(curves, shrinkages)
         return Trial(searched, best, choice)
 
+    def _tests_levels(self) -> bool:
+        annealed = isinstance(self.request.search, AnnealSearch)
+        return self.honest and annealed and levels.has_many_levels(self.rows.columns)
+
     def _try_real_labels(self, effort: float) -> Trial | None:
         """Search the folds, and again without any many-level column that proves useless."""
-        annealed = isinstance(self.request.search, AnnealSearch)
-        if not (self.honest and annealed and levels.has_many_levels(self.rows.columns)):
+        if not self._tests_levels():
             return self._search(self.folds, effort)
         with self.run.share(0.5):
             trial = self._search(self.folds, effort)
-        useless = trial and levels.useless_columns(trial.folds, trial.trees, self.request.seed)
+        if trial is None:
+            return None
+        blocks = blocks_of(self.sample.task, trial.folds)
+        useless = levels.useless_columns(trial.folds, trial.trees, blocks, self.request.seed)
         if not useless:
             return trial
         self.rows = replace(self.rows, columns=levels.without(self.rows.columns, useless))
@@ -130,26 +137,25 @@ class Tuner:
 
     def validate(self) -> Trial | None:
         """Try the real labels, the teacher's or both, and return the trial that is to count."""
-        teacher, run, real = self.request.teacher, self.run, None
-        if is_auto(teacher):
-            whole = len(self.X) == self.n_rows
-            teacher = (
-                StackedTeacher() if self.honest and whole and can_pay(self.rows, run) else None
-            )
-            if teacher is not None:
-                with run.share(_RIVAL_TIME):
-                    real = self._try_real_labels(_RIVAL_EFFORT)
+        teacher, run, auto = self.request.teacher, self.run, is_auto(self.request.teacher)
+        if auto:
+            pays = self.honest and len(self.X) == self.n_rows and can_pay(self.rows, run)
+            teacher = StackedTeacher() if pays else None
         if teacher is None:
             return self._try_real_labels(1.0)
+        real = None
+        if auto or self._tests_levels():
+            with run.share(_RIVAL_TIME):
+                real = self._try_real_labels(_RIVAL_EFFORT)
         with run.share(_TEACHER_TIME):
-            teaching = Teaching(teacher, self.X, self.rows, self.held_out, self.request, run)
-        if teaching.labels is None:
+            teaching = teach(teacher, self.X, self.rows, self.held_out, self.request, run)
+        if teaching is None:
             return real or self._search(self.folds, 1.0)
         folds = [
             fold._replace(rows=teaching.fold(k, fold.rows)) for k, fold in enumerate(self.folds)
         ]
         taught = self._search(folds, _TAUGHT_EFFORT, self._evidence(teaching.labels))
-        if taught is None or (real and selection.prefers_real_labels(real.choice, taught.choice)):
+        if auto and (taught is None or (real and prefers_real_labels(real.choice, taught.choice))):
             return real
         self.rows, self.teacher = teaching.final(self.rows), teacher
         return taught
@@ -162,7 +168,8 @@ class Tuner:
             deviations = [v - weight @ v / (weight.sum() or 1.0) for v in (labels, truth)]
             products = weight * np.prod(deviations, axis=0).sum(axis=1)
             covariances.append(np.bincount(fold.block, products))
-        return selection.z_score(np.concatenate(covariances))
+        blocks = blocks_of(self.sample.task, self.folds)
+        return selection.z_score(blocks.levelled(np.concatenate(covariances)))
 
 
 def settle(
@@ -172,8 +179,8 @@ def settle(
     if not isinstance(request.complexity, Tuning):
         if request.teacher is None:
             return rows, request
-        teaching = Teaching(request.teacher, X, rows, [], request, run)
-        return rows if teaching.labels is None else teaching.final(rows), request
+        teaching = teach(request.teacher, X, rows, [], request, run)
+        return rows if teaching is None else teaching.final(rows), request
     untuned = replace(request, complexity=0.0, shrinkage=request.shrinkage or 0.0, teacher=None)
     if len(X) < 2 * rows.min_leaf or request.max_depth == 0 or request.max_leaves == 1:
         return rows, untuned
@@ -185,7 +192,7 @@ def settle(
             "Raise the limit, or give the complexity as a number.",
             stacklevel=5,
         )
-        return rows, replace(untuned, complexity=_GUESS / len(X))
+        return tuner.rows, replace(untuned, complexity=_GUESS / len(X), teacher=tuner.teacher)
     complexity, shrinkage, max_leaves = (
         trial.choice.complexity,
         trial.choice.shrinkage,

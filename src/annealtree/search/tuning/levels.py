@@ -8,12 +8,13 @@ import numpy as np
 
 from annealtree.engine.nodes import FEATURE
 from annealtree.engine.problem import Columns
-from annealtree.search.tuning.curves import Fold, tree_losses
+from annealtree.search.tuning.curves import Blocks, Fold, tree_losses
 from annealtree.search.tuning.selection import z_score
 
 _MANY_LEVELS = 10
 _N_SHUFFLES = 4
-_ERRORS = 2.5
+# The standard errors by which a column must help rise with its levels, as does its room to overfit.
+_LEVELS, _ERRORS = (_MANY_LEVELS, 40), (0.5, 2.5)
 _SHRINKAGE = np.array([12.0])
 
 
@@ -36,7 +37,9 @@ def _shuffled(fold: Fold, feature: int, rng: np.random.Generator) -> Fold:
     return fold._replace(held_columns=fold.held_columns._replace(codes=codes))
 
 
-def useless_columns(folds: list[Fold], trees: list[np.ndarray], seed: int) -> list[int]:
+def useless_columns(
+    folds: list[Fold], trees: list[np.ndarray], blocks: Blocks, seed: int
+) -> list[int]:
     """List the many-level columns that the folds' trees do as well without.
 
     The test is permutation importance: whether shuffling the column raises the held-out loss.
@@ -50,7 +53,8 @@ def useless_columns(folds: list[Fold], trees: list[np.ndarray], seed: int) -> li
                 shuffled = [_loss(nodes, _shuffled(fold, feature, rng)) for _ in range(_N_SHUFFLES)]
                 rise = np.mean(shuffled, axis=0) - _loss(nodes, fold)
             rises.append(rise)
-        if z_score(np.concatenate(rises)) <= _ERRORS:
+        needed = np.interp(columns.n_values[feature], _LEVELS, _ERRORS)
+        if z_score(blocks.levelled(np.concatenate(rises))) <= needed:
             useless.append(int(feature))
     return useless
 

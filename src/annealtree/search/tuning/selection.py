@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from annealtree.search.tuning.curves import Curve, average
+from annealtree.search.tuning.curves import Blocks, Curve, average
 
 ONE_LEAF = 1.0  # a complexity that no split can pay
 _SMOOTHING = 0.3  # in the logarithm of the complexity
 # A tree is about as good as the best if it gives up under this share of the loss, and of the gain
 # over one leaf. Without a teacher, whose trees are steadier, half a standard error will also do.
-_OF_LOSS, _OF_GAIN, _ERRORS = 0.005, 0.015, 0.5
-# A tree too large to take in at a glance must lower the loss by much more than that.
-READABLE_LEAVES, _WORTH_MORE_LEAVES = 8, 0.08
+_ABOUT_AS_GOOD, _ERRORS = (0.005, 0.015), 0.5
+# Much more is given up for a tree that can be taken in at a glance.
+READABLE_LEAVES, _WORTH_READING = 8, (0.08, 0.25)
 # Evidence, in standard errors, that there is anything to predict. A teacher's is the keener test.
 _TREE_EVIDENCE, _TEACHER_EVIDENCE, _STRONG_EVIDENCE = 1.5, 2.0, 3.0
 _REAL_LABEL_ERRORS = 1.0  # by which the real labels must beat a teacher's
@@ -57,48 +57,59 @@ def choose_as_published(curves: list[Curve], shrinkages: np.ndarray) -> Choice:
 def choose(
     curves: list[Curve],
     shrinkages: np.ndarray,
-    one_leaf: np.ndarray,
+    blocks: Blocks,
     teacher_evidence: float | None,
     limited: bool,
 ) -> Choice:
     """Choose the largest complexity whose trees are about as good as the best.
 
-    `one_leaf` is each block's loss without a split. `limited` says that the user has already set a
-    size that they can read.
+    `teacher_evidence` is None for trees on the real labels. `limited` says that the user has
+    already set a size that they can read.
     """
-    steps = np.concatenate([curve.complexity for curve in curves])
-    steps = steps[steps > 1e-12]
-    if not len(steps):
-        return Choice(ONE_LEAF, float(shrinkages[0]), one_leaf)
-    # The steps are narrow and noisy, so the curves are first smoothed over nearby complexities.
-    logs = np.arange(np.log(steps.min()) - 1, np.log(steps.max()) + 1, 0.1)
-    grid, nearby = np.exp(logs), np.exp(-0.5 * ((logs[:, None] - logs) / _SMOOTHING) ** 2)
-    losses = np.concatenate([curve.at(grid) for curve in curves]) @ (nearby / nearby.sum(axis=0))
+    grid, losses = _smoothed(curves)
+    losses, one_leaf = blocks.levelled(losses), blocks.levelled(blocks.one_leaf)
     best = _last_minimum(losses.mean(axis=0).min(axis=0))
     row = int(losses.mean(axis=0)[:, best].argmin())
     least = losses[:, row, best]
-    evidence = z_score(one_leaf - least)
-    if not _worth_splitting(evidence, teacher_evidence):
+    evidence, gain = z_score(one_leaf - least), (one_leaf - least).mean()
+    if evidence <= _evidence_needed(teacher_evidence):
         return Choice(ONE_LEAF, float(shrinkages[0]), least, evidence)
 
     excess = losses[:, row] - least[:, None]
-    allowed = min(_OF_LOSS * least.mean(), _OF_GAIN * (one_leaf - least).mean())
+
+    def within(of_loss: float, of_gain: float) -> np.ndarray:
+        return excess.mean(axis=0) <= min(of_loss * least.mean(), of_gain * gain) + 1e-9
+
+    close = within(*_ABOUT_AS_GOOD)
     if teacher_evidence is None:
-        allowed = np.maximum(allowed, _ERRORS * standard_error(excess))
-    close = excess.mean(axis=0) <= allowed + 1e-9
-    while best + 1 < len(grid) and close[best + 1]:
-        best += 1
-    small = np.mean([curve.leaves_at(grid) for curve in curves], axis=0) <= READABLE_LEAVES
-    first = max(best, int(small.argmax()))
-    readable = not limited and excess[:, first].mean() <= _WORTH_MORE_LEAVES * least.mean()
-    complexity = float(grid[first if readable else best])
-    return Choice(complexity, float(shrinkages[row]), least, evidence, bool(readable))
+        close |= excess.mean(axis=0) <= _ERRORS * standard_error(excess)
+    smallest = best
+    while smallest + 1 < len(grid) and close[smallest + 1]:
+        smallest += 1
+    fits = np.mean([curve.leaves_at(grid) for curve in curves], axis=0) <= READABLE_LEAVES
+    short = max(smallest, int(fits.argmax()))
+    readable = not limited and bool(within(*_WORTH_READING)[short])
+    complexity = float(grid[short if readable else smallest])
+    return Choice(complexity, float(shrinkages[row]), least, evidence, readable)
 
 
-def _worth_splitting(evidence: float, teacher_evidence: float | None) -> bool:
+def _smoothed(curves: list[Curve]) -> tuple[np.ndarray, np.ndarray]:
+    """Return a grid of complexities, and every block's losses averaged over nearby ones.
+
+    The steps of a pruning curve are narrow and noisy.
+    """
+    steps = np.concatenate([curve.complexity for curve in curves])
+    steps = steps[steps > 1e-12] if steps.max() > 1e-12 else np.array([ONE_LEAF])
+    logs = np.arange(np.log(steps.min()) - 1, np.log(steps.max()) + 1, 0.1)
+    nearby = np.exp(-0.5 * ((logs[:, None] - logs) / _SMOOTHING) ** 2)
+    losses = np.concatenate([curve.at(np.exp(logs)) for curve in curves])
+    return np.exp(logs), losses @ (nearby / nearby.sum(axis=0))
+
+
+def _evidence_needed(teacher_evidence: float | None) -> float:
     if teacher_evidence is None:
-        return evidence > _TREE_EVIDENCE
-    return evidence > (0 if teacher_evidence > _TEACHER_EVIDENCE else _STRONG_EVIDENCE)
+        return _TREE_EVIDENCE
+    return 0.01 if teacher_evidence > _TEACHER_EVIDENCE else _STRONG_EVIDENCE
 
 
 def prefers_real_labels(real: Choice, taught: Choice) -> bool:
