@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from annealtree.core.pairs import Pair, feature_values
+
 
 @dataclass(frozen=True, eq=False)
 class Tree:
@@ -12,7 +14,8 @@ class Tree:
     Attributes
     ----------
     feature : ndarray of int
-        The column that a node tests, or -1 at a leaf.
+        The column that a node tests, or -1 at a leaf. The numbers after the table's last column
+        stand for `pairs`.
     right : ndarray of int
         The right child, or -1 at a leaf.
     threshold : ndarray of float
@@ -27,6 +30,8 @@ class Tree:
     saw_missing : ndarray of bool
         Whether a training row reached the split with its value missing. If none did, missing
         values follow the heavier child.
+    pairs : tuple of Pair
+        The sums, differences and ratios of two columns that the tree tests.
     """
 
     feature: np.ndarray
@@ -35,6 +40,7 @@ class Tree:
     levels: tuple[tuple[int, ...], ...]
     missing_left: np.ndarray
     saw_missing: np.ndarray
+    pairs: tuple[Pair, ...] = ()
 
     @property
     def n_nodes(self) -> int:
@@ -66,6 +72,20 @@ class Tree:
             depth[node + 1] = depth[self.right[node]] = depth[node] + 1
         return depth
 
+    def tested(self, node: int, n_columns: int) -> int | Pair:
+        """Return the column or the pair that a split tests, in a table of so many columns."""
+        feature = int(self.feature[node])
+        return feature if feature < n_columns else self.pairs[feature - n_columns]
+
+    def columns_of(self, node: int, n_columns: int) -> tuple[int, ...]:
+        """Return the one or two columns that a split reads."""
+        tested = self.tested(node, n_columns)
+        return tested[:2] if isinstance(tested, Pair) else (tested,)
+
+    def values(self, node: int, X: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Return what a split tests, for some rows of an encoded table."""
+        return feature_values(X, rows, self.feature[node], self.pairs)
+
     def goes_left(self, node: int, values: np.ndarray) -> np.ndarray:
         """Say which values of its feature a split sends left."""
         if np.isnan(self.threshold[node]):
@@ -83,7 +103,7 @@ class Tree:
             if self.feature[node] < 0:
                 reached[rows] = node
             elif len(rows):
-                left = self.goes_left(node, X[rows, self.feature[node]].astype(np.float64))
+                left = self.goes_left(node, self.values(node, X, rows))
                 pending += [(node + 1, rows[left]), (self.right[node], rows[~left])]
         return reached
 

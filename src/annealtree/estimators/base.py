@@ -28,7 +28,13 @@ from annealtree.core.checks import is_auto
 from annealtree.core.tree import Tree
 from annealtree.estimators import state
 from annealtree.estimators.model import TableModel, as_typed, weighty
-from annealtree.estimators.parameters import check_labels, make_request, resolve_search
+from annealtree.estimators.parameters import (
+    check_labels,
+    make_request,
+    pairable_columns,
+    resolve_search,
+)
+from annealtree.explain.pairs import missing_rule
 from annealtree.explain.view import TreeView
 from annealtree.search.request import Found, Request
 from annealtree.search.settings import AnnealSearch, ExactSearch, Settings, Tuning
@@ -51,6 +57,9 @@ max_depth : int or None, default=4
 max_leaves : int, optional
     The most leaves. The annealer and the exact search range over the trees within it, greedy
     growth is best-first, and "local" and "thesis" prune to it. `complexity` may leave fewer.
+max_split_features : {1, 2}, default=1
+    2 also allows splits on two numeric features, such as `age + 10 * nodes < 85` or
+    `waist / height < 0.5`. It needs a heuristic search and a loss that sums over the leaves.
 min_samples_leaf : int, float or "auto", default="auto"
     The fewest rows in a leaf, or a fraction of all rows. Rows of weight 0 do not count.
     "auto" is a quarter of the rows' square root where the annealer is tuned, and otherwise 1.
@@ -95,7 +104,7 @@ scope_ : str
 history_ : ndarray of shape (n_improvements, 2)
     Seconds into the search, and the best objective then. It is empty after `load`.
 feature_importances_ : ndarray of shape (n_features,)
-    Each feature's share of the fall in loss.
+    Each feature's share of the fall in loss. The two features of a split get half each.
 n_features_in_, feature_names_in_
     As in scikit-learn.
 tree_, schema_, summary_
@@ -184,6 +193,7 @@ class BaseOptimalTree(TableModel):
         max_depth: int | None = 4,
         *,
         max_leaves: int | None = None,
+        max_split_features: int = 1,
         min_samples_leaf: int | float | str = "auto",
         complexity: float | str | Tuning = "auto",
         search: str | Settings = "anneal",
@@ -198,6 +208,7 @@ class BaseOptimalTree(TableModel):
     ) -> None:
         self.max_depth = max_depth
         self.max_leaves = max_leaves
+        self.max_split_features = max_split_features
         self.min_samples_leaf = min_samples_leaf
         self.complexity = complexity
         self.search = search
@@ -274,14 +285,24 @@ class BaseOptimalTree(TableModel):
                 "This criterion or budget scores the whole tree, which needs search='anneal' or "
                 f"search='exact', not {self.search!r}."
             )
+        paired = self.max_split_features == 2
+        if paired and (objective is not None or isinstance(request.search, ExactSearch)):
+            raise ValueError(
+                "max_split_features=2 needs a heuristic search and a loss that sums over the "
+                "leaves. With search='exact', this criterion or a budget, leave it at 1."
+            )
         task = self._task(outcome)
         if request.teacher is not None and not is_auto(request.teacher):
             _check_teacher(request, task, objective)
         schema = Schema.infer(table)
         matrix = schema.encode(table)
+        if not kept.all():
+            matrix = matrix[kept]
+        if paired:
+            request = replace(request, pairable=pairable_columns(schema, matrix))
         return Training(
             schema,
-            matrix if kept.all() else matrix[kept],
+            matrix,
             outcome,
             task,
             replace(request, objective=objective, pick_threshold=schema.pick_threshold),
@@ -352,6 +373,7 @@ class BaseOptimalTree(TableModel):
         check_is_fitted(self)
         fitted = self._fitted
         taught = f"A teacher guided the search: {self.teacher_}." if self.teacher_ else ""
+        notes = missing_rule(self.tree_.pairs), fitted.note, self.scope_, taught
         return TreeView(
             fitted.schema,
             self.tree_,
@@ -359,7 +381,7 @@ class BaseOptimalTree(TableModel):
             fitted.prediction,
             as_typed(fitted.labels),
             target_name=fitted.target_name,
-            note=" ".join(filter(None, [fitted.note, self.scope_, taught])),
+            note=" ".join(filter(None, notes)),
         )
 
     def export_text(self) -> str:

@@ -91,6 +91,7 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
         max_depth: int | None = 4,
         *,
         max_leaves: int | None = None,
+        max_split_features: int = 1,
         min_samples_leaf: int | float | str = "auto",
         complexity: float | str | Tuning = "auto",
         search: str | Settings = "anneal",
@@ -110,6 +111,7 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
         super().__init__(
             max_depth,
             max_leaves=max_leaves,
+            max_split_features=max_split_features,
             min_samples_leaf=min_samples_leaf,
             complexity=complexity,
             search=search,

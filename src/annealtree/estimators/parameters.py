@@ -11,6 +11,7 @@ from sklearn.utils import check_random_state
 from annealtree.core.checks import as_float, check_amount, check_number, is_auto
 from annealtree.search.request import MAX_DEPTH, Request
 from annealtree.search.settings import SEARCHES, ExactSearch, Settings, Tuning
+from annealtree.tables.schema import Schema
 
 MAX_ROWS = 100_000_000
 MAX_FEATURES = 100_000
@@ -101,6 +102,13 @@ def _resolve_min_leaf(size: Any, n_rows: int) -> int | None:
     )
 
 
+def pairable_columns(schema: Schema, X: np.ndarray) -> dict[int, np.ndarray]:
+    """Return `Request.pairable`: the columns of plain numbers that vary."""
+    numbers = (j for j, column in enumerate(schema) if column.kind == "number")
+    distinct = {j: np.unique(np.append(X[:, j].astype(np.float64), np.nan)) for j in numbers}
+    return {j: values for j, values in distinct.items() if len(values) > 2}
+
+
 def make_request(model: Any, n_rows: int) -> Request:
     """Check a tree estimator's shared parameters, and resolve them for this many rows."""
     search, complexity = resolve_search(model.search), _resolve_complexity(model.complexity)
@@ -113,6 +121,7 @@ def make_request(model: Any, n_rows: int) -> Request:
         )
     if model.max_leaves is not None:
         check_number("max_leaves", model.max_leaves, 1, MAX_ROWS, whole=True)
+    check_number("max_split_features", model.max_split_features, 1, 2, whole=True)
     check_number("min_category_size", model.min_category_size, 1, MAX_ROWS, whole=True)
     if not isinstance(model.verbose, Integral | np.bool_):
         raise ValueError(f"verbose must be True or False, not {model.verbose!r}.")

@@ -115,6 +115,7 @@ class OptimalPolicyTree(BaseOptimalTree):
         budget: Any = None,
         min_received: int = 0,
         max_leaves: int | None = None,
+        max_split_features: int = 1,
         min_samples_leaf: int | float | str = "auto",
         complexity: float | str | Tuning = "auto",
         search: str | Settings = "anneal",
@@ -130,6 +131,7 @@ class OptimalPolicyTree(BaseOptimalTree):
         super().__init__(
             max_depth,
             max_leaves=max_leaves,
+            max_split_features=max_split_features,
             min_samples_leaf=min_samples_leaf,
             complexity=complexity,
             search=search,

@@ -152,6 +152,8 @@ def rashomon_set(
         )
     if request.teacher is not None and not is_auto(request.teacher):
         raise ValueError("rashomon_set ranks trees on the real rows. Leave teacher at 'auto'.")
+    if estimator.max_split_features != 1:
+        raise ValueError("rashomon_set lists one-feature splits. Leave max_split_features at 1.")
     used, avoided = _positions("uses", uses, names), _positions("avoids", avoids, names)
     if used & avoided:
         raise ValueError(f"{names[min(used & avoided)]!r} is in both uses and avoids. Drop one.")

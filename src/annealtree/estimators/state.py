@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, get_type_hints
 
 import numpy as np
 
+from annealtree.core.pairs import Pair
 from annealtree.core.tree import Tree
 from annealtree.estimators.storage import labels_from_json, labels_to_json
 from annealtree.search.request import Found
@@ -88,10 +89,23 @@ def _read_test(node: dict[str, Any], column: Column) -> tuple[float, tuple[int, 
     return threshold, ()
 
 
-def tree_from_json(nodes: list[dict[str, Any]], schema: Schema) -> Tree:
+def _read_pair(saved: dict[str, Any], schema: Schema) -> Pair:
+    first, second = _typed(saved, "first", int), _typed(saved, "second", int)
+    numbers = all(0 <= j < len(schema) and schema[j].kind == "number" for j in (first, second))
+    require(numbers and first != second, "a pair is not of two numeric columns")
+    if saved["slope"] is None:
+        return Pair(first, second)
+    slope = float(_typed(saved, "slope", float, int))
+    require(0 < abs(slope) < math.inf, "a pair's slope is impossible")
+    return Pair(first, second, slope)
+
+
+def tree_from_json(
+    nodes: list[dict[str, Any]], schema: Schema, pairs: tuple[Pair, ...] = ()
+) -> Tree:
     """Rebuild a tree, if the nodes form one in preorder and its splits fit the columns."""
     require(isinstance(nodes, list) and all(type(node) is dict for node in nodes), "bad nodes")
-    count = len(nodes)
+    count, columns = len(nodes), [*schema, *(Column(f"pair {k}") for k in range(len(pairs)))]
     feature, right = np.full(count, -1), np.full(count, -1)
     threshold = np.full(count, np.nan)
     missing_left, saw_missing = np.zeros(count, dtype=bool), np.zeros(count, dtype=bool)
@@ -101,14 +115,14 @@ def tree_from_json(nodes: list[dict[str, Any]], schema: Schema) -> Tree:
         require(expected and expected.pop() == number, "the nodes do not form a tree")
         if node:
             column = _typed(node, "feature", int)
-            require(0 <= column < len(schema), f"node {number} tests an unknown column")
+            require(0 <= column < len(columns), f"node {number} tests an unknown column")
             feature[number], right[number] = column, _typed(node, "right", int)
-            threshold[number], levels[number] = _read_test(node, schema[column])
+            threshold[number], levels[number] = _read_test(node, columns[column])
             missing_left[number] = _typed(node, "missing_left", bool)
             saw_missing[number] = _typed(node, "saw_missing", bool)
             expected += [node["right"], number + 1]
     require(not expected, "the nodes do not form a tree")
-    return Tree(feature, right, threshold, tuple(levels), missing_left, saw_missing)
+    return Tree(feature, right, threshold, tuple(levels), missing_left, saw_missing, pairs)
 
 
 def shared_state(
@@ -132,6 +146,8 @@ def fitted_to_json(fitted: Fitted, for_pickle: bool = False) -> dict[str, Any]:
         for name, default in Fitted._field_defaults.items()
         if getattr(fitted, name) != default
     }
+    if found.tree.pairs:
+        optional["pairs"] = [pair._asdict() for pair in found.tree.pairs]
     return {
         "nodes": tree_to_json(found.tree),
         "target_name": fitted.target_name,
@@ -159,7 +175,8 @@ def _read_array(values: Any, name: str, shape: tuple[int, ...], kinds: str = "if
 def fitted_from_json(saved: dict[str, Any], summary_type: type[Summary], labelled: bool) -> Fitted:
     """Undo `fitted_to_json`. `labelled` says that predictions are classes or treatments."""
     schema = Schema.from_json(saved["schema"])
-    tree = tree_from_json(saved["nodes"], schema)
+    pairs = tuple(_read_pair(pair, schema) for pair in saved.get("pairs", ()))
+    tree = tree_from_json(saved["nodes"], schema, pairs)
     labels = labels_from_json(saved["labels"])
     require(bool(len(labels)) == labelled, "the labels do not fit the task")
     n_nodes = tree.n_nodes

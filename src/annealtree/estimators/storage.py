@@ -181,13 +181,15 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     check_is_fitted(model)
     # A user's subclass is saved as the estimator that it extends.
     kind = next(base for base in type(model).__mro__ if base.__name__ in MODELS)
-    parameters = _parameters_to_json(model, kind)
+    parameters, state = _parameters_to_json(model, kind), model._to_state()
+    # The state counts too, since the parameters may have been set again after the fit.
+    oldest = _fits_format_1(kind.__name__, parameters) and "pairs" not in state
     document = {
         "format": FORMAT,
-        "format_version": 1 if _fits_format_1(kind.__name__, parameters) else FORMAT_VERSION,
+        "format_version": 1 if oldest else FORMAT_VERSION,
         "model": kind.__name__,
         "parameters": parameters,
-        "state": model._to_state(),
+        "state": state,
     }
     document["checksum"] = checksum(document)
     text = json.dumps(document, indent=1, ensure_ascii=False) + "\n"

@@ -154,7 +154,7 @@ def trace(view: TreeView) -> tuple[dict[int, Condition], dict[int, dict[int, Con
     paths: dict[int, dict[int, Condition]] = {0: {}}
     for node in tree.splits.tolist():
         feature = int(tree.feature[node])
-        column = view.schema[feature]
+        column = view.column(node)
         for child in (node + 1, int(tree.right[node])):
             side = _side(tree, node, column, left=child == node + 1)
             joint = paths[node].get(feature, Condition(column)) & side
@@ -165,7 +165,7 @@ def trace(view: TreeView) -> tuple[dict[int, Condition], dict[int, dict[int, Con
 
 def unseen_rules(view: TreeView, second_branch: str) -> list[str]:
     """Say where the tree sends a level that training never saw, if it splits on any levels."""
-    kinds = {view.schema[feature].kind for feature in view.tree.feature[view.tree.splits]}
+    kinds = {view.column(node).kind for node in view.tree.splits}
     rules = {
         "category": f"A level unseen in training takes the {second_branch} branch.",
         "ordered": "An unseen level of an ordered category counts as missing.",

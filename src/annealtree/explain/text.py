@@ -4,7 +4,9 @@ import math
 
 import numpy as np
 
+from annealtree.core.pairs import Pair
 from annealtree.explain.conditions import trace, unseen_rules
+from annealtree.explain.pairs import worked_out
 from annealtree.explain.view import TreeView
 from annealtree.explain.words import counted, evidence, outcome, visible
 from annealtree.tables.column import UNSEEN
@@ -39,12 +41,15 @@ def explain_row(view: TreeView, row: np.ndarray) -> str:
     branches, _ = trace(view)
     row = np.asarray(row, dtype=np.float64).reshape(len(view.schema))
     node, lines = 0, []
-    while (feature := tree.feature[node]) >= 0:
-        value = row[feature]
-        node = node + 1 if tree.goes_left(node, row[[feature]])[0] else int(tree.right[node])
+    while tree.feature[node] >= 0:
+        tested, threshold = tree.tested(node, len(row)), tree.threshold[node]
+        (value,) = values = tree.values(node, row[None], np.array([0]))
+        node = node + 1 if tree.goes_left(node, values)[0] else int(tree.right[node])
         branch = branches[node]
         test = branch.words(exact=False)
-        if math.isnan(value):
+        if isinstance(tested, Pair):
+            reason = visible(worked_out(tested, view.schema, row, threshold))
+        elif math.isnan(value):
             said = "missing or an unseen level" if branch.column.kind == "ordered" else "missing"
             reason = said + ", which training never met here" * (not branch.saw_missing)
         elif branch.column.kind == "category" and value == UNSEEN:

@@ -5,7 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from annealtree.core.pairs import Pair
 from annealtree.core.tree import Tree
+from annealtree.explain.pairs import formula
+from annealtree.tables.column import Column
 from annealtree.tables.schema import Schema
 from annealtree.tasks.summary import Summary
 
@@ -41,3 +44,10 @@ class TreeView:
     probabilities: np.ndarray | None = None
     target_name: str = ""
     note: str = ""
+
+    def column(self, node: int) -> Column:
+        """Return the column that a split tests. A pair is a number, named by its formula."""
+        tested = self.tree.tested(node, len(self.schema))
+        if isinstance(tested, Pair):
+            return Column(formula(tested, self.schema))
+        return self.schema[tested]

@@ -254,7 +254,7 @@ def _most_similar(tree: Any, X: np.ndarray, left: np.ndarray) -> int | None:
     """Return the split that divides some rows most nearly as `left` does, if any is similar."""
     similarity = {}
     for node in tree.splits:
-        other = tree.goes_left(node, X[:, tree.feature[node]])
+        other = tree.goes_left(node, tree.values(node, X, np.arange(len(X))))
         if other.any() and not other.all():
             similarity[node] = abs(np.corrcoef(left, other)[0, 1])
     best = max(similarity, key=similarity.__getitem__, default=None)
@@ -278,14 +278,15 @@ def stability(data: OwnData, fit: Fit, resamples: int = 20) -> Stability:
     with data.recording(keep=False):
         X = model.schema_.encode(data.X).astype(np.float64)
     own, schema, (branches, _) = model.tree_, model.schema_, trace(model._view())
+    width = len(schema)
     reaching, records = {0: np.arange(n_rows)}, []
     for node in own.splits:
-        feature, rows = own.feature[node], reaching[node]
-        left = own.goes_left(node, X[rows, feature])
+        tested, rows = own.tested(node, width), reaching[node]
+        left = own.goes_left(node, own.values(node, X, rows))
         reaching[node + 1], reaching[own.right[node]] = rows[left], rows[~left]
         reached = X[rows]
         similar = [(t, k) for t in trees if (k := _most_similar(t, reached, left)) is not None]
-        cuts = np.array([t.threshold[k] for t, k in similar if t.feature[k] == feature])
+        cuts = np.array([t.threshold[k] for t, k in similar if t.tested(k, width) == tested])
         finite = cuts[np.isfinite(cuts)]
         ends = [finite.min(), finite.max()] if len(finite) else []
         records.append(
@@ -295,16 +296,21 @@ def stability(data: OwnData, fit: Fit, resamples: int = 20) -> Stability:
                 "A similar split": len(similar) / resamples,
                 "On the same column": len(cuts) / resamples,
                 "Their thresholds": " to ".join(
-                    dict.fromkeys(map(schema[feature].format_threshold, ends))
+                    dict.fromkeys(map(branches[node + 1].column.format_threshold, ends))
                 ),
             }
         )
-    features = range(len(schema))
+    features = range(width)
+    read = [[tree.columns_of(node, width) for node in tree.splits] for tree in trees]
     columns = pd.DataFrame(
         {
             "Column": schema.names,
-            "Anywhere": [np.mean([j in tree.feature for tree in trees]) for j in features],
-            "At the root": [np.mean([j == tree.feature[0] for tree in trees]) for j in features],
+            "Anywhere": [
+                np.mean([any(j in s for s in splits) for splits in read]) for j in features
+            ],
+            "At the root": [
+                np.mean([any(j in s for s in splits[:1]) for splits in read]) for j in features
+            ],
         }
     ).sort_values("Anywhere", ascending=False, kind="stable")
     sizes = np.array([len(tree.splits) for tree in trees])

@@ -11,6 +11,7 @@ from annealtree.engine.pruning import prune, tree_cost
 from annealtree.search import defaults
 from annealtree.search.exact.caveats import POOLED, ROUNDING, pools_levels
 from annealtree.search.heuristics import prepare_searches, search_rows
+from annealtree.search.pairs.driver import with_pairs
 from annealtree.search.published import driver as published
 from annealtree.search.request import Found, Proof, Request
 from annealtree.search.result import describe
@@ -65,8 +66,11 @@ def find_tree(X: np.ndarray, categorical: np.ndarray, task: Task, request: Reque
         with run.share(_TUNING_SHARE):
             rows, request = settle(X, rows, request, run)
         assert not isinstance(request.complexity, Tuning)
+        if request.complexity < 1:
+            rows, _ = with_pairs(rows, request, run)
         # The objectives on a teacher's rows, or on perturbed ones, are not those of the real rows.
-        run.recording = rows.taught is None and not request.robustness
+        # Nor are those of trees whose pairs have yet to earn their margin.
+        run.recording = rows.taught is None and not request.robustness and not rows.pairs
         problem = rows.problem(request, request.complexity)
         claims: dict[str, Any] = {}
         if exact:
@@ -83,4 +87,5 @@ def find_tree(X: np.ndarray, categorical: np.ndarray, task: Task, request: Reque
         if not run.recording:
             run.recording = True
             run.record(tree_cost(problem, nodes) / problem.scale)
-        return replace(describe(nodes, columns, X, task, request, run, rows.taught), **claims)
+        found = describe(nodes, rows.columns, X, task, request, run, rows.taught, rows.pairs)
+        return replace(found, **claims)

@@ -8,6 +8,7 @@ from annealtree.engine.problem import Problem
 from annealtree.engine.pruning import prepare_scoring
 from annealtree.search.anneal import driver as anneal
 from annealtree.search.exact import refine
+from annealtree.search.pairs.margin import prefer_plain
 from annealtree.search.published import driver as published
 from annealtree.search.request import Request
 from annealtree.search.robust import perturb
@@ -24,6 +25,7 @@ from annealtree.search.training_set import TrainingSet
 
 _EXACT_TUNING_EFFORT = 0.2
 _TAUGHT_EFFORT = 0.2  # smooth labels have fewer local optima
+_PAIRED_TREES = 2  # of a fold's best trees, since each must have its pairs checked
 
 
 def prepare_searches(rows: TrainingSet, request: Request) -> None:
@@ -32,7 +34,7 @@ def prepare_searches(rows: TrainingSet, request: Request) -> None:
     if isinstance(request.search, GreedySearch | LocalSearch | ThesisSearch):
         published.prepare_published(problem)
     tunes_exact = isinstance(request.search, ExactSearch) and isinstance(request.complexity, Tuning)
-    repairs = request.robustness or request.teacher is not None
+    repairs = request.robustness or request.teacher is not None or request.pairable
     if isinstance(request.search, AnnealSearch) or tunes_exact or repairs:
         anneal.prepare_anneal(problem)
     prepare_scoring(problem)
@@ -53,12 +55,17 @@ def search_rows(
     The search may see a teacher's rows or perturbed ones, but its trees fit the real rows' limits.
     """
     real = rows.problem(request, complexity)
-    problem = rows.searched_problem(request, complexity)
+    problem = searched = rows.searched_problem(request, complexity)
     if request.robustness:
         problem = perturb(problem, request.robustness, seed)
     if rows.taught is not None:
         share *= _TAUGHT_EFFORT
     trees = _best_trees(problem, run, request, seed, final, share, peer)
+    if rows.pairs:
+        trees = trees[: 1 if final or run.stopped else _PAIRED_TREES]
+        if request.robustness:
+            trees = [anneal.repair(searched, run, tree) for tree in trees]
+        trees = [prefer_plain(rows, searched, run, tree) for tree in trees]
     if request.robustness or rows.taught is not None:
         return [anneal.repair(real, run, tree) for tree in trees]
     return trees

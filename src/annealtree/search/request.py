@@ -1,7 +1,7 @@
 """What an estimator asks of `find_tree`, and what it gets back."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +38,8 @@ class Request:
     max_leaves: int | None = None
     teacher: Any = None  # "auto", None or an estimator
     groups: np.ndarray | None = None  # a whole number a row; a group stays whole in every fold
+    # The columns that a split on two features may use, each with its sorted values and then NaN.
+    pairable: Mapping[int, np.ndarray] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from annealtree.core.pairs import Pair, feature_values
+from annealtree.core.thresholds import shortest_between
 from annealtree.core.tree import Tree
 from annealtree.engine.nodes import BITS, CUT, FEATURE, LEAF, MISSING_LEFT, SIZE
 from annealtree.engine.problem import Columns
@@ -15,28 +17,37 @@ from annealtree.search.training_set import TaughtRows, node_sums
 from annealtree.tasks.base import Task
 
 
+def _pair_threshold(below: float, above: float) -> float:
+    """Keep clear of both values, so that a reader's decimal sums take the side that floats do."""
+    inset = above / 100 - below / 100
+    return shortest_between(below + inset, above - inset)
+
+
 def decode(
     nodes: np.ndarray,
     columns: Columns,
     X: np.ndarray,
     weight: np.ndarray,
     pick_threshold: Callable[[int, float, float], float],
+    pairs: tuple[Pair, ...] = (),
 ) -> Tree:
     """Restate a tree on the real values. Each split must have training rows on both sides.
 
-    Children may change places, to meet the conventions of `Tree`.
+    Children may change places, to meet the conventions of `Tree`. The last columns stand for
+    `pairs`, of which the tree keeps those that it tests.
     """
     feature, right = np.full(len(nodes), -1), np.full(len(nodes), -1)
     threshold = np.full(len(nodes), np.nan)
     missing_left, saw_missing = np.zeros((2, len(nodes)), dtype=bool)
     levels: list[tuple[int, ...]] = [()] * len(nodes)
+    kept: dict[Pair, int] = {}
     pending = [(0, 0, np.arange(len(X)))]
     while pending:
         node, at, rows = pending.pop()
         column = int(nodes[node, FEATURE])
         if column == LEAF:
             continue
-        codes, values = columns.codes[column, rows], X[rows, column]
+        codes, values = columns.codes[column, rows], feature_values(X, rows, column, pairs)
         missing = codes == columns.n_values[column]
         if columns.categorical[column]:
             left = (nodes[node, BITS + (codes >> 6)] >> (codes & 63)) & 1 == 1
@@ -52,16 +63,28 @@ def decode(
         if swap:
             first, second, left, heavier_left = second, first, ~left, not heavier_left
         feature[at], right[at], saw_missing[at] = column, at + 1 + nodes[first, SIZE], missing.any()
+        paired = column >= X.shape[1]
+        if paired:
+            feature[at] = kept.setdefault(pairs[column - X.shape[1]], X.shape[1] + len(kept))
         missing_left[at] = left[missing][0] if saw_missing[at] else heavier_left
         if columns.categorical[column]:
             levels[at] = tuple(np.unique(values[left & ~missing]).astype(int).tolist())
         elif only_missing:
             threshold[at] = np.inf
         else:
-            below, above = values[left & ~missing].max(), values[~left & ~missing].min()
-            threshold[at] = pick_threshold(column, float(below), float(above))
+            gap = float(values[left & ~missing].max()), float(values[~left & ~missing].min())
+            threshold[at] = _pair_threshold(*gap) if paired else pick_threshold(column, *gap)
         pending += [(first, at + 1, rows[left]), (second, right[at], rows[~left])]
-    return Tree(feature, right, threshold, tuple(levels), missing_left, saw_missing)
+    return Tree(feature, right, threshold, tuple(levels), missing_left, saw_missing, tuple(kept))
+
+
+def _importances(tree: Tree, gains: np.ndarray, n_columns: int) -> np.ndarray:
+    """Add up the splits' gains by column. The two columns of a pair get half each."""
+    importances = np.zeros(n_columns)
+    for node, gain in zip(tree.splits, gains, strict=True):
+        read = list(tree.columns_of(node, n_columns))
+        importances[read] += gain / len(read)
+    return importances
 
 
 def describe(
@@ -72,20 +95,21 @@ def describe(
     request: Request,
     run: Run | None = None,
     taught: TaughtRows | None = None,
+    pairs: tuple[Pair, ...] = (),
 ) -> Found:
     """Decode a tree and score it on the real values. `request.complexity` must be a number.
 
     The tree's objective ends the history of `run`, if one is given.
     """
     assert not isinstance(request.complexity, Tuning)
-    tree = decode(nodes, columns, X, task.weight, request.pick_threshold)
+    tree = decode(nodes, columns, X, task.weight, request.pick_threshold, pairs)
     taught = taught if len(tree.splits) else None  # one leaf needs no guide
     routed = None if taught is None or taught.X is None else (taught.task, tree.apply(taught.X))
     trained = node_sums(tree.parent, task, tree.apply(X), routed)
     node_loss, splits, scale = task.leaf_losses(trained.sums), tree.splits, task.scale
     loss = float(node_loss[tree.leaves].sum() / scale) if scale else 0.0
     gains = np.maximum(node_loss[splits] - node_loss[splits + 1] - node_loss[tree.right[splits]], 0)
-    importances = np.bincount(tree.feature[splits], gains, X.shape[1]).astype(np.float64)
+    importances = _importances(tree, gains, X.shape[1])
     objective = loss + request.complexity * len(splits)
     history = [step for step in (run.history if run else []) if step[1] > objective + 1e-12]
     reached = run.history[len(history) :] if run else []

@@ -11,6 +11,7 @@ from annealtree.engine.problem import rank_columns
 from annealtree.engine.pruning import prune
 from annealtree.search import defaults
 from annealtree.search.heuristics import prepare_searches, search_rows
+from annealtree.search.pairs.driver import with_pairs
 from annealtree.search.request import Found, Request
 from annealtree.search.result import describe
 from annealtree.search.run import Run
@@ -72,7 +73,8 @@ def find_sizes(X: np.ndarray, categorical: np.ndarray, task: Task, request: Requ
         with run.share(_TUNING_SHARE):
             tuner = Tuner(X, rows, request, tuning, run)
             trial = tuner.validate()
-        rows, folds = tuner.rows, tuner.folds if trial is None else trial.folds
+        rows, _ = with_pairs(tuner.rows, request, run)
+        folds = tuner.folds if trial is None else trial.folds
         blocks = blocks_of(tuner.sample.task, folds)
         one, largest = blocks.levelled(blocks.one_leaf), request.max_leaves
         request = replace(request, complexity=complexity, teacher=tuner.teacher)
@@ -90,7 +92,7 @@ def find_sizes(X: np.ndarray, categorical: np.ndarray, task: Task, request: Requ
             run.advance((1 - _TUNING_SHARE) / largest)
             if len(nodes) == 2 * n_leaves - 1:  # otherwise the last split gains nothing
                 sized = replace(sized, shrinkage=shrinkage)
-                found = describe(nodes, columns, X, task, sized, None, rows.taught)
+                found = describe(nodes, rows.columns, X, task, sized, None, rows.taught, rows.pairs)
                 unit = one.mean() or 1.0
                 ratio = loss.mean() / unit
                 error = standard_error(blocks.levelled(loss) - ratio * one) / unit

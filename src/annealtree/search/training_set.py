@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from annealtree.core.pairs import Pair
 from annealtree.engine.problem import Columns, Problem
+from annealtree.engine.pruning import children
 from annealtree.search.request import Request
 from annealtree.tasks.base import Task, make_problem
 
@@ -26,6 +28,12 @@ class TrainingSet:
     task: Task
     min_leaf: int  # real rows
     taught: TaughtRows | None = None
+    pairs: tuple[Pair, ...] = ()  # what the last of the columns stand for
+
+    @property
+    def searched_task(self) -> Task:
+        """The task of `searched_problem`."""
+        return self.task if self.taught is None else self.taught.task
 
     def problem(self, request: Request, complexity: float) -> Problem:
         """Return the problem on the real rows."""
@@ -66,6 +74,14 @@ class NodeSums(NamedTuple):
             return task.estimate(self.sums, self.weight, self.parent, shrinkage)
         sums = task.borrow(self.sums, shrinkage * self.taught)
         return task.estimate(sums, self.weight + shrinkage, self.parent, 0.0)
+
+
+def parents(nodes: np.ndarray) -> np.ndarray:
+    """Return each node's parent, or -1 at the root."""
+    parent = np.full(len(nodes), -1)
+    for node, left, right in children(nodes):
+        parent[left] = parent[right] = node
+    return parent
 
 
 def node_sums(

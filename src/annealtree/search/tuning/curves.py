@@ -7,7 +7,7 @@ import numpy as np
 from annealtree.engine.nodes import FEATURE, LEAF, find_leaves
 from annealtree.engine.problem import Columns, take_rows
 from annealtree.engine.pruning import children
-from annealtree.search.training_set import NodeSums, TrainingSet, add_up, node_sums
+from annealtree.search.training_set import NodeSums, TrainingSet, add_up, node_sums, parents
 from annealtree.tasks.base import Task
 
 # Five folds alone would give a standard error too rough to choose by.
@@ -89,13 +89,10 @@ def vanishing_points(nodes: np.ndarray, loss: np.ndarray) -> np.ndarray:
 
 def training_sums(nodes: np.ndarray, rows: TrainingSet) -> NodeSums:
     """Sum the training rows of each node."""
-    parent = np.full(len(nodes), -1)
-    for node, left, right in children(nodes):
-        parent[left] = parent[right] = node
     taught = None
     if rows.taught is not None:
         taught = rows.taught.task, find_leaves(rows.taught.columns, nodes)
-    return node_sums(parent, rows.task, find_leaves(rows.columns, nodes), taught)
+    return node_sums(parents(nodes), rows.task, find_leaves(rows.columns, nodes), taught)
 
 
 def held_out_losses(

@@ -17,6 +17,7 @@ from annealtree.learners.teachers import StackedTeacher
 from annealtree.search import defaults
 from annealtree.search.folds import copies, held_out_masks
 from annealtree.search.heuristics import search_rows
+from annealtree.search.pairs.driver import with_pairs
 from annealtree.search.request import Request
 from annealtree.search.run import Run
 from annealtree.search.settings import AnnealSearch, Tuning
@@ -95,6 +96,8 @@ class Tuner:
         searched, best, curves = [], [], []
         for k, fold in enumerate(folds):
             with run.share(1 / (len(folds) - k)):
+                rows, (held,) = with_pairs(fold.rows, request, run, fold.held_columns)
+                fold = fold._replace(rows=rows, held_columns=held)
                 with run.share(0.8):
                     seed, share = request.seed + k + 1, effort / len(folds)
                     trees = search_rows(fold.rows, request, 0.0, run, seed, False, share)

@@ -1,0 +1,1 @@
+"""Splits on two features: a few pairs join the columns, and any heuristic search uses them."""

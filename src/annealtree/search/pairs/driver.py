@@ -1,0 +1,122 @@
+"""Choose a few pairs for one set of training rows, and add them to its columns.
+
+A quick guide tree is grown, and pairs are fitted at its nodes. It is then grown again with those
+pairs, since the rows under an oblique split call for other pairs.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from annealtree.core.pairs import Pair
+from annealtree.engine.nodes import FEATURE, LEAF, SIZE, find_leaves
+from annealtree.engine.problem import Columns, Problem, take_rows
+from annealtree.search.anneal.driver import anneal
+from annealtree.search.pairs.columns import Values, rank_pair, side_by_side
+from annealtree.search.pairs.slopes import Node, best_pairs
+from annealtree.search.request import Request
+from annealtree.search.run import Run
+from annealtree.search.training_set import TrainingSet
+from annealtree.tasks.base import Task
+
+_N_ROUNDS = 3
+_GUIDE_LEAVES, _MOST_GUIDE_LEAVES = 10, 16  # without max_leaves, and with it
+_GUIDE_ROWS, _NODE_ROWS, _LEAST_NODE_ROWS = 4000, 2000, 10
+_MAX_COLUMNS, _MAX_PAIRS = 30, 24
+# A search's work grows as its columns plus this, so as many pairs again at most double it.
+_OVERHEAD_COLUMNS = 6
+_TIME_SHARE = 0.3
+
+
+def _sample(rows: TrainingSet, request: Request) -> tuple[Problem, Task]:
+    """Return the guide tree's problem and task, on a sample of the searched rows."""
+    problem, task = rows.searched_problem(request, 0.0), rows.searched_task
+    drawn = np.random.default_rng(request.seed).permutation(len(task.stats))[:_GUIDE_ROWS]
+    share = len(drawn) / len(task.stats)
+    guide = problem._replace(
+        columns=take_rows(problem.columns, drawn),
+        stats=problem.stats[drawn],
+        loss=problem.loss._replace(min_count=problem.loss.min_count * share),
+        min_leaf=max(1, round(problem.min_leaf * share)),
+        max_leaves=min(request.max_leaves or _GUIDE_LEAVES, _MOST_GUIDE_LEAVES),
+    )
+    return guide, task.take(drawn)
+
+
+def _shortlist(columns: Columns, task: Task, used: np.ndarray, values: Values) -> list[int]:
+    """List the columns to pair: the guide tree's, then those whose ranks follow the labels best."""
+    labels, weight = task.labels()
+    totals = (labels - weight @ labels / (weight.sum() or 1.0)) * weight[:, None]
+
+    def merit(feature: int) -> tuple[bool, float]:
+        ranks = columns.codes[feature].astype(np.float64)
+        return feature in used, float(((ranks @ totals) ** 2).sum() / (ranks.var() or np.inf))
+
+    ranked = sorted(values, key=merit, reverse=True) if len(values) > _MAX_COLUMNS else values
+    return sorted(list(ranked)[:_MAX_COLUMNS])
+
+
+def _node_rows(columns: Columns, nodes: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield the rows of each split, and of the root even if it is a leaf."""
+    leaf = find_leaves(columns, nodes)
+    for node in range(len(nodes)):
+        if node == 0 or nodes[node, FEATURE] != LEAF:
+            yield np.flatnonzero((leaf >= node) & (leaf < node + nodes[node, SIZE]))
+
+
+def choose_pairs(rows: TrainingSet, request: Request, run: Run) -> list[Pair]:
+    """Return the most promising pairs first. Only the outcomes of `rows` are read."""
+    (problem, task), values = _sample(rows, request), request.pairable
+    columns, (labels, weight) = problem.columns, task.labels()
+    nodes = anneal(problem, run, request.seed, 0.0)[0]
+    used = nodes[nodes[:, FEATURE] != LEAF, FEATURE]
+    short = _shortlist(columns, task, used, values)
+    table = np.array([values[j][columns.codes[j]] for j in short])
+    positive = np.array([values[j][0] > 0 for j in short])
+    kept = np.union1d(short, used)
+    blocks = [Columns(*(field[kept] for field in columns))]
+    leads, seen = dict[Pair, float](), set[bytes]()
+    for step in range(_N_ROUNDS):
+        if step:
+            problem = problem._replace(columns=side_by_side(blocks))
+            nodes = anneal(problem, run, request.seed, 0.0)[0]
+        n_known = len(leads)
+        for reached in _node_rows(problem.columns, nodes):
+            some = reached[:_NODE_ROWS]  # the sample is in random order
+            fresh = some.tobytes() not in seen
+            if run.stopped or not fresh or len(some) < _LEAST_NODE_ROWS or not weight[some].any():
+                continue
+            seen.add(some.tobytes())
+            min_leaf = max(1, problem.min_leaf * len(some) // len(reached))
+            node = Node(table[:, some], labels[some], weight[some], min_leaf)
+            for (first, second, slope), lead in best_pairs(node, positive).items():
+                pair = Pair(short[first], short[second], slope)
+                if pair not in leads:
+                    blocks += rank_pair(pair, [columns], values)
+                leads[pair] = max(leads.get(pair, 0.0), lead * weight[reached].sum())
+        if len(leads) == n_known or run.stopped:
+            break
+    limit = min(_MAX_PAIRS, len(columns.codes) + _OVERHEAD_COLUMNS)
+    return sorted(leads, key=leads.__getitem__, reverse=True)[:limit]
+
+
+def with_pairs(
+    rows: TrainingSet, request: Request, run: Run, *held_out: Columns
+) -> tuple[TrainingSet, list[Columns]]:
+    """Add pairs to the training rows' columns, if the request allows any, and to held-out ones."""
+    no_split = request.max_depth == 0 or request.max_leaves == 1 or rows.task.scale == 0
+    if len(request.pairable) < 2 or no_split or run.stopped:
+        return rows, list(held_out)
+    parts = [*held_out, rows.columns] + ([rows.taught.columns] if rows.taught else [])
+    blocks, pairs = [parts], list[Pair]()
+    with run.share(_TIME_SHARE):
+        with run.share(0.8):
+            chosen = choose_pairs(rows, request, run)
+        for pair in chosen:
+            if not (pairs and run.stopped):
+                blocks.append(rank_pair(pair, parts, request.pairable))
+                pairs.append(pair)
+    parts = [side_by_side(part) for part in zip(*blocks, strict=True)]
+    taught = rows.taught and rows.taught._replace(columns=parts.pop())
+    return replace(rows, columns=parts[-1], taught=taught, pairs=tuple(pairs)), parts[:-1]

@@ -1,0 +1,80 @@
+"""Put a plain split in the place of each pair that is not clearly better.
+
+The kernels charge every split alike, so the margin is applied to the trees that they return.
+"""
+
+import numpy as np
+
+from annealtree.engine.nodes import CUT, FEATURE, LEAF, MISSING_LEFT, SIZE, find_leaves
+from annealtree.engine.problem import Problem
+from annealtree.engine.pruning import prune, tree_cost
+from annealtree.search.anneal.driver import repair
+from annealtree.search.run import Run
+from annealtree.search.training_set import TrainingSet, node_sums, parents
+from annealtree.tasks.base import Task
+
+# A pair must save this share of the tree's loss, and the loss of this many average rows.
+_OF_LOSS, _OF_ROWS = 0.02, 8
+
+
+def _cost_of_going_left(
+    problem: Problem, task: Task, nodes: np.ndarray, node: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a split's rows, and how much more each loses in its left subtree than its right."""
+    leaf = find_leaves(problem.columns, nodes)
+    rows = np.flatnonzero((leaf >= node) & (leaf < node + nodes[node, SIZE]))
+    estimates = node_sums(parents(nodes), task, leaf, None).estimates(task, 0.0)
+    losses = []
+    for child in (node + 1, node + 1 + nodes[node + 1, SIZE]):
+        reached = child + find_leaves(problem.columns, nodes[child : child + nodes[child, SIZE]])
+        losses.append(task.held_out_loss(estimates[reached[rows]], task.stats[rows], "honest"))
+    return rows, losses[0] - losses[1]
+
+
+def _with_plain_split(
+    problem: Problem, task: Task, nodes: np.ndarray, node: int, features: list[int]
+) -> np.ndarray:
+    """Return the tree with the threshold on one feature that best feeds the node's subtrees."""
+    rows, extra = _cost_of_going_left(problem, task, nodes, node)
+    options = []
+    for feature in features:
+        n_codes = problem.columns.n_values[feature] + 1
+        by_code = np.bincount(problem.columns.codes[feature, rows], extra, n_codes)
+        below = by_code[:-1].cumsum()
+        for missing_left in (0, 1):
+            left = below + missing_left * by_code[-1]
+            options.append((left.min(), False, feature, left.argmin() + 1, missing_left))
+            options.append(
+                (extra.sum() - left.max(), True, feature, left.argmax() + 1, missing_left)
+            )
+    _, swapped, *split = min(options)
+    changed = nodes.copy()
+    changed[node, [FEATURE, CUT, MISSING_LEFT]] = split
+    if swapped:
+        below_node = slice(node + 1, node + nodes[node, SIZE])
+        changed[below_node] = np.roll(nodes[below_node], -nodes[node + 1, SIZE], axis=0)
+    return changed
+
+
+def prefer_plain(rows: TrainingSet, problem: Problem, run: Run, nodes: np.ndarray) -> np.ndarray:
+    """Return a feasible tree of the searched problem in which every pair earns its margin.
+
+    A pair's rivals are the thresholds on any column that the candidate pairs or the tree use.
+    """
+    n_plain = len(problem.columns.codes) - len(rows.pairs)
+    used = {j for j in nodes[:, FEATURE].tolist() if LEAF < j < n_plain}
+    used |= {j for pair in rows.pairs for j in pair[:2]}
+    rivals = sorted(j for j in used if not problem.columns.categorical[j])
+    loss = tree_cost(problem._replace(penalty=0.0), nodes)
+    margin = loss * max(_OF_LOSS, _OF_ROWS / len(problem.stats)) + problem.tolerance
+    node = 0
+    while node < len(nodes):
+        if nodes[node, FEATURE] >= n_plain:
+            allowed = tree_cost(problem, nodes) + margin
+            plain = _with_plain_split(problem, rows.searched_task, nodes, node, rivals)
+            if tree_cost(problem, plain) <= allowed:
+                plain = repair(problem, run, plain)
+                if tree_cost(problem, plain) <= allowed:
+                    nodes, node = plain, -1  # the other pairs now have other rows
+        node += 1
+    return prune(problem, nodes)
