@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+_LARGEST = np.finfo(np.float64).max
+
 
 class Pair(NamedTuple):
     """`first + slope * second`, or `first / second` where the slope is None.
@@ -23,7 +25,8 @@ class Pair(NamedTuple):
     def combine(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """Return the values in float64, given those of the two columns.
 
-        The value is missing if either is, if a denominator is not positive, or if it overflows.
+        The value is missing if either is, or if a denominator is not positive. One that overflows
+        becomes the largest float of its sign.
         """
         first, second = np.asarray(first, np.float64), np.asarray(second, np.float64)
         with np.errstate(all="ignore"):
@@ -31,7 +34,7 @@ class Pair(NamedTuple):
                 values = np.where(second > 0, first / second, np.nan)
             else:
                 values = first + self.slope * second
-        return np.where(np.isfinite(values), values, np.nan)
+        return np.clip(values, -_LARGEST, _LARGEST)
 
 
 def feature_values(

@@ -26,7 +26,7 @@ def formula(pair: Pair, schema: Schema) -> str:
 def missing_rule(pairs: tuple[Pair, ...]) -> str:
     """Say when the tree's pairs count as missing, if it has any."""
     ratio = ", or if it divides by 0 or less" * any(pair.slope is None for pair in pairs)
-    return f"A formula counts as missing if either of its features is{ratio}." * bool(pairs)
+    return f"A formula counts as missing if either feature is missing{ratio}." * bool(pairs)
 
 
 def worked_out(pair: Pair, schema: Schema, row: np.ndarray, threshold: float) -> str:
