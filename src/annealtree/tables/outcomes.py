@@ -1,5 +1,6 @@
 """Reading outcomes and weights: labels, numbers and censored times. Rows count from 0."""
 
+import re
 import warnings
 from collections.abc import Mapping
 from numbers import Real
@@ -9,12 +10,18 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import column_or_1d
 
+from annealtree.core.checks import check_number
+from annealtree.core.follow_up import FollowUp, tie_times
 from annealtree.core.survival import censoring_curve
 from annealtree.tables.column import Column, listed
 
 _SURVIVAL_FORMS = (
     "y must be a DataFrame with the columns 'time' and 'event', or a structured array of a "
     "boolean event and a time, as in scikit-survival"
+)
+# Names of a boolean column whose True may well mean that the event did not happen.
+_NO_EVENT = re.compile(
+    r"(?<!un)(?<!not)(?<!non)censor(ed|ing)|alive|living|surviv(ed|or)|free$|^noevent|^lostto"
 )
 
 
@@ -114,34 +121,110 @@ def read_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     return labels[order].astype(array.dtype), np.argsort(order)[place]
 
 
-def _survival_fields(y: Any) -> tuple[Any, Any]:
-    """Return the names of the time and the event."""
+def _survival_fields(y: Any) -> tuple[Any, Any, Any]:
+    """Return the names of the time, the event and the entry, which may be None."""
     if isinstance(y, pd.DataFrame | Mapping):
         names = list(y)
     else:
         names = list(getattr(getattr(y, "dtype", None), "names", None) or ())
     lower = {str(name).lower(): name for name in names}
+    entry = lower.get("entry")
+    others = [name for name in names if name != entry]
+    flags = [name for name in others if pd.api.types.is_bool_dtype(getattr(y[name], "dtype", None))]
     if "time" in lower and "event" in lower:
-        return lower["time"], lower["event"]
-    flags = [name for name in names if pd.api.types.is_bool_dtype(getattr(y[name], "dtype", None))]
-    if len(names) == 2 and len(flags) == 1:
-        return names[1 - names.index(flags[0])], flags[0]
-    raise ValueError(_SURVIVAL_FORMS + (f", but it has {listed(names)}." if names else "."))
+        time, event = lower["time"], lower["event"]
+    elif len(others) == 2 and len(flags) == 1:
+        time, event = others[1 - others.index(flags[0])], flags[0]
+    else:
+        raise ValueError(_SURVIVAL_FORMS + (f", but it has {listed(names)}." if names else "."))
+    if unused := [name for name in others if name not in (time, event)]:
+        warnings.warn(
+            f"y has {listed(unused)}, which is not used. Only 'time', 'event' and 'entry', the "
+            "time at which a row came under observation, are read. Rename or drop the others.",
+            stacklevel=2,
+        )
+    return time, event, entry
 
 
-def read_survival(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray, str]:
-    """Return the times, whether each ended in the event, and the name of the time column."""
-    time_name, event_name = _survival_fields(y)
+def _read_events(y: Any, name: Any, n_rows: int, cause: Any) -> np.ndarray:
+    """Return 0 for a censored row, and otherwise the number of its cause."""
+    label, words = f"y[{name!r}]", re.sub(r"[^a-z]", "", str(name).lower())
+    code = read_numbers(y[name], label, n_rows)
+    if words in ("censored", "iscensored"):
+        return 1 - code
+    remedy = "Name the column 'event', with True for the event and False for a censored row."
+    if _NO_EVENT.search(words):
+        raise ValueError(f"Which value of {label} is the event? Its name suggests False. {remedy}")
+    # In scikit-survival's arrays True is the event, though some call it "cens" or "censor".
+    if words in ("cens", "censor") and not isinstance(y, np.ndarray):
+        warnings.warn(f"True in {label} is read as the event. {remedy}", stacklevel=2)
+    if cause is None:
+        _refuse_rows(
+            label,
+            (code != 0) & (code != 1),
+            "neither 0 nor 1",
+            "Code the event as 1 or True, and a censored row as 0 or False. If 1, 2, ... are "
+            "competing causes, keep them, and give the survival tree or the horizon classifier "
+            "the one of interest, such as cause=1. Rewards take no competing causes.",
+        )
+    else:
+        check_number("cause", cause, 1, 10**9, whole=True)
+        remedy = "Code a censored row as 0, and the causes as 1, 2, ..."
+        _refuse_rows(label, (code < 0) | (code % 1 != 0), "not a cause", remedy)
+    return code
+
+
+def read_follow_up(
+    y: Any, n_rows: int, cause: Any = None, horizon: float | None = None
+) -> tuple[FollowUp, str]:
+    """Return each row's entry, time and kind of event, and the name of the time column.
+
+    Times that differ only by rounding are tied, with one another and with the horizon.
+    """
+    time_name, event_name, entry_name = _survival_fields(y)
     time = read_numbers(y[time_name], f"y[{time_name!r}]", n_rows)
-    event = read_numbers(y[event_name], f"y[{event_name!r}]", n_rows)
+    code = _read_events(y, event_name, n_rows, cause)
     _refuse_rows(f"y[{time_name!r}]", time < 0, "negative", "A time must be 0 or more.")
-    _refuse_rows(
-        f"y[{event_name!r}]",
-        (event != 0) & (event != 1),
-        "neither 0 nor 1",
-        "Code the event as 1 or True, and a censored row as 0 or False.",
+    if entry_name is None:
+        time, entry = tie_times(time, horizon), np.full(n_rows, -np.inf)
+    else:
+        label = f"y[{entry_name!r}]"
+        entry = read_numbers(y[entry_name], label, n_rows)
+        _refuse_rows(label, entry < 0, "negative", "Use 0 for a row followed from the start.")
+        time, entry = np.split(tie_times(np.append(time, entry), horizon), 2)
+        remedy = "Both run from the same origin: a time is not counted from the row's entry."
+        _refuse_rows(label, entry > time, f"after y[{time_name!r}]", remedy)
+    event = code == (cause or 1)
+    return FollowUp(time, event, (code > 0) & ~event, entry), str(time_name)
+
+
+def weights_at_risk(rows: FollowUp, weight: np.ndarray) -> np.ndarray:
+    """Give weight 0, with a warning, to the rows that left as they entered."""
+    empty = (rows.entry == rows.time) & (weight > 0)
+    if not empty.any():
+        return weight
+    if not weight[~empty].any():
+        raise ValueError("Every row's entry equals its time, so none is ever at risk. Check y.")
+    warnings.warn(
+        f"{np.count_nonzero(empty):,} of the rows, such as row {empty.argmax()} (counting from 0), "
+        "have no time at risk, since entry equals time. They are left out.",
+        stacklevel=2,
     )
-    return time, event == 1, str(time_name)
+    return np.where(empty, 0.0, weight)
+
+
+def read_survival(
+    y: Any, n_rows: int, horizon: float | None = None
+) -> tuple[np.ndarray, np.ndarray, str]:
+    """Return the times, the events and the time's name, where entry and causes cannot be used."""
+    rows, name = read_follow_up(y, n_rows, horizon=horizon)
+    if rows.delayed:
+        raise ValueError(
+            "The outcome has an 'entry' after time 0, but only the survival tree and the horizon "
+            "classifier take delayed entry. Count each time from the row's entry, such as the "
+            "start of treatment, and drop that column."
+        )
+    return rows.time, rows.event, name
 
 
 def survival_target(time: Any, event: Any) -> np.ndarray:

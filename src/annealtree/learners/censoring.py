@@ -1,0 +1,248 @@
+"""A model of how long rows stay uncensored, given their features.
+
+Follow-up differs in two ways. A site or a year of enrolment has a curve of its own shape, which may
+end early; a tree of log-rank tests finds such strata. Frailty or age raises the rate of dropout
+smoothly; Cox's model within the strata follows that. Each part must pass a test, so where censoring
+does not depend on the features the model is exactly the Kaplan-Meier curve of censoring.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import chdtri
+
+from annealtree.core.follow_up import FollowUp, sum_from
+
+_LEVEL = 0.01  # of each search for a split, or for Cox's columns, after Bonferroni's correction
+_MIN_ROWS, _MAX_STRATA, _N_CUTS, _MAX_TERMS = 15, 32, 16, 20
+_N_PERIODS = 3  # tested apart, so that curves which cross are told apart too
+_MAX_LOG_RATIO = 5.0
+
+
+class _Steps(NamedTuple):
+    """The distinct times of censoring of some rows, and where each row's time at risk falls."""
+
+    time: np.ndarray
+    censored: np.ndarray  # the weight censored at each time
+    first: np.ndarray  # a row can be censored at time[first:last]
+    last: np.ndarray
+
+    @classmethod
+    def of(cls, rows: FollowUp, lost: np.ndarray, weight: np.ndarray) -> "_Steps":
+        time, place = np.unique(rows.time[lost], return_inverse=True)
+        first = np.searchsorted(time, rows.entry, side="right")
+        last = np.searchsorted(time, rows.time) + lost  # an event precedes a tied censoring
+        return cls(time, np.bincount(place, weight[lost], len(time)), first, last)
+
+    def exposed(self, weight: np.ndarray) -> np.ndarray:
+        """Return the weight that can be censored at each time."""
+        steps = np.arange(1, len(self.time) + 1)
+        total = sum_from(self.last, weight, steps) - sum_from(self.first, weight, steps)
+        return np.maximum(total, weight.min())
+
+    def accrued(self, hazard: np.ndarray) -> np.ndarray:
+        """Sum a hazard over each row's time at risk."""
+        total = np.append(0.0, hazard.cumsum())
+        return total[self.last] - total[self.first]
+
+
+def _residuals(
+    rows: FollowUp, lost: np.ndarray, weight: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return observed less expected censorings, and their variances, by row and period."""
+    steps = _Steps.of(rows, lost, weight)
+    hazard = steps.censored / steps.exposed(weight)
+    earlier = steps.censored.cumsum() - steps.censored
+    period = np.minimum(_N_PERIODS * earlier // (steps.censored.sum() or 1), _N_PERIODS - 1)
+    residual, variance = [], []
+    for k in np.unique(period):
+        expected = steps.accrued(hazard * (period == k))
+        observed = lost & (period[steps.last - 1] == k)
+        residual.append(weight * (observed - expected))
+        # Midway to the observed count, which keeps the test sound where few are expected.
+        variance.append(weight**2 * (observed + expected) / 2)
+    if rows.delayed:
+        rank = np.searchsorted(np.sort(rows.entry), rows.entry).astype(np.float64)
+        rank -= np.average(rank, weights=weight)
+        residual.append(weight * rank)
+        variance.append(weight**2 * np.average(rank**2, weights=weight))
+    shape = len(residual), len(weight)
+    return np.reshape(residual, shape).T, np.reshape(variance, shape).T
+
+
+def _best_split(
+    X: np.ndarray, rows: FollowUp, lost: np.ndarray, weight: np.ndarray
+) -> tuple[int, float] | None:
+    """Return the column and the cut that best separate follow-up, if chance cannot explain it."""
+    if len(X) < 2 * _MIN_ROWS:
+        return None
+    residual, variance = _residuals(rows, lost, weight)
+    if not residual.size:
+        return None
+    both, total = np.hstack([residual, variance]), variance.sum(axis=0)
+    places = np.linspace(_MIN_ROWS - 1, len(X) - _MIN_ROWS - 1, _N_CUTS).astype(np.intp)
+    best, split, n_tests = 0.0, None, 0
+    for column, values in enumerate(X.T):
+        order = np.argsort(values, kind="stable")
+        ordered = values[order]
+        sides = [np.searchsorted(ordered, ordered[places], side) for side in ("left", "right")]
+        n_left = np.unique(sides)
+        n_left = n_left[(n_left >= _MIN_ROWS) & (n_left <= len(X) - _MIN_ROWS)]
+        if not len(n_left):
+            continue
+        excess, left = np.hsplit(np.add.reduceat(both[order], [0, *n_left])[:-1].cumsum(axis=0), 2)
+        spread = left * (total - left) / np.maximum(total, 1e-300)
+        score = np.divide(excess**2, spread, out=np.zeros_like(left), where=spread > 1e-9).sum(1)
+        n_tests += len(n_left)
+        if score.max() > best:
+            best, split = score.max(), (column, float(ordered[n_left[score.argmax()] - 1]))
+    return split if split and best > chdtri(len(total), _LEVEL / n_tests) else None
+
+
+def _cox_columns(X: np.ndarray, rows: FollowUp, lost: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Return the columns with which the rate of censoring rises or falls, by a score test."""
+    residual, variance = (part.sum(axis=1) for part in _residuals(rows, lost, weight))
+    if not variance.any():
+        return np.empty(0, dtype=np.intp)
+    centred = X - np.average(X, axis=0, weights=variance)
+    spread = variance @ centred**2
+    varies = (np.ptp(X, axis=0) > 0) & (spread > 1e-9)
+    score = np.divide((residual @ centred) ** 2, spread, out=np.zeros(len(spread)), where=varies)
+    best = np.argsort(-score, kind="stable")[:_MAX_TERMS]
+    if score[best[0]] < chdtri(1, _LEVEL / len(score)):
+        return best[:0]
+    return best[score[best] > chdtri(1, 0.05)]  # once some dependence is sure, omitting costs more
+
+
+def _cox(
+    Z: np.ndarray, lost: np.ndarray, weight: np.ndarray, strata: list[tuple[np.ndarray, _Steps]]
+) -> np.ndarray:
+    """Maximise Breslow's stratified partial likelihood, with a slight ridge."""
+    scale = max(float(weight @ lost), 1.0)
+
+    def objective(slopes: np.ndarray) -> tuple[float, np.ndarray]:
+        score = (Z @ slopes).clip(-30, 30)
+        risk, expected = weight * np.exp(score), np.zeros(len(Z))
+        loss = slopes @ slopes / 2 - (weight * lost) @ score
+        for members, steps in strata:
+            exposed = steps.exposed(risk[members])
+            loss += steps.censored @ np.log(exposed)
+            expected[members] = risk[members] * steps.accrued(steps.censored / exposed)
+        return loss / scale, (slopes + (expected - weight * lost) @ Z) / scale
+
+    start, options = np.zeros(Z.shape[1]), {"maxiter": 30, "gtol": 1e-3}
+    return minimize(objective, start, jac=True, method="L-BFGS-B", options=options).x
+
+
+@dataclass(frozen=True, eq=False)
+class CensoringModel:
+    """The chance of staying uncensored, for any rows of a design matrix. See `fit_censoring`.
+
+    Attributes
+    ----------
+    splits : list of (stratum, column, cut)
+        In turn, each moves the rows of a stratum whose value is above the cut to a new stratum.
+    columns, low, high, slopes : ndarray
+        Cox's terms. Each column is clipped to `low..high`, which is then scaled to -2..2.
+    baselines : list of (times, cumulative hazards)
+        One for each stratum. The hazard is infinite once all its rows are censored.
+    """
+
+    splits: list[tuple[int, int, float]]
+    columns: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    slopes: np.ndarray
+    baselines: list[tuple[np.ndarray, np.ndarray]]
+
+    @property
+    def used(self) -> list[int]:
+        """The columns on which follow-up depends; none if one curve serves all rows."""
+        return sorted({column for _, column, _ in self.splits} | set(self.columns.tolist()))
+
+    def strata(self, X: np.ndarray) -> np.ndarray:
+        """Return each row's stratum."""
+        stratum = np.zeros(len(X), dtype=np.intp)
+        for new, (old, column, cut) in enumerate(self.splits, start=1):
+            stratum[(stratum == old) & (X[:, column] > cut)] = new
+        return stratum
+
+    def before(self, X: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """Return each row's chance of staying uncensored until its own time: P(C >= time)."""
+        return self._chances(X, times[:, None], "left")[:, 0]
+
+    def curves(self, X: np.ndarray, times: np.ndarray, past: bool = False) -> np.ndarray:
+        """Return P(C >= t), or with `past` P(C > t), in shape (n_rows, n_times). It may be 0."""
+        grid = np.broadcast_to(times, (len(X), len(times)))
+        return self._chances(X, grid, "right" if past else "left")
+
+    def _terms(self, X: np.ndarray) -> np.ndarray:
+        clipped = X[:, self.columns].clip(self.low, self.high)
+        return 4 * (clipped - self.low) / (self.high - self.low) - 2
+
+    def _ratios(self, X: np.ndarray) -> np.ndarray:
+        return np.exp((self._terms(X) @ self.slopes).clip(-_MAX_LOG_RATIO, _MAX_LOG_RATIO))
+
+    def _chances(
+        self, X: np.ndarray, times: np.ndarray, side: Literal["left", "right"]
+    ) -> np.ndarray:
+        stratum, hazard = self.strata(X), np.empty(times.shape)
+        for k, (steps, total) in enumerate(self.baselines):
+            hazard[stratum == k] = total[np.searchsorted(steps, times[stratum == k], side)]
+        return np.exp(-hazard * self._ratios(X)[:, None])
+
+
+def fit_censoring(
+    X: np.ndarray, rows: FollowUp, weight: np.ndarray, horizon: float = np.inf
+) -> CensoringModel:
+    """Model the censoring that comes before the horizon.
+
+    To cross-fit, fit on each training part and predict the rest. The model draws no random numbers.
+    With delayed entry the strata also separate the times of entry, and there are no Cox terms.
+
+    Parameters
+    ----------
+    X : ndarray of shape (n_rows, n_columns)
+        Finite, as `Design.transform` gives it.
+    rows : FollowUp
+    weight : ndarray of shape (n_rows,)
+        A row of weight 0 is left out. Rescaling the weights changes nothing.
+    horizon : float, optional
+    """
+    kept = (weight > 0) & (rows.entry < np.minimum(rows.time, horizon))
+    X, rows, weight = X[kept], rows.take(kept), weight[kept] / weight[kept].max()
+    weight = weight / weight.mean()
+    lost = ~rows.ended & (rows.time < horizon)
+
+    members, splits, k = [np.arange(len(X))], [], 0
+    while k < len(members) < _MAX_STRATA:
+        own = members[k]
+        if split := _best_split(X[own], rows.take(own), lost[own], weight[own]):
+            above = X[own, split[0]] > split[1]
+            members[k] = own[~above]
+            members.append(own[above])
+            splits.append((k, *split))
+        else:
+            k += 1
+    strata = [(own, _Steps.of(rows.take(own), lost[own], weight[own])) for own in members]
+
+    columns = np.empty(0, dtype=np.intp) if rows.delayed else _cox_columns(X, rows, lost, weight)
+    low, high = np.quantile(X[:, columns], [0.005, 0.995], axis=0)
+    columns, low, high = (part[low < high] for part in (columns, low, high))
+    model = CensoringModel(splits, columns, low, high, np.zeros(len(columns)), [])
+    if len(columns):
+        model = replace(model, slopes=_cox(model._terms(X), lost, weight, strata))
+
+    ratio, baselines = model._ratios(X), []
+    for own, steps in strata:
+        # Kaplan and Meier's step, as a hazard, for a row of the mean ratio among those at risk.
+        exposed = steps.exposed(weight[own])
+        staying = steps._replace(last=steps.last - lost[own])
+        anyone = staying.last.max() > np.arange(len(steps.time))
+        with np.errstate(divide="ignore"):
+            step = np.log1p(steps.censored / (staying.exposed(weight[own]) * anyone))
+        hazard = step * exposed / steps.exposed((weight * ratio)[own])
+        baselines.append((steps.time, np.append(0.0, hazard.cumsum())))
+    return replace(model, baselines=baselines)
