@@ -4,6 +4,7 @@ A fit is `_prepare` (check and encode), `find_tree`, and `_adopt` (set the fitte
 at once, so that a failed or interrupted fit leaves the estimator as it was). A task supplies:
 
 - `_read_outcome`, which checks y and the task's own parameters;
+- `_given_features`, if the outcome's weights depend on X;
 - `_task`, `_summarise` and `_node_predictions`, which see only rows of positive weight;
 - `_objective`, if the objective may not sum over leaves;
 - `_summary_type`, and `_labels_attribute` if it predicts labels.
@@ -225,6 +226,10 @@ class BaseOptimalTree(TableModel):
     def _read_outcome(self, y: Any, weight: np.ndarray, **fit_params: Any) -> Outcome:
         """Check y against the `len(weight)` rows of X. It may return other weights."""
 
+    def _given_features(self, outcome: Outcome, schema: Schema, X: np.ndarray) -> Outcome:
+        """Return the outcome once the encoded features are known, as censoring weights need."""
+        return outcome
+
     @abstractmethod
     def _task(self, outcome: Outcome) -> Task:
         """Return the row statistics and the leaf loss."""
@@ -273,6 +278,9 @@ class BaseOptimalTree(TableModel):
         table = self._read_table(X, y, sample_weight=sample_weight, **fit_params)
         outcome = self._read_outcome(y, read_weights(sample_weight, len(table)), **fit_params)
         check_labels(len(table), len(outcome.labels))
+        schema = Schema.infer(table)
+        matrix = schema.encode(table)
+        outcome = self._given_features(outcome, schema, matrix)
         kept = weighty(outcome.weight)
         if not kept.all():
             outcome = outcome.take(kept)
@@ -294,8 +302,6 @@ class BaseOptimalTree(TableModel):
         task = self._task(outcome)
         if request.teacher is not None and not is_auto(request.teacher):
             _check_teacher(request, task, objective)
-        schema = Schema.infer(table)
-        matrix = schema.encode(table)
         if not kept.all():
             matrix = matrix[kept]
         if paired:
