@@ -1,15 +1,23 @@
-"""Curves and scores for right-censored times."""
+"""Curves and scores for censored times, with delayed entry and competing causes."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from annealtree.core.follow_up import TIME_TOLERANCE, FollowUp
 from annealtree.core.intervals import Z_95
+
+
+def steps_taken(steps: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Count the steps of a curve at or before each time, with those that tie up to rounding."""
+    return np.searchsorted(steps * (1 - TIME_TOLERANCE), times, side="right")
 
 
 class Curve(NamedTuple):
     """A Kaplan-Meier curve, with one entry for each distinct time of its rows, censored or not.
 
+    With delayed entry, it has one for each time of entry too.
     `variance` is Greenwood's, of log(survival), and `at_risk` counts rows.
     """
 
@@ -20,13 +28,29 @@ class Curve(NamedTuple):
 
     def at(self, times: np.ndarray) -> np.ndarray:
         """Return the survival just after each time; it stays level after the last row."""
-        return np.append(1.0, self.survival)[np.searchsorted(self.time, times, side="right")]
+        return np.append(1.0, self.survival)[steps_taken(self.time, times)]
 
     def cumulative_hazard_at(self, times: np.ndarray) -> np.ndarray:
         """Return the Nelson-Aalen estimate from the curve alone, which is all that a tree keeps."""
         before = np.append(1.0, self.survival[:-1])
         hazard = 1 - np.divide(self.survival, before, out=np.ones(len(before)), where=before > 0)
-        return np.append(0.0, hazard.cumsum())[np.searchsorted(self.time, times, side="right")]
+        return np.append(0.0, hazard.cumsum())[steps_taken(self.time, times)]
+
+    def at_risk_at(self, times: np.ndarray) -> np.ndarray:
+        """Count the rows that have entered before each time, and have not left before it."""
+        return np.append(self.at_risk, 0)[np.searchsorted(self.time, times)]
+
+    def misses_events_of(self, whole: "Curve", until: float) -> bool:
+        """Say whether none of these rows was at risk for a fair part of a larger group's hazard."""
+        times = whole.time[whole.time <= until]
+        hazard = np.diff(whole.cumulative_hazard_at(times), prepend=0.0)
+        return bool(hazard[self.at_risk_at(times) == 0].sum() > max(0.02, hazard.sum() / 10))
+
+    def starts_thin(self, until: float = np.inf) -> bool:
+        """Say whether an event among a handful of early entrants weighs on many later ones."""
+        most_later = np.maximum.accumulate(self.at_risk[::-1])[::-1]
+        falls = (np.diff(self.survival, prepend=1.0) < 0) & (self.time <= until)
+        return bool((falls & (self.at_risk < 5) & (most_later >= 20)).any())
 
     def band(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the ends of the pointwise log-log interval."""
@@ -58,15 +82,123 @@ def _at_risk(index: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
     return np.bincount(index, weight)[::-1].cumsum()[::-1]
 
 
-def kaplan_meier(time: np.ndarray, event: np.ndarray, weight: np.ndarray) -> Curve:
-    """Return the weighted Kaplan-Meier curve of some rows."""
-    times, index = np.unique(time, return_inverse=True)
+class _Hazards(NamedTuple):
+    """At each distinct time: the weight at risk, and the shares of it that end there."""
+
+    time: np.ndarray
+    exposed: np.ndarray
+    of_event: np.ndarray
+    of_any: np.ndarray
+
+    @classmethod
+    def of(cls, rows: FollowUp, weight: np.ndarray) -> "_Hazards":
+        entries = rows.entry[rows.entry >= 0] if rows.delayed else np.empty(0)
+        time, place = np.unique(np.append(rows.time, entries), return_inverse=True)
+        place = place[: len(weight)]
+        exposed = np.maximum(rows.at_risk(time, weight), np.finfo(float).tiny)
+        of_event, of_any = (
+            np.minimum(np.bincount(place, weight * ends, len(time)) / exposed, 1.0)
+            for ends in (rows.event, rows.ended)
+        )
+        # Rounding must not leave a sliver of survival where every row at risk has an event.
+        of_any[np.bincount(place, rows.ended, len(time)) == _counts(rows, time).clip(1)] = 1.0
+        return cls(time.astype(np.float64), exposed, of_event, of_any)
+
+    @property
+    def survival(self) -> np.ndarray:
+        return np.cumprod(1 - self.of_any)
+
+    @property
+    def before(self) -> np.ndarray:
+        return np.append(1.0, self.survival[:-1])
+
+    @property
+    def incidence(self) -> np.ndarray:
+        return np.minimum(np.cumsum(self.before * self.of_event), 1.0)
+
+    def over_survivors(self, values: np.ndarray) -> np.ndarray:
+        return np.divide(values, 1 - self.of_any, out=np.zeros(len(values)), where=self.of_any < 1)
+
+
+def _counts(rows: FollowUp, times: np.ndarray) -> np.ndarray:
+    return rows.at_risk(times, np.ones(len(rows.time))).astype(np.int64)
+
+
+def aalen_johansen(rows: FollowUp, weight: np.ndarray) -> tuple[Curve, Curve]:
+    """Return the curve of freedom from any event, and one minus the event's cumulative incidence.
+
+    The first is Kaplan and Meier's. The second's variance is by the delta method.
+    """
     weight = weight / weight.max()
-    exposed = np.maximum(_at_risk(index, weight), np.finfo(float).tiny)
-    hazard = np.minimum(np.bincount(index, weight * event) / exposed, 1.0)
-    odds = np.divide(hazard, 1 - hazard, out=np.zeros(len(times)), where=hazard < 1)
-    variance = np.cumsum(odds * (_at_risk(index, weight**2) / exposed / exposed))
-    return Curve(times.astype(np.float64), np.cumprod(1 - hazard), variance, _at_risk(index, None))
+    steps = _Hazards.of(rows, weight)
+    per_row = rows.at_risk(steps.time, weight**2) / steps.exposed / steps.exposed
+    greenwood = steps.over_survivors(steps.of_any) * per_row
+    free = Curve(steps.time, steps.survival, greenwood.cumsum(), _counts(rows, steps.time))
+    if not rows.competing.any():
+        return free, free
+    risk, before = steps.incidence, steps.before
+    own = before * steps.of_event * per_row
+    # Each step's term is a quadratic in the incidence still to come, expanded so that it sums.
+    variance = (
+        risk**2 * greenwood.cumsum()
+        - 2 * risk * np.cumsum(risk * greenwood + own)
+        + np.cumsum(risk**2 * greenwood + 2 * risk * own + before * (1 - steps.of_event) * own)
+    )
+    of_log = np.divide(variance.clip(0), (1 - risk) ** 2, out=np.zeros(len(risk)), where=risk < 1)
+    return free, free._replace(survival=1 - risk, variance=of_log)
+
+
+def kaplan_meier(time: np.ndarray, event: np.ndarray, weight: np.ndarray) -> Curve:
+    """Return the weighted Kaplan-Meier curve of right-censored rows."""
+    return aalen_johansen(FollowUp.right_censored(time, event), weight)[0]
+
+
+def final_risk(rows: FollowUp, weight: np.ndarray, subject: np.ndarray) -> tuple[float, float]:
+    """Return the cumulative incidence at the last time, and its infinitesimal jackknife variance.
+
+    A subject may have several rows, one after another, so that its weight can change with time.
+    """
+    weight = weight / weight.max()
+    steps = _Hazards.of(rows, weight)
+    risk, before = steps.incidence, steps.before
+    to_come = steps.over_survivors(risk[-1] - risk)
+    drift = (before * steps.of_event - to_come * steps.of_any) / steps.exposed
+    drift = np.append(0.0, drift.cumsum())
+    first, last = (np.searchsorted(steps.time, t, side="right") for t in (rows.entry, rows.time))
+    jump = (before[last - 1] * rows.event - to_come[last - 1] * rows.ended) / steps.exposed[
+        last - 1
+    ]
+    influence = np.bincount(subject, weight * (jump - drift[last] + drift[first]))
+    return float(risk[-1]), float(influence @ influence)
+
+
+def exposures(
+    rows: FollowUp, weight: np.ndarray, stratum: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the baseline hazard that each row was exposed to, then its times and running total.
+
+    With competing causes it is Fine and Gray's subdistribution hazard, which fixes the cumulative
+    incidence. A row with a competing event then stays at risk, for as long as the other rows of its
+    `stratum` show that it would have been followed.
+    """
+    times, last = np.unique(rows.time, return_inverse=True)
+    exposed, staying = rows.at_risk(times, weight), []
+    stratum = np.zeros(len(weight), dtype=np.intp) if stratum is None else stratum
+    for k in np.unique(stratum[rows.competing]):
+        own = stratum == k
+        chance = rows.take(own).observable(times, weight[own])
+        other = np.flatnonzero(own & rows.competing)
+        joining = np.bincount(last[other] + 1, weight[other] / chance[last[other]], len(times) + 1)
+        exposed = exposed + chance * joining[:-1].cumsum()
+        staying.append((other, chance))
+    hazard = np.bincount(last, weight * rows.event) / exposed
+    total = np.append(0.0, hazard.cumsum())
+    exposure = total[last + 1] - total[np.searchsorted(times, rows.entry, side="right")]
+    exposure = np.maximum(exposure, hazard[last])  # a difference of totals may round to 0
+    for other, chance in staying:
+        later = np.append((hazard * chance)[::-1].cumsum()[::-1], 0.0)
+        exposure[other] += later[last[other] + 1] / chance[last[other]]
+    return exposure, times, total[1:]
 
 
 def nelson_aalen(
@@ -93,17 +225,26 @@ def censoring_curve(time: np.ndarray, event: np.ndarray, weight: np.ndarray) -> 
 
 
 def concordance(time: np.ndarray, event: np.ndarray, risk: np.ndarray, weight: np.ndarray) -> float:
+    """Return Harrell's C for right-censored rows. See `follow_up_concordance`."""
+    return follow_up_concordance(FollowUp.right_censored(time, event), risk, weight)
+
+
+def follow_up_concordance(rows: FollowUp, risk: np.ndarray, weight: np.ndarray) -> float:
     """Return Harrell's C, or NaN if no row outlives another's event. Tied risks count one half.
 
+    An event is compared only with rows that had entered by then. A row with a competing event
+    outlives every event, since it will never have one (Wolbers and others, 2009).
     It takes one pass for each distinct risk, which suits a tree.
     """
+    times, place = np.unique(rows.time[rows.event], return_inverse=True)
     # A row censored at the time of an event outlived it; two events at one time are no pair.
-    rank = 2 * np.unique(time, return_inverse=True)[1] + ~event
+    end = np.where(rows.event, np.nextafter(rows.time, -np.inf), rows.time)
+    outliving = replace(rows, time=np.where(rows.competing, np.inf, end))
     weight = weight / weight.max()
     agreeing = pairs = 0.0
     for level in np.unique(risk):
-        later = np.append(_at_risk(rank, weight * (risk == level))[1:], 0.0)
-        outlived_by = later[rank[event]] * weight[event]
+        own = risk == level
+        outlived_by = outliving.take(own).at_risk(times, weight[own])[place] * weight[rows.event]
         pairs += outlived_by.sum()
-        agreeing += outlived_by @ (np.sign(risk[event] - level) + 1) / 2
+        agreeing += outlived_by @ (np.sign(risk[rows.event] - level) + 1) / 2
     return float(agreeing / pairs) if pairs else np.nan

@@ -130,7 +130,7 @@ def shared_state(
 ) -> dict[str, Any]:
     """Return the part of the state that trees and rule lists both have."""
     if for_pickle:
-        return {"schema": schema.to_json(), "labels": labels, "summary": dict(vars(summary))}
+        return {"schema": schema.to_json(), "labels": labels, "summary": summary.arrays()}
     return {
         "schema": schema.to_json(tested),
         "labels": labels_to_json(labels),

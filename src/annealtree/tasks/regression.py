@@ -109,6 +109,11 @@ class RegressionSummary(Summary):
     std: np.ndarray
     quantiles: np.ndarray
 
+    def interval(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the ends of Student's interval for each mean."""
+        half = self._half_width(self.std)
+        return self.mean - half, self.mean + half
+
     def _shapes(self, n_nodes: int, n_labels: int) -> dict[str, tuple[int, ...]]:
         return {"quantiles": (n_nodes, len(QUANTILES))}
 

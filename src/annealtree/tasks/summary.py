@@ -1,6 +1,7 @@
 """What the training rows of every node looked like: the parts that all tasks share.
 
 A summary is a dataclass of finite numeric arrays and nothing else, so it saves as strict JSON.
+An array that defaults to None is left out where it does not apply.
 Unless said otherwise, an array has one row a node. The `summarise_*` functions take `leaf`, the
 node that each row reaches (`Tree.apply`), and positive weights.
 
@@ -16,7 +17,7 @@ import numpy as np
 
 from annealtree.core.tree import Tree
 
-_COUNTS = {"rows", "events", "received", "start", "at_risk"}
+_COUNTS = {"rows", "events", "competing", "received", "start", "at_risk"}
 _S = TypeVar("_S", bound="Summary")
 
 
@@ -30,12 +31,20 @@ class Summary:
 
     def to_dict(self) -> dict[str, list[Any]]:
         """Return the arrays as nested lists."""
-        return {field.name: getattr(self, field.name).tolist() for field in fields(self)}
+        return {name: array.tolist() for name, array in self.arrays().items()}
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Return the arrays that apply, by name."""
+        every = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: array for name, array in every.items() if array is not None}
 
     @classmethod
     def from_dict(cls: type[_S], lists: Mapping[str, Any], n_nodes: int, n_labels: int = 0) -> _S:
         """Undo `to_dict`, or raise ValueError. `n_labels` counts the classes or treatments."""
         names = [field.name for field in fields(cls)]
+        required = [field.name for field in fields(cls) if field.default is not None]
+        if isinstance(lists, Mapping) and set(lists) <= set(required):
+            names = required
         if not isinstance(lists, Mapping) or set(lists) != set(names):
             raise ValueError(f"the summary must hold exactly {', '.join(names)}")
         arrays = {}

@@ -1,10 +1,13 @@
 """Survival: a leaf estimates a hazard ratio to the Nelson-Aalen hazard of all rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from annealtree.core.survival import Curve, kaplan_meier, nelson_aalen
+from annealtree.core.follow_up import TIME_TOLERANCE, FollowUp
+from annealtree.core.intervals import Z_95
+from annealtree.core.survival import Curve, aalen_johansen, exposures, steps_taken
 from annealtree.core.tree import Tree
 from annealtree.engine.losses import (
     DEVIANCE,
@@ -16,7 +19,7 @@ from annealtree.tasks.summary import Summary, node_sizes, rows_by_node
 
 
 class SurvivalTask(RateTask):
-    """Each row's event, against its exposure: the baseline's cumulative hazard at its time."""
+    """Each row's event, against its exposure: the baseline's hazard while it was at risk."""
 
     def estimate(
         self, sums: np.ndarray, weight: np.ndarray, parent: np.ndarray, shrinkage: float
@@ -40,21 +43,37 @@ class SurvivalTask(RateTask):
 
 
 def survival_task(time: np.ndarray, event: np.ndarray, weight: np.ndarray) -> SurvivalTask:
-    """Describe right-censored times, under the deviance of a proportional hazard per leaf."""
+    """Describe right-censored times. See `follow_up_task`."""
+    return follow_up_task(FollowUp.right_censored(time, event), weight)
+
+
+def follow_up_task(
+    rows: FollowUp, weight: np.ndarray, stratum: np.ndarray | None = None
+) -> SurvivalTask:
+    """Describe censored times, under the deviance of a proportional hazard per leaf.
+
+    `stratum` groups the rows that are followed alike, which matters with competing causes.
+    """
     weight = mean_one(weight)
-    times, baseline = nelson_aalen(time, event, weight)
-    hazard = baseline[np.searchsorted(times, time)]
-    events = weight * event
-    log_hazard = np.log(hazard, out=np.zeros(len(time)), where=events > 0)
+    hazard = exposures(rows, weight, stratum)[0]
+    events = weight * rows.event
+    log_hazard = np.log(hazard, out=np.zeros(len(weight)), where=events > 0)
     stats = np.column_stack([events, weight * hazard, -events * log_hazard])
-    outcome = np.empty(len(time), dtype=[("event", bool), ("time", np.float64)])
-    outcome["event"], outcome["time"] = event, time
+    # Other models know only right-censoring. Under proportional hazards the exposure is an
+    # exponential time, so it can stand for the time of a row that entered late or stays at risk.
+    plain = not (rows.delayed or rows.competing.any())
+    outcome = np.empty(len(weight), dtype=[("event", bool), ("time", np.float64)])
+    outcome["event"], outcome["time"] = rows.event, rows.time if plain else hazard
     return SurvivalTask(Loss(DEVIANCE), stats, weight, outcome=outcome)
 
 
 @dataclass(frozen=True, eq=False)
 class SurvivalSummary(Summary):
-    """`events` counts rows. The curves lie end to end: a node's is `start[node]:start[node+1]`."""
+    """`events` counts rows. The curves lie end to end: a node's is `start[node]:start[node+1]`.
+
+    With competing causes, `events` counts those of interest and `competing` the others. `survival`
+    is then freedom from any, and `incidence_variance` is that of log(1 - incidence).
+    """
 
     events: np.ndarray
     start: np.ndarray
@@ -62,33 +81,90 @@ class SurvivalSummary(Summary):
     survival: np.ndarray
     variance: np.ndarray
     at_risk: np.ndarray
+    competing: np.ndarray | None = None
+    incidence: np.ndarray | None = None
+    incidence_variance: np.ndarray | None = None
+
+    @property
+    def has_causes(self) -> bool:
+        """Whether other causes compete with the event."""
+        return self.competing is not None
 
     def curve(self, node: int) -> Curve:
         """Return the Kaplan-Meier curve of a node."""
         span = slice(self.start[node], self.start[node + 1])
         return Curve(self.time[span], self.survival[span], self.variance[span], self.at_risk[span])
 
+    def event_curve(self, node: int) -> Curve:
+        """Return the chance of not having had the event of interest: one minus its incidence."""
+        curve, span = self.curve(node), slice(self.start[node], self.start[node + 1])
+        if self.incidence is None or self.incidence_variance is None:
+            return curve
+        return curve._replace(
+            survival=1 - self.incidence[span], variance=self.incidence_variance[span]
+        )
+
+    def risk(self, node: int, times: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the chance of the event by each time, and the ends of its log-log interval.
+
+        Where the chance is 0 or 1, the interval is Wilson's. Past the node's last row, it reaches
+        up to the chance if everyone still free of events had the event.
+        """
+        times, curve = np.asarray(times, dtype=np.float64), self.event_curve(node)
+        step, risk = steps_taken(curve.time, times), 1 - curve.at(times)
+        high, low = (1 - np.append(1.0, end)[step] for end in curve.band())
+        # A risk of 1 rests on the last step alone, but is no less than the risks before it.
+        final = int(curve.survival.argmin())
+        earlier = 1 - curve.band()[1][:final].min(initial=1.0)
+        seen = curve.at_risk_at(np.minimum(times, curve.time[-1]))
+        seen = np.where(risk < 1, seen, curve.at_risk[final])
+        reach = Z_95**2 / (seen * self.effective_rows[node] / self.rows[node] + Z_95**2)
+        low = np.where(risk == 1, np.maximum(1 - reach, earlier), low)
+        high = np.where(risk == 0, reach, high)
+        unseen = self.curve(node).survival[-1] * (times > curve.time[-1] * (1 + TIME_TOLERANCE))
+        return risk, low, np.minimum(high + unseen, 1.0)
+
     def _shapes(self, n_nodes: int, n_labels: int) -> dict[str, tuple[int, ...]]:
-        return {"start": (n_nodes + 1,)} | dict.fromkeys(Curve._fields, (self.time.size,))
+        by_time = (*Curve._fields, "incidence", "incidence_variance")
+        return {"start": (n_nodes + 1,)} | dict.fromkeys(by_time, (self.time.size,))
 
     def _sound(self) -> bool:
         if self.start[0] != 0 or self.start[-1] != len(self.time) or min(np.diff(self.start)) < 1:
             return False
+        nodes = range(len(self.rows))
         return all(
             (np.diff(curve.time) > 0).all()
             and (np.diff(curve.survival, prepend=1, append=0) <= 0).all()
             and (curve.variance >= 0).all()
-            for curve in map(self.curve, range(len(self.rows)))
+            for curve in (*map(self.curve, nodes), *map(self.event_curve, nodes))
         )
 
 
 def summarise_survival(
     tree: Tree, leaf: np.ndarray, time: np.ndarray, event: np.ndarray, weight: np.ndarray
 ) -> SurvivalSummary:
-    """Summarise right-censored times, in memory of the order of rows x depth."""
-    curves = [kaplan_meier(time[r], event[r], weight[r]) for r in rows_by_node(tree, leaf)]
-    events = tree.accumulate(np.bincount(leaf[event.astype(bool)], minlength=tree.n_nodes))
-    start = np.cumsum([0, *(len(curve.time) for curve in curves)])
-    rows, total, effective = node_sizes(tree, leaf, weight)
-    joined = (np.concatenate(parts) for parts in zip(*curves, strict=True))
-    return SurvivalSummary(rows, total, effective, events, start, *joined)
+    """Summarise right-censored times. See `summarise_follow_up`."""
+    return summarise_follow_up(tree, leaf, FollowUp.right_censored(time, event), weight)
+
+
+def summarise_follow_up(
+    tree: Tree, leaf: np.ndarray, rows: FollowUp, weight: np.ndarray
+) -> SurvivalSummary:
+    """Summarise censored times, in memory of the order of rows x depth."""
+    pairs = [aalen_johansen(rows.take(r), weight[r]) for r in rows_by_node(tree, leaf)]
+    events, competing = (
+        tree.accumulate(np.bincount(leaf[ends], minlength=tree.n_nodes))
+        for ends in (rows.event, rows.competing)
+    )
+    start = np.cumsum([0, *(len(free.time) for free, _ in pairs)])
+    n_rows, total, effective = node_sizes(tree, leaf, weight)
+    joined = (np.concatenate(parts) for parts in zip(*(free for free, _ in pairs), strict=True))
+    summary = SurvivalSummary(n_rows, total, effective, events, start, *joined)
+    if not rows.competing.any():
+        return summary
+    return replace(
+        summary,
+        competing=competing,
+        incidence=np.concatenate([1 - spared.survival for _, spared in pairs]),
+        incidence_variance=np.concatenate([spared.variance for _, spared in pairs]),
+    )
