@@ -4,39 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from four_tasks import make, mixed_table
+from policy_cases import BEST_GAIN, evaluate, linear, simulate, stump
 from scipy import stats
-from scipy.special import expit
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold
 
-from annealtree import RewardEstimator, evaluate_policy
+from annealtree import RewardEstimator
 from annealtree.core.intervals import mean_with_interval
 from annealtree.estimators.policy import ThinSupportWarning
-
-# Treating where x1 > 0 gains this over either single treatment, at a slope of 1.
-BEST_GAIN = stats.norm.pdf(0)
-
-
-def simulate(n, slope=1.0, seed=0):
-    """Return rows where x0 confounds, and the treatment's effect is `slope * x1`."""
-    rng = np.random.default_rng(seed)
-    X = pd.DataFrame(rng.normal(size=(n, 3)), columns=["x0", "x1", "x2"])
-    treated = rng.random(n) < expit(0.7 * X["x0"])
-    outcome = X["x0"] + treated * slope * X["x1"] + rng.normal(size=n)
-    return X, np.where(treated, "drug", "none"), outcome.to_numpy()
-
-
-def linear(**params):
-    models = {"outcome_model": LinearRegression(), "propensity_model": LogisticRegression()}
-    return RewardEstimator(**models | {"n_folds": 3, "n_jobs": 1} | params)
-
-
-def stump(**params):
-    return make("policy", **{"max_depth": 1, "min_samples_leaf": 40} | params)
-
-
-def evaluate(policy, *data, **options):
-    return evaluate_policy(policy, *data, **{"rewards": linear(), "random_state": 0} | options)
 
 
 def test_a_folds_outcomes_reach_neither_its_tree_nor_the_models_that_score_it():

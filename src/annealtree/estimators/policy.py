@@ -45,6 +45,16 @@ def is_thin(received: Any, rows: Any) -> Any:
     return received < np.maximum(0.02 * rows, np.minimum(5, 0.2 * rows))
 
 
+def warn_of_thin_leaves(finding: str) -> None:
+    """Warn that an evaluation met a leaf whose treatment hardly any of its rows received."""
+    warnings.warn(
+        f"{finding}. The value of such a leaf rests on the outcome model alone, and the intervals "
+        "do not show that doubt. Set min_received to forbid it.",
+        ThinSupportWarning,
+        stacklevel=4,
+    )
+
+
 def _read_rewards(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the rewards as finite floats, and the treatments' labels."""
     if hasattr(y, "to_pandas"):
@@ -245,6 +255,9 @@ class OptimalPolicyTree(BaseOptimalTree):
                 f"other rows, not {self.budget!r}."
             )
         return shares
+
+    def _is_rationed(self) -> bool:
+        return bool(self._shares(tuple(self.treatments_)).min() < 1)
 
     def _read_outcome(self, y: Any, weight: np.ndarray, **fit_params: Any) -> Outcome:
         rewards, labels = _read_rewards(y, len(weight))

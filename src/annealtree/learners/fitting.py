@@ -1,10 +1,14 @@
 """Check and fit any scikit-learn model, with a seed and with weights."""
 
 import warnings
+from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn import config_context
+from sklearn.base import clone, is_classifier
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
@@ -17,29 +21,131 @@ def is_estimator(model: Any) -> bool:
     return hasattr(model, "fit") and hasattr(model, "get_params") and not isinstance(model, type)
 
 
+def _is_search(model: Any) -> bool:
+    """Say whether this chooses its estimator's parameters, as a GridSearchCV does."""
+    return all(hasattr(model, name) for name in ("estimator", "cv", "scoring", "refit"))
+
+
+def innermost(model: Any) -> Any:
+    """Return the estimator that does the predicting, inside any pipelines and searches."""
+    if isinstance(model, Pipeline):
+        return innermost(model.steps[-1][1])
+    return innermost(model.estimator) if _is_search(model) else model
+
+
 def require_method(model: Any, parameter: str, kind: str, method: str) -> None:
     """Raise a ValueError unless the parameter's value is an estimator with this method."""
-    if not is_estimator(model) or not hasattr(model, method):
-        raise ValueError(f"{parameter} must be {kind} with a {method} method, not {model!r}.")
+    if is_estimator(model):
+        last = innermost(model)
+        # A stack hides its methods until it is fitted, unless its final estimator is named.
+        unnamed = getattr(last, "final_estimator", True) is None
+        if _is_search(model) and not model.refit:
+            raise ValueError(f"{parameter} is a search with refit=False. Give it refit=True.")
+        if hasattr(type(last) if unnamed else last, method):
+            return
+    raise ValueError(f"{parameter} must be {kind} with a {method} method, not {model!r}.")
 
 
-def fit_copy(model: Any, X: np.ndarray, y: Any, weight: np.ndarray, seed: int) -> Any:
+def fit_copy(
+    model: Any,
+    X: np.ndarray,
+    y: Any,
+    weight: np.ndarray,
+    seed: int,
+    groups: np.ndarray | None = None,
+) -> Any:
     """Return a fitted copy of a model. It gets the seed unless it has one of its own."""
     model = clone(model)
+    parameters = model.get_params()
     unseeded = [
         name
-        for name, value in model.get_params().items()
+        for name, value in parameters.items()
         if name.rpartition("__")[2] == "random_state" and value is None
     ]
     model.set_params(**dict.fromkeys(unseeded, seed))
-    if (weight == weight[0]).all():
-        return model.fit(X, y)
+    for splitter in filter(_is_splitter, parameters.values()):
+        if getattr(splitter, "random_state", 0) is None and getattr(splitter, "shuffle", True):
+            splitter.random_state = seed
+    even = (weight == weight[0]).all()
+    return fit_with(model, X, y, None if even else weight / weight.mean(), groups)
+
+
+def fit_with(
+    model: Any, X: Any, y: Any, weight: np.ndarray | None, groups: np.ndarray | None, **more: Any
+) -> Any:
+    """Fit a model, and get the weights, groups and `more` to the estimators inside it.
+
+    The model is changed, so pass a copy. It is refused if it cannot take the weights, while groups
+    go only where they are of use. The user's setting of metadata routing makes no difference.
+    """
+    given = more if weight is None else more | {"sample_weight": weight}
+    if groups is not None and _route_groups(model, groups):
+        given = given | {"groups": groups}
     prefix, last = "", model
     while isinstance(last, Pipeline):
         prefix, last = f"{prefix}{last.steps[-1][0]}__", last.steps[-1][1]
-    if not has_fit_parameter(last, "sample_weight"):
-        raise ValueError(f"{type(last).__name__} takes no sample_weight. Use a model that does.")
-    return model.fit(X, y, **{f"{prefix}sample_weight": weight / weight.mean()})
+    # Some ensembles take weights only without routing, so it is kept for those that need it.
+    if all(has_fit_parameter(last, name) for name in given) and not _holds_pipeline(last, given):
+        with config_context(enable_metadata_routing=False):
+            return model.fit(X, y, **{prefix + name: value for name, value in given.items()})
+    with config_context(enable_metadata_routing=True):
+        for part in _parts(model):
+            _request(part, given)
+        return model.fit(X, y, **given)
+
+
+def _parts(model: Any) -> list[Any]:
+    """Return a model and every estimator nested in it."""
+    return [model, *filter(is_estimator, model.get_params().values())]
+
+
+def _is_splitter(value: Any) -> bool:
+    return hasattr(value, "get_n_splits")
+
+
+def _holds_pipeline(model: Any, given: dict[str, Any]) -> bool:
+    """Say whether the arguments must pass through a pipeline, which needs them routed."""
+    return bool(given) and any(isinstance(part, Pipeline) for part in _parts(model))
+
+
+def _route_groups(model: Any, groups: np.ndarray) -> bool:
+    """Make the searches that name no splitter keep groups whole. Say whether any part uses them."""
+    n_groups, used = len(np.unique(groups)), False
+    shared = n_groups < len(groups)
+    for part in _parts(model):
+        if shared and _is_search(part) and isinstance(part.cv, Integral | None):
+            splitter = StratifiedGroupKFold if is_classifier(part) else GroupKFold
+            part.cv = splitter(max(2, min(int(part.cv or 5), n_groups)))
+        routing = getattr(getattr(part, "cv", None), "get_metadata_routing", None)
+        used |= routing is not None and bool(routing().consumes("split", ["groups"]))
+        used |= shared and has_fit_parameter(part, "groups")
+    return used
+
+
+def _request(part: Any, given: dict[str, Any]) -> None:
+    """Have one estimator ask for the arguments that it takes. Transformers stay unweighted."""
+    predicts = hasattr(type(part), "predict")
+    taken = [name for name in given if has_fit_parameter(part, name)]
+    if taken and hasattr(part, "set_fit_request"):
+        part.set_fit_request(**dict.fromkeys(taken, predicts))
+    if "sample_weight" not in given:
+        return
+    if predicts and "sample_weight" not in taken and len(_parts(part)) == 1:
+        raise ValueError(f"{type(part).__name__} takes no sample_weight. Use a model that does.")
+    if hasattr(part, "set_score_request"):
+        part.set_score_request(sample_weight=True)
+    scoring = getattr(part, "scoring", None)
+    if _is_search(part) and isinstance(scoring, list | tuple | set | dict):
+        named = scoring if isinstance(scoring, dict) else {name: name for name in scoring}
+        part.scoring = {name: _weighted(scorer) for name, scorer in named.items()}
+    elif scoring is not None and hasattr(part, "cv"):
+        part.scoring = _weighted(scoring)
+
+
+def _weighted(scoring: Any) -> Any:
+    scorer = get_scorer(scoring)
+    routes = hasattr(scorer, "set_score_request")
+    return scorer.set_score_request(sample_weight=True) if routes else scorer
 
 
 def fit_forest(

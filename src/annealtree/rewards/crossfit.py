@@ -26,6 +26,20 @@ class Observed:
     outcome: Outcome
     weight: np.ndarray
     known_propensity: np.ndarray | None
+    group: np.ndarray | None = None  # None only in a pickle of release 0.1.0
+
+    def take(self, rows: np.ndarray) -> "Observed":
+        """Return some rows, with their groups numbered afresh."""
+        known, group = self.known_propensity, self.group
+        return Observed(
+            self.X[rows],
+            self.treatments,
+            self.assignment.take(rows),
+            self.outcome.take(rows),
+            self.weight[rows],
+            None if known is None else known[rows],
+            None if group is None else np.unique(group[rows], return_inverse=True)[1],
+        )
 
 
 class Predictions(NamedTuple):
@@ -47,6 +61,10 @@ class Predictions(NamedTuple):
     propensity: np.ndarray
     fitted: np.ndarray
     followed: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Predictions":
+        """Return the predictions for some of the rows."""
+        return Predictions(*(field[rows] for field in self))
 
     @classmethod
     def mean(cls, many: Sequence["Predictions"]) -> "Predictions":

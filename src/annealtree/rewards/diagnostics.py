@@ -34,7 +34,7 @@ def diagnostics_table(
 ) -> pd.DataFrame:
     """Return the table that `RewardEstimator.diagnostics` describes."""
     rows = np.flatnonzero(data.weight > 0)
-    predictions = Predictions(*(field[rows] for field in predictions))
+    predictions = predictions.take(rows)
     outcome, weight = data.outcome.take(rows), data.weight[rows]
     weights = inverse_weights(data, rows, predictions, floor) * weight[:, None]
     score = "harrell_c" if outcome.censored else "outcome_auc" if outcome.binary else "outcome_r2"

@@ -141,16 +141,12 @@ class RewardEstimator(BaseEstimator):
         -------
         self
         """
-        design, data, group = self._observe(X, treatment, outcome, groups, sample_weight)
-        rng = np.random.RandomState(resolve_seed(self.random_state))
-        folds = deal_folds(data.assignment.column, group, self.n_folds, rng.permutation)
-        held = [np.flatnonzero(folds == k) for k in range(self.n_folds)]
-        fits = self._fit_without(data, [[rows] for rows in held], rng, keep_models=True)
-        predictions = Predictions.join([parts[0] for _, parts in fits], held)
+        design, data = self._observe(X, treatment, outcome, groups, sample_weight)
+        folds, predictions, models = self._cross_fit(data, keep_models=True)
         if self.method != "direct":
             warn_if_mostly_floored(data, predictions, self._floor)
         self._design, self._data, self._predictions = design, data, predictions
-        self._models = [models for models, _ in fits]
+        self._models = models
         self.folds_, self.n_features_in_ = folds, len(design.schema)
         self.__dict__.pop("feature_names_in_", None)
         if design.schema.named:
@@ -210,8 +206,8 @@ class RewardEstimator(BaseEstimator):
 
     def _observe(
         self, X: Any, treatment: Any, outcome: Any, groups: Any, sample_weight: Any
-    ) -> tuple[TableDesign, Observed, np.ndarray]:
-        """Check the parameters and the data. The array holds each row's group."""
+    ) -> tuple[TableDesign, Observed]:
+        """Check the parameters and the data."""
         self._check_parameters()
         table = as_table(X)
         check_size(*table.shape)
@@ -247,10 +243,10 @@ class RewardEstimator(BaseEstimator):
                 )
         design = TableDesign(table)
         matrix = design.matrix(table)
-        data = Observed(matrix, treatments, assignment, read, weight / weight.max(), known)
         group = group_numbers(groups, n_rows)
+        data = Observed(matrix, treatments, assignment, read, weight / weight.max(), known, group)
         warn_if_chances_misfit(data, group)
-        return design, data, group
+        return design, data
 
     def _check_parameters(self) -> None:
         if self.method not in METHODS:
@@ -270,6 +266,18 @@ class RewardEstimator(BaseEstimator):
     def _learners(self) -> Learners:
         n_threads = resolve_threads(self.n_jobs)
         return Learners(self.outcome_model, self.propensity_model, self.n_estimators, n_threads)
+
+    def _cross_fit(
+        self, data: Observed, keep_models: bool = False
+    ) -> tuple[np.ndarray, Predictions, list[Any]]:
+        """Return each row's fold, its predictions from the other folds, and each fold's models."""
+        assert data.group is not None
+        rng = np.random.RandomState(resolve_seed(self.random_state))
+        folds = deal_folds(data.assignment.column, data.group, self.n_folds, rng.permutation)
+        held = [np.flatnonzero(folds == k) for k in range(self.n_folds)]
+        fits = self._fit_without(data, [[rows] for rows in held], rng, keep_models)
+        predictions = Predictions.join([parts[0] for _, parts in fits], held)
+        return folds, predictions, [models for models, _ in fits]
 
     def _fit_without(
         self,

@@ -32,6 +32,11 @@ class Assignment:
     closeness: np.ndarray
     dose: np.ndarray | None = None
 
+    def take(self, rows: np.ndarray) -> "Assignment":
+        """Return what some rows received."""
+        dose = None if self.dose is None else self.dose[rows]
+        return Assignment(self.column[rows], self.closeness[rows], dose)
+
 
 @dataclass(frozen=True, eq=False)
 class Treatments:
