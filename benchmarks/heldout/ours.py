@@ -27,6 +27,16 @@ def limited(data: Split, seed: int, limit: int) -> tuple[np.ndarray, dict[str, A
     return fit(data, seed, max_depth=MAX_DEPTH, max_leaves=limit)[1:]
 
 
+def paired(data: Split, seed: int, limit: int) -> tuple[np.ndarray, dict[str, Any]]:
+    """Allow splits on two features. `mentions` counts a feature once for each split on it."""
+    model, predicted, facts = fit(
+        data, seed, max_depth=MAX_DEPTH, max_leaves=limit, max_split_features=2
+    )
+    tree, width = model.tree_, model.n_features_in_
+    mentions = sum(len(tree.columns_of(node, width)) for node in tree.splits)
+    return predicted, facts | {"mentions": mentions}
+
+
 def greedy_taught(data: Split, seed: int, limit: int) -> tuple[np.ndarray, dict[str, Any]]:
     """Fit the greedy search with the same teacher, to show what the annealer adds."""
     from annealtree.learners.teachers import StackedTeacher

@@ -39,13 +39,19 @@ Each table's loss is a mean over its splits, and `splits` counts those behind a 
 when the run is complete. A `ratio` is the geometric mean over tables, with its standard error
 (`se`) and its paired 95% interval. `won` and `lost` count tables.
 
+A plain split mentions one feature, and a pair two. At an equal count of mentions, the loss of `ours`
+is interpolated for each table between its trees of at most 4, 8 and 16 leaves.
+
 | Method | What it is |
 |---|---|
 | `ours` | our defaults, with `max_depth=5` and the limit as `max_leaves` |
+| `pairs` | `ours` with `max_split_features=2` |
 | `greedy_taught` | our greedy search, with the same teacher |
 | `default`, `released` | all our defaults, and those of version 0.1 |
 | `cart` | best-first CART, with its size and leaf size cross-validated |
 | `cart_shrunk` | the same, with hierarchical shrinkage cross-validated too |
+| `cart_any` | `cart` with no limit on its depth or leaves |
+| `obliquetree` | its greedy two-feature tree, with depth (up to 3) and leaf size cross-validated |
 | `sksurv` | scikit-survival's best-first tree, with its size and leaf size cross-validated |
 | `forest`, `teacher` | a random survival forest, and our teacher itself |
 | `econml` | `PolicyTree(honest=False)` at depth 2, 3 or 4, on the same rewards as ours |"""
@@ -140,6 +146,47 @@ def _policies(runs: pd.DataFrame) -> Iterator[dict]:
                 yield row
 
 
+def _pairs(runs: pd.DataFrame) -> Iterator[dict]:
+    """Compare trees that may split on two features with each rival, at 8 leaves."""
+    for group, names in (GROUPS | {task: tables.names(task) for task in TASKS}).items():
+        for rival in ("ours", "cart", "cart_any", "obliquetree"):
+            part, methods = _of(runs, names), ["pairs", rival]
+            means, leaves = (paired(part, methods, 8, measure) for measure in ("loss", "leaves"))
+            if len(means):
+                row = {"group": group, "losses": f"pairs / {rival}"} | _counts(means)
+                row["mean leaves"] = " / ".join(f"{leaves[m].mean():.1f}" for m in methods)
+                yield row | ratio(means["pairs"], means[rival])
+
+
+def at_equal_mentions(runs: pd.DataFrame) -> pd.DataFrame:
+    """Return each table's loss with pairs, and that of a plain tree that names as many features.
+
+    The plain tree's loss is interpolated between those under each limit, by their mean splits.
+    Beyond the largest or smallest, it is that one's.
+    """
+    index, measures = ["table", "split"], ["loss", "mentions"]
+    plain = runs[runs["method"] == "ours"].assign(mentions=lambda ours: ours["leaves"] - 1)
+    pairs = runs[(runs["method"] == "pairs") & (runs["limit"] == 8)].assign(limit=NO_LIMIT)
+    wide = pd.concat([plain, pairs]).pivot(index=index, columns="limit", values=measures)
+    columns = pd.MultiIndex.from_product([measures, [NO_LIMIT, *LIMITS]])
+    found = {}
+    for name, part in wide.reindex(columns=columns).dropna().groupby("table"):
+        loss, mentions = (part[measure].mean() for measure in measures)
+        curve = loss.drop(NO_LIMIT).groupby(mentions.drop(NO_LIMIT)).mean()
+        equal = np.interp(mentions[NO_LIMIT], curve.index, curve)
+        found[name] = loss[NO_LIMIT], equal, mentions[NO_LIMIT], len(part)
+    return pd.DataFrame(found.values(), list(found), ["pairs", "ours", "mentions", "splits"])
+
+
+def _equal_mentions(runs: pd.DataFrame) -> Iterator[dict]:
+    for group, names in (GROUPS | {task: tables.names(task) for task in TASKS}).items():
+        means = at_equal_mentions(_of(runs, names))
+        if len(means):
+            row = {"group": group, "losses": "pairs / ours"} | _counts(means)
+            row["mean mentions"] = f"{means['mentions'].mean():.1f}"
+            yield row | ratio(means["pairs"], means["ours"])
+
+
 def _defaults(runs: pd.DataFrame) -> Iterator[dict]:
     groups = {"all but policy": UNSEEN.index} | {task: tables.names(task) for task in TASKS}
     for group, names in groups.items():
@@ -181,6 +228,8 @@ def markdown(runs: pd.DataFrame) -> str:
         "Accuracy": _accuracy(runs),
         "Survival": _survival(runs),
         "Policies on ACIC 2016": _policies(runs),
+        "Splits on two features, at 8 leaves": _pairs(runs),
+        "Splits on two features, at an equal count of features mentioned": _equal_mentions(runs),
         "All defaults": _defaults(runs),
     } | {f"Each table's loss: {task}": _each_table(runs, task) for task in TASKS}
     parts = [_INTRODUCTION]

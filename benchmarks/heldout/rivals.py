@@ -1,12 +1,17 @@
 """The rivals, on one-hot categories with missing values left in. Each is tuned on training rows."""
 
+import warnings
 from functools import cache
+from itertools import product
 from typing import Any, NamedTuple
 
 import joblib
 import numpy as np
 import pandas as pd
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import PoissonRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from benchmarks.heldout import scores, tables
@@ -17,6 +22,7 @@ SHRINKAGES = (0, 1, 3, 10, 30, 100, 300, 1000)
 # The log-rank test costs a pass over the distinct times at every threshold.
 N_TIMES = 32
 N_TREES = 100
+OBLIQUE_LEAF_SIZES = (50, 20, 5)
 
 
 def one_hot(data: Split) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -42,11 +48,14 @@ def _coarsened(y: np.ndarray) -> np.ndarray:
 class BestFirst:
     """A tree grown best-first. Its first 2k - 1 nodes are the best-first tree of k leaves."""
 
-    def __init__(self, task: str, X: np.ndarray, y: np.ndarray, leaf_size: int) -> None:
+    def __init__(
+        self, task: str, X: np.ndarray, y: np.ndarray, leaf_size: int, any_size: bool = False
+    ) -> None:
         self.task, self.y = task, y
+        self.max_leaves = tables.MAX_ROWS if any_size else max(LIMITS)
         options = {
-            "max_depth": MAX_DEPTH,
-            "max_leaf_nodes": max(LIMITS),
+            "max_depth": None if any_size else MAX_DEPTH,
+            "max_leaf_nodes": self.max_leaves,
             "min_samples_leaf": leaf_size,
             "random_state": 0,
         }
@@ -91,7 +100,7 @@ class BestFirst:
             loss = (mass * self.values - total * np.log(self.values)).sum(axis=2).T
         else:
             loss = (mass * self.values**2 - 2 * total * self.values).sum(axis=2).T
-        change = np.zeros((max(LIMITS), loss.shape[1]))
+        change = np.zeros((self.max_leaves, loss.shape[1]))
         change[0] = loss[0]
         change[1 : self.tree.n_leaves] = loss[1::2] + loss[2::2] - loss[self.parent[1::2]]
         return change.cumsum(axis=0)
@@ -116,16 +125,16 @@ class Pruned(NamedTuple):
 class TunedTree:
     """Five-fold cross-validation of the size, leaf size and shrinkage, for every limit at once."""
 
-    def __init__(self, data: Split, seed: int) -> None:
+    def __init__(self, data: Split, seed: int, any_size: bool = False) -> None:
         X, self.X_test, self.source = one_hot(data)
         task, y = data.task, data.y
         fold = tables.folds(task, y, seed)
         # Largest first, so that a tie goes to the larger leaves.
         self.sizes = [size for size in LEAF_SIZES[::-1] if size <= len(y) / 4]
-        self.grow = cache(lambda size: BestFirst(task, X, y, size))
+        self.grow = cache(lambda size: BestFirst(task, X, y, size, any_size))
         by_size = [
             sum(
-                BestFirst(task, X[~held], y[~held], size).losses(X[held], y[held])
+                BestFirst(task, X[~held], y[~held], size, any_size).losses(X[held], y[held])
                 for held in fold == np.unique(fold)[:, None]
             )
             for size in self.sizes
@@ -156,6 +165,50 @@ def best_first(
         _TUNED[key] = TunedTree(data, seed)
     tree = _TUNED[key].best(limit, shrink)
     return tree.predicted, {"leaves": tree.leaves}
+
+
+def cart_of_any_size(data: Split, seed: int, limit: int) -> tuple[np.ndarray, dict[str, Any]]:
+    """Fit tuned CART with no limit on its depth or leaves."""
+    tree = TunedTree(data, seed, any_size=True).best(tables.MAX_ROWS, shrink=False)
+    return tree.predicted, {"leaves": tree.leaves}
+
+
+def oblique(data: Split, seed: int, limit: int) -> tuple[np.ndarray, dict[str, Any]]:
+    """Fit obliquetree, whose splits also take two features, with its depth and leaf size tuned.
+
+    It has no limit on leaves, so it gets at most the depth that holds as many. It refuses missing
+    values, so they become the training median.
+    """
+    import obliquetree
+
+    X, X_test, _ = one_hot(data)
+    numbers = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
+    X, X_test = numbers.fit_transform(X.astype(float)), numbers.transform(X_test.astype(float))
+    classifies = data.task == "classification"
+    outcome = (data.y[:, None] == np.unique(data.y) if classifies else data.y[:, None]) * 1.0
+
+    def fitted(rows: np.ndarray, new: np.ndarray, depth: int, size: int) -> tuple[np.ndarray, int]:
+        kind = obliquetree.Classifier if classifies else obliquetree.Regressor
+        y = np.unique(data.y[rows], return_inverse=True)[1] if classifies else data.y[rows]
+        tree = kind(max_depth=depth, min_samples_leaf=size, random_state=seed)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The number of feature combinations")
+            tree.fit(X[rows], y)
+        # The leaves' own means, with a column even for a class that these rows lack.
+        means = pd.DataFrame(outcome[rows]).groupby(tree.apply(X[rows])).mean()
+        return means.loc[tree.apply(new)].to_numpy(), len(means)
+
+    fold = tables.folds(data.task, data.y, seed)
+
+    def loss(setting: tuple[int, int]) -> float:
+        return sum(
+            np.sum((fitted(~held, X[held], *setting)[0] - outcome[held]) ** 2)
+            for held in fold == np.unique(fold)[:, None]
+        )
+
+    settings = product(range(1, int(np.log2(limit)) + 1), OBLIQUE_LEAF_SIZES)
+    predicted, n_leaves = fitted(np.arange(len(X)), X_test, *min(settings, key=loss))
+    return predicted if classifies else predicted[:, 0], {"leaves": n_leaves}
 
 
 def survival_forest(data: Split, seed: int, limit: int) -> tuple[np.ndarray, dict[str, Any]]:

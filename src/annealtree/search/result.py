@@ -5,22 +5,16 @@ from collections.abc import Callable
 import numpy as np
 
 from annealtree.core.pairs import Pair, feature_values
-from annealtree.core.thresholds import shortest_between
 from annealtree.core.tree import Tree
 from annealtree.engine.nodes import BITS, CUT, FEATURE, LEAF, MISSING_LEFT, SIZE
 from annealtree.engine.problem import Columns
 from annealtree.learners.teachers import teacher_name
+from annealtree.search.pairs.thresholds import pair_threshold
 from annealtree.search.request import Found, Request
 from annealtree.search.run import Run
 from annealtree.search.settings import Tuning
 from annealtree.search.training_set import TaughtRows, node_sums
 from annealtree.tasks.base import Task
-
-
-def _pair_threshold(below: float, above: float) -> float:
-    """Keep clear of both values, so that a reader's decimal sums take the side that floats do."""
-    inset = above / 100 - below / 100
-    return shortest_between(below + inset, above - inset)
 
 
 def decode(
@@ -63,9 +57,9 @@ def decode(
         if swap:
             first, second, left, heavier_left = second, first, ~left, not heavier_left
         feature[at], right[at], saw_missing[at] = column, at + 1 + nodes[first, SIZE], missing.any()
-        paired = column >= X.shape[1]
-        if paired:
-            feature[at] = kept.setdefault(pairs[column - X.shape[1]], X.shape[1] + len(kept))
+        pair = pairs[column - X.shape[1]] if column >= X.shape[1] else None
+        if pair:
+            feature[at] = kept.setdefault(pair, X.shape[1] + len(kept))
         missing_left[at] = left[missing][0] if saw_missing[at] else heavier_left
         if columns.categorical[column]:
             levels[at] = tuple(np.unique(values[left & ~missing]).astype(int).tolist())
@@ -73,7 +67,7 @@ def decode(
             threshold[at] = np.inf
         else:
             gap = float(values[left & ~missing].max()), float(values[~left & ~missing].min())
-            threshold[at] = _pair_threshold(*gap) if paired else pick_threshold(column, *gap)
+            threshold[at] = pair_threshold(pair, X, *gap) if pair else pick_threshold(column, *gap)
         pending += [(first, at + 1, rows[left]), (second, right[at], rows[~left])]
     return Tree(feature, right, threshold, tuple(levels), missing_left, saw_missing, tuple(kept))
 

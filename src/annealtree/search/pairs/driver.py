@@ -10,10 +10,11 @@ from dataclasses import replace
 import numpy as np
 
 from annealtree.core.pairs import Pair
-from annealtree.engine.nodes import FEATURE, LEAF, SIZE, find_leaves
+from annealtree.engine.nodes import FEATURE, LEAF, SIZE
 from annealtree.engine.problem import Columns, Problem, take_rows
 from annealtree.search.anneal.driver import anneal
 from annealtree.search.pairs.columns import Values, rank_pair, side_by_side
+from annealtree.search.pairs.routing import Routing
 from annealtree.search.pairs.slopes import Node, best_pairs
 from annealtree.search.request import Request
 from annealtree.search.run import Run
@@ -21,6 +22,7 @@ from annealtree.search.training_set import TrainingSet
 from annealtree.tasks.base import Task
 
 _N_ROUNDS = 3
+_REROUTE, _EFFORT = True, 0.0
 _GUIDE_LEAVES, _MOST_GUIDE_LEAVES = 10, 16  # without max_leaves, and with it
 _GUIDE_ROWS, _NODE_ROWS, _LEAST_NODE_ROWS = 4000, 2000, 10
 _MAX_COLUMNS, _MAX_PAIRS = 30, 24
@@ -57,48 +59,59 @@ def _shortlist(columns: Columns, task: Task, used: np.ndarray, values: Values) -
     return sorted(list(ranked)[:_MAX_COLUMNS])
 
 
-def _node_rows(columns: Columns, nodes: np.ndarray) -> Iterator[np.ndarray]:
-    """Yield the rows of each split, and of the root even if it is a leaf."""
-    leaf = find_leaves(columns, nodes)
+def _questions(routing: Routing) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Yield the rows of each split, and of the root in any case, with labels and weights to fit.
+
+    A split is fitted to the outcome. One with splits below it is also fitted to the side that
+    serves each row better, weighted by how much.
+    """
+    nodes, (labels, weight) = routing.nodes, routing.task.labels()
     for node in range(len(nodes)):
         if node == 0 or nodes[node, FEATURE] != LEAF:
-            yield np.flatnonzero((leaf >= node) & (leaf < node + nodes[node, SIZE]))
+            rows = routing.rows(node)
+            yield rows, labels[rows], weight[rows]
+            if _REROUTE and nodes[node, SIZE] > 3:
+                extra = routing.cost_of_going_left(node, rows)
+                yield rows, np.sign(extra)[:, None], np.abs(extra)
 
 
 def choose_pairs(rows: TrainingSet, request: Request, run: Run) -> list[Pair]:
     """Return the most promising pairs first. Only the outcomes of `rows` are read."""
     (problem, task), values = _sample(rows, request), request.pairable
-    columns, (labels, weight) = problem.columns, task.labels()
-    nodes = anneal(problem, run, request.seed, 0.0)[0]
+    columns = problem.columns
+    nodes = anneal(problem, run, request.seed, _EFFORT)[0]
     used = nodes[nodes[:, FEATURE] != LEAF, FEATURE]
     short = _shortlist(columns, task, used, values)
     table = np.array([values[j][columns.codes[j]] for j in short])
     positive = np.array([values[j][0] > 0 for j in short])
     kept = np.union1d(short, used)
     blocks = [Columns(*(field[kept] for field in columns))]
-    leads, seen = dict[Pair, float](), set[bytes]()
+    problem = problem._replace(columns=blocks[0])
+    nodes[nodes[:, FEATURE] != LEAF, FEATURE] = np.searchsorted(kept, used)
+    leads, seen, last_used = dict[Pair, float](), set[bytes](), dict[Pair, int]()
     for step in range(_N_ROUNDS):
-        if step:
-            problem = problem._replace(columns=side_by_side(blocks))
-            nodes = anneal(problem, run, request.seed, 0.0)[0]
         n_known = len(leads)
-        for reached in _node_rows(problem.columns, nodes):
-            some = reached[:_NODE_ROWS]  # the sample is in random order
-            fresh = some.tobytes() not in seen
-            if run.stopped or not fresh or len(some) < _LEAST_NODE_ROWS or not weight[some].any():
+        for reached, labels, weight in _questions(Routing(problem.columns, task, nodes)):
+            some = slice(_NODE_ROWS)  # the sample is in random order
+            key = reached[some].tobytes() + weight[some].tobytes()
+            if run.stopped or key in seen or np.count_nonzero(weight[some]) < _LEAST_NODE_ROWS:
                 continue
-            seen.add(some.tobytes())
-            min_leaf = max(1, problem.min_leaf * len(some) // len(reached))
-            node = Node(table[:, some], labels[some], weight[some], min_leaf)
+            seen.add(key)
+            min_leaf = max(1, problem.min_leaf * len(reached[some]) // len(reached))
+            node = Node(table[:, reached[some]], labels[some], weight[some], min_leaf)
             for (first, second, slope), lead in best_pairs(node, positive).items():
                 pair = Pair(short[first], short[second], slope)
                 if pair not in leads:
                     blocks += rank_pair(pair, [columns], values)
-                leads[pair] = max(leads.get(pair, 0.0), lead * weight[reached].sum())
+                leads[pair] = max(leads.get(pair, 0.0), lead * weight.sum())
         if len(leads) == n_known or run.stopped:
             break
+        problem = problem._replace(columns=side_by_side(blocks))
+        nodes = anneal(problem, run, request.seed, _EFFORT, [nodes])[0]
+        known = list(leads)
+        last_used |= {known[j - len(kept)]: step for j in nodes[:, FEATURE] if j >= len(kept)}
     limit = min(_MAX_PAIRS, len(columns.codes) + _OVERHEAD_COLUMNS)
-    return sorted(leads, key=leads.__getitem__, reverse=True)[:limit]
+    return sorted(leads, key=lambda pair: (-last_used.get(pair, -1), -leads[pair]))[:limit]
 
 
 def with_pairs(

@@ -17,6 +17,7 @@ _N_ANGLES, _N_ZOOMS = 6, 3
 _ROUNDING_COST = 0.01  # the share of a split's gain that a simpler formula may give up
 _LEAD = 0.02  # the share by which a candidate's gain must exceed a plain split's
 _TINY = 1e-12
+_STAKE = True
 
 
 class Node:
@@ -30,6 +31,11 @@ class Node:
         sizes, axes = np.linalg.eigh(totals.T @ totals)
         kept = np.flatnonzero(sizes >= 1e-6 * sizes[-1])[-_MAX_LABELS:]
         self.totals = np.ascontiguousarray((totals @ axes[:, kept]).T)
+        self.error = float((self.totals**2 / self.weight.clip(_TINY)).sum())
+
+    def stake(self, gain: float) -> float:
+        """Return what differences in gain are measured against: it, or the error that it leaves."""
+        return max(0.0, min(gain, self.error - gain if _STAKE else gain))
 
     def gains(self, features: np.ndarray) -> np.ndarray:
         """Return how far the best threshold on each row of `features` lowers the squared error."""
@@ -150,7 +156,8 @@ def _simplest(node: Node, choices: list[list[Pair]]) -> tuple[Pair, float]:
     """Return the best pair of the first list that has one about as good as any, and its gain."""
     pairs = [pair for equally_simple in choices for pair in equally_simple]
     gain = dict(zip(pairs, node.pair_gains(pairs).tolist(), strict=True))
-    enough = (1 - _ROUNDING_COST) * max(gain.values())
+    best = max(gain.values())
+    enough = best - _ROUNDING_COST * node.stake(best)
     leaders = (max(equally_simple, key=gain.__getitem__) for equally_simple in choices)
     return next((pair, gain[pair]) for pair in leaders if gain[pair] >= enough)
 
@@ -191,4 +198,5 @@ def best_pairs(node: Node, positive: np.ndarray) -> dict[Pair, float]:
         if all(gain > other for _, other in found):
             found.append((ratio, gain))
     rival = float(plain.max())
-    return {pair: gain - rival for pair, gain in found if gain > (1 + _LEAD) * rival + _TINY}
+    needed = rival + _LEAD * node.stake(rival) + _TINY
+    return {pair: gain - rival for pair, gain in found if gain > needed}
