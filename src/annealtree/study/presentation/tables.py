@@ -264,8 +264,8 @@ def _anneal(results: Results) -> list[Any]:
     ]
     return [
         "**Our annealer.** Each method is tuned its own way, so this compares whole procedures and "
-        "not searches alone. Except for regression, ours prunes harder, and for survival often "
-        f"keeps its greedy tree, which raises its training loss. {_HOW_TO_READ}",
+        "not searches alone. Ours runs without its teacher. A method that prunes harder has a "
+        f"higher training loss. {_HOW_TO_READ}",
         pd.DataFrame(rows),
     ]
 
