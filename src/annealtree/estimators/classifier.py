@@ -4,17 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
 
 from annealtree.core.checks import check_amount
-from annealtree.estimators.base import BaseOptimalTree, Outcome, name_of, shared_docs
+from annealtree.core.follow_up import FollowUp
+from annealtree.estimators.base import BaseOptimalTree, Outcome, Training, name_of, shared_docs
+from annealtree.estimators.horizon import (
+    HorizonOutcome,
+    horizon_outcome,
+    own_features,
+    with_own_risks,
+)
 from annealtree.search.nonadditive.criteria import NONADDITIVE_CRITERIA, classification_objective
-from annealtree.tables.column import format_number, listed
-from annealtree.tables.outcomes import read_labels, read_survival, read_weights, status_at_horizon
+from annealtree.tables.column import listed
+from annealtree.tables.outcomes import read_follow_up, read_labels, read_weights, weights_at_risk
 from annealtree.tasks.classification import ClassSummary, class_task, summarise_classes
 
 if TYPE_CHECKING:
@@ -22,6 +29,7 @@ if TYPE_CHECKING:
     from annealtree.explain.view import TreeView
     from annealtree.search.request import Found
     from annealtree.search.settings import Settings, Tuning
+    from annealtree.tables.schema import Schema
     from annealtree.tasks.base import Task
 
 _LEAF_CRITERIA = ("gini", "entropy", "error")
@@ -73,8 +81,12 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
         `criterion="error"` it maximises balanced accuracy.
     horizon : float, optional
         Predict whether the event happens by this time. `y` is then as for
-        `OptimalSurvivalTree`, the classes are False and True, and rows are weighted by the
-        inverse of the censoring curve.
+        `OptimalSurvivalTree`, and the classes are False and True. Censoring may depend on the
+        features. Kinds of row whose follow-up never reaches the horizon are left out, with a
+        warning.
+    cause : int, optional
+        With `horizon`: the event of interest, where `y["event"]` is 0 for a censored row and
+        1, 2, ... for competing causes. A row that another cause ends first is False.
 
     Attributes
     ----------
@@ -107,6 +119,7 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
         max_fpr: float = 0.1,
         class_weight: Mapping[Any, float] | str | None = None,
         horizon: float | None = None,
+        cause: int | None = None,
     ) -> None:
         super().__init__(
             max_depth,
@@ -128,23 +141,26 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
         self.max_fpr = max_fpr
         self.class_weight = class_weight
         self.horizon = horizon
+        self.cause = cause
 
     def _read_classes(self, y: Any, weight: np.ndarray) -> Outcome:
         if self.horizon is None:
+            if self.cause is not None:
+                raise ValueError("cause is for censored times. Give horizon too, or leave it out.")
             if isinstance(y, pd.DataFrame) and {"time", "event"} <= set(y):
                 y = y.to_records()  # so that the error below points to the horizon
             classes, label = read_labels(y, len(weight))
             return Outcome({"label": label}, weight, classes, name_of(y))
         horizon = check_amount("horizon", self.horizon, positive=True, other="None")
-        time, event, _ = read_survival(y, len(weight))
-        happened, known = status_at_horizon(time, event, weight, horizon)
-        name = f"event by {format_number(horizon)}"
-        share = np.average(happened, weights=known / known.max())
-        note = f"True is the {name}: {share:.1%} of all rows (Kaplan-Meier)."
-        if lost := np.count_nonzero(weight) - np.count_nonzero(known):
-            note += f" Weights make up for the {lost:,} censored earlier."
-        classes = np.array([False, True])
-        return Outcome({"label": happened.astype(np.intp)}, known, classes, name, note)
+        rows, _ = read_follow_up(y, len(weight), self.cause, horizon)
+        return Outcome(vars(rows), weights_at_risk(rows, weight), np.array([False, True]))
+
+    def _labelled(self, outcome: Outcome, schema: Schema, X: np.ndarray) -> Outcome:
+        """Turn censored times into labels, with weights that make up for the unknown ones."""
+        if self.horizon is None:
+            return outcome
+        rows = FollowUp(**outcome.values)
+        return horizon_outcome(float(self.horizon), self.cause, rows, outcome.weight, schema, X)
 
     def _read_outcome(self, y: Any, weight: np.ndarray, **fit_params: Any) -> Outcome:
         names = (*_LEAF_CRITERIA, *NONADDITIVE_CRITERIA)
@@ -156,14 +172,20 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
                 f"positives and false negatives, not {self.criterion!r}. For balanced accuracy, "
                 "use 'error' with class_weight='balanced'."
             )
-        outcome = self._read_classes(y, weight)
+        return self._read_classes(y, weight)
+
+    def _given_features(self, outcome: Outcome, schema: Schema, X: np.ndarray) -> Outcome:
+        outcome = self._labelled(outcome, schema, X)
         label = outcome["label"]
         if self.horizon is not None and not outcome.weight[label == 1].any():
+            of = "" if self.cause is None else f" of cause={self.cause}"
             raise ValueError(
-                f"No event happens by horizon={self.horizon:g}. Choose a later one, in the units "
-                "of the times."
+                f"No event{of} happens by horizon={self.horizon:g}. Choose a later one, in the "
+                "units of the times."
             )
         factors = class_weights(self.class_weight, outcome.labels, label, outcome.weight)
+        if isinstance(outcome, HorizonOutcome):
+            outcome = replace(outcome, factors=factors / (factors.max() or 1.0))
         with np.errstate(over="ignore"):
             return replace(outcome, weight=outcome.weight * factors[label])
 
@@ -183,7 +205,14 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
             )
         return classification_objective(self.criterion, self.max_fpr, outcome.weight.mean())
 
+    def _adopt(self, training: Training, found: Found) -> Self:
+        if isinstance(training.outcome, HorizonOutcome):
+            training, found = with_own_risks(training, found)
+        return super()._adopt(training, found)
+
     def _summarise(self, tree: Tree, leaf: np.ndarray, outcome: Outcome) -> ClassSummary:
+        if isinstance(outcome, HorizonOutcome) and outcome.summary is not None:
+            return outcome.summary
         return summarise_classes(tree, leaf, outcome["label"], len(outcome.labels), outcome.weight)
 
     def _node_predictions(self, found: Found) -> np.ndarray:
@@ -205,9 +234,11 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
         return self._fitted.found.estimates[leaf]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the accuracy. With a `horizon`, these rows' own censoring curve weights it."""
+        """Return the accuracy. With a `horizon`, these rows' own censoring weights apply."""
         predicted = self.predict(X)
         truth = self._read_classes(y, read_weights(sample_weight, len(predicted)))
+        if self.horizon is not None:
+            truth = self._labelled(truth, *own_features(X, self.schema_))
         if isinstance(truth.labels[0], str) != isinstance(self.classes_[0], str):
             raise ValueError(
                 f"y holds {listed(truth.labels.tolist())}, but the classes are "

@@ -4,29 +4,66 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
-from annealtree.core.survival import Curve, concordance
-from annealtree.estimators.base import BaseOptimalTree, Outcome, shared_docs
-from annealtree.tables.outcomes import read_survival, read_weights
-from annealtree.tasks.survival import SurvivalSummary, summarise_survival, survival_task
+from annealtree.core.follow_up import FollowUp
+from annealtree.core.survival import follow_up_concordance, steps_taken
+from annealtree.estimators.base import BaseOptimalTree, Outcome, Training, shared_docs
+from annealtree.learners.censoring import fit_censoring
+from annealtree.learners.horizon import feature_matrix
+from annealtree.tables.column import format_number, listed
+from annealtree.tables.outcomes import read_follow_up, read_weights, weights_at_risk
+from annealtree.tasks.survival import SurvivalSummary, follow_up_task, summarise_follow_up
 
 if TYPE_CHECKING:
     from annealtree.core.tree import Tree
     from annealtree.estimators.state import Fitted
     from annealtree.search.request import Found
+    from annealtree.search.settings import Settings, Tuning
+    from annealtree.tables.schema import Schema
     from annealtree.tasks.base import Task
 
 
 def _read_times(times: Any) -> np.ndarray:
-    array = np.asarray(times, dtype=np.float64)
+    given = np.asarray(times)
+    dated = date | timedelta | np.datetime64 | np.timedelta64
+    if given.dtype.kind in "Mm" or (
+        given.dtype == object and any(isinstance(time, dated) for time in given.flat)
+    ):
+        raise ValueError(
+            "times holds dates or durations. Convert it to numbers in the units of the fit, such "
+            "as days."
+        )
+    array = given.astype(np.float64)
     if array.ndim > 1 or not (array >= 0).all():
         raise ValueError("times must be a number or a flat list of numbers, each 0 or more.")
     return array
+
+
+def _follow_up(outcome: Outcome) -> FollowUp:
+    return FollowUp(*(outcome[name] for name in ("time", "event", "competing", "entry")))
+
+
+def _caution_on_entry(tree: Tree, summary: SurvivalSummary) -> str:
+    """Name the leaves whose curves delayed entry leaves in doubt, if any."""
+    curves = {leaf: summary.curve(leaf) for leaf in tree.leaves.tolist()}
+    doubtful = [
+        leaf
+        for leaf, curve in curves.items()
+        if curve.starts_thin() or curve.misses_events_of(summary.curve(0), curve.time[-1])
+    ]
+    if not doubtful:
+        return ""
+    return (
+        f"In leaf {listed(doubtful)}, few rows or none have entered for part of the time, so the "
+        "curve there is unreliable from then on. Start at a later time: raise each earlier entry "
+        "to it, and drop the rows that end before it."
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,46 +77,121 @@ class StepFunction:
 
     def __call__(self, times: Any) -> Any:
         """Return the value at one time, or at each of several."""
-        step = np.searchsorted(self.x, _read_times(times), side="right")
+        step = steps_taken(self.x, _read_times(times))
         return np.where(step > 0, self.y[step - 1], self.start)[()]
 
 
 @shared_docs
 class OptimalSurvivalTree(BaseOptimalTree):
-    """A small survival tree for right-censored times, optimised as a whole.
+    """A small survival tree for censored times, optimised as a whole.
 
     `y` is a DataFrame with the columns "time" and "event", or scikit-survival's structured array.
+    A column "entry" gives the time at which each row came under observation, from the same origin.
     `loss_` is the deviance of a proportional hazard for each leaf, relative to a single leaf's.
     `predict` gives that hazard ratio as the risk score, and the curves are each leaf's own.
 
     Parameters
     ----------
     {parameters}
+    cause : int, optional
+        The event of interest, where `y["event"]` is 0 for a censored row and 1, 2, ... for
+        competing causes. The hazard is then Fine and Gray's, so `predict` rises with that cause's
+        cumulative incidence. The survival function is freedom from any event.
 
     Attributes
     ----------
     unique_times_ : ndarray
-        The distinct training times.
+        The distinct training times, with those of entry.
     {attributes}
     """
 
     _summary_type = SurvivalSummary
     summary_: SurvivalSummary
 
+    def __init__(
+        self,
+        max_depth: int | None = 4,
+        *,
+        max_leaves: int | None = None,
+        max_split_features: int = 1,
+        min_samples_leaf: int | float | str = "auto",
+        complexity: float | str | Tuning = "auto",
+        search: str | Settings = "anneal",
+        teacher: Any = "auto",
+        time_limit: float | None = None,
+        shrinkage: float | str = "auto",
+        robustness: float | str = "auto",
+        min_category_size: int = 5,
+        n_jobs: int | None = -1,
+        random_state: Any = None,
+        verbose: bool = False,
+        cause: int | None = None,
+    ) -> None:
+        super().__init__(
+            max_depth,
+            max_leaves=max_leaves,
+            max_split_features=max_split_features,
+            min_samples_leaf=min_samples_leaf,
+            complexity=complexity,
+            search=search,
+            teacher=teacher,
+            time_limit=time_limit,
+            shrinkage=shrinkage,
+            robustness=robustness,
+            min_category_size=min_category_size,
+            n_jobs=n_jobs,
+            random_state=random_state,
+            verbose=verbose,
+        )
+        self.cause = cause
+
     def _read_outcome(self, y: Any, weight: np.ndarray, **fit_params: Any) -> Outcome:
-        time, event, name = read_survival(y, len(weight))
-        return Outcome({"time": time, "event": event}, weight, name=name)
+        rows, name = read_follow_up(y, len(weight), self.cause)
+        return Outcome(vars(rows), weights_at_risk(rows, weight), name=name)
+
+    def _given_features(self, outcome: Outcome, schema: Schema, X: np.ndarray) -> Outcome:
+        rows, stratum = _follow_up(outcome), np.zeros(len(X), dtype=np.intp)
+        if rows.competing.any():
+            matrix, _ = feature_matrix(X, schema.categorical)
+            stratum = fit_censoring(matrix, rows, outcome.weight).strata(matrix)
+        return replace(outcome, values={**outcome.values, "stratum": stratum})
 
     def _task(self, outcome: Outcome) -> Task:
         if not outcome["event"].any():
             raise ValueError(
                 "y has no event: every row of positive weight is censored. Code the event as 1 "
                 "or True."
+                if self.cause is None
+                else f"y has no event of cause={self.cause}. Name one of the values of y['event']."
             )
-        return survival_task(outcome["time"], outcome["event"], outcome.weight)
+        return follow_up_task(_follow_up(outcome), outcome.weight, outcome["stratum"])
 
     def _summarise(self, tree: Tree, leaf: np.ndarray, outcome: Outcome) -> SurvivalSummary:
-        return summarise_survival(tree, leaf, outcome["time"], outcome["event"], outcome.weight)
+        return summarise_follow_up(tree, leaf, _follow_up(outcome), outcome.weight)
+
+    def _adopt(self, training: Training, found: Found) -> Self:
+        rows, notes = _follow_up(training.outcome), []
+        if rows.competing.any():
+            notes.append(
+                f"The event is cause {self.cause}. Hazard ratios are of its subdistribution (Fine "
+                "and Gray), so they rank its cumulative incidence."
+            )
+        if rows.delayed:
+            first = format_number(rows.entry.min())
+            notes.append(f"Rows count from their entry, so curves run from the first, at {first}.")
+            leaf = found.tree.apply(training.X)
+            summary = self._summarise(found.tree, leaf, training.outcome)
+            if caution := _caution_on_entry(found.tree, summary):
+                warnings.warn(caution, stacklevel=2)
+                notes.append(caution)
+        if found.shrinkage and len(found.tree.splits):
+            toward = "the teacher's" if found.teacher else "their parents'"
+            notes.append(
+                f"Hazard ratios are shrunk toward {toward}. Curves, medians and counts are not: "
+                "they describe each leaf's own rows."
+            )
+        outcome = replace(training.outcome, note=" ".join(notes))
+        return super()._adopt(replace(training, outcome=outcome), found)
 
     def _node_predictions(self, found: Found) -> np.ndarray:
         return found.estimates[:, 0]
@@ -92,6 +204,8 @@ class OptimalSurvivalTree(BaseOptimalTree):
         self, X: Any, return_array: bool = False, *, times: Any = None
     ) -> np.ndarray:
         """Return the Kaplan-Meier curve of each row's leaf. It stays level after its last row.
+
+        With `cause`, it is the chance of being free of every kind of event.
 
         Parameters
         ----------
@@ -107,18 +221,38 @@ class OptimalSurvivalTree(BaseOptimalTree):
             A callable step function for each row, shared within a leaf; or the values, of
             shape (n_rows, n_times).
         """
-        return self._curves(X, Curve.at, 1.0, return_array, times)
+        return self._curves(
+            X, lambda leaf, t: self.summary_.curve(leaf).at(t), 1.0, return_array, times
+        )
 
     def predict_cumulative_hazard_function(
         self, X: Any, return_array: bool = False, *, times: Any = None
     ) -> np.ndarray:
         """Return the Nelson-Aalen curve of each row's leaf, as `predict_survival_function` does."""
-        return self._curves(X, Curve.cumulative_hazard_at, 0.0, return_array, times)
+
+        def hazard(leaf: int, times: np.ndarray) -> np.ndarray:
+            return self.summary_.curve(leaf).cumulative_hazard_at(times)
+
+        return self._curves(X, hazard, 0.0, return_array, times)
+
+    def predict_cumulative_incidence(
+        self, X: Any, return_array: bool = False, *, times: Any = None
+    ) -> np.ndarray:
+        """Return the chance of the event by each time, as `predict_survival_function` does.
+
+        With `cause`, this is the Aalen-Johansen curve of each row's leaf. Without, it is one minus
+        the survival function.
+        """
+
+        def incidence(leaf: int, times: np.ndarray) -> np.ndarray:
+            return 1 - self.summary_.event_curve(leaf).at(times)
+
+        return self._curves(X, incidence, 0.0, return_array, times)
 
     def _curves(
         self,
         X: Any,
-        evaluate: Callable[[Curve, np.ndarray], np.ndarray],
+        evaluate: Callable[[int, np.ndarray], np.ndarray],
         start: float,
         return_array: bool,
         times: Any,
@@ -127,16 +261,21 @@ class OptimalSurvivalTree(BaseOptimalTree):
             raise ValueError("return_array must be True or False. Give times by name: times=[...].")
         leaves, place = np.unique(self.apply(X), return_inverse=True)
         grid = self.unique_times_ if times is None else np.atleast_1d(_read_times(times))
-        values = np.array([evaluate(self.summary_.curve(leaf), grid) for leaf in leaves])
+        values = np.array([evaluate(leaf, grid) for leaf in leaves])
         if return_array or times is not None:
             return values[place]
         return np.array([StepFunction(grid, row, start) for row in values], dtype=object)[place]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return Harrell's concordance index of the risk scores: 0.5 is chance and 1 is perfect."""
+        """Return Harrell's concordance index of the risk scores: 0.5 is chance and 1 is perfect.
+
+        An event is compared with the rows that had entered by then. With `cause`, a row that a
+        competing event ended outlives every event.
+        """
         risk = self.predict(X)
-        time, event, _ = read_survival(y, len(risk))
-        score = concordance(time, event, risk, read_weights(sample_weight, len(risk)))
+        rows, _ = read_follow_up(y, len(risk), self.cause)
+        weight = weights_at_risk(rows, read_weights(sample_weight, len(risk)))
+        score = follow_up_concordance(rows, risk, weight)
         if np.isnan(score):
             warnings.warn(
                 "The concordance is undefined, since no row outlives another's event.",

@@ -219,9 +219,14 @@ def _steps(x: np.ndarray, y: np.ndarray, start: float) -> tuple[np.ndarray, np.n
 def _survival_panels(
     view: TreeView, summary: SurvivalSummary, nodes: list[int], height: float
 ) -> Panels:
-    everyone = summary.curve(0)
-    axis = _Axis(0.0, everyone.time[-1], 96.0, text_width(f"{summary.rows[nodes].max():,}", SMALL))
-    axis.left = max(axis.left, text_width("0.5", SMALL) + 3)
+    everyone, rising = summary.event_curve(0), summary.has_causes
+    first = everyone.time[0] if everyone.at_risk[0] == 0 else 0.0  # the first entry
+    widest = text_width(f"{summary.rows[nodes].max():,}", SMALL)
+    axis = _Axis(first, everyone.time[-1], 96.0, widest)
+    # An incidence may stay low, so its scale ends at a round number above the highest.
+    highest = max(1 - summary.event_curve(node).survival[-1] for node in (0, *nodes))
+    full = next(end for end in (0.02, 0.1, 0.2, 0.4, 0.6, 1) if end >= highest) if rising else 1
+    axis.left = max(axis.left, text_width(f"{full / 2:g}", SMALL) + 3)
 
     def visible_steps(time: np.ndarray) -> np.ndarray:
         # Steps narrower than the line is thick would only swell a vector file.
@@ -231,17 +236,18 @@ def _survival_panels(
     def corners(time: np.ndarray, survival: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         keep = visible_steps(time)
         x, y = _steps(axis(time[keep]), (1 - survival[keep]) * height, axis.left)
-        return x, y + top
+        return x, top + (height - np.minimum(y / full, height) if rising else y)
 
     charts, top = {}, _LINE / 2
     for node in nodes:
         chart = charts[node] = Drawing(height=top + height)
-        curve = summary.curve(node)
+        curve = summary.event_curve(node)
         colour = COLOURS[int(view.prediction[node] > 1)]
         for level in (1, 0.5):
             y = top + (1 - level) * height
             chart.box(axis.left, y - 0.25, axis.right, y + 0.25, RULE)
-            chart.text(axis.left - 3, y - _LINE / 2, f"{level:g}", SMALL, False, GREY, "right")
+            label = f"{level * full:g}"
+            chart.text(axis.left - 3, y - _LINE / 2, label, SMALL, False, GREY, "right")
         (x, low), (_, high) = (corners(curve.time, end) for end in curve.band())
         chart.shape(np.append(x, x[::-1]), np.append(low, high[::-1]), colour, 0.22)
         if node:
@@ -249,13 +255,16 @@ def _survival_panels(
         chart.line(*corners(curve.time, curve.survival), colour, 1.2)
         chart.line(axis.left, [top, top + height], GREY, 0.5)
         axis.draw(chart)
-        at_risk = np.append(curve.at_risk, 0)[np.searchsorted(curve.time, axis.ticks)]
+        at_risk = curve.at_risk_at(axis.ticks)
+        if curve.at_risk[0] == 0:  # those who enter first count at that time
+            at_risk[np.isclose(axis.ticks, curve.time[0])] = curve.at_risk[1]
         for tick, count in zip(axis(axis.ticks), at_risk, strict=True):
             chart.text(tick, chart.height, f"{count:,}", SMALL, colour=colour, align="center")
         chart.height += _LINE
     name = words.visible(view.target_name) or "time"
+    drawn = "Cumulative incidence (Aalen-Johansen)" if rising else "Kaplan-Meier survival"
     caption = (
-        f"Kaplan-Meier survival against {name}, with its 95% band and, under the axis, the rows "
+        f"{drawn} against {name}, with its 95% band and, under the axis, the rows "
         "at risk. Orange: a higher hazard than all rows (grey); blue: a lower one."
     )
     return Panels(charts, caption)

@@ -47,7 +47,7 @@ def _heading(view: TreeView, node: int) -> Drawing:
         details = [f"{size}, {words.counted(summary.events[node], 'event')}"]
         if tree.feature[node] < 0:
             details.append(f"leaf {node}, {title}")
-            title = words.median(summary, node)
+            title = words.prognosis(summary, node)
     elif isinstance(summary, RegressionSummary):
         details.append(f"SD {words.rounded(summary.std[node])}")
     lines = [(line, SIZE, True, INK) for line in wrap(title, _NAME_LINE, 4)]

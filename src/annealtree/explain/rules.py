@@ -7,7 +7,7 @@ import pandas as pd
 
 from annealtree.explain.conditions import Condition, trace
 from annealtree.explain.view import TreeView
-from annealtree.explain.words import probabilities
+from annealtree.explain.words import incidence_time, probabilities
 from annealtree.tasks.classification import ClassSummary
 from annealtree.tasks.policy import PolicySummary
 from annealtree.tasks.regression import QUANTILES, RegressionSummary
@@ -25,6 +25,12 @@ def _measures(view: TreeView) -> dict[str, Any]:
     if isinstance(summary, RegressionSummary):
         quantiles = zip(QUANTILES, summary.quantiles.T, strict=True)
         return {"mean": summary.mean, "std": summary.std} | {f"{q:.0%}": v for q, v in quantiles}
+    if isinstance(summary, SurvivalSummary) and summary.has_causes:
+        time, nodes = incidence_time(summary), range(view.tree.n_nodes)
+        risk, low, high = np.transpose([summary.risk(node, time) for node in nodes])
+        counts = {"events": summary.events, "competing": summary.competing}
+        by_time = {"time": np.full(len(risk), time), "incidence": risk}
+        return counts | by_time | {"incidence_low": low, "incidence_high": high}
     if isinstance(summary, SurvivalSummary):
         medians = [summary.curve(node).median for node in range(view.tree.n_nodes)]
         return {"events": summary.events, "median": np.array(medians)}

@@ -66,14 +66,29 @@ def outcome(view: TreeView, node: int) -> str:
     """Say what the tree predicts at a node."""
     summary, prediction = view.summary, view.prediction[node]
     if isinstance(summary, SurvivalSummary):
-        return f"hazard ratio {rounded(prediction)}"
+        return f"{'subdistribution ' * summary.has_causes}hazard ratio {rounded(prediction)}"
     if isinstance(summary, RegressionSummary):
         return rounded(prediction, summary.std[0])
     return visible(view.labels[int(prediction)])
 
 
-def median(summary: SurvivalSummary, node: int) -> str:
-    """Give a node's median survival time."""
+def incidence_time(summary: SurvivalSummary) -> float:
+    """Choose a round time at which to compare incidences: a tenth of all rows are followed past."""
+    everyone = summary.curve(0)
+    time = everyone.time[everyone.at_risk >= everyone.at_risk.max() / 10][-1]
+    span = time - everyone.time[0]
+    unit = 10.0 ** math.floor(math.log10(span / 2)) if span > 0 else 0.0
+    return float(f"{time // unit * unit:.12g}") if unit else float(time)
+
+
+def prognosis(summary: SurvivalSummary, node: int, interval: bool = False) -> str:
+    """Give a node's median survival time, or with competing causes its cumulative incidence."""
+    if summary.has_causes:
+        time = incidence_time(summary)
+        risk, low, high = (percent(float(value)) for value in summary.risk(node, time))
+        if time > summary.curve(node).time[-1] and summary.curve(node).survival[-1] > 0:
+            risk = f"at least {risk}"
+        return f"incidence {risk} by {time:.12g}" + f" ({low} to {high})" * interval
     time = summary.curve(node).median
     return f"median {rounded(time) if math.isfinite(time) else 'not reached'}"
 
@@ -99,7 +114,10 @@ def evidence(view: TreeView, node: int) -> list[str]:
         )
         phrases += [f"mean {mean}", f"quartiles {low} to {high}"]
     elif isinstance(summary, SurvivalSummary):
-        phrases += [counted(summary.events[node], "event"), median(summary, node)]
+        phrases.append(counted(summary.events[node], "event"))
+        if summary.competing is not None:
+            phrases.append(f"{summary.competing[node]:,} competing")
+        phrases.append(prognosis(summary, node, interval=True))
     elif isinstance(summary, PolicySummary):
         for k in shown_labels(view, node):
             reward = rounded(summary.mean[node, k], summary.std[0].max())

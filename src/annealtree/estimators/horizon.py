@@ -1,0 +1,145 @@
+"""The classifier's outcome under a `horizon`, and the risks of its leaves.
+
+The search sees only the rows whose answer is known, under censoring weights. A leaf's risk then
+comes from all its rows, since a censored row shows that there was no event until it left.
+"""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from annealtree.estimators.base import Outcome, Training
+from annealtree.explain.words import counted
+from annealtree.learners.horizon import Cohort, follow_until
+from annealtree.tables.column import Column, format_number, listed
+from annealtree.tables.schema import Schema
+from annealtree.tasks.classification import ClassSummary, summarise_classes
+from annealtree.tasks.summary import rows_by_node
+
+if TYPE_CHECKING:
+    from annealtree.core.follow_up import FollowUp
+    from annealtree.core.tree import Tree
+    from annealtree.search.request import Found
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class HorizonOutcome(Outcome):
+    """Labels under censoring weights. `cohort` and `X` keep every row, known or not."""
+
+    cohort: Cohort
+    X: np.ndarray
+    factors: np.ndarray = field(default_factory=lambda: np.ones(2))  # from `class_weight`
+    summary: ClassSummary | None = None  # of the tree that is being adopted
+
+
+def _values_in_words(column: Column, values: np.ndarray) -> str:
+    present = np.unique(values[~np.isnan(values)])
+    if not len(present):
+        return f"{column.name} is missing"
+    if column.kind == "category" or len(present) == 1:
+        named = ", ".join(map(column.format_value, present[:5])) + ", ..." * (len(present) > 5)
+    else:
+        named = f"{column.format_value(present[0])} to {column.format_value(present[-1])}"
+    return f"{column.name} is {named}"
+
+
+def _unfollowed_in_words(cohort: Cohort, schema: Schema, X: np.ndarray) -> str:
+    rows = np.flatnonzero(cohort.unfollowed)
+    kinds = "; ".join(_values_in_words(schema[j], X[rows, j]) for j in cohort.features[:4])
+    span = "cover the time up to" if cohort.rows.delayed else "reach"
+    return (
+        f"Follow-up does not {span} horizon={cohort.horizon:g} for {counted(len(rows), 'row')} "
+        f"({kinds}). Their risk cannot be known, so they are left out: the tree's risks rest on "
+        "the other rows, and may not hold for these. An earlier horizon may include them."
+    )
+
+
+def own_features(X: Any, fitted: Schema) -> tuple[Schema, np.ndarray]:
+    """Encode a model's features afresh, since a site that it never saw has its own follow-up."""
+    if isinstance(X, pd.DataFrame) and (known := X.columns.isin(fitted.names)).any():
+        X = X.loc[:, known]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # `fit` and `predict` have given them
+        schema = Schema.infer(X)
+        return schema, schema.encode(X)
+
+
+def horizon_outcome(
+    horizon: float,
+    cause: int | None,
+    rows: FollowUp,
+    weight: np.ndarray,
+    schema: Schema,
+    X: np.ndarray,
+) -> HorizonOutcome:
+    """Label the rows, weight them, and say how."""
+    cohort = follow_until(horizon, X, schema.categorical, rows, weight)
+    used = cohort.weight > 0
+    name = f"event{f' of cause {cause}' * (cause is not None)} by {format_number(horizon)}"
+    method = "Aalen-Johansen" if cohort.rows.competing[used].any() else "Kaplan-Meier"
+    if cohort.features and not cohort.rows.delayed:
+        method += ", weighted by follow-up"
+    share = cohort.risk(np.flatnonzero(used)).risk
+    which = "the rows that are followed" if cohort.unfollowed.any() else "all rows"
+    notes = [f"True is the {name}: {share:.1%} of {which} ({method})."]
+    if lost := np.count_nonzero(used) - np.count_nonzero(cohort.known_weight):
+        notes.append(f"Weights make up for the {lost:,} censored earlier.")
+    if cohort.rows.delayed:
+        first = format_number(rows.entry[used].min())
+        notes.append(f"Rows count from their entry, so risks run from the first, at {first}.")
+    if cohort.features:
+        notes.append(f"Follow-up depends on {listed([schema[j].name for j in cohort.features])}.")
+    if cohort.unfollowed.any():
+        notes.append(_unfollowed_in_words(cohort, schema, X))
+        warnings.warn(notes[-1], stacklevel=2)
+    label, classes = {"label": cohort.rows.event.astype(np.intp)}, np.array([False, True])
+    note = " ".join(notes)
+    return HorizonOutcome(label, cohort.known_weight, classes, name, note, cohort=cohort, X=X)
+
+
+def _summarise(
+    tree: Tree, leaf: np.ndarray, outcome: HorizonOutcome
+) -> tuple[ClassSummary, np.ndarray]:
+    """Return a summary whose shares are the nodes' own risks, and say which of those are sound."""
+    summary = summarise_classes(tree, leaf, outcome["label"], 2, outcome.weight)
+    used = np.flatnonzero(outcome.cohort.weight > 0)
+    risks = [outcome.cohort.risk(used[r]) for r in rows_by_node(tree, tree.apply(outcome.X[used]))]
+    risk, variance, sound = map(np.array, zip(*risks, strict=True))
+    risk = np.where(risk > 1 - 1e-12, 1.0, risk)
+    # Wilson's interval, for as many uncensored rows as would give this variance.
+    inside = (risk > 0) & (risk < 1) & (variance > 0)
+    effective = np.divide(risk * (1 - risk), variance, out=summary.effective_rows, where=inside)
+    shares = np.column_stack([1 - risk, risk]) * outcome.factors
+    total = shares.sum(axis=1, keepdims=True)
+    shares = np.divide(shares, total, out=summary.shares, where=total > 0)
+    effective = np.where(sound, np.maximum(effective, 1.0), 1.0)
+    return replace(summary, shares=shares, effective_rows=effective), sound
+
+
+def with_own_risks(training: Training, found: Found) -> tuple[Training, Found]:
+    """Put each node's own risk in place of its weighted share, under the same shrinkage."""
+    outcome, tree, task = training.outcome, found.tree, training.task
+    assert isinstance(outcome, HorizonOutcome)
+    leaf = tree.apply(training.X)
+    summary, sound = _summarise(tree, leaf, outcome)
+    sums = tree.accumulate(task.sums(leaf, tree.n_nodes))
+    weight = sums.sum(axis=1)
+    change = summary.shares - sums / weight[:, None]
+    for node in range(0 if found.teacher else 1, tree.n_nodes):
+        inherited = 0.0 if found.teacher else found.shrinkage * change[tree.parent[node]]
+        change[node] = (weight[node] * change[node] + inherited) / (weight[node] + found.shrinkage)
+    estimates = (found.estimates + change).clip(0, 1) if found.shrinkage else summary.shares
+    if unsound := [node for node in tree.leaves.tolist() if not sound[node]]:
+        caution = (
+            f"In leaf {listed(unsound)}, few rows or none are at risk for part of the time up to "
+            f"horizon={outcome.cohort.horizon:g}, so the risk there is not known."
+        )
+        warnings.warn(caution, stacklevel=2)
+        outcome = replace(outcome, note=f"{outcome.note} {caution}")
+    outcome = replace(outcome, summary=summary)
+    return replace(training, outcome=outcome), replace(found, estimates=estimates)

@@ -1,0 +1,150 @@
+"""Who has had the event by a horizon, when some rows are censored before it or enter late."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from annealtree.core.follow_up import FollowUp
+from annealtree.core.survival import Curve, aalen_johansen, final_risk
+from annealtree.learners.censoring import CensoringModel, fit_censoring
+from annealtree.learners.design import Design
+from annealtree.tables.outcomes import check_followed, status_at_horizon
+
+_LEAST_CHANCE = 0.02  # of staying until the horizon; rarer rows cannot stand for their kind
+_N_PIECES = 20  # of a row's time at risk, each with one censoring weight
+
+
+def feature_matrix(X: np.ndarray, categorical: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the design matrix of some encoded rows, and the feature behind each of its columns."""
+    blocks = [Design(categorical[[j]], X[:, [j]]).transform(X[:, [j]]) for j in range(X.shape[1])]
+    return np.hstack(blocks), np.repeat(np.arange(len(blocks)), [b.shape[1] for b in blocks])
+
+
+class Risk(NamedTuple):
+    """Some rows' risk by the horizon. It is not `sound` if they leave part of the time unseen."""
+
+    risk: float
+    variance: float
+    sound: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """The rows of a fit, with all that is needed to estimate a risk by the horizon.
+
+    Attributes
+    ----------
+    rows : FollowUp
+        Cut off at the horizon.
+    weight : ndarray of shape (n_rows,)
+        As given, but 0 for a row that enters after the horizon or is `unfollowed`.
+    known_weight : ndarray of shape (n_rows,)
+        0 where the answer is unknown. The other rows are weighted up to stand for those.
+    unfollowed : ndarray of bool
+        Marks the kinds of row that are never, or almost never, followed over the whole time.
+    features : list of int
+        The features on which follow-up depends.
+    """
+
+    rows: FollowUp
+    weight: np.ndarray
+    known_weight: np.ndarray
+    unfollowed: np.ndarray
+    features: list[int]
+    horizon: float
+    model: CensoringModel
+    matrix: np.ndarray
+
+    def risk(self, members: np.ndarray) -> Risk:
+        """Return the Aalen-Johansen risk of some rows, given their numbers.
+
+        Where censoring depends on the features, a row's weight grows as its kind drops out (Robins
+        and Finkelstein, 2000). Among rows that are censored alike, those weights cancel.
+        """
+        rows, weight = self.rows.take(members), self.weight[members]
+        sound = bool(
+            rows.time.max() >= self.horizon or rows.ended[rows.time == rows.time.max()].all()
+        )
+        if self.rows.delayed:
+            own = aalen_johansen(rows, weight)[0]
+            sound &= (
+                not own.misses_events_of(self._everyone, self.horizon) and not own.starts_thin()
+            )
+        if self.rows.delayed or not self.features or not rows.ended.any():
+            return Risk(*final_risk(rows, weight, np.arange(len(members))), sound)
+        levels = np.linspace(0, 1, 2 * _N_PIECES + 1)[1:]
+        middle, end = np.quantile(rows.time[rows.ended], levels, method="lower").reshape(-1, 2).T
+        start = np.append(-np.inf, end[:-1])
+        subject, k = np.nonzero((rows.time[:, None] > start) & (end > start))
+        pieces = rows.take(subject)
+        inside = pieces.time <= end[k]
+        time = np.minimum(pieces.time, end[k])
+        pieces = FollowUp(time, pieces.event & inside, pieces.competing & inside, start[k])
+        chance = self.model.before(self.matrix[members[subject]], np.maximum(middle, start)[k])
+        return Risk(*final_risk(pieces, weight[subject] / chance, subject), sound)
+
+    @cached_property
+    def _everyone(self) -> Curve:
+        return aalen_johansen(self.rows.take(self.weight > 0), self.weight[self.weight > 0])[0]
+
+
+def _delayed_chances(
+    rows: FollowUp, weight: np.ndarray, stratum: np.ndarray, horizon: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's chance of being seen at its last time, and the strata that miss some."""
+    chance, unfollowed = np.ones(len(weight)), np.zeros(len(weight), dtype=bool)
+    everyone = aalen_johansen(rows.take(weight > 0), weight[weight > 0])[0]
+    for k in np.unique(stratum[weight > 0]):
+        own = (stratum == k) & (weight > 0)
+        part = rows.take(own)
+        chance[own] = part.observable(part.time, weight[own] / weight.max())
+        curve = aalen_johansen(part, weight[own])[0]
+        ends_early = curve.time[-1] < horizon and curve.survival[-1] > 0
+        unfollowed[own] = ends_early or curve.misses_events_of(everyone, curve.time[-1])
+    return chance, unfollowed
+
+
+def follow_until(
+    horizon: float, X: np.ndarray, categorical: np.ndarray, rows: FollowUp, weight: np.ndarray
+) -> Cohort:
+    """Weight the rows whose answer is known by one over their chance of its being known.
+
+    The weighted share of events is then unbiased for any group of rows that the features define.
+    """
+    weight = np.where(rows.entry < horizon, weight, 0.0)
+    if not weight.any():
+        raise ValueError(f"No row enters before horizon={horizon:g}. Choose a later horizon.")
+    cut = rows.until(horizon)
+    known = (cut.ended | (rows.time >= horizon)) & (weight > 0)
+    check_followed(rows.time[weight > 0], known[weight > 0], horizon)
+    matrix, source = feature_matrix(X, categorical)
+    model = fit_censoring(matrix, rows, weight, horizon)
+    features, unfollowed = np.unique(source[model.used]).tolist(), np.zeros(len(X), dtype=bool)
+    if not features and not cut.delayed:
+        known_weight = status_at_horizon(rows.time, rows.ended, weight, horizon)[1]
+        return Cohort(cut, weight, known_weight, unfollowed, features, horizon, model, matrix)
+    if cut.delayed:
+        chance, unfollowed = _delayed_chances(cut, weight, model.strata(matrix), horizon)
+    else:
+        chance = model.before(matrix, cut.time)
+        to_the_end = model.curves(matrix, np.array([horizon]))[:, 0]
+        usual = np.average(to_the_end, weights=weight / weight.max())
+        unfollowed = (to_the_end <= min(_LEAST_CHANCE, usual / 2)) & (weight > 0)
+    known &= ~unfollowed
+    if not known.any():
+        raise ValueError(
+            f"No kind of row is followed from the first entry until horizon={horizon:g}. Choose an "
+            "earlier horizon, or leave out the features that fix when a row is followed."
+        )
+    if chance[known].min() < 0.05:
+        warnings.warn(
+            f"Some rows had under a 5% chance of being observed, so each of them stands for up to "
+            f"{1 / chance[known].min():.0f} rows in the search for horizon={horizon:g}.",
+            stacklevel=2,
+        )
+    known_weight = np.divide(weight, chance, out=np.zeros(len(X)), where=known)
+    weight = np.where(unfollowed, 0.0, weight)
+    return Cohort(cut, weight, known_weight, unfollowed, features, horizon, model, matrix)
