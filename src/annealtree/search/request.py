@@ -8,6 +8,7 @@ import numpy as np
 
 from annealtree.core.thresholds import shortest_between
 from annealtree.core.tree import Tree
+from annealtree.search.constraints import Constraints
 from annealtree.search.settings import Settings, Tuning
 
 MAX_DEPTH = 20
@@ -40,6 +41,7 @@ class Request:
     groups: np.ndarray | None = None  # a whole number a row; a group stays whole in every fold
     # The columns that a split on two features may use, each with its sorted values and then NaN.
     pairable: Mapping[int, np.ndarray] = field(default_factory=dict)
+    constraints: Constraints | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -79,6 +79,14 @@ class Task(ABC):
         """Undo any rescaling of the outcome in some estimates."""
         return values
 
+    def monotone_value(self, estimates: np.ndarray) -> np.ndarray:
+        """Return the one number of each estimate that `monotonic_cst` binds."""
+        return estimates[:, -1]
+
+    def monotone_total(self, sums: np.ndarray) -> np.ndarray:
+        """Return that number, unshrunk, times each node's weight, or for a rate its exposure."""
+        return sums[:, 0 if self.family == "poisson" else 1]
+
     @property
     def strata(self) -> np.ndarray:
         """A whole number for each row, which folds should share out evenly."""

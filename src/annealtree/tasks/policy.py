@@ -33,6 +33,14 @@ class PolicyTask(Task):
         """Return the regret of the prescribed treatment."""
         return sums[np.arange(len(sums)), values.argmin(axis=1)]
 
+    def monotone_value(self, estimates: np.ndarray) -> np.ndarray:
+        """Return the advantage of the second treatment."""
+        return estimates[:, 0] - estimates[:, 1]
+
+    def monotone_total(self, sums: np.ndarray) -> np.ndarray:
+        """Return the summed advantage of the second treatment."""
+        return sums[:, 0] - sums[:, 1]
+
     @property
     def n_treatments(self) -> int:
         """The number of treatments."""

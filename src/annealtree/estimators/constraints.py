@@ -1,0 +1,212 @@
+"""Read `monotonic_cst`, `fixed_splits` and `max_variables`, and say in words that they applied."""
+
+import math
+import re
+from collections.abc import Mapping
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from annealtree.core.checks import check_number
+from annealtree.estimators.parameters import MAX_FEATURES
+from annealtree.search.constraints import MAX_MONOTONE_LEAVES, Constraints, FixedSplit
+from annealtree.search.request import Request
+from annealtree.search.settings import AnnealSearch
+from annealtree.tables.column import Column, as_level, listed
+from annealtree.tables.schema import Schema
+
+_COLLECTIONS = (list, tuple, set, frozenset, np.ndarray, pd.Index, pd.Series)
+
+
+def read_feature(key: Any, schema: Schema, parameter: str) -> int:
+    """Return the position of the column that a name, or a position, stands for."""
+    if isinstance(key, str | Integral) and not isinstance(key, bool):
+        if str(key) in schema.names:
+            return schema.names.index(str(key))
+        if isinstance(key, Integral) and 0 <= int(key) < len(schema):
+            return int(key)
+    raise ValueError(
+        f"{parameter} names {key!r}, which is not a column of X. Use one of "
+        f"{listed(schema.names, 20)}, or its position."
+    )
+
+
+def read_signs(monotonic_cst: Any, schema: Schema) -> np.ndarray:
+    """Return 1, -1 or 0 for each column."""
+    signs, given = np.zeros(len(schema), dtype=np.int64), monotonic_cst
+    if given is None:
+        return signs
+    if not isinstance(given, Mapping | pd.Series):
+        if not isinstance(given, _COLLECTIONS) or np.shape(given) != signs.shape:
+            raise ValueError(
+                "monotonic_cst must be a dict such as {'age': 1}, or hold 1, -1 or 0 for each of "
+                f"the {len(schema):,} columns, not {given!r}."
+            )
+        given = dict(zip(schema.names, given, strict=True))
+    for key, sign in given.items():
+        feature = read_feature(key, schema, "monotonic_cst")
+        name = schema[feature].name
+        if not isinstance(sign, Real) or isinstance(sign, bool) or sign not in (1, -1, 0):
+            raise ValueError(
+                f"monotonic_cst gives column {name!r} the value {sign!r}. Use 1 (the prediction "
+                "never falls as it grows), -1 (it never rises) or 0."
+            )
+        if sign and schema[feature].kind == "category":
+            raise ValueError(
+                f"monotonic_cst names column {name!r}, whose levels have no order. Give them one "
+                "with pd.Categorical(..., ordered=True), or leave the column out."
+            )
+        if signs[feature]:
+            raise ValueError(f"monotonic_cst names column {name!r} twice. Remove one.")
+        signs[feature] = sign
+    return signs
+
+
+def _read_levels(levels: Any, feature: int, column: Column, parameter: str) -> FixedSplit:
+    given = list(levels) if isinstance(levels, _COLLECTIONS) else [levels]
+    present = [level for level in given if pd.isna(level) is not True]
+    unknown = [level for level in present if as_level(level) not in column.levels]
+    if unknown or not given:
+        raise ValueError(
+            f"{parameter} lists {listed(unknown) or 'no level'} for column {column.name!r}. "
+            f"Choose among its levels: {listed(column.levels, 20)}."
+        )
+    numbers = sorted({column.levels.index(as_level(level)) for level in present})
+    return FixedSplit(feature, None, tuple(numbers), len(present) < len(given))
+
+
+def _read_threshold(value: Any, column: Column, parameter: str) -> float:
+    threshold = math.nan
+    if column.kind == "ordered":
+        if as_level(value) in column.levels:
+            threshold = column.levels.index(as_level(value))
+    elif column.kind == "boolean" and isinstance(value, Real) and 0 < float(value) <= 1:
+        threshold = 0.5
+    elif not isinstance(value, _COLLECTIONS):
+        try:
+            threshold = column.encode(pd.Series([value]))[0]
+        except (ValueError, TypeError, OverflowError):
+            threshold = math.nan
+    if not math.isfinite(threshold):
+        wanted = {
+            "ordered": f"one of its levels, {listed(column.levels, 20)}",
+            "date": f"a date with{'' if column.utc else 'out'} a time zone",
+        }.get(column.kind, f"one {column.kind}")
+        raise ValueError(
+            f"{parameter} gives column {column.name!r} the threshold {value!r}. Give {wanted}: "
+            "values below it go left."
+        )
+    return float(threshold)
+
+
+def read_split(split: Any, schema: Schema, parameter: str) -> FixedSplit:
+    """Read `("age", 40)`, `("site", ["a", "b"])` or `"age"`. `parameter` names it in errors."""
+    parts = list(split) if isinstance(split, tuple | list) else [split]
+    if len(parts) not in (1, 2):
+        raise ValueError(
+            f"{parameter} must be a column and its threshold or levels, such as ('age', 40) or "
+            f"('site', ['a', 'b']), not {split!r}."
+        )
+    feature = read_feature(parts[0], schema, parameter)
+    column = schema[feature]
+    if column.kind == "empty":
+        raise ValueError(f"{parameter} names column {column.name!r}, which has no values.")
+    if len(parts) == 1 or parts[1] is None:
+        return FixedSplit(feature)
+    if column.kind == "category":
+        return _read_levels(parts[1], feature, column, parameter)
+    return FixedSplit(feature, _read_threshold(parts[1], column, parameter))
+
+
+def _read_fixed(fixed_splits: Any, schema: Schema) -> dict[str, FixedSplit]:
+    if fixed_splits is None:
+        return {}
+    if not isinstance(fixed_splits, Mapping):
+        raise ValueError(
+            "fixed_splits must be a dict by path from the root, such as "
+            f"{{'': ('age', 40), 'L': 'stage'}}, not {fixed_splits!r}."
+        )
+    for path in fixed_splits:
+        if not isinstance(path, str) or not re.fullmatch("[LR]*", path):
+            raise ValueError(
+                f"fixed_splits has the key {path!r}. A key is a path from the root: '' for the "
+                "root, 'L' for its left child, 'LR' for that one's right child, and so on."
+            )
+        if path[:-1] not in fixed_splits:
+            raise ValueError(
+                f"fixed_splits has {path!r} but not its parent, {path[:-1]!r}. Fix that split too."
+            )
+    return {
+        path: read_split(fixed_splits[path], schema, f"fixed_splits[{path!r}]")
+        for path in sorted(fixed_splits)
+    }
+
+
+def read_constraints(model: Any, schema: Schema, signs: np.ndarray) -> Constraints | None:
+    """Return a tree estimator's constraints, given its signs, or None if it has none."""
+    most = model.max_variables
+    if most is not None:
+        check_number("max_variables", most, 1, MAX_FEATURES, whole=True)
+    binding = None if most is None or most >= len(schema) else int(most)
+    constraints = Constraints(signs, _read_fixed(model.fixed_splits, schema), binding)
+    return constraints if constraints.names else None
+
+
+def check_constraints(request: Request) -> None:
+    """Refuse constraints that the search cannot honour, or that the limits leave no room for."""
+    constraints = request.constraints
+    if constraints is None:
+        return
+    names, fixed = " and ".join(constraints.names), constraints.fixed
+    if not isinstance(request.search, AnnealSearch):
+        raise ValueError(f"Only search='anneal' can honour {names}. Use that search.")
+    if request.objective is not None:
+        raise ValueError(
+            f"{names} cannot be combined with a criterion or a budget that scores the whole tree. "
+            "Use a loss that sums over the leaves, with misclassification_costs or costs."
+        )
+    depth = max(map(len, fixed), default=-1) + 1
+    n_columns = len({split.feature for split in fixed.values()})
+    for name, limit, needed in (
+        ("max_depth", request.max_depth, depth),
+        ("max_leaves", request.max_leaves, len(fixed) + 1),
+        ("max_variables", constraints.max_variables, n_columns),
+    ):
+        if limit is not None and limit < needed:
+            raise ValueError(
+                f"fixed_splits needs {name}={needed} or more, but it is {limit}. Raise it, or fix "
+                "fewer splits."
+            )
+    if len(fixed) >= MAX_MONOTONE_LEAVES:
+        raise ValueError(f"fixed_splits may hold at most {MAX_MONOTONE_LEAVES - 1} splits.")
+    if constraints.signs.any() and (request.max_leaves or 0) > MAX_MONOTONE_LEAVES:
+        raise ValueError(f"With monotonic_cst, max_leaves may be at most {MAX_MONOTONE_LEAVES}.")
+
+
+def constraints_note(constraints: Constraints | None, schema: Schema, bound: str) -> str:
+    """Say which constraints applied. `bound` names what is monotone, such as "The risk score"."""
+    if constraints is None:
+        return ""
+    notes, clauses = [], []
+    for sign, verb in ((1, "falls"), (-1, "rises")):
+        names = [schema[j].name for j in np.flatnonzero(constraints.signs == sign)]
+        if names:
+            clauses.append(f"never {verb} as {' or '.join(names)} grows")
+    if clauses:
+        notes.append(
+            f"{bound} is constrained: it {', and '.join(clauses)}. Leaves that would break this "
+            "share one estimate; their observed figures are their own."
+        )
+    if constraints.fixed:
+        names = list(
+            dict.fromkeys(schema[split.feature].name for split in constraints.fixed.values())
+        )
+        count = len(constraints.fixed)
+        which = "first split was" if count == 1 else f"top {count} splits were"
+        notes.append(f"The {which} fixed in advance, on {' and '.join(names)}.")
+    if constraints.max_variables is not None:
+        plural = "s" * (constraints.max_variables > 1)
+        notes.append(f"The tree was limited to {constraints.max_variables} variable{plural}.")
+    return " ".join(notes)
