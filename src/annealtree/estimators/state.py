@@ -38,6 +38,7 @@ class Fitted(NamedTuple):
     target_name: str
     note: str
     teacher: str | None = None
+    revised: str | None = None  # "refit" or "edit", if one of them made the tree
 
 
 def require(condition: Any, fault: str) -> None:

@@ -13,7 +13,7 @@ from annealtree.search.pairs.thresholds import pair_threshold
 from annealtree.search.request import Found, Request
 from annealtree.search.run import Run
 from annealtree.search.settings import Tuning
-from annealtree.search.training_set import TaughtRows, node_sums
+from annealtree.search.training_set import NodeSums, TaughtRows, node_sums
 from annealtree.tasks.base import Task
 
 
@@ -91,16 +91,38 @@ def describe(
     taught: TaughtRows | None = None,
     pairs: tuple[Pair, ...] = (),
 ) -> Found:
-    """Decode a tree and score it on the real values. `request.complexity` must be a number.
+    """Decode a tree, and describe it as `describe_tree` does."""
+    tree = decode(nodes, columns, X, task.weight, request.pick_threshold, pairs)
+    return describe_tree(tree, X, task, request, run, taught)
+
+
+def _estimates(trained: NodeSums, task: Task, shrinkage: float) -> np.ndarray:
+    """Estimate each node. One without rows, which only `refit` leaves, takes its parent's value."""
+    source = np.arange(len(trained.weight))
+    for node in np.flatnonzero(trained.weight == 0):
+        source[node] = source[trained.parent[node]]
+    filled = trained._replace(sums=trained.sums[source], weight=trained.weight[source])
+    return filled.estimates(task, shrinkage)[source]
+
+
+def describe_tree(
+    tree: Tree,
+    X: np.ndarray,
+    task: Task,
+    request: Request,
+    run: Run | None = None,
+    taught: TaughtRows | None = None,
+) -> Found:
+    """Score a tree on the real values, and estimate its nodes. The complexity must be a number.
 
     The tree's objective ends the history of `run`, if one is given.
     """
     assert not isinstance(request.complexity, Tuning)
-    tree = decode(nodes, columns, X, task.weight, request.pick_threshold, pairs)
     taught = taught if len(tree.splits) else None  # one leaf needs no guide
     routed = None if taught is None or taught.X is None else (taught.task, tree.apply(taught.X))
     trained = node_sums(tree.parent, task, tree.apply(X), routed)
     node_loss, splits, scale = task.leaf_losses(trained.sums), tree.splits, task.scale
+    node_loss[trained.weight == 0] = 0.0
     loss = float(node_loss[tree.leaves].sum() / scale) if scale else 0.0
     gains = np.maximum(node_loss[splits] - node_loss[splits + 1] - node_loss[tree.right[splits]], 0)
     importances = _importances(tree, gains, X.shape[1])
@@ -111,7 +133,7 @@ def describe(
     shrinkage = request.shrinkage or 0.0
     return Found(
         tree,
-        task.in_outcome_units(trained.estimates(task, shrinkage)),
+        task.in_outcome_units(_estimates(trained, task, shrinkage)),
         importances / (importances.sum() or 1.0),
         loss,
         float(request.complexity),

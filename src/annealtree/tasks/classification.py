@@ -81,4 +81,6 @@ def summarise_classes(
     """Summarise labels in 0..n_classes-1."""
     tally = tally_by_node(tree, leaf, label, n_classes, weight / weight.max())
     rows, total, effective = node_sizes(tree, leaf, weight)
+    for node in np.flatnonzero(rows == 0):  # as in `rows_by_node`
+        tally[node] = tally[tree.parent[node]]
     return ClassSummary(rows, total, effective, tally / tally.sum(axis=1, keepdims=True))

@@ -135,17 +135,23 @@ def _label(found: Found, objective: Objective, X: np.ndarray) -> tuple[Found, fl
     """Give a tree the objective's labels, loss and importances. Also return its rescaled loss."""
     tree, budgeted = found.tree, isinstance(objective, BudgetObjective)
     sums = tree.accumulate(objective.sums(tree.apply(X), tree.n_nodes))
-    loss, leaf_labels = objective.label(sums[tree.leaves])
+    leaves = np.unique(tree.apply(X))  # all of them, unless `refit` has left some empty
+    loss, leaf_labels = objective.label(sums[leaves])
     if budgeted and loss >= INFEASIBLE:
         raise ValueError(
             "No labelling of the leaves was found that meets the budget and the minimum count. "
             "Lower max_depth or the minimum count."
         )
     labels = found.estimates.argmin(axis=1) if budgeted else found.estimates.argmax(axis=1)
-    labels[tree.leaves] = leaf_labels
+    labels[leaves] = leaf_labels
     if len(tree.splits) <= _MOST_CREDITED:
         found = replace(found, importances=_importances(objective, tree, sums, X.shape[1]))
     return replace(found, loss=objective.in_user_units(loss), labels=labels), loss
+
+
+def label_leaves(found: Found, X: np.ndarray, task: Task, request: Request) -> Found:
+    """Label and score the leaves of any tree by `request.objective`, with no search."""
+    return _label(found, make_objective(request.objective, task), X)[0]
 
 
 def find_nonadditive(X: np.ndarray, categorical: np.ndarray, task: Task, request: Request) -> Found:
