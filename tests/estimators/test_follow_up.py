@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -206,3 +207,18 @@ def test_the_table_of_rules_gives_the_incidence_that_is_predicted():
     predicted = risks(model, X, rules["time"].iloc[0])
     np.testing.assert_allclose(sorted(rules["incidence"]), np.unique(predicted))
     assert rules[["events", "competing"]].sum().tolist() == np.bincount(y["event"])[1:].tolist()
+
+
+@each_model
+def test_saved_files_of_format_2_still_load(kind):
+    model = annealtree.load(Path(__file__).parents[1] / "fixtures" / f"causes_{kind}.json")
+    X = pd.DataFrame({"marker": [0, 1], "noise": 0})
+    assert model.cause == 1
+    assert risks(model, X, 5) == pytest.approx([0.070434, 0.609294], abs=1e-6)
+    assert "Rows count from their entry" in model.export_text()
+
+
+def test_a_file_with_incidences_is_format_2_whatever_the_parameters_say(tmp_path):
+    model = make("survival", cause=1).fit(np.zeros((4, 1)), CAUSES)
+    model.set_params(cause=None).save(tmp_path / "tree.json")
+    assert json.loads((tmp_path / "tree.json").read_text())["format_version"] == 2

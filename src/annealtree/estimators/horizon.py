@@ -129,11 +129,16 @@ def with_own_risks(training: Training, found: Found) -> tuple[Training, Found]:
     summary, sound = _summarise(tree, leaf, outcome)
     sums = tree.accumulate(task.sums(leaf, tree.n_nodes))
     weight = sums.sum(axis=1)
+    empty = np.flatnonzero(weight == 0)  # only `refit` leaves any
+    weight[empty] = 1.0
     change = summary.shares - sums / weight[:, None]
     for node in range(0 if found.teacher else 1, tree.n_nodes):
         inherited = 0.0 if found.teacher else found.shrinkage * change[tree.parent[node]]
         change[node] = (weight[node] * change[node] + inherited) / (weight[node] + found.shrinkage)
     estimates = (found.estimates + change).clip(0, 1) if found.shrinkage else summary.shares
+    for node in empty:
+        for values in (estimates, summary.shares):
+            values[node] = values[tree.parent[node]]
     if unsound := [node for node in tree.leaves.tolist() if not sound[node]]:
         caution = (
             f"In leaf {listed(unsound)}, few rows or none are at risk for part of the time up to "

@@ -183,7 +183,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     kind = next(base for base in type(model).__mro__ if base.__name__ in MODELS)
     parameters, state = _parameters_to_json(model, kind), model._to_state()
     # The state counts too, since the parameters may have been set again after the fit.
-    oldest = _fits_format_1(kind.__name__, parameters) and "pairs" not in state
+    newer = "pairs" in state or "competing" in state["summary"]
+    oldest = _fits_format_1(kind.__name__, parameters) and not newer
     document = {
         "format": FORMAT,
         "format_version": 1 if oldest else FORMAT_VERSION,

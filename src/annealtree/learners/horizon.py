@@ -58,13 +58,28 @@ class Cohort:
     model: CensoringModel
     matrix: np.ndarray
 
-    def risk(self, members: np.ndarray) -> Risk:
+    def known_weight_at(self, time: float) -> np.ndarray:
+        """Return `known_weight` for an earlier horizon, from the same model of censoring."""
+        weight = np.where(self.rows.entry < time, self.weight, 0.0)
+        cut = self.rows.until(time)
+        known = (cut.ended | (self.rows.time >= time)) & (weight > 0)
+        if not known.any():
+            return np.zeros(len(weight))
+        if cut.delayed:
+            chance = _delayed_chances(cut, weight, self.model.strata(self.matrix), time)[0]
+        else:
+            chance = self.model.before(self.matrix, cut.time)
+        return np.divide(weight, chance, out=np.zeros(len(weight)), where=known)
+
+    def risk(self, members: np.ndarray, group: np.ndarray | None = None) -> Risk:
         """Return the Aalen-Johansen risk of some rows, given their numbers.
 
+        `group` numbers each member's cluster, such as its patient, for the variance.
         Where censoring depends on the features, a row's weight grows as its kind drops out (Robins
         and Finkelstein, 2000). Among rows that are censored alike, those weights cancel.
         """
         rows, weight = self.rows.take(members), self.weight[members]
+        group = np.arange(len(members)) if group is None else group
         sound = bool(
             rows.time.max() >= self.horizon or rows.ended[rows.time == rows.time.max()].all()
         )
@@ -74,7 +89,7 @@ class Cohort:
                 not own.misses_events_of(self._everyone, self.horizon) and not own.starts_thin()
             )
         if self.rows.delayed or not self.features or not rows.ended.any():
-            return Risk(*final_risk(rows, weight, np.arange(len(members))), sound)
+            return Risk(*final_risk(rows, weight, group), sound)
         levels = np.linspace(0, 1, 2 * _N_PIECES + 1)[1:]
         middle, end = np.quantile(rows.time[rows.ended], levels, method="lower").reshape(-1, 2).T
         start = np.append(-np.inf, end[:-1])
@@ -84,7 +99,7 @@ class Cohort:
         time = np.minimum(pieces.time, end[k])
         pieces = FollowUp(time, pieces.event & inside, pieces.competing & inside, start[k])
         chance = self.model.before(self.matrix[members[subject]], np.maximum(middle, start)[k])
-        return Risk(*final_risk(pieces, weight[subject] / chance, subject), sound)
+        return Risk(*final_risk(pieces, weight[subject] / chance, group[subject]), sound)
 
     @cached_property
     def _everyone(self) -> Curve:

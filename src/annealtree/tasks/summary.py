@@ -58,7 +58,8 @@ class Summary:
         for name, array in arrays.items():
             if array.shape != shapes.get(name, (n_nodes,)) or not np.isfinite(array).all():
                 raise ValueError(f"the summary's {name} does not fit the tree")
-        if (summary.rows < 1).any() or (summary.effective_rows <= 0).any() or not summary._sound():
+        counted = summary.rows[0] > 0 and (summary.rows >= 0).all()  # `refit` may empty a node
+        if not counted or (summary.effective_rows <= 0).any() or not summary._sound():
             raise ValueError("the summary holds impossible values")
         return summary
 
@@ -78,12 +79,15 @@ class Summary:
 
 
 def rows_by_node(tree: Tree, leaf: np.ndarray) -> Iterator[np.ndarray]:
-    """Yield the rows of each node in turn."""
+    """Yield the rows of each node in turn. A node that has none gets its parent's."""
     # In preorder a subtree is a run of node numbers, so its rows are a run of the sorted rows.
     order = np.argsort(leaf, kind="stable")
     counts = np.bincount(leaf, minlength=tree.n_nodes)
-    for first, size in zip(np.cumsum(counts) - counts, tree.accumulate(counts), strict=True):
-        yield order[first : first + size]
+    first, size = np.cumsum(counts) - counts, tree.accumulate(counts)
+    for node in range(tree.n_nodes):
+        if node and not size[node]:
+            first[node], size[node] = first[tree.parent[node]], size[tree.parent[node]]
+        yield order[first[node] : first[node] + size[node]]
 
 
 def node_sizes(tree: Tree, leaf: np.ndarray, weight: np.ndarray) -> list[np.ndarray]:

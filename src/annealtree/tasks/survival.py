@@ -118,7 +118,8 @@ class SurvivalSummary(Summary):
         earlier = 1 - curve.band()[1][:final].min(initial=1.0)
         seen = curve.at_risk_at(np.minimum(times, curve.time[-1]))
         seen = np.where(risk < 1, seen, curve.at_risk[final])
-        reach = Z_95**2 / (seen * self.effective_rows[node] / self.rows[node] + Z_95**2)
+        worth = self.effective_rows[node] / self.rows[node] if self.rows[node] else 1.0
+        reach = Z_95**2 / (seen * worth + Z_95**2)
         low = np.where(risk == 1, np.maximum(1 - reach, earlier), low)
         high = np.where(risk == 0, reach, high)
         unseen = self.curve(node).survival[-1] * (times > curve.time[-1] * (1 + TIME_TOLERANCE))
