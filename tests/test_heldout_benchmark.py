@@ -70,6 +70,13 @@ def test_methods_are_compared_on_the_splits_that_both_ran():
     assert report.ratio(means["ours"], means["cart"])["ratio"] == pytest.approx(1 / 4)
 
 
+def test_plain_trees_are_interpolated_to_as_many_mentions():
+    rows = [("ours", 4, 4, 0.9), ("ours", 8, 8, 0.6), ("ours", 16, 16, 0.4), ("pairs", 8, 8, 0.45)]
+    runs = pd.DataFrame(rows, columns=["method", "limit", "leaves", "loss"])
+    means = report.at_equal_mentions(runs.assign(table="a", split=0, mentions=11))
+    assert means.loc["a", ["pairs", "ours"]].tolist() == pytest.approx([0.45, 0.5])
+
+
 def test_collect_measures_each_case_once_and_takes_new_columns(tmp_path, monkeypatch):
     monkeypatch.setattr(common, "RESULTS", tmp_path)
     measured = []

@@ -10,11 +10,10 @@ from dataclasses import replace
 import numpy as np
 
 from annealtree.core.pairs import Pair
-from annealtree.engine.nodes import FEATURE, LEAF, SIZE
+from annealtree.engine.nodes import FEATURE, LEAF, SIZE, find_leaves
 from annealtree.engine.problem import Columns, Problem, take_rows
 from annealtree.search.anneal.driver import anneal
 from annealtree.search.pairs.columns import Values, rank_pair, side_by_side
-from annealtree.search.pairs.routing import Routing
 from annealtree.search.pairs.slopes import Node, best_pairs
 from annealtree.search.request import Request
 from annealtree.search.run import Run
@@ -22,7 +21,7 @@ from annealtree.search.training_set import TrainingSet
 from annealtree.tasks.base import Task
 
 _N_ROUNDS = 3
-_REROUTE, _EFFORT = True, 0.0
+_GUIDE_EFFORT = 0.0  # greedy growth and a polish; annealing the guide gave no better trees
 _GUIDE_LEAVES, _MOST_GUIDE_LEAVES = 10, 16  # without max_leaves, and with it
 _GUIDE_ROWS, _NODE_ROWS, _LEAST_NODE_ROWS = 4000, 2000, 10
 _MAX_COLUMNS, _MAX_PAIRS = 30, 24
@@ -59,27 +58,19 @@ def _shortlist(columns: Columns, task: Task, used: np.ndarray, values: Values) -
     return sorted(list(ranked)[:_MAX_COLUMNS])
 
 
-def _questions(routing: Routing) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Yield the rows of each split, and of the root in any case, with labels and weights to fit.
-
-    A split is fitted to the outcome. One with splits below it is also fitted to the side that
-    serves each row better, weighted by how much.
-    """
-    nodes, (labels, weight) = routing.nodes, routing.task.labels()
+def _rows_of_splits(columns: Columns, nodes: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield the rows that reach each split, and those of the root in any case."""
+    leaf = find_leaves(columns, nodes)
     for node in range(len(nodes)):
         if node == 0 or nodes[node, FEATURE] != LEAF:
-            rows = routing.rows(node)
-            yield rows, labels[rows], weight[rows]
-            if _REROUTE and nodes[node, SIZE] > 3:
-                extra = routing.cost_of_going_left(node, rows)
-                yield rows, np.sign(extra)[:, None], np.abs(extra)
+            yield np.flatnonzero((leaf >= node) & (leaf < node + nodes[node, SIZE]))
 
 
 def choose_pairs(rows: TrainingSet, request: Request, run: Run) -> list[Pair]:
     """Return the most promising pairs first. Only the outcomes of `rows` are read."""
     (problem, task), values = _sample(rows, request), request.pairable
-    columns = problem.columns
-    nodes = anneal(problem, run, request.seed, _EFFORT)[0]
+    columns, (labels, weight) = problem.columns, task.labels()
+    nodes = anneal(problem, run, request.seed, _GUIDE_EFFORT)[0]
     used = nodes[nodes[:, FEATURE] != LEAF, FEATURE]
     short = _shortlist(columns, task, used, values)
     table = np.array([values[j][columns.codes[j]] for j in short])
@@ -91,23 +82,23 @@ def choose_pairs(rows: TrainingSet, request: Request, run: Run) -> list[Pair]:
     leads, seen, last_used = dict[Pair, float](), set[bytes](), dict[Pair, int]()
     for step in range(_N_ROUNDS):
         n_known = len(leads)
-        for reached, labels, weight in _questions(Routing(problem.columns, task, nodes)):
-            some = slice(_NODE_ROWS)  # the sample is in random order
-            key = reached[some].tobytes() + weight[some].tobytes()
+        for reached in _rows_of_splits(problem.columns, nodes):
+            some = reached[:_NODE_ROWS]  # the sample is in random order
+            key = some.tobytes()
             if run.stopped or key in seen or np.count_nonzero(weight[some]) < _LEAST_NODE_ROWS:
                 continue
             seen.add(key)
-            min_leaf = max(1, problem.min_leaf * len(reached[some]) // len(reached))
-            node = Node(table[:, reached[some]], labels[some], weight[some], min_leaf)
+            min_leaf = max(1, problem.min_leaf * len(some) // len(reached))
+            node = Node(table[:, some], labels[some], weight[some], min_leaf)
             for (first, second, slope), lead in best_pairs(node, positive).items():
                 pair = Pair(short[first], short[second], slope)
                 if pair not in leads:
                     blocks += rank_pair(pair, [columns], values)
-                leads[pair] = max(leads.get(pair, 0.0), lead * weight.sum())
+                leads[pair] = max(leads.get(pair, 0.0), lead * weight[reached].sum())
         if len(leads) == n_known or run.stopped:
             break
         problem = problem._replace(columns=side_by_side(blocks))
-        nodes = anneal(problem, run, request.seed, _EFFORT, [nodes])[0]
+        nodes = anneal(problem, run, request.seed, _GUIDE_EFFORT, [nodes])[0]
         known = list(leads)
         last_used |= {known[j - len(kept)]: step for j in nodes[:, FEATURE] if j >= len(kept)}
     limit = min(_MAX_PAIRS, len(columns.codes) + _OVERHEAD_COLUMNS)
@@ -117,9 +108,9 @@ def choose_pairs(rows: TrainingSet, request: Request, run: Run) -> list[Pair]:
 def with_pairs(
     rows: TrainingSet, request: Request, run: Run, *held_out: Columns
 ) -> tuple[TrainingSet, list[Columns]]:
-    """Add pairs to the training rows' columns, if the request allows any, and to held-out ones."""
+    """Add pairs to the training rows' columns and to held-out ones, if allowed and not yet done."""
     no_split = request.max_depth == 0 or request.max_leaves == 1 or rows.task.scale == 0
-    if len(request.pairable) < 2 or no_split or run.stopped:
+    if len(request.pairable) < 2 or rows.pairs or no_split or run.stopped:
         return rows, list(held_out)
     parts = [*held_out, rows.columns] + ([rows.taught.columns] if rows.taught else [])
     blocks, pairs = [parts], list[Pair]()

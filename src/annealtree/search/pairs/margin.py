@@ -5,26 +5,36 @@ The kernels charge every split alike, so the margin is applied to the trees that
 
 import numpy as np
 
-from annealtree.engine.nodes import CUT, FEATURE, LEAF, MISSING_LEFT, SIZE
-from annealtree.engine.problem import Problem
+from annealtree.engine.nodes import CUT, FEATURE, LEAF, MISSING_LEFT, SIZE, find_leaves
+from annealtree.engine.problem import Columns, Problem
 from annealtree.engine.pruning import prune, tree_cost
 from annealtree.search.anneal.driver import repair
-from annealtree.search.pairs.routing import Routing
 from annealtree.search.run import Run
-from annealtree.search.training_set import TrainingSet
+from annealtree.search.training_set import TrainingSet, node_sums, parents
 from annealtree.tasks.base import Task
 
 # A pair must save this share of the tree's loss, and the loss of this many average rows.
-_OF_LOSS, _OF_ROWS = 0.02, 8
+_OF_LOSS, _OF_ROWS = 0.005, 8
+
+
+def _cost_of_going_left(
+    columns: Columns, task: Task, nodes: np.ndarray, node: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a split's rows, and how much more each loses in its left subtree than in its right."""
+    leaf = find_leaves(columns, nodes)
+    estimates = node_sums(parents(nodes), task, leaf, None).estimates(task, 0.0)
+    rows, losses = np.flatnonzero((leaf >= node) & (leaf < node + nodes[node, SIZE])), []
+    for child in (node + 1, node + 1 + nodes[node + 1, SIZE]):
+        reached = child + find_leaves(columns, nodes[child : child + nodes[child, SIZE]])
+        losses.append(task.held_out_loss(estimates[reached[rows]], task.stats[rows], "honest"))
+    return rows, losses[0] - losses[1]
 
 
 def _with_plain_split(
     problem: Problem, task: Task, nodes: np.ndarray, node: int, features: list[int]
 ) -> np.ndarray:
     """Return the tree with the threshold on one feature that best feeds the node's subtrees."""
-    routing = Routing(problem.columns, task, nodes)
-    rows = routing.rows(node)
-    extra = routing.cost_of_going_left(node, rows)
+    rows, extra = _cost_of_going_left(problem.columns, task, nodes, node)
     options = []
     for feature in features:
         n_codes = problem.columns.n_values[feature] + 1

@@ -16,8 +16,8 @@ _N_REGRESSED, _N_RATIOS, _N_REFINED = 3, 3, 2
 _N_ANGLES, _N_ZOOMS = 6, 3
 _ROUNDING_COST = 0.01  # the share of a split's gain that a simpler formula may give up
 _LEAD = 0.02  # the share by which a candidate's gain must exceed a plain split's
+_TIE = 1e-9  # gains this close differ only by rounding
 _TINY = 1e-12
-_STAKE = True
 
 
 class Node:
@@ -35,7 +35,7 @@ class Node:
 
     def stake(self, gain: float) -> float:
         """Return what differences in gain are measured against: it, or the error that it leaves."""
-        return max(0.0, min(gain, self.error - gain if _STAKE else gain))
+        return max(0.0, min(gain, self.error - gain))
 
     def gains(self, features: np.ndarray) -> np.ndarray:
         """Return how far the best threshold on each row of `features` lowers the squared error."""
@@ -157,7 +157,7 @@ def _simplest(node: Node, choices: list[list[Pair]]) -> tuple[Pair, float]:
     pairs = [pair for equally_simple in choices for pair in equally_simple]
     gain = dict(zip(pairs, node.pair_gains(pairs).tolist(), strict=True))
     best = max(gain.values())
-    enough = best - _ROUNDING_COST * node.stake(best)
+    enough = best * (1 - _TIE) - _ROUNDING_COST * node.stake(best)
     leaders = (max(equally_simple, key=gain.__getitem__) for equally_simple in choices)
     return next((pair, gain[pair]) for pair in leaders if gain[pair] >= enough)
 
@@ -195,8 +195,8 @@ def best_pairs(node: Node, positive: np.ndarray) -> dict[Pair, float]:
             found.append(_simplest(node, choices))
     if ratios := _promising_ratios(node, positive):
         ratio, gain = _simplest(node, [ratios])
-        if all(gain > other for _, other in found):
+        if all(gain > other * (1 + _TIE) for _, other in found):
             found.append((ratio, gain))
     rival = float(plain.max())
-    needed = rival + _LEAD * node.stake(rival) + _TINY
+    needed = rival * (1 + _TIE) + _LEAD * node.stake(rival) + _TINY
     return {pair: gain - rival for pair, gain in found if gain > needed}

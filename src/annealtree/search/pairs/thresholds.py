@@ -21,27 +21,30 @@ def _decimals(values: np.ndarray) -> int | None:
     return None
 
 
-def _inexact_step(pair: Pair, X: np.ndarray) -> Decimal | None:
-    """Return the step between a sum's possible values, if floats only approximate them."""
+def _sum_decimals(pair: Pair, X: np.ndarray) -> int | None:
+    """Return the decimal places of a sum, if it has only a few. With 0, floats hold it exactly."""
     first, second = _decimals(X[:, pair.first]), _decimals(X[:, pair.second])
     if pair.slope is None or first is None or second is None:
         return None
-    of_slope = -int(Decimal(repr(pair.slope)).normalize().as_tuple().exponent)
+    of_slope = max(0, -int(Decimal(repr(pair.slope)).normalize().as_tuple().exponent))
     places = max(first, second + of_slope)
-    exact = max(first, second, of_slope) == 0
-    return None if exact or places > _MAX_DECIMALS else Decimal(1).scaleb(-places)
+    return places if places <= _MAX_DECIMALS else None
 
 
 def pair_threshold(pair: Pair, X: np.ndarray, below: float, above: float) -> float:
-    """Return a short threshold well clear of two neighbouring values of a pair.
+    """Return a short threshold between two neighbouring values of a pair, clear of rounding.
 
     In floats, 1.2 - 0.3 is less than 0.9. So a threshold that a new row's sum could equal is
-    lowered by half a step, here to 0.85.
+    lowered by half a step, here to 0.85. Whole numbers need no such care.
     """
+    places = _sum_decimals(pair, X)
+    if places == 0:
+        return shortest_between(below, above)
     inset = above / 100 - below / 100
     threshold = shortest_between(below + inset, above - inset)
-    step, written = _inexact_step(pair, X), Decimal(repr(threshold))
-    if step is None or (written / step) != (written / step).to_integral_value():
+    if places is None:
         return threshold
+    step, written = Decimal(1).scaleb(-places), Decimal(repr(threshold))
     lowered = float(written - step / 2)
-    return lowered if lowered > below else threshold
+    attainable = written / step == (written / step).to_integral_value()
+    return lowered if attainable and lowered > below else threshold

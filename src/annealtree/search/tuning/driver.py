@@ -12,6 +12,7 @@ import numpy as np
 
 from annealtree.core.checks import is_auto
 from annealtree.engine.problem import take_rows
+from annealtree.engine.pruning import prune
 from annealtree.learners.stack import Taught
 from annealtree.learners.teachers import StackedTeacher
 from annealtree.search import defaults
@@ -32,6 +33,7 @@ _TUNING_CELLS_PER_SECOND = 2e6  # rows x columns x depth
 _GUESS = 5.0  # about what a split gains on noise, in rows' losses
 # Of all folds together: on a teacher's labels, and on the real ones where a teacher competes.
 _TAUGHT_EFFORT, _RIVAL_EFFORT = 0.5, 0.06
+_MOSTLY_NOISE = 0.7  # pruning keeps less than this share of the nodes
 _RIVAL_TIME, _TEACHER_TIME = 0.15, 0.85  # each a share of the time that is then left
 
 
@@ -88,7 +90,11 @@ class Tuner:
         return [make_fold(self.sample, held, groups, self.n_rows) for held in self.held_out]
 
     def _search(
-        self, folds: list[Fold], effort: float, teacher_evidence: float | None = None
+        self,
+        folds: list[Fold],
+        effort: float,
+        teacher_evidence: float | None = None,
+        complexity: float = 0.0,
     ) -> Trial | None:
         """Search each fold and choose by their pruning curves. Return None if none had time."""
         request, run, score = self.request, self.run, self.tuning.score
@@ -100,7 +106,7 @@ class Tuner:
                 fold = fold._replace(rows=rows, held_columns=held)
                 with run.share(0.8):
                     seed, share = request.seed + k + 1, effort / len(folds)
-                    trees = search_rows(fold.rows, request, 0.0, run, seed, False, share)
+                    trees = search_rows(fold.rows, request, complexity, run, seed, False, share)
                     if run.stopped and len(trees[0]) == 1:
                         continue
                 in_time = (tree for tree in trees if tree is trees[0] or not run.stopped)
@@ -117,6 +123,26 @@ class Tuner:
             choice = selection.choose_as_published(curves, shrinkages)
         return Trial(searched, best, choice)
 
+    def _search_real(self, effort: float) -> Trial | None:
+        """Search the folds on the real labels. With pairs, search again if most splits were noise.
+
+        Pairs fit noise so freely that a large tree often has its true splits below false ones,
+        where pruning cannot reach them. A search at the chosen complexity finds them.
+        """
+        trial = self._search(self.folds, effort)
+        if trial is None or not self.honest or not trial.folds[0].rows.pairs or self.run.stopped:
+            return trial
+        complexity = trial.choice.complexity
+        kept = [
+            prune(fold.rows.problem(self.request, complexity), tree)
+            for fold, tree in zip(trial.folds, trial.trees, strict=True)
+        ]
+        mostly_noise = sum(map(len, kept)) < _MOSTLY_NOISE * sum(map(len, trial.trees))
+        if not mostly_noise or complexity == selection.ONE_LEAF:
+            return trial
+        again = self._search(trial.folds, _RIVAL_EFFORT, complexity=complexity)
+        return again if again and len(again.folds) == len(trial.folds) else trial
+
     def _tests_levels(self) -> bool:
         annealed = isinstance(self.request.search, AnnealSearch)
         return self.honest and annealed and levels.has_many_levels(self.rows.columns)
@@ -124,9 +150,9 @@ class Tuner:
     def _try_real_labels(self, effort: float) -> Trial | None:
         """Search the folds, and again without any many-level column that proves useless."""
         if not self._tests_levels():
-            return self._search(self.folds, effort)
+            return self._search_real(effort)
         with self.run.share(0.5):
-            trial = self._search(self.folds, effort)
+            trial = self._search_real(effort)
         if trial is None:
             return None
         blocks = blocks_of(self.sample.task, trial.folds)
@@ -136,7 +162,7 @@ class Tuner:
         self.rows = replace(self.rows, columns=levels.without(self.rows.columns, useless))
         self.sample = replace(self.sample, columns=levels.without(self.sample.columns, useless))
         self.folds = self._make_folds()
-        return self._search(self.folds, effort) or trial
+        return self._search_real(effort) or trial
 
     def validate(self) -> Trial | None:
         """Try the real labels, the teacher's or both, and return the trial that is to count."""
