@@ -39,8 +39,8 @@ Each table's loss is a mean over its splits, and `splits` counts those behind a 
 when the run is complete. A `ratio` is the geometric mean over tables, with its standard error
 (`se`) and its paired 95% interval. `won` and `lost` count tables.
 
-A plain split mentions one feature, and a pair two. At an equal count of mentions, the loss of `ours`
-is interpolated for each table between its trees of at most 4, 8 and 16 leaves.
+A plain split mentions one feature, and a pair two. At an equal count of mentions, the loss of
+`ours` is interpolated for each table between its trees of at most 4, 8 and 16 leaves.
 
 | Method | What it is |
 |---|---|

@@ -60,6 +60,14 @@ def test_planted_rules_come_back_among_noise(rule):
     assert np.mean(model.predict(X) == truth) > 0.99
 
 
+def test_tuning_finds_a_sharp_rule_that_large_trees_bury_under_noise():
+    X, y, _ = planted.simulate("a + 10 b < 85", seed=100)
+    model = paired("classification", teacher=None, min_samples_leaf="auto", **QUICK)
+    model.fit(X, y)
+    assert planted.formulas(model) == ["a + 10 * b"]
+    assert model.complexity_ > 0.05  # the folds' trees had no other split either
+
+
 def test_a_users_teacher_guides_the_pairs():
     X = table()
     y = X["a"] + 5 * X["b"] + np.random.default_rng(0).normal(0, 3, len(X))
