@@ -1,10 +1,13 @@
 """Random trees over a messy table, built without a search, for the tests of the exports."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from annealtree.core.tree import Tree
 from annealtree.explain.view import TreeView
+from annealtree.tables.column import Column
 from annealtree.tables.schema import Schema
 from annealtree.tasks.classification import summarise_classes
 from annealtree.tasks.policy import summarise_policy
@@ -80,12 +83,17 @@ def random_tree(schema, X, n_leaves, rng):
     return _tree(splits, right)
 
 
-def random_view(task, n_leaves, seed=0, table=None, labels=("no", "yes"), unit=1.0, offset=0.0):
+def random_view(
+    task, n_leaves, seed=0, table=None, labels=("no", "yes"), unit=1.0, offset=0.0, pairs=()
+):
     rng = np.random.default_rng(seed)
     table = messy_table(rng) if table is None else table
     schema = Schema.infer(table)
     X = schema.encode(table)
-    tree = random_tree(schema, X, n_leaves, rng)
+    formulas = [pair.combine(X[:, pair.first], X[:, pair.second]) for pair in pairs]
+    widened = Schema((*schema, *(Column(f"pair {k}") for k in range(len(pairs)))))
+    tree = random_tree(widened, np.column_stack([X, *formulas]), n_leaves, rng)
+    tree = replace(tree, pairs=pairs)
     leaf, weight, k = tree.apply(X), np.ones(len(X)), len(labels)
     effect = rng.normal(size=(tree.n_nodes, k))[leaf] + rng.normal(size=(len(X), k))
     if task == "classification":

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from four_tasks import SEARCHES, each_search, each_task, make, two_groups
 from matplotlib.figure import Figure
+from sklearn.tree import DecisionTreeClassifier
 
 from annealtree import load
 
@@ -165,18 +166,48 @@ def test_a_column_that_was_empty_in_training_may_later_hold_anything(nothing):
 
 
 @each_task
-def test_changed_columns_are_named(task):
-    X = pd.DataFrame({"age": [1, 2], "sex": ["f", "m"], "dose": [3, 4]})
-    model = make(task).fit(X, two_groups(task, [0, 1]))
-    for changed, message in [
-        (X[["sex", "age", "dose"]], "Out of order: 'sex', 'age'"),
-        (X[["age", "dose"]], "Missing: 'sex'"),
-        (X.assign(extra=0), "Not seen in fit: 'extra'"),
+def test_columns_are_matched_by_name_and_unused_ones_may_be_left_out(task):
+    X = pd.DataFrame({"dose": [3, 3, 3, 3], "sex": list("fmfm"), "age": [1, 2, 8, 9]})
+    model = make(task).fit(X, two_groups(task, [0, 0, 1, 1]))
+    for given in [
+        X[["age", "sex", "dose"]],
+        X[["age"]],
+        X[["age"]].assign(dose=np.inf, extra=[[], {}, 0, ""]),
+        X[["sex", "sex", "age"]],
+        X.assign(dose="text", sex=[0, 1, 0, 1]),
+    ]:
+        assert model.apply(given).tolist() == [1, 1, 2, 2]
+        assert (model.predict(given) == model.predict(X)).all()
+    assert model.explain_row({"age": 8}) == model.explain_row(X.iloc[2])
+    for given, message in [
+        (X.rename(columns={"age": "Age"}), "Missing: 'age'. Not seen in fit: 'Age'"),
+        (X[["age", "age"]], "several columns named 'age'"),
+        (X.assign(age=[1, np.inf, 1, 1]), "'age' is infinite at row 1"),
+        (X[["age"]].to_numpy(), "expecting 3 features"),
     ]:
         with pytest.raises(ValueError, match=message):
-            model.predict(changed)
+            model.predict(given)
     with pytest.warns(UserWarning, match="by position"):
         assert (model.predict(X.to_numpy()) == model.predict(X)).all()
+
+
+def test_shuffled_numeric_columns_are_not_taken_by_position():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 4)), columns=list("abcd"))
+    model = make("classification", max_depth=1, max_split_features=2).fit(X, X["b"] > X["d"])
+    for names in ("dcba", "abdc", "db"):
+        assert (model.predict(X[list(names)]) == (X["b"] > X["d"])).all()
+    with pytest.raises(ValueError, match="Missing: 'd'"):
+        model.predict(X[list("abc")])
+
+
+@each_task
+def test_the_decision_path_is_scikit_learns(task):
+    X, y = column([1, 2, 3, 4, 5, 6, 7]), [0, 0, 0, 0, 1, 1, 0]
+    ours = make(task).fit(X, two_groups(task, y)).decision_path(X)
+    theirs = DecisionTreeClassifier().fit(X, y).decision_path(X)
+    assert ours.format == "csr" and ours.toarray().tolist() == theirs.toarray().tolist()
+    stump = make(task, max_depth=0).fit(X, two_groups(task, y))
+    assert stump.decision_path(X).toarray().tolist() == [[1]] * 7
 
 
 @each_task

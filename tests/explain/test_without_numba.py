@@ -17,8 +17,9 @@ for name in ("classification", "regression", "survival", "policy", "rule_list"):
     X = table.reindex(columns=model.feature_names_in_)
     model.predict(X), model.apply(X)
     model.export_text(), model.export_rules(), model.explain_row(X.iloc[0]), model.plot()
+    model.export_sql(), model.export_python()
     if name != "rule_list":
-        model.export_dot()
+        model.export_dot(), model.export_html(), model.decision_path(X)
     assert "numba" not in sys.modules, name
 """
 

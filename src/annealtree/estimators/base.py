@@ -22,6 +22,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_matrix
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
@@ -35,7 +36,10 @@ from annealtree.estimators.parameters import (
     pairable_columns,
     resolve_search,
 )
+from annealtree.explain.logic import Program, tree_cases
+from annealtree.explain.names import renamed
 from annealtree.explain.pairs import missing_rule
+from annealtree.explain.results import leaf_results
 from annealtree.explain.view import TreeView
 from annealtree.search.request import Found, Request
 from annealtree.search.settings import AnnealSearch, ExactSearch, Settings, Tuning
@@ -354,13 +358,31 @@ class BaseOptimalTree(TableModel):
         labelled = bool(self._labels_attribute)
         self._set_fitted(state.fitted_from_json(saved, self._summary_type, labelled))
 
+    def _used_columns(self) -> set[int]:
+        tree, n_columns = self.tree_, len(self.schema_)
+        return {column for node in tree.splits for column in tree.columns_of(node, n_columns)}
+
     def apply(self, X: Any) -> np.ndarray:
         """Return the node number of the leaf that each row reaches."""
-        check_is_fitted(self)
-        return self.tree_.apply(self.schema_.encode(X, type(self).__name__))
+        encoded = self._encode(X)
+        return self.tree_.apply(encoded)
+
+    def decision_path(self, X: Any) -> csr_matrix:
+        """Return a sparse matrix of rows by nodes, with 1 where a row passes through a node."""
+        leaf, parent = self.apply(X), self.tree_.parent
+        paths = [[0]]
+        for node in range(1, len(parent)):
+            paths.append([*paths[parent[node]], node])
+        starts = np.cumsum([0, *map(len, paths)])
+        by_node = np.ones(starts[-1], dtype=np.int64), np.concatenate(paths), starts
+        return csr_matrix(by_node, shape=(len(paths), len(paths)))[leaf]
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return each row's class, treatment, mean outcome or risk score, by the task."""
+        """Return each row's class, treatment, mean outcome or risk score, by the task.
+
+        A DataFrame's columns are matched by name, and it needs only those that the tree tests.
+        An array needs every column of the fit.
+        """
         leaf = self.apply(X)
         prediction = self._fitted.prediction[leaf]
         return self._fitted.labels[prediction] if self._labels_attribute else prediction
@@ -390,6 +412,10 @@ class BaseOptimalTree(TableModel):
             note=" ".join(filter(None, notes)),
         )
 
+    def _program(self, output: str, label: Any, horizon: float | None) -> Program:
+        view = self._view()
+        return Program(view.schema, tree_cases(view), *leaf_results(view, output, label, horizon))
+
     def export_text(self) -> str:
         """Return the tree as indented rules."""
         from annealtree.explain.text import export_text
@@ -408,6 +434,34 @@ class BaseOptimalTree(TableModel):
 
         return export_dot(self._view())
 
+    def export_html(
+        self,
+        *,
+        title: str | None = None,
+        feature_names: Mapping[Any, str] | None = None,
+        class_names: Mapping[Any, str] | None = None,
+        horizon: float | None = None,
+    ) -> str:
+        """Return one page that works offline: a questionnaire, and a tree to explore.
+
+        Parameters
+        ----------
+        title : str, optional
+        feature_names : dict, optional
+            What to call some columns on the page, such as `{"age": "Age in years"}`.
+        class_names : dict, optional
+            What to call some classes or treatments.
+        horizon : float, optional
+            For a survival tree: lead with the risk of the event by this time.
+
+        Returns
+        -------
+        str
+        """
+        from annealtree.explain.page.document import export_html
+
+        return export_html(renamed(self._view(), feature_names, class_names), title, horizon)
+
     def explain_row(self, row: Any) -> str:
         """Return the path of one row through the tree, in words.
 
@@ -417,7 +471,7 @@ class BaseOptimalTree(TableModel):
         """
         from annealtree.explain.text import explain_row
 
-        return explain_row(self._view(), self.schema_.encode_row(row, type(self).__name__))
+        return explain_row(self._view(), self._encode_row(row))
 
     def plot(
         self,

@@ -1,4 +1,4 @@
-"""What trees and rule lists share: reading the rows of a fit, saving, and Jupyter's display."""
+"""What trees and rule lists share: reading rows, saving, exports to code, Jupyter's display."""
 
 from abc import ABC, abstractmethod
 from os import PathLike
@@ -7,9 +7,13 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
 
 from annealtree.estimators import storage
 from annealtree.estimators.parameters import check_size
+from annealtree.explain.logic import Program
+from annealtree.explain.python import export_python
+from annealtree.explain.sql import export_sql
 from annealtree.tables.outcomes import warn_if_reordered
 from annealtree.tables.schema import Schema, as_table
 
@@ -56,6 +60,23 @@ class TableModel(BaseEstimator, ABC):
     def _image(self) -> dict[str, bytes]:
         """Return the fitted model's picture, by MIME type."""
 
+    @abstractmethod
+    def _used_columns(self) -> set[int]:
+        """Return the columns that the fitted model tests."""
+
+    @abstractmethod
+    def _program(self, output: str, label: Any, horizon: float | None) -> Program:
+        """Return the fitted model's logic, for the exports to code."""
+
+    def _encode(self, X: Any) -> np.ndarray:
+        """Encode new rows. They need only the columns that the model tests."""
+        check_is_fitted(self)
+        return self.schema_.encode(X, type(self).__name__, self._used_columns())
+
+    def _encode_row(self, row: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return self.schema_.encode_row(row, type(self).__name__, self._used_columns())
+
     def _read_table(self, X: Any, y: Any, **by_row: Any) -> pd.DataFrame | np.ndarray:
         """Return X as a table within the limits. `by_row` holds the other arguments of `fit`."""
         if len(getattr(X, "shape", ())) == 2:
@@ -78,6 +99,53 @@ class TableModel(BaseEstimator, ABC):
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted model as JSON, for `annealtree.load`. No partial file is ever left."""
         storage.save(self, path)
+
+    def export_sql(
+        self,
+        dialect: str = "sqlite",
+        output: str = "prediction",
+        *,
+        label: Any = None,
+        horizon: float | None = None,
+    ) -> str:
+        """Return the model as one SQL expression, over columns that are named as in the fit.
+
+        It is NULL for a row with a value that `predict` would refuse. docs/guide/hand_over.md
+        lists the types that the columns must have.
+
+        Parameters
+        ----------
+        dialect : {"sqlite", "postgresql", "duckdb"}, default="sqlite"
+        output : {"prediction", "probability", "leaf"}, default="prediction"
+            What `predict` gives, one probability, or what `apply` gives.
+        label : optional
+            The class whose probability is wanted. Of two classes, by default the second.
+        horizon : float, optional
+            For a survival tree's probability: the time by which the event happens.
+
+        Returns
+        -------
+        str
+        """
+        return export_sql(self._program(output, label, horizon), dialect)
+
+    def export_python(
+        self, output: str = "prediction", *, label: Any = None, horizon: float | None = None
+    ) -> str:
+        """Return the source of a function `predict(row)` that needs only the standard library.
+
+        `row` is a dict of values by column name, with None for a missing one.
+
+        Parameters
+        ----------
+        output, label, horizon
+            As for `export_sql`.
+
+        Returns
+        -------
+        str
+        """
+        return export_python(self._program(output, label, horizon))
 
     def __getstate__(self) -> dict[str, Any]:
         attributes = dict(super().__getstate__())

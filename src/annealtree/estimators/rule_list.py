@@ -19,6 +19,8 @@ from annealtree.estimators.classifier import class_weights
 from annealtree.estimators.model import TableModel, as_typed, weighty
 from annealtree.estimators.parameters import check_labels, resolve_seed
 from annealtree.estimators.state import require, shared_state, threshold_fits
+from annealtree.explain.logic import Program
+from annealtree.explain.results import leaf_results
 from annealtree.explain.rule_list import RuleListView, chain
 from annealtree.explain.view import TreeView
 from annealtree.search.settings import Tuning
@@ -247,10 +249,13 @@ class OptimalRuleList(ClassifierMixin, TableModel):
         self._set_certificate(complexity, lower_bound, int(saved["n_candidates"]))
         self.scope_, self.history_ = str(saved["scope"]), np.empty((0, 2))
 
+    def _used_columns(self) -> set[int]:
+        return {clause.feature for rule in self._rules for clause in rule}
+
     def apply(self, X: Any) -> np.ndarray:
         """Return the position of the first rule that each row meets; `n_rules_` for the default."""
-        check_is_fitted(self)
-        return first_match(self._rules, self.schema_.encode(X, type(self).__name__))
+        encoded = self._encode(X)
+        return first_match(self._rules, encoded)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the classes' weighted shares among the training rows that each row's rule took."""
@@ -275,6 +280,13 @@ class OptimalRuleList(ClassifierMixin, TableModel):
         )
         return RuleListView(self._rules, leaves)
 
+    def _program(self, output: str, label: Any, horizon: float | None) -> Program:
+        view = self._view()
+        results, meaning = leaf_results(view.leaves, output, label, horizon)
+        if output == "leaf":  # as `apply` counts them
+            results, meaning = {leaf: i for i, leaf in enumerate(results)}, "rule's position"
+        return Program(self.schema_, view.cases(), results, meaning)
+
     def export_text(self) -> str:
         """Return the list with a line for each rule, and what is proved of it."""
         return self._view().text()
@@ -290,7 +302,7 @@ class OptimalRuleList(ClassifierMixin, TableModel):
         ----------
         row : Series, dict, sequence of values, or table of one row
         """
-        return self._view().explain_row(self.schema_.encode_row(row, type(self).__name__))
+        return self._view().explain_row(self._encode_row(row))
 
     def plot(self, ax: Axes | None = None, *, fontsize: float = 9) -> Axes:
         """Draw the list with matplotlib, on `ax` or on a new figure that fits it."""

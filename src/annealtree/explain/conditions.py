@@ -5,7 +5,6 @@ import re
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
-from annealtree.core.tree import Tree
 from annealtree.explain.view import TreeView
 from annealtree.explain.words import visible
 from annealtree.tables.column import Column
@@ -135,7 +134,9 @@ def _shortened(levels: list[str], most_characters: int | None) -> str:
     return ", ".join(levels[:shown]) + more
 
 
-def _side(tree: Tree, node: int, column: Column, left: bool) -> Condition:
+def side_of(view: TreeView, node: int, left: bool) -> Condition:
+    """Return the values that one split sends to one side, whatever the splits above it."""
+    tree, column = view.tree, view.column(node)
     missing = bool(tree.missing_left[node]) == left
     side = Condition(column, missing=missing, saw_missing=bool(tree.saw_missing[node]))
     threshold = float(tree.threshold[node])
@@ -156,7 +157,7 @@ def trace(view: TreeView) -> tuple[dict[int, Condition], dict[int, dict[int, Con
         feature = int(tree.feature[node])
         column = view.column(node)
         for child in (node + 1, int(tree.right[node])):
-            side = _side(tree, node, column, left=child == node + 1)
+            side = side_of(view, node, left=child == node + 1)
             joint = paths[node].get(feature, Condition(column)) & side
             paths[child] = paths[node] | {feature: joint}
             branches[child] = replace(joint, low=side.low, high=side.high)

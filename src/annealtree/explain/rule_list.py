@@ -15,6 +15,7 @@ import pandas as pd
 from annealtree.core.rule_list import Clause, Rule, first_match
 from annealtree.core.tree import Tree
 from annealtree.explain.conditions import Condition
+from annealtree.explain.logic import Cases, Test
 from annealtree.explain.rules import export_rules
 from annealtree.explain.view import TreeView
 from annealtree.explain.words import counted, evidence, outcome
@@ -71,6 +72,15 @@ class RuleListView:
     def notes(self) -> list[str]:
         """The footnotes."""
         return [_MISSING_NOTE] * bool(self.rules) + [self.leaves.note]
+
+    def cases(self) -> Cases:
+        """Return the list for the exports to code."""
+        schema, leaves = self.leaves.schema, self.leaves.tree.leaves.tolist()
+        tests = [
+            tuple(Test.of(c.feature, _condition(c, schema[c.feature])) for c in rule)
+            for rule in self.rules
+        ]
+        return Cases(tuple((t, Cases((), leaves[i])) for i, t in enumerate(tests)), leaves[-1])
 
     def openings(self) -> list[str]:
         """Return each line up to its prediction."""

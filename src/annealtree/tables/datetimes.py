@@ -38,14 +38,14 @@ def roundest(below: float, above: float, calendar: bool) -> int:
     return math.floor(above)
 
 
-def _as_chosen(value: float) -> int:
+def round_time(value: float) -> int:
     # A float holds today's date to 256 ns, so recover the round time that it stands for.
     return roundest(math.nextafter(value, -math.inf), value, calendar=False)
 
 
 def format_date(value: float) -> str:
     """Write a date in ISO order, with the time of day only as far as it is needed."""
-    days, rest = divmod(_as_chosen(value), _DAY)
+    days, rest = divmod(round_time(value), _DAY)
     text = str(np.datetime64(days, "D"))
     if rest:
         clock = np.datetime_as_string(np.datetime64(rest, "ns"), unit="auto")
@@ -55,7 +55,7 @@ def format_date(value: float) -> str:
 
 def format_duration(value: float) -> str:
     """Write a duration such as "3 days 12 h", which `pandas.Timedelta` reads back."""
-    time = _as_chosen(value)
+    time = round_time(value)
     rest, parts = abs(time), []
     for unit, length in _UNITS.items():
         count, rest = divmod(rest, length)

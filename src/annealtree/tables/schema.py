@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
@@ -37,15 +37,15 @@ def as_table(X: Any) -> pd.DataFrame | np.ndarray:
     return X if X.dtype.kind in "iuf" else pd.DataFrame(X).infer_objects()
 
 
-def _names_of(table: pd.DataFrame | np.ndarray) -> list[str] | None:
-    """Return the column names, unless they are only the positions."""
-    if isinstance(table, np.ndarray) or table.columns.tolist() == list(range(table.shape[1])):
-        return None
-    names = [str(name) for name in table.columns]
-    repeated = [name for name, count in Counter(names).items() if count > 1]
+def _has_names(table: pd.DataFrame | np.ndarray) -> bool:
+    """Say whether the columns have labels other than their positions."""
+    return isinstance(table, pd.DataFrame) and table.columns.tolist() != list(range(table.shape[1]))
+
+
+def _refuse_repeats(labels: list[str], needed: Container[str]) -> None:
+    repeated = [name for name, count in Counter(labels).items() if count > 1 and name in needed]
     if repeated:
         raise ValueError(f"X has several columns named {listed(repeated)}. Rename or drop them.")
-    return names
 
 
 @dataclass(frozen=True)
@@ -66,15 +66,17 @@ class Schema:
     def infer(cls, X: Any) -> "Schema":
         """Decide what each column of a table or array holds."""
         table = as_table(X)
-        given = _names_of(table)
-        names = given or [f"x{j}" for j in range(table.shape[1])]
+        names = [f"x{j}" for j in range(table.shape[1])]
         if isinstance(table, np.ndarray):
             if table.dtype.kind in "iu" and max(int(table.max()), -int(table.min())) > 2**53:
                 for name, values in zip(names, table.T, strict=True):
                     check_integers(name, pd.Series(values))
             return cls(tuple(map(Column, names)), named=False)
+        if named := _has_names(table):
+            names = [str(label) for label in table.columns]
+            _refuse_repeats(names, set(names))
         columns = (Column.infer(name, table.iloc[:, j]) for j, name in enumerate(names))
-        return cls(tuple(columns), named=given is not None)
+        return cls(tuple(columns), named)
 
     def __len__(self) -> int:
         return len(self.columns)
@@ -95,43 +97,54 @@ class Schema:
         """Which columns split into subsets of levels, rather than at a threshold."""
         return np.array([column.kind == "category" for column in self])
 
-    def encode(self, X: Any, owner: str = "the model") -> np.ndarray:
+    def encode(
+        self, X: Any, owner: str = "the model", used: Collection[int] | None = None
+    ) -> np.ndarray:
         """Return a table with these columns as a float matrix, which must not be written to.
 
         A missing value is NaN and a category is its level's number. An unseen level is -1, but
         in an ordered category, where it has no place, it is missing. A float array is returned
         itself. `owner` names the caller in errors.
+
+        Columns are matched by name where both tables have names, and otherwise by position. Only
+        the `used` ones (by default, all) are looked for and checked; the others hold any value.
         """
         table = as_table(X)
-        self._check_columns(table, owner)
+        used = range(len(self)) if used is None else sorted(used)
+        places = self._find_columns(table, used, owner)
         dtypes = [table.dtype] if isinstance(table, np.ndarray) else table.dtypes
-        if all(column.kind in ("number", "empty") for column in self) and all(
-            isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes
+        if (
+            table.shape[1] == len(self)
+            and places == list(used)
+            and all(column.kind in ("number", "empty") for column in self)
+            and all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes)
         ):
             matrix = np.asarray(table)
             if matrix.dtype not in (np.float32, np.float64):
                 matrix = matrix.astype(np.float32 if matrix.itemsize <= 2 else np.float64)
         else:
             frame = pd.DataFrame(table, copy=False)
-            matrix = np.empty(frame.shape, order="F")
-            for j, column in enumerate(self):
-                matrix[:, j] = column.encode(frame.iloc[:, j])
-        self._check_finite(matrix)
+            matrix = np.full((len(frame), len(self)), np.nan, order="F")
+            for feature, place in zip(used, places, strict=True):
+                matrix[:, feature] = self[feature].encode(frame.iloc[:, place])
+        self._check_finite(matrix, used)
         return matrix
 
-    def encode_row(self, row: Any, owner: str = "the model") -> np.ndarray:
+    def encode_row(
+        self, row: Any, owner: str = "the model", used: Collection[int] | None = None
+    ) -> np.ndarray:
         """Encode a Series or dict by name, a sequence by position, or a table of one row."""
         if isinstance(row, Mapping):
             row = pd.Series(row, dtype=object)
         if isinstance(row, pd.Series):
             row = row.rename(str) if self.named else row
             for order in (self.names, list(range(len(self)))):
-                if set(row.index) == set(order) and (not self.named or order == self.names):
+                if not self.named and set(row.index) == set(order):
                     row = row.loc[order]
             row = row.to_frame().T
         elif np.ndim(row) == 1:
             row = [list(row)]
-        matrix = self.encode(row, owner) if np.ndim(row) else None
+        matrix = self.encode(row, owner, used) if np.ndim(row) else None
         if matrix is None or len(matrix) != 1:
             given = repr(row) if matrix is None else f"{len(matrix):,}"
             raise ValueError(f"explain_row takes one row, such as X.iloc[0], not {given}.")
@@ -174,47 +187,52 @@ class Schema:
             raise ValueError("the columns are missing or repeated")
         return cls(tuple(columns), bool(saved["named"]))
 
-    def _check_columns(self, table: pd.DataFrame | np.ndarray, owner: str) -> None:
-        given, fitted = _names_of(table), self.names
-        compared = self.named and given is not None
-        if isinstance(table, pd.DataFrame) and not compared:
-            # The labels 0, 1, ... are no names, but in another order they show a shuffle.
-            labels = [str(label) for label in table.columns]
-            expected = fitted if self.named else [str(j) for j in range(len(self))]
-            if labels != expected and sorted(labels) == sorted(expected):
-                given, fitted, compared = labels, expected, True
-        if compared and given is not None and given != fitted:
-            given_set, fitted_set = set(given), set(fitted)
-            faults = {
-                "Missing": [name for name in fitted if name not in given_set],
-                "Not seen in fit": [name for name in given if name not in fitted_set],
-            }
-            if given_set == fitted_set:
-                faults["Out of order"] = [a for a, b in zip(given, fitted, strict=True) if a != b]
-            found = "".join(f"{fault}: {listed(v, 20)}. " for fault, v in faults.items() if v)
-            as_text = self.named and all(isinstance(c, str) for c in getattr(table, "columns", ()))
-            remedy = "Pass X[model.feature_names_in_]." if as_text else "Select them as in fit."
+    def _find_columns(
+        self, table: pd.DataFrame | np.ndarray, used: Sequence[int], owner: str
+    ) -> list[int]:
+        """Return the place of each used column in a table."""
+        labels = [str(label) for label in getattr(table, "columns", ())]
+        if self.named and _has_names(table):
+            names = [self[feature].name for feature in used]
+            place = {label: j for j, label in enumerate(labels)}
+            if absent := [name for name in names if name not in place]:
+                fitted = set(self.names)
+                new = [label for label in place if label not in fitted]
+                raise ValueError(
+                    f"X lacks columns that {owner} needs. Missing: {listed(absent, 20)}. "
+                    + f"Not seen in fit: {listed(new, 20)}. " * bool(new)
+                    + "Add or rename them; a column may hold nothing but missing values."
+                )
+            _refuse_repeats(labels, set(names))
+            return [place[name] for name in names]
+        # The labels 0, 1, ... are no names, but in another order they show a shuffle.
+        expected = self.names if self.named else [str(j) for j in range(len(self))]
+        if labels != expected and sorted(labels) == sorted(expected):
+            moved = [a for a, b in zip(labels, expected, strict=True) if a != b]
             raise ValueError(
-                f"X must have the columns that {owner} was fitted on, in that order. "
-                f"{found}{remedy}"
+                f"X must have the numbered columns that {owner} was fitted on, in that order. "
+                f"Out of order: {listed(moved, 20)}. Select them as in fit."
             )
         if table.shape[1] != len(self):
             raise ValueError(
                 f"X has {table.shape[1]} features, but {owner} is expecting {len(self)} features "
-                f"as input: {listed(fitted, 20)}."
+                f"as input: {listed(self.names, 20)}."
             )
-        if self.named and given is None:
+        if self.named:
             warnings.warn(
                 f"X does not have valid feature names, but {owner} was fitted with feature "
                 "names. Its columns are taken by position.",
                 stacklevel=3,
             )
+        return list(used)
 
-    def _check_finite(self, matrix: np.ndarray) -> None:
+    def _check_finite(self, matrix: np.ndarray, used: Sequence[int]) -> None:
         # Reductions that skip NaN, since np.isinf would make an array of the matrix's shape.
         if np.isinf(np.fmin.reduce(matrix, axis=None)) or np.isinf(np.fmax.reduce(matrix, None)):
-            row, feature = np.argwhere(np.isinf(matrix))[0]
-            raise ValueError(
-                f"Column {self[feature].name!r} is infinite at row {row} (counting from 0). "
-                "Replace infinity with a finite number, or with NaN if the value is missing."
-            )
+            for feature in used:
+                if len(rows := np.flatnonzero(np.isinf(matrix[:, feature]))):
+                    raise ValueError(
+                        f"Column {self[feature].name!r} is infinite at row {rows[0]} (counting "
+                        "from 0). Replace infinity with a finite number, or with NaN if the value "
+                        "is missing."
+                    )

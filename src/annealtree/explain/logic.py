@@ -1,0 +1,165 @@
+"""What a fitted model decides, in the terms that SQL, Python and the HTML page all share.
+
+Each of those exports only translates a `Test`. So thresholds, missing values, unseen levels and
+the order of categories are settled here, once.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+
+from annealtree.core.pairs import Pair
+from annealtree.explain.conditions import Condition, side_of
+from annealtree.explain.view import TreeView
+from annealtree.tables.column import Column, Level
+from annealtree.tables.datetimes import round_time
+from annealtree.tables.schema import Schema
+
+_OPPOSITES = {"<": ">=", "in": "not in", "always": "never"}
+_OPPOSITES |= {second: first for first, second in _OPPOSITES.items()}
+
+
+@dataclass(frozen=True)
+class Test:
+    """A question about one value of a row, whose answer is always yes or no.
+
+    Attributes
+    ----------
+    subject : int or Pair
+        A column's position, or a formula of two columns.
+    sign : {"<", ">=", "in", "not in", "always", "never"}
+        When a value that is present passes.
+    value : float, datetime, timedelta, tuple of levels, or None
+        What it is compared with. A boolean has the levels False and True.
+    missing : bool
+        Whether a missing value passes.
+    """
+
+    subject: int | Pair
+    sign: str
+    value: Any
+    missing: bool
+
+    @classmethod
+    def of(cls, subject: int | Pair, condition: Condition) -> "Test":
+        """Restate one side of a split, or one clause of a rule."""
+        column, missing = condition.column, condition.missing
+        if column.kind in ("ordered", "boolean"):
+            # A level outside the order goes with the missing ones, so list the other side.
+            listed = tuple(
+                level
+                for number, level in enumerate(levels_of(column))
+                if (condition.low <= number < condition.high) != missing
+            )
+            sign = ("not in" if missing else "in") if listed else "always" if missing else "never"
+            return cls(subject, sign, listed or None, missing)
+        if condition.only_missing or condition.any_present:
+            return cls(subject, "never" if condition.only_missing else "always", None, missing)
+        if column.kind == "category":
+            listed = tuple(column.levels[number] for number in sorted(condition.levels))
+            return cls(subject, "not in" if condition.unseen else "in", listed, missing)
+        below = math.isfinite(condition.high)
+        threshold = _threshold(column, condition.high if below else condition.low)
+        return cls(subject, "<" if below else ">=", threshold, missing)
+
+    def __invert__(self) -> "Test":
+        return replace(self, sign=_OPPOSITES[self.sign], missing=not self.missing)
+
+    @property
+    def columns(self) -> tuple[int, ...]:
+        """The one or two columns that it reads."""
+        return self.subject[:2] if isinstance(self.subject, Pair) else (self.subject,)
+
+
+def levels_of(column: Column) -> tuple[Level, ...]:
+    """Return the values of a category or a boolean; other columns have none."""
+    return (False, True) if column.kind == "boolean" else column.levels
+
+
+def _threshold(column: Column, threshold: float) -> float | datetime | timedelta:
+    if column.kind not in ("date", "duration"):
+        return threshold
+    microseconds, finer = divmod(round_time(threshold), 1000)
+    said = f"Column {column.name!r} is split at {column.format_threshold(threshold)}"
+    if finer:
+        raise ValueError(
+            f"{said}, but exported times are exact to a microsecond. Round the column with "
+            ".dt.round('us'), and fit again."
+        )
+    try:
+        span = timedelta(microseconds=microseconds)
+        epoch = datetime(1970, 1, 1, tzinfo=UTC if column.utc else None)
+        return epoch + span if column.kind == "date" else span
+    except OverflowError:
+        raise ValueError(
+            f"{said}, but exported times lie in the years 1 to 9999. Make the column a number, "
+            "and fit again."
+        ) from None
+
+
+def split_tests(view: TreeView) -> dict[int, Test]:
+    """Return, for each split, the test that sends a row to its first child."""
+    return {
+        node: Test.of(view.tree.tested(node, len(view.schema)), side_of(view, node, left=True))
+        for node in view.tree.splits.tolist()
+    }
+
+
+class Cases(NamedTuple):
+    """A row takes the first case whose tests it all passes, or else reaches the leaf `otherwise`.
+
+    A case leads to more cases. With none, this is just a leaf.
+    """
+
+    cases: tuple[tuple[tuple[Test, ...], "Cases"], ...]
+    otherwise: int
+
+    def tests(self) -> Iterator[Test]:
+        """Yield every test, at any depth."""
+        for tests, then in self.cases:
+            yield from tests
+            yield from then.tests()
+
+
+def tree_cases(view: TreeView) -> Cases:
+    """Restate a tree.
+
+    The smaller side of a split is nested, and the larger goes on with the same list. So the
+    nesting grows with the logarithm of the leaves. SQLite's parser fails at about 20 levels.
+    """
+    tree, tests = view.tree, split_tests(view)
+    n_leaves = tree.accumulate((tree.feature < 0).astype(int))
+
+    def below(node: int) -> Cases:
+        cases = []
+        while node in tests:
+            test, nested, node = tests[node], node + 1, int(tree.right[node])
+            if n_leaves[nested] > n_leaves[node]:
+                test, nested, node = ~test, node, nested
+            cases.append(((test,), below(nested)))
+        return Cases(tuple(cases), node)
+
+    return below(0)
+
+
+def columns_read(schema: Schema, tests: list[Test]) -> dict[int, Column]:
+    """Return the columns that some tests read, by position.
+
+    A category that is tested only for being missing loses its levels, which may be patient ids.
+    """
+    compared = {test.subject for test in tests if test.value is not None}
+    return {
+        j: schema[j] if j in compared else replace(schema[j], levels=())
+        for j in sorted({j for test in tests for j in test.columns})
+    }
+
+
+class Program(NamedTuple):
+    """A model to write as code: its columns, its cases, and each leaf's result."""
+
+    schema: Schema
+    cases: Cases
+    results: Mapping[int, Level]
+    meaning: str

@@ -1,0 +1,98 @@
+"""Exported Python gives what `predict` gives, and refuses what it refuses."""
+
+import ast
+import datetime
+import subprocess
+import sys
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pytest
+from drawn_trees import random_view
+from handed_over import extreme_pairs, leaves_of, predictions_of, program, random_case
+
+from annealtree.explain.python import export_python
+
+DATES = pd.to_datetime(["2020-01-01", "2021-06-01", "2022-01-01"])
+
+
+def compiled(view, output="leaf", **options):
+    variables = {}
+    exec(export_python(program(view, output, **options)), variables)
+    return variables["predict"]
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_random_trees_agree_with_predict(seed):
+    view, rows, leaves = random_case(seed)
+    records = rows.to_dict("records")
+    assert list(map(compiled(view), records)) == leaves.tolist()
+    assert list(map(compiled(view, "prediction"), records)) == predictions_of(view, leaves)
+    for k, label in enumerate(view.labels if seed % 4 == 0 else ()):
+        chance = compiled(view, "probability", label=label)
+        assert list(map(chance, records)) == view.summary.shares[leaves, k].tolist()
+
+
+def test_formulas_overflow_and_divide_as_in_predict():
+    for view, rows, leaves in extreme_pairs():
+        assert list(map(compiled(view), rows.to_dict("records"))) == leaves.tolist()
+
+
+@pytest.mark.parametrize(
+    "fitted",
+    [
+        [0.5, 1, 2.5, 2139],
+        [False, True],
+        pd.Categorical(["02139", "1", "01", "True", "a", "2020-01-01"]),
+        pd.Categorical([1, 2.5, 2139]),
+        pd.Categorical([2139, 1], [2139, 1], ordered=True),
+        pd.Categorical(DATES),
+        pd.cut([1, 7], [0, 5, 10]),
+        DATES,
+        DATES.tz_localize("UTC"),
+        pd.to_timedelta([1, 9, 50], "h"),
+    ],
+    ids=lambda values: str(list(values)[0]),
+)
+def test_any_value_is_read_or_refused_as_in_predict(fitted):
+    view = random_view("regression", len(fitted), table=pd.DataFrame({"x": fitted}))
+    predict = compiled(view)
+    values = [None, np.nan, pd.NA, pd.NaT, "", " ", "nan", "NA", "a", b"a", "1_0", "inf", np.inf]
+    values += [0, 1, True, 1.0, "1", "1.0", " 2.5 ", "1e3", 2139, "2139", 10**400, Decimal("2.5")]
+    values += [np.int64(1), np.float32(2.5), np.True_, np.str_("a"), pd.Interval(0, 5)]
+    values += ["2020-01-01", "2021-06-01T10:00", "2021-06-01 10:00+02:00", "1/6/2021", "20210601"]
+    values += [datetime.date(2020, 1, 1), DATES[1], DATES[1].tz_localize("Asia/Tokyo")]
+    values += [np.datetime64("2021-06-01"), np.datetime64("2021-06-01", "ns"), pd.Period("2022-03")]
+    values += [datetime.time(9), datetime.timedelta(days=3), np.timedelta64(2, "h")]
+    for value in values:
+        try:
+            (expected,) = leaves_of(view, pd.DataFrame({"x": pd.Series([value], dtype=object)}))
+        except (ValueError, OverflowError):
+            with pytest.raises(ValueError, match="'x' must be"):
+                predict({"x": value})
+        else:
+            assert predict({"x": value}) == expected, value
+
+
+def test_a_misspelt_key_is_not_a_missing_value():
+    predict = compiled(random_view("regression", 2, table=pd.DataFrame({"age": [1, 2]})))
+    with pytest.raises(KeyError, match="no 'age'"):
+        predict({"Age": 1})
+
+
+def test_the_export_runs_with_the_standard_library_alone(tmp_path):
+    view, rows, _ = random_case(0)
+    nothing = dict.fromkeys(rows)
+    script = tmp_path / "model.py"
+    script.write_text(f"{export_python(program(view))}\nprint(predict({nothing!r}))", "utf-8")
+    done = subprocess.run([sys.executable, "-I", "-S", script], capture_output=True, check=True)
+    assert ast.literal_eval(done.stdout.decode()) == leaves_of(view, pd.DataFrame([nothing]))[0]
+
+
+def test_levels_that_no_split_compares_stay_private():
+    table = pd.DataFrame({"id": ["patient-17", None], "note": "secret"})
+    view = random_view("regression", 2, table=table)
+    source = export_python(program(view))
+    assert "patient" not in source and "secret" not in source
+    assert list(map(compiled(view), table.to_dict("records"))) == leaves_of(view, table).tolist()
