@@ -1,4 +1,4 @@
-"""What a plain install must do: read a file, then fit, draw, save and load a tree."""
+"""What a plain install must do: read a file, then fit, draw, export, save and load a tree."""
 
 import sys
 from pathlib import Path
@@ -17,5 +17,7 @@ y = X.pop("target")
 tree = annealtree.OptimalTreeClassifier(max_depth=2, random_state=0).fit(X, y)
 print(tree.export_text())
 tree.plot().figure.savefig("tree.png")
+assert "petal" in tree.export_html(), "The page's own files must be in the wheel."
+assert "def predict(row)" in tree.export_python()
 tree.save("tree.json")
 assert annealtree.load("tree.json").score(X, y) == tree.score(X, y) > 0.9
