@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cache
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 
@@ -150,6 +150,39 @@ class Trees:
                     if uses or cost < self.loss(rows) - 1e-9:
                         trees.append((self.complexity + cost, (feature, *uses)))
         return sorted((tree for tree in trees if tree[0] <= limit), key=lambda tree: tree[0])
+
+    def branch(self, feature, side, other):
+        """Say what a split requires of the rows on one side, without its threshold or levels."""
+        column = self._columns[feature]
+        here, there = ({column[i] for i in rows} - {None} for rows in (side, other))
+        if not here or not there:
+            return feature, "present" if here else "missing"
+        if not self.categorical[feature]:
+            return feature, "low" if min(here) < min(there) else "high"
+        return feature, f"is {min(here)}" if len(set(column) - {None}) == 2 else "some levels"
+
+    def structures(self, epsilon):
+        """Return the least objective of each structure within epsilon, from every single tree."""
+
+        @cache
+        def every(rows, depth):
+            limit, below = self._optimum(rows, depth) + epsilon + 1e-9, depth and depth - 1
+            trees = [(self.loss(rows), [frozenset()])]
+            for feature, left, right in [] if depth == 0 else self.splits(rows):
+                least = self.complexity + self._optimum(left, below) + self._optimum(right, below)
+                if least > limit:
+                    continue
+                first, second = self.branch(feature, left, right), self.branch(feature, right, left)
+                for (a, lefts), (b, rights) in product(every(left, below), every(right, below)):
+                    rules = [r | {first} for r in lefts] + [r | {second} for r in rights]
+                    if len(rules) > 2 or a + b < self.loss(rows) - 1e-9:
+                        trees.append((self.complexity + a + b, rules))
+            return [tree for tree in trees if tree[0] <= limit]
+
+        best = {}
+        for objective, rules in sorted(every(*self._root), key=lambda tree: tree[0]):
+            best.setdefault(tuple(sorted(tuple(sorted(rule)) for rule in rules)), objective)
+        return best
 
 
 def least_regret(X, regret, depth, min_leaf, penalty):

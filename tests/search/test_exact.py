@@ -439,6 +439,49 @@ def test_rashomon_sets_under_a_leaf_limit_equal_brute_force(loss):
     assert n_trees > 15
 
 
+def structure_by_brute(model, case):
+    passes, tree = model.decision_path(case.X).toarray().T, model.tree_
+    rows, rules = [np.flatnonzero(row).tolist() for row in passes], {0: frozenset()}
+    for node in tree.splits:
+        for side, other in itertools.permutations([node + 1, tree.right[node]]):
+            branch = case.trees.branch(int(tree.feature[node]), rows[side], rows[other])
+            rules[side] = rules[node] | {branch}
+    return tuple(sorted(tuple(sorted(rules[leaf])) for leaf in tree.leaves))
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_the_best_tree_of_each_structure_equals_brute_force(loss):
+    n_structures = 0
+    for seed in range(20):
+        case, max_leaves = draw_case(seed, loss, RASHOMON_SHAPES), [None, None, 3, 4][seed % 4]
+        if seed % 2 and "x0" in case.X.select_dtypes(float) and case.X["x0"].nunique() == 2:
+            case.X["x0"], case.trees.categorical[0] = case.X["x0"].astype("category"), True
+        epsilon, uses, avoids = [(0.06, (), ()), (0.1, (0,), ()), (0.1, (), (1,))][seed % 3]
+        optimum = case.trees.limited_optimum(max_leaves) if max_leaves else case.trees.optimum()
+        expected = {}
+        for rules, cost in case.trees.structures(optimum + epsilon - case.trees.optimum()).items():
+            features = {feature for rule in rules for feature, _ in rule}
+            if len(rules) <= (max_leaves or 99) and set(uses) <= features - set(avoids):
+                expected |= {rules: cost} if features.isdisjoint(avoids) else {}
+        model = case.model.set_params(max_leaves=max_leaves)
+        options = {"max_trees": 25, "by_structure": True, "uses": uses, "avoids": avoids}
+        near = rashomon_set(model, case.X, case.y, epsilon, **options, **case.extra)
+        assert (near.count, near.complete) == (len(expected), True), seed
+        listed = {structure_by_brute(tree, case): tree.objective_ for tree in near.trees}
+        assert listed == pytest.approx({rules: expected[rules] for rules in listed}, abs=1e-8)
+        assert list(listed.values()) == pytest.approx(list(expected.values())[:25], abs=1e-8)
+        n_structures += near.count
+    assert n_structures > 20
+
+
+def test_thresholds_and_the_order_of_splits_make_no_new_structure():
+    X = pd.DataFrame(np.random.default_rng(0).random((120, 2)), columns=["a", "b"])
+    model, y = OptimalTreeClassifier(2, **EXACT), (X["a"] < 0.5) ^ (X["b"] < 0.5)
+    assert rashomon_set(model, X, y, 0.05, max_trees=0).count > 10
+    near = rashomon_set(model, X, y, 0.05, by_structure=True)
+    assert near.count == len(near.trees) == 1 and near.trees[0].score(X, y) == 1
+
+
 def test_the_listed_trees_are_distinct_whole_models(tmp_path):
     case = draw_case(1, "error", [(24, "btc", 2)])
     near = rashomon_set(case.model, case.X, case.y, 0.1, max_trees=1000, uses="x1")
@@ -458,15 +501,17 @@ def test_a_tuned_complexity_is_taken_from_the_fit():
     )
 
 
-def test_a_limit_narrows_the_rashomon_set():
+@pytest.mark.parametrize("by_structure", [False, True])
+def test_a_limit_narrows_the_rashomon_set(by_structure):
+    options = {"max_trees": 1, "by_structure": by_structure}
     case = draw_case(0, "gini", [(40, "nt", 2)])
     limited = OptimalTreeClassifier(2, **EXACT | {"search": ExactSearch(memory_limit=0.3)})
     with pytest.warns(UserWarning, match="limit was reached"):
-        near = rashomon_set(limited, case.X, case.y, 0.3, max_trees=1)
+        near = rashomon_set(limited, case.X, case.y, 0.3, **options)
     assert not near.complete
     assert 0 < near.epsilon < 0.3
     whole = rashomon_set(
-        OptimalTreeClassifier(2, **EXACT), case.X, case.y, near.epsilon, max_trees=0
+        OptimalTreeClassifier(2, **EXACT), case.X, case.y, near.epsilon, **options
     )
     assert (whole.count, whole.complete) == (near.count, True)
 
@@ -493,6 +538,7 @@ def test_a_limit_before_the_optimum_is_an_error(max_leaves):
         ({"avoids": [2]}, ValueError, "avoids has 2"),
         ({"uses": "x0", "avoids": 0}, ValueError, "'x0' is in both"),
         ({"estimator": OptimalTreeClassifier(criterion="f1")}, ValueError, "sums over the leaves"),
+        ({"by_structure": "yes"}, ValueError, "by_structure must be"),
         ({"estimator": ExactSearch()}, TypeError, "not ExactSearch"),
     ],
 )

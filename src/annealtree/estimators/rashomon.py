@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any, Generic, TypeVar
 
+import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
@@ -25,7 +26,8 @@ class RashomonSet(Generic[Model]):
     trees : list of fitted estimators
         The best of the set, by rising `objective_`.
     count : int
-        The number of trees within `epsilon` of `optimum`, listed or not.
+        The number of trees within `epsilon` of `optimum`, listed or not. With `by_structure`, the
+        number of their structures.
     optimum : float
         The least objective of any tree, whichever features it uses.
     epsilon : float
@@ -82,6 +84,7 @@ def rashomon_set(
     epsilon: float,
     *,
     max_trees: int = 100,
+    by_structure: bool = False,
     uses: Any = (),
     avoids: Any = (),
     time_limit: float | None = 60.0,
@@ -105,6 +108,10 @@ def rashomon_set(
         The margin, added to the optimal `objective_`.
     max_trees : int, default=100
         How many trees to list.
+    by_structure : bool, default=False
+        Count and list only the best tree of each structure. Trees have one structure if their
+        leaves' rules differ only in thresholds, in the levels listed of a category with more than
+        two, and in the side that missing values join.
     uses, avoids : column name or position, or a list of them
         Count and list only the trees that split on all of `uses` and on none of `avoids`.
     time_limit : float or None, default=60
@@ -141,6 +148,8 @@ def rashomon_set(
     epsilon = check_amount("epsilon", epsilon)
     check_number("epsilon", epsilon, 0, 10**12)
     check_number("max_trees", max_trees, 0, 1_000_000, whole=True)
+    if not isinstance(by_structure, bool | np.bool_):
+        raise ValueError(f"by_structure must be True or False, not {by_structure!r}.")
     if time_limit is not None:
         time_limit = check_amount("time_limit", time_limit, positive=True, other="None")
     training = estimator._prepare(X, y, sample_weight, **fit_params)
@@ -180,7 +189,7 @@ def rashomon_set(
     )
     settings = request.search if isinstance(request.search, ExactSearch) else ExactSearch()
     with Run(1, time_limit) as run:
-        near = find_near(problem, settings, run, epsilon, max_trees, used, avoided)
+        near = find_near(problem, settings, run, epsilon, max_trees, used, avoided, by_structure)
 
     reductions = near.reductions + [POOLED] * pools_levels(training.X, columns)
     scope = f"The search tried only {' and '.join(reductions)}." if reductions else ""

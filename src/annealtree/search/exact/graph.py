@@ -81,12 +81,16 @@ class TreeGraph:
 
     def within(self, excess: float) -> tuple[Part, list[Key]]:
         """Return the root, and the keys of its trees that cost `excess` at most, cheapest first."""
-        members, limit = self.space.everything(), self.quanta(excess) + _SLACK
+        members, limit = self.space.everything(), self.limit(excess)
         leaf = self.quanta(self.solver.solve(members, 0, math.inf).high)
         budget = limit + self.surcharge * self.max_splits
         root = self.part(members, self.depth, leaf, budget) if self.depth else self.leaf(leaf)
         costs = sorted((key[0] - self.surcharge * key[2], key) for key in root.tally)
         return root, [key for cost, key in costs if cost <= limit and key[1] == self.required]
+
+    def limit(self, excess: float) -> int:
+        """Return the most quanta that a tree within `excess` may cost."""
+        return self.quanta(excess) + _SLACK
 
     def quanta(self, cost: float) -> int:
         """Round a cost to quanta."""

@@ -1,7 +1,7 @@
 """Count and list every tree within a margin of the optimum."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from annealtree.engine.problem import Problem, limit_binds, tighten
-from annealtree.search.exact.graph import Key, LimitError, Part, TreeGraph
+from annealtree.search.exact.graph import LimitError, TreeGraph
 from annealtree.search.exact.leaf_limit import LimitedProver
 from annealtree.search.exact.solver import Solver, fits
 from annealtree.search.exact.space import make_space
+from annealtree.search.exact.structures import Structures
 from annealtree.search.run import Run
 from annealtree.search.settings import ExactSearch
 
@@ -38,11 +39,13 @@ def find_near(
     max_trees: int,
     uses: Collection[int] = (),
     avoids: Collection[int] = (),
+    by_structure: bool = False,
 ) -> Near:
     """Count the trees within a margin of the optimum, and list the best.
 
-    Only those count that use every feature of `uses` and none of `avoids`. At a limit, the result
-    is for the widest margin that was finished.
+    Only those count that use every feature of `uses` and none of `avoids`, and with `by_structure`
+    only the best of each structure. At a limit, the result is for the widest margin that was
+    finished.
     """
     # Half of the memory is the solver's, and half the graph's.
     space, megabytes = make_space(problem, settings.max_thresholds), settings.memory_limit / 2
@@ -56,30 +59,33 @@ def find_near(
             raise _gave_up(run)
     else:
         solver = Solver(space, megabytes, run)
-    graph = TreeGraph(problem, solver, run, megabytes, uses, avoids)
+    graph = TreeGraph(problem, solver, run, megabytes, uses, avoids, cheapest_only=by_structure)
+    structures = Structures(graph)
 
-    def widen(optimum: float | None) -> tuple[float, float, Part, list[Key]] | None:
+    def within(excess: float) -> tuple[int, Iterator[np.ndarray]]:
+        root, keys = graph.within(excess)
+        if by_structure:
+            best = structures.within(root, excess)
+            return len(best), map(structures.nodes, best)
+        listed = (tree for key in keys for tree in graph.trees(root, key))
+        return sum(root.tally[key] for key in keys), listed
+
+    def widen(optimum: float | None) -> tuple[float, float, int, Iterator[np.ndarray]] | None:
         done = None
         with suppress(LimitError, RecursionError):
             if optimum is None:
                 optimum = graph.least(space.everything(), graph.depth, math.inf)[0]
             for width in sorted({step * margin for step in _STEPS}):
-                done = optimum, width, *graph.within(optimum + width * problem.scale)
+                done = optimum, width, *within(optimum + width * problem.scale)
         return done
 
     (widest,) = run.map(widen, [optimum])
     if widest is None:
         raise _gave_up(run)
     # The trees are listed in the caller's thread, where Ctrl-C reaches.
-    optimum, width, root, keys = widest
-    listed = (tree for key in keys for tree in graph.trees(root, key))
-    return Near(
-        (space.floor + optimum) / problem.scale,
-        width,
-        sum(root.tally[key] for key in keys),
-        list(islice(listed, max_trees)),
-        space.reductions,
-    )
+    optimum, width, count, listed = widest
+    objective = (space.floor + optimum) / problem.scale
+    return Near(objective, width, count, list(islice(listed, max_trees)), space.reductions)
 
 
 def _gave_up(run: Run) -> Exception:
