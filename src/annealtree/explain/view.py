@@ -34,6 +34,12 @@ class TreeView:
         The name of the outcome (for survival, of the time column), or empty.
     note : str
         A remark to print under the tree, such as the scope of a proof.
+    adjustments : tuple of str
+        Why a node's estimate may differ from that of its own rows. Each ends the sentence
+        "Predictions are ...", as "kept monotonic" would.
+    label_rules : tuple of str
+        Why a leaf's label may not be its likeliest class or its best treatment. Each ends the
+        sentence "Labels are chosen ...", as "for the least expected cost" would.
     """
 
     schema: Schema
@@ -44,6 +50,8 @@ class TreeView:
     probabilities: np.ndarray | None = None
     target_name: str = ""
     note: str = ""
+    adjustments: tuple[str, ...] = ()
+    label_rules: tuple[str, ...] = ()
 
     def column(self, node: int) -> Column:
         """Return the column that a split tests. A pair is a number, named by its formula."""
