@@ -53,7 +53,7 @@ def test_formulas_overflow_and_divide_as_in_predict():
         DATES.tz_localize("UTC"),
         pd.to_timedelta([1, 9, 50], "h"),
     ],
-    ids=lambda values: str(list(values)[0]),
+    ids=lambda values: str(next(iter(values))),
 )
 def test_any_value_is_read_or_refused_as_in_predict(fitted):
     view = random_view("regression", len(fitted), table=pd.DataFrame({"x": fitted}))

@@ -510,9 +510,7 @@ def test_a_limit_narrows_the_rashomon_set(by_structure):
         near = rashomon_set(limited, case.X, case.y, 0.3, **options)
     assert not near.complete
     assert 0 < near.epsilon < 0.3
-    whole = rashomon_set(
-        OptimalTreeClassifier(2, **EXACT), case.X, case.y, near.epsilon, **options
-    )
+    whole = rashomon_set(OptimalTreeClassifier(2, **EXACT), case.X, case.y, near.epsilon, **options)
     assert (whole.count, whole.complete) == (near.count, True)
 
 

@@ -40,7 +40,7 @@ def _reading(column: Column) -> str:
 
 
 def _variables(program: Program) -> tuple[dict[int | Pair, str], list[str]]:
-    """Name each column and formula that is tested. Return the names, and the lines that set them."""
+    """Name each tested column and formula. Return the names, and the lines that set them."""
     tests = list(program.cases.tests())
     names: dict[int | Pair, str] = {}
     lines = []

@@ -52,7 +52,7 @@ def _probabilities(view: TreeView, label: Any, horizon: float | None) -> tuple[A
         return risks, f"risk of the event by time {format_number(time)}"
     if not isinstance(summary, ClassSummary):
         raise ValueError(
-            "output='probability' needs a classifier or a survival tree. Use 'prediction' or 'leaf'."
+            "output='probability' needs a classifier or a survival tree. Use 'prediction'."
         )
     classes = [as_level(known) for known in view.labels]
     chosen = classes[1] if label is None and len(classes) == 2 else as_level(label)

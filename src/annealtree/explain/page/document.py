@@ -72,11 +72,10 @@ def _chart(drawing: Drawing) -> dict[str, Any]:
     def points(corners: np.ndarray) -> str:
         return " ".join(f"{value:g}" for value in corners.round(1).ravel())
 
-    texts = [
-        [round(x, 1), round(y, 1), text, style["fontproperties"].get_size(), style["color"]]
-        + [_ANCHORS[style["ha"]]]
-        for x, y, text, style in drawing.texts
-    ]
+    def looks(style: dict[str, Any]) -> tuple[float, str, str]:
+        return style["fontproperties"].get_size(), style["color"], _ANCHORS[style["ha"]]
+
+    texts = [[round(x, 1), round(y, 1), text, *looks(style)] for x, y, text, style in drawing.texts]
     return {
         "size": [drawing.width, drawing.height],
         "shapes": [[points(corners), colour, alpha] for corners, colour, alpha in drawing.shapes],
