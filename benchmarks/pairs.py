@@ -22,6 +22,7 @@ TIMED = [
     ("regression", "concrete"),
     ("survival", "gbsg2"),
     ("policy", "wine_red"),
+    ("regression", "simulated_wide"),
 ]
 
 
@@ -66,7 +67,11 @@ def _planted(rule: str, seed: int) -> list[dict]:
 
 def _time(task: str, dataset: str) -> list[dict]:
     """Fit the defaults without pairs and with them, in seconds of processor time."""
-    _, X, y = load(task, dataset)
+    if dataset == "simulated_wide":
+        X = np.random.default_rng(0).normal(size=(500, 1001))
+        X, y = X[:, 1:], X[:, :5].sum(axis=1)
+    else:
+        _, X, y = load(task, dataset)
     seconds = {}
     for name, n_features in ("plain", 1), ("pairs", 2):
         began = time.process_time()
@@ -81,11 +86,11 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--seeds", type=int, default=5)
     seeds = range(parser.parse_args(arguments).seeds)
     warm_up()
+    runs = collect("pairs_time", [{"task": t, "dataset": name} for t, name in TIMED], _time)
+    print(runs.assign(ratio=runs["pairs"] / runs["plain"]).round(2).to_string(index=False))
     cases = [{"rule": rule, "seed": seed} for seed in seeds for rule in RULES]
     runs = collect("pairs_planted", cases, _planted)
     print(runs.groupby("rule")[["recovered", "splits", "agreement"]].mean().to_string())
-    runs = collect("pairs_time", [{"task": t, "dataset": name} for t, name in TIMED], _time)
-    print(runs.assign(ratio=runs["pairs"] / runs["plain"]).round(2).to_string(index=False))
 
 
 if __name__ == "__main__":
