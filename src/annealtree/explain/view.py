@@ -40,6 +40,12 @@ class TreeView:
     label_rules : tuple of str
         Why a leaf's label may not be its likeliest class or its best treatment. Each ends the
         sentence "Labels are chosen ...", as "for the least expected cost" would.
+    lower_is_better : bool
+        Whether a policy seeks the least reward.
+    horizon : float, optional
+        The time at which the user wants a survival tree's risks.
+    time_unit : str
+        The unit of its times, such as "days", or empty.
     """
 
     schema: Schema
@@ -52,6 +58,17 @@ class TreeView:
     note: str = ""
     adjustments: tuple[str, ...] = ()
     label_rules: tuple[str, ...] = ()
+    lower_is_better: bool = False
+    horizon: float | None = None
+    time_unit: str = ""
+
+    @property
+    def weighted(self) -> bool:
+        """Whether the training rows had unequal weights."""
+        summary = self.summary
+        each = summary.weight / summary.rows
+        alike = np.allclose(summary.effective_rows, summary.rows, rtol=1e-9, atol=0)
+        return not (alike and np.allclose(each, each[0], rtol=1e-9, atol=0))
 
     def column(self, node: int) -> Column:
         """Return the column that a split tests. A pair is a number, named by its formula."""
