@@ -136,7 +136,7 @@ def with_own_risks(training: Training, found: Found) -> tuple[Training, Found]:
         inherited = 0.0 if found.teacher else found.shrinkage * change[tree.parent[node]]
         change[node] = (weight[node] * change[node] + inherited) / (weight[node] + found.shrinkage)
     estimates = (found.estimates + change).clip(0, 1) if found.shrinkage else summary.shares
-    for node in empty:
+    for node in empty.tolist():
         for values in (estimates, summary.shares):
             values[node] = values[tree.parent[node]]
     if unsound := [node for node in tree.leaves.tolist() if not sound[node]]:

@@ -11,12 +11,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
-from annealtree.core.follow_up import FollowUp
 from annealtree.core.survival import follow_up_concordance, steps_taken
 from annealtree.estimators.base import BaseOptimalTree, Outcome, Training, shared_docs
-from annealtree.learners.censoring import fit_censoring
-from annealtree.learners.horizon import feature_matrix
-from annealtree.tables.column import format_number, listed
+from annealtree.estimators.survival_outcome import rows_of, survival_note, survival_outcome
 from annealtree.tables.outcomes import read_follow_up, read_weights, weights_at_risk
 from annealtree.tasks.survival import SurvivalSummary, follow_up_task, summarise_follow_up
 
@@ -43,27 +40,6 @@ def _read_times(times: Any) -> np.ndarray:
     if array.ndim > 1 or not (array >= 0).all():
         raise ValueError("times must be a number or a flat list of numbers, each 0 or more.")
     return array
-
-
-def _follow_up(outcome: Outcome) -> FollowUp:
-    return FollowUp(*(outcome[name] for name in ("time", "event", "competing", "entry")))
-
-
-def _caution_on_entry(tree: Tree, summary: SurvivalSummary) -> str:
-    """Name the leaves whose curves delayed entry leaves in doubt, if any."""
-    curves = {leaf: summary.curve(leaf) for leaf in tree.leaves.tolist()}
-    doubtful = [
-        leaf
-        for leaf, curve in curves.items()
-        if curve.starts_thin() or curve.misses_events_of(summary.curve(0), curve.time[-1])
-    ]
-    if not doubtful:
-        return ""
-    return (
-        f"In leaf {listed(doubtful)}, few rows or none have entered for part of the time, so the "
-        "curve there is unreliable from then on. Start at a later time: raise each earlier entry "
-        "to it, and drop the rows that end before it."
-    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,11 +126,7 @@ class OptimalSurvivalTree(BaseOptimalTree):
         return Outcome(vars(rows), weights_at_risk(rows, weight), name=name)
 
     def _given_features(self, outcome: Outcome, schema: Schema, X: np.ndarray) -> Outcome:
-        rows, stratum = _follow_up(outcome), np.zeros(len(X), dtype=np.intp)
-        if rows.competing.any():
-            matrix, _ = feature_matrix(X, schema.categorical)
-            stratum = fit_censoring(matrix, rows, outcome.weight).strata(matrix)
-        return replace(outcome, values={**outcome.values, "stratum": stratum})
+        return survival_outcome(outcome, schema, X)
 
     def _task(self, outcome: Outcome) -> Task:
         if not outcome["event"].any():
@@ -164,33 +136,13 @@ class OptimalSurvivalTree(BaseOptimalTree):
                 if self.cause is None
                 else f"y has no event of cause={self.cause}. Name one of the values of y['event']."
             )
-        return follow_up_task(_follow_up(outcome), outcome.weight, outcome["stratum"])
+        return follow_up_task(rows_of(outcome), outcome.weight, outcome["stratum"])
 
     def _summarise(self, tree: Tree, leaf: np.ndarray, outcome: Outcome) -> SurvivalSummary:
-        return summarise_follow_up(tree, leaf, _follow_up(outcome), outcome.weight)
+        return summarise_follow_up(tree, leaf, rows_of(outcome), outcome.weight)
 
     def _adopt(self, training: Training, found: Found) -> Self:
-        rows, notes = _follow_up(training.outcome), []
-        if rows.competing.any():
-            notes.append(
-                f"The event is cause {self.cause}. Hazard ratios are of its subdistribution (Fine "
-                "and Gray), so they rank its cumulative incidence."
-            )
-        if rows.delayed:
-            first = format_number(rows.entry.min())
-            notes.append(f"Rows count from their entry, so curves run from the first, at {first}.")
-            leaf = found.tree.apply(training.X)
-            summary = self._summarise(found.tree, leaf, training.outcome)
-            if caution := _caution_on_entry(found.tree, summary):
-                warnings.warn(caution, stacklevel=2)
-                notes.append(caution)
-        if found.shrinkage and len(found.tree.splits):
-            toward = "the teacher's" if found.teacher else "their parents'"
-            notes.append(
-                f"Hazard ratios are shrunk toward {toward}. Curves, medians and counts are not: "
-                "they describe each leaf's own rows."
-            )
-        outcome = replace(training.outcome, note=" ".join(notes))
+        outcome = replace(training.outcome, note=survival_note(training, found, self.cause))
         return super()._adopt(replace(training, outcome=outcome), found)
 
     def _node_predictions(self, found: Found) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Who has had the event by a horizon, when some rows are censored before it or enter late."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -98,7 +98,7 @@ class Cohort:
         inside = pieces.time <= end[k]
         time = np.minimum(pieces.time, end[k])
         pieces = FollowUp(time, pieces.event & inside, pieces.competing & inside, start[k])
-        chance = self.model.before(self.matrix[members[subject]], np.maximum(middle, start)[k])
+        chance = self.model.curves(self.matrix[members], np.maximum(middle, start))[subject, k]
         return Risk(*final_risk(pieces, weight[subject] / chance, group[subject]), sound)
 
     @cached_property
@@ -120,6 +120,32 @@ def _delayed_chances(
         ends_early = curve.time[-1] < horizon and curve.survival[-1] > 0
         unfollowed[own] = ends_early or curve.misses_events_of(everyone, curve.time[-1])
     return chance, unfollowed
+
+
+def _seldom_followed(
+    model: CensoringModel, matrix: np.ndarray, weight: np.ndarray, horizon: float
+) -> np.ndarray:
+    to_the_end = model.curves(matrix, np.array([horizon]))[:, 0]
+    usual = np.average(to_the_end, weights=weight / weight.max())
+    return (to_the_end <= min(_LEAST_CHANCE, usual / 2)) & (weight > 0)
+
+
+def unevenly_censored(
+    X: np.ndarray, categorical: np.ndarray, rows: FollowUp, weight: np.ndarray
+) -> Cohort | None:
+    """Follow rows to a time that a third of them reach, if censoring depends on the features."""
+    horizon = float(np.quantile(rows.time, 2 / 3, method="lower"))
+    if rows.delayed or (rows.ended | (rows.time >= horizon)).all():
+        return None
+    matrix, source = feature_matrix(X, categorical)
+    model = fit_censoring(matrix, rows, weight, horizon)
+    if not model.used:
+        return None
+    features, unfollowed = source[model.used], _seldom_followed(model, matrix, weight, horizon)
+    weight = np.where(unfollowed, 0.0, weight)
+    about = unfollowed, np.unique(features).tolist(), horizon, model, matrix
+    cohort = Cohort(rows.until(horizon), weight, weight, *about)
+    return replace(cohort, known_weight=cohort.known_weight_at(horizon))
 
 
 def follow_until(
@@ -145,9 +171,7 @@ def follow_until(
         chance, unfollowed = _delayed_chances(cut, weight, model.strata(matrix), horizon)
     else:
         chance = model.before(matrix, cut.time)
-        to_the_end = model.curves(matrix, np.array([horizon]))[:, 0]
-        usual = np.average(to_the_end, weights=weight / weight.max())
-        unfollowed = (to_the_end <= min(_LEAST_CHANCE, usual / 2)) & (weight > 0)
+        unfollowed = _seldom_followed(model, matrix, weight, horizon)
     known &= ~unfollowed
     if not known.any():
         raise ValueError(
