@@ -38,13 +38,19 @@ def test_narrow_types_are_combined_in_float64():
     assert Pair(0, 1, 1.0).combine(large, large) == 2 * float(large[0])
 
 
-@pytest.mark.parametrize("slope", [-1.0, 1.0, 2.5, -30.0])
-def test_a_sum_of_decimals_takes_the_side_that_a_reader_works_out(slope):
+def test_a_round_threshold_stays_where_no_tie_can_go_wrong():
+    X = np.array([[102.3, 1], [540.1, 365]])
+    assert pair_threshold(Pair(0, 1, 20.0), X, 856.2, 857.9) == 857
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("slope", [-1.0, 1.0, 2.5, 10.0, -30.0])
+def test_a_sum_of_decimals_takes_the_side_that_a_reader_works_out(slope, dtype):
     tenths = np.mgrid[0:40, 0:40].reshape(2, -1).T
-    X, pair = tenths / 10, Pair(0, 1, slope)
+    X, pair = (tenths / 10).astype(dtype), Pair(0, 1, slope)
     exact = np.array([(a + Fraction(str(slope)) * b) / 10 for a, b in tenths.tolist()])
     values = pair.combine(*X.T)
-    seen = np.random.default_rng(0).choice(np.unique(values.round(6)), 20, replace=False)
+    seen = np.random.default_rng(0).choice(np.unique(exact.astype(float)), 20, replace=False)
     for below, above in zip(np.sort(seen)[:-1], np.sort(seen)[1:], strict=True):
         threshold = pair_threshold(pair, X, below, above)
         assert below < threshold < above
