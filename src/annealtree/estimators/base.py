@@ -16,7 +16,7 @@ from __future__ import annotations
 
 import textwrap
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
@@ -28,7 +28,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from annealtree.core.checks import is_auto
 from annealtree.core.tree import Tree
-from annealtree.estimators import state
+from annealtree.estimators import revision, state
 from annealtree.estimators.explained import ExplainedTree
 from annealtree.estimators.model import as_typed, weighty
 from annealtree.estimators.parameters import (
@@ -131,6 +131,11 @@ def _check_teacher(request: Request, task: Task, objective: Any) -> None:
             "A teacher needs a heuristic search and a loss that sums over the leaves. With "
             "search='exact', this criterion or a budget, leave teacher at 'auto' or None."
         )
+
+
+def _encode_afresh(table: Any) -> tuple[Schema, np.ndarray]:
+    schema = Schema.infer(table)
+    return schema, schema.encode(table)
 
 
 def name_of(y: Any) -> str:
@@ -266,20 +271,76 @@ class BaseOptimalTree(ExplainedTree):
         """
         return self._fit(X, y, sample_weight, groups=groups)
 
+    def refit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
+        """Return a new estimator with the same splits, whose leaves come from these rows.
+
+        A leaf that no row reaches gets its parent's estimate, with a warning. The result keeps its
+        splits in any later fit, and so in cross-validation.
+
+        Parameters
+        ----------
+        X, y, sample_weight, **fit_params
+            As for `fit`. A DataFrame needs only the columns that the tree tests.
+
+        Returns
+        -------
+        estimator
+        """
+        plan = revision.Plan(self, "refit")
+        return revision.revised_copy(plan, X, y, sample_weight, **fit_params)
+
+    def edit(
+        self, X: Any, y: Any, changes: Any, sample_weight: Any = None, **fit_params: Any
+    ) -> Self:
+        """Return a new estimator with some splits changed, and its leaves as `refit` gives them.
+
+        A changed node keeps its subtrees. A split left with no rows on one side is dropped, with
+        a warning.
+
+        Parameters
+        ----------
+        X, y, sample_weight, **fit_params
+            As for `fit`.
+        changes : dict
+            By this tree's node numbers: None for a leaf, or a split such as `("age", 40)` or
+            `("site", ["a", "b"])`. Lower values, or the listed levels, take the first subtree.
+
+        Returns
+        -------
+        estimator
+        """
+        plan = revision.Plan(self, "edit", changes)
+        return revision.revised_copy(plan, X, y, sample_weight, **fit_params)
+
+    def __sklearn_clone__(self) -> Self:
+        copy = super().__sklearn_clone__()
+        if (plan := revision.plan_of(self)) is not None:
+            copy._plan = plan
+        return copy
+
     def _fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
+        if (plan := revision.plan_of(self)) is not None:
+            revision.revise(self, plan, X, y, sample_weight, **fit_params)
+            return self
         training = self._prepare(X, y, sample_weight, **fit_params)
         from annealtree.search.find import find_tree  # predicting and loading need no numba
 
         found = find_tree(training.X, training.schema.categorical, training.task, training.request)
         return self._adopt(training, found)
 
-    def _prepare(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Training:
+    def _prepare(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        encode: Callable[[Any], tuple[Schema, np.ndarray]] = _encode_afresh,
+        **fit_params: Any,
+    ) -> Training:
         """Check and encode the arguments of `fit`, without changing the estimator."""
         table = self._read_table(X, y, sample_weight=sample_weight, **fit_params)
         outcome = self._read_outcome(y, read_weights(sample_weight, len(table)), **fit_params)
         check_labels(len(table), len(outcome.labels))
-        schema = Schema.infer(table)
-        matrix = schema.encode(table)
+        schema, matrix = encode(table)
         outcome = self._given_features(outcome, schema, matrix)
         kept = weighty(outcome.weight)
         if not kept.all():
@@ -330,6 +391,7 @@ class BaseOptimalTree(ExplainedTree):
     def _set_fitted(self, fitted: state.Fitted) -> None:
         found = fitted.found
         self._fitted = fitted
+        self.__dict__.pop("_plan", None)
         self.tree_, self.summary_ = found.tree, fitted.summary
         self.n_splits_ = len(found.tree.splits)
         self.loss_, self.complexity_ = float(found.loss), float(found.complexity)
@@ -397,7 +459,8 @@ class BaseOptimalTree(ExplainedTree):
         check_is_fitted(self)
         fitted = self._fitted
         taught = f"A teacher guided the search: {self.teacher_}." if self.teacher_ else ""
-        notes = missing_rule(self.tree_.pairs), fitted.note, self.scope_, taught
+        revised = revision.revision_note(fitted)
+        notes = missing_rule(self.tree_.pairs), fitted.note, self.scope_, taught, revised
         toward = "the teacher's" if self.teacher_ else "their parents'"
         return TreeView(
             fitted.schema,

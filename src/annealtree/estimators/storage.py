@@ -184,6 +184,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     parameters, state = _parameters_to_json(model, kind), model._to_state()
     # The state counts too, since the parameters may have been set again after the fit.
     newer = "pairs" in state or "competing" in state["summary"]
+    newer |= 0 in state["summary"]["rows"]  # `refit` may leave a leaf empty
     oldest = _fits_format_1(kind.__name__, parameters) and not newer
     document = {
         "format": FORMAT,
