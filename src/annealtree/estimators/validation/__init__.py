@@ -1,0 +1,1 @@
+"""How well a tree predicts new rows, and how stable its splits are."""
