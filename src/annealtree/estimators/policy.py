@@ -19,7 +19,7 @@ from annealtree.estimators.parameters import MAX_ROWS
 from annealtree.search.nonadditive.criteria import Budget
 from annealtree.search.settings import Settings, Tuning
 from annealtree.tables.column import as_level, listed
-from annealtree.tables.outcomes import check_length, read_numbers, read_weights
+from annealtree.tables.outcomes import check_length, read_numbers, read_weights, warn_if_reordered
 from annealtree.tables.treatments import (
     DOSE_MARK,
     as_column,
@@ -45,13 +45,13 @@ def is_thin(received: Any, rows: Any) -> Any:
     return received < np.maximum(0.02 * rows, np.minimum(5, 0.2 * rows))
 
 
-def warn_of_thin_leaves(finding: str) -> None:
+def warn_of_thin_leaves(finding: str, stacklevel: int = 4) -> None:
     """Warn that an evaluation met a leaf whose treatment hardly any of its rows received."""
     warnings.warn(
         f"{finding}. The value of such a leaf rests on the outcome model alone, and the intervals "
         "do not show that doubt. Set min_received to forbid it.",
         ThinSupportWarning,
-        stacklevel=4,
+        stacklevel=stacklevel,
     )
 
 
@@ -201,6 +201,7 @@ class OptimalPolicyTree(BaseOptimalTree):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the prescriptions' mean reward net of costs, negated when minimising."""
+        warn_if_reordered(X, y=y, sample_weight=sample_weight)
         chosen = self._choices(X)
         rewards, labels = _read_rewards(y, len(chosen))
         treatments = tuple(self.treatments_)
@@ -225,8 +226,9 @@ class OptimalPolicyTree(BaseOptimalTree):
         summary: Any = self.summary_
         allowed = self._shares(tuple(self.treatments_)) == 1
         allowed &= summary.received[0] >= self.min_received
-        if not self.n_splits_:  # the search has settled any tie
-            return int(self._fitted.prediction[0])
+        prescribed = np.unique(self._fitted.prediction[self.tree_.leaves])
+        if len(prescribed) == 1:  # the search has settled any tie
+            return int(prescribed[0])
         return int(np.where(allowed, self._sign() * summary.mean[0], -np.inf).argmax())
 
     def _choices(self, X: Any) -> np.ndarray:
@@ -328,7 +330,10 @@ class OptimalPolicyTree(BaseOptimalTree):
             "Rewards are net of costs." * (self.costs is not None),
             "Prescriptions are held to a budget." * (self.budget is not None),
         ]
-        return replace(view, note=" ".join(filter(None, notes)))
+        rules = ["under the budget"] * (self.budget is not None)
+        rules += ["among the treatments that enough rows received"] * bool(self.min_received)
+        note = " ".join(filter(None, notes))
+        return replace(view, note=note, lower_is_better=not self.maximize, label_rules=tuple(rules))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
