@@ -64,7 +64,7 @@ def test_with_three_treatments_the_training_rows_choose_the_alternative():
 
 
 def test_a_leaf_without_overlap_has_no_effect():
-    X, treatment, outcome = simulate(2000)
+    X, _, outcome = simulate(2000)
     tree = stump().fit(X[:300], pd.DataFrame({"drug": X["x1"], "none": 0})[:300])
     chance = np.where(X["x1"] > 0, 1.0, 0.5)
     treated = np.random.default_rng(1).random(2000) < chance
@@ -77,7 +77,7 @@ def test_a_leaf_without_overlap_has_no_effect():
 
 def test_bad_requests_for_effects_are_named():
     data = simulate(100)
-    with pytest.raises(ValueError, match="test_size=0.5"):
+    with pytest.raises(ValueError, match=r"test_size=0\.5"):
         evaluate(stump(), *data).plot_effects()
     with pytest.raises(ValueError, match="test_size must be"):
         evaluate(stump(), *data, test_size=30)

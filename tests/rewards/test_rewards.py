@@ -144,8 +144,9 @@ def test_the_floor_does_not_quietly_shrink_rare_treatments():
     assert trial.rewards_.mean().tolist() == pytest.approx([1] * 100)
     with pytest.warns(UserWarning, match="Most rows that received 0 have a propensity below"):
         linear("weighted", propensity_model=DummyClassifier()).fit(*data)
+    X, *rest = doses(1000)
     with pytest.warns(UserWarning, match="widen bandwidth"):
-        forests(doses=[25, 50], bandwidth=0.005, propensity="constant").fit(*doses(1000))
+        forests(doses=[25, 50], bandwidth=0.005, propensity="constant").fit(X[:, 1:], *rest)
 
 
 @pytest.mark.parametrize("fit", [linear().fit, prognostic_match])

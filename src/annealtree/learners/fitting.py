@@ -85,18 +85,36 @@ def fit_with(
     while isinstance(last, Pipeline):
         prefix, last = f"{prefix}{last.steps[-1][0]}__", last.steps[-1][1]
     # Some ensembles take weights only without routing, so it is kept for those that need it.
-    if all(has_fit_parameter(last, name) for name in given) and not _holds_pipeline(last, given):
+    direct = all(has_fit_parameter(last, name) for name in given)
+    if (direct and not _holds_pipeline(last, given)) or not all(map(_routes, nested(model))):
         with config_context(enable_metadata_routing=False):
             return model.fit(X, y, **{prefix + name: value for name, value in given.items()})
     with config_context(enable_metadata_routing=True):
-        for part in _parts(model):
-            _request(part, given)
+        for part in nested(model):
+            _request(part, given, any(part is one for one in _sliced_with_groups(model)))
         return model.fit(X, y, **given)
 
 
-def _parts(model: Any) -> list[Any]:
+def nested(model: Any) -> list[Any]:
     """Return a model and every estimator nested in it."""
     return [model, *filter(is_estimator, model.get_params().values())]
+
+
+def _sliced_with_groups(model: Any) -> list[Any]:
+    """Return a model and the parts that groups can reach. Stacks do not pass them on."""
+    inner = [model.estimator] if _is_search(model) else []
+    if isinstance(model, Pipeline):
+        inner = [step for _, step in model.steps if is_estimator(step)]
+    return [model, *(part for one in inner for part in _sliced_with_groups(one))]
+
+
+def _routes(model: Any) -> bool:
+    """Say whether a model works under metadata routing, which AdaBoost does not."""
+    try:
+        getattr(model, "get_metadata_routing", dict)()
+    except NotImplementedError:
+        return False
+    return True
 
 
 def _is_splitter(value: Any) -> bool:
@@ -105,14 +123,14 @@ def _is_splitter(value: Any) -> bool:
 
 def _holds_pipeline(model: Any, given: dict[str, Any]) -> bool:
     """Say whether the arguments must pass through a pipeline, which needs them routed."""
-    return bool(given) and any(isinstance(part, Pipeline) for part in _parts(model))
+    return bool(given) and any(isinstance(part, Pipeline) for part in nested(model))
 
 
 def _route_groups(model: Any, groups: np.ndarray) -> bool:
     """Make the searches that name no splitter keep groups whole. Say whether any part uses them."""
     n_groups, used = len(np.unique(groups)), False
     shared = n_groups < len(groups)
-    for part in _parts(model):
+    for part in _sliced_with_groups(model):
         if shared and _is_search(part) and isinstance(part.cv, Integral | None):
             splitter = StratifiedGroupKFold if is_classifier(part) else GroupKFold
             part.cv = splitter(max(2, min(int(part.cv or 5), n_groups)))
@@ -122,15 +140,16 @@ def _route_groups(model: Any, groups: np.ndarray) -> bool:
     return used
 
 
-def _request(part: Any, given: dict[str, Any]) -> None:
+def _request(part: Any, given: dict[str, Any], gets_groups: bool) -> None:
     """Have one estimator ask for the arguments that it takes. Transformers stay unweighted."""
-    predicts = hasattr(type(part), "predict")
+    predicts = any(hasattr(type(part), name) for name in ("predict", "predict_survival_function"))
     taken = [name for name in given if has_fit_parameter(part, name)]
     if taken and hasattr(part, "set_fit_request"):
-        part.set_fit_request(**dict.fromkeys(taken, predicts))
+        wanted = {name: gets_groups if name == "groups" else predicts for name in taken}
+        part.set_fit_request(**wanted)
     if "sample_weight" not in given:
         return
-    if predicts and "sample_weight" not in taken and len(_parts(part)) == 1:
+    if predicts and "sample_weight" not in taken and len(nested(part)) == 1:
         raise ValueError(f"{type(part).__name__} takes no sample_weight. Use a model that does.")
     if hasattr(part, "set_score_request"):
         part.set_score_request(sample_weight=True)

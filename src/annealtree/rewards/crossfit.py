@@ -1,19 +1,18 @@
 """The inner models of one training part, and the rewards that follow from their predictions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from annealtree.core.survival import censoring_curve
+from annealtree.learners.censoring import fit_censoring
 from annealtree.learners.predictors import Constant
-from annealtree.rewards.models import Learners
+from annealtree.rewards.censored import MIN_FOLLOWED, censored_residuals, outlives_follow_up
+from annealtree.rewards.doses import density_and_lean, kernel_moments, local_linear
+from annealtree.rewards.models import Learners, Part
 from annealtree.rewards.outcomes import Outcome
 from annealtree.rewards.treatments import Assignment, Treatments
-
-# The floor on the chance of staying uncensored, which caps a censoring weight at 20.
-MIN_FOLLOWED = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,16 +54,26 @@ class Predictions(NamedTuple):
         The outcome under the treatment or exact dose that the row received.
     followed : ndarray of shape (n_rows,)
         The chance of staying uncensored for as long as the row did, before flooring.
+    residual : ndarray of shape (n_rows,)
+        The outcome minus `fitted`, corrected for censoring.
+    unfollowed : ndarray of shape (n_rows, n_treatments)
+        1 where the follow-up of such rows, under that treatment, ends too early for the horizon.
+    lean : ndarray of shape (n_rows, n_treatments)
+        For a dose, as `doses.density_and_lean` gives it.
     """
 
     expected: np.ndarray
     propensity: np.ndarray
     fitted: np.ndarray
     followed: np.ndarray
+    # A pickle of release 0.1.0 lacks the rest, which its diagnostics do without.
+    residual: Any = None
+    unfollowed: Any = None
+    lean: Any = None
 
     def take(self, rows: np.ndarray) -> "Predictions":
         """Return the predictions for some of the rows."""
-        return Predictions(*(field[rows] for field in self))
+        return Predictions._make(None if field is None else field[rows] for field in self)
 
     @classmethod
     def mean(cls, many: Sequence["Predictions"]) -> "Predictions":
@@ -107,56 +116,70 @@ class InnerModels:
                     "folds have none. Drop it or merge it with another. For a numeric dose, name "
                     "the candidates: RewardEstimator(doses=[...])."
                 )
+
+        def part(matrix: np.ndarray, own: np.ndarray, seed: int) -> Part:
+            groups = None if data.group is None else data.group[own]
+            return Part(matrix[own], weight[own], groups, seed)
+
+        outcome = data.outcome
         self.outcomes = [
-            learners.fit_outcome(X[arm], data.outcome.take(arm), weight[arm], seed + k)
+            learners.fit_outcome(part(X, arm, seed + k), outcome.take(arm))
             if model_outcome
             else Constant(0.0)
             for k, arm in enumerate(arms)
         ]
         self.censoring = [
-            censoring_curve(data.outcome.time[arm], data.outcome.event[arm], weight[arm])
+            fit_censoring(X[arm], outcome.take(arm).follow_up, weight[arm], outcome.horizon)
             for arm in arms
-            if data.outcome.censored
+            if outcome.censored
         ]
+        target = given.closeness[rows]
+        if given.dose is not None:
+            target = kernel_moments(target, self.treatments.distances(given.dose[rows]))
         self.propensity: Any
         if randomised or data.known_propensity is not None:
-            shares = np.average(given.closeness[rows], axis=0, weights=weight[rows])
-            self.propensity = Constant(shares)
+            self.propensity = Constant(np.average(target, axis=0, weights=weight[rows]))
         elif given.dose is None:
-            self.propensity = learners.fit_propensity(
-                data.X[rows], given.column[rows], weight[rows], seed
-            )
+            self.propensity = learners.fit_propensity(part(data.X, rows, seed), given.column[rows])
         else:
-            self.propensity = learners.fit_density(
-                data.X[rows], given.closeness[rows], weight[rows], seed
-            )
+            self.propensity = learners.fit_density(part(data.X, rows, seed), target)
+
+    def _under_each(self, X: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+        """Yield, for each treatment, the place of its models and the matrix that they take."""
+        for k, label in enumerate(self.treatments.labels):
+            if self.treatments.are_doses:
+                yield 0, np.column_stack([X, np.full(len(X), self.treatments.standardise(label))])
+            else:
+                yield k, X
 
     def expected(self, X: np.ndarray) -> np.ndarray:
         """Return the expected outcome of each row under each treatment."""
-        if not self.treatments.are_doses:
-            return np.column_stack([model(X) for model in self.outcomes])
-        doses = self.treatments.standardise(self.treatments.labels)
-        return np.column_stack([self._at_dose(X, np.full(len(X), dose)) for dose in doses])
-
-    def _at_dose(self, X: np.ndarray, dose: np.ndarray) -> np.ndarray:
-        return self.outcomes[0](np.column_stack([X, dose]))
+        return np.column_stack([self.outcomes[k](matrix) for k, matrix in self._under_each(X)])
 
     def predict(self, data: Observed, rows: np.ndarray) -> Predictions:
         """Return every model's predictions for some rows."""
-        X, given, outcome = data.X[rows], data.assignment, data.outcome.take(rows)
-        expected = self.expected(X)
+        X, given, outcome = data.X[rows], data.assignment.take(rows), data.outcome.take(rows)
+        expected, known = self.expected(X), data.known_propensity
+        propensity = self.propensity(X) if known is None else known[rows]
         if given.dose is None:
-            arm = given.column[rows]
+            arm, as_given, lean = given.column, X, np.zeros_like(expected)
             fitted = expected[np.arange(len(rows)), arm]
         else:
-            arm = np.zeros(len(rows), dtype=np.int64)
-            fitted = self._at_dose(X, given.dose[rows])
-        followed = np.ones(len(rows))
-        for k, curve in enumerate(self.censoring):
-            followed[arm == k] = curve.before(np.minimum(outcome.time[arm == k], outcome.horizon))
-        known = data.known_propensity
-        propensity = self.propensity(X) if known is None else known[rows]
-        return Predictions(expected, propensity, fitted, followed)
+            arm, as_given = np.zeros(len(rows), dtype=np.int64), np.column_stack([X, given.dose])
+            fitted = self.outcomes[0](as_given)
+            propensity, lean = density_and_lean(propensity)
+        followed, residual = np.ones(len(rows)), outcome.value - fitted
+        unfollowed, horizon = np.zeros_like(expected), outcome.horizon
+        if outcome.censored:
+            models = list(zip(self.outcomes, self.censoring, strict=True))
+            for k, (model, censoring) in enumerate(models):
+                own = np.flatnonzero(arm == k)
+                matrix, seen = as_given[own], outcome.take(own)
+                followed[own] = censoring.before(matrix, np.minimum(seen.time, horizon))
+                residual[own] = censored_residuals(model, censoring, matrix, seen, followed[own])
+            for place, (k, matrix) in enumerate(self._under_each(X)):
+                unfollowed[:, place] = outlives_follow_up(*models[k], matrix, horizon)
+        return Predictions(expected, propensity, fitted, followed, residual, unfollowed, lean)
 
 
 def follow_up_weights(outcome: Outcome, predictions: Predictions) -> np.ndarray:
@@ -164,17 +187,17 @@ def follow_up_weights(outcome: Outcome, predictions: Predictions) -> np.ndarray:
     return outcome.known / np.maximum(predictions.followed, MIN_FOLLOWED)
 
 
-def residuals(data: Observed, rows: np.ndarray, predictions: Predictions) -> np.ndarray:
-    """Return the outcome model's errors, reweighted for censoring."""
-    outcome = data.outcome.take(rows)
-    return (outcome.value - predictions.fitted) * follow_up_weights(outcome, predictions)
-
-
 def inverse_weights(
     data: Observed, rows: np.ndarray, predictions: Predictions, floor: float
 ) -> np.ndarray:
     """Return 1[received] / propensity, with the propensities raised to the floor."""
-    return data.assignment.closeness[rows] / np.maximum(predictions.propensity, floor or 1e-12)
+    floored = np.maximum(predictions.propensity, floor or 1e-12)
+    weights, dose = data.assignment.closeness[rows] / floored, data.assignment.dose
+    if dose is None or predictions.lean is None:
+        return weights
+    distance = data.treatments.distances(dose[rows])
+    due = predictions.propensity / floored
+    return local_linear(weights, due, distance, predictions.lean, data.weight[rows])
 
 
 def corrected_rewards(
@@ -182,4 +205,4 @@ def corrected_rewards(
 ) -> np.ndarray:
     """Return doubly robust rewards. With outcome models of 0, they are the weighted ones."""
     weights = inverse_weights(data, rows, predictions, floor)
-    return predictions.expected + weights * residuals(data, rows, predictions)[:, None]
+    return predictions.expected + weights * predictions.residual[:, None]

@@ -7,9 +7,12 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import r2_score, roc_auc_score
 
-from annealtree.rewards.crossfit import MIN_FOLLOWED, Observed, Predictions, inverse_weights
-from annealtree.rewards.models import survival_package
+from annealtree.core.survival import follow_up_concordance
+from annealtree.rewards.censored import MIN_FOLLOWED
+from annealtree.rewards.crossfit import Observed, Predictions, inverse_weights
 from annealtree.rewards.outcomes import Outcome
+
+_RISK_LEVELS = 200
 
 
 def _score(metric: Callable[..., float], truth: Any, guess: Any, weight: np.ndarray) -> float:
@@ -21,12 +24,11 @@ def _outcome_score(outcome: Outcome, fitted: np.ndarray, weight: np.ndarray, nam
     if name != "harrell_c":
         metric = roc_auc_score if name == "outcome_auc" else r2_score
         return _score(metric, outcome.value, fitted, weight)
-    if not outcome.event.any() or outcome.time[outcome.event].min() >= outcome.time.max():
+    if not outcome.event.any():
         return np.nan
-    # Not core.survival's, which is for a tree's few distinct risks. A forest gives each row its
-    # own, and scikit-survival counts those that differ only by rounding as tied.
-    concordance = survival_package().metrics.concordance_index_censored
-    return float(concordance(outcome.event, outcome.time, -fitted)[0])
+    # Each distinct risk costs a pass, so near ranks are tied. That moves C by under 0.001 or so.
+    rank = np.unique(np.round(-fitted / (abs(fitted).max() or 1), 8), return_inverse=True)[1]
+    return follow_up_concordance(outcome.follow_up, rank * _RISK_LEVELS // (rank.max() + 1), weight)
 
 
 def diagnostics_table(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,9 +15,15 @@ from annealtree.core.checks import check_amount, check_number
 from annealtree.core.folds import deal_folds
 from annealtree.estimators.parameters import check_labels, check_size, resolve_seed, resolve_threads
 from annealtree.learners.design import TableDesign
-from annealtree.rewards.checks import warn_if_chances_misfit, warn_if_mostly_floored
+from annealtree.rewards.checks import (
+    check_giveaway,
+    short_follow_up,
+    warn_if_chances_misfit,
+    warn_if_mostly_floored,
+)
 from annealtree.rewards.crossfit import InnerModels, Observed, Predictions, corrected_rewards
 from annealtree.rewards.diagnostics import diagnostics_table
+from annealtree.rewards.giveaways import find_giveaway
 from annealtree.rewards.models import Learners
 from annealtree.rewards.outcomes import Outcome
 from annealtree.rewards.treatments import Treatments
@@ -42,10 +49,11 @@ class RewardEstimator(BaseEstimator):
         With f the outcome model and p the propensity: `f + 1[received] (y - f) / p`, `f` alone,
         or `1[received] y / p`.
     outcome_model : estimator, optional
-        A regressor; a classifier for a 0/1 outcome; or a scikit-survival model for a censored one.
-        One copy is fitted per treatment, or one in all with the dose as its last feature. By
-        default a random forest. It gets finite numbers: one-hot categories, and medians with a
-        flag for missing values.
+        A regressor; a classifier for a 0/1 outcome; or for a censored one, an `OptimalSurvivalTree`
+        or a scikit-survival model. It may be a pipeline, a stack or a grid search. One copy is
+        fitted per treatment, or one in all with the dose as its last feature. By default a random
+        forest. It gets finite numbers: one-hot categories, and medians with a flag for missing
+        values.
     propensity_model : estimator, optional
         A classifier, or with `doses` a regressor. By default a random forest.
     propensity : "constant", float, mapping, sequence or table, optional
@@ -62,6 +70,9 @@ class RewardEstimator(BaseEstimator):
         The time at which a censored outcome is judged.
     survival_reward : {"probability", "mean_time"}, default="probability"
         The chance of being free of the event at the horizon, or the mean such time until it.
+    cause : int, optional
+        The event of interest, where "event" is 0 for censored and 1, 2, ... for competing causes.
+        A row that ends in another cause counts as free of this one until the horizon.
     min_propensity : float, default=0.02
         Estimated propensities are raised to this floor. A trial's chances are not.
     n_folds : int, default=5
@@ -88,6 +99,8 @@ class RewardEstimator(BaseEstimator):
         As in scikit-learn.
     """
 
+    cause: int | None = None  # for a pickle of release 0.1.0
+
     def __init__(
         self,
         method: str = "doubly_robust",
@@ -99,6 +112,7 @@ class RewardEstimator(BaseEstimator):
         bandwidth: float | None = None,
         horizon: float | None = None,
         survival_reward: str = "probability",
+        cause: int | None = None,
         min_propensity: float = 0.02,
         n_folds: int = 5,
         n_estimators: int = 100,
@@ -113,6 +127,7 @@ class RewardEstimator(BaseEstimator):
         self.bandwidth = bandwidth
         self.horizon = horizon
         self.survival_reward = survival_reward
+        self.cause = cause
         self.min_propensity = min_propensity
         self.n_folds = n_folds
         self.n_estimators = n_estimators
@@ -141,10 +156,12 @@ class RewardEstimator(BaseEstimator):
         -------
         self
         """
-        design, data = self._observe(X, treatment, outcome, groups, sample_weight)
+        design, data, giveaway = self._observe(X, treatment, outcome, groups, sample_weight)
         folds, predictions, models = self._cross_fit(data, keep_models=True)
         if self.method != "direct":
             warn_if_mostly_floored(data, predictions, self._floor)
+        for note in filter(None, [giveaway, short_follow_up(data, predictions)]):
+            warnings.warn(note, stacklevel=2)
         self._design, self._data, self._predictions = design, data, predictions
         self._models = models
         self.folds_, self.n_features_in_ = folds, len(design.schema)
@@ -206,8 +223,8 @@ class RewardEstimator(BaseEstimator):
 
     def _observe(
         self, X: Any, treatment: Any, outcome: Any, groups: Any, sample_weight: Any
-    ) -> tuple[TableDesign, Observed]:
-        """Check the parameters and the data."""
+    ) -> tuple[TableDesign, Observed, str]:
+        """Check the parameters and the data. The text names any feature that rules out overlap."""
         self._check_parameters()
         table = as_table(X)
         check_size(*table.shape)
@@ -225,7 +242,7 @@ class RewardEstimator(BaseEstimator):
         treatments = Treatments.infer(column, self.doses, self.bandwidth)
         check_labels(n_rows, len(treatments.labels))
         assignment = treatments.assign(column)
-        read = Outcome.read(outcome, n_rows, self.horizon, self.survival_reward)
+        read = Outcome.read(outcome, n_rows, self.horizon, self.survival_reward, self.cause)
         if read.censored and not treatments.are_doses:
             for k, label in enumerate(treatments.labels):
                 arm = read.take((assignment.column == k) & (weight > 0))
@@ -242,11 +259,15 @@ class RewardEstimator(BaseEstimator):
                     "Drop such rows, or use method='doubly_robust'."
                 )
         design = TableDesign(table)
-        matrix = design.matrix(table)
+        encoded = design.schema.encode(table)
+        matrix = design.transform(encoded)
         group = group_numbers(groups, n_rows)
         data = Observed(matrix, treatments, assignment, read, weight / weight.max(), known, group)
-        warn_if_chances_misfit(data, group)
-        return design, data
+        misfit = warn_if_chances_misfit(data, group)
+        found = find_giveaway(design.schema, encoded, data)
+        if misfit and found is not None and not found.copies:
+            found = None  # any feature predicts the treatment better than wrong chances do
+        return design, data, check_giveaway(found, self.propensity is not None, self.method)
 
     def _check_parameters(self) -> None:
         if self.method not in METHODS:

@@ -11,7 +11,8 @@ from annealtree.core.checks import check_number
 from annealtree.core.intervals import mean_with_interval
 from annealtree.estimators.parameters import resolve_seed
 from annealtree.estimators.policy import OptimalPolicyTree
-from annealtree.rewards.checks import warn_if_mostly_floored
+from annealtree.rewards.calibration import calibrate_chances, calibrate_outcomes
+from annealtree.rewards.checks import short_follow_up, warn_if_mostly_floored
 from annealtree.rewards.diagnostics import diagnostics_table
 from annealtree.rewards.effects import describe_leaves
 from annealtree.rewards.estimator import RewardEstimator
@@ -53,7 +54,8 @@ def evaluate_policy(
     rewards : RewardEstimator, optional
         How to estimate rewards; its `n_folds` (3 or more) sets the folds. With `method="direct"`
         the trees learn from direct rewards but are scored by doubly robust ones, since a model's
-        own predictions cannot test it.
+        own predictions cannot test it. Outside a trial, the default forests' predictions are
+        recalibrated before they score.
     refit : bool, default=True
         If False, `policy` is already fitted and the rows must be new to it. It is scored as it
         is, leaf by leaf too, against the single treatment that was best in its training.
@@ -95,7 +97,7 @@ def evaluate_policy(
         check_is_fitted(policy)
         trees = [getattr(policy, "best_estimator_", policy)]
         _warn_of_training_rows(trees[0], table)
-    design, data = estimator._observe(
+    design, data, giveaway = estimator._observe(
         _with_confounders(table, confounders), treatment, outcome, groups, sample_weight
     )
     held = np.arange(len(table))
@@ -111,12 +113,18 @@ def evaluate_policy(
         # The models that score the held-out rows may learn from the tree's rows too.
         folds, predictions, _ = estimator._cross_fit(data)
         tree_of_row = np.zeros(len(held), dtype=np.int64)
+    if estimator.propensity is None:  # a trial's rewards are unbiased as they are
+        if estimator.outcome_model is None and estimator.method != "weighted":
+            predictions = calibrate_outcomes(data, predictions, folds)
+        if estimator.propensity_model is None and estimator.doses is None:
+            predictions = calibrate_chances(data, predictions, folds)
     floor = estimator._floor
     warn_if_mostly_floored(data, predictions, floor)
     lacking = lacks_overlap(data, predictions.propensity, floor, estimator.propensity is not None)
     table, data, predictions = take(table, held), data.take(held), predictions.take(held)
     scores = Scores(trees, tree_of_row, table, data, predictions, lacking[held], floor)
-    return _gather(scores, table, estimator, folds[held], held)
+    notes = giveaway, short_follow_up(data, predictions), *disagreements(trees, policy)
+    return _gather(scores, table, estimator, folds[held], held, tuple(filter(None, notes)))
 
 
 def _with_confounders(table: Any, confounders: Any) -> Any:
@@ -155,7 +163,12 @@ def _warn_of_training_rows(tree: OptimalPolicyTree, table: Any) -> None:
 
 
 def _gather(
-    scores: Scores, table: Any, estimator: RewardEstimator, folds: np.ndarray, held: np.ndarray
+    scores: Scores,
+    table: Any,
+    estimator: RewardEstimator,
+    folds: np.ndarray,
+    held: np.ndarray,
+    notes: tuple[str, ...],
 ) -> PolicyEvaluation:
     data, weight = scores.data, scores.data.weight
     labels = pd.Index(list(data.treatments.labels))
@@ -193,6 +206,7 @@ def _gather(
         folds=folds,
         prescribed=labels.to_numpy()[scores.chosen],
         rewards=pd.DataFrame(scores.rewards, index, labels),
-        notes=disagreements(scores.trees),
+        notes=notes,
+        short_follow_up=bool(scores.unfollowed.any()),
         randomised=estimator.propensity is not None,
     )

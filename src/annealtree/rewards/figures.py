@@ -56,7 +56,7 @@ def _intervals(ax: Axes, estimates: np.ndarray, colours: list[str]) -> None:
         ax.text(
             0.5,
             place,
-            "cannot be known: no overlap",
+            "cannot be known",
             transform=ax.get_yaxis_transform(),
             backgroundcolor="white",
             ha="center",

@@ -14,7 +14,7 @@ from annealtree.core.checks import check_amount, check_number
 from annealtree.core.folds import deal_folds
 from annealtree.estimators.parameters import check_size, resolve_seed
 from annealtree.learners.design import TableDesign
-from annealtree.rewards.models import Learners
+from annealtree.rewards.models import Learners, Part
 from annealtree.rewards.outcomes import Outcome
 from annealtree.rewards.treatments import Treatments
 from annealtree.tables.column import listed
@@ -85,6 +85,7 @@ def prognostic_match(
     *,
     treated: Any = None,
     horizon: float | None = None,
+    cause: int | None = None,
     model: Any = None,
     ratio: int = 1,
     caliper: float | None = None,
@@ -106,6 +107,8 @@ def prognostic_match(
         The label of the treated. It may be left out if the labels are 0 and 1, or booleans.
     horizon : float, optional
         For a censored outcome; the score is then the chance of no event by this time.
+    cause : int, optional
+        The event of interest among competing causes, as for `RewardEstimator`.
     model : estimator, optional
         As `RewardEstimator`'s `outcome_model`. By default a random forest.
     ratio : int, default=1
@@ -130,23 +133,22 @@ def prognostic_match(
     check_size(*table.shape)
     warn_if_reordered(X, treatment=treatment, outcome=outcome, groups=groups)
     is_treated = _read_treated(as_column(treatment, "treatment", len(table)), treated)
-    read = Outcome.read(outcome, len(table), horizon)
+    read = Outcome.read(outcome, len(table), horizon, cause=cause)
     read.take(~is_treated).check_followed("No untreated row")
     learners = Learners(model)
     learners.check(read)
     design = TableDesign(table)
     matrix = design.matrix(table)
     rng = np.random.RandomState(resolve_seed(random_state))
-    folds = deal_folds(
-        is_treated.astype(int), group_numbers(groups, len(table)), n_folds, rng.permutation
-    )
+    group = group_numbers(groups, len(table))
+    folds = deal_folds(is_treated.astype(int), group, n_folds, rng.permutation)
     score = np.empty(len(table))
     for k in range(n_folds):
         train = np.flatnonzero((folds != k) & ~is_treated)
         if not len(train):
             raise ValueError("Too few rows or groups are untreated: some training folds have none.")
-        seed = int(rng.randint(2**30))
-        expected = learners.fit_outcome(matrix[train], read.take(train), np.ones(len(train)), seed)
+        part = Part(matrix[train], np.ones(len(train)), group[train], int(rng.randint(2**30)))
+        expected = learners.fit_outcome(part, read.take(train))
         score[folds == k] = expected(matrix[folds == k])
 
     # Shuffled, so that ties in the score do not favour the top of the table.

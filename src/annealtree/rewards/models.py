@@ -1,14 +1,14 @@
 """The outcome and propensity models behind the rewards: the user's own, or random forests."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.utils import get_tags
 
-from annealtree.learners.fitting import fit_copy, fit_forest, is_estimator, require_method
+from annealtree.learners.fitting import fit_copy, fit_forest, is_estimator, nested, require_method
 from annealtree.learners.predictors import Constant, Mean, Probabilities, SurvivalMean
 from annealtree.rewards.outcomes import Outcome
 from annealtree.tables.outcomes import survival_target
@@ -21,11 +21,11 @@ def survival_package() -> Any:
     """Import scikit-survival, which is optional because of its licence."""
     try:
         import sksurv.ensemble
-        import sksurv.metrics
     except ImportError as error:
         raise ImportError(
-            "A censored outcome needs scikit-survival (GPL-3.0), which is not installed. Run "
-            "`pip install scikit-survival`, or use method='weighted', which does without it."
+            "The default model of a censored outcome needs scikit-survival (GPL-3.0), which is not "
+            "installed. Run `pip install scikit-survival`, or do without it by giving "
+            "OptimalSurvivalTree() as the outcome model."
         ) from error
     return sksurv
 
@@ -35,6 +35,15 @@ def _on_grid(time: np.ndarray, horizon: float) -> np.ndarray:
     shares = np.linspace(0, 1, _GRID_TIMES)
     grid = np.union1d(np.quantile(time[time <= horizon], shares, method="nearest"), horizon)
     return grid[np.searchsorted(grid[:-1] / 2 + grid[1:] / 2, time)]
+
+
+class Part(NamedTuple):
+    """The rows that one model learns from, and its seed."""
+
+    X: np.ndarray
+    weight: np.ndarray
+    groups: np.ndarray | None
+    seed: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +61,8 @@ class Learners:
         if model is not None:
             kind, method = "a scikit-learn regressor", "predict"
             if outcome.censored:
-                kind, method = "a scikit-survival model", "predict_survival_function"
+                kind = "an OptimalSurvivalTree or a scikit-survival model"
+                method = "predict_survival_function"
             elif is_estimator(model) and is_classifier(model):
                 if not outcome.binary:
                     raise ValueError("outcome_model is a classifier, but outcome is not 0 or 1.")
@@ -66,57 +76,63 @@ class Learners:
             if is_classifier(model):
                 raise ValueError("With doses, propensity_model must be a regressor.")
 
-    def fit_outcome(self, X: np.ndarray, outcome: Outcome, weight: np.ndarray, seed: int) -> Any:
+    def fit_outcome(self, part: Part, outcome: Outcome) -> Any:
         """Return a function from rows to their expected outcome."""
         if outcome.censored:
-            return self._fit_survival(X, outcome, weight, seed)
+            return self._fit_survival(part, outcome)
         y = outcome.value
         if (y == y[0]).all():
             return Constant(y[0])
         if self.outcome_model is not None:
             y = y.astype(np.int64) if is_classifier(self.outcome_model) else y
-            return Mean(fit_copy(self.outcome_model, X, y, weight, seed))
+            return Mean(_fit(self.outcome_model, part, y))
         # A forest's impurity loses its digits when the outcome is tiny or far from 0.
         centre, unit = y.min() / 2 + y.max() / 2, y.max() / 2 - y.min() / 2
         forest = RandomForestRegressor(self.n_trees, min_samples_leaf=5, max_features=0.5)
-        return Mean(self._grow(forest, X, (y - centre) / unit, weight, seed), centre, unit)
+        return Mean(self._grow(forest, part, (y - centre) / unit), centre, unit)
 
-    def _grow(self, model: Any, X: np.ndarray, y: Any, weight: np.ndarray, seed: int) -> Any:
-        return fit_forest(model, X, y, weight, seed, self.n_threads)
+    def _grow(self, model: Any, part: Part, y: Any) -> Any:
+        return fit_forest(model, part.X, y, part.weight, part.seed, self.n_threads)
 
-    def _fit_survival(self, X: np.ndarray, outcome: Outcome, weight: np.ndarray, seed: int) -> Any:
-        time, event, horizon = outcome.time, outcome.event, outcome.horizon
-        if len(X) < 2 or not (event & (time <= horizon)).any():
+    def _fit_survival(self, part: Part, outcome: Outcome) -> Any:
+        rows, horizon = outcome.follow_up, outcome.horizon
+        early = rows.time <= horizon
+        if len(early) < 2 or not (rows.event & early).any():
             known = outcome.value[outcome.known]
             return Constant(known[0] if len(known) else horizon if outcome.mean_time else 1.0)
-        model, fit = self.outcome_model, fit_copy
-        if model is None:
-            forest = survival_package().ensemble.RandomSurvivalForest
-            model, fit = forest(self.n_trees, min_samples_leaf=10), self._grow
-            time, event = _on_grid(time, horizon), event & (time <= horizon)
-        y = survival_target(time, event)
-        return SurvivalMean(fit(model, X, y, weight, seed), horizon, outcome.mean_time)
+        time = _on_grid(rows.time, horizon) if self.outcome_model is None else rows.time
 
-    def fit_propensity(
-        self, X: np.ndarray, column: np.ndarray, weight: np.ndarray, seed: int
-    ) -> Any:
+        def fit(event: np.ndarray) -> Any:
+            """Model the hazard of one kind of event; any other ends the row's time at risk."""
+            if self.outcome_model is not None:
+                return _fit(self.outcome_model, part, survival_target(time, event))
+            forest = survival_package().ensemble.RandomSurvivalForest
+            y = survival_target(time, event & early)
+            return self._grow(forest(self.n_trees, min_samples_leaf=10), part, y)
+
+        other = fit(rows.competing) if (rows.competing & early).any() else None
+        return SurvivalMean(fit(rows.event), horizon, outcome.mean_time, other, len(set(time)))
+
+    def fit_propensity(self, part: Part, column: np.ndarray) -> Any:
         """Return a function from rows to their chance of each treatment."""
         if self.propensity_model is None:
-            forest = RandomForestClassifier(self.n_trees, **_smooth_forest(len(X)))
-            return Probabilities([self._grow(forest, X, column, weight, seed)])
-        return Probabilities([fit_copy(self.propensity_model, X, column, weight, seed)])
+            forest = RandomForestClassifier(self.n_trees, **_smooth_forest(len(column)))
+            return Probabilities([self._grow(forest, part, column)])
+        return Probabilities([_fit(self.propensity_model, part, column)])
 
-    def fit_density(self, X: np.ndarray, kernel: np.ndarray, weight: np.ndarray, seed: int) -> Any:
-        """Return a function from rows to their mean kernel: the dose's density at each candidate.
-
-        Dividing by it gives weights of mean 1 whatever the dose's distribution, also at its ends.
-        """
+    def fit_density(self, part: Part, moments: np.ndarray) -> Any:
+        """Return a function from rows to their expected `moments`, which `doses` describes."""
         model = self.propensity_model
         if model is None:
-            forest = RandomForestRegressor(self.n_trees, **_smooth_forest(len(X)))
-            return Probabilities([self._grow(forest, X, kernel, weight, seed)])
-        targets = [kernel] if get_tags(model).target_tags.multi_output else kernel.T
-        return Probabilities([fit_copy(model, X, target, weight, seed) for target in targets])
+            forest = RandomForestRegressor(self.n_trees, **_smooth_forest(len(moments)))
+            return Probabilities([self._grow(forest, part, moments)])
+        # A search or a stack may claim several outputs on behalf of a part that cannot take them.
+        alone = get_tags(model).target_tags.multi_output and len(nested(model)) == 1
+        return Probabilities([_fit(model, part, y) for y in ([moments] if alone else moments.T)])
+
+
+def _fit(model: Any, part: Part, y: Any) -> Any:
+    return fit_copy(model, part.X, y, part.weight, part.seed, part.groups)
 
 
 def _smooth_forest(n_rows: int) -> dict[str, Any]:

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from annealtree.core.checks import check_amount
+from annealtree.core.follow_up import FollowUp
 from annealtree.tables.column import listed
-from annealtree.tables.outcomes import check_followed, read_numbers, read_survival
+from annealtree.tables.outcomes import check_followed, read_follow_up, read_numbers
 
 SURVIVAL_REWARDS = ("probability", "mean_time")
 # Rewards are squared for their variance, after weights of up to 1e12.
@@ -34,6 +35,8 @@ class Outcome:
         The number itself; or survival past the horizon, or the time lived until it (`mean_time`).
     known : ndarray of bool
         False where the row was censored before the horizon, so that `value` means nothing.
+    competing : ndarray of bool, or None
+        Where the row ended in another cause, so that it will never have the event.
     """
 
     value: np.ndarray
@@ -42,10 +45,16 @@ class Outcome:
     event: np.ndarray
     horizon: float = 0.0
     mean_time: bool = False
+    competing: np.ndarray | None = None
 
     @classmethod
     def read(
-        cls, outcome: Any, n_rows: int, horizon: float | None, reward: str = "probability"
+        cls,
+        outcome: Any,
+        n_rows: int,
+        horizon: float | None,
+        reward: str = "probability",
+        cause: int | None = None,
     ) -> "Outcome":
         """Check numbers, or censored times with their horizon."""
         if reward not in SURVIVAL_REWARDS:
@@ -56,26 +65,36 @@ class Outcome:
                     "horizon is for a censored outcome. Give outcome the columns 'time' and "
                     "'event', or leave horizon out."
                 )
-            if reward != "probability":
+            if reward != "probability" or cause is not None:
+                name = "survival_reward" if cause is None else "cause"
                 raise ValueError(
-                    "survival_reward is for a censored outcome. Give outcome the columns 'time' "
-                    "and 'event', and give a horizon; or leave survival_reward out."
+                    f"{name} is for a censored outcome. Give outcome the columns 'time' and "
+                    f"'event', and give a horizon; or leave {name} out."
                 )
             value = _read_plain(outcome, n_rows)
             return cls(value, np.ones(n_rows, dtype=bool), value, np.ones(n_rows, dtype=bool))
-        time, event, _ = read_survival(outcome, n_rows)
         if horizon is None:
             raise ValueError(
                 "A censored outcome needs a horizon in the units of its times, such as "
                 "RewardEstimator(horizon=1826) for five years in days."
             )
         horizon = check_amount("horizon", horizon, positive=True)
+        rows, _ = read_follow_up(outcome, n_rows, cause, horizon)
+        if rows.delayed:
+            raise ValueError(
+                "outcome has an 'entry' after time 0, but rewards and matching take no delayed "
+                "entry: the rows that did not live to enter are missing from the comparison. Count "
+                "each time from the start of treatment, for rows followed from then, and drop "
+                "that column."
+            )
+        time, event = rows.time, rows.event
         happened = event & (time <= horizon)
         if not happened.any():
             raise ValueError(f"No event happened by horizon={horizon:g}. Choose a later horizon.")
         mean_time = reward == "mean_time"
-        value = np.minimum(time, horizon) if mean_time else 1.0 - happened
-        read = cls(value, happened | (time >= horizon), time, event, horizon, mean_time)
+        value = np.where(happened, time, horizon) if mean_time else 1.0 - happened
+        known = rows.ended | (time >= horizon)
+        read = cls(value, known, time, event, horizon, mean_time, rows.competing)
         read.check_followed("No row")
         return read
 
@@ -83,6 +102,12 @@ class Outcome:
     def censored(self) -> bool:
         """Whether the outcome came as times and events."""
         return self.horizon > 0
+
+    @property
+    def follow_up(self) -> FollowUp:
+        """The times and kinds of event of a censored outcome."""
+        rows = FollowUp.right_censored(self.time, self.event)
+        return rows if self.competing is None else replace(rows, competing=self.competing)
 
     @property
     def binary(self) -> bool:
@@ -97,6 +122,7 @@ class Outcome:
             known=self.known[rows],
             time=self.time[rows],
             event=self.event[rows],
+            competing=None if self.competing is None else self.competing[rows],
         )
 
     def check_followed(self, subject: str) -> None:

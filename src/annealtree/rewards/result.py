@@ -34,7 +34,8 @@ class PolicyEvaluation:
         The `estimate`, `low` and `high` of all the values and gains.
     unsupported : Series
         For each row of `table`: of the rows that it depends on, the share that had almost no chance
-        of a treatment that it needs. From 10%, it is listed in `cannot_be_known`.
+        of a treatment that it needs, or of being followed under it until the horizon. From 10%, it
+        is listed in `cannot_be_known`.
     extrapolated : float
         That share for `gain`.
     treatments : DataFrame
@@ -63,7 +64,10 @@ class PolicyEvaluation:
     rewards : DataFrame of shape (n_held_out, n_treatments)
         The held-out rewards, net of costs.
     notes : tuple of str
-        How the folds disagreed, where the figures would otherwise puzzle. `verdict` ends with them.
+        Why a figure cannot be known, or how the folds disagreed. They are printed with the result,
+        and `verdict` ends with them unless the gain is clear.
+    short_follow_up : bool
+        Whether some rows are unsupported because their follow-up ends before the horizon.
     randomised : bool
         Whether the rewards were given a trial's `propensity`.
     """
@@ -92,11 +96,12 @@ class PolicyEvaluation:
     tipping_points: pd.DataFrame | None = None
     held_out: np.ndarray | None = None
     notes: tuple[str, ...] = ()
+    short_follow_up: bool = False
     randomised: bool = False
 
     @property
     def cannot_be_known(self) -> tuple[str, ...]:
-        """The rows of `table` that lack overlap, so that their figures are extrapolation."""
+        """The rows of `table` that lack overlap or follow-up, and so are extrapolation."""
         shares: Any = self.unsupported
         if shares is None:
             shares = {"gain over best single": self.extrapolated}
@@ -110,9 +115,10 @@ class PolicyEvaluation:
     def __repr__(self) -> str:
         table = self.table
         if self.cannot_be_known:
-            marks = ["no overlap" * (name in self.cannot_be_known) for name in table.index]
+            marks = ["cannot be known" * (name in self.cannot_be_known) for name in table.index]
             table = table.assign(**{"": marks})
         lines = [table.to_string(float_format="{:.4g}".format), self.verdict]
+        lines += [note for note in self.notes if note not in self.verdict]
         return "\n".join(filter(None, [*lines, sensitivity_in_words(self)]))
 
     def plot(self, ax: Axes | None = None) -> Axes:

@@ -7,13 +7,7 @@ import pandas as pd
 
 from annealtree.core.intervals import Estimate, mean_with_interval
 from annealtree.estimators.policy import OptimalPolicyTree
-from annealtree.rewards.crossfit import (
-    Observed,
-    Predictions,
-    corrected_rewards,
-    inverse_weights,
-    residuals,
-)
+from annealtree.rewards.crossfit import Observed, Predictions, corrected_rewards, inverse_weights
 from annealtree.rewards.overlap import unsupported_share
 from annealtree.rewards.sensitivity import ODDS_RATIOS, recipients, worst_case
 from annealtree.tables.column import listed
@@ -34,7 +28,7 @@ class Scores:
     Attributes
     ----------
     rewards, lacking : ndarray of shape (n_rows, n_treatments)
-        The rewards net of `costs`, and where they lack overlap.
+        The rewards net of `costs`, and where they lack overlap or follow-up.
     places : ndarray
         The column of `rewards` for each of the trees' treatments.
     chosen : ndarray of shape (n_rows,)
@@ -57,7 +51,9 @@ class Scores:
     ) -> None:
         assert data.group is not None
         self.trees, self.data, self.group = trees, data, data.group
-        self.predictions, self.lacking, self.floor = predictions, lacking, floor
+        self.predictions, self.floor = predictions, floor
+        self.unfollowed = predictions.unfollowed > 0.5
+        self.lacking = lacking | self.unfollowed
         labels, rows = data.treatments.labels, np.arange(len(table))
         own = tuple(trees[0].treatments_)
         self.places = positions(trees[0].treatments_, labels)
@@ -71,13 +67,12 @@ class Scores:
         costs = by_treatment(trees[0].costs, "costs", own, 0.0)
         self.costs = sign * costs[np.argsort(self.places)]
         self.rewards = corrected_rewards(data, rows, predictions, floor) - self.costs
-        self.residuals = residuals(data, rows, predictions)
         choices = self.places[np.array([tree._choices(table) for tree in trees])]
         self.own_tree = tree_of_row, rows
         self.chosen = choices[self.own_tree]
         singles = self.places[[tree._best_single() for tree in trees]]
         policy, single = self.rewards[rows, choices], self.rewards.T[singles]
-        current = predictions.fitted + self.residuals - self._paid()
+        current = predictions.fitted + predictions.residual - self._paid()
         self.quantities = {
             "policy": policy,
             "best single treatment": single,
@@ -130,11 +125,19 @@ class Scores:
         }
 
     def unsupported(self, weight: np.ndarray) -> dict[str, float]:
-        """Return, for every value and gain, the share of the rows behind it that lack overlap."""
+        """Return, for every value and gain, the share of the rows behind it that lack evidence."""
         needed = {name: contrast != 0 for name, contrast in self.contrasts.items()}
         # A row that received what the policy prescribes adds nothing to this gain.
-        needed["gain over current"] &= (self.chosen != self.data.assignment.column)[:, None]
-        return {name: unsupported_share(by, self.lacking, weight) for name, by in needed.items()}
+        differs = (self.chosen != self.data.assignment.column)[:, None]
+        needed["gain over current"] &= differs
+        shares = {name: unsupported_share(by, self.lacking, weight) for name, by in needed.items()}
+        # What a row received needs no overlap, but it does need follow-up.
+        cut_short = self.unfollowed[self.own_tree[1], self.data.assignment.column][:, None]
+        shares["current practice"] = unsupported_share(np.ones_like(differs), cut_short, weight)
+        shares["gain over current"] = unsupported_share(
+            needed["gain over current"], self.lacking | cut_short, weight
+        )
+        return shares
 
     def sensitivity(self, gains: list[str]) -> pd.DataFrame:
         """Return the least that each gain could be, under hidden confounders of rising strength."""
@@ -146,7 +149,7 @@ class Scores:
         records = []
         for name in gains:
             by_tree = self.quantities[name]
-            groups = recipients(self.contrasts[name], odds, self.residuals, chance)
+            groups = recipients(self.contrasts[name], odds, predictions.residual, chance)
             for ratio in ODDS_RATIOS:
                 least = worst_case(by_tree[self.own_tree], groups, ratio, data.weight)
                 bound, low, _ = mean_with_interval(least, data.weight, self.group, by_tree)

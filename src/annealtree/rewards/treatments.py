@@ -104,8 +104,11 @@ class Treatments:
         if self.bandwidth is None:
             return Assignment(places, np.eye(len(self.labels))[places])
         dose = self.standardise(column)
-        distance = (dose[:, None] - self.standardise(self.labels)) / self.bandwidth
-        return Assignment(places, np.exp(-(distance**2) / 2), dose)
+        return Assignment(places, np.exp(-(self.distances(dose) ** 2) / 2), dose)
+
+    def distances(self, dose: np.ndarray) -> np.ndarray:
+        """Return how many bandwidths each standardised dose lies above each candidate."""
+        return (dose[:, None] - self.standardise(self.labels)) / self.bandwidth
 
     def known_propensity(self, given: Any, assignment: Assignment) -> np.ndarray:
         """Return a trial's chances of each treatment, of shape (n_rows, n_treatments)."""

@@ -25,10 +25,16 @@ def _finding(found: Any, gain: str, rival: str) -> str:
     """Say how the policy does against one rival."""
     if gain in found.cannot_be_known:
         share = found.extrapolated if found.unsupported is None else found.unsupported[gain]
+        lack, late = "overlap", ""
+        if found.short_follow_up:
+            lack, late = (
+                "overlap in treatment and follow-up",
+                " or of being followed to the horizon",
+            )
         return (
-            f"Without overlap, the gain over {rival} cannot be known: {share:.0%} of the rows "
-            "where the two differ had next to no chance of one of the treatments, so the figure "
-            "rests on extrapolation."
+            f"Without {lack}, the gain over {rival} cannot be known: {share:.0%} of the rows "
+            f"where the two differ had next to no chance of one of the treatments{late}, so the "
+            "figure rests on extrapolation."
         )
     _, low, high = found.table.loc[gain]
     if low > 0 or high < 0:
@@ -48,18 +54,30 @@ def verdict(found: Any) -> str:
         sentences = ["The policy gives all rows one treatment: it found no gain from tailoring."]
     if current in found.cannot_be_known:
         sentences.append(_finding(found, current, _RIVALS[current]))
-    return " ".join([*sentences, *found.notes])
+    elif "policy" in found.cannot_be_known and not {single, lottery} & {*found.cannot_be_known}:
+        sentences.append("Its value cannot be known: many rows lack the evidence for it.")
+    clear = found.gain_interval[0] > 0 and not found.cannot_be_known
+    return " ".join(sentences if clear else [*sentences, *found.notes])
 
 
-def disagreements(trees: Sequence[OptimalPolicyTree]) -> tuple[str, ...]:
-    """Explain the figures that follow when the folds choose differently."""
-    notes = []
+def disagreements(trees: Sequence[OptimalPolicyTree], policy: Any) -> tuple[str, ...]:
+    """Explain the figures that follow when the folds differ, or differ from a fitted `policy`."""
+    notes, given = [], getattr(policy, "best_estimator_", policy)
     n_tailored = sum(map(_tailors, trees))
     if 0 < n_tailored < len(trees):
         notes.append(
             f"The folds disagree on whether to tailor: {n_tailored} of their {len(trees)} trees "
             "did, and the gain comes from those alone. So it need not be 0 even if the tree "
             "fitted to all rows is one leaf."
+        )
+    elif hasattr(given, "tree_") and _tailors(given) != bool(n_tailored):
+        yours, theirs = (
+            ("one treatment", "several") if n_tailored else ("several treatments", "one")
+        )
+        notes.append(
+            f"The tree that you fitted prescribes {yours}, but each tree grown here, on fewer "
+            f"rows, prescribes {theirs}. The figures are for those, so the case for tailoring is "
+            "fragile."
         )
     singles = Counter(as_level(tree.best_single_) for tree in trees)
     if len(singles) > 1:
