@@ -1,5 +1,7 @@
 """Censoring and entry that depend on the features, against a simulated truth."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -76,6 +78,16 @@ def test_a_site_that_never_reaches_the_horizon_is_left_out_by_name():
     old = y[X["site"] == "old"]
     assert model.n_splits_ == 0
     assert model.predict_proba(X)[1, 1] == pytest.approx((old["time"] <= HORIZON).mean())
+
+
+def test_only_the_feature_that_marks_the_unfollowed_rows_describes_them():
+    X, y, _ = simulate("dropout", 1500, 0)
+    X["year"] = 2000 + np.arange(1500) % 10
+    y[(X["year"] > 2007) & (y["time"] > 3)] = 3, 0
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        text = classifier().fit(X, y).export_text()
+    assert "'frailty'" in text
+    assert "300 rows (year is 2008 to 2009)" in text
 
 
 def test_a_site_that_enters_too_late_has_no_silent_curve():

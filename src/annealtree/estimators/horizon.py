@@ -48,9 +48,22 @@ def _values_in_words(column: Column, values: np.ndarray) -> str:
     return f"{column.name} is {named}"
 
 
+def _overlap(column: Column, values: np.ndarray, others: np.ndarray) -> float:
+    """Return the share of `others` that `_values_in_words` would describe too."""
+    present = values[~np.isnan(values)]
+    if not len(present):
+        return float(np.isnan(others).mean())
+    if column.kind == "category":
+        return float(np.isin(others, present).mean())
+    return float(np.mean((others >= present.min()) & (others <= present.max())))
+
+
 def _unfollowed_in_words(cohort: Cohort, schema: Schema, X: np.ndarray) -> str:
     rows = np.flatnonzero(cohort.unfollowed)
-    kinds = "; ".join(_values_in_words(schema[j], X[rows, j]) for j in cohort.features[:4])
+    overlap = {j: _overlap(schema[j], X[rows, j], X[cohort.weight > 0, j]) for j in cohort.features}
+    telling = sorted(overlap, key=overlap.__getitem__)[:3]
+    telling = telling[:1] + [j for j in telling[1:] if overlap[j] < 0.5]
+    kinds = "; ".join(_values_in_words(schema[j], X[rows, j]) for j in telling)
     span = "cover the time up to" if cohort.rows.delayed else "reach"
     return (
         f"Follow-up does not {span} horizon={cohort.horizon:g} for {counted(len(rows), 'row')} "
