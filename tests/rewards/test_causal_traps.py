@@ -135,6 +135,17 @@ def test_a_trial_is_questioned_only_if_its_features_beat_its_chances():
     forests("weighted", propensity=chance).fit(wide, rng.random(3000) < chance, outcome)
 
 
+@pytest.mark.parametrize("size", [1, 2, 5])
+@pytest.mark.parametrize("propensity", [None, 0.5])
+def test_an_id_gives_nothing_away(size, propensity):
+    rng = np.random.default_rng(0)
+    patient = np.arange(4000) // size
+    X, arm = pd.DataFrame({"id": [f"p{k}" for k in patient]}), rng.random(4000) < 0.5
+    estimator = forests("weighted", propensity=propensity, n_estimators=1)
+    assert estimator.fit_predict(X, arm, np.ones(4000)).mean().between(0.9, 1.2).all()
+    estimator.fit(X, arm[patient], np.ones(4000), groups=patient)
+
+
 def test_folds_that_disagree_say_so():
     mixed = worse = 0
     for seed in range(8):

@@ -54,7 +54,8 @@ def check_giveaway(found: Giveaway | None, randomised: bool, method: str) -> str
     if randomised and found.strength >= _GIVES_AWAY:
         raise ValueError(
             f"{finding}, which propensity says was drawn at random. {remedy} If the chances "
-            "depended on it, give each row's own, or leave propensity out."
+            "depended on it, give each row's own, or leave propensity out. If whole groups were "
+            "randomised, give groups."
         )
     if randomised:
         warnings.warn(

@@ -10,6 +10,7 @@ from annealtree.rewards.crossfit import Observed
 from annealtree.tables.schema import Schema
 
 _MAX_ROWS, _MAX_LEVELS = 5000, 20
+_RARE = 5  # a level with fewer rows, such as an id, reaches no model
 # So small that a sound trial is almost never questioned, whatever its columns and their cuts.
 _CHANCE = 1e-10
 # A perfect match is no accident if it has this many rows or groups on each side.
@@ -65,15 +66,19 @@ def find_giveaway(schema: Schema, encoded: np.ndarray, data: Observed) -> Giveaw
         schema.names, schema.categorical, encoded[rows].T, strict=True
     ):
         levels, level = np.unique(values, return_inverse=True)
+        if categorical:
+            common = np.bincount(level)[level] >= _RARE
+            levels, level = np.unique(np.where(common, level, -1), return_inverse=True)
         totals = np.zeros((len(levels), *counts.shape[1:]))
         np.add.at(totals, level, counts)
         if categorical or len(levels) <= _MAX_LEVELS:
-            explained, freedom = _deviance(totals).sum(axis=0), len(levels)
+            # By chance, a small level has a mean deviance of up to 1.4, not 1.
+            explained, freedom = _deviance(totals).sum(axis=0), 1.4 * len(levels)
         else:
             explained, freedom = _deviance_of_best_cut(totals, np.isnan(levels[-1])), 3
         holds = totals[:, :, 0] > 0
         copies = ample & (holds.sum(axis=0) == 1) & ~(holds & (totals[:, :, 1] > 0)).any(axis=0)
-        if copies.any():
+        if (copies & (whole > 1)).any():  # unless the stated chances foretold it
             found.append(Giveaway(name, 1.0, True))
         elif (sure := explained > chi2.isf(_CHANCE, freedom)).any():
             strength = float((explained / whole)[sure].max())

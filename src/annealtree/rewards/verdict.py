@@ -81,7 +81,7 @@ def disagreements(trees: Sequence[OptimalPolicyTree], policy: Any) -> tuple[str,
         )
     singles = Counter(as_level(tree.best_single_) for tree in trees)
     if len(singles) > 1:
-        votes = ", ".join(f"{label!r} in {count}" for label, count in singles.most_common())
+        votes = ", ".join(f"{count} chose {label!r}" for label, count in singles.most_common())
         notes.append(
             f"The folds disagree on the best single treatment ({votes}). Each choice is scored on "
             "rows that did not make it, so its value, and the policy's, can be worse than that "

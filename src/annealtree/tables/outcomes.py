@@ -164,8 +164,8 @@ def _read_events(y: Any, name: Any, n_rows: int, cause: Any) -> np.ndarray:
             (code != 0) & (code != 1),
             "neither 0 nor 1",
             "Code the event as 1 or True, and a censored row as 0 or False. If 1, 2, ... are "
-            "competing causes, keep them, and give the survival tree or the horizon classifier "
-            "the one of interest, such as cause=1. Rewards take no competing causes.",
+            "competing causes, keep them, and give the survival tree, the horizon classifier or "
+            "the RewardEstimator the one of interest, such as cause=1.",
         )
     else:
         check_number("cause", cause, 1, 10**9, whole=True)
