@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -43,8 +44,17 @@ class SquaredErrorTask(Task):
         return (predictions - self.offset) / self.unit
 
     def in_outcome_units(self, values: np.ndarray) -> np.ndarray:
-        """Undo the standardising."""
-        return self.offset + self.unit * values
+        """Undo the standardising, and its rounding where a mean is 0 or one of the outcomes."""
+        means, exact = self.offset + self.unit * values, self._exact_values
+        above = np.minimum(np.searchsorted(exact, means), len(exact) - 1)
+        low, high = exact[np.maximum(above - 1, 0)], exact[above]
+        nearest = np.where(means / 2 - low / 2 < high / 2 - means / 2, low, high)
+        rounding = 1e-13 * self.unit * np.maximum(np.abs(values), 1) + 1e-15 * abs(self.offset)
+        return np.where(np.abs(means / 2 - nearest / 2) <= rounding, nearest, means)
+
+    @cached_property
+    def _exact_values(self) -> np.ndarray:
+        return np.union1d([] if self.outcome is None else self.outcome, [0.0])
 
 
 def squared_error_task(y: np.ndarray, weight: np.ndarray) -> SquaredErrorTask:

@@ -116,5 +116,8 @@ def mean_and_std(values: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np
     # Dividing by a power of two is exact, and keeps the squares of huge values finite.
     unit = np.ldexp(0.5, np.frexp(np.abs(values).max(axis=0))[1])
     scaled, weight = values / unit, weight / weight.max()
-    mean = np.average(scaled, axis=0, weights=weight)
+    # Rounding must not move the mean of equal values, nor make 1e-17 of a mean of 0.
+    mean = np.average(scaled, axis=0, weights=weight).clip(scaled.min(axis=0), scaled.max(axis=0))
+    noise = 1e-15 * np.average(np.abs(scaled), axis=0, weights=weight)
+    mean = np.where(np.abs(mean) < noise, 0.0, mean)
     return mean * unit, np.sqrt(np.average((scaled - mean) ** 2, axis=0, weights=weight)) * unit
