@@ -54,7 +54,8 @@ def test_a_subset_of_levels_in_any_row_order(task, search):
 @pytest.mark.parametrize(("weight", "heavier"), [([3, 1, 1], "a"), ([1, 1, 1], "b")])
 def test_unseen_levels_and_first_missing_values_follow_the_heavier_side(task, weight, heavier):
     model = make(task).fit(column(list("abb")), two_groups(task, [0, 1, 1]), sample_weight=weight)
-    assert len(set(model.apply(column([heavier, "new", None])))) == 1
+    with pytest.warns(UserWarning, match="unseen levels in 1 of 3 rows"):
+        assert len(set(model.apply(column([heavier, "new", None])))) == 1
 
 
 @each_task

@@ -19,6 +19,8 @@ from annealtree._moved import MOVED
 
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
 X, Y = patients()
+# `outputs` asks about an unseen level on purpose.
+pytestmark = pytest.mark.filterwarnings("ignore:Column .site. has unseen levels")
 each_model = pytest.mark.parametrize("name", models())
 each_form = pytest.mark.parametrize("form", ["json", "pickle"])
 

@@ -56,6 +56,9 @@ SAME = {
     "repeated header": CLEAN.replace("Cy", HEADER + "\nCy"),
     "decomposed accent": CLEAN.replace("ë", "e\u0308"),
     "minus sign": CLEAN.replace("-1200", "\u22121200"),
+    "padded quotes": CLEAN.replace("Bo,", ' "Bo",').replace(",52300.5", ', "52,300.5"'),
+    "aligned": CLEAN.replace("Bo,,", " Bo,NA,").replace(",", "   ").replace("Cy ", "Cy\t"),
+    "SAS dates": CLEAN.replace("2021-03-14", "14MAR2021:00:00:00"),
     "capitals": CLEAN.replace("true", "TRUE"),
     "day first": dated(r"\3/\2/\1"),
     "month first": dated(r"\2/\3/\1"),
@@ -74,10 +77,15 @@ REFUSED = {
     CLEAN.replace("Bo,", "Bo, Jr,"): "line 3 has 6 fields",
     CLEAN[:-20]: "line 4 has 3 fields",
     CLEAN.replace("Bo", '"Bo'): "line 3 .* quote",
+    CLEAN.replace("false", '"false'): "line 3 .*end of data.* quote",
+    CLEAN.replace("Zoë", '"Z\r\no\n"').replace("98000", "x"): "'x' on line 6",
+    'a,b\n"1,2","45,000"\n3,"52,500"\n': "'45,000' .* decimal=",
+    'a,b\n"70,5","45,000"\n3,"52,500"\n': "'45,000' .* decimal=",
+    "a;b\n1,2;45,000\n2,3;52,500\n": "'45,000' .* decimal=",
     f"{HEADER}\n,years,EUR,,\n{BODY}": r"skip_lines=\[2\]",
     "a;b\n1,234;x\n2,500;y\n": "decimal=",
     "a;b\n1.234;x\n2.500;y\n": "decimal=",
-    "a;b\n1,5;2.5\n2,5;3.5\n": "both a decimal point",
+    "a;b\n1,5;x\n2.5;y\n": "both a decimal point",
     "a,b\n01/02/2024,x\n03/04/2024,y\n": "dayfirst=",
     "a,b\n13/02/2024,x\n03/14/2024,y\n": "another order",
 }
@@ -147,6 +155,8 @@ def test_doubts_are_warnings_and_notes(read):
     for text, doubt in {
         "a,a\n1,2\n": "Two columns",
         CLEAN + "Total,,5,,\n": "Kept line 5",
+        "sex\nfemale\nFemale\n": "both 'female' and 'Female'",
+        "date,x\n44269.5,1\n": "day counts",
         "visit date,x\n44269,1\n": "day counts",
     }.items():
         with pytest.warns(UserWarning, match=doubt):
@@ -217,7 +227,9 @@ def test_a_last_line_that_is_no_data_is_questioned(read, last):
     assert_frame_equal(read(CLEAN + last, skip_lines=5), TABLE)
 
 
-@pytest.mark.parametrize("text", ["a\tb\nr1\t1.5\t2\nr2\t2\t3\n", "x\n1,5\n2,25\n"])
+@pytest.mark.parametrize(
+    "text", ["a,b\n70,5,x\n81,25,y\n", "x\n1,5\n2,25\n", "a\tb\nx\t1\t2\nx\t2\t3\n"]
+)
 def test_a_header_that_is_one_field_short_is_named(read, text):
     with pytest.raises(ValueError, match="line 1 has one field fewer"):
         read(text)
@@ -227,3 +239,97 @@ def test_a_header_that_is_one_field_short_is_named(read, text):
 def test_an_impossible_option_is_named(read, option):
     with pytest.raises(ValueError, match=f"{next(iter(option))} must be"):
         read(CLEAN, **option)
+
+
+def test_ticked_answers_are_not_silently_decimals(read):
+    with pytest.warns(UserWarning, match="'x' as categories.* list of answers"):
+        assert read('x,y\n"1,2",0\n3,0\n"2,3",1\n')["x"].tolist() == ["1,2", "3", "2,3"]
+    with pytest.warns(UserWarning, match="'x' as numbers.* list of answers"):
+        read('x,y\n"3,1",0\n3,0\n"2,3",1\n')
+    assert read('x,y\n"1,2",0\n3,0\n', decimal=",")["x"].tolist() == [1.2, 3]
+    with pytest.warns(UserWarning, match="'x' as categories"):
+        table = read('x,pay\n"1,2","45,000"\n3,"52,500"\n"2,3",900\n', decimal=".")
+    assert table["pay"].tolist() == [45000, 52500, 900]
+
+
+@pytest.mark.parametrize("options", [{}, {"decimal": ","}])
+def test_each_column_has_its_own_decimal_mark(read, options):
+    table = read('weight,bmi\n"70,5",22.4\n81,1.234\n', **options)
+    assert table.to_numpy().tolist() == [[70.5, 22.4], [81, 1.234]]
+
+
+def test_a_mark_that_is_taken_from_other_columns_draws_a_warning(read):
+    for text in ("a;b\n70,5;1.234\n", "a\tb\n70,5\t1.234\n", 'a,b\n70.5,"1,234"\n'):
+        with pytest.warns(UserWarning, match="column 'b' may have .* as other columns"):
+            assert read(text).iloc[0].tolist() == [70.5, 1234]
+
+
+def test_codes_keep_their_digits(read):
+    ids = ["12345678901234567890", "12345678901234567891"]
+    table = read(f"zip,icd,id,x\n02139,008.45,{ids[0]},250.1\n10001,250.10,{ids[1]},250.10\n")
+    assert table.T.to_numpy().tolist() == [
+        ["02139", "10001"],
+        ["008.45", "250.10"],
+        ids,
+        [250.1, 250.1],
+    ]
+    assert "categorical=['x']" in table.attrs["notes"][-1]
+    assert read("x,y\n0.5,0\n1.50,0\n")["x"].tolist() == [0.5, 1.5]
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [
+        ("01JAN2024:08:30:00", pd.Timestamp("2024-01-01 08:30")),
+        ("1/31/2024 12:05 AM", pd.Timestamp("2024-01-31 00:05")),
+        ("March 3, 2024 1:05:07.25 pm", pd.Timestamp("2024-03-03 13:05:07.25")),
+        ("2024-01-31T08:30:00.123456789", pd.Timestamp("2024-01-31 08:30:00.123456789")),
+        ("2024-01-31 23:30-03:30", pd.Timestamp("2024-02-01 03:00", tz="UTC")),
+        ("31.12.9999", pd.Timestamp("9999-12-31")),
+        ("8:30 PM", pd.Timedelta("20h 30min")),
+        ("36:15:00", pd.Timedelta("36h 15min")),
+        ("-1 days +23:00:00", pd.Timedelta("-1h")),
+        ("1:20", "1:20"),
+    ],
+)
+def test_dates_and_times(read, cell, value):
+    assert read(f"x;y\n{cell};1\n;2\n")["x"].tolist()[0] == value
+
+
+@pytest.mark.parametrize("rows", ['2,",1\n3,",0\n', '2,a,"\n3,b,0\n4,c,"\n'])
+def test_a_row_that_swallows_others(read, rows):
+    with pytest.warns(UserWarning, match="line 3 holds what looks like a row"):
+        read("id,note,y\n1,,\n" + rows + "5,,\n")
+    assert len(read('id,note,y\n1,"Dear Ann,\nthanks",0\n2,,1\n')) == 2
+
+
+def test_spaces_and_row_labels(read):
+    expected = pd.DataFrame({"age": [34, 51], "name": ['Ann "A" Lee', "Bo"]})
+    r = '"age" "name"\n"1" 34 "Ann \\"A\\" Lee"\n"2" 51 "Bo"\n'
+    assert_frame_equal(read(r), expected)
+    assert_frame_equal(read(r.replace('"1"', '"p7"')), expected.set_axis(["p7", "2"]))
+    assert read("a\tb\nr1\t1.5\t2\nr2\t2\t3\n").to_numpy().tolist() == [[1.5, 2], [2, 3]]
+    assert read('"a" "b"\n"x" "u" "v"\n"y" "w" "z"\n').columns.tolist() == ["a", "b"]
+    assert read('"a"\n"1" 5\n"2" 6\n')["a"].tolist() == [5, 6]
+    assert read("a b\n71,5 2,5\n82,5 3\n")["a"].tolist() == [71.5, 82.5]
+    assert read("full name\nAnn Lee\nBo Diddley\n").shape == (2, 1)
+
+
+def test_the_gaps_of_a_single_column(read):
+    assert read('x\n1\n""\n2\n""\n\n')["x"].isna().tolist() == [False, True, False, True]
+    with pytest.warns(UserWarning, match="empty lines .* line 3"):
+        read("x\n1\n\n2\n")
+
+
+def test_a_long_file_is_read_as_its_parts_are(read):
+    """Long columns take a faster way, and only their first rows are sampled."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=20_000), "id": np.arange(20_000)})
+    text = table.to_csv(index=False)
+    table.loc[len(table)] = [np.nan, 7]
+    assert_frame_equal(read(text + " n/a , 7\n"), table.astype({"id": int}), check_exact=True)
+    assert read(text + "1,007\n")["id"].iloc[-1] == "007"
+    with pytest.raises(ValueError, match="'lost' on line 20002"):
+        read(text + "lost,7\n")
+    with pytest.raises(ValueError, match="encoding='cp1252'"):
+        read(text + "1,é\n", "cp1252")

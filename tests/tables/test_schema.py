@@ -36,6 +36,12 @@ def arrow(values, kind=None):
         (pd.arrays.SparseArray([2, NAN, 1]), "number", [2, NAN, 1]),
         (pd.Series([2, pd.NA, Decimal("1.5")], dtype=object), "number", [2, NAN, 1.5]),
         (["2", " ", " 1e-1"], "number", [2, NAN, 0.1]),
+        (["70,5", "n/a", "1.200,25"], "number", [70.5, NAN, 1200.25]),
+        (["55%", "?", "5%"], "number", [55, NAN, 5]),
+        (["TRUE", "NA", "false"], "boolean", [1, NAN, 0]),
+        (["03JAN1970", ".", "2 Jan 1970"], "date", [2 * DAY, NAN, DAY]),
+        (["6:00", "", "12:00:00"], "duration", [DAY / 4, NAN, DAY / 2]),
+        (["008.45", "250.1", "250.10"], "category", [0, 1, 2]),
         ([None, None], "empty", [NAN, NAN]),
         (arrow([2, None, 1]), "number", [2, NAN, 1]),
         (arrow([Decimal("2.5"), None]), "number", [2.5, NAN]),
@@ -73,7 +79,7 @@ def test_every_type_is_recognised_and_encoded(values, kind, expected):
         assert np.isnan(column.encode(pd.Series(nothing))).all()
 
 
-@pytest.mark.parametrize("stray", ["n/a", "<0.1", "12,5", "$30", "?"])
+@pytest.mark.parametrize("stray", ["lost", "<0.1", "12,5", "$30"])
 def test_a_number_column_never_silently_becomes_categories(stray):
     values = [*(str(k / 4) for k in range(40)), stray]
     with pytest.raises(ValueError, match="'x' looks like numbers") as error:
@@ -89,8 +95,8 @@ def test_a_few_numbers_in_most_rows_are_questioned_too():
         encoded(["0", "1"] * 9 + ["?", "n/a", "unknown"])
 
 
-def test_numbers_that_all_have_a_decimal_comma_or_a_unit_are_refused():
-    for form in ("{},5", "{} kg", "{}%", "1,{:03}", "<{}.5"):
+def test_numbers_that_all_have_a_unit_or_two_meanings_are_refused():
+    for form in ("{} kg", "1,{:03}", "<{}.5"):
         with pytest.raises(ValueError, match="looks like numbers"):
             encoded([form.format(k) for k in range(30)])
     with pytest.raises(ValueError, match="looks like numbers"):
@@ -117,13 +123,6 @@ def test_a_level_is_found_after_a_reader_has_respelled_it():
     assert alike.encode(pd.Series([1, 2, "002"])).tolist() == [-1, 1, -1]
 
 
-def test_a_recoded_category_is_questioned():
-    with pytest.warns(UserWarning, match="only unseen levels: 0, 1"):
-        encoded(["female", "male"])[0].encode(pd.Series([0, 1]))
-    with pytest.warns(UserWarning, match="only unseen levels"):
-        encoded(pd.cut([1, 9], [0, 5, 10]))[0].encode(pd.Series(pd.cut([1, 9], [0, 4, 10])))
-
-
 def test_numbered_columns_cannot_be_shuffled():
     table = pd.DataFrame([[1.0, 2.0, 3.0]])
     for fitted, given in ((table, table[[2, 1, 0]]), (table[[2, 1, 0]], table)):
@@ -142,15 +141,10 @@ def test_what_is_not_yet_a_table_gets_its_remedy(X, remedy):
 @pytest.mark.parametrize(
     "form",
     [
-        "{}/03/2020",
+        "1/2/19{:02}",
         "{:02}.03.20",
-        "{}-Mar-2020",
         "2020-02-{:02}",
-        "{} Mar 2020",
-        "March {}, 2020",
-        "{:02}MAR2020",
         "20{:02}-03",
-        "8:{:02}",
     ],
 )
 def test_dates_that_cannot_be_read_are_not_silently_categories(form):
@@ -180,6 +174,9 @@ def test_levels_are_matched_by_value_not_by_code():
     [
         ([1.5], ["high"], "'x' was fitted as numbers, but holds 'high'"),
         ([1.5], pd.to_datetime(["2020-01-01"]), "fitted as numbers"),
+        ([1.5], ["1,5"], "fitted as numbers, but holds '1,5'"),
+        ([0.5], ["55%"], "fitted as numbers, but holds '55%'"),
+        (DATES, ["01/02/2024"], "day or the month"),
         ([True], [2], "fitted as booleans"),
         (DATES, [3], "fitted as dates"),
         (DATES, pd.to_datetime(["2020-01-01"], utc=True), "time zone"),

@@ -71,7 +71,12 @@ class TableModel(BaseEstimator, ABC):
     def _encode(self, X: Any) -> np.ndarray:
         """Encode new rows. They need only the columns that the model tests."""
         check_is_fitted(self)
-        return self.schema_.encode(X, type(self).__name__, self._used_columns())
+        return self.schema_.encode(X, type(self).__name__, self._used_columns(), self._thresholds)
+
+    def _thresholds(self, feature: int) -> list[float]:
+        """Return the numbers that the model compares a column with."""
+        tests = self._program("leaf", None, None).cases.tests()
+        return [t.value for t in tests if t.subject == feature and isinstance(t.value, float)]
 
     def _encode_row(self, row: Any) -> np.ndarray:
         check_is_fitted(self)

@@ -3,6 +3,7 @@
 import inspect
 import keyword
 import re
+import struct
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Any
@@ -11,11 +12,13 @@ from annealtree.core.pairs import Pair
 from annealtree.explain import python_runtime
 from annealtree.explain.logic import Cases, Program, Test, columns_read
 from annealtree.tables.column import Column
+from annealtree.tables.missing import TAGGED, tagged_nan
 
 # The line that an export needs if its code matches the pattern.
 _IMPORTS = {
     r"\bmath\.": "import math",
     r"\bre\.": "import re",
+    r"\bstruct\.": "import struct",
     r"\b(datetime|timedelta)\b": "from datetime import datetime, time, timedelta",
     r"\bFraction\(": "from fractions import Fraction",
     r"\bAny\b": "from typing import Any",
@@ -32,6 +35,9 @@ def _literal(value: Any) -> str:
 
 def _reading(column: Column) -> str:
     if column.kind in ("category", "ordered"):
+        words = [v for v in column.levels if isinstance(v, str) and v in TAGGED and v]
+        if nans := {struct.pack(">d", tagged_nan(word)).hex(): word for word in words}:
+            return f"_read_word(row, {column.name!r}, {column.levels!r}, {nans!r})"
         return f"_read_level(row, {column.name!r}, {column.levels!r})"
     if column.kind == "date":
         return f"_read_date(row, {column.name!r}, zone={column.utc})"

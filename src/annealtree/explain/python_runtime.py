@@ -5,6 +5,7 @@ They may use the standard library alone. Each gives None for a missing value.
 
 import math
 import re
+import struct
 from datetime import datetime, time, timedelta
 from fractions import Fraction
 from typing import Any
@@ -27,9 +28,21 @@ def _wrong(name: str, value: Any, kind: str) -> ValueError:
     return ValueError(f"{name!r} must be {kind}, or None if it is missing, not {value!r}.")
 
 
-def _read_number(row: Any, name: str) -> float | None:
+def _read_value(row: Any, name: str) -> Any:
     value = _read(row, name)
-    if value is None or (isinstance(value, str) and not value.strip()):
+    if not isinstance(value, str):
+        return value
+    words = (
+        r"|\?|\.\.?|-{1,3}|[\u2013\u2014\u2212]|n/?a|n\.[ad]\.|nd|na[nt]|null|<na>|\\n|missing|none|nil"
+        r"|unknown|not available|#(n/?a|nv|name\?|(div/0|value|ref|num|null)!)"
+    )
+    text = value.strip().lower()
+    return None if re.fullmatch(words, text) else {"true": True, "false": False}.get(text, value)
+
+
+def _read_number(row: Any, name: str) -> float | None:
+    value = _read_value(row, name)
+    if value is None:
         return None
     try:
         number = float(value)
@@ -69,10 +82,16 @@ def _read_level(row: Any, name: str, levels: tuple[Any, ...]) -> Any:
     return alike[0] if len(alike) == 1 else value
 
 
+def _read_word(row: Any, name: str, levels: tuple[Any, ...], words: dict[str, str]) -> Any:
+    # Where annealtree.read_table took a level such as "none" for missing, the NaN still names it.
+    bits = struct.pack(">d", row[name]).hex() if isinstance(row.get(name), float) else ""
+    return words[bits] if bits in words else _read_level(row, name, levels)
+
+
 def _read_date(row: Any, name: str, zone: bool) -> datetime | None:
-    value = _read(row, name)
+    value = _read_value(row, name)
     text = str(value.to_timestamp() if hasattr(value, "to_timestamp") else value)
-    if value is None or not text.strip():
+    if value is None:
         return None
     try:
         moment = datetime.fromisoformat(text) if re.match(r"\d{4}-\d\d-\d\d", text) else None
@@ -84,7 +103,9 @@ def _read_date(row: Any, name: str, zone: bool) -> datetime | None:
 
 
 def _read_duration(row: Any, name: str) -> timedelta | None:
-    value = _read(row, name)
+    value = _read_value(row, name)
+    if isinstance(value, str) and re.fullmatch(r"([01]?\d|2[0-3])(:[0-5]\d){1,2}", value.strip()):
+        value = time.fromisoformat(re.sub(r"^\d:", r"0\g<0>", value.strip()))
     if isinstance(value, time):
         return datetime.combine(datetime.min, value, tzinfo=None) - datetime.min
     if value is not None and not isinstance(value, timedelta):

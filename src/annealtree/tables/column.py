@@ -4,37 +4,27 @@ import datetime
 import math
 import re
 import warnings
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
-from itertools import filterfalse, islice
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from annealtree.core.thresholds import shortest_between
+from annealtree.core.thresholds import threshold_between
 from annealtree.tables import datetimes
-from annealtree.tables.type_inference import MONTH
+from annealtree.tables.cells import Cells, matches
+from annealtree.tables.missing import AMONG_VALUES, NEVER, with_words
+from annealtree.tables.spelling import Spelling
+from annealtree.tables.type_inference import Options, Reading, count_alike, infer, read_as
 
 Level = str | bool | int | float
 KINDS = ("number", "boolean", "category", "ordered", "date", "duration", "empty")
 UNSEEN = -1
 
-_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)|nan|", re.IGNORECASE)
-# Numbers as people format them: decimal commas, grouped digits, currency and per cent signs.
-_FORMATTED = re.compile(r"[-+\u2212]?[$€£¥]?\s?[-+]?\.?\d[\d.,'\s]*([eE][+-]?\d+)?\s?[%$€£¥]?")
-_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*\s?([^\d\s.,]{1,8})")
-_BOUND = re.compile(r"[<>≤≥~]=?\s?[-+]?\.?\d[\d.,]*")  # as a laboratory writes "<0.1"
-_SPELT_DATE = re.compile(
-    r"(\d{1,4}([-/.])\w{1,3}\2\d{2,4}"
-    rf"|(\d\d? ?)?(?i:{MONTH})[- ]?(\d\d?,? )?(19|20)\d\d"
-    r"|(19|20)\d\d-(0\d|1[012]))([T ].*)?|\d\d?:[0-5]\d(:\d\d)?( ?[AaPp][Mm])?"
-)
-_PADDED_CODE = re.compile(r"0\d+")
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
 # Text with more distinct numbers than this is a measurement, not labels such as 2, 4 and "more".
 _MOST_NUMERIC_LEVELS = 10
 _DATES = (datetime.date, np.datetime64, pd.Period)
@@ -67,12 +57,16 @@ def check_integers(name: str, values: pd.Series) -> None:
     """Warn if float64 cannot tell some of a column's integers apart."""
     if values.dtype.kind in "iu" and ((values > 2**53) | (values < -(2**53))).any():
         distinct = values.dropna().drop_duplicates()
-        if distinct.astype(np.float64).nunique() < len(distinct):
-            warnings.warn(
-                f"Column {name!r} has integers above 2^53, some of which count as equal. Subtract "
-                "its minimum, or declare it categorical with .astype('category').",
-                stacklevel=2,
-            )
+        _warn_if_merged(name, len(distinct), distinct.astype(np.float64).nunique())
+
+
+def _warn_if_merged(name: str, n_integers: int, n_floats: int) -> None:
+    if n_floats < n_integers:
+        warnings.warn(
+            f"Column {name!r} has integers above 2^53, some of which count as equal. Subtract "
+            "its minimum, or declare it categorical with .astype('category').",
+            stacklevel=2,
+        )
 
 
 @dataclass(frozen=True)
@@ -90,12 +84,15 @@ class Column:
         The values behind the numbers 0, 1, ... of a category, ordered or not.
     utc : bool
         Whether dates came with a time zone. They are then compared and printed in UTC.
+    spelling : Spelling
+        How the training rows were written, if they came as text.
     """
 
     name: str
     kind: str = "number"
     levels: tuple[Level, ...] = ()
     utc: bool = False
+    spelling: Spelling = field(default=Spelling(), compare=False, repr=False)
 
     @classmethod
     def infer(cls, name: str, values: pd.Series) -> "Column":
@@ -113,79 +110,107 @@ class Column:
             check_integers(name, values)
             return cls(name, "boolean" if dtype.kind == "b" else "number")
         codes, distinct = _factorize(name, values)
-        kind = "category" if declared else _kind_of(name, codes, distinct)
-        if kind == "category":
-            levels = dict.fromkeys(map(as_level, distinct))
-            return cls(name, kind, tuple(sorted(levels, key=lambda v: (isinstance(v, str), v))))
-        first = islice(filterfalse(_is_blank, distinct), 1)
-        return cls(name, kind, utc=kind == "date" and _has_zone(first))
+        if not declared:
+            kind, utc, spelling = _kind_of(name, codes, distinct)
+            if kind != "category":
+                return cls(name, kind, utc=utc, spelling=spelling)
+            distinct = _factorize(name, with_words(values, distinct))[1]
+        levels = dict.fromkeys(map(as_level, distinct))
+        return cls(name, "category", tuple(sorted(levels, key=lambda v: (isinstance(v, str), v))))
 
-    def encode(self, values: pd.Series) -> np.ndarray:
-        """Return the values as floats, with NaN for the missing ones."""
+    def encode(self, values: pd.Series, decimal: str | None = None) -> np.ndarray:
+        """Return the values as floats, with NaN for the missing ones.
+
+        Text is read as it was in training, unless its own `decimal` mark is known.
+        """
         if self.kind == "empty":
             return np.full(len(values), np.nan)
         if self.kind == "number" and values.dtype.kind in "iufb":
             return values.to_numpy(dtype=np.float64, na_value=np.nan)
-        codes, distinct = _factorize(self.name, values)
-        if self.kind == "date" and distinct.dtype.kind != "M" and any(map(_is_blank, distinct)):
-            return self.encode(values.astype(object).mask(values.astype(object).map(_is_blank)))
-        return np.append(self._encode_distinct(distinct) if len(distinct) else [], np.nan)[codes]
-
-    def _encode_distinct(self, distinct: pd.Index) -> Any:
         if self.kind in ("category", "ordered"):
-            return self._encode_levels([as_level(value) for value in distinct])
+            codes, distinct = _factorize(self.name, with_words(values, self.levels))
+            unseen = UNSEEN if self.kind == "category" else np.nan
+            places = [unseen if k is None else k for k in self.places_of(distinct)]
+            return np.array([*places, np.nan])[codes]
+        codes, distinct = _factorize(self.name, values)
+        floats, text = np.full(len(distinct) + 1, np.nan), np.zeros(len(distinct), dtype=bool)
+        if distinct.dtype.kind not in "Mm":
+            text[:] = list(map(_is_text, distinct))
+        if text.any():
+            floats[:-1][text] = self._encode_text(
+                _cells(self.name, distinct[text].tolist()), decimal
+            )
+        if not text.all():
+            floats[:-1][~text] = self._encode_typed(distinct[~text])
+        return floats[codes]
+
+    def places_of(self, values: Any) -> list[int | None]:
+        """Return the number of each value's level, or None if it has none."""
+        given = list(map(as_level, values))
+        exact = {level: i for i, level in enumerate(self.levels)}
+        places = [exact.get(level) for level in given]
+        if None not in places:
+            return places
+        # A file read afresh may spell the level 1 as "1.0", or the level "02139" as 2139.
+        respelled: dict[tuple[bool, str], int | None] = {}
+        for i, level in enumerate(self.levels):
+            key = isinstance(level, str), _spelling(level)
+            respelled[key] = None if key in respelled else i
+        return [
+            respelled.get((not isinstance(level, str), _spelling(level))) if i is None else i
+            for level, i in zip(given, places, strict=True)
+        ]
+
+    def _encode_text(self, cells: Cells, decimal: str | None) -> np.ndarray:
+        fitted = self.spelling._replace(missing=())
+        reading = read_as(cells, Options(decimal), self.kind, fitted)
+        self._refuse(cells.distinct(reading.strays))
+        if reading.unclear:
+            raise ValueError(
+                f"Column {self.name!r} was fitted as {self.kind}s, but {reading.unclear}. "
+                "Convert it."
+            )
+        present, found = ~reading.missing, reading.spelling
+        if found.unit not in ("", fitted.unit) or (
+            found.decimal == "," not in (decimal, fitted.decimal)
+        ):
+            self._refuse(cells.distinct(present & matches(cells.text, r".*[^\d.].*")))
         if self.kind == "date":
-            return self._encode_dates(distinct)
+            self._check_zones(reading.zoned[present])
+        values = reading.values
+        if self.kind in ("date", "duration"):
+            values = datetimes.to_nanoseconds(pd.Index(values))
+        return np.where(present, values, np.nan)
+
+    def _encode_typed(self, distinct: pd.Index) -> Any:
+        native = isinstance(
+            distinct, pd.DatetimeIndex if self.kind == "date" else pd.TimedeltaIndex
+        )
+        if self.kind == "date":
+            if not native:
+                self._refuse([value for value in distinct if not isinstance(value, _DATES)])
+                distinct = pd.Index([_to_date(value) for value in distinct], dtype=object)
+            self._check_zones(
+                [date.tzinfo is not None for date in distinct[: 1 if native else None]]
+            )
+            return datetimes.to_nanoseconds(pd.to_datetime(distinct, utc=True))
         if self.kind == "duration":
-            if distinct.dtype.kind != "m" or isinstance(distinct.dtype, pd.ArrowDtype):
-                self._refuse([v for v in distinct if not isinstance(v, _DURATIONS)])
-                distinct = pd.Index([_to_duration(value) for value in distinct])
-            return datetimes.to_nanoseconds(pd.TimedeltaIndex(distinct))
+            if not native:
+                self._refuse([value for value in distinct if not isinstance(value, _DURATIONS)])
+                distinct = pd.TimedeltaIndex([_to_duration(value) for value in distinct])
+            return datetimes.to_nanoseconds(distinct)
         self._refuse([value for value in distinct if not _is_number(value)])
         floats = [_to_float(value) for value in distinct]
         if self.kind == "boolean":
             self._refuse([v for v in floats if v not in (0, 1) and not math.isnan(v)])
         return floats
 
-    def _encode_levels(self, given: list[Level]) -> list[float]:
-        exact: dict[Level, float] = {level: i for i, level in enumerate(self.levels)}
-        numbers = [exact.get(level) for level in given]
-        if None in numbers:
-            # A file read afresh may spell the level 1 as "1.0", or the level "02139" as 2139.
-            respelled: dict[tuple[bool, str], float | None] = {}
-            for i, level in enumerate(self.levels):
-                key = isinstance(level, str), _spelling(level)
-                respelled[key] = None if key in respelled else i
-            numbers = [
-                respelled.get((not isinstance(level, str), _spelling(level))) if i is None else i
-                for level, i in zip(given, numbers, strict=True)
-            ]
-        # Ids are all new as a matter of course, but a few levels hardly ever are.
-        if numbers.count(None) == len(given) > 1 and 0 < len(self.levels) <= _MOST_NUMERIC_LEVELS:
-            warnings.warn(
-                f"Column {self.name!r} was fitted on {listed(self.levels)}, but holds only unseen "
-                f"levels: {listed(given)}. Check that it is coded as it was in fit.",
-                stacklevel=2,
-            )
-        unseen = UNSEEN if self.kind == "category" else np.nan
-        return [unseen if number is None else number for number in numbers]
-
-    def _encode_dates(self, distinct: pd.Index) -> np.ndarray:
-        if isinstance(distinct, pd.PeriodIndex):
-            distinct = distinct.to_timestamp()
-        elif distinct.dtype.kind != "M" or isinstance(distinct.dtype, pd.ArrowDtype):
-            dates = [_to_date(value) for value in distinct]
-            self._refuse([v for v, date in zip(distinct, dates, strict=True) if date is None])
-            distinct = pd.Index(dates, dtype=object)
-        sample = distinct if distinct.dtype == object else distinct[:1]
-        if any(getattr(date, "tzinfo", None) is None for date in sample if self.utc) or (
-            not self.utc and _has_zone(sample)
-        ):
+    def _check_zones(self, zoned: Any) -> None:
+        if (np.asarray(zoned) != self.utc).any():
             raise ValueError(
                 f"Column {self.name!r} mixes dates with and without a time zone. Give all of "
                 "them one, or none, with .dt.tz_localize(), in fit and in predict."
             )
-        return datetimes.to_nanoseconds(pd.to_datetime(distinct, utc=True))
 
     def _refuse(self, strays: list[Any]) -> None:
         if strays:
@@ -201,13 +226,7 @@ class Column:
             return float(datetimes.roundest(below, above, calendar=self.kind == "date"))
         if self.kind == "ordered":
             return float(math.floor((below + above) / 2) + 1)
-        threshold = shortest_between(below, above)
-        with np.errstate(over="ignore"):
-            low, cut, high = np.array([below, threshold, above], dtype=np.float32)
-        # A float32 0.7 lies just under 0.7, so "x < 0.7" would read as false where it is true.
-        if float(low) == below and float(high) == above and cut == low:
-            return shortest_between((below + float(np.nextafter(low, high))) / 2, above)
-        return threshold
+        return threshold_between(below, above)
 
     def format_value(self, value: float) -> str:
         """Write an encoded value as the user would: a level as typed, a date as a date."""
@@ -250,32 +269,23 @@ def _spelling(level: Level) -> str:
     return text
 
 
-def _is_blank(value: Any) -> bool:
-    return isinstance(value, str) and not value.strip()
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str | bytes)
 
 
 def _is_number(value: Any) -> bool:
-    if isinstance(value, str | bytes):
-        return bool(_NUMBER.fullmatch(str(as_level(value)).strip()))
     return isinstance(value, Real | Decimal | np.bool_) and not isinstance(value, _DURATIONS)
 
 
 def _to_float(value: Any) -> float:
     try:
-        return float(value.strip() or "nan") if isinstance(value, str | bytes) else float(value)
+        return float(value)
     except OverflowError:
         return math.inf
 
 
-def _to_date(value: Any) -> pd.Timestamp | None:
-    if isinstance(value, pd.Period):
-        return value.to_timestamp()
-    if isinstance(value, str):
-        try:
-            return pd.Timestamp(str(value)) if _ISO_DATE.fullmatch(value) else None
-        except ValueError:
-            return None
-    return pd.Timestamp(value) if isinstance(value, _DATES) else None
+def _to_date(value: Any) -> pd.Timestamp:
+    return value.to_timestamp() if isinstance(value, pd.Period) else pd.Timestamp(value)
 
 
 def _to_duration(value: Any) -> pd.Timedelta:
@@ -284,61 +294,61 @@ def _to_duration(value: Any) -> pd.Timedelta:
     return pd.Timedelta(value)
 
 
-def _has_zone(dates: Iterable[Any]) -> bool:
-    return any(getattr(_to_date(date), "tzinfo", None) is not None for date in dates)
-
-
-def _kind_of(name: str, codes: np.ndarray, distinct: pd.Index) -> str:
-    """Classify a column whose type does not settle it, by its distinct values."""
-    if distinct.dtype.kind in "Mm":
-        return "date" if distinct.dtype.kind == "M" else "duration"
-    values: list[Any] = [as_level(v) if isinstance(v, bytes) else v for v in distinct.tolist()]
-    if all(isinstance(value, bool | np.bool_) for value in values):
-        return "boolean"
-    if all(isinstance(value, _DURATIONS) for value in values):
-        return "duration"
-    written = [value for value in distinct.tolist() if not _is_blank(value)]
-    if written and all(_to_date(value) is not None for value in written):
-        return "date"
-    if all(isinstance(value, str) and value.isdecimal() for value in values) and any(
-        map(_PADDED_CODE.fullmatch, values)
-    ):
-        return "category"  # postcodes and the like: nobody writes a measurement as 007
-    if all(map(_is_number, values)):
-        return "number"
-    n_dates = sum(bool(_SPELT_DATE.fullmatch(str(value))) for value in values)
-    if n_dates > max(len(values) / 2, _MOST_NUMERIC_LEVELS):
-        warnings.warn(
-            f"Column {name!r} looks like dates or times, but is used as categories. Convert it "
-            "with pd.to_datetime, or declare it categorical with .astype('category').",
-            stacklevel=2,
-        )
-    else:
-        _question_numbers(name, values, np.bincount(codes[codes >= 0]))
-    return "category"
-
-
-def _question_numbers(name: str, values: list[Any], counts: np.ndarray) -> None:
-    """Raise or warn if the distinct values of a text column, or its rows, are mostly numbers."""
-    texts = [str(value).strip() for value in values]
-    numeric = np.array([bool(_FORMATTED.fullmatch(text)) for text in texts])
-    units = [_WITH_UNIT.fullmatch(text) for text in texts]
-    with_unit = np.array([unit is not None for unit in units])
-    # Several suffixes make codes, as in 12A and 14C, unless a space sets them off, as in 70 kg.
-    suffixes = {unit[1] for unit in units if unit}
-    spaced = len(suffixes) <= 3 and all(" " in unit[0] for unit in units if unit)
-    if with_unit.sum() > _MOST_NUMERIC_LEVELS and (len(suffixes) == 1 or spaced):
-        numeric |= with_unit
-    bounds = np.array([bool(_BOUND.fullmatch(text)) for text in texts])
-    if (numeric | bounds).sum() > _MOST_NUMERIC_LEVELS:  # Fewer are bands, such as <40 and >65.
-        numeric |= bounds
-    if numeric.sum() < 2 or max(numeric.mean(), np.average(numeric, weights=counts)) < 0.5:
-        return
-    strays = [values[i] for i in np.argsort(numeric, kind="stable") if not _is_number(values[i])]
-    message = (
-        f"Column {name!r} looks like numbers, but holds {listed(strays)}. Convert it to numbers, "
-        "or declare it categorical with .astype('category')."
+def _cells(name: str, values: list[Any], codes: np.ndarray | None = None) -> Cells:
+    plain = (
+        _to_date(v) if isinstance(v, _DATES) else as_level(v) if isinstance(v, bytes) else v
+        for v in values
     )
-    if numeric.sum() > _MOST_NUMERIC_LEVELS:
+    return Cells.of_values(name, list(plain), codes)
+
+
+def _kind_of(name: str, codes: np.ndarray, distinct: pd.Index) -> tuple[str, bool, Spelling]:
+    """Classify a column whose type does not settle it. Say too whether its dates have a zone."""
+    if distinct.dtype.kind == "M":
+        return "date", getattr(distinct[0], "tzinfo", None) is not None, Spelling()
+    values = distinct.tolist()
+    for kind, types in (("boolean", bool | np.bool_), ("duration", _DURATIONS), ("date", _DATES)):
+        if all(isinstance(value, types) for value in values):
+            return kind, kind == "date" and _to_date(values[0]).tzinfo is not None, Spelling()
+    if all(map(_is_number, values)):
+        whole = [value for value in values if 2**53 < abs(value) < math.inf and value == int(value)]
+        _warn_if_merged(name, len(whole), len(set(map(_to_float, whole))))
+        return "number", False, Spelling()
+    cells = _cells(name, values, codes[codes >= 0])
+    reading = infer(cells, Options())
+    for doubt in reading.doubts:
+        warnings.warn(doubt, stacklevel=2)
+    if reading.looks_like:
+        _question_category(cells, reading)
+    elif reading.kind not in ("category", "empty"):
+        if words := cells.distinct(reading.missing & (cells.scope == AMONG_VALUES)):
+            warnings.warn(
+                f"Column {name!r} looks like {reading.kind}s, so {listed(words)} counts as "
+                "missing. If it is a level, declare the column with .astype('category').",
+                stacklevel=2,
+            )
+        if reading.kind == "number" and matches(cells.text, r"-?\d{16,}").any():
+            large = np.abs(reading.values) > 2**53
+            _warn_if_merged(name, len(cells.distinct(large)), len(set(reading.values[large])))
+    utc = reading.kind == "date" and bool(reading.zoned[~reading.missing][0])
+    return reading.kind, utc, reading.spelling
+
+
+def _question_category(cells: Cells, reading: Reading) -> None:
+    """Raise or warn if a column of text is mostly numbers or dates, but cannot be read as such."""
+    many, numeric = (
+        count_alike(cells, reading) > _MOST_NUMERIC_LEVELS,
+        reading.looks_like == "numbers",
+    )
+    fitting = (cells.scope == NEVER) & ~reading.strays
+    if not (many or reading.unclear or fitting.sum() > 1):
+        return
+    fault = reading.unclear or f"it holds {listed(cells.distinct(reading.strays))}"
+    message = (
+        f"Column {cells.name!r} looks like {reading.looks_like}, but {fault}. Convert it "
+        f"{'to numbers' if numeric else 'with pd.to_datetime'}, or declare it categorical with "
+        ".astype('category')."
+    )
+    if many and numeric:
         raise ValueError(message)
     warnings.warn(f"{message} It is used as categories.", stacklevel=2)

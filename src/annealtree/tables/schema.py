@@ -2,8 +2,8 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Collection, Container, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import Any
 
@@ -12,7 +12,10 @@ import pandas as pd
 from scipy.sparse import issparse
 from sklearn.utils import check_array
 
+from annealtree.tables import new_rows
 from annealtree.tables.column import KINDS, Column, as_level, check_integers, listed
+from annealtree.tables.new_rows import Extent
+from annealtree.tables.spelling import FRACTION, Origin, Spelling, origins_of
 
 
 def as_table(X: Any) -> pd.DataFrame | np.ndarray:
@@ -42,6 +45,20 @@ def _has_names(table: pd.DataFrame | np.ndarray) -> bool:
     return isinstance(table, pd.DataFrame) and table.columns.tolist() != list(range(table.shape[1]))
 
 
+def _bare(table: pd.DataFrame | np.ndarray) -> pd.DataFrame:
+    """Return a table without its `attrs`, which pandas would copy into every column."""
+    frame = pd.DataFrame(table, copy=False)
+    frame.attrs = {}
+    return frame
+
+
+def _extent(column: Column, values: pd.Series) -> Extent | None:
+    if column.kind != "number":
+        return None
+    plain = isinstance(values.dtype, np.dtype) and values.dtype.kind in "iuf"
+    return Extent.of(values.to_numpy() if plain else column.encode(values))
+
+
 def _refuse_repeats(labels: list[str], needed: Container[str]) -> None:
     repeated = [name for name, count in Counter(labels).items() if count > 1 and name in needed]
     if repeated:
@@ -57,10 +74,13 @@ class Schema:
     columns : tuple of Column
     named : bool
         Whether the table had column names. If not, they are x0, x1, ...
+    extents : tuple of Extent or None, optional
+        Where each column of numbers lay in training. A model of release 0.1.0 has none.
     """
 
     columns: tuple[Column, ...]
     named: bool = True
+    extents: tuple[Extent | None, ...] | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def infer(cls, X: Any) -> "Schema":
@@ -71,12 +91,18 @@ class Schema:
             if table.dtype.kind in "iu" and max(int(table.max()), -int(table.min())) > 2**53:
                 for name, values in zip(names, table.T, strict=True):
                     check_integers(name, pd.Series(values))
-            return cls(tuple(map(Column, names)), named=False)
+            return cls(tuple(map(Column, names)), False, tuple(map(Extent.of, table.T)))
         if named := _has_names(table):
             names = [str(label) for label in table.columns]
             _refuse_repeats(names, set(names))
-        columns = (Column.infer(name, table.iloc[:, j]) for j, name in enumerate(names))
-        return cls(tuple(columns), named)
+        origins, columns, extents = origins_of(table), [], []
+        for name, (_, values) in zip(names, _bare(table).items(), strict=True):
+            column = Column.infer(name, values)
+            extents.append(_extent(column, values))
+            if name in origins and column.spelling == Spelling():
+                column = replace(column, spelling=origins[name].spelling)
+            columns.append(column)
+        return cls(tuple(columns), named, tuple(extents))
 
     def __len__(self) -> int:
         return len(self.columns)
@@ -98,7 +124,11 @@ class Schema:
         return np.array([column.kind == "category" for column in self])
 
     def encode(
-        self, X: Any, owner: str = "the model", used: Collection[int] | None = None
+        self,
+        X: Any,
+        owner: str = "the model",
+        used: Collection[int] | None = None,
+        thresholds: Callable[[int], list[float]] | None = None,
     ) -> np.ndarray:
         """Return a table with these columns as a float matrix, which must not be written to.
 
@@ -108,10 +138,17 @@ class Schema:
 
         Columns are matched by name where both tables have names, and otherwise by position. Only
         the `used` ones (by default, all) are looked for and checked; the others hold any value.
+        Given `used`, the rows are new, and a column that is unlike training draws a warning. A
+        schema without `extents` then goes by the model's `thresholds` on a column.
         """
         table = as_table(X)
-        used = range(len(self)) if used is None else sorted(used)
+        new, used = used is not None, range(len(self)) if used is None else sorted(used)
         places = self._find_columns(table, used, owner)
+        known = origins_of(table)
+        origins = [known.get(str(table.columns[j])) if known else None for j in places]  # type: ignore[union-attr]
+        for feature, origin in zip(used, origins, strict=True):
+            if origin is not None:
+                new_rows.check_assumptions(self[feature], origin)
         dtypes = [table.dtype] if isinstance(table, np.ndarray) else table.dtypes
         if (
             table.shape[1] == len(self)
@@ -123,17 +160,31 @@ class Schema:
             if matrix.dtype not in (np.float32, np.float64):
                 matrix = matrix.astype(np.float32 if matrix.itemsize <= 2 else np.float64)
         else:
-            frame = pd.DataFrame(table, copy=False)
+            frame = _bare(table)
             matrix = np.full((len(frame), len(self)), np.nan, order="F")
-            for feature, place in zip(used, places, strict=True):
-                matrix[:, feature] = self[feature].encode(frame.iloc[:, place])
+            for feature, place, origin in zip(used, places, origins, strict=True):
+                values = frame.iloc[:, place]
+                matrix[:, feature] = new_rows.encode(self[feature], values, origin, strict=new)
         self._check_finite(matrix, used)
+        for feature, origin in zip(used, origins, strict=True) if new else ():
+            self._compare(feature, matrix[:, feature], origin or Origin(), thresholds)
         return matrix
+
+    def _compare(self, feature: int, values: np.ndarray, origin: Origin, thresholds: Any) -> None:
+        column, unit = self[feature], origin.spelling.unit
+        extent = self.extents[feature] if self.extents else None
+        if self.extents is None and origin.revised:
+            new_rows.warn_of_revision(column)
+        elif self.extents is None and unit in ("%", FRACTION) and thresholds:
+            extent = Extent(min(cuts), max(cuts)) if (cuts := thresholds(feature)) else None
+        if column.kind == "number":
+            new_rows.warn_of_scale(column, values, extent, unit)
 
     def encode_row(
         self, row: Any, owner: str = "the model", used: Collection[int] | None = None
     ) -> np.ndarray:
         """Encode a Series or dict by name, a sequence by position, or a table of one row."""
+        attrs = getattr(row, "attrs", {})
         if isinstance(row, Mapping):
             row = pd.Series(row, dtype=object)
         if isinstance(row, pd.Series):
@@ -141,7 +192,10 @@ class Schema:
             for order in (self.names, list(range(len(self)))):
                 if not self.named and set(row.index) == set(order):
                     row = row.loc[order]
-            row = row.to_frame().T
+            cells = np.empty((1, len(row)), dtype=object)
+            cells[0] = row.to_numpy(dtype=object)
+            row = pd.DataFrame(cells, columns=row.index, dtype=object)
+            row.attrs = attrs
         elif np.ndim(row) == 1:
             row = [list(row)]
         matrix = self.encode(row, owner, used) if np.ndim(row) else None
@@ -170,22 +224,37 @@ class Schema:
             | ({"utc": True} if column.utc else {})
             for column, private in zip(self, ignored, strict=True)
         ]
-        return {"named": self.named, "columns": columns}
+        saved = {"named": self.named, "columns": columns}
+        # Beside the columns, since release 0.1.0 would refuse any new key within them.
+        if spellings := {c.name: found for c in self if (found := c.spelling.to_json())}:
+            saved["spellings"] = spellings
+        if self.extents is not None:
+            saved["extents"] = {
+                column.name: list(extent)
+                for feature, (column, extent) in enumerate(zip(self, self.extents, strict=True))
+                if extent is not None and (tested is None or feature in tested)
+            }
+        return saved
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Schema":
         """Rebuild what `to_json` returned, or raise a ValueError, KeyError or TypeError."""
-        columns = []
+        columns, spellings = [], dict(saved.get("spellings", {}))
         for fields in saved["columns"]:
             column = Column(**{**fields, "levels": tuple(fields.get("levels", ()))})
             if not isinstance(column.name, str) or column.kind not in KINDS:
                 raise ValueError(f"column {column.name!r} has no valid name and kind")
             if tuple(dict.fromkeys(map(as_level, column.levels))) != column.levels:
                 raise ValueError(f"column {column.name!r} has repeated or impossible levels")
-            columns.append(column)
+            spelling = Spelling.from_json(spellings.get(column.name, {}))
+            columns.append(replace(column, spelling=spelling))
         if not columns or len({column.name for column in columns}) < len(columns):
             raise ValueError("the columns are missing or repeated")
-        return cls(tuple(columns), bool(saved["named"]))
+        extents = None
+        if "extents" in saved:
+            found = {name: Extent(*map(float, e)) for name, e in dict(saved["extents"]).items()}
+            extents = tuple(found.get(column.name) for column in columns)
+        return cls(tuple(columns), bool(saved["named"]), extents)
 
     def _find_columns(
         self, table: pd.DataFrame | np.ndarray, used: Sequence[int], owner: str

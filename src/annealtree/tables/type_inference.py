@@ -1,298 +1,317 @@
-"""Turn columns of text into numbers, dates, booleans or categories, guessing nothing silently."""
+"""What a column of text holds. `read_table`, `fit` and `predict` all ask here.
+
+`infer` decides from the column alone, and `read_as` goes by what a model was fitted on. Neither
+raises or warns: the caller words the remedy, which differs between a file and a DataFrame.
+"""
 
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
+import pyarrow.compute as pc
 
-# In any letter case. "NA" is matched apart, since "Na" is sodium.
-_MISSING = {"", "?", ".", "..", "n/a", "n.a.", "nan", "nat", "null", "<na>", "missing", "\\n"}
-_MISSING |= {"#n/a", "#na", "#nv", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
-_DASHES = {"-", "--", "---", "\u2013", "\u2014"}
-# Among words these can be real categories, as "none" is for a treatment.
-_MISSING_AMONG_VALUES = {"na", "none", "nil", "unknown", "nd", "n.d.", "not available"} | _DASHES
+from annealtree.tables import parsing
+from annealtree.tables.cells import Cells, flags, matches
+from annealtree.tables.missing import ALWAYS, DASH, NEVER, SIGNED, has_signs
+from annealtree.tables.parsing import GAPS, MONTH, SIGNS
+from annealtree.tables.spelling import Spelling
 
-_GAPS = " '\u2019\u2009\u202f"
-_CURRENCY = "$€£¥₹"
-_UNIT = f"^[{_CURRENCY}] ?| ?[%{_CURRENCY}]$"
+_EITHER_WAY = r"[-+]?[1-9]\d{0,2}\.\d{3}"
 _NEARLY_A_NUMBER = (
-    f"[-+<>≤≥~(={_CURRENCY} ]*[0-9\uff10-\uff19][0-9\uff10-\uff19.,\uff0e{_GAPS}]*"
-    f"([-)*%{_CURRENCY}]| [^ 0-9]{{1,6}}|[kmcµ]?[glm])?"
+    f"[-+<>≤≥~(={SIGNS} ]*[0-9\uff10-\uff19][0-9\uff10-\uff19.,\uff0e{GAPS}]*"
+    f"([-)*{SIGNS}]| [^ 0-9]{{1,8}}|[kmcµ]?[glm]|y|yrs?|min|lbs?|mmHg)?"
 )
-_TIME = r"(?:[T ] ?\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?(?: ?(?:Z|UTC|[-+][\d:]+))?)?"
-MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_PLAIN_DATE = (
-    rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[- ]?{MONTH}[- ]?\d{{4}}|{MONTH} \d\d?,? \d{{4}})"
+_NEARLY_A_DATE = (
+    rf"(\d{{1,4}}[-/.]\w{{1,3}}[-/.]\d{{2,4}}|(\d\d? ?)?(?i:{MONTH})[- ]?(\d\d?,? )?(19|20)\d\d"
+    r"|(19|20)\d\d-(0\d|1[012]))([T ].*)?|\d\d?:[0-5]\d(:\d\d)?( ?[AaPp][Mm])?"
 )
-_SHORT_YEAR = rf"(?:\d\d?/\d\d?/\d\d|\d\d?-{MONTH}-\d\d)"
-_LOCAL_DATE = r"(?:\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)"
-_DATE_NAME = re.compile(r"(?<![a-z])(date|datum|dob)(?![a-z])", re.IGNORECASE)
-_SERIAL_DATES = (7_000, 60_000)  # About 1920 to 2060.
 
 
-def _number_pattern(decimal: str) -> str:
-    thousands = "," if decimal == "." else "."
-    whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{thousands}{_GAPS}][0-9]{{3}})+)"
-    digits = f"(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)"
-    return f"[-+]?(?:{digits}(?:[eE][-+]?[0-9]+)?|[iI]nf(?:inity)?|INF)"
+class Options(NamedTuple):
+    """What is known beside the cells: the user's options, and the delimiter of a text file."""
+
+    decimal: str | None = None
+    dayfirst: bool | None = None
+    missing: tuple[str, ...] = ()
+    delimiter: str | None = None
 
 
-_NUMBER = {decimal: _number_pattern(decimal) for decimal in ".,"}
+@dataclass
+class Reading:
+    """A column's kind, and `values` for each of its cells' `text`. A category has no `values`.
+
+    Attributes
+    ----------
+    missing : ndarray of bool
+    looks_like : str
+        For a category that may be a mistake: "numbers", "dates" or "times".
+    strays : ndarray of bool, optional
+        The values that are not of that kind, or of the kind that `read_as` was asked for.
+    unclear : str
+        If there are two ways to read the column, a sentence that says so.
+    option : str
+        The options of `read_table` that would settle that.
+    assumed : bool
+        Whether the decimal mark or the order of day and month is only the customary one.
+    either_way : bool
+        Whether the numbers could all be read with the other decimal mark, to other values.
+    codes : bool
+        Whether it is text that would otherwise have been read as numbers.
+    """
+
+    kind: str
+    missing: np.ndarray
+    values: Any = None
+    spelling: Spelling = field(default_factory=Spelling)
+    zoned: Any = None
+    looks_like: str = ""
+    strays: Any = None
+    unclear: str = ""
+    option: str = ""
+    assumed: bool = False
+    either_way: bool = False
+    codes: bool = False
+    notes: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
 
 
-class Cells(NamedTuple):
-    """A column by line number: its text, and the number where a workbook stored one, or NaN."""
-
-    text: pd.Series
-    stored: pd.Series
-
-    def where(self, keep: pd.Series) -> "Cells":
-        """Return some of the cells."""
-        return Cells(self.text[keep], self.stored[keep])
+def number_codes(missing: Iterable[str]) -> list[float]:
+    """Return the numbers among some spellings of "missing"."""
+    return [float(code) for code in missing if re.fullmatch(r"-?\d+(\.\d+)?", code)]
 
 
-def is_number(cell: str) -> bool:
-    """Say whether a cell is a number, under either decimal mark."""
-    return cell[-1:].isdigit() and any(re.fullmatch(form, cell) for form in _NUMBER.values())
+def declared_missing(cells: Cells, options: Options) -> np.ndarray:
+    """Say which values are blank, or missing by the user's word."""
+    missing = cells.byte(0) == 0
+    for word in options.missing:
+        missing |= flags(pc.equal(cells.text, word))
+    return missing
 
 
-def _matches(text: pd.Series, pattern: str) -> pd.Series:
-    return text.str.fullmatch(f"(?:{pattern})").astype(bool)
+def _first_sign(cells: Cells, present: np.ndarray) -> str:
+    first = cells.text[int(present.argmax())].as_py()
+    return next((sign for sign in SIGNS if sign in first), "")
 
 
-def _digits(text: pd.Series, decimal: str) -> pd.Series:
-    thousands = "," if decimal == "." else "."
-    return text.str.replace(f"[{thousands}{_GAPS}]", "", regex=True).str.replace(decimal, ".")
+def _numbers(cells: Cells, present: np.ndarray, options: Options, fitted: Any = None) -> Reading:
+    """Read numbers. A value that only one decimal mark can read shows the column's mark."""
+    text, typed = cells.text, present & ~cells.stored
+    plain = parsing.plain_numbers(text, present)
+    if plain is not None:
+        if not typed.any() or not cells.holds("."):
+            return Reading("number", ~present, plain)
+        head = text[:20].filter(typed[:20]).to_pylist()
+        if any("." in cell and not re.fullmatch(_EITHER_WAY, cell) for cell in head):
+            return Reading("number", ~present, plain, Spelling("."))
+    if unit := _first_sign(cells, present):
+        bare = parsing.without_sign(text, unit)
+        if fitted is not None or not flags(pc.equal(bare, text))[present].any():
+            text = bare
+    point = parsing.numbers(text, ".") if plain is None else plain
+    comma = np.where(cells.stored, point, parsing.numbers(text, ","))
+    fits = {".": ~np.isnan(point) & present, ",": ~np.isnan(comma) & present}
+    shown = [mark for mark, other in (".,", ",.") if (fits[mark] & ~fits[other]).any()]
+    differs = fits["."] & fits[","] & (point != comma)
+    commas = flags(pc.match_substring(text, ","))
+    reading = Reading("number", ~present, option="decimal='.' or decimal=','")
+    reading.either_way = bool(differs.any()) and not shown
+    mark = shown[0] if len(shown) == 1 else options.decimal
+    known = getattr(fitted, "decimal", None) if options.decimal is None else None
+    if len(shown) == 2 and (differs.any() or (options.decimal != "," and fitted is None)):
+        reading.unclear = (
+            f"it has both a decimal point, {cells.cite(fits['.'] & ~fits[','])}, and a decimal "
+            f"comma, {cells.cite(fits[','] & ~fits['.'])}"
+        )
+        reading.option = "decimal=',' if both are decimal marks"
+    elif differs.any() and options.decimal is None:
+        # A model's mark does not settle 1,234, unless its own file had such thousands.
+        if known and (fitted.grouped or not (differs & (commas == (known == "."))).any()):
+            mark = known if shown in ([], [known]) else None
+        elif not shown and options.delimiter != ";" and not (differs & commas).any():
+            mark, reading.assumed = ".", True
+        if mark is None:
+            reading.unclear = f"{cells.cite(differs)} may have decimals or thousands"
+    by_comma = fits[","] & (~fits["."] | (mark == ","))
+    reading.values = np.where(by_comma, comma, np.where(fits["."], point, np.nan))
+    grouped = (typed & np.where(by_comma, flags(pc.match_substring(text, ".")), commas)).any()
+    marked = bool(shown) or grouped or differs.any()
+    reading.spelling = Spelling(mark if marked else None, bool(grouped), unit=unit)
+    return reading
 
 
-def _numbers(cells: Cells, decimal: str) -> pd.Series:
-    """Read each cell as a number, or as NaN if it is none."""
-    text = cells.text.str.replace("\u2212", "-")
-    typed = _matches(text, _NUMBER[decimal]) & cells.stored.isna()
-    numbers = cells.stored.copy()
-    # Python's float rounds correctly, so a saved double comes back bit for bit.
-    numbers[typed] = _digits(text[typed], decimal).to_numpy(dtype=object).astype(float)
-    return numbers
+def _dates(cells: Cells, present: np.ndarray, options: Options, fitted: Any = None) -> Reading:
+    """Read dates. A value that only one order of day and month can read shows the column's."""
+    dates = parsing.dates(cells.text, present)
+    fits = {True: ~np.isnat(dates.day_first), False: ~np.isnat(dates.month_first)}
+    only = {order: present & fits[order] & ~fits[not order] for order in fits}
+    shown = [order for order in only if only[order].any()]
+    differs = present & fits[True] & fits[False] & (dates.day_first != dates.month_first)
+    reading = Reading("date", ~present, zoned=dates.zoned, option="dayfirst=True or dayfirst=False")
+    order = options.dayfirst
+    if order is None and differs.any():
+        order = getattr(fitted, "dayfirst", None)
+    if order is None and shown:
+        order = shown[0]
+    if order is not None and only[not order].any():
+        reading.unclear = (
+            f"{cells.cite(only[not order])} has its day and month in another order than other "
+            "cells, or than dayfirst= or the model's own file says"
+        )
+    elif order is None and differs.any():
+        if matches(cells.text, r"\d+\..*")[differs].all():  # Dates with points are day first.
+            order, reading.assumed = True, True
+        else:
+            reading.unclear = f"{cells.cite(differs)} may start with the day or the month"
+    if (dates.short_year & present).any():
+        reading.doubts.append(
+            f"Years of two digits, as in {cells.cite(dates.short_year & present)}, were put within "
+            "50 years of today. Save them with four digits to be sure."
+        )
+    reading.values = np.where(fits[True] & (~fits[False] | bool(order)), *dates[:2])
+    reading.spelling = Spelling(dayfirst=order if shown or differs.any() else None)
+    return reading
 
 
-def _first(name: str, text: pd.Series) -> str:
-    return f"{text.iloc[0][:60]!r} on line {text.index[0]} of column {name!r}"
+def _booleans(cells: Cells) -> np.ndarray:
+    return np.select([matches(cells.text, f"(?i:{w})") for w in ("false", "true")], [0, 1], np.nan)
 
 
-class Speller:
-    """The conventions of one file, with `notes` on what was done and `doubts` to warn of."""
+def _unread(reading: Reading) -> np.ndarray:
+    return np.isnan(reading.values) & ~reading.missing
 
-    def __init__(
-        self,
-        decimal: str | None,
-        dayfirst: bool | None,
-        missing: Iterable[str | float],
-        categorical: Iterable[str],
-    ) -> None:
-        self.decimal, self.dayfirst, self.categorical = decimal, dayfirst, set(categorical)
-        self.missing = {str(spelling).strip() for spelling in missing}
-        self.codes = [float(code) for code in self.missing if re.fullmatch(r"-?\d+(\.\d+)?", code)]
-        self.notes: list[str] = []
-        self.doubts: list[str] = []
 
-    def ends_in_sum(self, cells: Cells) -> bool:
-        """Say whether a column's last number is the sum of the others."""
-        readings = (_numbers(cells, decimal).to_numpy() for decimal in ".,")
-        with np.errstate(all="ignore"):
-            return any(x[-1] and np.isclose(np.nansum(x[:-1]), x[-1], 1e-4, 0) for x in readings)
+def _without_codes(reading: Reading, options: Options) -> Reading:
+    reading.missing = reading.missing | np.isin(reading.values, number_codes(options.missing))
+    return reading
 
-    def convert(self, columns: dict[str, Cells], delimiter: str | None) -> pd.DataFrame:
-        """Give each column its type."""
-        present = {name: self._present(name, cells) for name, cells in columns.items()}
-        values = {
-            name: self._without_unit(name, cells)
-            for name, cells in present.items()
-            if name not in self.categorical
-        }
-        readings = {
-            name: {mark: _numbers(cells, mark) for mark in self.decimal or ".,"}
-            for name, cells in values.items()
-        }
-        decimal = self.decimal or self._decimal_mark(values, readings, delimiter)
-        lines = next(iter(columns.values())).text.index
-        used = np.any([lines.isin(cells.text.index) for cells in present.values()], axis=0)
-        if len(columns) > 1 and used.any() and not used.all():
-            self.notes.append(f"Skipped lines {lines[~used].tolist()}, which hold no value.")
-            lines = lines[used]
-        table = {}
-        for name, cells in columns.items():
-            if name in self.categorical:
-                column = _words(present[name].text).astype("category")
-            else:
-                numbers = readings[name][decimal]
-                column = self._column(name, present[name].text, values[name], numbers, decimal)
-            if len(column) < len(lines):
-                spelled = cells.text[lines].drop(column.index)
-                if len(spelled := spelled[spelled != ""]):
-                    self.notes.append(
-                        f"Read {list(spelled.unique())} as missing in column {name!r} "
-                        f"({len(spelled)} of its cells)."
-                    )
-                column = column.astype("boolean") if column.dtype == bool else column
-            table[name] = column.reindex(lines)
-        return pd.DataFrame(table)
 
-    def _present(self, name: str, cells: Cells) -> Cells:
-        absent = cells.text.isin(self.missing | {""})
-        if name not in self.categorical:
-            absent |= cells.text.str.lower().isin(_MISSING) | cells.text.isin(["NA", "na"])
-            if not cells.text.str.startswith("+").any():  # Beside "+", a dash is a test's result.
-                absent |= cells.text.isin(_DASHES)
-        return cells.where(~absent)
+def answer_lists(cells: Cells, reading: Reading) -> tuple[bool, bool]:
+    """Say whether decimal commas could be ticked answers, as in "1,3", and whether those rise."""
+    if reading.spelling.decimal != "," or reading.spelling.unit or len(cells.text) > 1000:
+        return False, False
+    typed = cells.distinct(~reading.missing)
+    if not all(re.fullmatch(r"\d\d?(,[1-9]\d?)?", cell) for cell in typed):
+        return False, False
+    pairs = [[int(part) for part in cell.split(",")] for cell in typed if "," in cell]
+    small = all(first < 20 for first, _ in pairs)
+    halves = all(second == 5 for _, second in pairs)
+    return small, small and not halves and all(first < second for first, second in pairs)
 
-    def _without_unit(self, name: str, cells: Cells) -> Cells:
-        """Leave what could be values, without a currency or per cent sign that all of them have."""
-        cells = cells.where(~cells.text.str.lower().isin(_MISSING_AMONG_VALUES))
-        text = cells.text
-        if len(text) and (signs := re.findall(f"[%{_CURRENCY}]", text.iloc[0])):
-            bare = text.str.replace("-" + signs[0], signs[0] + "-").str.replace(
-                _UNIT, "", regex=True
+
+def _as_numbers(cells: Cells, reading: Reading, text: Reading, options: Options) -> Reading:
+    """Return the reading of a column whose values are all numbers, unless they are codes."""
+    present, name = ~reading.missing, cells.name
+    large = present & (np.abs(reading.values) >= 2**63)
+    if large.any() and matches(cells.text, r"\d+")[present].all():
+        text.codes = True
+        text.notes.append(
+            f"Read column {name!r} as text, since its integers are too long to count."
+        )
+        return text
+    if options.decimal == "." or (options.decimal is None and options.delimiter != ";"):
+        small, rising = answer_lists(cells, reading)
+        rising = rising or (small and options.decimal == ".")
+        if rising or (small and options.delimiter == ","):
+            (text if rising else reading).doubts.append(
+                f"Read column {name!r} as {'categories' if rising else 'numbers'}, though "
+                f"{cells.cite(matches(cells.text, '.*,.*'))} may be a list of answers or a "
+                f"decimal. Pass categorical=[{name!r}] or decimal=',' to read_table."
             )
-            if text.str.contains(signs[0], regex=False).all() and all(map(is_number, bare)):
-                self.notes.append(f"Read column {name!r} as numbers, without the {signs[0]} sign.")
-                return Cells(bare, cells.stored)
-        return cells
-
-    def _decimal_mark(
-        self,
-        values: dict[str, Cells],
-        readings: dict[str, dict[str, pd.Series]],
-        delimiter: str | None,
-    ) -> str:
-        proof: dict[str, str] = {}
-        unclear = ""
-        for name, reading in readings.items():
-            text, point, comma = values[name].text, reading["."], reading[","]
-            if (point.notna() | comma.notna()).sum() <= len(text) / 2:
-                continue
-            only = {".": point.notna() & comma.isna(), ",": comma.notna() & point.isna()}
-            for mark, telling in only.items():
-                if telling.any():
-                    proof.setdefault(mark, _first(name, text[telling]))
-            differs = point.notna() & comma.notna() & (point != comma)
-            if delimiter != ";":  # Outside semicolon files, a lone point is a decimal point.
-                differs &= text.str.contains(",").astype(bool)
-            if differs.any():
-                unclear = unclear or _first(name, text[differs])
-        if len(proof) == 2:
-            raise ValueError(
-                f"it has both a decimal point, {proof['.']}, and a decimal comma, {proof[',']}. "
-                "Correct one, or list its column in categorical= if it holds no numbers."
-            )
-        if unclear and not proof:
-            raise ValueError(
-                f"{unclear} may have decimals or thousands. Pass decimal='.' or decimal=','."
-            )
-        if "," in proof:
-            self.notes.append("Read commas in numbers as decimal marks.")
-        return next(iter(proof), ".")
-
-    def _column(
-        self, name: str, text: pd.Series, cells: Cells, numbers: pd.Series, decimal: str
-    ) -> pd.Series:
-        values = cells.text
-        if not len(values):
-            return _words(text) if len(text) else numbers
-        if numbers.notna().all():
-            return self._number_column(name, values, numbers[~numbers.isin(self.codes)], decimal)
-        lower = values.str.lower()
-        if lower.isin(["true", "false"]).all():
-            return lower.eq("true").astype(bool)
-        dates = self._dates(name, values)
-        if dates.notna().all():
-            return dates
-
-        for kind, fits in (("numbers", numbers.notna()), ("dates", dates.notna())):
-            strays = values[~fits]
-            # A stray or two is a slip. Many, as in 2, 3, 4, "5 or more", may well be categories.
-            if fits.sum() > len(strays) and len(strays) <= max(1, len(values) / 10):
-                names = f" If that line holds the names, pass header_line={strays.index[0]}."
-                raise ValueError(
-                    f"{_first(name, strays)} stands among {kind}, as {len(strays)} of its "
-                    f"{len(values)} cells do. Correct it, or pass missing=[{strays.iloc[0][:60]!r}]"
-                    f" if it means no value, skip_lines=[{strays.index[0]}] if the line is not "
-                    f"data, or categorical=[{name!r}] if the column holds categories."
-                    + ("" if fits.iloc[0] else names)
-                )
-        fits = numbers.notna() | dates.notna()
-        alike = fits | _matches(values, _NEARLY_A_NUMBER)
-        if alike.mean() >= 0.5 or 2 * values[alike].nunique() > values.nunique():
-            self.doubts.append(
-                f"Read column {name!r} as categories, though it looks like numbers or dates, "
-                f"because of cells such as {_first(name, values[~fits])}. Correct them, list "
-                f"them in missing=, or confirm with categorical=[{name!r}]."
-            )
-            return _words(text).astype("category")
-        return _words(text)
-
-    def _number_column(
-        self, name: str, text: pd.Series, numbers: pd.Series, decimal: str
-    ) -> pd.Series:
-        text = text[numbers.index]
-        if not len(text) or not _matches(_digits(text, decimal), "[-+\u2212]?[0-9]+").all():
-            return numbers
-        if _matches(text, "0[0-9]+").any():
-            self.notes.append(
-                f"Read column {name!r} as numbers, without their leading zeros. "
-                "If they are codes, list it in categorical=."
-            )
-        if _DATE_NAME.search(name) and numbers.between(*_SERIAL_DATES).all():
-            self.doubts.append(
-                f"Read column {name!r} as numbers, though they look like a spreadsheet's day "
-                "counts. Format them as dates there to get dates in the rules."
-            )
-        if numbers.abs().max() < 2**53:
-            return numbers.astype(np.int64)
-        if numbers.abs().max() >= 2**63:
-            return numbers
-        exact = [int(cell) for cell in _digits(text.str.replace("\u2212", "-"), decimal)]
-        return pd.Series(exact, text.index, dtype="Int64")
-
-    def _dates(self, name: str, text: pd.Series) -> pd.Series:
-        """Read each cell as a date, or as NaT if it is none."""
-        shaped = _matches(text, f"(?i:{_PLAIN_DATE}|{_LOCAL_DATE}|{_SHORT_YEAR}){_TIME}")
-        if shaped.mean() < 0.5:
-            return pd.Series(pd.NaT, text.index)
-        local = text[_matches(text, _LOCAL_DATE + _TIME)]
-        dayfirst = bool(len(local)) and self._day_comes_first(name, local)
-        if len(short := text[_matches(text, f"(?i:{_SHORT_YEAR}){_TIME}")]):
-            self.doubts.append(
-                f"Years of two digits, as in {_first(name, short)}, were put within 50 years of "
-                "today. Save them with four digits to be sure."
-            )
-        zoned = bool(_matches(text[shaped], r".*:\d\d.*(Z|UTC|[-+][\d:]+)").any())
-        parts = [
-            pd.to_datetime(part, format="mixed", dayfirst=first, utc=zoned, errors="coerce")
-            for part, first in ((local, dayfirst), (text[shaped].drop(local.index), False))
-            if len(part)
-        ]
-        return pd.concat(parts).reindex(text.index)
-
-    def _day_comes_first(self, name: str, text: pd.Series) -> bool:
-        parts = text.str.extract(r"^(\d+)\D(\d+)").astype(int)
-        not_month = {True: text[parts[0] > 12], False: text[parts[1] > 12]}
-        orders = [True, False] if self.dayfirst is None else [bool(self.dayfirst)]
-        possible = [order for order in orders if not len(not_month[not order])]
-        if not possible:
-            raise ValueError(
-                f"{_first(name, not_month[not orders[0]])} has its day and month in another order "
-                "than other cells, or than dayfirst= says. Correct it."
-            )
-        # Dates with points are written day first everywhere.
-        if len(possible) == 2 and not _matches(text, r"\d+\..*").all():
-            raise ValueError(
-                f"{_first(name, text)} may start with the day or the month. "
-                "Pass dayfirst=True or dayfirst=False."
-            )
-        return possible[0]
+        if rising:
+            text.codes, text.spelling = True, reading.spelling
+            return text
+    if reading.unclear:
+        text.unclear, text.option, text.looks_like = reading.unclear, reading.option, "numbers"
+        text.strays = present
+        return text
+    return _without_codes(reading, options)
 
 
-def _words(text: pd.Series) -> pd.Series:
-    return pd.Series(text.tolist(), text.index)  # In pandas's default type for text.
+def infer(cells: Cells, options: Options) -> Reading:
+    """Decide what a column holds. Where it is unclear, the reading is a category that says why."""
+    declared = declared_missing(cells, options)
+    present = ~declared & (cells.scope == NEVER)
+    dashes = cells.scope == DASH
+    if dashes.any() and cells.holds("+") and matches(cells.text, SIGNED).any():
+        dashes[:] = False
+    text = Reading("category", declared | (cells.scope == ALWAYS) | dashes)
+    if not present.any():
+        nothing = np.full(len(present), np.nan)
+        return Reading("empty", text.missing, nothing) if text.missing.all() else text
+
+    numbers = _numbers(cells, present, options)
+    fits = present & ~_unread(numbers)
+    zeros = fits & (cells.byte(0) == ord("0"))
+    if zeros.any() and (zeros & (cells.byte(1) - np.uint8(ord("0")) <= 9)).any():
+        text.codes, text.spelling = True, numbers.spelling  # Nobody writes a measurement as 007.
+        text.notes.append(f"Read column {cells.name!r} as text, since it has leading zeros.")
+        return text
+    if fits[present].all():
+        return _as_numbers(cells, numbers, text, options)
+
+    if cells.holds(",") and matches(cells.text, r"1?\d(, ?1?\d)*")[present].all():
+        text.codes = True  # Ticked answers, since some cell, such as "1,2,4", is no number.
+        return text
+    tried = {"numbers": numbers}
+    if (
+        len(cells.text) < 100
+        and not _unread(truth := Reading("boolean", ~present, _booleans(cells))).any()
+    ):
+        return truth
+    if cells.holds("0123456789"):
+        tried["dates"] = dates = _dates(cells, present, options)
+        if not _unread(dates).any():
+            text.unclear, text.option, text.looks_like = dates.unclear, dates.option, "dates"
+            text.strays = present
+            return text if dates.unclear else dates
+    if cells.holds(":"):
+        if matches(cells.text, r"1:\d+")[present].all():  # titres
+            return text
+        times = Reading("duration", ~present, parsing.times(cells.text))
+        if not _unread(times).any():
+            return times
+
+    def prevail(alike: np.ndarray) -> bool:
+        most_rows = 2 * cells.count(alike & present) >= cells.count(present)
+        return most_rows or 2 * (alike & present).sum() > present.sum()
+
+    if "dates" in tried:
+        for kind, nearly in (("dates", _NEARLY_A_DATE), ("numbers", _NEARLY_A_NUMBER)):
+            if prevail(~_unread(tried[kind]) | matches(cells.text, nearly)):
+                text.looks_like, text.strays = kind, _unread(tried[kind])
+                break
+    return text
+
+
+def count_alike(cells: Cells, reading: Reading) -> int:
+    """Count the distinct values of a doubtful category that resemble what it looks like."""
+    nearly = _NEARLY_A_NUMBER if reading.looks_like == "numbers" else _NEARLY_A_DATE
+    return int(((cells.scope == NEVER) & (~reading.strays | matches(cells.text, nearly))).sum())
+
+
+def read_as(
+    cells: Cells, options: Options, kind: str, fitted: Spelling, levels: Iterable[Any] = ()
+) -> Reading:
+    """Read a column as the kind that a model was fitted on, and mark the values that are not."""
+    options = options._replace(missing=(*options.missing, *fitted.missing))
+    declared = declared_missing(cells, options)
+    if kind in ("category", "ordered", "empty"):
+        words = cells.scope <= (ALWAYS if has_signs(levels) else DASH)
+        for word in set(cells.distinct(words)).intersection(levels):
+            words &= flags(pc.not_equal(cells.text, word))
+        return Reading("category", declared | words, strays=np.zeros_like(words))
+    present = ~declared & (cells.scope == NEVER)
+    if kind == "date":
+        reading = _dates(cells, present, options, fitted)
+    elif kind == "duration":
+        reading = Reading(kind, ~present, parsing.times(cells.text))
+    else:
+        reading = _without_codes(_numbers(cells, present, options, fitted), options)
+        if _unread(reading).any():
+            reading.values = np.where(np.isnan(reading.values), _booleans(cells), reading.values)
+        if kind == "boolean":
+            reading.kind, reading.values[~np.isin(reading.values, (0, 1))] = kind, np.nan
+    reading.strays = _unread(reading)
+    return reading

@@ -1,0 +1,204 @@
+"""New rows against the training rows: undoing what a reader assumed, and warning of differences."""
+
+import math
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from annealtree.tables import parsing
+from annealtree.tables.cells import Cells, spell
+from annealtree.tables.column import UNSEEN, Column, format_number, listed
+from annealtree.tables.missing import holds_tags, with_words
+from annealtree.tables.spelling import FRACTION, Origin
+from annealtree.tables.type_inference import number_codes
+
+_LIKE = "Read the file with read_table(path, like=model)."
+_FEWEST = 10  # Distinct values from which a scale can be judged.
+_SAMPLE = 2000
+
+
+class Extent(NamedTuple):
+    """The training values' range, rounded outwards, and their usual size: 0 if there were few."""
+
+    low: float
+    high: float
+    usual: float = 0.0
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Extent | None":
+        """Describe a column of numbers, without giving away any one row's value."""
+        low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
+        if not 1e-300 < (span := high - low or abs(high) or 1.0) < 1e300:
+            return None
+        sample = values[:: 1 + len(values) // _SAMPLE].astype(np.float64)
+        sizes = np.abs(sample[np.abs(sample) > 0])
+        usual = float(f"{np.median(sizes):.1g}") if len(np.unique(sizes)) >= _FEWEST else 0.0
+        power = math.floor(math.log10(span)) - 1
+        first, last = math.floor(low / 10.0**power), math.ceil(high / 10.0**power)
+        return cls(float(f"{first}e{power}"), float(f"{last}e{power}"), usual)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, stacklevel=5)
+
+
+def _levels_by_value(column: Column, values: pd.Series, origin: Origin) -> dict[Any, list[str]]:
+    """Return the texts that each value may have been in its file."""
+    texts: dict[Any, list[str]] = {}
+    levels = [level for level in column.levels if isinstance(level, str)]
+    if values.dtype.kind in "iuf":
+        pairs = list(origin.written)
+        listed_ = {value for value, _ in pairs}
+        pairs += [(v, spell(v)) for v in set(values.dropna()) - listed_ if spell(v) in levels]
+    elif values.dtype.kind == "b":
+        pairs = [
+            (text.lower() == "true", text) for text in levels if text.lower() in ("true", "false")
+        ]
+    else:
+        text = Cells.of_values(column.name, levels).text
+        if values.dtype.kind == "m":
+            times = pd.Index(parsing.times(text))
+        else:
+            dates = parsing.dates(text, np.ones(len(text), dtype=bool))
+            times = pd.Index(dates.day_first if origin.spelling.dayfirst else dates.month_first)
+            times = times.tz_localize(values.dt.tz and "UTC")
+        pairs = list(zip(times, levels, strict=True))
+    for value, text in pairs:
+        texts.setdefault(value, []).append(text)
+    return texts
+
+
+def check_assumptions(column: Column, origin: Origin) -> None:
+    """Refuse a decimal mark or an order of dates that was assumed, and is not the model's."""
+    name, read, fitted = column.name, origin.spelling, column.spelling
+    if origin.assumed and column.kind in ("number", "date"):
+        for option in ("decimal", "dayfirst"):
+            if {getattr(read, option), getattr(fitted, option)} in ({".", ","}, {True, False}):
+                raise ValueError(
+                    f"Column {name!r} was read with {option}={getattr(read, option)!r}, though the "
+                    f"file did not show it, and the training file had the other. {_LIKE} Or pass "
+                    f"{option}= to it."
+                )
+
+
+def _as_written(column: Column, values: pd.Series, origin: Origin) -> pd.Series:
+    """Undo what `read_table` made of the file alone, where the model knows better."""
+    name, read = column.name, origin.spelling
+    if column.kind in ("number", "boolean") and isinstance(values.dtype, pd.CategoricalDtype):
+        codes = {label: code for code, label in origin.written or ()}
+        return values.astype(object).map(lambda label: codes.get(label, label))
+    if not column.levels:
+        return values
+    if values.dtype == object and origin.written is not None:  # as in one row of a table
+        values = values.infer_objects() if pd.api.types.infer_dtype(values) != "string" else values
+    cells = with_words(values, column.levels).to_numpy(dtype=object, copy=True)
+    gone = values.isna().to_numpy()
+    lost = [word for word in origin.blanked if word in column.levels and word not in read.missing]
+    if lost and gone.any() and not holds_tags(values):
+        said = f"Column {name!r} has the level {lost[0]!r}, which read_table read as missing"
+        if len(origin.blanked) > 1:
+            raise ValueError(f"{said}, as it did other cells. {_LIKE}")
+        _warn(f"{said}. Its {gone.sum():,} missing values count as that level. {_LIKE}")
+        cells[gone] = lost[0]
+    if values.dtype.kind in "iufbMm" and origin.written is not None:
+        texts = _levels_by_value(column, values, origin)
+        for value in set(values.dropna()).intersection(texts).difference(column.levels):
+            if len(set(column.places_of(texts[value]))) > 1:
+                raise ValueError(
+                    f"Column {name!r} holds {listed(texts[value])}, which the model tells apart, "
+                    f"but read_table read as one value. {_LIKE}"
+                )
+            cells[(values == value).to_numpy(bool, na_value=False)] = texts[value][0]
+    return pd.Series(cells, dtype=object)
+
+
+def encode(column: Column, values: pd.Series, origin: Origin | None, strict: bool) -> np.ndarray:
+    """Encode a column that may come from `read_table`.
+
+    If `strict`, any unseen level draws a warning. Otherwise only a column that seems recoded does.
+    """
+    if origin is not None:
+        values = _as_written(column, values, origin)
+    encoded = column.encode(values, origin.spelling.decimal if origin else None)
+    recoded = len(column.levels) <= _FEWEST and not (encoded >= 0).any()
+    if column.levels and (strict or (recoded and values.nunique() > 1)):
+        _warn_of_unseen(column, values, encoded)
+    return encoded
+
+
+def _warn_of_unseen(column: Column, values: pd.Series, encoded: np.ndarray) -> None:
+    unseen = (encoded == UNSEEN) | (np.isnan(encoded) & values.notna().to_numpy())
+    if not unseen.any():
+        return
+    new = with_words(values, column.levels)[unseen].drop_duplicates().tolist()
+    alike = {spell(level).casefold(): level for level in column.levels}
+    twin = next((level for level in new if spell(level).casefold() in alike), None)
+    remedy = f"Check that it is coded as in fit, where it held {listed(column.levels)}."
+    if twin is not None:
+        remedy = f"Respell them: fit had {alike[spell(twin).casefold()]!r}, not {twin!r}."
+    fate = "go to the heavier side of a split" if column.kind == "category" else "count as missing"
+    _warn(
+        f"Column {column.name!r} has unseen levels in {unseen.sum():,} of {len(unseen):,} rows: "
+        f"{listed(new)}. They {fate}. {remedy}"
+    )
+
+
+def _percent_scale(unit: str, largest: float) -> str:
+    return unit or (FRACTION if largest <= 2 else "%")
+
+
+def warn_of_scale(column: Column, values: np.ndarray, extent: Extent | None, unit: str) -> None:
+    """Count the numbers that seem to be in other units, or to be codes for "missing"."""
+    values, name, fitted = values[~np.isnan(values)], column.name, column.spelling.unit
+    if not len(values) or extent is None:
+        return
+    codes = number_codes(column.spelling.missing)
+    if n_coded := np.isin(values, codes).sum():
+        _warn(
+            f"Column {name!r} holds {listed(np.intersect1d(values, codes).tolist())} in "
+            f"{n_coded:,} rows, which meant missing in the training file. {_LIKE}"
+        )
+        return
+    low, high, usual = extent
+    sizes = np.abs(values.astype(np.float64))
+    differ = bool(unit and fitted and unit != fitted)
+    if {unit, fitted} & {"%", FRACTION} and unit != fitted:
+        differ |= _percent_scale(unit, sizes.max()) != _percent_scale(fitted, max(-low, high))
+    if differ:
+        words = {"": "plain numbers", "%": "per cent, as in 55", FRACTION: "fractions, as in 0.55"}
+        _warn(
+            f"Column {name!r} is in {words.get(unit, unit)} in {len(values):,} rows, but was in "
+            f"{words.get(fitted, fitted)} in fit. Put it on that scale. "
+            + _LIKE
+            * ({unit, fitted} == {"%", FRACTION})
+        )
+    if differ or not usual:
+        return
+    span, least = high - low, min(abs(low), abs(high)) * (low * high > 0)
+    beyond = np.maximum(low - values.astype(np.float64), values.astype(np.float64) - high)
+    far = (beyond > 5 * span) | ((sizes > 0) & (sizes < least / 10))
+    if 4 * far.sum() < len(values):
+        far[:] = False
+    # Many rows may show a smaller shift, or a shrinking that stays within the range.
+    if not far.any() and len(values) >= _FEWEST:
+        if 2 * (beyond > span / 10).sum() > len(values):
+            far = beyond > 0
+        elif sizes.max() < usual / 10 and len(np.unique(sizes)) >= _FEWEST:
+            far = sizes > 0
+    if far.any():
+        ends = " to ".join(f"{end:.4g}" for end in (values[far].min(), values[far].max()))
+        _warn(
+            f"Column {name!r} seems to be on another scale in {far.sum():,} of {len(values):,} "
+            f"rows. They run from {ends}, and the training rows from about {format_number(low)} "
+            f"to {format_number(high)}. Check its units, and convert it."
+        )
+
+
+def warn_of_revision(column: Column) -> None:
+    """Say that an old model may have been fitted on misread values."""
+    _warn(
+        f"Column {column.name!r} is read differently than annealtree 0.1.0 read it, and this model "
+        "dates from then. If it was fitted on such a file, it learned wrong values: fit it again."
+    )

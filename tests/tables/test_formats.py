@@ -1,0 +1,208 @@
+"""Workbooks, compressed text, Parquet, Stata, SPSS and SAS."""
+
+import datetime
+import gzip
+import re
+import sys
+import zipfile
+from contextlib import nullcontext
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pyreadstat
+import pytest
+from file_formats import WRITERS, save
+from pandas.testing import assert_frame_equal
+from pyarrow import parquet
+
+from annealtree import read_table
+from annealtree.tables.files import unpacking
+
+TABLE = pd.DataFrame({"age": [34, 51, 68], "site": ["arm", "leg", "Zürich"]})
+
+
+@pytest.fixture
+def workbook(tmp_path):
+    def workbook(rows, change=lambda sheet: None, **options):
+        book = openpyxl.Workbook()
+        for row in rows:
+            book.active.append(row)
+        change(book.active)
+        book.save(tmp_path / "book.xlsx")
+        return read_table(tmp_path / "book.xlsx", **options)
+
+    return workbook
+
+
+def test_times_of_day_in_a_workbook(workbook):
+    rows = [["at", "took"], [datetime.time(8, 30), datetime.timedelta(hours=30)], [None, "0:10"]]
+    table = workbook(rows)
+    assert table["at"].tolist() == [pd.Timedelta("8h 30min"), pd.NaT]
+    assert table["took"].tolist() == [pd.Timedelta("30h"), pd.Timedelta("10min")]
+
+
+def test_a_merged_cell_holds_for_all_its_rows(workbook):
+    def merge(sheet):
+        sheet.merge_cells("A1:C1")
+        sheet.merge_cells("A3:A4")
+        sheet.merge_cells("B4:B5")
+
+    rows = [["Trial"], ["arm", "dose", "y"], ["drug", 1, 0], [None, 2.5, 1], ["placebo", None, 0]]
+    table = workbook(rows, merge)
+    assert table["arm"].tolist() == ["drug", "drug", "placebo"]
+    assert table["dose"].tolist() == [1, 2.5, 2.5]
+
+
+def test_formulas_without_values(workbook):
+    rows = [["x", "twice"], *([k, 2 * k] for k in range(300)), [1, "=2*A302"]]
+    with pytest.warns(UserWarning, match="cell B302, have no saved value"):
+        assert workbook(rows)["twice"].isna().sum() == 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "warns"), [("", "0", True), ("", "2", False), (' t="str"', "", False)]
+)
+def test_a_formulas_saved_value_may_be_a_placeholder(workbook, tmp_path, kind, value, warns):
+    with pytest.warns(UserWarning, match="no saved value"):
+        workbook([["x", "twice"], [1, "=2*A2"]])
+    cell = f'<c r="B2"{kind}><f>2*A2</f><v>{value}</v></c>'.encode()
+    path = tmp_path / "saved.xlsx"
+    with zipfile.ZipFile(tmp_path / "book.xlsx") as old, zipfile.ZipFile(path, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, re.sub(rb'<c r="B2".*?</c>', cell, old.read(name)))
+    with pytest.warns(UserWarning, match="no saved value") if warns else nullcontext():
+        assert len(read_table(path)) == 1
+
+
+def test_a_cell_merged_across_columns_of_data(workbook):
+    with pytest.warns(UserWarning, match="line 3 is merged across"):
+        workbook([["left", "right"], [1, 2], [3]], lambda sheet: sheet.merge_cells("A3:B3"))
+
+
+def test_a_hidden_sheet_is_read_only_if_asked_for(workbook):
+    def hide(sheet):
+        hidden = sheet.parent.create_sheet("lists")
+        for row in [["code"], *([k] for k in range(9))]:
+            hidden.append(row)
+        hidden.sheet_state = "hidden"
+
+    assert workbook([["x"], [1]], hide).columns.tolist() == ["x"]
+    assert len(workbook([["x"], [1]], hide, sheet="lists")) == 9
+
+
+def test_a_workbooks_numbers_are_not_read_as_text(workbook):
+    def pad(sheet):
+        sheet["B2"].number_format = "00000"
+
+    table = workbook([["x", "zip"], [1.234, 2139], ["70,5", 10001]], pad)
+    assert table.T.to_numpy().tolist() == [[1.234, 70.5], ["02139", "10001"]]
+
+
+@pytest.mark.parametrize("suffix", ["gz", "bz2", "xz", "zip", "zst"])
+def test_compressed_text(tmp_path, suffix):
+    path = tmp_path / f"table.csv.{suffix}"
+    if suffix == "zst":
+        path.write_bytes(pa.compress(TABLE.to_csv(index=False).encode(), "zstd", asbytes=True))
+    else:
+        TABLE.to_csv(path, index=False)
+    assert_frame_equal(read_table(path), TABLE)
+    path.write_bytes(path.read_bytes()[:-12])
+    with pytest.raises(ValueError, match=f"damaged.* not a .{suffix} file"):
+        read_table(path)
+
+
+def test_any_format_may_be_zipped_but_only_alone(tmp_path):
+    with zipfile.ZipFile(tmp_path / "data.zip", "w") as archive:
+        archive.write(save(TABLE, tmp_path, "table.dta"), "study/table.dta")
+        archive.writestr("__MACOSX/._table.dta", "")
+    assert_frame_equal(read_table(tmp_path / "data.zip"), TABLE)
+    with zipfile.ZipFile(tmp_path / "data.zip", "a") as archive:
+        archive.writestr("more.csv", "")
+    with pytest.raises(ValueError, match=r"one file, .*more.csv"):
+        read_table(tmp_path / "data.zip")
+
+
+@pytest.mark.parametrize("name", ["comma.csv", "na.csv.gz", "book.xlsx", "table.parquet"])
+def test_the_limit_is_on_the_unpacked_size(tmp_path, monkeypatch, name):
+    path = save(pd.DataFrame({"x": ["a long remark " * 20] * 2000}), tmp_path, name)
+    monkeypatch.setattr(unpacking, "MOST_BYTES", 50_000)
+    assert name == "comma.csv" or path.stat().st_size < 50_000
+    with pytest.raises(ValueError, match="unpacked size is over the limit"):
+        read_table(path)
+
+
+def test_an_endless_file_is_not_unpacked_to_its_end(tmp_path, monkeypatch):
+    monkeypatch.setattr(unpacking, "MOST_BYTES", 2**21)
+    (tmp_path / "x.gz").write_bytes(gzip.compress(b"0\n" * 2**20) * 4 + b"never reached")
+    with pytest.raises(ValueError, match="over the limit"):
+        read_table(tmp_path / "x.gz")
+
+
+def test_a_cell_in_the_far_corner_of_a_sheet(workbook):
+    with pytest.raises(ValueError, match="over the limit"):
+        workbook([["x"], [1]], lambda sheet: sheet.cell(20_000, 16_000, "stray"))
+
+
+@pytest.mark.parametrize("name", [name for name in WRITERS if name.startswith("table.")])
+def test_a_file_that_is_cut_short(tmp_path, name):
+    path = save(TABLE, tmp_path, name)
+    path.write_bytes(path.read_bytes()[:300])
+    with pytest.raises(ValueError, match="not a whole"):
+        read_table(path)
+
+
+def test_parquet_times_and_missing_codes(tmp_path):
+    ends = [datetime.datetime(2020, 1, 1), datetime.datetime(9999, 12, 31), None]
+    columns = {
+        "end": ends,
+        "n": [1, -999, 3],
+        "word": ["-999", "a", "b"],
+        "id": [2**60 + 1, None, 1],
+    }
+    path = tmp_path / "table.parquet"
+    parquet.write_table(pa.table(columns), path, use_deprecated_int96_timestamps=True)
+    table = read_table(path)
+    assert table["end"][1].year == 9999
+    assert table["id"][0] == 2**60 + 1
+    for code in ("-999", -999, -999.0):
+        table = read_table(path, missing=[code, "9999-12-31"])
+        assert table.isna().sum().tolist() == [2, 1, 1, 1]
+
+
+LABELS = {"sex": {1: "male", 2: "female", 3: "female", 9: "refused"}, "age": {999: "not asked"}}
+CODED = pd.DataFrame({"sex": [1, 2, 3, 9], "age": [34, 51, 68, 999]})
+
+
+def test_stata_labels_and_missing_codes(tmp_path):
+    path = tmp_path / "table.dta"
+    table = CODED.assign(dose=np.float32([0.7, 0.1, 1, 2]), n=np.int8([100, 100, 77, 1]))
+    table.to_stata(path, write_index=False, value_labels=LABELS)
+    before, _, after = path.read_bytes().partition(np.float32(1).tobytes() + bytes([77]))
+    path.write_bytes(before + np.float32(1).tobytes() + bytes([102]) + after)  # Stata's .a
+    with pytest.warns(UserWarning, match="'age' as numbers.* 'not asked' for 999"):
+        table = read_table(path)
+    assert table["sex"].tolist() == ["male", "female", "female", "refused"]
+    assert table["dose"].tolist() == [0.7, 0.1, 1, 2]
+    assert table["n"].isna().tolist() == [False, False, True, False]
+    table = read_table(path, missing=["refused", 999])
+    assert table.iloc[3, :2].isna().all()
+    assert table["sex"].cat.categories.tolist() == ["female", "male"]
+
+
+def test_spss_labels_and_missing_codes(tmp_path):
+    path, ranges = tmp_path / "table.sav", {"sex": [9], "age": [{"lo": 900, "hi": 999}]}
+    table = CODED.assign(at=datetime.time(8, 30), seen=datetime.date(2024, 1, 31))
+    pyreadstat.write_sav(table, path, variable_value_labels=LABELS, missing_ranges=ranges)
+    table = read_table(path)
+    assert table.iloc[0].tolist() == ["male", 34, pd.Timedelta("8.5h"), pd.Timestamp("2024-01-31")]
+    assert table.iloc[3, :2].isna().all()
+    assert isinstance(table["sex"].dtype, pd.CategoricalDtype)
+
+
+def test_the_extra_is_named(tmp_path, monkeypatch):
+    path = save(TABLE, tmp_path, "table.xpt")
+    monkeypatch.setitem(sys.modules, "pyreadstat", None)
+    with pytest.raises(ImportError, match=r"SAS .*annealtree\[readstat\]"):
+        read_table(path)
