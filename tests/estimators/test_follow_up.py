@@ -222,3 +222,11 @@ def test_a_file_with_incidences_is_format_2_whatever_the_parameters_say(tmp_path
     model = make("survival", cause=1).fit(np.zeros((4, 1)), CAUSES)
     model.set_params(cause=None).save(tmp_path / "tree.json")
     assert json.loads((tmp_path / "tree.json").read_text())["format_version"] == 2
+
+
+@each_model
+def test_a_refitted_tree_counts_the_entry_and_causes_of_its_new_rows(kind):
+    model = model_of(kind, 5, max_depth=1, complexity=0, cause=1)
+    X, y = registry(seed=1)
+    refitted = model.fit(*registry()).refit(X, y)
+    np.testing.assert_allclose(risks(refitted, X, 5), risks(model.fit(X, y), X, 5))
