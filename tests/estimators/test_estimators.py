@@ -54,6 +54,7 @@ def plain_loss(task, y, weight, leaf, criterion=None):
 
 @each_task
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.filterwarnings("ignore:Column .* has unseen levels")
 def test_random_mixed_tables_fit_save_load_and_predict_alike(task, seed, tmp_path):
     rng = np.random.default_rng([seed, list(MODELS).index(task)])
     table, signal = mixed_table(120, rng)
