@@ -84,6 +84,12 @@ def test_the_columns_of_an_array_are_named_by_position():
         ("survival", "export_sql", {"output": "probability"}, "Give that time as horizon"),
         ("survival", "export_sql", {"horizon": 1}, "horizon needs"),
         ("survival", "export_html", {"horizon": -1}, "horizon must be"),
+        ("survival", "export_text", {"horizon": 1e6}, "outside the follow-up"),
+        ("regression", "export_rules", {"time_unit": "days"}, "time_unit needs a survival tree"),
+        ("policy", "plot", {"show_risk": True}, "show_risk needs a survival tree"),
+        ("survival", "plot_curves", {"nodes": [9]}, "nodes must list numbers from 0 to"),
+        ("survival", "plot_curves", {"bands": "no"}, "bands must be True or False"),
+        ("policy", "export_dot", {"feature_names": ["a", "b"]}, "has 2 names for 1"),
         ("classification", "export_html", {"horizon": 1}, "horizon needs a survival tree"),
         ("classification", "export_python", {"label": 1}, "label needs"),
         ("classification", "export_sql", {"output": "probability", "label": 2}, "one of 0, 1"),
@@ -98,7 +104,9 @@ def test_an_option_that_does_not_apply_is_refused(task, method, arguments, messa
         getattr(model, method)(**arguments)
 
 
-def test_the_page_takes_display_names():
-    model = make("classification").fit(pd.DataFrame({"pnodes": [1, 2]}), ["neg", "pos"])
-    page = model.export_html(feature_names={"pnodes": "Nodes"}, class_names={"pos": "Relapse"})
-    assert "Nodes >= " in page and '"outcome":"Relapse"' in page and "pnodes" not in page
+def test_an_exported_risk_beyond_a_leafs_follow_up_draws_a_warning():
+    y = pd.DataFrame({"time": [1, 2, 3, 8, 9, 10], "event": [1, 1, 0, 1, 1, 0]})
+    model = make("survival", max_depth=1).fit(pd.DataFrame({"x": [0, 0, 0, 1, 1, 1]}), y)
+    model.export_sql(output="probability", horizon=3)
+    with pytest.warns(UserWarning, match="leaf 1 is under observation at horizon=5"):
+        model.export_sql(output="probability", horizon=5)

@@ -16,6 +16,8 @@ from annealtree.core.pairs import Pair
 from annealtree.explain import words
 from annealtree.explain.page.document import export_html
 from annealtree.explain.rules import export_rules
+from annealtree.explain.times import risk_time
+from annealtree.tasks.survival import SurvivalSummary
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 PHONE = {"width": 360, "height": 740}
@@ -39,7 +41,7 @@ ANSWER_ALL = """rows => rows.map(row => {
             (level?.index ? all(".next")[0] : level ?? all(".other")[0]).click();
         }
     }
-    return [Number(all("#result")[0].dataset.leaf), all(".outcome")[0].textContent, asked];
+    return [Number(all("#result")[0].dataset.leaf), all(".verdict")[0].innerText, asked];
 })"""
 
 
@@ -117,7 +119,13 @@ def test_the_questionnaire_agrees_with_predict_and_asks_only_what_it_needs(visit
     view, rows, leaves = random_case(seed, n_rows=60, finest=1000)
     reached, outcomes, asked = answer_all(visit(view), view, rows)
     assert list(reached) == leaves.tolist()
-    assert list(outcomes) == [words.outcome(view, leaf) for leaf in leaves]
+    for verdict, leaf in zip(outcomes, leaves, strict=True):
+        _, outcome, *remark = verdict.split("\n\n")
+        if isinstance(view.summary, SurvivalSummary):
+            assert outcome == words.risk_at(view.summary, leaf, risk_time(view))[0]
+            assert remark[0].endswith(f" {words.outcome(view, leaf)}.")
+        else:
+            assert outcome == words.outcome(view, leaf)
     for row, leaf, names in zip(rows.itertuples(index=False), leaves, asked, strict=True):
         assert names == needed(view, row, leaf)
 
@@ -140,7 +148,7 @@ def test_a_leaf_shows_its_interval_and_fits_a_phone(visit, task):
     else:
         name = "share" if task == "classification" else "reward"
         low, high = export_rules(view).loc[leaf, [f"{name}_low[no]", f"{name}_high[no]"]]
-    page = visit(view, horizon=1.25 if task == "survival" else None)
+    page = visit(replace(view, horizon=1.25 if task == "survival" else None))
     page.set_viewport_size(PHONE)
     while page.locator(".unknown").count():
         page.click(".unknown")

@@ -2,20 +2,47 @@
 
 from __future__ import annotations
 
+import textwrap
 from abc import abstractmethod
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import pandas as pd
 
 from annealtree.estimators.model import TableModel
 from annealtree.explain.logic import Program, tree_cases
-from annealtree.explain.names import renamed
+from annealtree.explain.names import Names, displayed
 from annealtree.explain.results import leaf_results
 from annealtree.explain.view import TreeView
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+_DISPLAY_DOCS = {
+    "{features}": """\
+feature_names : dict or list, optional
+    What to call some columns, such as `{"age": "Age (years)"}`, or a name for every column.
+    A dict may rename the outcome's column too.""",
+    "{classes}": """\
+class_names : dict or list, optional
+    What to call some classes or treatments, or a name for each in their order.""",
+    "{time}": """\
+horizon : float, optional
+    For a survival tree: give the risk of the event by this time, in the units of the fit.
+time_unit : str, optional
+    For a survival tree: what those units are, such as "days".""",
+}
+
+
+def display_docs(method: _Method) -> _Method:
+    """Fill `{features}`, `{classes}` and `{time}` in a method's docstring."""
+    for mark, text in _DISPLAY_DOCS.items():
+        if method.__doc__ and mark in method.__doc__:
+            indent = method.__doc__.partition(mark)[0].rpartition("\n")[2]
+            method.__doc__ = method.__doc__.replace(indent + mark, textwrap.indent(text, indent))
+    return method
 
 
 class ExplainedTree(TableModel):
@@ -29,43 +56,102 @@ class ExplainedTree(TableModel):
         view = self._view()
         return Program(view.schema, tree_cases(view), *leaf_results(view, output, label, horizon))
 
-    def export_text(self) -> str:
-        """Return the tree as indented rules."""
+    @display_docs
+    def export_text(
+        self,
+        *,
+        feature_names: Names = None,
+        class_names: Names = None,
+        horizon: float | None = None,
+        time_unit: str | None = None,
+    ) -> str:
+        """Return the tree as indented rules.
+
+        Parameters
+        ----------
+        {features}
+        {classes}
+        {time}
+
+        Returns
+        -------
+        str
+        """
         from annealtree.explain.text import export_text
 
-        return export_text(self._view())
+        view = displayed(self._view(), feature_names, class_names, horizon, time_unit)
+        return export_text(view)
 
-    def export_rules(self) -> pd.DataFrame:
-        """Return one row a leaf: its rule, its prediction and its training rows' statistics."""
+    @display_docs
+    def export_rules(
+        self,
+        *,
+        feature_names: Names = None,
+        class_names: Names = None,
+        horizon: float | None = None,
+        time_unit: str | None = None,
+    ) -> pd.DataFrame:
+        """Return one row a leaf: its rule, its prediction and its training rows' statistics.
+
+        Parameters
+        ----------
+        {features}
+        {classes}
+        {time}
+
+        Returns
+        -------
+        DataFrame
+        """
         from annealtree.explain.rules import export_rules
 
-        return export_rules(self._view())
+        view = displayed(self._view(), feature_names, class_names, horizon, time_unit)
+        return export_rules(view)
 
-    def export_dot(self) -> str:
-        """Return the tree in Graphviz's DOT language."""
+    @display_docs
+    def export_dot(
+        self,
+        *,
+        feature_names: Names = None,
+        class_names: Names = None,
+        horizon: float | None = None,
+        time_unit: str | None = None,
+    ) -> str:
+        """Return the tree in Graphviz's DOT language.
+
+        Parameters
+        ----------
+        {features}
+        {classes}
+        {time}
+
+        Returns
+        -------
+        str
+        """
         from annealtree.explain.dot import export_dot
 
-        return export_dot(self._view())
+        view = displayed(self._view(), feature_names, class_names, horizon, time_unit)
+        return export_dot(view)
 
+    @display_docs
     def export_html(
         self,
         *,
         title: str | None = None,
-        feature_names: Mapping[Any, str] | None = None,
-        class_names: Mapping[Any, str] | None = None,
+        feature_names: Names = None,
+        class_names: Names = None,
         horizon: float | None = None,
+        time_unit: str | None = None,
     ) -> str:
         """Return one page that works offline: a questionnaire, and a tree to explore.
 
         Parameters
         ----------
         title : str, optional
-        feature_names : dict, optional
-            What to call some columns on the page, such as `{"age": "Age in years"}`.
-        class_names : dict, optional
-            What to call some classes or treatments.
-        horizon : float, optional
-            For a survival tree: lead with the risk of the event by this time.
+        {features}
+        {classes}
+        {time}
 
         Returns
         -------
@@ -73,19 +159,39 @@ class ExplainedTree(TableModel):
         """
         from annealtree.explain.page.document import export_html
 
-        return export_html(renamed(self._view(), feature_names, class_names), title, horizon)
+        view = displayed(self._view(), feature_names, class_names, horizon, time_unit)
+        return export_html(view, title)
 
-    def explain_row(self, row: Any) -> str:
+    @display_docs
+    def explain_row(
+        self,
+        row: Any,
+        *,
+        feature_names: Names = None,
+        class_names: Names = None,
+        horizon: float | None = None,
+        time_unit: str | None = None,
+    ) -> str:
         """Return the path of one row through the tree, in words.
 
         Parameters
         ----------
         row : Series, dict, sequence of values, or table of one row
+            With the columns named as in the fit.
+        {features}
+        {classes}
+        {time}
+
+        Returns
+        -------
+        str
         """
         from annealtree.explain.text import explain_row
 
-        return explain_row(self._view(), self._encode_row(row))
+        view = displayed(self._view(), feature_names, class_names, horizon, time_unit)
+        return explain_row(view, self._encode_row(row))
 
+    @display_docs
     def plot(
         self,
         ax: Axes | None = None,
@@ -93,6 +199,11 @@ class ExplainedTree(TableModel):
         max_depth: int | None = None,
         fontsize: float = 9,
         direction: Literal["auto", "down", "right"] = "auto",
+        show_risk: bool = False,
+        feature_names: Names = None,
+        class_names: Names = None,
+        horizon: float | None = None,
+        time_unit: str | None = None,
     ) -> Axes:
         """Draw the tree with matplotlib.
 
@@ -105,6 +216,11 @@ class ExplainedTree(TableModel):
         fontsize : float, default=9
         direction : {"auto", "down", "right"}, default="auto"
             The way the tree grows. "auto" is down for up to 8 leaves, or what fills `ax` better.
+        show_risk : bool, default=False
+            For a survival tree: draw the risk, which rises from 0, in place of survival.
+        {features}
+        {classes}
+        {time}
 
         Returns
         -------
@@ -112,8 +228,10 @@ class ExplainedTree(TableModel):
         """
         from annealtree.explain.plot import plot_tree
 
-        view = self._view()
-        return plot_tree(view, ax, max_depth=max_depth, fontsize=fontsize, direction=direction)
+        view = displayed(self._view(), feature_names, class_names, horizon, time_unit)
+        return plot_tree(
+            view, ax, max_depth=max_depth, fontsize=fontsize, direction=direction, show_risk=show_risk
+        )
 
     def _image(self) -> dict[str, bytes]:
         from annealtree.explain.plot import display_bundle

@@ -16,10 +16,12 @@ from annealtree.core.rule_list import Clause, Rule, first_match
 from annealtree.estimators import storage
 from annealtree.estimators.base import name_of
 from annealtree.estimators.classifier import class_weights
+from annealtree.estimators.explained import display_docs
 from annealtree.estimators.model import TableModel, as_typed, weighty
 from annealtree.estimators.parameters import check_labels, resolve_seed
 from annealtree.estimators.state import require, shared_state, threshold_fits
 from annealtree.explain.logic import Program
+from annealtree.explain.names import Names, displayed
 from annealtree.explain.results import leaf_results
 from annealtree.explain.rule_list import RuleListView, chain
 from annealtree.explain.view import TreeView
@@ -267,7 +269,7 @@ class OptimalRuleList(ClassifierMixin, TableModel):
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
 
-    def _view(self) -> RuleListView:
+    def _view(self, feature_names: Names = None, class_names: Names = None) -> RuleListView:
         check_is_fitted(self)
         leaves = TreeView(
             self.schema_,
@@ -278,7 +280,7 @@ class OptimalRuleList(ClassifierMixin, TableModel):
             target_name=self._target_name,
             note=self.scope_,
         )
-        return RuleListView(self._rules, leaves)
+        return RuleListView(self._rules, displayed(leaves, feature_names, class_names))
 
     def _program(self, output: str, label: Any, horizon: float | None) -> Program:
         view = self._view()
@@ -287,26 +289,53 @@ class OptimalRuleList(ClassifierMixin, TableModel):
             results, meaning = {leaf: i for i, leaf in enumerate(results)}, "rule's position"
         return Program(self.schema_, view.cases(), results, meaning)
 
-    def export_text(self) -> str:
-        """Return the list with a line for each rule, and what is proved of it."""
-        return self._view().text()
+    @display_docs
+    def export_text(self, *, feature_names: Names = None, class_names: Names = None) -> str:
+        """Return the list with a line for each rule, and what is proved of it.
 
-    def export_rules(self) -> pd.DataFrame:
-        """Return a table of the rules and their training rows' statistics, indexed like `apply`."""
-        return self._view().table()
+        Parameters
+        ----------
+        {features}
+        {classes}
+        """
+        return self._view(feature_names, class_names).text()
 
-    def explain_row(self, row: Any) -> str:
+    @display_docs
+    def export_rules(self, *, feature_names: Names = None, class_names: Names = None) -> pd.DataFrame:
+        """Return a table of the rules and their training rows' statistics, indexed like `apply`.
+
+        Parameters
+        ----------
+        {features}
+        {classes}
+        """
+        return self._view(feature_names, class_names).table()
+
+    @display_docs
+    def explain_row(self, row: Any, *, feature_names: Names = None, class_names: Names = None) -> str:
         """Return the rules that one row passes over and the one that it meets, in words.
 
         Parameters
         ----------
         row : Series, dict, sequence of values, or table of one row
+        {features}
+        {classes}
         """
-        return self._view().explain_row(self._encode_row(row))
+        return self._view(feature_names, class_names).explain_row(self._encode_row(row))
 
-    def plot(self, ax: Axes | None = None, *, fontsize: float = 9) -> Axes:
-        """Draw the list with matplotlib, on `ax` or on a new figure that fits it."""
-        return self._view().plot(ax, fontsize)
+    @display_docs
+    def plot(self, ax: Axes | None = None, *, fontsize: float = 9, feature_names: Names = None, class_names: Names = None) -> Axes:
+        """Draw the list with matplotlib.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            By default, a new figure that fits the list.
+        fontsize : float, default=9
+        {features}
+        {classes}
+        """
+        return self._view(feature_names, class_names).plot(ax, fontsize)
 
     def _image(self) -> dict[str, bytes]:
         return {"image/png": self._view().png()}

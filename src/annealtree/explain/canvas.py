@@ -4,6 +4,7 @@ import io
 from numbers import Real
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -24,10 +25,17 @@ def check_canvas(ax: Any, fontsize: Any) -> float:
     return float(fontsize) / SIZE
 
 
+def check_flag(name: str, value: Any) -> bool:
+    """Return an argument that must be True or False."""
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
 def captioned(page: Drawing, caption: str) -> Drawing:
     """Return a drawing with margins, and a caption under it."""
     characters = int(len(caption) * max(page.width, 220) / text_width(caption, SMALL))
-    lines = wrap(caption, max(characters - 4, 20), most_lines=30)
+    lines = wrap(caption, max(characters - 4, 20), most_lines=60)
     text = paragraph([(line, SMALL, False, GREY) for line in lines], "left")
     framed = Drawing()
     framed.place(page, _MARGIN + max(0, text.width - page.width) / 2, _MARGIN)

@@ -2,6 +2,7 @@
 
 import textwrap
 
+from annealtree.explain.caveats import footnotes
 from annealtree.explain.conditions import trace, unseen_rules
 from annealtree.explain.view import TreeView
 from annealtree.explain.words import counted, evidence, outcome
@@ -21,7 +22,7 @@ def export_dot(view: TreeView) -> str:
     tree = view.tree
     branches, _ = trace(view)
     notes = ["A missing value takes the bold branch."] * bool(branches)
-    notes += unseen_rules(view, "right") + view.note.splitlines()
+    notes += unseen_rules(view, "right") + "\n".join(footnotes(view)).splitlines()
     lines = [
         f"graph [ordering=out, fontname=Helvetica, fontsize=10, label={_quoted(notes)}];",
         "node [shape=box, fontname=Helvetica];",

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
+from annealtree.core.survival import Curve
 from annealtree.explain import words
 from annealtree.explain.text_layout import (
     COLOURS,
@@ -19,6 +20,7 @@ from annealtree.explain.text_layout import (
     text_width,
     wrap,
 )
+from annealtree.explain.times import ends_before, first_time, numbers_at_risk, risk_time
 from annealtree.explain.view import TreeView
 from annealtree.tasks.classification import ClassSummary
 from annealtree.tasks.policy import PolicySummary
@@ -73,14 +75,20 @@ class _Axis:
         share = (np.asarray(values) / self.unit - self.low) / (self.high - self.low)
         return self.left + self.length * np.clip(share, 0, 1)
 
-    def draw(self, drawing: Drawing) -> None:
-        """Add the axis below what a drawing holds."""
+    def draw(self, drawing: Drawing, title: str) -> None:
+        """Add the axis, and its title, below what a drawing holds."""
         y = drawing.height
         drawing.line([self.left, self.right], y, GREY, 0.5)
         for x, label in zip(self(self.ticks), self.labels, strict=True):
             drawing.line(x, [y, y + 2], GREY, 0.5)
             drawing.text(x, y + 2.5, label, SMALL, colour=GREY, align="center")
         drawing.width, drawing.height = max(drawing.width, self.width), y + 2.5 + _LINE
+        for line in wrap(title, 26, 3):
+            half = text_width(line, SMALL) / 2
+            middle = max(half, (self.left + self.right) / 2)
+            drawing.text(middle, drawing.height, line, SMALL, colour=GREY, align="center")
+            drawing.width = max(drawing.width, middle + half)
+            drawing.height += _LINE
 
 
 def _colour(label: int) -> str:
@@ -147,7 +155,8 @@ def _class_panels(view: TreeView, summary: ClassSummary, nodes: list[int]) -> Pa
             chart.text(width, y - _LINE / 2, share(node, k), SMALL, align="right")
         chart.width, charts[node] = width, chart
     of = f" ({words.visible(view.target_name)})" * bool(view.target_name)
-    caption = f"Bars: the share of each class{of} in the training rows, with its 95% interval."
+    bars = f"Bars: the {'weighted ' * view.weighted}share of each class{of}"
+    caption = f"{bars} in the training rows, with its 95% interval."
     return Panels(charts, caption + rows.omitted("classes"))
 
 
@@ -181,7 +190,7 @@ def _policy_panels(view: TreeView, summary: PolicySummary, nodes: list[int]) -> 
             if summary.knows_received:
                 chart.text(width, y - _LINE / 2, received(node, k), SMALL, False, GREY, "right")
         chart.width, charts[node] = width, chart
-        axis.draw(chart)
+        axis.draw(chart, "Weighted mean reward" if view.weighted else "Mean reward")
     caption = "Dots: mean training reward with its 95% interval; the filled one is prescribed."
     caption += " In brackets: rows that received the treatment." * summary.knows_received
     return Panels(charts, caption + rows.omitted("treatments"))
@@ -202,7 +211,7 @@ def _regression_panels(view: TreeView, summary: RegressionSummary, nodes: list[i
         chart.line([upper, highest], 9, COLOURS[0], 0.8)
         chart.line(middle, [4.4, 13.6], COLOURS[0], 1.3)
         _dot(chart, float(axis(summary.mean[node])), 17, 2.4, COLOURS[1], corners=4)
-        axis.draw(chart)
+        axis.draw(chart, words.visible(view.target_name) or "Target")
     name = words.visible(view.target_name) or "the target"
     caption = (
         f"Boxes: median, quartiles, and 5th to 95th percentile of {name} in the training rows. "
@@ -216,61 +225,75 @@ def _steps(x: np.ndarray, y: np.ndarray, start: float) -> tuple[np.ndarray, np.n
     return np.append(start, np.repeat(x, 2)), np.append([0, 0], np.repeat(y, 2)[:-1])
 
 
+def curve_name(summary: SurvivalSummary, rising: bool) -> str:
+    """Label the axis of a survival tree's curves."""
+    return "Cumulative incidence" if summary.has_causes else "Risk" if rising else "Survival"
+
+
+def risk_scale(summary: SurvivalSummary, nodes: list[int]) -> float:
+    """Return a round risk above all of some curves, since a risk may stay low."""
+    highest = max(1 - summary.event_curve(node).survival[-1] for node in nodes)
+    return next((end for end in (0.02, 0.1, 0.2, 0.4, 0.6, 0.8) if end >= 1.15 * highest), 1.0)
+
+
 def _survival_panels(
-    view: TreeView, summary: SurvivalSummary, nodes: list[int], height: float
+    view: TreeView, summary: SurvivalSummary, nodes: list[int], height: float, rising: bool
 ) -> Panels:
-    everyone, rising = summary.event_curve(0), summary.has_causes
-    first = everyone.time[0] if everyone.at_risk[0] == 0 else 0.0  # the first entry
+    everyone, marked = summary.event_curve(0), risk_time(view)
     widest = text_width(f"{summary.rows[nodes].max():,}", SMALL)
-    axis = _Axis(first, everyone.time[-1], 96.0, widest)
-    # An incidence may stay low, so its scale ends at a round number above the highest.
-    highest = max(1 - summary.event_curve(node).survival[-1] for node in (0, *nodes))
-    full = next(end for end in (0.02, 0.1, 0.2, 0.4, 0.6, 1) if end >= highest) if rising else 1
-    axis.left = max(axis.left, text_width(f"{full / 2:g}", SMALL) + 3)
+    axis = _Axis(first_time(everyone), everyone.time[-1], 96.0, widest)
+    full = risk_scale(summary, [0, *nodes]) if rising else 1.0
+    axis.left += text_width("At risk", SMALL) + 1
 
     def visible_steps(time: np.ndarray) -> np.ndarray:
         # Steps narrower than the line is thick would only swell a vector file.
         cell = (axis(time) * (_CURVE_POINTS / axis.length)).astype(int)
         return np.flatnonzero(np.diff(cell, append=cell[-1] + 1))
 
-    def corners(time: np.ndarray, survival: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        keep = visible_steps(time)
-        x, y = _steps(axis(time[keep]), (1 - survival[keep]) * height, axis.left)
-        return x, top + (height - np.minimum(y / full, height) if rising else y)
+    def level(risk: np.ndarray | float) -> np.ndarray:
+        drop = np.minimum(np.asarray(risk) / full, 1) * height
+        return top + (height - drop if rising else drop)
 
-    charts, top = {}, _LINE / 2
+    def corners(curve: Curve, survival: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        keep = visible_steps(curve.time)
+        x, risk = _steps(axis(curve.time[keep]), 1 - survival[keep], float(axis(first_time(curve))))
+        return x, level(risk)
+
+    charts, top = {}, 1.5 * _LINE
     for node in nodes:
         chart = charts[node] = Drawing(height=top + height)
         curve = summary.event_curve(node)
         colour = COLOURS[int(view.prediction[node] > 1)]
-        for level in (1, 0.5):
-            y = top + (1 - level) * height
+        title = curve_name(summary, rising)
+        chart.text(0, 0, title, SMALL, colour=GREY)
+        for share in (1, 0.5, 0):
+            y, label = top + (1 - share) * height, f"{share * full:.0%}"
             chart.box(axis.left, y - 0.25, axis.right, y + 0.25, RULE)
-            label = f"{level * full:g}"
-            chart.text(axis.left - 3, y - _LINE / 2, label, SMALL, False, GREY, "right")
-        (x, low), (_, high) = (corners(curve.time, end) for end in curve.band())
+            above = _LINE / 2 if share else _LINE - 2  # the lowest keeps clear of the first time
+            chart.text(axis.left - 3, y - above, label, SMALL, False, GREY, "right")
+        (x, low), (_, high) = (corners(curve, end) for end in curve.band())
         chart.shape(np.append(x, x[::-1]), np.append(low, high[::-1]), colour, 0.22)
         if node:
-            chart.line(*corners(everyone.time, everyone.survival), "#a6a6a6", 0.6)
-        chart.line(*corners(curve.time, curve.survival), colour, 1.2)
+            chart.line(*corners(everyone, everyone.survival), "#a6a6a6", 0.6)
+        chart.line(*corners(curve, curve.survival), colour, 1.2)
+        if not ends_before(summary.curve(node), marked):
+            chart.line(axis(marked), level(np.append(0, summary.risk(node, marked)[0])), INK, 0.9)
         chart.line(axis.left, [top, top + height], GREY, 0.5)
-        axis.draw(chart)
-        at_risk = curve.at_risk_at(axis.ticks)
-        if curve.at_risk[0] == 0:  # those who enter first count at that time
-            at_risk[np.isclose(axis.ticks, curve.time[0])] = curve.at_risk[1]
-        for tick, count in zip(axis(axis.ticks), at_risk, strict=True):
+        axis.draw(chart, words.time_axis(view))
+        chart.text(0, chart.height, "At risk", SMALL, colour=GREY)
+        for tick, count in zip(axis(axis.ticks), numbers_at_risk(curve, axis.ticks), strict=True):
             chart.text(tick, chart.height, f"{count:,}", SMALL, colour=colour, align="center")
         chart.height += _LINE
-    name = words.visible(view.target_name) or "time"
-    drawn = "Cumulative incidence (Aalen-Johansen)" if rising else "Kaplan-Meier survival"
+    method = "Aalen-Johansen" if summary.has_causes else "Kaplan-Meier"
     caption = (
-        f"{drawn} against {name}, with its 95% band and, under the axis, the rows "
-        "at risk. Orange: a higher hazard than all rows (grey); blue: a lower one."
+        f"Curves: {method} estimates on the training rows, with 95% bands. Black bar: the "
+        f"{'incidence' if summary.has_causes else 'risk'} {words.by_time(view, marked)}. Orange: "
+        "a hazard ratio above 1, against all rows (grey); blue: 1 or less."
     )
     return Panels(charts, caption)
 
 
-def draw_panels(view: TreeView, nodes: list[int], compact: bool) -> Panels:
+def draw_panels(view: TreeView, nodes: list[int], compact: bool, show_risk: bool = False) -> Panels:
     """Chart some nodes. `compact` ones are shorter, for a layout that stacks them."""
     summary = view.summary
     if isinstance(summary, ClassSummary):
@@ -280,4 +303,5 @@ def draw_panels(view: TreeView, nodes: list[int], compact: bool) -> Panels:
     if isinstance(summary, RegressionSummary):
         return _regression_panels(view, summary, nodes)
     assert isinstance(summary, SurvivalSummary)
-    return _survival_panels(view, summary, nodes, 30.0 if compact else 64.0)
+    rising = show_risk or summary.has_causes
+    return _survival_panels(view, summary, nodes, 30.0 if compact else 64.0, rising)

@@ -12,7 +12,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from annealtree.explain import words
-from annealtree.explain.canvas import captioned, check_canvas, png, show
+from annealtree.explain.canvas import captioned, check_canvas, check_flag, png, show
+from annealtree.explain.caveats import footnotes
 from annealtree.explain.conditions import trace, unseen_rules
 from annealtree.explain.panels import draw_panels
 from annealtree.explain.text_layout import (
@@ -25,6 +26,7 @@ from annealtree.explain.text_layout import (
     size_in_points,
     wrap,
 )
+from annealtree.explain.times import risk_time
 from annealtree.explain.view import TreeView
 from annealtree.tasks.classification import ClassSummary
 from annealtree.tasks.regression import RegressionSummary
@@ -33,30 +35,62 @@ from annealtree.tasks.survival import SurvivalSummary
 _MOST_LEAVES = 64
 _MOST_LEAVES_SIDE_BY_SIDE = 8
 _PAD, _GAP, _STEM = 5.0, 6.0, 7.0
-_NAME_LINE, _LEVELS_SHOWN = 26, 75
+_NAME_LINE, _DETAIL_LINE, _LEVELS_SHOWN = 26, 34, 75
+
+
+def _survival_heading(view: TreeView, summary: SurvivalSummary, node: int) -> tuple[str, list[str]]:
+    interval = words.risk_at(summary, node, risk_time(view))[1]
+    size = words.counted(summary.rows[node], "row"), words.counted(summary.events[node], "event")
+    details = [f"95% interval: {interval}", f"{_place(view, node)}, {', '.join(size)}"]
+    if summary.competing is None:
+        details.append(words.median(view, summary, node))
+    else:
+        details.append(words.counted(summary.competing[node], "competing event"))
+    return words.risk(view, node), details + [words.outcome(view, node)] * _is_leaf(view, node)
+
+
+def _is_leaf(view: TreeView, node: int) -> bool:
+    return bool(view.tree.feature[node] < 0)
+
+
+def _place(view: TreeView, node: int) -> str:
+    if _is_leaf(view, node):
+        return f"leaf {node}"
+    return f"{view.tree.accumulate((view.tree.feature < 0).astype(int))[node]:,} leaves, pooled"
 
 
 def _heading(view: TreeView, node: int) -> Drawing:
-    tree, summary = view.tree, view.summary
-    title, size = words.outcome(view, node), words.counted(summary.rows[node], "row")
-    details = [f"leaf {node}, {size}"]
-    if tree.feature[node] >= 0:
-        n_leaves = tree.accumulate((tree.feature < 0).astype(int))[node]
-        title, details = f"{n_leaves:,} leaves, pooled", [size]
+    summary, is_leaf = view.summary, _is_leaf(view, node)
+    size = words.counted(summary.rows[node], "row")
+    title, details = _place(view, node), [size]
+    if is_leaf:
+        title, details = words.outcome(view, node), [f"{title}, {size}"]
     if isinstance(summary, SurvivalSummary):
-        details = [f"{size}, {words.counted(summary.events[node], 'event')}"]
-        if tree.feature[node] < 0:
-            details.append(f"leaf {node}, {title}")
-            title = words.prognosis(summary, node)
+        title, details = _survival_heading(view, summary, node)
     elif isinstance(summary, RegressionSummary):
-        details.append(f"SD {words.rounded(summary.std[node])}")
+        mean = words.own_mean(summary, node)
+        spread = f"SD {words.rounded(summary.std[node])}"
+        details.append(spread if mean == title else f"rows' mean {mean}, {spread}")
+        title = "predicted " * is_leaf + title
+    elif isinstance(summary, ClassSummary) and is_leaf:
+        chosen = int(view.prediction[node])
+        chance = words.percent(words.probabilities(view, summary)[node, chosen])
+        details += [f"predicted chance {chance}"] * (
+            chance != words.percent(summary.shares[node, chosen])
+        )
     lines = [(line, SIZE, True, INK) for line in wrap(title, _NAME_LINE, 4)]
-    return paragraph(lines + [(line, SMALL, False, GREY) for line in details], "left")
+    lines += [(line, SMALL, False, GREY) for text in details for line in wrap(text, _DETAIL_LINE)]
+    return paragraph(lines, "left")
 
 
-def _cards(view: TreeView, ends: list[int], down: bool) -> tuple[dict[int, Drawing], str]:
+def _cards(view: TreeView, ends: list[int], down: bool, show_risk: bool) -> tuple[dict[int, Drawing], str]:
     """Frame each leaf's heading and chart, all to one size. Return them, and their caption."""
-    charts, caption = draw_panels(view, ends, compact=not down)
+    charts, caption = draw_panels(view, ends, not down, show_risk)
+    for node in ends:
+        if _is_leaf(view, node) and (reason := words.overruled(view, node)):
+            lines = wrap(f"{reason[0].upper()}{reason[1:]}.", _DETAIL_LINE - 4, 12)
+            said = paragraph([(line, SMALL, False, INK) for line in lines], "left")
+            charts[node].place(said, 0, charts[node].height + 2)
     headings = {node: _heading(view, node) for node in ends}
     heading = np.max([(h.width, h.height) for h in headings.values()], axis=0)
     chart = np.max([(c.width, c.height) for c in charts.values()], axis=0)
@@ -75,7 +109,7 @@ def _split_box(view: TreeView, node: int, name: str) -> Drawing:
     summary, details = view.summary, [words.counted(view.summary.rows[node], "row")]
     if isinstance(summary, ClassSummary) and len(view.labels) == 2:
         share = f"{words.visible(view.labels[1])}: {words.percent(summary.shares[node, 1])}"
-        details += wrap(share, _NAME_LINE, 4)
+        details += wrap(share + " (weighted)" * view.weighted, _NAME_LINE, 4)
     lines = [(line, SIZE, True, INK) for line in wrap(name, _NAME_LINE)]
     box = paragraph(lines + [(line, SMALL, False, GREY) for line in details], pad=_PAD)
     box.box(0, 0, box.width, box.height, "#f3f3f3")
@@ -83,7 +117,7 @@ def _split_box(view: TreeView, node: int, name: str) -> Drawing:
     return box
 
 
-def _lay_out(view: TreeView, max_depth: int, down: bool) -> Drawing:
+def _lay_out(view: TreeView, max_depth: int, down: bool, show_risk: bool = False) -> Drawing:
     """Draw the tree from the top down, or else from left to right."""
     tree, depth = view.tree, view.tree.depth
     nodes = np.flatnonzero(depth <= max_depth).tolist()
@@ -93,7 +127,8 @@ def _lay_out(view: TreeView, max_depth: int, down: bool) -> Drawing:
         if tree.feature[node] >= 0 and depth[node] < max_depth
     }
     branches, _ = trace(view)
-    boxes, caption = _cards(view, [node for node in nodes if node not in children], down)
+    leaves = [node for node in nodes if node not in children]
+    boxes, caption = _cards(view, leaves, down, show_risk)
     for node in children:
         boxes[node] = _split_box(view, node, branches[node + 1].name)
     labels = {0: Drawing()}
@@ -157,7 +192,7 @@ def _lay_out(view: TreeView, max_depth: int, down: bool) -> Drawing:
             put(labels[node], node, middle - half)
 
     notes = [caption] + ["A missing value takes the bold branch."] * bool(children)
-    notes += unseen_rules(view, "right" if down else "lower") + view.note.splitlines()
+    notes += unseen_rules(view, "right" if down else "lower") + " ".join(footnotes(view)).splitlines()
     return captioned(page, " ".join(notes))
 
 
@@ -182,6 +217,7 @@ def plot_tree(
     max_depth: int | None = None,
     fontsize: float = 9,
     direction: Literal["auto", "down", "right"] = "auto",
+    show_risk: bool = False,
 ) -> Axes:
     """Draw a tree, and return its Axes. The estimators' `plot` documents the arguments."""
     if max_depth is not None and not (isinstance(max_depth, Integral) and max_depth >= 0):
@@ -189,9 +225,11 @@ def plot_tree(
     scale = check_canvas(ax, fontsize)
     if direction not in ("auto", "down", "right"):
         raise ValueError(f"direction must be 'auto', 'down' or 'right', not {direction!r}.")
+    if check_flag("show_risk", show_risk) and not isinstance(view.summary, SurvivalSummary):
+        raise ValueError("show_risk needs a survival tree. Leave it out.")
     depth = _deepest(view, _MOST_LEAVES) if max_depth is None else max_depth
     down = _grows_down(view, depth) if direction == "auto" else direction == "down"
-    drawing = _lay_out(view, depth, down)
+    drawing = _lay_out(view, depth, down, show_risk)
     if ax is not None and direction == "auto":
         room = size_in_points(ax)
 
@@ -199,7 +237,7 @@ def plot_tree(
             return min(scale, *(room / (drawing.width, drawing.height)))
 
         if fit(drawing) < scale:
-            turned = _lay_out(view, depth, not down)
+            turned = _lay_out(view, depth, not down, show_risk)
             drawing = turned if fit(turned) > 1.2 * fit(drawing) else drawing
     return show(drawing, ax, scale)
 

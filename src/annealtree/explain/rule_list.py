@@ -14,6 +14,7 @@ import pandas as pd
 
 from annealtree.core.rule_list import Clause, Rule, first_match
 from annealtree.core.tree import Tree
+from annealtree.explain.caveats import footnotes
 from annealtree.explain.conditions import Condition
 from annealtree.explain.logic import Cases, Test
 from annealtree.explain.rules import export_rules
@@ -71,7 +72,7 @@ class RuleListView:
     @property
     def notes(self) -> list[str]:
         """The footnotes."""
-        return [_MISSING_NOTE] * bool(self.rules) + [self.leaves.note]
+        return [_MISSING_NOTE] * bool(self.rules) + footnotes(self.leaves)
 
     def cases(self) -> Cases:
         """Return the list for the exports to code."""

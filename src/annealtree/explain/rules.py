@@ -6,17 +6,35 @@ import numpy as np
 import pandas as pd
 
 from annealtree.explain.conditions import Condition, trace
+from annealtree.explain.times import numbers_at_risk, risk_time
 from annealtree.explain.view import TreeView
-from annealtree.explain.words import incidence_time, probabilities
+from annealtree.explain.words import probabilities
 from annealtree.tasks.classification import ClassSummary
 from annealtree.tasks.policy import PolicySummary
 from annealtree.tasks.regression import QUANTILES, RegressionSummary
 from annealtree.tasks.survival import SurvivalSummary
 
 
-def _rule(path: dict[int, Condition], exact: bool) -> str:
+def rule_words(path: dict[int, Condition], exact: bool) -> str:
+    """Write a path's conditions. Unless `exact`, leave out the cases that training never met."""
     terms = [condition.words(exact, bracket=len(path) > 1) for condition in path.values()]
     return " and ".join(terms) or "all rows"
+
+
+def _survival_measures(view: TreeView, summary: SurvivalSummary) -> dict[str, Any]:
+    curves = [summary.curve(node) for node in range(view.tree.n_nodes)]
+    measures: dict[str, Any] = {"events": summary.events}
+    if summary.has_causes:
+        measures["competing"] = summary.competing
+    else:
+        measures["median"] = np.array([curve.median for curve in curves])
+    if summary.has_causes or view.horizon is not None:
+        time, name = risk_time(view), "incidence" if summary.has_causes else "risk"
+        risk, low, high = np.transpose([summary.risk(node, time) for node in range(len(curves))])
+        at_risk = np.concatenate([numbers_at_risk(curve, np.array([time])) for curve in curves])
+        measures |= {"time": np.full(len(risk), time), name: risk}
+        measures |= {f"{name}_low": low, f"{name}_high": high, "at_risk": at_risk}
+    return measures
 
 
 def _measures(view: TreeView) -> dict[str, Any]:
@@ -25,15 +43,8 @@ def _measures(view: TreeView) -> dict[str, Any]:
     if isinstance(summary, RegressionSummary):
         quantiles = zip(QUANTILES, summary.quantiles.T, strict=True)
         return {"mean": summary.mean, "std": summary.std} | {f"{q:.0%}": v for q, v in quantiles}
-    if isinstance(summary, SurvivalSummary) and summary.has_causes:
-        time, nodes = incidence_time(summary), range(view.tree.n_nodes)
-        risk, low, high = np.transpose([summary.risk(node, time) for node in nodes])
-        counts = {"events": summary.events, "competing": summary.competing}
-        by_time = {"time": np.full(len(risk), time), "incidence": risk}
-        return counts | by_time | {"incidence_low": low, "incidence_high": high}
     if isinstance(summary, SurvivalSummary):
-        medians = [summary.curve(node).median for node in range(view.tree.n_nodes)]
-        return {"events": summary.events, "median": np.array(medians)}
+        return _survival_measures(view, summary)
     if isinstance(summary, ClassSummary):
         low, high = summary.interval()
         by_label = {"probability": probabilities(view, summary), "share": summary.shares}
@@ -62,8 +73,8 @@ def export_rules(view: TreeView) -> pd.DataFrame:
     if view.labels:
         prediction = [view.labels[int(k)] for k in prediction]
     columns = {
-        "rule": [_rule(paths[leaf], exact=True) for leaf in leaves],
-        "short_rule": [_rule(paths[leaf], exact=False) for leaf in leaves],
+        "rule": [rule_words(paths[leaf], exact=True) for leaf in leaves],
+        "short_rule": [rule_words(paths[leaf], exact=False) for leaf in leaves],
         "prediction": prediction,
         "rows": view.summary.rows[leaves],
         "weight": view.summary.weight[leaves],

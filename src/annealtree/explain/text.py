@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from annealtree.core.pairs import Pair
+from annealtree.explain.caveats import footnotes
 from annealtree.explain.conditions import trace, unseen_rules
 from annealtree.explain.pairs import worked_out
 from annealtree.explain.view import TreeView
@@ -31,7 +32,7 @@ def export_text(view: TreeView) -> str:
             line, starred = line + " *", True
         lines.append(f"{line} -> {_leaf(view, node)}" if tree.feature[node] < 0 else line)
     notes = ["* A missing value goes this way too; training met none here."] * starred
-    notes += unseen_rules(view, "second") + [view.note] * bool(view.note)
+    notes += unseen_rules(view, "second") + footnotes(view)
     return "\n".join(lines + [""] * bool(notes) + notes)
 
 

@@ -55,7 +55,8 @@ def _families(beyond_ascii: frozenset[str], preferred: tuple[str, ...]) -> tuple
     return tuple(families)
 
 
-def _font(text: str, size: float, bold: bool) -> FontProperties:
+def font(text: str, size: float, bold: bool = False) -> FontProperties:
+    """Return the user's font, with others for any characters of a text that it lacks."""
     foreign = frozenset(character for character in text if not character.isascii())
     families = _families(foreign, tuple(rcParams["font.family"]))
     # Few fonts for other scripts have a bold face.
@@ -70,7 +71,7 @@ def _outline_width(text: str, font: FontProperties) -> float:
 
 def text_width(text: str, size: float = SIZE, bold: bool = False) -> float:
     """Return the room that one line of text needs."""
-    return _SLACK * _outline_width(text, _font(text, size, bold))
+    return _SLACK * _outline_width(text, font(text, size, bold))
 
 
 def wrap(text: str, characters: int, most_lines: int = 6) -> list[str]:
@@ -105,7 +106,7 @@ class Drawing:
         align: str = "left",
     ) -> None:
         """Write one line, in the strip from `top` to `top + LEADING * size`."""
-        style = {"fontproperties": _font(text, size, bold), "color": colour, "ha": align}
+        style = {"fontproperties": font(text, size, bold), "color": colour, "ha": align}
         self.texts.append((x, top + 0.98 * size, text, style))
 
     def line(self, x: ArrayLike, y: ArrayLike, colour: str = GREY, width: float = 0.7) -> None:

@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 
+from annealtree.explain.times import ends_before, first_time, risk_time
 from annealtree.explain.view import TreeView
 from annealtree.tasks.classification import ClassSummary
 from annealtree.tasks.policy import PolicySummary
@@ -54,11 +55,12 @@ def shown_labels(view: TreeView, node: int) -> list[int]:
     """Choose the classes or treatments to show at a node: all, or the chosen one and its rivals."""
     summary, chosen = view.summary, int(view.prediction[node])
     if isinstance(summary, ClassSummary):
-        distance = -summary.shares[node]
+        distance, favoured = -summary.shares[node], probabilities(view, summary)[node].argmax()
     else:
         assert isinstance(summary, PolicySummary)
         distance = np.abs(summary.mean[node] / 2 - summary.mean[node, chosen] / 2)
-    distance[chosen] = -np.inf
+        favoured = (summary.mean[node] * (-1 if view.lower_is_better else 1)).argmax()
+    distance[[chosen, favoured]] = -np.inf
     return sorted(np.argsort(distance, kind="stable")[:MOST_LABELS].tolist())
 
 
@@ -72,31 +74,83 @@ def outcome(view: TreeView, node: int) -> str:
     return visible(view.labels[int(prediction)])
 
 
-def incidence_time(summary: SurvivalSummary) -> float:
-    """Choose a round time at which to compare incidences: a tenth of all rows are followed past."""
-    everyone = summary.curve(0)
-    time = everyone.time[everyone.at_risk >= everyone.at_risk.max() / 10][-1]
-    span = time - everyone.time[0]
-    unit = 10.0 ** math.floor(math.log10(span / 2)) if span > 0 else 0.0
-    return float(f"{time // unit * unit:.12g}") if unit else float(time)
+def own_mean(summary: RegressionSummary, node: int) -> str:
+    """Write the mean of a node's rows, to the digits of its prediction."""
+    return rounded(summary.mean[node], summary.std[0])
 
 
-def prognosis(summary: SurvivalSummary, node: int, interval: bool = False) -> str:
-    """Give a node's median survival time, or with competing causes its cumulative incidence."""
-    if summary.has_causes:
-        time = incidence_time(summary)
-        risk, low, high = (percent(float(value)) for value in summary.risk(node, time))
-        if time > summary.curve(node).time[-1] and summary.curve(node).survival[-1] > 0:
-            risk = f"at least {risk}"
-        return f"incidence {risk} by {time:.12g}" + f" ({low} to {high})" * interval
+def with_unit(view: TreeView, time: str, otherwise: str = "") -> str:
+    """Write "5 years" or "1 year". If the unit is not known, `otherwise` goes before the time."""
+    unit = visible(view.time_unit)
+    if time == "1" and re.fullmatch("(second|minute|hour|day|week|month|year)s", unit):
+        unit = unit[:-1]
+    return f"{time} {unit}" if unit else f"{otherwise}{time}"
+
+
+def by_time(view: TreeView, time: float) -> str:
+    """Write "by 5 years", or "by time 5"."""
+    return "by " + with_unit(view, f"{time:.12g}", "time ")
+
+
+def time_axis(view: TreeView) -> str:
+    """Label an axis of time, with its unit if that is known."""
+    name = "Time" if view.target_name in ("", "time") else visible(view.target_name)
+    return name + f" ({visible(view.time_unit)})" * bool(view.time_unit)
+
+
+def risk_at(summary: SurvivalSummary, node: int, time: float) -> tuple[str, str]:
+    """Write a node's chance of the event by a time, and its interval."""
+    curve = summary.curve(node)
+    chance, low, high = (percent(float(value)) for value in summary.risk(node, time))
+    if time <= first_time(curve) and curve.at_risk[0] == 0:
+        return "not known", "no row had entered"
+    return "at least " * ends_before(curve, time) + chance, f"{low} to {high}"
+
+
+def risk(view: TreeView, node: int, interval: bool = False) -> str:
+    """Give a node's risk by the chosen time; with competing causes, its cumulative incidence."""
+    summary, time = view.summary, risk_time(view)
+    assert isinstance(summary, SurvivalSummary)
+    chance, span = risk_at(summary, node, time)
+    name = "incidence" if summary.has_causes else "risk"
+    return f"{name} {chance} {by_time(view, time)}" + f" ({span})" * interval
+
+
+def median(view: TreeView, summary: SurvivalSummary, node: int) -> str:
+    """Give a node's median survival time. It means little where causes compete."""
     time = summary.curve(node).median
-    return f"median {rounded(time) if math.isfinite(time) else 'not reached'}"
+    return f"median {with_unit(view, rounded(time)) if math.isfinite(time) else 'not reached'}"
+
+
+def overruled(view: TreeView, node: int) -> str:
+    """Say why a node's label is not the one that its own figures favour, if it is not."""
+    summary = view.summary
+
+    def ahead(merit: np.ndarray, scale: float = 1.0) -> str | None:
+        best = int(merit.argmax())
+        clear = merit[best] > merit[int(view.prediction[node])] + 1e-9 * scale
+        return visible(view.labels[best]) if clear else None
+
+    if isinstance(summary, ClassSummary):
+        commoner, likelier = ahead(summary.shares[node]), ahead(probabilities(view, summary)[node])
+        if likelier is not None:
+            reason = " and ".join(view.label_rules) or "by the fit's criterion"
+            return f"chosen {reason}, though {likelier} is likelier"
+        if commoner is not None:
+            return f"chosen for its predicted chance, though {commoner} has a larger share here"
+    elif isinstance(summary, PolicySummary):
+        merit = summary.mean[node] * (-1 if view.lower_is_better else 1)
+        if (better := ahead(merit, np.abs(merit).max())) is not None:
+            estimates = [f"on estimates {how}" for how in view.adjustments]
+            reason = " and ".join([*view.label_rules, *estimates]) or "under the fit's limits"
+            return f"chosen {reason}, though {better} has a better mean here"
+    return ""
 
 
 def evidence(view: TreeView, node: int) -> list[str]:
     """Describe a node's training rows, in a few short phrases."""
     summary = view.summary
-    phrases = [counted(summary.rows[node], "row")]
+    phrases, weighted = [counted(summary.rows[node], "row")], "weighted " * view.weighted
     if isinstance(summary, ClassSummary):
         # Of two classes, every node gives the second, so that the nodes' risks can be compared.
         two = len(view.labels) == 2
@@ -104,7 +158,7 @@ def evidence(view: TreeView, node: int) -> list[str]:
         low, high = (percent(end[node, shown]) for end in summary.interval())
         share = percent(summary.shares[node, shown])
         of = f" of {visible(view.labels[shown])}:" * two
-        phrases.append(f"share{of} {share} ({low} to {high})")
+        phrases.append(f"{weighted}share{of} {share} ({low} to {high})")
         if (probability := percent(probabilities(view, summary)[node, shown])) != share:
             phrases.append(f"predicted {probability}")
     elif isinstance(summary, RegressionSummary):
@@ -112,15 +166,19 @@ def evidence(view: TreeView, node: int) -> list[str]:
             rounded(value, summary.std[0])
             for value in (summary.mean[node], *summary.quantiles[node, [1, 3]])
         )
-        phrases += [f"mean {mean}", f"quartiles {low} to {high}"]
+        phrases += [f"{weighted}mean {mean}", f"quartiles {low} to {high}"]
     elif isinstance(summary, SurvivalSummary):
         phrases.append(counted(summary.events[node], "event"))
         if summary.competing is not None:
             phrases.append(f"{summary.competing[node]:,} competing")
-        phrases.append(prognosis(summary, node, interval=True))
+        else:
+            phrases.append(weighted + median(view, summary, node))
+        if summary.has_causes or view.horizon is not None:
+            phrases.append(weighted + risk(view, node, interval=True))
     elif isinstance(summary, PolicySummary):
         for k in shown_labels(view, node):
             reward = rounded(summary.mean[node, k], summary.std[0].max())
             received = f" ({summary.received[node, k]:,} received it)" * summary.knows_received
-            phrases.append(f"reward of {visible(view.labels[k])}: {reward}{received}")
-    return phrases
+            phrases.append(f"{weighted}reward of {visible(view.labels[k])}: {reward}{received}")
+    reason = overruled(view, node)
+    return phrases + [reason] * bool(reason)

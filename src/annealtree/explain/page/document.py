@@ -17,6 +17,7 @@ import numpy as np
 
 from annealtree.core.pairs import Pair
 from annealtree.explain import words
+from annealtree.explain.caveats import footnotes
 from annealtree.explain.conditions import trace, unseen_rules
 from annealtree.explain.logic import Test, columns_read, levels_of, split_tests
 from annealtree.explain.page.findings import findings
@@ -84,21 +85,15 @@ def _chart(drawing: Drawing) -> dict[str, Any]:
     }
 
 
-def _data(view: TreeView, horizon: float | None) -> dict[str, Any]:
+def _data(view: TreeView) -> dict[str, Any]:
     tree, summary, tests = view.tree, view.summary, split_tests(view)
     branches, _ = trace(view)
     nodes = list(range(tree.n_nodes))
-    found = findings(view, horizon)
+    found = findings(view)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the browser has its own fonts
-        charts, caption = draw_panels(view, nodes, compact=False)
-    weighted = not np.allclose(summary.effective_rows, summary.rows)
-    notes = [
-        view.note,
-        _FLATTERY,
-        "Shares, means and curves are weighted; counts are not." * weighted,
-    ]
-    notes += unseen_rules(view, "second")
+        charts, caption = draw_panels(view, nodes, compact=False, show_risk=True)
+    notes = [*footnotes(view), _FLATTERY, *unseen_rules(view, "second")]
     return {
         "questions": {
             j: _question(column, [test.value for test in tests.values() if test.subject == j])
@@ -118,7 +113,8 @@ def _data(view: TreeView, horizon: float | None) -> dict[str, Any]:
             for node, parent in enumerate(tree.parent.tolist())
         ],
         "caption": caption,
-        "notes": list(filter(None, notes)),
+        "leafHeading": found[0].heading,
+        "notes": notes,
     }
 
 
@@ -126,7 +122,7 @@ def _digest(source: str) -> str:
     return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()
 
 
-def export_html(view: TreeView, title: str | None = None, horizon: float | None = None) -> str:
+def export_html(view: TreeView, title: str | None = None) -> str:
     """Write the page. It is all ASCII, so it survives being saved in any encoding."""
     if title is not None and not isinstance(title, str):
         raise TypeError(f"title must be text, not {title!r}.")
@@ -135,7 +131,7 @@ def export_html(view: TreeView, title: str | None = None, horizon: float | None 
         return files(__package__).joinpath(name).read_text(encoding="ascii")
 
     script, style = '"use strict";\n' + "\n".join(map(read, _SCRIPTS)), read("page.css")
-    data = json.dumps(_data(view, horizon), allow_nan=False, separators=(",", ":"))
+    data = json.dumps(_data(view), allow_nan=False, separators=(",", ":"))
     heading = html.escape(words.visible(title or "Decision tree"))
     return Template(read("page.html")).substitute(
         title=heading.encode("ascii", "xmlcharrefreplace").decode(),

@@ -7,11 +7,9 @@ from typing import NamedTuple
 
 from matplotlib.ticker import MaxNLocator
 
-from annealtree.core.checks import check_amount
-from annealtree.core.follow_up import TIME_TOLERANCE
 from annealtree.explain import words
+from annealtree.explain.times import first_time, risk_time
 from annealtree.explain.view import TreeView
-from annealtree.tables.column import format_number
 from annealtree.tasks.classification import ClassSummary
 from annealtree.tasks.policy import PolicySummary
 from annealtree.tasks.regression import RegressionSummary
@@ -38,11 +36,21 @@ def _heading(view: TreeView) -> str:
     return f"Prediction for {words.visible(view.target_name)}" if view.target_name else "Prediction"
 
 
+def _reason(view: TreeView, node: int) -> str:
+    reason = words.overruled(view, node)
+    return f"It was {reason}." * bool(reason)
+
+
+def _own(view: TreeView, measure: str) -> str:
+    return f"{'weighted ' * view.weighted}{measure}".capitalize()
+
+
 def _classes(view: TreeView, summary: ClassSummary) -> list[Finding]:
     (low, high), chance = summary.interval(), words.probabilities(view, summary)
     found = []
-    for node, chosen in enumerate(view.prediction.tolist()):
-        table = [["Class", "Predicted chance", "Share in training", f"{_INTERVAL} of the share"]]
+    for node in range(view.tree.n_nodes):
+        share = _own(view, "share in training")
+        table = [["Class", "Predicted chance", share, f"{_INTERVAL} of the share"]]
         table += [
             [
                 words.visible(view.labels[k]),
@@ -52,12 +60,7 @@ def _classes(view: TreeView, summary: ClassSummary) -> list[Finding]:
             ]
             for k in words.shown_labels(view, node)
         ]
-        remark = ""
-        if chance[node, chosen] < chance[node].max():
-            remark = "The fit's criterion chose this class, though another is likelier."
-        elif summary.shares[node, chosen] < summary.shares[node].max():
-            remark = "Another class was commoner in this group's training rows. The predicted "
-            remark += "chance also draws on the other rows."
+        remark = _reason(view, node)
         found.append(Finding(_heading(view), words.outcome(view, node), remark, table))
     return found
 
@@ -67,11 +70,12 @@ def _means(view: TreeView, summary: RegressionSummary) -> list[Finding]:
     found = []
     for node, (mean, quantiles) in enumerate(zip(summary.mean, summary.quantiles, strict=True)):
         table = [
-            ["Mean in training", f"{_INTERVAL} of the mean", "Range of the middle 90% of rows"],
+            [_own(view, "mean in training"), f"{_INTERVAL} of the mean", "Middle 90% of rows"],
             [write(mean), _span(write, low[node], high[node]), _span(write, *quantiles[[0, -1]])],
         ]
         outcome = words.outcome(view, node)
-        remark = "It differs from this group's mean, since it also draws on the other rows."
+        how = " and ".join(view.adjustments) or "adjusted by the fit"
+        remark = f"It differs from this group's mean, since predictions are {how}."
         found.append(Finding(_heading(view), outcome, remark * (outcome != write(mean)), table))
     return found
 
@@ -80,7 +84,7 @@ def _rewards(view: TreeView, summary: PolicySummary) -> list[Finding]:
     write, (low, high) = partial(words.rounded, spread=summary.std[0].max()), summary.interval()
     known, found = summary.knows_received, []
     for node, mean in enumerate(summary.mean):
-        table = [["Treatment", "Mean reward", _INTERVAL, *["Rows that received it"] * known]]
+        table = [["Treatment", _own(view, "mean reward"), _INTERVAL, *["Received by"] * known]]
         table += [
             [
                 words.visible(view.labels[k]),
@@ -90,46 +94,32 @@ def _rewards(view: TreeView, summary: PolicySummary) -> list[Finding]:
             ]
             for k in words.shown_labels(view, node)
         ]
-        found.append(Finding("Prescribed treatment", words.outcome(view, node), "", table))
+        outcome, remark = words.outcome(view, node), _reason(view, node)
+        found.append(Finding("Prescribed treatment", outcome, remark, table))
     return found
 
 
-def _risks(view: TreeView, summary: SurvivalSummary, horizon: float | None) -> list[Finding]:
-    last = summary.curve(0).time[-1]
-    ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(0, last)
-    times = [float(f"{tick:.6g}") for tick in ticks if 0 < tick <= last]
-    times = sorted({*times, horizon} if horizon else times)
-    clock = words.visible(view.target_name) or "time"
+def _risks(view: TreeView, summary: SurvivalSummary) -> list[Finding]:
+    horizon, first, last = risk_time(view), first_time(summary.curve(0)), summary.curve(0).time[-1]
+    ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(first, last)
+    times = sorted({horizon, *(float(f"{tick:.12g}") for tick in ticks if first < tick <= last)})
+    measure = _own(view, "cumulative incidence" if summary.has_causes else "risk of the event")
     found = []
     for node in range(view.tree.n_nodes):
-        curve, cells = summary.curve(node), {}
-        for time, risk, low, high in zip(times, *summary.risk(node, times), strict=True):
-            # After the last row the curve stays level, though the risk may go on rising.
-            beyond = time > curve.time[-1] * (1 + TIME_TOLERANCE) and curve.survival[-1] > 0
-            cells[time] = (
-                "at least " * bool(beyond) + words.percent(risk),
-                _span(words.percent, low, high),
-            )
-        table = [[f"By {clock}", "Risk of the event", _INTERVAL]]
-        table += [[format_number(time), *cells[time]] for time in times]
-        heading, outcome, remark = "Prediction", words.outcome(view, node), ""
-        if horizon:
-            heading = f"Risk of the event by {clock} {format_number(horizon)}"
-            remark = f"{_INTERVAL}: {cells[horizon][1]}. This group has {outcome}."
-            outcome = cells[horizon][0]
-        remark += " A hazard ratio above 1 means a higher risk than in all the training rows."
-        found.append(Finding(heading, outcome, remark.strip(), table))
+        table = [[words.time_axis(view), measure, _INTERVAL]]
+        table += [[f"{time:.12g}", *words.risk_at(summary, node, time)] for time in times]
+        risk, interval = words.risk_at(summary, node, horizon)
+        remark = f"{_INTERVAL}: {interval}. Against all training rows, this group has "
+        remark += f"{words.outcome(view, node)}."
+        found.append(Finding(f"{measure} {words.by_time(view, horizon)}", risk, remark, table))
     return found
 
 
-def findings(view: TreeView, horizon: float | None) -> list[Finding]:
-    """Describe each node. A survival tree with a `horizon` leads with the risk by then."""
+def findings(view: TreeView) -> list[Finding]:
+    """Describe each node."""
     summary = view.summary
     if isinstance(summary, SurvivalSummary):
-        time = None if horizon is None else check_amount("horizon", horizon, True, "None")
-        return _risks(view, summary, time)
-    if horizon is not None:
-        raise ValueError("horizon needs a survival tree. Leave it out.")
+        return _risks(view, summary)
     if isinstance(summary, ClassSummary):
         return _classes(view, summary)
     if isinstance(summary, RegressionSummary):

@@ -1,7 +1,7 @@
 // The tree's data, and the parts of the page that the questionnaire and the tree both show.
 
 const byId = (id) => document.getElementById(id);
-const { questions, nodes, caption, notes } = JSON.parse(byId("data").textContent);
+const { questions, nodes, caption, leafHeading, notes } = JSON.parse(byId("data").textContent);
 
 // Strings among the children become text, never markup.
 function fill(element, attributes, children) {
@@ -70,4 +70,5 @@ function describe(id, cautions = []) {
 }
 
 byId("no-script").remove();
+byId("leaf-heading").textContent = leafHeading;
 byId("notes").append(...notes.map((note) => make("li", {}, note)));

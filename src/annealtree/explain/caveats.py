@@ -1,0 +1,46 @@
+"""Why a prediction may differ from the rows that are shown beside it, and whether they are weighted.
+
+A leaf's prediction comes from the fitted model, and its shares, means and curves from its own
+rows. Every text, figure and page takes its explanation of the difference from here.
+"""
+
+import numpy as np
+
+from annealtree.explain import words
+from annealtree.explain.view import TreeView
+from annealtree.tasks.classification import ClassSummary
+from annealtree.tasks.policy import PolicySummary
+from annealtree.tasks.regression import RegressionSummary
+from annealtree.tasks.survival import SurvivalSummary
+
+# For each task: what is predicted, what is observed, and what the weights bear on.
+_TERMS = {
+    ClassSummary: ("Predicted chances", "Shares", "Shares"),
+    RegressionSummary: ("Predictions", "Means and quartiles", "Means and quartiles"),
+    SurvivalSummary: ("Hazard ratios", "Curves, risks and medians", "Curves, risks and medians"),
+    PolicySummary: ("The estimates behind the prescriptions", "The rewards shown", "Mean rewards"),
+}
+
+
+def _visibly_adjusted(view: TreeView) -> bool:
+    summary, nodes = view.summary, range(view.tree.n_nodes)
+    if isinstance(summary, ClassSummary):
+        shown = np.vectorize(words.percent)
+        return bool((shown(words.probabilities(view, summary)) != shown(summary.shares)).any())
+    if isinstance(summary, RegressionSummary):
+        return any(words.outcome(view, node) != words.own_mean(summary, node) for node in nodes)
+    return bool(view.adjustments) and view.tree.n_nodes > 1
+
+
+def footnotes(view: TreeView) -> list[str]:
+    """Return the sentences to print under a tree, which end with the fit's own note."""
+    predicted, observed, weighted = _TERMS[type(view.summary)]
+    notes = []
+    if _visibly_adjusted(view):
+        how = " and ".join(view.adjustments) or "adjusted by the fit"
+        notes.append(
+            f"{predicted} are {how}. {observed} are not: they describe each leaf's own rows."
+        )
+    if view.weighted:
+        notes.append(f"{weighted} are weighted; counts of rows are not.")
+    return notes + [view.note] * bool(view.note)
