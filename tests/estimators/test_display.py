@@ -124,7 +124,10 @@ def risk_by_hand(rows, until):
     for time in sorted(set(rows["time"][rows["time"] <= until])):
         exposed = ((rows["entry"] < time) & (time <= rows["time"])).sum()
         ends = rows["event"][rows["time"] == time]
-        risk, free = risk + free * (ends == 1).sum() / exposed, free * (1 - (ends > 0).sum() / exposed)
+        risk, free = (
+            risk + free * (ends == 1).sum() / exposed,
+            free * (1 - (ends > 0).sum() / exposed),
+        )
     return risk
 
 
@@ -173,7 +176,12 @@ def test_a_risk_outside_a_leafs_follow_up_is_not_passed_off_as_known():
     y = pd.DataFrame({"entry": [0] * 10 + [6] * 10, "time": [1, 2] * 5 + [20, 30] * 5})
     y["event"] = [1, 0] * 5 + [0] * 9 + [1]
     view = random_view("survival", 2, table=TWO_LEAVES)
-    rows = FollowUp(y["time"].to_numpy(float), y["event"].to_numpy(bool), np.zeros(20, bool), y["entry"].to_numpy(float))
+    rows = FollowUp(
+        y["time"].to_numpy(float),
+        y["event"].to_numpy(bool),
+        np.zeros(20, bool),
+        y["entry"].to_numpy(float),
+    )
     summary = summarise_follow_up(view.tree, TWO_LEAVES["pnodes"].to_numpy() + 1, rows, np.ones(20))
     text = export_text(replace(view, summary=summary, horizon=5.0))
     assert "risk at least 50.0% by time 5" in text and "risk not known by time 5" in text

@@ -230,7 +230,12 @@ class ExplainedTree(TableModel):
 
         view = displayed(self._view(), feature_names, class_names, horizon, time_unit)
         return plot_tree(
-            view, ax, max_depth=max_depth, fontsize=fontsize, direction=direction, show_risk=show_risk
+            view,
+            ax,
+            max_depth=max_depth,
+            fontsize=fontsize,
+            direction=direction,
+            show_risk=show_risk,
         )
 
     def _image(self) -> dict[str, bytes]:

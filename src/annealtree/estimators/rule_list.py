@@ -301,7 +301,9 @@ class OptimalRuleList(ClassifierMixin, TableModel):
         return self._view(feature_names, class_names).text()
 
     @display_docs
-    def export_rules(self, *, feature_names: Names = None, class_names: Names = None) -> pd.DataFrame:
+    def export_rules(
+        self, *, feature_names: Names = None, class_names: Names = None
+    ) -> pd.DataFrame:
         """Return a table of the rules and their training rows' statistics, indexed like `apply`.
 
         Parameters
@@ -312,7 +314,9 @@ class OptimalRuleList(ClassifierMixin, TableModel):
         return self._view(feature_names, class_names).table()
 
     @display_docs
-    def explain_row(self, row: Any, *, feature_names: Names = None, class_names: Names = None) -> str:
+    def explain_row(
+        self, row: Any, *, feature_names: Names = None, class_names: Names = None
+    ) -> str:
         """Return the rules that one row passes over and the one that it meets, in words.
 
         Parameters
@@ -324,7 +328,14 @@ class OptimalRuleList(ClassifierMixin, TableModel):
         return self._view(feature_names, class_names).explain_row(self._encode_row(row))
 
     @display_docs
-    def plot(self, ax: Axes | None = None, *, fontsize: float = 9, feature_names: Names = None, class_names: Names = None) -> Axes:
+    def plot(
+        self,
+        ax: Axes | None = None,
+        *,
+        fontsize: float = 9,
+        feature_names: Names = None,
+        class_names: Names = None,
+    ) -> Axes:
         """Draw the list with matplotlib.
 
         Parameters

@@ -13,11 +13,15 @@ from sklearn.exceptions import UndefinedMetricWarning
 
 from annealtree.core.survival import follow_up_concordance, steps_taken
 from annealtree.estimators.base import BaseOptimalTree, Outcome, Training, shared_docs
+from annealtree.estimators.explained import display_docs
 from annealtree.estimators.survival_outcome import rows_of, survival_note, survival_outcome
+from annealtree.explain.names import Names, displayed
 from annealtree.tables.outcomes import read_follow_up, read_weights, weights_at_risk
 from annealtree.tasks.survival import SurvivalSummary, follow_up_task, summarise_follow_up
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from annealtree.core.tree import Tree
     from annealtree.estimators.state import Fitted
     from annealtree.search.request import Found
@@ -217,6 +221,47 @@ class OptimalSurvivalTree(BaseOptimalTree):
         if return_array or times is not None:
             return values[place]
         return np.array([StepFunction(grid, row, start) for row in values], dtype=object)[place]
+
+    @display_docs
+    def plot_curves(
+        self,
+        ax: Axes | None = None,
+        *,
+        nodes: Any = None,
+        show_risk: bool = False,
+        bands: bool | None = None,
+        fontsize: float = 9,
+        feature_names: Names = None,
+        horizon: float | None = None,
+        time_unit: str | None = None,
+    ) -> Axes:
+        """Draw all the leaves' curves in one plot, above their numbers at risk and their rules.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            By default, a new figure. The table and the legend lie below the Axes, so give your
+            own figure `layout="constrained"`.
+        nodes : list of int, optional
+            The nodes to draw, in place of all the leaves. Node 0 holds all the rows.
+        show_risk : bool, default=False
+            Draw the risk, which rises from 0, in place of survival. With `cause`, it always is.
+        bands : bool, optional
+            Whether to draw 95% bands. By default, up to 6 curves have them.
+        fontsize : float, default=9
+        {features}
+        {time}
+
+        Returns
+        -------
+        Axes
+        """
+        from annealtree.explain.curves import plot_curves
+
+        view = displayed(self._view(), feature_names, None, horizon, time_unit)
+        return plot_curves(
+            view, ax, nodes=nodes, show_risk=show_risk, bands=bands, fontsize=fontsize
+        )
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return Harrell's concordance index of the risk scores: 0.5 is chance and 1 is perfect.

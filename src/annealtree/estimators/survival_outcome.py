@@ -113,10 +113,4 @@ def survival_note(training: Training, found: Found, cause: int | None) -> str:
         notes.append(_caution_on_entry(outcome, leaf))
     if isinstance(outcome, SurvivalOutcome) and outcome.cohort is not None:
         notes.append(_caution_on_dropout(outcome.cohort, outcome["place"], leaf, training.schema))
-    if found.shrinkage and len(found.tree.splits):
-        toward = "the teacher's" if found.teacher else "their parents'"
-        notes.append(
-            f"Hazard ratios are shrunk toward {toward}. Curves, medians and counts are not: "
-            "they describe each leaf's own rows."
-        )
     return " ".join(filter(None, notes))

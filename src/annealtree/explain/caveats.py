@@ -1,4 +1,4 @@
-"""Why a prediction may differ from the rows that are shown beside it, and whether they are weighted.
+"""Why a prediction may differ from the rows shown beside it, and whether they are weighted.
 
 A leaf's prediction comes from the fitted model, and its shares, means and curves from its own
 rows. Every text, figure and page takes its explanation of the difference from here.

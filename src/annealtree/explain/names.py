@@ -52,7 +52,9 @@ def _reworded(note: str, changes: dict[Any, str]) -> str:
     bare = {str(old): new for old, new in changes.items()}
     quoted = {repr(old): repr(new) for old, new in bare.items()}
     either, opening = "|".join, r"(?:^|(?<=\. )|(?<=; )|(?<=\())"
-    pattern = f"({either(map(re.escape, quoted))})|{opening}({either(map(re.escape, bare))})(?= is )"
+    pattern = (
+        f"({either(map(re.escape, quoted))})|{opening}({either(map(re.escape, bare))})(?= is )"
+    )
     return re.sub(pattern, lambda m: quoted[m[1]] if m[1] else bare[m[2]], note) if bare else note
 
 

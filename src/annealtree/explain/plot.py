@@ -83,7 +83,9 @@ def _heading(view: TreeView, node: int) -> Drawing:
     return paragraph(lines, "left")
 
 
-def _cards(view: TreeView, ends: list[int], down: bool, show_risk: bool) -> tuple[dict[int, Drawing], str]:
+def _cards(
+    view: TreeView, ends: list[int], down: bool, show_risk: bool
+) -> tuple[dict[int, Drawing], str]:
     """Frame each leaf's heading and chart, all to one size. Return them, and their caption."""
     charts, caption = draw_panels(view, ends, not down, show_risk)
     for node in ends:
@@ -192,7 +194,9 @@ def _lay_out(view: TreeView, max_depth: int, down: bool, show_risk: bool = False
             put(labels[node], node, middle - half)
 
     notes = [caption] + ["A missing value takes the bold branch."] * bool(children)
-    notes += unseen_rules(view, "right" if down else "lower") + " ".join(footnotes(view)).splitlines()
+    notes += (
+        unseen_rules(view, "right" if down else "lower") + " ".join(footnotes(view)).splitlines()
+    )
     return captioned(page, " ".join(notes))
 
 
