@@ -61,8 +61,10 @@ def test_names_reach_the_outcome_a_formula_and_the_notes_of_the_fit():
     text = drawn(model, feature_names={"a": "In/out", "b": "a", "los": "Stay (days)"})
     assert "(In/out)" in text and "Stay (days)" in text and "los" not in text
     y = pd.DataFrame({"time": np.arange(1, 21), "event": [1, 0] * 10})
-    model = make("classification", max_depth=1, horizon=15).fit(TWO_LEAVES, y)
-    assert "Relapse is the event by 15" in model.export_text(class_names={True: "Relapse"})
+    with pytest.warns(UserWarning, match="pnodes is 0"):
+        model = make("classification", max_depth=1, horizon=15).fit(TWO_LEAVES, y)
+    text = model.export_text(class_names={True: "Relapse"}, feature_names=["Nodes"])
+    assert "Relapse is the event by 15" in text and "(Nodes is 0)" in text and "pnodes" not in text
 
 
 def test_a_shrunk_heading_explains_itself_where_the_bar_disagrees():
@@ -88,10 +90,11 @@ def test_a_label_that_is_not_the_likeliest_says_what_chose_it():
 def test_a_prescription_that_is_not_the_best_says_why(sign):
     rewards = sign * pd.DataFrame({"drug": 1.0 + TWO_LEAVES["pnodes"], "none": 0.0})
     free = make("policy", maximize=sign > 0).fit(TWO_LEAVES, rewards)
-    held = make("policy", maximize=sign > 0, budget={"drug": 0.5}).fit(TWO_LEAVES, rewards)
+    held = make("policy", maximize=sign > 0, budget={"drug": 0.5}, search="anneal")
+    held.fit(TWO_LEAVES, rewards)
     assert "though" not in free.export_text()
     for text in everywhere(held):
-        assert text.count("under the budget, though drug has a better mean") >= 1
+        assert "under the budget, though drug has a better mean" in text
 
 
 def test_a_shrunk_mean_stands_beside_the_rows_own():
