@@ -26,7 +26,8 @@ function button(attributes, action, ...children) {
 
 // The mark keeps a name in a right-to-left script from swapping the sides of a comparison.
 const condition = (id) => nodes[id].branch.replace(/ (?=[<>=])/g, "\u200e ")
-  .replaceAll("\u200e >= ", "\u200e \u2265 ").replaceAll("\u200e <= ", "\u200e \u2264 ");
+  .replaceAll("\u200e >= ", "\u200e \u2265 ").replaceAll("\u200e <= ", "\u200e \u2264 ")
+  .replace(/(\u200e .) /g, "$1\u00a0"); // a sign stays on the line of its value
 
 function pathTo(id) {
   return id < 0 ? [] : [...pathTo(nodes[id].parent), id];
