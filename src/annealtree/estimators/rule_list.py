@@ -26,7 +26,7 @@ from annealtree.explain.results import leaf_results
 from annealtree.explain.rule_list import RuleListView, chain
 from annealtree.explain.view import TreeView
 from annealtree.search.settings import Tuning
-from annealtree.tables.outcomes import read_labels, read_weights
+from annealtree.tables.outcomes import read_labels, read_weights, warn_if_reordered
 from annealtree.tables.schema import Schema
 from annealtree.tasks.classification import ClassSummary, summarise_classes
 
@@ -268,6 +268,11 @@ class OptimalRuleList(ClassifierMixin, TableModel):
         """Return the class of the first rule that each row meets."""
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy."""
+        warn_if_reordered(X, y=y, sample_weight=sample_weight)
+        return super().score(X, y, sample_weight)
 
     def _view(self, feature_names: Names = None, class_names: Names = None) -> RuleListView:
         check_is_fitted(self)
