@@ -188,3 +188,12 @@ def test_a_risk_outside_a_leafs_follow_up_is_not_passed_off_as_known():
     summary = summarise_follow_up(view.tree, TWO_LEAVES["pnodes"].to_numpy() + 1, rows, np.ones(20))
     text = export_text(replace(view, summary=summary, horizon=5.0))
     assert "risk at least 50.0% by time 5" in text and "risk not known by time 5" in text
+
+
+@each_task
+def test_an_empty_leaf_is_shown_everywhere_and_is_no_sign_of_weights(task):
+    y = two_groups(task, TWO_LEAVES["pnodes"])
+    with pytest.warns(UserWarning, match="No row reaches leaf 2"):
+        model = make(task).fit(TWO_LEAVES, y).refit(0 * TWO_LEAVES, y)
+    for text in everywhere(model):
+        assert "No row reached leaf 2" in text and "are weighted" not in text

@@ -111,7 +111,7 @@ def _split_box(view: TreeView, node: int, name: str) -> Drawing:
     summary, details = view.summary, [words.counted(view.summary.rows[node], "row")]
     if isinstance(summary, ClassSummary) and len(view.labels) == 2:
         share = f"{words.visible(view.labels[1])}: {words.percent(summary.shares[node, 1])}"
-        details += wrap(share + " (weighted)" * view.weighted, _NAME_LINE, 4)
+        details += ["weighted share of"] * view.weighted + wrap(share, _NAME_LINE, 4)
     lines = [(line, SIZE, True, INK) for line in wrap(name, _NAME_LINE)]
     box = paragraph(lines + [(line, SMALL, False, GREY) for line in details], pad=_PAD)
     box.box(0, 0, box.width, box.height, "#f3f3f3")

@@ -65,9 +65,9 @@ class TreeView:
     @property
     def weighted(self) -> bool:
         """Whether the training rows had unequal weights."""
-        summary = self.summary
-        each = summary.weight / summary.rows
-        alike = np.allclose(summary.effective_rows, summary.rows, rtol=1e-9, atol=0)
+        summary, filled = self.summary, self.summary.rows > 0  # `refit` may leave a leaf empty
+        each = summary.weight[filled] / summary.rows[filled]
+        alike = np.allclose(summary.effective_rows[filled], summary.rows[filled], rtol=1e-9, atol=0)
         return not (alike and np.allclose(each, each[0], rtol=1e-9, atol=0))
 
     def column(self, node: int) -> Column:
