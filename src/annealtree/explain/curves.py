@@ -74,8 +74,8 @@ def _draw_table(
 
     def write(text: str, x: float, row: int, shift: float = 0, **style: Any) -> None:
         place, drop = ("axes fraction" if shift else "data", "axes fraction"), top + row * step
-        style = {"textcoords": "offset points", "annotation_clip": False, "va": "center"} | style
-        ax.annotate(text, (x, 0), (shift, -drop), place, fontsize=size, **style, **_PLAIN)
+        style |= {"textcoords": "offset points", "annotation_clip": False, "va": "center", **_PLAIN}
+        ax.annotate(text, (x, 0), (shift, -drop), place, fontsize=size, **style)
 
     top, step = 4.6 * size, 1.35 * size
     widest = max(text_width(f"{count:,}", size) for count in np.ravel(counts))
