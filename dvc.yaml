@@ -117,3 +117,14 @@ stages:
     outs:
       - results/quick/case_studies: {cache: false}
       - figures/quick/case_studies: {cache: false}
+
+  dose_warfarin:
+    cmd: python -m annealtree.study run 07_warfarin quick
+    deps:
+      - notebooks/07_warfarin.ipynb
+      - src/annealtree
+      - data
+    params: [warfarin]
+    outs:
+      - results/quick/warfarin: {cache: false}
+      - figures/quick/warfarin: {cache: false}

@@ -133,6 +133,14 @@ sparse_trees:
     features: [4, 8, 12, 16, 20]
     time_limit: 10
 
+# Real patients with simulated starting doses, and so a known truth: see docs/study/warfarin.md.
+warfarin:
+  seed: 0
+  training_rows: {quick: [3000], full: [500, 3000]}  # of 5,919; the rest are held out
+  splits: {quick: 1, full: 1}  # `python -m benchmarks.warfarin` runs 20
+  forest_trees: 100
+  anneal_effort: 1.0
+
 # What `python -m annealtree.study smoke` lays over the above, in a copy of the checkout.
 tiny:
   profile:
@@ -155,3 +163,7 @@ tiny:
     n_folds: 2
     max_depth: 2
     scaling: {rows: [100, 200], features: [3, 4], time_limit: 1}
+  warfarin:
+    training_rows: {quick: [2000], full: [2000]}
+    forest_trees: 10
+    anneal_effort: 0.01

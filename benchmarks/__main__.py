@@ -25,6 +25,7 @@ SUITES = {
     "exact": "exact",
     "objectives": "objectives",
     "policy": "policy",
+    "warfarin": "warfarin",
 }
 # Only a checkout of an earlier version can measure these again.
 KEPT = {"heldout_released.csv"}

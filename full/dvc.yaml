@@ -142,3 +142,15 @@ stages:
       - figures/full/talk_scaling.png: {cache: false}
       - figures/full/table_talk_compas.md: {cache: false}
       - figures/full/table_talk_fourclass.md: {cache: false}
+
+  dose_warfarin:
+    wdir: ..
+    cmd: python -m annealtree.study run 07_warfarin full
+    deps:
+      - notebooks/07_warfarin.ipynb
+      - src/annealtree
+      - data
+    params: [warfarin]
+    outs:
+      - results/full/warfarin: {cache: false}
+      - figures/full/warfarin: {cache: false}

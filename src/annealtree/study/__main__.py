@@ -16,7 +16,7 @@ from annealtree.report.notebooks import execute
 from annealtree.study.paths import NOTEBOOKS, ROOT, RUNS
 
 _PIPELINES = {"quick": "dvc.yaml", "full": "full/dvc.yaml"}
-_REDRAWN = ("04_figures", "05_case_studies", "06_sparse_trees")
+_REDRAWN = ("04_figures", "05_case_studies", "06_sparse_trees", "07_warfarin")
 
 
 def run_notebook(name: str, profile: str, **parameters: Any) -> None:
