@@ -60,6 +60,11 @@ def fit_all():
         yield f"{name} regret", policy(**given).fit(X, REWARDS)
         guarded = policy(min_received=2, **given)
         yield f"{name} guarded", guarded.fit(X, REWARDS, treatment=RECEIVED)
+    fixed = {"": "b", "L": ("c", ["u"])}
+    steered = {"monotonic_cst": {"a": -1}, "max_variables": 2, "max_leaves": 3, "search": ANNEAL}
+    yield "fixed", classifier("error", fixed_splits=fixed, search=ANNEAL).fit(X, THREE)
+    tuned = classifier("gini", complexity=at.Tuning(2), teacher=None, **steered)
+    yield "monotone", tuned.set_params(fixed_splits={"": ("a", 6)}).fit(X, TWO)
     levels = X.assign(c=pd.Categorical(np.arange(N) % 14))
     yield "many levels", classifier("gini", search=ANNEAL, min_category_size=1).fit(levels, THREE)
     for y in (TWO, THREE):

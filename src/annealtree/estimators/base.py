@@ -7,6 +7,7 @@ at once, so that a failed or interrupted fit leaves the estimator as it was). A 
 - `_given_features`, if the outcome's weights depend on X;
 - `_task`, `_summarise` and `_node_predictions`, which see only rows of positive weight;
 - `_objective`, if the objective may not sum over leaves;
+- `_monotone_in`, if `monotonic_cst` binds something other than one predicted number;
 - `_summary_type`, and `_labels_attribute` if it predicts labels.
 
 Saving, loading and every export then work without more code.
@@ -28,7 +29,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from annealtree.core.checks import is_auto
 from annealtree.core.tree import Tree
-from annealtree.estimators import revision, state
+from annealtree.estimators import constraints, revision, state
 from annealtree.estimators.explained import ExplainedTree
 from annealtree.estimators.model import as_typed, weighty
 from annealtree.estimators.parameters import (
@@ -61,6 +62,17 @@ max_leaves : int, optional
 max_split_features : {1, 2}, default=1
     2 also allows splits on two numeric features, such as `age + 10 * nodes < 85` or
     `waist / height < 0.5`. It needs a heuristic search and a loss that sums over the leaves.
+max_variables : int, optional
+    The most distinct columns in the tree. Like the next two, it needs `search="anneal"` and a loss
+    that sums over the leaves.
+monotonic_cst : dict or array, optional
+    Such as `{"age": 1}`: the prediction never falls (1) or never rises (-1) as a column's value
+    grows. It binds the mean, the risk score, the chance of the positive class or the choice of the
+    second of two treatments, and limits the tree to 256 leaves.
+fixed_splits : dict, optional
+    Splits that the tree must have, by path from the root, such as
+    `{"": ("age", 40), "L": ("site", ["a", "b"]), "R": "stage"}`. L is below the threshold, or the
+    listed levels. A column alone leaves its threshold to the search.
 min_samples_leaf : int, float or "auto", default="auto"
     The fewest rows in a leaf, or a fraction of all rows. Rows of weight 0 do not count.
     "auto" is a quarter of the rows' square root where the annealer is tuned, and otherwise 1.
@@ -200,6 +212,9 @@ class BaseOptimalTree(ExplainedTree):
         *,
         max_leaves: int | None = None,
         max_split_features: int = 1,
+        max_variables: int | None = None,
+        monotonic_cst: Any = None,
+        fixed_splits: Mapping[str, Any] | None = None,
         min_samples_leaf: int | float | str = "auto",
         complexity: float | str | Tuning = "auto",
         search: str | Settings = "anneal",
@@ -215,6 +230,9 @@ class BaseOptimalTree(ExplainedTree):
         self.max_depth = max_depth
         self.max_leaves = max_leaves
         self.max_split_features = max_split_features
+        self.max_variables = max_variables
+        self.monotonic_cst = monotonic_cst
+        self.fixed_splits = fixed_splits
         self.min_samples_leaf = min_samples_leaf
         self.complexity = complexity
         self.search = search
@@ -242,6 +260,10 @@ class BaseOptimalTree(ExplainedTree):
     def _objective(self, outcome: Outcome) -> Any:
         """Return one of `search.objectives`, or None for the sum of the leaves' losses."""
         return None
+
+    def _monotone_in(self, outcome: Outcome) -> tuple[int, str]:
+        """Return the sign that `monotonic_cst` takes in the task, and the name of what it binds."""
+        return 1, "The prediction"
 
     @abstractmethod
     def _summarise(self, tree: Tree, leaf: np.ndarray, outcome: Outcome) -> Summary:
@@ -360,6 +382,10 @@ class BaseOptimalTree(ExplainedTree):
                 "max_split_features=2 needs a heuristic search and a loss that sums over the "
                 "leaves. With search='exact', this criterion or a budget, leave it at 1."
             )
+        signs = constraints.read_signs(self.monotonic_cst, schema)
+        signs *= self._monotone_in(outcome)[0] if signs.any() else 1
+        request = replace(request, constraints=constraints.read_constraints(self, schema, signs))
+        constraints.check_constraints(request, objective)
         task = self._task(outcome)
         if request.teacher is not None and not is_auto(request.teacher):
             _check_teacher(request, task, objective)
@@ -381,7 +407,13 @@ class BaseOptimalTree(ExplainedTree):
         summary = self._summarise(found.tree, found.tree.apply(training.X), outcome)
         prediction = self._node_predictions(found)
         about = outcome.labels, outcome.name, outcome.note, found.teacher
-        self._set_fitted(state.Fitted(training.schema, found, summary, prediction, *about))
+        fitted = state.Fitted(training.schema, found, summary, prediction, *about)
+        if (signs := training.request.monotone) is not None:
+            sign, bound = self._monotone_in(outcome)
+            note = constraints.monotone_note(sign * signs, training.schema, bound)
+            fitted = fitted._replace(monotone=note)
+        shape = constraints.shape_note(training.request.constraints, training.schema)
+        self._set_fitted(fitted._replace(shape=shape))
         return self
 
     def _fitted_copy(self, training: Training, found: Found) -> Self:
@@ -459,8 +491,9 @@ class BaseOptimalTree(ExplainedTree):
         check_is_fitted(self)
         fitted = self._fitted
         taught = f"A teacher guided the search: {self.teacher_}." if self.teacher_ else ""
+        steered = fitted.monotone, fitted.shape * (fitted.revised != "edit")
         revised = revision.revision_note(fitted)
-        notes = missing_rule(self.tree_.pairs), fitted.note, self.scope_, taught, revised
+        notes = missing_rule(self.tree_.pairs), fitted.note, *steered, self.scope_, taught, revised
         toward = "the teacher's" if self.teacher_ else "their parents'"
         return TreeView(
             fitted.schema,
@@ -470,7 +503,8 @@ class BaseOptimalTree(ExplainedTree):
             as_typed(fitted.labels),
             target_name=fitted.target_name,
             note=" ".join(filter(None, notes)),
-            adjustments=(f"shrunk toward {toward}",) * bool(self.shrinkage_),
+            adjustments=(f"shrunk toward {toward}",) * bool(self.shrinkage_)
+            + ("kept monotone",) * bool(fitted.monotone),
         )
 
     def set_params(self, **params: Any) -> Self:

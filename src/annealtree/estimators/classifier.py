@@ -13,6 +13,7 @@ from sklearn.base import ClassifierMixin
 from annealtree.core.checks import check_amount
 from annealtree.core.follow_up import FollowUp
 from annealtree.estimators.base import BaseOptimalTree, Outcome, Training, name_of, shared_docs
+from annealtree.estimators.classes import class_weights, read_costs, read_positive, warn_if_majority
 from annealtree.estimators.horizon import (
     HorizonOutcome,
     horizon_outcome,
@@ -22,7 +23,7 @@ from annealtree.estimators.horizon import (
 from annealtree.search.nonadditive.criteria import NONADDITIVE_CRITERIA, classification_objective
 from annealtree.tables.column import listed
 from annealtree.tables.outcomes import read_follow_up, read_labels, read_weights, weights_at_risk
-from annealtree.tasks.classification import ClassSummary, class_task, summarise_classes
+from annealtree.tasks.classification import ClassSummary, class_task, summarise_classes, with_costs
 
 if TYPE_CHECKING:
     from annealtree.core.tree import Tree
@@ -35,28 +36,17 @@ if TYPE_CHECKING:
 _LEAF_CRITERIA = ("gini", "entropy", "error")
 
 
-def class_weights(
-    class_weight: Any, classes: np.ndarray, label: np.ndarray, weight: np.ndarray
-) -> np.ndarray:
-    """Return the factor that the `class_weight` parameter gives each class."""
-    if class_weight is None:
-        return np.ones(len(classes))
-    if isinstance(class_weight, str) and class_weight == "balanced":
-        totals = np.bincount(label, weight / weight.max(), len(classes))
-        each = totals.sum() / np.count_nonzero(totals)
-        return np.divide(each, totals, out=np.zeros(len(classes)), where=totals > 0)
-    if not isinstance(class_weight, Mapping):
-        raise ValueError(
-            f"class_weight must be 'balanced', a dict by class or None, not {class_weight!r}."
-        )
-    names = classes.tolist()
-    unknown = [key for key in class_weight if key not in names]
-    # A fold may lack a class, so a stray key is a slip only while some class has no weight.
-    if unknown and any(name not in class_weight for name in names):
-        raise ValueError(
-            f"class_weight names {listed(unknown)}, but the classes are {listed(names, 20)}."
-        )
-    return np.array([check_amount(f"class_weight[{c!r}]", class_weight.get(c, 1)) for c in names])
+def _monotone_again(training: Training, found: Found) -> Found:
+    """Pool any leaves that a change of their estimates has put out of order."""
+    if training.request.monotone is None:
+        return found
+    from annealtree.search.monotone import keep_monotone  # predicting and loading need no numba
+    from annealtree.search.training_set import node_sums
+
+    tree, task = found.tree, training.task
+    trained = node_sums(tree.parent, task, tree.apply(training.X), None)
+    estimates, _ = keep_monotone(tree, training.request.monotone, task, trained, found.estimates)
+    return replace(found, estimates=estimates)
 
 
 @shared_docs
@@ -70,7 +60,7 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
     {parameters}
     criterion : str or callable, default="gini"
         `loss_` is the weighted mean over leaves of "gini", "entropy" (to the base of the number
-        of classes) or "error". For two classes, of which the second is positive, it may also be
+        of classes) or "error". For two classes, of which `pos_label` is positive, it may also be
         one minus "f1", "auc" or "partial_auc", or a function
         `loss(false_positives, false_negatives)` that never falls as either rises. These need
         `search="anneal"` or `"exact"`.
@@ -79,6 +69,13 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
     class_weight : dict or "balanced", optional
         Multiplies the rows' weights. "balanced" gives every class the same total, so with
         `criterion="error"` it maximises balanced accuracy.
+    misclassification_costs : dict, DataFrame or array, optional
+        The cost of each true class (rows) being given each label (columns), such as
+        `{"cancer": {"healthy": 5}}`; an error that a dict leaves out costs 1. A leaf predicts its
+        cheapest label, and the search weighs the costs. `predict_proba` stays a plain probability.
+    pos_label : object, optional
+        Of two classes, the one that "f1", the ROC areas, a callable criterion and `monotonic_cst`
+        count as positive. By default it is the second of `classes_`.
     horizon : float, optional
         Predict whether the event happens by this time. `y` is then as for
         `OptimalSurvivalTree`, and the classes are False and True. Censoring may depend on the
@@ -104,6 +101,9 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
         *,
         max_leaves: int | None = None,
         max_split_features: int = 1,
+        max_variables: int | None = None,
+        monotonic_cst: Any = None,
+        fixed_splits: Mapping[str, Any] | None = None,
         min_samples_leaf: int | float | str = "auto",
         complexity: float | str | Tuning = "auto",
         search: str | Settings = "anneal",
@@ -118,6 +118,8 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
         criterion: str | Callable[[float, float], float] = "gini",
         max_fpr: float = 0.1,
         class_weight: Mapping[Any, float] | str | None = None,
+        misclassification_costs: Any = None,
+        pos_label: Any = None,
         horizon: float | None = None,
         cause: int | None = None,
     ) -> None:
@@ -125,6 +127,9 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
             max_depth,
             max_leaves=max_leaves,
             max_split_features=max_split_features,
+            max_variables=max_variables,
+            monotonic_cst=monotonic_cst,
+            fixed_splits=fixed_splits,
             min_samples_leaf=min_samples_leaf,
             complexity=complexity,
             search=search,
@@ -140,6 +145,8 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
         self.criterion = criterion
         self.max_fpr = max_fpr
         self.class_weight = class_weight
+        self.misclassification_costs = misclassification_costs
+        self.pos_label = pos_label
         self.horizon = horizon
         self.cause = cause
 
@@ -191,11 +198,53 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
 
     def _task(self, outcome: Outcome) -> Task:
         criterion = str(self.criterion) if self.criterion in _LEAF_CRITERIA else "error"
-        return class_task(outcome["label"], len(outcome.labels), outcome.weight, criterion)
+        task = class_task(outcome["label"], len(outcome.labels), outcome.weight, criterion)
+        costs = self._costs(outcome.labels)
+        return task if costs is None else with_costs(task, costs)
+
+    def _costs(self, labels: np.ndarray) -> np.ndarray | None:
+        """Return the costs, true class by predicted class."""
+        return read_costs(self.misclassification_costs, labels)
+
+    def _positive(self, labels: np.ndarray) -> int:
+        """Return the place of the positive class."""
+        return read_positive(self.pos_label, labels)
+
+    def _monotone_in(self, outcome: Outcome) -> tuple[int, str]:
+        if len(outcome.labels) > 2:
+            raise ValueError(
+                f"monotonic_cst needs two classes, but y has {len(outcome.labels):,}, whose "
+                "chances cannot all be ordered. Merge classes, or leave it out."
+            )
+        positive = self._positive(outcome.labels)
+        orientation = 0 if len(outcome.labels) < 2 else 1 if positive else -1
+        return orientation, f"The chance of {listed(outcome.labels[[positive]].tolist())}"
+
+    def _prepare(self, *args: Any, **keywords: Any) -> Training:
+        training = super()._prepare(*args, **keywords)
+        outcome, notes = training.outcome, [training.outcome.note]
+        positive = self._positive(outcome.labels)
+        if self._costs(outcome.labels) is not None:
+            notes.append("The splits and labels weigh each kind of error by its cost.")
+        if training.request.objective is not None:
+            name = listed(outcome.labels[[positive]].tolist())
+            notes.append(f"The criterion counts {name} as the positive class.")
+            if self.criterion == "f1" and self.pos_label is None:
+                warn_if_majority(outcome.labels, outcome["label"])
+        return replace(
+            training,
+            outcome=replace(outcome, note=" ".join(filter(None, notes))),
+            request=replace(training.request, positive=positive),
+        )
 
     def _objective(self, outcome: Outcome) -> Any:
         if self.criterion in _LEAF_CRITERIA:
             return None
+        if self.misclassification_costs is not None:
+            raise ValueError(
+                "misclassification_costs needs the criterion 'gini', 'entropy' or 'error', since "
+                f"criterion={self.criterion!r} chooses the labels itself."
+            )
         present = outcome.labels[np.unique(outcome["label"])]
         if len(outcome.labels) != 2 or len(present) != 2:
             found = present if len(present) < 2 else outcome.labels
@@ -208,6 +257,9 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
     def _adopt(self, training: Training, found: Found) -> Self:
         if isinstance(training.outcome, HorizonOutcome):
             training, found = with_own_risks(training, found)
+            found = _monotone_again(training, found)
+        if (costs := self._costs(training.outcome.labels)) is not None:
+            found = replace(found, labels=(found.estimates @ costs).argmin(axis=1))
         return super()._adopt(training, found)
 
     def _summarise(self, tree: Tree, leaf: np.ndarray, outcome: Outcome) -> ClassSummary:
@@ -219,16 +271,23 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
         likeliest = found.estimates.argmax(axis=1)
         if found.labels is None:
             return likeliest
-        return np.where(found.tree.feature < 0, found.labels, likeliest).astype(np.intp)
+        labelled = (found.tree.feature < 0) | (self.misclassification_costs is not None)
+        return np.where(labelled, found.labels, likeliest).astype(np.intp)
 
     def _view(self) -> TreeView:
-        return replace(super()._view(), probabilities=self._fitted.found.estimates)
+        view = replace(super()._view(), probabilities=self._fitted.found.estimates)
+        if self.misclassification_costs is not None:
+            return replace(view, label_rules=("for the least expected cost",))
+        if self.criterion == "f1" or callable(self.criterion):
+            best = "F1" if self.criterion == "f1" else "value of the criterion"
+            return replace(view, label_rules=(f"for the best {best}",))
+        return view
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return each row's probability of each of `classes_`: its leaf's shares, after shrinkage.
 
         Under "f1", "auc", "partial_auc" or a callable, the criterion chooses the leaves' labels,
-        so `predict` need not give the likeliest class.
+        so `predict` need not give the likeliest class. Nor need it with `misclassification_costs`.
         """
         leaf = self.apply(X)
         return self._fitted.found.estimates[leaf]

@@ -39,7 +39,7 @@ def read_signs(monotonic_cst: Any, schema: Schema) -> np.ndarray:
     if given is None:
         return signs
     if not isinstance(given, Mapping | pd.Series):
-        if not isinstance(given, _COLLECTIONS) or np.shape(given) != signs.shape:
+        if not isinstance(given, list | tuple | np.ndarray) or len(given) != len(signs):
             raise ValueError(
                 "monotonic_cst must be a dict such as {'age': 1}, or hold 1, -1 or 0 for each of "
                 f"the {len(schema):,} columns, not {given!r}."
@@ -60,7 +60,7 @@ def read_signs(monotonic_cst: Any, schema: Schema) -> np.ndarray:
             )
         if signs[feature]:
             raise ValueError(f"monotonic_cst names column {name!r} twice. Remove one.")
-        signs[feature] = sign
+        signs[feature] = int(float(sign))
     return signs
 
 
@@ -154,7 +154,7 @@ def read_constraints(model: Any, schema: Schema, signs: np.ndarray) -> Constrain
     return constraints if constraints.names else None
 
 
-def check_constraints(request: Request) -> None:
+def check_constraints(request: Request, objective: Any) -> None:
     """Refuse constraints that the search cannot honour, or that the limits leave no room for."""
     constraints = request.constraints
     if constraints is None:
@@ -162,7 +162,7 @@ def check_constraints(request: Request) -> None:
     names, fixed = " and ".join(constraints.names), constraints.fixed
     if not isinstance(request.search, AnnealSearch):
         raise ValueError(f"Only search='anneal' can honour {names}. Use that search.")
-    if request.objective is not None:
+    if objective is not None:
         raise ValueError(
             f"{names} cannot be combined with a criterion or a budget that scores the whole tree. "
             "Use a loss that sums over the leaves, with misclassification_costs or costs."
@@ -185,28 +185,25 @@ def check_constraints(request: Request) -> None:
         raise ValueError(f"With monotonic_cst, max_leaves may be at most {MAX_MONOTONE_LEAVES}.")
 
 
-def constraints_note(constraints: Constraints | None, schema: Schema, bound: str) -> str:
-    """Say which constraints applied. `bound` names what is monotone, such as "The risk score"."""
-    if constraints is None:
-        return ""
-    notes, clauses = [], []
+def monotone_note(signs: np.ndarray, schema: Schema, bound: str) -> str:
+    """Say in which columns `bound`, such as "The risk score", is monotone."""
+    clauses = []
     for sign, verb in ((1, "falls"), (-1, "rises")):
-        names = [schema[j].name for j in np.flatnonzero(constraints.signs == sign)]
+        names = [schema[j].name for j in np.flatnonzero(signs == sign).tolist()]
         if names:
             clauses.append(f"never {verb} as {' or '.join(names)} grows")
-    if clauses:
-        notes.append(
-            f"{bound} is constrained: it {', and '.join(clauses)}. Leaves that would break this "
-            "share one estimate; their observed figures are their own."
-        )
-    if constraints.fixed:
-        names = list(
-            dict.fromkeys(schema[split.feature].name for split in constraints.fixed.values())
-        )
+    return f"{bound} is constrained to be monotone: it {', and '.join(clauses)}."
+
+
+def shape_note(constraints: Constraints | None, schema: Schema) -> str:
+    """Say which splits were fixed, and whether the variables were limited."""
+    notes = []
+    if constraints and constraints.fixed:
+        names = dict.fromkeys(schema[split.feature].name for split in constraints.fixed.values())
         count = len(constraints.fixed)
         which = "first split was" if count == 1 else f"top {count} splits were"
         notes.append(f"The {which} fixed in advance, on {' and '.join(names)}.")
-    if constraints.max_variables is not None:
+    if constraints and constraints.max_variables is not None:
         plural = "s" * (constraints.max_variables > 1)
         notes.append(f"The tree was limited to {constraints.max_variables} variable{plural}.")
     return " ".join(notes)

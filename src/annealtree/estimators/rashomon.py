@@ -161,6 +161,11 @@ def rashomon_set(
         )
     if request.teacher is not None and not is_auto(request.teacher):
         raise ValueError("rashomon_set ranks trees on the real rows. Leave teacher at 'auto'.")
+    if request.constraints is not None:
+        raise ValueError(
+            f"rashomon_set cannot honour {' and '.join(request.constraints.names)}. Leave them "
+            "out; uses and avoids can choose the columns."
+        )
     if estimator.max_split_features != 1:
         raise ValueError("rashomon_set lists one-feature splits. Leave max_split_features at 1.")
     used, avoided = _positions("uses", uses, names), _positions("avoids", avoids, names)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -57,6 +58,9 @@ class OptimalTreeRegressor(RegressorMixin, BaseOptimalTree):
         *,
         max_leaves: int | None = None,
         max_split_features: int = 1,
+        max_variables: int | None = None,
+        monotonic_cst: Any = None,
+        fixed_splits: Mapping[str, Any] | None = None,
         min_samples_leaf: int | float | str = "auto",
         complexity: float | str | Tuning = "auto",
         search: str | Settings = "anneal",
@@ -74,6 +78,9 @@ class OptimalTreeRegressor(RegressorMixin, BaseOptimalTree):
             max_depth,
             max_leaves=max_leaves,
             max_split_features=max_split_features,
+            max_variables=max_variables,
+            monotonic_cst=monotonic_cst,
+            fixed_splits=fixed_splits,
             min_samples_leaf=min_samples_leaf,
             complexity=complexity,
             search=search,

@@ -39,6 +39,8 @@ class Fitted(NamedTuple):
     note: str
     teacher: str | None = None
     revised: str | None = None  # "refit" or "edit", if one of them made the tree
+    monotone: str = ""  # a sentence on `monotonic_cst`
+    shape: str = ""  # likewise, on `fixed_splits` and `max_variables`
 
 
 def require(condition: Any, fault: str) -> None:

@@ -8,6 +8,7 @@ otherwise makes the file format 2. So its default must mean what it meant to hav
 when predicting, printing and plotting.
 """
 
+import datetime
 import hashlib
 import inspect
 import json
@@ -76,11 +77,19 @@ def _value_to_json(value: Any) -> Any:
         return {"float": str(value)}
     if value is None or type(value) in (bool, int, float, str):
         return value
+    if isinstance(value, pd.DataFrame):
+        return {"frame": _value_to_json([list(value.index), list(value), value.to_numpy()])}
+    if isinstance(value, datetime.date | np.datetime64):
+        return {"date": pd.Timestamp(value).isoformat()}
+    if isinstance(value, datetime.timedelta | np.timedelta64):
+        return {"duration": pd.Timedelta(value).isoformat()}
+    if isinstance(value, set | frozenset):
+        return [_value_to_json(item) for item in sorted(value, key=repr)]
     if isinstance(value, Mapping | pd.Series):
         return {"dict": [[_value_to_json(k), _value_to_json(v)] for k, v in value.items()]}
     if isinstance(value, tuple):
         return {"tuple": [_value_to_json(item) for item in value]}
-    if isinstance(value, list | np.ndarray):
+    if isinstance(value, list | np.ndarray | pd.Index):
         return [_value_to_json(item) for item in value]
     if isinstance(value, pd.Interval):
         return {"interval": _value_to_json([value.left, value.right, value.closed])}
@@ -101,8 +110,21 @@ def _value_from_json(saved: Any) -> Any:
         return _SETTINGS[content[0]](**_parameters_from_json(content[1]))
     if kind == "interval":
         return pd.Interval(*_value_from_json(content))
+    if kind == "frame":
+        index, columns, cells = _value_from_json(content)
+        return pd.DataFrame(cells, index, columns)
     builders: dict[str, Any] = {"float": float, "dict": dict, "tuple": tuple, "not_saved": NotSaved}
+    builders |= {"date": pd.Timestamp, "duration": pd.Timedelta}
     return builders[kind](_value_from_json(content))
+
+
+def _has_newer_type(saved: Any) -> bool:
+    """Say whether a saved value holds a type that format 1 lacks."""
+    if isinstance(saved, dict):
+        return bool({"frame", "date", "duration"} & set(saved)) or _has_newer_type(
+            [*saved.values()]
+        )
+    return isinstance(saved, list) and any(map(_has_newer_type, saved))
 
 
 def parameter_defaults(kind: type) -> dict[str, Any]:
@@ -139,7 +161,7 @@ def labels_to_json(labels: np.ndarray) -> dict[str, Any]:
     """Return classes or treatments as JSON that gives them back with their type."""
     dated = labels.dtype.kind in "Mm"
     values = _value_to_json(labels.astype(np.int64) if dated else labels)
-    if not dated and _value_from_json(values) != labels.tolist():
+    if not dated and (_has_newer_type(values) or _value_from_json(values) != labels.tolist()):
         raise ValueError(
             f"Labels such as {labels[0]!r} cannot be saved as JSON. Fit with text or numbers."
         )
@@ -183,8 +205,9 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     kind = next(base for base in type(model).__mro__ if base.__name__ in MODELS)
     parameters, state = _parameters_to_json(model, kind), model._to_state()
     # The state counts too, since the parameters may have been set again after the fit.
-    newer = "pairs" in state or "competing" in state["summary"]
+    newer = bool({"pairs", "monotone", "shape"} & set(state)) or "competing" in state["summary"]
     newer |= 0 in state["summary"]["rows"]  # `refit` may leave a leaf empty
+    newer |= _has_newer_type(parameters)
     oldest = _fits_format_1(kind.__name__, parameters) and not newer
     document = {
         "format": FORMAT,

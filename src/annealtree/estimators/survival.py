@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from typing import TYPE_CHECKING, Any, Self
@@ -94,6 +94,9 @@ class OptimalSurvivalTree(BaseOptimalTree):
         *,
         max_leaves: int | None = None,
         max_split_features: int = 1,
+        max_variables: int | None = None,
+        monotonic_cst: Any = None,
+        fixed_splits: Mapping[str, Any] | None = None,
         min_samples_leaf: int | float | str = "auto",
         complexity: float | str | Tuning = "auto",
         search: str | Settings = "anneal",
@@ -111,6 +114,9 @@ class OptimalSurvivalTree(BaseOptimalTree):
             max_depth,
             max_leaves=max_leaves,
             max_split_features=max_split_features,
+            max_variables=max_variables,
+            monotonic_cst=monotonic_cst,
+            fixed_splits=fixed_splits,
             min_samples_leaf=min_samples_leaf,
             complexity=complexity,
             search=search,
@@ -141,6 +147,9 @@ class OptimalSurvivalTree(BaseOptimalTree):
                 else f"y has no event of cause={self.cause}. Name one of the values of y['event']."
             )
         return follow_up_task(rows_of(outcome), outcome.weight, outcome["stratum"])
+
+    def _monotone_in(self, outcome: Outcome) -> tuple[int, str]:
+        return 1, "The hazard ratio, though not the observed curves,"
 
     def _summarise(self, tree: Tree, leaf: np.ndarray, outcome: Outcome) -> SurvivalSummary:
         return summarise_follow_up(tree, leaf, rows_of(outcome), outcome.weight)

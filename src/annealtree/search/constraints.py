@@ -45,3 +45,35 @@ class Constraints:
             "max_variables": self.max_variables is not None,
         }
         return [name for name, applies in given.items() if applies]
+
+
+class Steering(NamedTuple):
+    """The constraints of one fit, with its fixed splits as a tree on the ranked columns."""
+
+    constraints: Constraints
+    skeleton: np.ndarray  # as `engine.nodes` describes
+    freedom: np.ndarray  # what the search may change at each of its nodes
+
+    @property
+    def paths(self) -> list[str]:
+        """The path of each of the skeleton's nodes."""
+        return sorted({"", *(path + side for path in self.constraints.fixed for side in "LR")})
+
+    def locate(self, nodes: np.ndarray) -> dict[int, FixedSplit]:
+        """Return the fixed splits by node, in a tree that begins with the skeleton."""
+        from annealtree.engine.nodes import SIZE  # reading the parameters needs no numba
+
+        fixed, place = self.constraints.fixed, {"": 0}
+        for path in sorted(fixed):
+            left = place[path] + 1
+            place[path + "L"], place[path + "R"] = left, left + int(nodes[left, SIZE])
+        return {place[path]: split for path, split in fixed.items()}
+
+
+class StatedSplit(NamedTuple):
+    """A split as a `Tree` is to hold it, where its training rows alone do not say."""
+
+    threshold: float
+    levels: tuple[int, ...]
+    missing_left: bool | None  # None leaves a missing value to follow the heavier child
+    swap: bool = False  # whether the children change places

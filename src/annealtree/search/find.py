@@ -6,21 +6,20 @@ from typing import Any
 import numpy as np
 
 from annealtree.engine.nodes import one_leaf
-from annealtree.engine.problem import Problem, rank_columns
-from annealtree.engine.pruning import prune, tree_cost
-from annealtree.search import defaults
+from annealtree.engine.problem import Problem
 from annealtree.search.exact.caveats import POOLED, ROUNDING, pools_levels
 from annealtree.search.heuristics import prepare_searches, search_rows
 from annealtree.search.pairs.driver import with_pairs
 from annealtree.search.published import driver as published
 from annealtree.search.request import Found, Proof, Request
-from annealtree.search.result import describe
+from annealtree.search.result import describe_rows
 from annealtree.search.run import Run
 from annealtree.search.settings import (
     ExactSearch,
     Tuning,
 )
-from annealtree.search.training_set import TrainingSet
+from annealtree.search.steered.skeleton import training_set
+from annealtree.search.steered.space import space_of
 from annealtree.search.tuning.driver import settle
 from annealtree.tasks.base import Task
 
@@ -54,9 +53,7 @@ def find_tree(X: np.ndarray, categorical: np.ndarray, task: Task, request: Reque
     exact = isinstance(request.search, ExactSearch)
     if exact and request.robustness:
         raise ValueError("search='exact' proves the plain loss. Leave robustness at 'auto' or 0.")
-    request = defaults.resolve(request, len(X))
-    columns = rank_columns(X, categorical, request.min_category_size)
-    rows = TrainingSet(columns, task, request.min_leaf or 1)
+    rows, request = training_set(X, categorical, task, request)
     prepare_searches(rows, request)
     peer = getattr(request.search, "peer", None)
     if peer is not None:
@@ -76,16 +73,16 @@ def find_tree(X: np.ndarray, categorical: np.ndarray, task: Task, request: Reque
         if exact:
             claims = _prove(problem, task, run, request, X)
             nodes = claims.pop("nodes")
-        elif request.complexity >= 1 or task.scale == 0:
-            nodes = one_leaf(columns)
+        elif (request.complexity >= 1 or task.scale == 0) and request.min_leaves == 1:
+            nodes = one_leaf(rows.columns)
         else:
             nodes = search_rows(
                 rows, request, request.complexity, run, request.seed, True, peer=peer
             )[0]
         # Siblings that gain nothing, such as two leaves with one prescription, are merged.
-        nodes = prune(problem._replace(penalty=0.0), nodes)
+        nodes = space_of(rows).prune(problem._replace(penalty=0.0), nodes)
         if not run.recording:
             run.recording = True
-            run.record(tree_cost(problem, nodes) / problem.scale)
-        found = describe(nodes, rows.columns, X, task, request, run, rows.taught, rows.pairs)
+            run.record(space_of(rows).cost(problem, nodes) / problem.scale)
+        found = describe_rows(nodes, rows, X, request, run)
         return replace(found, **claims)

@@ -21,6 +21,7 @@ from annealtree.search.settings import (
     ThesisSearch,
     Tuning,
 )
+from annealtree.search.steered.space import space_of
 from annealtree.search.training_set import TrainingSet
 
 _EXACT_TUNING_EFFORT = 0.2
@@ -36,6 +37,8 @@ def prepare_searches(rows: TrainingSet, request: Request) -> None:
     tunes_exact = isinstance(request.search, ExactSearch) and isinstance(request.complexity, Tuning)
     repairs = request.robustness or request.teacher is not None or request.pairable
     if isinstance(request.search, AnnealSearch) or tunes_exact or repairs:
+        space_of(rows).prepare(problem)
+    if request.pairable and rows.steering is not None:  # their guide trees are unconstrained
         anneal.prepare_anneal(problem)
     prepare_scoring(problem)
 
@@ -54,20 +57,21 @@ def search_rows(
 
     The search may see a teacher's rows or perturbed ones, but its trees fit the real rows' limits.
     """
-    real = rows.problem(request, complexity)
+    real, space = rows.problem(request, complexity), space_of(rows)
     problem = searched = rows.searched_problem(request, complexity)
     if request.robustness:
         problem = perturb(problem, request.robustness, seed)
     if rows.taught is not None:
         share *= _TAUGHT_EFFORT
-    trees = _best_trees(problem, run, request, seed, final, share, peer)
+    trees = _best_trees(problem, run, request, seed, final, share, peer, space)
     if rows.pairs:
         trees = trees[: 1 if final or run.stopped else _PAIRED_TREES]
         if request.robustness:
-            trees = [anneal.repair(searched, run, tree) for tree in trees]
-        trees = [prefer_plain(rows, searched, run, tree) for tree in trees]
-    if request.robustness or rows.taught is not None:
-        return [anneal.repair(real, run, tree) for tree in trees]
+            trees = [space.repair(searched, run, tree) for tree in trees]
+        trees = [prefer_plain(rows, searched, run, tree, space) for tree in trees]
+    # A search that was cut short, or saw only a sample, may leave a fixed split short of rows.
+    if request.robustness or rows.taught is not None or rows.steering is not None:
+        return [space.repair(real, run, tree) for tree in trees]
     return trees
 
 
@@ -79,6 +83,7 @@ def _best_trees(
     final: bool,
     share: float,
     peer: Any,
+    space: anneal.TreeSpace,
 ) -> list[np.ndarray]:
     settings = request.search
     if isinstance(settings, GreedySearch):
@@ -92,12 +97,14 @@ def _best_trees(
     elif (
         final
         and run.timed
+        and space is anneal.ALL_TREES
         and isinstance(settings, AnnealSearch)
         and refine.pays(problem, run.remaining)
     ):
         trees = [refine.anneal_and_refine(problem, run, seed)]
     elif isinstance(settings, AnnealSearch):
-        trees = anneal.anneal(problem, run, seed, None if run.timed else share * settings.effort)
+        effort = None if run.timed else share * settings.effort
+        trees = anneal.anneal(problem, run, seed, effort, space=space)
     else:
         trees = anneal.anneal(problem, run, seed, share * _EXACT_TUNING_EFFORT)
     return trees

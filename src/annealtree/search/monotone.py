@@ -76,12 +76,10 @@ def keep_monotone(
     """Return a tree's estimates with its leaves' made monotone, and its summed training loss.
 
     `signs` has 1, -1 or 0 for each column. `estimates` has a row for each node, in the task's
-    units and after any shrinkage. A leaf may be empty. With no sign, nothing changes.
+    units and after any shrinkage. A leaf may be empty.
     """
     leaves = tree.leaves
     sums, weight = trained.sums[leaves], trained.weight[leaves]
-    if not signs.any():
-        return estimates, float(task.leaf_losses(sums).sum())
     order, estimates = leaf_order(tree, signs), estimates.copy()
     estimates[leaves] = pooled_estimates(task, order, estimates[leaves], sums, weight)
     return estimates, pooled_loss(task, order, sums, weight)

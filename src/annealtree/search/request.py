@@ -42,6 +42,18 @@ class Request:
     # The columns that a split on two features may use, each with its sorted values and then NaN.
     pairable: Mapping[int, np.ndarray] = field(default_factory=dict)
     constraints: Constraints | None = None
+    positive: int = 1  # of two classes, the one that `objective` counts as positive
+
+    @property
+    def monotone(self) -> np.ndarray | None:
+        """The sign of each column, if any is constrained."""
+        constraints = self.constraints
+        return constraints.signs if constraints and constraints.signs.any() else None
+
+    @property
+    def min_leaves(self) -> int:
+        """The leaves that the fixed splits make."""
+        return 1 if self.constraints is None else len(self.constraints.fixed) + 1
 
 
 @dataclass(frozen=True, eq=False)

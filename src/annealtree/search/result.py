@@ -1,6 +1,7 @@
 """From the kernels' nodes to the result of a search: a tree on real values, with its estimates."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 
@@ -9,11 +10,14 @@ from annealtree.core.tree import Tree
 from annealtree.engine.nodes import BITS, CUT, FEATURE, LEAF, MISSING_LEFT, SIZE
 from annealtree.engine.problem import Columns
 from annealtree.learners.teachers import teacher_name
+from annealtree.search.constraints import StatedSplit
+from annealtree.search.monotone import keep_monotone
 from annealtree.search.pairs.thresholds import pair_threshold
 from annealtree.search.request import Found, Request
 from annealtree.search.run import Run
 from annealtree.search.settings import Tuning
-from annealtree.search.training_set import NodeSums, TaughtRows, node_sums
+from annealtree.search.steered.decoding import decode_steered
+from annealtree.search.training_set import TaughtRows, TrainingSet, node_sums
 from annealtree.tasks.base import Task
 
 
@@ -24,11 +28,12 @@ def decode(
     weight: np.ndarray,
     pick_threshold: Callable[[int, float, float], float],
     pairs: tuple[Pair, ...] = (),
+    stated: Mapping[int, StatedSplit] | None = None,
 ) -> Tree:
     """Restate a tree on the real values. Each split must have training rows on both sides.
 
     Children may change places, to meet the conventions of `Tree`. The last columns stand for
-    `pairs`, of which the tree keeps those that it tests.
+    `pairs`, of which the tree keeps those that it tests. Some nodes' splits may be `stated`.
     """
     feature, right = np.full(len(nodes), -1), np.full(len(nodes), -1)
     threshold = np.full(len(nodes), np.nan)
@@ -50,7 +55,10 @@ def decode(
         only_missing = np.array_equal(left, missing) or np.array_equal(left, ~missing)
         heavier_left = weight[rows[left]].sum() > weight[rows[~left]].sum()
         first, second = node + 1, node + 1 + nodes[node + 1, SIZE]
-        if only_missing:
+        given = stated.get(node) if stated else None
+        if given:
+            swap = given.swap
+        elif only_missing:
             swap = left[missing][0] != columns.categorical[column]
         else:
             swap = columns.categorical[column] and heavier_left
@@ -61,7 +69,11 @@ def decode(
         if pair:
             feature[at] = kept.setdefault(pair, X.shape[1] + len(kept))
         missing_left[at] = left[missing][0] if saw_missing[at] else heavier_left
-        if columns.categorical[column]:
+        if given:
+            threshold[at], levels[at] = given.threshold, given.levels
+            if given.missing_left is not None:
+                missing_left[at] = given.missing_left
+        elif columns.categorical[column]:
             levels[at] = tuple(np.unique(values[left & ~missing]).astype(int).tolist())
         elif only_missing:
             threshold[at] = np.inf
@@ -88,21 +100,19 @@ def describe(
     task: Task,
     request: Request,
     run: Run | None = None,
-    taught: TaughtRows | None = None,
-    pairs: tuple[Pair, ...] = (),
+) -> Found:
+    """Do as `describe_rows` does, for a search without a teacher, pairs or constraints."""
+    return describe_rows(nodes, TrainingSet(columns, task, request.min_leaf or 1), X, request, run)
+
+
+def describe_rows(
+    nodes: np.ndarray, rows: TrainingSet, X: np.ndarray, request: Request, run: Run | None = None
 ) -> Found:
     """Decode a tree, and describe it as `describe_tree` does."""
-    tree = decode(nodes, columns, X, task.weight, request.pick_threshold, pairs)
-    return describe_tree(tree, X, task, request, run, taught)
-
-
-def _estimates(trained: NodeSums, task: Task, shrinkage: float) -> np.ndarray:
-    """Estimate each node. One without rows, which only `refit` leaves, takes its parent's value."""
-    source = np.arange(len(trained.weight))
-    for node in np.flatnonzero(trained.weight == 0):
-        source[node] = source[trained.parent[node]]
-    filled = trained._replace(sums=trained.sums[source], weight=trained.weight[source])
-    return filled.estimates(task, shrinkage)[source]
+    task = rows.task
+    plain = partial(decode, nodes, rows.columns, X, task.weight, request.pick_threshold, rows.pairs)
+    tree = plain() if rows.steering is None else decode_steered(nodes, rows, X, request, plain)
+    return describe_tree(tree, X, task, request, run, rows.taught)
 
 
 def describe_tree(
@@ -123,17 +133,20 @@ def describe_tree(
     trained = node_sums(tree.parent, task, tree.apply(X), routed)
     node_loss, splits, scale = task.leaf_losses(trained.sums), tree.splits, task.scale
     node_loss[trained.weight == 0] = 0.0
-    loss = float(node_loss[tree.leaves].sum() / scale) if scale else 0.0
+    shrinkage = request.shrinkage or 0.0
+    estimates, loss = trained.estimates(task, shrinkage), float(node_loss[tree.leaves].sum())
+    if request.monotone is not None:
+        estimates, loss = keep_monotone(tree, request.monotone, task, trained, estimates)
+    loss = loss / scale if scale else 0.0
     gains = np.maximum(node_loss[splits] - node_loss[splits + 1] - node_loss[tree.right[splits]], 0)
     importances = _importances(tree, gains, X.shape[1])
     objective = loss + request.complexity * len(splits)
     history = [step for step in (run.history if run else []) if step[1] > objective + 1e-12]
     reached = run.history[len(history) :] if run else []
     history.append((reached[0][0] if reached else run.elapsed if run else 0.0, objective))
-    shrinkage = request.shrinkage or 0.0
     return Found(
         tree,
-        task.in_outcome_units(_estimates(trained, task, shrinkage)),
+        task.in_outcome_units(estimates),
         importances / (importances.sum() or 1.0),
         loss,
         float(request.complexity),

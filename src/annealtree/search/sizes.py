@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from annealtree.engine.nodes import one_leaf
-from annealtree.engine.problem import rank_columns
-from annealtree.engine.pruning import prune
 from annealtree.search import defaults
 from annealtree.search.heuristics import prepare_searches, search_rows
 from annealtree.search.pairs.driver import with_pairs
 from annealtree.search.request import Found, Request
-from annealtree.search.result import describe
+from annealtree.search.result import describe, describe_rows
 from annealtree.search.run import Run
 from annealtree.search.settings import Tuning
+from annealtree.search.steered.skeleton import training_set
+from annealtree.search.steered.space import space_of
 from annealtree.search.training_set import TrainingSet
 from annealtree.search.tuning.curves import Fold, blocks_of, tree_losses
 from annealtree.search.tuning.driver import Tuner
@@ -39,7 +39,7 @@ def _search(rows: TrainingSet, request: Request, run: Run, final: bool) -> np.nd
     assert not isinstance(request.complexity, Tuning)
     effort = 1.0 if final else _FOLD_EFFORT
     nodes = search_rows(rows, request, request.complexity, run, request.seed, final, effort)[0]
-    return prune(rows.problem(request, 0.0), nodes)
+    return space_of(rows).prune(rows.problem(request, 0.0), nodes)
 
 
 def _validate(folds: list[Fold], request: Request, run: Run) -> tuple[np.ndarray, float]:
@@ -60,11 +60,11 @@ def find_sizes(X: np.ndarray, categorical: np.ndarray, task: Task, request: Requ
         tuning = request.complexity
     else:
         complexity = request.complexity
-    request = defaults.resolve(request, len(X))
-    columns = rank_columns(X, categorical, request.min_category_size)
-    rows = TrainingSet(columns, task, request.min_leaf or 1)
+    rows, request = training_set(X, categorical, task, request)
+    columns, smallest = rows.columns, request.min_leaves
     feasible = min(2 ** (request.max_depth or 0), max(1, len(X) // rows.min_leaf))
-    request = replace(request, max_leaves=min(request.max_leaves or _MAX_LEAVES, feasible))
+    most = request.max_leaves or max(_MAX_LEAVES, smallest)
+    request = replace(request, max_leaves=min(most, feasible))
     assert request.max_leaves is not None
     prepare_searches(rows, request)
     with Run(request.n_threads, request.time_limit, request.verbose) as run:
@@ -79,11 +79,12 @@ def find_sizes(X: np.ndarray, categorical: np.ndarray, task: Task, request: Requ
         one, largest = blocks.levelled(blocks.one_leaf), request.max_leaves
         request = replace(request, complexity=complexity, teacher=tuner.teacher)
         sizes = [Sized(describe(one_leaf(columns), columns, X, task, request), 1.0, 0.0)]
-        for n_leaves in range(2, largest + 1 if task.scale else 0):
+        sizes = sizes if smallest == 1 else []
+        for n_leaves in range(max(2, smallest), (largest if task.scale else smallest) + 1):
             sized = replace(request, max_leaves=n_leaves)
             loss, shrinkage = _validate(folds, sized, run)
             nodes = _search(rows, sized, run, True)
-            if run.stopped:
+            if run.stopped and sizes:
                 warnings.warn(
                     f"time_limit ran out before the tree of {n_leaves} leaves. Raise it for more.",
                     stacklevel=3,
@@ -92,7 +93,7 @@ def find_sizes(X: np.ndarray, categorical: np.ndarray, task: Task, request: Requ
             run.advance((1 - _TUNING_SHARE) / largest)
             if len(nodes) == 2 * n_leaves - 1:  # otherwise the last split gains nothing
                 sized = replace(sized, shrinkage=shrinkage)
-                found = describe(nodes, rows.columns, X, task, sized, None, rows.taught, rows.pairs)
+                found = describe_rows(nodes, rows, X, sized)
                 unit = one.mean() or 1.0
                 ratio = loss.mean() / unit
                 error = standard_error(blocks.levelled(loss) - ratio * one) / unit

@@ -8,6 +8,7 @@ import numpy as np
 from annealtree.core.pairs import Pair
 from annealtree.engine.problem import Columns, Problem
 from annealtree.engine.pruning import children
+from annealtree.search.constraints import Steering
 from annealtree.search.request import Request
 from annealtree.tasks.base import Task, make_problem
 
@@ -29,6 +30,7 @@ class TrainingSet:
     min_leaf: int  # real rows
     taught: TaughtRows | None = None
     pairs: tuple[Pair, ...] = ()  # what the last of the columns stand for
+    steering: Steering | None = None
 
     @property
     def searched_task(self) -> Task:
@@ -51,7 +53,7 @@ class TrainingSet:
         growth = float(task.weight.sum() / self.task.weight.sum())
         return real._replace(
             columns=columns,
-            stats=task.stats,
+            stats=task.priced(task.stats),
             loss=task.loss,
             min_leaf=self.min_leaf * len(task.stats) // len(self.task.stats),
             penalty=real.penalty * growth,
@@ -70,10 +72,23 @@ class NodeSums(NamedTuple):
 
     def estimates(self, task: Task, shrinkage: float) -> np.ndarray:
         """Add `shrinkage` imaginary rows to each node: like the teacher's, or like its parent's."""
+        source = _stand_ins(self.parent, self.weight)
+        sums, weight = self.sums[source], self.weight[source]
         if self.taught is None:
-            return task.estimate(self.sums, self.weight, self.parent, shrinkage)
-        sums = task.borrow(self.sums, shrinkage * self.taught)
-        return task.estimate(sums, self.weight + shrinkage, self.parent, 0.0)
+            return task.estimate(sums, weight, self.parent, shrinkage)[source]
+        sums = task.borrow(sums, shrinkage * self.taught)
+        return task.estimate(sums, weight + shrinkage, self.parent, 0.0)[source]
+
+
+def _stand_ins(parent: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Return each node, or for one without rows its nearest ancestor that has some.
+
+    A node can be empty after `refit`, or below a fixed split in a fold.
+    """
+    source = np.arange(len(parent))
+    for node in np.flatnonzero(weight == 0):
+        source[node] = source[parent[node]]
+    return source
 
 
 def parents(nodes: np.ndarray) -> np.ndarray:
@@ -96,7 +111,8 @@ def node_sums(
     if taught is None:
         return NodeSums(parent, *totals(task, leaves), None)
     sums, weight = totals(*taught)
-    return NodeSums(parent, *totals(task, leaves), sums / weight[:, None])
+    source = _stand_ins(parent, weight)
+    return NodeSums(parent, *totals(task, leaves), sums[source] / weight[source, None])
 
 
 def add_up(by_node: np.ndarray, parent: np.ndarray) -> np.ndarray:

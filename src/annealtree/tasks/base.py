@@ -103,11 +103,15 @@ class Task(ABC):
         outcome = None if self.outcome is None else self.outcome[rows]
         return replace(self, stats=self.stats[rows], weight=self.weight[rows], outcome=outcome)
 
+    def priced(self, stats: np.ndarray) -> np.ndarray:
+        """Restate statistics, or their sums, as `loss` reads them. The map must be linear."""
+        return stats
+
     def leaf_losses(self, sums: np.ndarray) -> np.ndarray:
         """Return the loss of each leaf, given one row of summed statistics a leaf."""
         from annealtree.engine.leaf_loss import leaf_losses  # predicting needs no numba
 
-        return leaf_losses(self.loss, sums)
+        return leaf_losses(self.loss, self.priced(sums))
 
     def sums(self, group: np.ndarray, n_groups: int) -> np.ndarray:
         """Sum the statistics by group, such as each row's leaf."""
@@ -126,7 +130,7 @@ def make_problem(
     scale = task.scale or 1.0
     return Problem(
         columns,
-        task.stats,
+        task.priced(task.stats),
         task.loss,
         int(max_depth),
         int(min_leaf),

@@ -6,7 +6,7 @@ import numpy as np
 
 from annealtree.core.intervals import Z_95
 from annealtree.core.tree import Tree
-from annealtree.engine.losses import ENTROPY, ERROR, GINI, Loss
+from annealtree.engine.losses import ENTROPY, ERROR, GINI, REGRET, Loss
 from annealtree.tasks.base import Task, mean_one, shrunk_means
 from annealtree.tasks.summary import Summary, node_sizes, tally_by_node
 
@@ -53,6 +53,41 @@ def class_task(label: np.ndarray, n_classes: int, weight: np.ndarray, criterion:
     stats = np.zeros((len(label), n_classes))
     stats[np.arange(len(label)), label] = weight
     return ClassTask(Loss(CRITERIA[criterion], one_hot=True), stats, weight, outcome=label)
+
+
+@dataclass(frozen=True, eq=False)
+class CostTask(ClassTask):
+    """Classes whose errors differ in cost. A leaf still estimates the plain chance of each.
+
+    Under "error" the loss is the cost of each leaf's cheapest label. Gini and entropy have no
+    label, so they weight each class by what it costs to miss: CART's altered priors.
+    """
+
+    costs: np.ndarray  # true class by predicted class, with 0 on the diagonal
+
+    @property
+    def stakes(self) -> np.ndarray:
+        """The mean cost of missing each class."""
+        return self.costs.sum(axis=1) / (len(self.costs) - 1)
+
+    def priced(self, stats: np.ndarray) -> np.ndarray:
+        """Return the cost of each label, or else the altered weight of each class."""
+        return stats @ self.costs if self.loss.code == REGRET else stats * self.stakes
+
+    def held_out_loss(self, values: np.ndarray, sums: np.ndarray, score: str) -> np.ndarray:
+        """Return Brier's score under the altered priors, so that a rare, costly class counts."""
+        altered = values * self.stakes
+        altered /= altered.sum(axis=1, keepdims=True)
+        return super().held_out_loss(altered, sums * self.stakes, score)
+
+
+def with_costs(task: ClassTask, costs: np.ndarray) -> CostTask:
+    """Add a table of costs, rescaled so that getting every row wrong costs 1 a row on average."""
+    costs = costs - np.diag(costs)[:, None]
+    costs = costs / costs.max()
+    unit = task.stats.mean(axis=0) @ costs.sum(axis=1) / (len(costs) - 1)
+    loss = Loss(REGRET) if task.loss.code == ERROR else task.loss
+    return CostTask(loss, task.stats, task.weight, costs / unit, outcome=task.outcome)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,8 +12,8 @@ import numpy as np
 
 from annealtree.engine.jit import prepare
 from annealtree.engine.nodes import SIZE, one_leaf
-from annealtree.engine.problem import NO_LIMIT, Problem, take_rows, tighten
-from annealtree.engine.pruning import prepare_scoring, prune
+from annealtree.engine.problem import NO_LIMIT, Columns, Problem, take_rows, tighten
+from annealtree.engine.pruning import prepare_scoring, prune, tree_cost
 from annealtree.engine.rng import new_state
 from annealtree.engine.screen import Bins, make_bins, no_bins, screens_roughly
 from annealtree.engine.sweep import Sweeper, new_sweeper
@@ -71,25 +71,70 @@ def _recipe(problem: Problem) -> Recipe:
     return RECIPE if problem.max_leaves == NO_LIMIT else RECIPE_UNDER_LIMIT
 
 
+class TreeSpace:
+    """The trees that the annealer may choose among: all, unless a subclass adds constraints."""
+
+    def start(self, columns: Columns) -> np.ndarray:
+        """Return the smallest tree."""
+        return one_leaf(columns)
+
+    def adapt(self, problem: Problem) -> Problem:
+        """Return a problem with the limits that the kernel needs."""
+        return problem
+
+    def scratch(self, problem: Problem, working: WorkingTree, sweeper: Sweeper) -> tuple[Any, ...]:
+        """Return the arguments of `kernel` between the problem and the chain."""
+        record = new_working_tree(problem)._replace(rows=working.rows, spare=working.spare)
+        saved = new_working_tree(problem)._replace(spare=working.spare)
+        return working, sweeper, record, saved, working.nodes.copy()
+
+    @property
+    def kernel(self) -> Any:
+        """The kernel that advances a chain."""
+        return run_chain
+
+    def prepare(self, problem: Problem) -> None:
+        """Load or compile the kernels."""
+        prepare_anneal(problem)
+
+    def cost(self, problem: Problem, nodes: np.ndarray) -> float:
+        """Return a tree's summed loss, plus the penalty of its splits."""
+        return tree_cost(problem, nodes)
+
+    def prune(self, problem: Problem, nodes: np.ndarray) -> np.ndarray:
+        """Return the best pruning of a tree within the problem's limit on leaves."""
+        return prune(problem, nodes)
+
+    def repair(self, problem: Problem, run: Run, nodes: np.ndarray) -> np.ndarray:
+        """Make a tree that was found on other rows feasible."""
+        return repair(problem, run, nodes)
+
+
+ALL_TREES = TreeSpace()
+
+
 class _Track:
     """Runs chains on one problem, and lends each running chain a set of scratch arrays."""
 
     def __init__(
-        self, problem: Problem, run: Run, whole: bool = True, screened: bool = False
+        self,
+        problem: Problem,
+        run: Run,
+        whole: bool = True,
+        screened: bool = False,
+        space: TreeSpace = ALL_TREES,
     ) -> None:
-        self.problem, self.run, self.whole = problem, run, whole
+        self.problem, self.run, self.whole, self.space = space.adapt(problem), run, whole, space
         self.toll = 0.0  # on each split, beyond the problem's penalty
         self.bins: Bins = make_bins(problem) if screened else no_bins()
-        self.idle: list[tuple[WorkingTree, Sweeper, WorkingTree, WorkingTree, np.ndarray]] = []
+        self.idle: list[tuple[Any, ...]] = []
 
     def reserve(self, n_chains: int) -> None:
         """Allocate in the calling thread, where memory that it has freed can be used again."""
         while len(self.idle) < min(n_chains, self.run.n_threads):
             working = new_working_tree(self.problem)
             sweeper = new_sweeper(self.problem, self.run.halt, max_enumerated=6, bins=self.bins)
-            record = new_working_tree(self.problem)._replace(rows=working.rows, spare=working.spare)
-            saved = new_working_tree(self.problem)._replace(spare=working.spare)
-            self.idle.append((working, sweeper, record, saved, working.nodes.copy()))
+            self.idle.append(self.space.scratch(self.problem, working, sweeper))
 
     def map(self, job: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
         self.reserve(len(items))
@@ -98,7 +143,7 @@ class _Track:
     def advance(self, chain: Chain, plan: Plan) -> int:
         scratch = self.idle.pop()
         tolled = self.problem._replace(penalty=self.problem.penalty + self.toll)
-        work = run_chain(tolled, *scratch, chain, plan)
+        work: int = self.space.kernel(tolled, *scratch, chain, plan)
         self.idle.append(scratch)
         if self.whole:
             cost = chain.costs[0] - self.toll * (chain.best[0, SIZE] // 2)
@@ -149,12 +194,12 @@ def _plan(
     return Plan(*counts, float(heat), float(smooth), cumulative, donor, screened)
 
 
-def prepare_anneal(problem: Problem) -> None:
+def prepare_anneal(problem: Problem, space: TreeSpace = ALL_TREES) -> None:
     """Load or compile the kernels."""
     problem, leaf = problem._replace(max_depth=0), one_leaf(problem.columns)
-    track = _Track(problem, Run())
+    track = _Track(problem, Run(), space=space)
     track.reserve(1)
-    prepare(run_chain, problem, *track.idle[0], _new_chain(problem, leaf, 0), _plan(leaf))
+    prepare(space.kernel, problem, *track.idle[0], _new_chain(problem, leaf, 0), _plan(leaf))
     prepare_scoring(problem)
 
 
@@ -173,7 +218,7 @@ def default_work(problem: Problem) -> float:
     return min(ample, max(2.5e8, 2.5 * descent))
 
 
-def _sample(problem: Problem, rows: np.ndarray, run: Run) -> _Track:
+def _sample(problem: Problem, rows: np.ndarray, run: Run, space: TreeSpace) -> _Track:
     share = len(rows) / len(problem.stats)
     rows = np.sort(rows)
     part = problem._replace(
@@ -183,7 +228,7 @@ def _sample(problem: Problem, rows: np.ndarray, run: Run) -> _Track:
         min_leaf=max(1, round(problem.min_leaf * share)),
         penalty=problem.penalty * share,
     )
-    return _Track(part, run, whole=False, screened=True)
+    return _Track(part, run, whole=False, screened=True, space=space)
 
 
 def _between(ends: tuple[float, float], t: float) -> float:
@@ -212,7 +257,11 @@ def _race(
     size = left / (recipe.descents_per_chain * _descent_work(problem, first_rows))
     # Without a time limit, the number of chains must not depend on the threads.
     last = max(2, run.n_threads) if budget is None else 2
-    trees = [*starts, *[one_leaf(problem.columns)] * (2 * int(np.clip(size, last, 256) / 2 + 0.5))]
+    space = whole.space
+    trees = [
+        *starts,
+        *[space.start(problem.columns)] * (2 * int(np.clip(size, last, 256) / 2 + 0.5)),
+    ]
     chains = [_new_chain(problem, tree, seed, i) for i, tree in enumerate(trees)]
     shuffled, track = rng.permutation(np.arange(n_rows, dtype=np.int32)), None
     n_rounds = len(recipe.toll)
@@ -222,7 +271,7 @@ def _race(
         n_seen = round(_between((first_rows, n_rows), t))
         if track is None or n_seen > len(track.problem.stats):
             del track  # frees the last sample before the next is drawn
-            track = whole if n_seen == n_rows else _sample(problem, shuffled[:n_seen], run)
+            track = whole if n_seen == n_rows else _sample(problem, shuffled[:n_seen], run, space)
             for chain in alive:
                 _restart(chain)
         toll = max(0.0, recipe.toll[step] * leaf_loss * n_seen / n_rows - track.problem.penalty)
@@ -261,21 +310,21 @@ def _race(
 def _grow(track: _Track, seed: int) -> Chain:
     """Return a chain that holds the greedy tree, or under a flat loss the better of two."""
     problem = track.problem
-    leaf, n_features = one_leaf(problem.columns), len(problem.columns.codes)
+    leaf, n_features = track.space.start(problem.columns), len(problem.columns.codes)
     chain = _new_chain(problem, leaf, seed)
     if problem.loss.code in FLAT_LOSSES and problem.max_depth > 1:
         # As `search="greedy"` grows it: by the smooth loss, but for the last level of a full tree.
         depth = problem.max_depth - (problem.max_leaves == NO_LIMIT)
-        upper = _Track(problem._replace(max_depth=depth), track.run)
+        upper = _Track(problem._replace(max_depth=depth), track.run, space=track.space)
         upper.advance_once(chain, _plan(leaf, n_features, limit=0, smooth=1))
         track.advance_once(chain, _plan(leaf, n_features, limit=0))
-        chain.tree[:1] = leaf
+        chain.tree[: len(leaf)] = leaf
     track.advance_once(chain, _plan(leaf, n_features, limit=0))
     return chain
 
 
-def _within_limit(problem: Problem, tree: np.ndarray) -> np.ndarray:
-    return tree if len(tree) < 2 * problem.max_leaves else prune(problem, tree)
+def _within_limit(problem: Problem, tree: np.ndarray, space: TreeSpace) -> np.ndarray:
+    return tree if len(tree) < 2 * problem.max_leaves else space.prune(problem, tree)
 
 
 def anneal(
@@ -285,6 +334,7 @@ def anneal(
     effort: float | None,
     starts: Sequence[np.ndarray] = (),
     n_finalists: int = 3,
+    space: TreeSpace = ALL_TREES,
 ) -> list[np.ndarray]:
     """Anneal, and return the finalists' trees and the settled greedy tree, best first.
 
@@ -294,9 +344,9 @@ def anneal(
     settled on all rows and returned. An effort too small for one local search skips the race, and
     so only polishes them.
     """
-    starts = [_within_limit(problem, tree) for tree in starts]
-    problem = tighten(problem)
-    leaf, track = one_leaf(problem.columns), _Track(problem, run, screened=True)
+    starts = [_within_limit(problem, tree, space) for tree in starts]
+    problem = space.adapt(tighten(problem))
+    leaf, track = one_leaf(problem.columns), _Track(problem, run, screened=True, space=space)
     budget = None if effort is None else effort * default_work(problem)
     limit = _UNLIMITED if budget is None else max(budget / 20, 1e7)
     limited = problem.max_leaves < NO_LIMIT
@@ -328,12 +378,25 @@ def anneal(
     finalists.append(greedy)
     track.map(finish, finalists)
     finalists.sort(key=lambda chain: chain.costs[0])
-    return [prune(problem, _best(chain)) for chain in finalists if chain.costs[0] < np.inf]
+    return [space.prune(problem, _best(chain)) for chain in finalists if chain.costs[0] < np.inf]
 
 
-def repair(problem: Problem, run: Run, nodes: np.ndarray) -> np.ndarray:
-    """Make a tree that was found on other rows feasible, and change it no further."""
-    nodes, problem = _within_limit(problem, nodes), tighten(problem)
-    chain, track = _new_chain(problem, nodes, 0), _Track(problem, run, whole=False)
-    track.advance_once(chain, _plan(nodes, limit=0))
+def _advance_alone(
+    problem: Problem, run: Run, nodes: np.ndarray, space: TreeSpace, limit: float
+) -> np.ndarray:
+    nodes, problem = _within_limit(problem, nodes, space), space.adapt(tighten(problem))
+    chain, track = _new_chain(problem, nodes, 0), _Track(problem, run, whole=False, space=space)
+    track.advance_once(chain, _plan(nodes, limit=limit))
     return _best(chain)
+
+
+def repair(
+    problem: Problem, run: Run, nodes: np.ndarray, space: TreeSpace = ALL_TREES
+) -> np.ndarray:
+    """Make a tree that was found on other rows feasible, and change it no further."""
+    return _advance_alone(problem, run, nodes, space, 0)
+
+
+def settle_tree(problem: Problem, run: Run, nodes: np.ndarray, space: TreeSpace) -> np.ndarray:
+    """Make a tree feasible, and improve it by local search."""
+    return _advance_alone(problem, run, nodes, space, default_work(problem))

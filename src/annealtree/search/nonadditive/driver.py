@@ -131,7 +131,16 @@ def _prove(
     return proof
 
 
-def _label(found: Found, objective: Objective, X: np.ndarray) -> tuple[Found, float]:
+def _objective(request: Request, task: Task) -> Objective:
+    """Apply the request's criterion, to which the positive class is always the second."""
+    if request.positive == 0:
+        task = replace(task, stats=np.ascontiguousarray(task.stats[:, ::-1]))
+    return make_objective(request.objective, task)
+
+
+def _label(
+    found: Found, objective: Objective, X: np.ndarray, request: Request
+) -> tuple[Found, float]:
     """Give a tree the objective's labels, loss and importances. Also return its rescaled loss."""
     tree, budgeted = found.tree, isinstance(objective, BudgetObjective)
     sums = tree.accumulate(objective.sums(tree.apply(X), tree.n_nodes))
@@ -143,7 +152,7 @@ def _label(found: Found, objective: Objective, X: np.ndarray) -> tuple[Found, fl
             "Lower max_depth or the minimum count."
         )
     labels = found.estimates.argmin(axis=1) if budgeted else found.estimates.argmax(axis=1)
-    labels[leaves] = leaf_labels
+    labels[leaves] = leaf_labels if request.positive else 1 - leaf_labels
     if len(tree.splits) <= _MOST_CREDITED:
         found = replace(found, importances=_importances(objective, tree, sums, X.shape[1]))
     return replace(found, loss=objective.in_user_units(loss), labels=labels), loss
@@ -151,12 +160,12 @@ def _label(found: Found, objective: Objective, X: np.ndarray) -> tuple[Found, fl
 
 def label_leaves(found: Found, X: np.ndarray, task: Task, request: Request) -> Found:
     """Label and score the leaves of any tree by `request.objective`, with no search."""
-    return _label(found, make_objective(request.objective, task), X)[0]
+    return _label(found, _objective(request, task), X, request)[0]
 
 
 def find_nonadditive(X: np.ndarray, categorical: np.ndarray, task: Task, request: Request) -> Found:
     """Find the best tree for `request.objective`, and label its leaves."""
-    settings, objective = _check(request), make_objective(request.objective, task)
+    settings, objective = _check(request), _objective(request, task)
     columns = rank_columns(X, categorical, request.min_category_size)
     max_leaves = request.max_leaves or NO_LIMIT
     depth = min(_SEED_DEPTH if request.max_depth is None else request.max_depth, max_leaves - 1)
@@ -185,7 +194,7 @@ def find_nonadditive(X: np.ndarray, categorical: np.ndarray, task: Task, request
         best = _polish(problem, objective, run, best)
         run.record(objective.in_user_units(best.cost))
     request = replace(request, complexity=complexity, min_leaf=min_leaf)
-    found, loss = _label(describe(best.nodes, columns, X, task, request), objective, X)
+    found, loss = _label(describe(best.nodes, columns, X, task, request), objective, X, request)
     cost = loss + problem.penalty * len(found.tree.splits)
     return replace(
         found,

@@ -7,8 +7,7 @@ import numpy as np
 
 from annealtree.engine.nodes import CUT, FEATURE, LEAF, MISSING_LEFT, SIZE, find_leaves
 from annealtree.engine.problem import Columns, Problem
-from annealtree.engine.pruning import prune, tree_cost
-from annealtree.search.anneal.driver import repair
+from annealtree.search.anneal.driver import TreeSpace
 from annealtree.search.run import Run
 from annealtree.search.training_set import TrainingSet, node_sums, parents
 from annealtree.tasks.base import Task
@@ -55,7 +54,9 @@ def _with_plain_split(
     return changed
 
 
-def prefer_plain(rows: TrainingSet, problem: Problem, run: Run, nodes: np.ndarray) -> np.ndarray:
+def prefer_plain(
+    rows: TrainingSet, problem: Problem, run: Run, nodes: np.ndarray, space: TreeSpace
+) -> np.ndarray:
     """Return a feasible tree of the searched problem in which every pair earns its margin.
 
     A pair's rivals are the thresholds on any column that the candidate pairs or the tree use.
@@ -64,16 +65,16 @@ def prefer_plain(rows: TrainingSet, problem: Problem, run: Run, nodes: np.ndarra
     used = {j for j in nodes[:, FEATURE].tolist() if LEAF < j < n_plain}
     used |= {j for pair in rows.pairs for j in pair[:2]}
     rivals = sorted(j for j in used if not problem.columns.categorical[j])
-    loss = tree_cost(problem._replace(penalty=0.0), nodes)
+    loss = space.cost(problem._replace(penalty=0.0), nodes)
     margin = loss * max(_OF_LOSS, _OF_ROWS / len(problem.stats)) + problem.tolerance
     node = 0
     while node < len(nodes):
         if nodes[node, FEATURE] >= n_plain:
-            allowed = tree_cost(problem, nodes) + margin
+            allowed = space.cost(problem, nodes) + margin
             plain = _with_plain_split(problem, rows.searched_task, nodes, node, rivals)
-            if tree_cost(problem, plain) <= allowed:
-                plain = repair(problem, run, plain)
-                if tree_cost(problem, plain) <= allowed:
+            if space.cost(problem, plain) <= allowed:
+                plain = space.repair(problem, run, plain)
+                if space.cost(problem, plain) <= allowed:
                     nodes, node = plain, -1  # the other pairs now have other rows
         node += 1
-    return prune(problem, nodes)
+    return space.prune(problem, nodes)

@@ -7,8 +7,11 @@ import numpy as np
 from annealtree.engine.nodes import FEATURE, LEAF, find_leaves
 from annealtree.engine.problem import Columns, take_rows
 from annealtree.engine.pruning import children
+from annealtree.search.monotone import pooled_estimates
+from annealtree.search.steered.pooling import compiled_blocks
+from annealtree.search.steered.space import SteeredSpace
 from annealtree.search.training_set import NodeSums, TrainingSet, add_up, node_sums, parents
-from annealtree.tasks.base import Task
+from annealtree.tasks.base import Task, make_problem
 
 # Five folds alone would give a standard error too rough to choose by.
 _N_BLOCKS = 8
@@ -64,7 +67,8 @@ def make_fold(rows: TrainingSet, held: np.ndarray, groups: np.ndarray | None, n_
     train, test = np.flatnonzero(~held), np.flatnonzero(held)
     # A leaf keeps its share of the rows, so that the folds' trees can have the final shape.
     min_leaf = max(1, rows.min_leaf * len(train) // n_rows)
-    training = TrainingSet(take_rows(rows.columns, train), rows.task.take(train), min_leaf)
+    columns, task = take_rows(rows.columns, train), rows.task.take(train)
+    training = TrainingSet(columns, task, min_leaf, steering=rows.steering)
     unit = np.unique(test if groups is None else groups[test], return_inverse=True)[1]
     return Fold(training, take_rows(rows.columns, test), rows.task.take(test), unit % _N_BLOCKS)
 
@@ -95,14 +99,49 @@ def training_sums(nodes: np.ndarray, rows: TrainingSet) -> NodeSums:
     return node_sums(parents(nodes), rows.task, find_leaves(rows.columns, nodes), taught)
 
 
+def _held_out_sums(nodes: np.ndarray, parent: np.ndarray, fold: Fold) -> np.ndarray:
+    """Sum the held-out rows by node and then by block, with one row for each pair of those."""
+    n_blocks = int(fold.block.max()) + 1
+    cell = find_leaves(fold.held_columns, nodes) * n_blocks + fold.block
+    sums = fold.held_task.sums(cell, len(nodes) * n_blocks)
+    add_up(sums.reshape(len(nodes), -1), parent)
+    return sums
+
+
+def _is_monotone(rows: TrainingSet) -> bool:
+    return rows.steering is not None and bool(rows.steering.constraints.signs.any())
+
+
+def _monotone_losses(
+    nodes: np.ndarray, prunings: list[np.ndarray], fold: Fold, shrinkages: np.ndarray, score: str
+) -> np.ndarray:
+    """Return held-out losses of shape (n_blocks, n_shrinkages, n_prunings), given their leaves.
+
+    Pooling ties the leaves together, so each pruning is scored whole.
+    """
+    rows, task, trained = fold.rows, fold.rows.task, training_sums(nodes, fold.rows)
+    assert rows.steering is not None
+    problem = make_problem(rows.columns, task, 0, 1, 0.0)
+    order = SteeredSpace(rows.steering, rows.pairs).order(problem, nodes)
+    held = _held_out_sums(nodes, trained.parent, fold).reshape(len(nodes), -1, task.stats.shape[1])
+    losses = np.empty((held.shape[1], len(shrinkages), len(prunings)))
+    for row, shrinkage in enumerate(shrinkages):
+        estimates = trained.estimates(task, shrinkage)
+        for step, leaves in enumerate(prunings):
+            own = estimates[leaves], trained.sums[leaves], trained.weight[leaves]
+            pooled = pooled_estimates(task, order[np.ix_(leaves, leaves)], *own, compiled_blocks)
+            sums = held[leaves].reshape(-1, held.shape[2])
+            loss = task.held_out_loss(pooled.repeat(held.shape[1], axis=0), sums, score)
+            losses[:, row, step] = loss.reshape(len(leaves), -1).sum(axis=0)
+    return losses
+
+
 def held_out_losses(
     nodes: np.ndarray, trained: NodeSums, fold: Fold, shrinkages: np.ndarray, score: str
 ) -> np.ndarray:
     """Return each node's loss on the held-out rows, of shape (n_blocks, n_shrinkages, n_nodes)."""
     task, n_blocks = fold.rows.task, int(fold.block.max()) + 1
-    cell = find_leaves(fold.held_columns, nodes) * n_blocks + fold.block
-    sums = fold.held_task.sums(cell, len(nodes) * n_blocks)
-    add_up(sums.reshape(len(nodes), -1), trained.parent)
+    sums = _held_out_sums(nodes, trained.parent, fold)
     losses = [
         task.held_out_loss(trained.estimates(task, shrinkage).repeat(n_blocks, axis=0), sums, score)
         for shrinkage in shrinkages
@@ -112,6 +151,9 @@ def held_out_losses(
 
 def tree_losses(nodes: np.ndarray, fold: Fold, shrinkages: np.ndarray, score: str) -> np.ndarray:
     """Return a whole tree's loss on the held-out rows, of shape (n_blocks, n_shrinkages)."""
+    if _is_monotone(fold.rows):
+        leaves = np.flatnonzero(nodes[:, FEATURE] == LEAF)
+        return _monotone_losses(nodes, [leaves], fold, shrinkages, score)[..., 0]
     losses = held_out_losses(nodes, training_sums(nodes, fold.rows), fold, shrinkages, score)
     return losses[..., nodes[:, FEATURE] == LEAF].sum(axis=-1)
 
@@ -125,24 +167,36 @@ def blocks_of(task: Task, folds: list[Fold]) -> Blocks:
     return Blocks(weight, task.held_out_loss(value.repeat(len(sums), axis=0), sums, "honest"))
 
 
+def _vanishing_complexities(nodes: np.ndarray, rows: TrainingSet) -> np.ndarray:
+    """Return the complexity from which each node no longer splits, by the searched rows' loss."""
+    columns, task = rows.columns if rows.taught is None else rows.taught.columns, rows.searched_task
+    scale = rows.task.scale or 1.0
+    if rows.taught is not None:
+        scale *= task.weight.sum() / rows.task.weight.sum()
+    if rows.steering is not None:
+        space = SteeredSpace(rows.steering, rows.pairs)
+        return space.vanishing_points(make_problem(columns, task, 0, 1, 0.0), nodes) / scale
+    sums = add_up(task.sums(find_leaves(columns, nodes), len(nodes)), parents(nodes))
+    return vanishing_points(nodes, task.leaf_losses(sums)) / scale
+
+
 def pruning_curve(nodes: np.ndarray, fold: Fold, shrinkages: np.ndarray, score: str) -> Curve:
     """Score every weakest-link pruning of a tree, by the loss that its search minimised."""
-    rows, trained = fold.rows, training_sums(nodes, fold.rows)
-    task, sums, scale = rows.task, trained.sums, rows.task.scale or 1.0
-    if rows.taught is not None:
-        task = rows.taught.task
-        sums = add_up(
-            task.sums(find_leaves(rows.taught.columns, nodes), len(nodes)), trained.parent
-        )
-        scale *= task.weight.sum() / rows.task.weight.sum()
-    point = vanishing_points(nodes, task.leaf_losses(sums)) / scale
+    point, parent = _vanishing_complexities(nodes, fold.rows), parents(nodes)
     steps, step = np.unique(point, return_inverse=True)
-    loss = held_out_losses(nodes, trained, fold, shrinkages, score).T
+    reached = np.isfinite(steps)  # a fixed split never vanishes
+    n_leaves = (len(nodes) + 1 - np.bincount(step).cumsum())[reached]
     # A node is a leaf from its own point until its parent's.
+    if _is_monotone(fold.rows):
+        until = np.append(np.inf, point[parent[1:]])
+        prunings = [np.flatnonzero((point <= at) & (at < until)) for at in steps[reached]]
+        losses = _monotone_losses(nodes, prunings, fold, shrinkages, score)
+        return Curve(steps[reached], losses, n_leaves)
+    loss = held_out_losses(nodes, training_sums(nodes, fold.rows), fold, shrinkages, score).T
     change = np.zeros((len(steps), *loss.shape[1:]))
     np.add.at(change, step, loss)
-    np.subtract.at(change, step[trained.parent[1:]], loss[1:])
-    return Curve(steps, change.cumsum(axis=0).T, len(nodes) + 1 - np.bincount(step).cumsum())
+    np.subtract.at(change, step[parent[1:]], loss[1:])
+    return Curve(steps[reached], change.cumsum(axis=0)[reached].T, n_leaves)
 
 
 def average(curves: list[Curve]) -> Curve:

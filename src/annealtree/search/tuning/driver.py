@@ -157,6 +157,9 @@ class Tuner:
             return None
         blocks = blocks_of(self.sample.task, trial.folds)
         useless = levels.useless_columns(trial.folds, trial.trees, blocks, self.request.seed)
+        if self.request.constraints is not None:
+            fixed = {split.feature for split in self.request.constraints.fixed.values()}
+            useless = [feature for feature in useless if feature not in fixed]
         if not useless:
             return trial
         self.rows = replace(self.rows, columns=levels.without(self.rows.columns, useless))
@@ -231,7 +234,7 @@ def settle(
         # What a useless split gains falls in proportion to the rows.
         complexity *= len(tuner.X) / len(X)
     if trial.choice.readable and isinstance(request.search, AnnealSearch):
-        max_leaves = selection.READABLE_LEAVES
+        max_leaves = max(selection.READABLE_LEAVES, request.min_leaves)
     return tuner.rows, replace(
         request,
         complexity=complexity,

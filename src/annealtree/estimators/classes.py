@@ -1,0 +1,106 @@
+"""Read the parameters that name classes: their weights, their costs and the positive one."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from annealtree.core.checks import check_amount
+from annealtree.tables.column import listed
+
+
+def class_weights(
+    class_weight: Any, classes: np.ndarray, label: np.ndarray, weight: np.ndarray
+) -> np.ndarray:
+    """Return the factor that the `class_weight` parameter gives each class."""
+    if class_weight is None:
+        return np.ones(len(classes))
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        totals = np.bincount(label, weight / weight.max(), len(classes))
+        each = totals.sum() / np.count_nonzero(totals)
+        return np.divide(each, totals, out=np.zeros(len(classes)), where=totals > 0)
+    if not isinstance(class_weight, Mapping):
+        raise ValueError(
+            f"class_weight must be 'balanced', a dict by class or None, not {class_weight!r}."
+        )
+    names = classes.tolist()
+    unknown = [key for key in class_weight if key not in names]
+    # A fold may lack a class, so a stray key is a slip only while some class has no weight.
+    if unknown and any(name not in class_weight for name in names):
+        raise ValueError(
+            f"class_weight names {listed(unknown)}, but the classes are {listed(names, 20)}."
+        )
+    return np.array([check_amount(f"class_weight[{c!r}]", class_weight.get(c, 1)) for c in names])
+
+
+def read_positive(pos_label: Any, classes: np.ndarray) -> int:
+    """Return the place of the positive class: that of `pos_label`, or else the last."""
+    names = classes.tolist()
+    if pos_label is None:
+        return len(names) - 1
+    if len(names) > 2:
+        raise ValueError(f"pos_label needs two classes, but y has {len(names):,}. Leave it out.")
+    if np.ndim(pos_label) or pos_label not in names:
+        raise ValueError(
+            f"pos_label must be one of the classes, {listed(names)}, not {pos_label!r}."
+        )
+    return int(names.index(pos_label))
+
+
+def warn_if_majority(classes: np.ndarray, label: np.ndarray) -> None:
+    """Warn if the second class is positive only by its place, and is the commoner one."""
+    names = classes.tolist()
+    if names != [0, 1] and label.mean() > 0.5:  # 1 and True are positive by convention
+        warnings.warn(
+            f"criterion='f1' counts {listed(names[1:])} as the positive class, though it is "
+            f"{label.mean():.0%} of the rows. Set pos_label to the class that is to be found.",
+            stacklevel=2,
+        )
+
+
+def _costs_by_name(given: Mapping[Any, Any], names: list[Any]) -> list[list[Any]]:
+    """Lay out `{true: {predicted: cost}}`, in which an error that is left out costs 1."""
+    if not all(isinstance(row, Mapping) for row in given.values()):
+        raise ValueError(
+            "misclassification_costs must give each true class a dict of costs by predicted class, "
+            f"such as {{{names[-1]!r}: {{{names[0]!r}: 5}}}}, not {given!r}."
+        )
+    keys = [*given, *(key for row in given.values() for key in row)]
+    unknown = list(dict.fromkeys(key for key in keys if key not in names))
+    # As for class_weight, a fold may lack a class.
+    if unknown and any(name not in keys for name in names):
+        raise ValueError(
+            f"misclassification_costs names {listed(unknown)}, but the classes are "
+            f"{listed(names, 20)}."
+        )
+    return [[given.get(true, {}).get(said, int(true != said)) for said in names] for true in names]
+
+
+def read_costs(costs: Any, classes: np.ndarray) -> np.ndarray | None:
+    """Return `misclassification_costs` as a matrix of true class by predicted class."""
+    names = classes.tolist()
+    if costs is None or len(names) < 2:
+        return None
+    if isinstance(costs, pd.DataFrame):
+        if not (costs.index.is_unique and costs.columns.is_unique):
+            raise ValueError("misclassification_costs names a class twice. Remove one.")
+        costs = costs.to_dict("index")
+    cells = np.array(_costs_by_name(costs, names) if isinstance(costs, Mapping) else costs, object)
+    if cells.shape != (len(names), len(names)):
+        raise ValueError(
+            f"misclassification_costs must have a row and a column for each of {listed(names, 20)}, "
+            f"in that order, not the shape {cells.shape}. A dict or DataFrame can name them."
+        )
+    matrix = np.empty(cells.shape)
+    for (i, j), cell in np.ndenumerate(cells):
+        matrix[i, j] = check_amount(f"misclassification_costs[{names[i]!r}][{names[j]!r}]", cell)
+    for name, extra in zip(names, matrix - np.diag(matrix)[:, None], strict=True):
+        if extra.min() < 0 or extra.max() <= 1e-12 * matrix.max():
+            raise ValueError(
+                f"misclassification_costs makes it no dearer to miss {listed([name])} than to get "
+                "it right. Its rows are the true classes: give the right label the least cost, and "
+                "some other label more."
+            )
+    return matrix
