@@ -195,7 +195,9 @@ def test_fixed_splits_survive_on_noise(task, complexity):
 
 def test_a_fixed_split_may_single_out_one_row_of_a_rare_level():
     rng = np.random.default_rng(3)
-    X = pd.DataFrame({"site": [*map(str, rng.integers(0, 12, 98)), "x", "y"], "z": range(100)})
+    X = pd.DataFrame(
+        {"site": [*map("s{}".format, rng.integers(0, 12, 98)), "x", "y"], "z": range(100)}
+    )
     model = make("regression", QUICK, complexity="auto", min_samples_leaf="auto")
     model.set_params(fixed_splits={"": ("site", "x")}).fit(X, X["z"] + rng.normal(size=100))
     assert np.flatnonzero(model.apply(X) == 1).tolist() == [98]
@@ -284,12 +286,13 @@ def test_a_saved_constrained_tree_still_loads():
         ({"fixed_splits": [("age", 50)]}, "must be a dict"),
         ({"fixed_splits": {"root": "age"}}, "key 'root'"),
         ({"fixed_splits": {"L": "age"}}, "not its parent"),
-        ({"fixed_splits": {"": ("age", 500)}}, "every value of its column is below"),
+        ({"fixed_splits": {"": ("age", 500)}}, "none of the values that reach it to side R"),
         ({"fixed_splits": {"": ("age", "old")}}, "threshold 'old'"),
         ({"fixed_splits": {"": ("age", [1, 2])}}, "Give one number"),
         ({"fixed_splits": {"": ("grade", 2)}}, "one of its levels"),
         ({"fixed_splits": {"": ("site", ["q"])}}, "lists 'q' for column 'site'"),
-        ({"fixed_splits": {"": ("site", "a"), "L": ("site", "b")}}, r"\['L'\] leaves 0 training"),
+        ({"fixed_splits": {"": ("site", "a"), "L": ("site", "b")}}, r"\['L'\] sends none"),
+        ({"fixed_splits": {"": ("age", 21), "L": ("mass", 1.05)}}, "leaves 0 training rows"),
         *(({"search": name}, "Only search='anneal'") for name in ("greedy", "thesis", "exact")),
         ({"criterion": "auc"}, "monotonic_cst and fixed_splits and max_variables cannot"),
     ],
@@ -310,7 +313,20 @@ def test_monotonicity_needs_one_number_to_bind():
     with pytest.raises(ValueError, match="monotonic_cst and min_received"):
         model.fit(X, y, treatment=rng.choice(y.columns, len(X)))
     with pytest.raises(ValueError, match="rashomon_set cannot honour monotonic_cst"):
-        rashomon_set(*steered("regression"))
+        rashomon_set(*steered("regression"), 0.01)
+
+
+@each_task
+@pytest.mark.filterwarnings("ignore:.*(unseen|never met|not seen|outside|no rows on one side)")
+def test_refit_and_edit_stay_monotone(task):
+    model, X, y = steered(task)
+    rng = np.random.default_rng(7)
+    against = outcome_of(task, (50 - X["age"].fillna(50).to_numpy()) / 10, rng)
+    refitted = model.fit(X, y).refit(X, against)
+    edited = model.edit(X, against, {1: ("age", 35), int(model.tree_.right[0]): ("age", 65)})
+    assert_monotone(refitted, {"age": 1}, rng)
+    assert_monotone(edited, {"age": 1}, rng)
+    assert "monotone" in edited.export_text() and "fixed in advance" not in edited.export_text()
 
 
 def test_idle_constraints_change_nothing():

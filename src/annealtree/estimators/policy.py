@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 import zlib
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -126,6 +127,9 @@ class OptimalPolicyTree(BaseOptimalTree):
         min_received: int = 0,
         max_leaves: int | None = None,
         max_split_features: int = 1,
+        max_variables: int | None = None,
+        monotonic_cst: Any = None,
+        fixed_splits: Mapping[str, Any] | None = None,
         min_samples_leaf: int | float | str = "auto",
         complexity: float | str | Tuning = "auto",
         search: str | Settings = "anneal",
@@ -142,6 +146,9 @@ class OptimalPolicyTree(BaseOptimalTree):
             max_depth,
             max_leaves=max_leaves,
             max_split_features=max_split_features,
+            max_variables=max_variables,
+            monotonic_cst=monotonic_cst,
+            fixed_splits=fixed_splits,
             min_samples_leaf=min_samples_leaf,
             complexity=complexity,
             search=search,
@@ -288,6 +295,19 @@ class OptimalPolicyTree(BaseOptimalTree):
         shares = self._shares(tuple(outcome.labels))
         limited = {k: float(share) for k, share in enumerate(shares) if share < 1}
         return Budget(limited) if limited else None
+
+    def _monotone_in(self, outcome: Outcome) -> tuple[int, str]:
+        if len(outcome.labels) != 2:
+            raise ValueError(
+                f"monotonic_cst needs two treatments, but there are {len(outcome.labels):,}. "
+                "Compare two at a time, or leave it out."
+            )
+        if self.min_received:
+            raise ValueError(
+                "monotonic_cst and min_received can demand opposite treatments of one leaf. Leave "
+                "one out; min_samples_leaf also keeps leaves from being thin."
+            )
+        return 1, f"The preference for {as_level(outcome.labels[1])!r}"
 
     def _summarise(self, tree: Tree, leaf: np.ndarray, outcome: Outcome) -> PolicySummary:
         received = outcome.values.get("received")

@@ -1,5 +1,6 @@
 """From the user's fixed splits to the tree with which every searched tree begins."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +17,10 @@ from annealtree.search.steered.space import space_of
 from annealtree.search.training_set import TrainingSet
 from annealtree.tasks.base import Task
 
+_ONE_SIDED = (
+    "sends none of the values that reach it to side {}. Choose a threshold or levels among those "
+    "that its column has, and that the splits above it let through."
+)
 _EFFORT = 0.02  # of the search for thresholds that leave every side its rows
 
 
@@ -31,6 +36,24 @@ def _rank(X: np.ndarray, categorical: np.ndarray, request: Request) -> Columns:
     return columns
 
 
+def _check_values(path: str, fixed: Mapping[str, FixedSplit], X: np.ndarray) -> None:
+    """Refuse a threshold or levels that leave a side none of the values that can reach them."""
+    split = fixed[path]
+    values = np.unique(X[:, split.feature].astype(np.float64))
+    values = values[~np.isnan(values)]
+    for depth, side in enumerate([*path, None]):
+        above = fixed[path[:depth]]
+        if above.feature != split.feature or above.threshold is above.levels is None:
+            continue
+        left = values < above.threshold if above.levels is None else np.isin(values, above.levels)
+        if side is not None:
+            values = values[left == (side == "L")]
+        elif not split.missing_left and not left.any():
+            raise ValueError(f"fixed_splits[{path!r}] {_ONE_SIDED.format('L')}")
+        elif split.threshold is not None and left.all():
+            raise ValueError(f"fixed_splits[{path!r}] {_ONE_SIDED.format('R')}")
+
+
 def _node(path: str, split: FixedSplit, X: np.ndarray, columns: Columns) -> tuple[np.ndarray, int]:
     """Return a fixed split as a node, and what the search may change in it."""
     node, feature = one_leaf(columns)[0], split.feature
@@ -38,11 +61,6 @@ def _node(path: str, split: FixedSplit, X: np.ndarray, columns: Columns) -> tupl
     n_values, node[FEATURE] = columns.n_values[feature], feature
     if split.threshold is not None:
         node[CUT] = codes[values < split.threshold].max(initial=-1) + 1
-        if not 0 < node[CUT] < n_values:
-            raise ValueError(
-                f"fixed_splits[{path!r}] parts no rows: {'every' if node[CUT] else 'no'} value of "
-                "its column is below the threshold. Choose one within the column's range."
-            )
         return node, MISSING_SIDE
     if columns.categorical[feature]:
         left = np.isin(values, split.levels or ()) | (np.isnan(values) & split.missing_left)
@@ -59,6 +77,7 @@ def _steering(constraints: Constraints, X: np.ndarray, columns: Columns) -> Stee
     def grow(path: str) -> tuple[np.ndarray, list[int]]:
         if path not in constraints.fixed:
             return one_leaf(columns), [ANYTHING]
+        _check_values(path, constraints.fixed, X)
         node, freedom = _node(path, constraints.fixed[path], X, columns)
         (left, on_left), (right, on_right) = grow(path + "L"), grow(path + "R")
         return join(node, left, right), [freedom, *on_left, *on_right]
