@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.base import clone
-
-from annealtree import AnnealSearch, Tuning, load, rashomon_set, size_path
 from four_tasks import each_task, make, noisy_outcome
 from oracles import brute
 from oracles.constrained import constrained_optimum
+from sklearn.base import clone
+
+from annealtree import AnnealSearch, Tuning, load, rashomon_set, size_path
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 GRADES = ["none", "mild", "bad", "worst"]
@@ -204,6 +204,13 @@ def test_a_fixed_split_may_single_out_one_row_of_a_rare_level():
     assert model.min_samples_leaf_ == 1 and model.n_splits_ > 1
 
 
+def test_a_fixed_split_that_no_row_passes_is_refused():
+    X = pd.DataFrame({"x": [1, 2, 3, 4], "z": [1, 2, 3, 4]})
+    model = make("regression", QUICK, fixed_splits={"": ("x", 3), "L": ("z", 4)})
+    with pytest.raises(ValueError, match=r"\['L'\] leaves 0 training rows on its side R"):
+        model.fit(X, X["x"])
+
+
 def test_a_free_threshold_makes_room_for_the_splits_below_it():
     X = pd.DataFrame({"x": np.arange(100.0), "z": np.arange(100.0)})
     fixed = {"": "x", "L": ("z", 80)}
@@ -292,7 +299,6 @@ def test_a_saved_constrained_tree_still_loads():
         ({"fixed_splits": {"": ("grade", 2)}}, "one of its levels"),
         ({"fixed_splits": {"": ("site", ["q"])}}, "lists 'q' for column 'site'"),
         ({"fixed_splits": {"": ("site", "a"), "L": ("site", "b")}}, r"\['L'\] sends none"),
-        ({"fixed_splits": {"": ("age", 21), "L": ("mass", 1.05)}}, "leaves 0 training rows"),
         *(({"search": name}, "Only search='anneal'") for name in ("greedy", "thesis", "exact")),
         ({"criterion": "auc"}, "monotonic_cst and fixed_splits and max_variables cannot"),
     ],

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from four_tasks import make
+from oracles import brute
 from sklearn.metrics import f1_score, recall_score
 
 from annealtree import AnnealSearch, Tuning, load
-from four_tasks import make
-from oracles import brute
 
 COSTS = np.array([[0, 1, 4], [2, 0, 1], [9, 3, 0.5]])
 NAMES = np.array(["a", "b", "c"])

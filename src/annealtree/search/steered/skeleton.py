@@ -45,7 +45,8 @@ def _check_values(path: str, fixed: Mapping[str, FixedSplit], X: np.ndarray) -> 
         above = fixed[path[:depth]]
         if above.feature != split.feature or above.threshold is above.levels is None:
             continue
-        left = values < above.threshold if above.levels is None else np.isin(values, above.levels)
+        below = -np.inf if above.threshold is None else above.threshold
+        left = (values < below) | np.isin(values, above.levels or ())
         if side is not None:
             values = values[left == (side == "L")]
         elif not split.missing_left and not left.any():
