@@ -90,8 +90,9 @@ def read_costs(costs: Any, classes: np.ndarray) -> np.ndarray | None:
     cells = np.array(_costs_by_name(costs, names) if isinstance(costs, Mapping) else costs, object)
     if cells.shape != (len(names), len(names)):
         raise ValueError(
-            f"misclassification_costs must have a row and a column for each of {listed(names, 20)}, "
-            f"in that order, not the shape {cells.shape}. A dict or DataFrame can name them."
+            "misclassification_costs must have a row and a column for each of "
+            f"{listed(names, 20)}, in that order, not the shape {cells.shape}. A dict or DataFrame "
+            "can name them."
         )
     matrix = np.empty(cells.shape)
     for (i, j), cell in np.ndenumerate(cells):
