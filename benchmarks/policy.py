@@ -1,6 +1,6 @@
 """Policies on simulated, confounded data whose truth is known: `python -m benchmarks.policy`.
 
-Six studies, each written to results/benchmarks/policy_<study>.csv with one row a measurement,
+Five studies, each written to results/benchmarks/policy_<study>.csv with one row a measurement,
 and summed up in policy.csv. A stopped benchmark goes on from the runs that it finished.
 """
 
@@ -64,9 +64,10 @@ def simulate(world: str, n_rows: int, seed: int | list[int]) -> Sample:
     )
 
 
-def _tree(seed: int, teacher: str | None = None) -> OptimalPolicyTree:
+def _tree(seed: int) -> OptimalPolicyTree:
+    # A teacher would take five times as long; benchmarks.intervals has runs with one.
     search = AnnealSearch(EFFORT)
-    return OptimalPolicyTree(DEPTH, search=search, teacher=teacher, n_jobs=1, random_state=seed)
+    return OptimalPolicyTree(DEPTH, search=search, teacher=None, n_jobs=1, random_state=seed)
 
 
 def _forests(seed: int) -> RewardEstimator:
@@ -88,27 +89,19 @@ def _intervals(
     }
     for quantity, truth in truths.items():
         yield {"world": world, "quantity": quantity, "truth": truth, **found.table.loc[quantity]}
-    scores, rows = found.rewards.to_numpy(), np.arange(N_ROWS)
-
-    def independent(prescribed: np.ndarray, rival: np.ndarray) -> tuple[float, float]:
-        gain = scores[rows, prescribed] - scores[rows, rival]
-        return gain.mean(), 1.963 * gain.std(ddof=1) / N_ROWS**0.5
-
-    singles = np.array([tree.best_single_ for tree in found.policies])[found.folds]
-    mean, half = independent(found.prescribed, singles)
-    halved = np.hypot(half, found.gain_interval[1] - mean) / 2**0.5
-    narrower = {
-        "held-out gain, rows taken as independent": (mean, half),
-        "held-out gain, half of the added variance": (mean, halved),
-    }
     if tree.complexity == 0:
+        scores, rows = found.rewards.to_numpy(), np.arange(N_ROWS)
+        singles = np.array([tree.best_single_ for tree in found.policies])[found.folds]
         tree.fit(data.X, scores)
-        narrower["gain on the training rewards"] = independent(
-            tree.predict(data.X), tree.best_single_
-        )
-    for quantity, (mean, half) in narrower.items():
-        interval = {"estimate": mean, "low": mean - half, "high": mean + half}
-        yield {"world": world, "quantity": quantity, "truth": value - single, **interval}
+        shortcuts = {
+            "held-out gain, rows taken as independent": (found.prescribed, singles),
+            "gain on the training rewards": (tree.predict(data.X), tree.best_single_),
+        }
+        for quantity, (prescribed, rival) in shortcuts.items():
+            gain = scores[rows, prescribed] - scores[rows, rival]
+            mean, half = gain.mean(), 1.96 * gain.std(ddof=1) / N_ROWS**0.5
+            interval = {"estimate": mean, "low": mean - half, "high": mean + half}
+            yield {"world": world, "quantity": quantity, "truth": 0.0, **interval}
 
 
 def placebo(seed: int) -> Iterator[dict]:
@@ -119,11 +112,6 @@ def placebo(seed: int) -> Iterator[dict]:
 def coverage(seed: int) -> Iterator[dict]:
     """Evaluate a policy where tailoring helps; the seeds take the worlds in turn."""
     return _intervals(WORLDS[seed % len(WORLDS)], seed, _tree(seed), _forests(seed))
-
-
-def taught(seed: int) -> Iterator[dict]:
-    """Do as `coverage` does with the default teacher, which takes five times as long."""
-    return _intervals(WORLDS[seed % len(WORLDS)], seed, _tree(seed, "auto"), _forests(seed))
 
 
 def unpruned(seed: int) -> Iterator[dict]:
@@ -199,7 +187,7 @@ def regret(seed: int) -> Iterator[dict]:
     world = WORLDS[seed % len(WORLDS)]
     data, future = simulate(world, N_ROWS, seed), simulate(world, N_TRUTH, [seed, 1])
     estimator = _forests(seed).fit(*data[:3])
-    policies = {"annealtree": _tree(seed, "auto").fit(data.X, estimator.rewards_)}
+    policies = {"annealtree": _tree(seed).fit(data.X, estimator.rewards_)}
     given = np.hstack([estimator.propensities_, estimator.expected_])
     for name, settings in PEERS.items():
         policies[name] = DRPolicyTree(
@@ -216,9 +204,7 @@ def regret(seed: int) -> Iterator[dict]:
         yield {"world": world, "method": name, "regret": shortfall}
 
 
-STUDIES = {
-    study.__name__: study for study in (placebo, coverage, taught, unpruned, robustness, regret)
-}
+STUDIES = {study.__name__: study for study in (placebo, coverage, unpruned, robustness, regret)}
 
 
 def _summarise(study: str, runs: pd.DataFrame) -> Iterator[tuple[str, str, pd.Series]]:
