@@ -179,3 +179,27 @@ def test_the_python_export_reads_text_as_predict_does(values, text):
     predictions = tree.predict(rows(text)).tolist()
     assert [exported["predict"]({"x": cell}) for cell in text] == predictions
     assert set(predictions) == {0, 1, 2}
+
+
+@pytest.mark.parametrize(
+    "model",
+    [*map(make, ("classification", "regression", "survival", "policy")), OptimalRuleList()],
+    ids=lambda model: type(model).__name__,
+)
+def test_score_warns_of_an_index_in_another_order(model):
+    task = next((t for t in ("survival", "policy") if t in type(model).__name__.lower()), "")
+    X, y = rows([0, 0, 1, 1]), two_groups(task or "classification", [0, 0, 1, 1])
+    y = y if task else pd.Series(y)
+    model.fit(X, y)
+    with pytest.warns(UserWarning, match="y has the index of X in another order"):
+        model.score(X, y[::-1])
+    with pytest.warns(UserWarning, match="sample_weight has the index of X"):
+        model.score(X, y, pd.Series([1, 2, 3, 4])[::-1])
+
+
+def test_only_a_second_cohort_draws_these_warnings_in_an_evaluation():
+    X, y = rows(["a", "b"] * 20 + ["rare"]), [0.0, 1.0] * 20 + [1.0]
+    tree = make("regression").fit(X[:40], y[:40])
+    annealtree.evaluate_tree(tree, X, y, random_state=0)
+    with pytest.warns(UserWarning, match="unseen levels in 1 of 41 rows"):
+        annealtree.evaluate_tree(tree, X, y, refit=False, random_state=0)

@@ -122,6 +122,7 @@ def test_each_remedy_works(read):
     assert read("a;b\n1,234;x\n", decimal=",")["a"][0] == 1.234
     assert read("a;b\n1,234;x\n", decimal=".")["a"][0] == 1234
     assert read("a,b\n01/02/2024,x\n", dayfirst=True)["a"][0] == pd.Timestamp("2024-02-01")
+    assert read('a§b\n1§"x§y"\n', delimiter="§").iloc[0].tolist() == [1, "x§y"]
     assert read(BODY, header_line=None).shape == (3, 5)
     assert_frame_equal(read(f"{HEADER}\n,years,EUR,,\n{BODY}", skip_lines=[2]), TABLE)
     assert_frame_equal(read(CLEAN.replace("Bo,,", "Bo,lost,"), missing="lost"), TABLE)
@@ -312,6 +313,7 @@ def test_spaces_and_row_labels(read):
     assert read('"a" "b"\n"x" "u" "v"\n"y" "w" "z"\n').columns.tolist() == ["a", "b"]
     assert read('"a"\n"1" 5\n"2" 6\n')["a"].tolist() == [5, 6]
     assert read("a b\n71,5 2,5\n82,5 3\n")["a"].tolist() == [71.5, 82.5]
+    assert read("age sex\n34 male\n51 male\n").shape == (2, 2)
     assert read("full name\nAnn Lee\nBo Diddley\n").shape == (2, 1)
 
 

@@ -22,7 +22,13 @@ from annealtree.estimators.horizon import (
 )
 from annealtree.search.nonadditive.criteria import NONADDITIVE_CRITERIA, classification_objective
 from annealtree.tables.column import listed
-from annealtree.tables.outcomes import read_follow_up, read_labels, read_weights, weights_at_risk
+from annealtree.tables.outcomes import (
+    read_follow_up,
+    read_labels,
+    read_weights,
+    warn_if_reordered,
+    weights_at_risk,
+)
 from annealtree.tasks.classification import ClassSummary, class_task, summarise_classes, with_costs
 
 if TYPE_CHECKING:
@@ -294,6 +300,7 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy. With a `horizon`, these rows' own censoring weights apply."""
+        warn_if_reordered(X, y=y, sample_weight=sample_weight)
         predicted = self.predict(X)
         truth = self._read_classes(y, read_weights(sample_weight, len(predicted)))
         if self.horizon is not None:

@@ -10,7 +10,7 @@ from sklearn.base import RegressorMixin
 
 from annealtree.estimators.base import BaseOptimalTree, Outcome, name_of, shared_docs
 from annealtree.estimators.model import weighty
-from annealtree.tables.outcomes import read_numbers
+from annealtree.tables.outcomes import read_numbers, warn_if_reordered
 from annealtree.tasks.regression import CRITERIA, RegressionSummary, summarise_regression
 
 if TYPE_CHECKING:
@@ -110,6 +110,11 @@ class OptimalTreeRegressor(RegressorMixin, BaseOptimalTree):
 
     def _summarise(self, tree: Tree, leaf: np.ndarray, outcome: Outcome) -> RegressionSummary:
         return summarise_regression(tree, leaf, outcome["y"], outcome.weight)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the coefficient of determination, R squared."""
+        warn_if_reordered(X, y=y, sample_weight=sample_weight)
+        return super().score(X, y, sample_weight)
 
     def _node_predictions(self, found: Found) -> np.ndarray:
         return found.estimates[:, 0]

@@ -16,7 +16,12 @@ from annealtree.estimators.base import BaseOptimalTree, Outcome, Training, share
 from annealtree.estimators.explained import display_docs
 from annealtree.estimators.survival_outcome import rows_of, survival_note, survival_outcome
 from annealtree.explain.names import Names, displayed
-from annealtree.tables.outcomes import read_follow_up, read_weights, weights_at_risk
+from annealtree.tables.outcomes import (
+    read_follow_up,
+    read_weights,
+    warn_if_reordered,
+    weights_at_risk,
+)
 from annealtree.tasks.survival import SurvivalSummary, follow_up_task, summarise_follow_up
 
 if TYPE_CHECKING:
@@ -278,6 +283,7 @@ class OptimalSurvivalTree(BaseOptimalTree):
         An event is compared with the rows that had entered by then. With `cause`, a row that a
         competing event ended outlives every event.
         """
+        warn_if_reordered(X, y=y, sample_weight=sample_weight)
         risk = self.predict(X)
         rows, _ = read_follow_up(y, len(risk), self.cause)
         weight = weights_at_risk(rows, read_weights(sample_weight, len(risk)))

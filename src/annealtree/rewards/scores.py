@@ -1,5 +1,6 @@
 """Each held-out row's reward under a policy and under its rivals."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from annealtree.rewards.crossfit import Observed, Predictions, corrected_rewards
 from annealtree.rewards.overlap import unsupported_share
 from annealtree.rewards.sensitivity import ODDS_RATIOS, recipients, worst_case
 from annealtree.tables.column import listed
+from annealtree.tables.new_rows import within_folds
 from annealtree.tables.treatments import by_treatment, positions
 
 # The attributes of a result, and their rows in its table.
@@ -67,7 +69,8 @@ class Scores:
         costs = by_treatment(trees[0].costs, "costs", own, 0.0)
         self.costs = sign * costs[np.argsort(self.places)]
         self.rewards = corrected_rewards(data, rows, predictions, floor) - self.costs
-        choices = self.places[np.array([tree._choices(table) for tree in trees])]
+        with within_folds() if len(trees) > 1 else nullcontext():
+            choices = self.places[np.array([tree._choices(table) for tree in trees])]
         self.own_tree = tree_of_row, rows
         self.chosen = choices[self.own_tree]
         singles = self.places[[tree._best_single() for tree in trees]]

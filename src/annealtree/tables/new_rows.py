@@ -2,6 +2,8 @@
 
 import math
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,6 +44,14 @@ class Extent(NamedTuple):
 
 def _warn(message: str) -> None:
     warnings.warn(message, stacklevel=5)
+
+
+@contextmanager
+def within_folds() -> Iterator[None]:
+    """Silence the warnings about new rows. A fold lacks some of its own table's levels anyway."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Column .* (has unseen levels|seems to be on another)")
+        yield
 
 
 def _levels_by_value(column: Column, values: pd.Series, origin: Origin) -> dict[Any, list[str]]:

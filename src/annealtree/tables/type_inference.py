@@ -204,7 +204,7 @@ def _as_numbers(cells: Cells, reading: Reading, text: Reading, options: Options)
     """Return the reading of a column whose values are all numbers, unless they are codes."""
     present, name = ~reading.missing, cells.name
     large = present & (np.abs(reading.values) >= 2**63)
-    if large.any() and matches(cells.text, r"\d+")[present].all():
+    if large.any() and matches(cells.text, r"-?\d+")[present].all():
         text.codes = True
         text.notes.append(
             f"Read column {name!r} as text, since its integers are too long to count."

@@ -22,6 +22,7 @@ from annealtree.estimators.validation.reading import node_forecast, read_truth, 
 from annealtree.estimators.validation.truth import Censored, Classes, Forecast, Numbers, Truth
 from annealtree.explain.words import counted, rounded
 from annealtree.tables.column import listed
+from annealtree.tables.new_rows import within_folds
 from annealtree.tables.outcomes import read_weights
 from annealtree.tasks.survival import SurvivalSummary
 
@@ -303,7 +304,8 @@ def evaluate_tree(
         trees = [
             _fit_without(tree, X, y, given * (fold != k), groups, seed) for k in range(n_folds)
         ]
-        reached = [fitted.apply(X) for fitted in trees]
+        with within_folds():
+            reached = [fitted.apply(X) for fitted in trees]
     by_fold = [node_forecast(t, truth).take(leaf) for t, leaf in zip(trees, reached, strict=True)]
     forecast, by_fold = Forecast.held_out(by_fold, fold), by_fold if refit else []
     tables = {k: _leaves(t, reached[k], truth, fold == k) for k, t in enumerate(trees)}

@@ -55,8 +55,9 @@ def _find_delimiter(head: list[str], escape: str | None, names: Collection[str])
         return best
     # Spaces also occur within one column, as in "Ann Lee" or "70 kg".
     width, rows = samples[" "]
+    last = {row[-1] for row in rows[1:]}
     units = width == 2 and not any(is_number(row[-1]) for row in rows)
-    units = units and (len(rows[0]) == 1 or len({row[-1] for row in rows[1:]}) == 1)
+    units = units and (len(rows[0]) == 1 or (len(last) == 1 and len(last.pop()) < 4))
     numeric = any(is_number(cell) for row in rows for cell in row) and not units
     named = any(len(row) >= max(2, width - 1) and not any(map(is_number, row)) for row in rows)
     named = named or all(is_number(cell) for row in rows for cell in row)
@@ -82,7 +83,7 @@ def _strictly(lines: list[str], first: int, delimiter: str, escape: str | None) 
 def read_text(opener: Opener, encoding: str, delimiter: str | None, names: Collection[str]) -> Grid:
     """Split a text file into fields. `names` are those of a model's columns, if there is one."""
     try:
-        with io.TextIOWrapper(opener(), encoding) as text:
+        with opener() as stream, io.TextIOWrapper(stream, encoding) as text:
             head = text.readlines(_BLOCK // 8)[:SAMPLE]
             head += islice(text, 2 * (len(head) < 3))
         return _read(opener, encoding, head, delimiter, names)
@@ -96,6 +97,17 @@ def read_text(opener: Opener, encoding: str, delimiter: str | None, names: Colle
         ) from None
 
 
+def _read_as_ascii(opener: Opener, encoding: str, delimiter: str, names: Collection[str]) -> Grid:
+    """Arrow splits only at ASCII, so the unit separator stands in for a delimiter such as "§"."""
+    with io.TextIOWrapper(opener(), encoding) as text:
+        content = text.read().replace(delimiter, "\x1f").encode()
+    grid = read_text(lambda: io.BytesIO(content), "utf-8", "\x1f", names)
+    grid.columns = [pc.replace_substring(column, "\x1f", delimiter) for column in grid.columns]
+    for row in grid.ragged.values():
+        row[:] = (cell.replace("\x1f", delimiter) for cell in row)
+    return grid
+
+
 def _read(
     opener: Opener, encoding: str, head: list[str], delimiter: str | None, names: Collection[str]
 ) -> Grid:
@@ -107,7 +119,9 @@ def _read(
         delimiter, head[0] = delimiter or hint[1], "\n"
     escape = "\\" if re.search(r'\\"(?!")\w.*\\"', "".join(head)) else None  # as R writes quotes
     delimiter = delimiter or _find_delimiter(head, escape, names)
-    if not delimiter.isascii() or delimiter in '\0\r\n"':
+    if not delimiter.isascii():
+        return _read_as_ascii(opener, encoding, delimiter, names)
+    if delimiter in '\0\r\n"':
         raise ValueError(f"delimiter={delimiter!r} cannot be used. Save the file with commas.")
     width, odd = _sample(head, delimiter, escape)[0], {}
 
