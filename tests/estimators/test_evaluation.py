@@ -379,3 +379,16 @@ def test_stability_draws_whole_groups_and_gives_the_thresholds():
     x = np.arange(300.0)[:, None] % 10
     assert split_stability(tree, x, x[:, 0] >= 4, n_resamples=3)["thresholds"][0] == "4"
     assert split_stability(make("regression", max_depth=0), x, x[:, 0], n_resamples=1).empty
+
+
+def test_the_positive_class_and_the_costs_are_the_trees_own():
+    costs = np.array([[0, 4], [1, 0]])
+    tree, X, y = frozen("binary", pos_label="no", misclassification_costs=costs)
+    result, said = evaluate_tree(tree, X, y, refit=False), tree.predict(X)
+    expected = {
+        "sensitivity": metrics.recall_score(y, said, pos_label="no"),
+        "mean_cost": (metrics.confusion_matrix(y, said) * costs).sum() / len(y),
+        "observed_over_expected": np.mean(y == "no") / tree.predict_proba(X)[:, 0].mean(),
+    }
+    assert estimates(result, expected) == pytest.approx(expected)
+    assert result.quantity == "probability of no"

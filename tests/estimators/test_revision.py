@@ -228,3 +228,29 @@ def test_a_wrong_refit_is_explained(fitted):
         tree.refit(X.drop(columns="age"), y)
     with pytest.raises(TypeError, match="treatment"):
         tree.refit(X, y, treatment=X.site)
+
+
+def test_a_horizon_risk_stays_monotone_in_rows_and_edits_that_defy_it():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"dose": np.arange(400) % 10})
+    rising, falling = (noisy_outcome("survival", s * (X.dose - 5) / 4, rng) for s in (1, -1))
+    tree = make("classification", "anneal", max_depth=1, horizon=0.6, monotonic_cst={"dose": 1})
+    tree, changes = tree.fit(X, rising), {0: ("dose", 3), 2: ("dose", 7)}
+
+    def steps_of(tree):
+        return np.diff(tree.predict_proba(X[:10])[:, 1])
+
+    assert (
+        steps_of(tree.refit(X, falling)).min()
+        == steps_of(tree.edit(X, falling, changes)).min()
+        == 0
+    )
+    assert steps_of(tree.set_params(monotonic_cst=None).edit(X, falling, changes)).min() < -0.1
+
+
+def test_an_edit_may_overrule_a_fixed_split_and_then_claims_none(fitted):
+    _, X, y = fitted
+    tree = make("regression", "anneal", max_depth=1, fixed_splits={"": ("age", 40)}).fit(X, y)
+    assert "fixed in advance" in tree.refit(X, y).export_text()
+    new = tree.edit(X, y, {0: ("dose", 5)})
+    assert "fixed in advance" not in new.export_text() + new.refit(X, y).export_text()

@@ -250,7 +250,9 @@ def revise(model: Any, plan: Plan, X: Any, y: Any, sample_weight: Any, **fit_par
         found = label_leaves(found, training.X, task, request)
     kind = action if action == "edit" else source._fitted.revised or "refit"
     model._adopt(training, replace(found, history=np.empty((0, 2))))
-    model._set_fitted(model._fitted._replace(revised=kind))
+    # An edit may overrule a fixed split or the limit on variables, so it claims neither.
+    shape = "" if kind == "edit" else source._fitted.shape
+    model._set_fitted(model._fitted._replace(revised=kind, shape=shape))
     if action is None:
         warnings.warn(KEPT_SPLITS, stacklevel=4)
     if dropped:

@@ -21,17 +21,12 @@ def _calibration(ax: Axes, points: pd.DataFrame, quantity: str, shares: bool) ->
     area = 14 + 70 * points["rows"] / points["rows"].max()
     ax.scatter(x, y, area, COLOURS[0], edgecolors="white", linewidths=0.6, zorder=3, clip_on=False)
     if leaves and len(points) <= _MOST_NUMBERED:
-        # Neighbours take opposite sides, so that their numbers do not collide.
+        # Neighbours are numbered at opposite ends of their intervals, so as not to collide.
         for place, leaf in enumerate(x.sort_values().index):
-            side = 1 if place % 2 else -1
+            end, side, align = ("high", 1, "bottom") if place % 2 else ("low", -1, "top")
+            at = x[leaf], points[end].fillna(y)[leaf]
             ax.annotate(
-                str(leaf),
-                (x[leaf], y[leaf]),
-                (6 * side, 0),
-                textcoords="offset points",
-                ha="left" if side > 0 else "right",
-                va="center",
-                fontsize=8.5,
+                str(leaf), at, (0, 3 * side), textcoords="offset points", ha="center", va=align
             )
     low, high = min(ax.get_xlim()[0], ax.get_ylim()[0]), max(ax.get_xlim()[1], ax.get_ylim()[1])
     if shares:
@@ -41,7 +36,11 @@ def _calibration(ax: Axes, points: pd.DataFrame, quantity: str, shares: bool) ->
     ax.plot([low, high], [low, high], color=GREY, linewidth=0.8, linestyle="--", zorder=0)
     ax.set(xlim=(low, high), ylim=(low, high), ylabel="Observed, with 95% interval")
     ax.set_xlabel(textwrap.fill(f"Predicted {quantity}", 50), parse_math=False)
-    ax.set_title("Calibration by leaf" if leaves else "Calibration on held-out rows", loc="left")
+    ax.set_title(
+        "Calibration, by leaf number" if leaves else "Calibration on held-out rows",
+        loc="left",
+        pad=14,
+    )
 
 
 def _decisions(ax: Axes, curve: pd.DataFrame) -> None:
@@ -56,7 +55,7 @@ def _decisions(ax: Axes, curve: pd.DataFrame) -> None:
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.set(xlim=(0, end), ylim=(-0.2 * top, top))
     ax.set(xlabel="Risk at which one would treat", ylabel="Net benefit, in true positives per row")
-    ax.set_title("Decision curve", loc="left")
+    ax.set_title("Decision curve", loc="left", pad=14)
     ax.legend(frameon=False, loc="upper right", fontsize=9)
 
 

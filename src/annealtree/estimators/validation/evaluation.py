@@ -20,6 +20,7 @@ from annealtree.estimators.policy import OptimalPolicyTree
 from annealtree.estimators.revision import KEPT_SPLITS
 from annealtree.estimators.validation.reading import node_forecast, read_truth, with_copies_grouped
 from annealtree.estimators.validation.truth import Censored, Classes, Forecast, Numbers, Truth
+from annealtree.explain.times import ends_before
 from annealtree.explain.words import counted, rounded
 from annealtree.tables.column import listed
 from annealtree.tables.new_rows import within_folds
@@ -53,7 +54,7 @@ class TreeEvaluation:
         For a risk: the `net_benefit` of treating the rows at or above each threshold, its `low`
         and `high`, and that of `treat_all`. Treating nobody has 0.
     quantity : str
-        What is predicted and observed, such as "risk of the event by 5".
+        What is predicted and observed, such as "risk of the event by time 5".
     horizon : float or None
     notes : tuple of str
         How the tree was scored, and then any cautions.
@@ -198,9 +199,8 @@ def _unfollowed_leaves(tree: Any, truth: Truth) -> list[int]:
     if not isinstance(tree.summary_, SurvivalSummary):
         return []
     assert isinstance(truth, Censored)
-    curves = {leaf: tree.summary_.curve(leaf) for leaf in tree.tree_.leaves.tolist()}
-    horizon = truth.cohort.horizon
-    return [leaf for leaf, c in curves.items() if c.time[-1] < horizon and c.survival[-1] > 0]
+    leaves, horizon = tree.tree_.leaves.tolist(), truth.cohort.horizon
+    return [leaf for leaf in leaves if ends_before(tree.summary_.curve(leaf), horizon)]
 
 
 def _cautions(trees: list[Any], leaves: pd.DataFrame, truth: Truth) -> list[str]:

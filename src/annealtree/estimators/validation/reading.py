@@ -54,24 +54,16 @@ def _classes(
                 f"y holds {listed(classes[new].tolist())}, but the tree's classes are "
                 f"{listed(tree.classes_.tolist(), 20)}."
             )
-            if new.all() or len(tree.classes_) == 2 or _costs(tree, tree.classes_) is not None:
+            if new.all() or len(tree.classes_) == 2 or tree._costs(tree.classes_) is not None:
                 raise ValueError(f"{fault} Code them as in fit, or drop those rows.")
             cautions.append(f"{fault} Those rows count as errors.")
         # One position past the tree's own classes stands for all the new ones.
         classes, label = tree.classes_, np.where(new, len(tree.classes_), place)[label]
     positive, quantity = None, "probability of the predicted class"
     if len(classes) == 2:
-        positive = _positive(tree, classes)
+        positive = tree._positive(classes)
         quantity = f"probability of {visible(as_level(classes[positive]))}"
-    return Classes(weight, group, quantity, label, positive, _costs(tree, classes))
-
-
-def _positive(tree: Any, classes: np.ndarray) -> int:
-    return tree._positive(classes) if hasattr(tree, "_positive") else 1
-
-
-def _costs(tree: Any, classes: np.ndarray) -> np.ndarray | None:
-    return tree._costs(classes) if hasattr(tree, "_costs") else None
+    return Classes(weight, group, quantity, label, positive, tree._costs(classes))
 
 
 def _censored(
@@ -103,11 +95,11 @@ def _censored(
             f"time up to horizon={horizon:g}. They are left out of all that concerns the risk by "
             "then. An earlier horizon may include them."
         )
-    shared = weight, group, f"risk of {event} by {format_number(horizon)}", rows, cohort
+    shared = weight, group, f"risk of {event} by time {format_number(horizon)}", rows, cohort
     if not isinstance(tree, OptimalTreeClassifier):
         return Censored(*shared)
     classes = np.array([False, True])
-    return CensoredClasses(*shared, _positive(tree, classes), _costs(tree, classes))
+    return CensoredClasses(*shared, tree._positive(classes), tree._costs(classes))
 
 
 def read_truth(
