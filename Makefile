@@ -22,7 +22,9 @@ figures: .venv/has-study ## redraw figures/full from the committed results, offl
 # The options travel as REPORT_ variables, which neither make nor the shell expands, so a path or
 # a column's name may hold spaces, quotes and dollar signs.
 OPTIONS := DATA TARGET TASK EVENT EVENT_VALUE TREATMENT HORIZON DOSES MINIMIZE DROP DEPTH \
-	RESAMPLES OUT CATEGORICAL MISSING SHEET HEADER_LINE SKIP_LINES DELIMITER DECIMAL DAYFIRST ENCODING
+	RESAMPLES OUT CATEGORICAL MISSING SHEET HEADER_LINE SKIP_LINES DELIMITER DECIMAL DAYFIRST ENCODING \
+	CAUSE ENTRY GROUPS SECOND_COHORT MAX_LEAVES MAX_VARIABLES MAX_SPLIT_FEATURES TEACHER \
+	MONOTONIC_CST FIXED_SPLITS POS_LABEL MISCLASSIFICATION_COSTS COSTS
 GIVEN := $(foreach name,$(.VARIABLES),$(if $(findstring command,$(origin $(name))),$(name)))
 UNKNOWN := $(filter-out $(OPTIONS) PYTHON NUMBA_% OMP_% UV_%,$(GIVEN))
 $(foreach name,$(filter $(OPTIONS),$(GIVEN)),\

@@ -36,7 +36,7 @@ def make_report(folder, variables):
 @needs_make
 def test_every_option_of_the_report_arrives_as_typed(tmp_path):
     typed = """Ann's "cost" in $US, $(net) #1; 50% `x` \\ é"""
-    names = [name.upper() for name in command._ANALYSIS | command._READING]
+    names = [name.upper() for name in command._ANALYSIS | command._TREE | command._READING]
     done = make_report(tmp_path, dict.fromkeys(names, typed))
     arrived = {k: v for k, v in json.loads(done.stdout).items() if k.startswith("REPORT_")}
     assert arrived == {f"REPORT_{name}": typed for name in names}

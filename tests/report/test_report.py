@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from annealtree import AnnealSearch
 from annealtree.report import command
-from annealtree.report.data import read_own_data
-from annealtree.report.evidence import compare, fit_tree, stability
+from annealtree.report.data import read_own_data, read_second_cohort
+from annealtree.report.evidence import compare, fit_tree, stability, validate
 from annealtree.report.page import render
 from annealtree.study.paths import NOTEBOOKS
 
@@ -51,6 +52,10 @@ def file(tmp_path_factory):
     return path
 
 
+def another_cohort(file):
+    return "\n".join(file.read_text().splitlines()[:-20])
+
+
 class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()
@@ -66,7 +71,7 @@ class Page(HTMLParser):
 
 
 @pytest.mark.parametrize("task", ROLES)
-def test_the_page_finds_the_planted_split_and_keeps_text_as_text(file, task, monkeypatch):
+def test_the_page_finds_the_planted_split_and_keeps_text_as_text(file, task, monkeypatch, tmp_path):
     mpl.use("agg")
     monkeypatch.setattr("annealtree.report.evidence.N_FOLDS", 2)
     others = [name for name in OUTCOMES if name not in ROLES[task].values()]
@@ -74,14 +79,17 @@ def test_the_page_finds_the_planted_split_and_keeps_text_as_text(file, task, mon
     assert (data.task, list(data.X), len(data.X)) == (task, [MARKUP, "site"], 117)
 
     fit = fit_tree(data, max_depth=1, search="greedy", complexity=0.01, n_estimators=2, n_jobs=1)
-    comparison, stable = compare(data, fit, n_estimators=2), stability(data, fit, resamples=3)
+    comparison, stable = compare(data, fit, n_estimators=8), stability(data, fit, resamples=3)
     first = comparison.table.iloc[:, 0].str.split().str[0].astype(float)
     assert list(first.index[:3]) == ["This tree", "CART", "Random forest"]
     assert (first.iloc[:3] > first.iloc[3] + 0.1).all()
-    assert stable.splits["A similar split"].tolist() == [1]
+    assert stable.splits["similar"].tolist() == [1]
 
-    page = Page(render(data, fit, comparison, stable))
-    assert not page.tags & {"b", "i", "u", "em", "script"}
+    (other := tmp_path / "<s>other.csv").write_text(another_cohort(file))
+    validation = validate(read_second_cohort(other, data, fit.tree), fit, comparison)
+    page = Page(render(data, fit, comparison, stable, validation))
+    assert "A second cohort: <s>other.csv" in page.text and "97 of this file's" in page.text
+    assert not page.tags & {"b", "i", "u", "s", "em", "script"}
     for words in (f"{MARKUP} < ", "<em>Title</em>", "Dropped 3 rows", "117 of 120", "trial & co"):
         assert words in page.text
     assert page.addresses
@@ -94,7 +102,7 @@ def test_a_split_on_noise_is_shown_to_be_unstable(tmp_path):
     table.to_csv(tmp_path / "noise.csv", index=False)
     data = read_own_data(tmp_path / "noise.csv", "x0")
     fit = fit_tree(data, max_depth=1, search="greedy", complexity=0)
-    assert stability(data, fit, resamples=10).splits["A similar split"][0] <= 0.5
+    assert stability(data, fit, resamples=10).splits["similar"][0] <= 0.5
 
 
 @pytest.mark.parametrize(
@@ -110,6 +118,11 @@ def test_a_split_on_noise_is_shown_to_be_unstable(tmp_path):
         ({"target": "days", "event": "status"}, "event_value"),
         ({"target": "days", "event": "status", "event_value": "Dead"}, "'Dead'"),
         ({"target": "days", "event": "patient", "event_value": "P9"}, "marks 1 event"),
+        ({"target": "days", "event": "status", "cause": 1}, "code it 0 if censored"),
+        ({"target": "days", "event": "row", "cause": 1, "event_value": "1"}, "both name"),
+        ({"target": "days", "event": "row", "cause": 1, "treatment": "arm"}, "no treatment"),
+        ({"target": "amount", "entry": "days"}, "entry is for the survival task"),
+        ({"target": "label", "groups": "patients"}, "Did you mean 'patient'"),
         ({"target": "days", "event": "days"}, "different columns"),
     ],
 )
@@ -122,7 +135,9 @@ def test_makes_variables_become_the_notebooks_parameters(file, monkeypatch):
     variables = {"DATA": str(file), "TARGET": "-$x y", "DROP": 'a, "b,c"', "MINIMIZE": "no"}
     for name, value in (variables | {"DOSES": "1,2.5", "SKIP_LINES": "2"}).items():
         monkeypatch.setenv(f"REPORT_{name}", value)
-    parameters = command.parse(["--depth", "2"])
+    monkeypatch.setenv("REPORT_MONOTONIC_CST", 'age:1, "dose: mg, daily:-1"')
+    monkeypatch.setenv("REPORT_FIXED_SPLITS", '{"": ("age", 40), "L": ("site", {"a"})}')
+    parameters = command.parse(["--depth", "2", "--teacher", "None"])
     assert parameters.pop("out").endswith("trial & co.html")
     assert parameters == {
         "data": str(file),
@@ -131,11 +146,16 @@ def test_makes_variables_become_the_notebooks_parameters(file, monkeypatch):
         "minimize": False,
         "doses": [1, 2.5],
         "depth": 2,
+        "parameters": {
+            "teacher": "none",
+            "monotonic_cst": {"age": 1, "dose: mg, daily": -1},
+            "fixed_splits": {"": ["age", 40], "L": ["site", ["a"]]},
+        },
         "reading": {"skip_lines": [2]},
     }
     cells, declared = nbformat.read(NOTEBOOKS / "report.ipynb", 4).cells, {}
     exec(next(c.source for c in cells if "parameters" in c.metadata.get("tags", ())), {}, declared)
-    assert set(declared) == {*command._ANALYSIS, "reading"}
+    assert set(declared) == {*command._ANALYSIS, "parameters", "reading"}
 
 
 def test_the_page_never_replaces_the_data(file):
@@ -152,4 +172,68 @@ def test_outcomes_as_a_spreadsheet_spells_them(tmp_path, monkeypatch):
     data = read_own_data(path, "grade", task="classification")
     fit = fit_tree(data, max_depth=1, search="greedy", complexity=0.01)
     assert fit.tree.classes_.tolist() == [0.5, 1.5]
-    assert compare(data, fit, n_estimators=2).table["AUC ↑"].str.endswith("(one fold)").all()
+    assert compare(data, fit, n_estimators=2).table["AUC ↑"]["No split"] == "0.500"
+
+
+def test_entry_causes_and_groups_reach_the_fit_and_every_score(tmp_path, monkeypatch):
+    monkeypatch.setattr("annealtree.report.evidence.N_FOLDS", 2)
+    rng, n = np.random.default_rng(0), 1500
+    high, joined = rng.random(n) < 0.5, rng.uniform(-1, 1, n).clip(0)
+    ends = rng.exponential([np.full(n, 6), np.where(high, 1, 4), np.full(n, 2)])
+    ends[0] += joined
+    table = pd.DataFrame({"high": high, "noise": rng.random(n), "family": np.arange(n) // 2})
+    table = table.assign(years=ends.min(axis=0), status=ends.argmin(axis=0), joined=joined)
+    path = tmp_path / "cohort.csv"
+    table[table.years > joined].to_csv(path, index=False)
+    roles = {"target": "years", "event": "status", "entry": "joined", "groups": "family"}
+    assert "give cause" in read_own_data(path, **roles, event_value="1").warnings[0]
+    data = read_own_data(path, **roles, cause=1)
+    assert list(data.X) == ["high", "noise"]
+    fit = fit_tree(data, max_depth=1, search="greedy", complexity=0.01, horizon=2)
+    comparison = compare(data, fit, n_estimators=5)
+    true = np.array([1 / 3 * (1 - np.exp(-1.5)), 2 / 3 * (1 - np.exp(-3))])
+    found = comparison.evaluation
+    assert found.leaves["observed"].groupby("leaf").mean().tolist() == pytest.approx(true, abs=0.05)
+    assert (pd.Series(found.folds).groupby(data.groups).nunique() == 1).all()
+    # CART finds the same split, so its curves must be about as good.
+    brier = comparison.table["Integrated Brier score ↓"].str.split().str[0].astype(float)
+    assert brier["CART"] == pytest.approx(brier["This tree"], abs=0.008)
+    assert brier["CART"] < brier["No split"] - 0.015
+    table.drop(columns="high").to_csv(other := tmp_path / "other.csv", index=False)
+    with pytest.raises(ValueError, match=r"second cohort, other\.csv.*'high'"):
+        read_second_cohort(other, data, fit.tree)
+
+
+def test_the_options_that_steer_reach_the_tree(file, monkeypatch):
+    monkeypatch.setattr("annealtree.report.evidence.N_FOLDS", 2)
+    flags = {
+        "max-leaves": "3",
+        "max-variables": "2",
+        "max-split-features": "2",
+        "teacher": "none",
+        "monotonic-cst": f"{MARKUP}:1",
+        "fixed-splits": '{"": ("site", ["a"])}',
+        "pos-label": "<u>ill</u>",
+        "misclassification-costs": "[[0, 5], [1, 0]]",
+    }
+    arguments = [f"--{name}={value}" for name, value in flags.items()]
+    given = command.parse(["--data", str(file), "--target", "label", *arguments])["parameters"]
+    data = read_own_data(file, "label", drop=OUTCOMES[1:])
+    fit = fit_tree(data, max_depth=2, complexity=0.01, search=AnnealSearch(effort=0.02), **given)
+    assert fit.tree.get_params().items() >= (given | {"teacher": None}).items()
+    assert fit.tree.export_rules()["rule"].str.contains("site").all() and fit.tree.n_splits_ == 2
+    comparison = compare(data, fit, n_estimators=2)
+    assert comparison.table["Mean cost ↓"]["CART"] == "0.000"
+    page = Page(render(data, fit, comparison, stability(data, fit, resamples=1)))
+    assert "probability of <u>ill</u>" in page.text and "u" not in page.tags
+    with pytest.raises(ValueError, match="classification task takes no costs"):
+        fit_tree(data, costs={"old": 1})
+    with pytest.raises(ValueError, match="pos_label must be one of"):
+        fit_tree(data, pos_label="Well")
+
+
+def test_a_policys_costs_bind_its_peers_too(file):
+    data = read_own_data(file, **ROLES["policy"], drop=OUTCOMES[:4])
+    fit = fit_tree(data, search="greedy", complexity=0.01, n_estimators=2, costs={"old": 99})
+    values = compare(data, fit, n_estimators=2).table.iloc[:4, 0]
+    assert values.nunique() == 1  # nobody is given the costly treatment

@@ -21,7 +21,7 @@ def test_the_page_shows_the_pair_and_credits_both_columns(tmp_path, monkeypatch)
     quick = {"search": "greedy", "complexity": 0.01, "n_jobs": 1}
     fit = fit_tree(data, max_depth=1, max_split_features=2, **quick)
     stable = stability(data, fit, resamples=3)
-    assert stable.splits["A similar split"].tolist() == [1]
-    assert stable.columns.set_index("Column")["At the root"].to_dict() == {"a": 1, "b": 1}
+    assert stable.splits["similar"].tolist() == [1]
+    assert stable.columns["root"].to_dict() == {"a": 1, "b": 1}
     page = render(data, fit, compare(data, fit, n_estimators=2), stable)
     assert "a - b < 1" in html.unescape(page)

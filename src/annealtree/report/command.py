@@ -4,7 +4,9 @@ Each option is also a make variable in capitals, such as EVENT_VALUE for --event
 """
 
 import argparse
+import ast
 import csv
+import json
 import os
 import re
 import sys
@@ -32,6 +34,33 @@ def line_or_none(text: str) -> int | None:
     return None if text.lower() == "none" else int(text)
 
 
+def literal(text: str) -> Any:
+    """Read a dict or a list as Python writes it. No code is run."""
+    try:
+        # A notebook's parameters have no tuples or sets.
+        return json.loads(json.dumps(ast.literal_eval(text.strip()), default=list))
+    except (SyntaxError, ValueError, TypeError):
+        raise argparse.ArgumentTypeError(
+            f"{text} is not a Python dict or list. Check its brackets, and put names in quotes."
+        ) from None
+
+
+def numbers_by_name(text: str) -> Any:
+    """Read `age:1,dose:-1`, or a dict."""
+    if text.lstrip().startswith("{"):
+        return literal(text)
+    try:
+        pairs = [item.rsplit(":", 1) for item in _several(str)(text)]
+        return {name.strip(): float(number) for name, number in pairs}
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"write name:number,name:number, not {text}") from None
+
+
+def auto_or_none(text: str) -> str:
+    """Read the choice of teacher."""
+    return ("auto", "none")[("auto", "none").index(text.lower())]
+
+
 _Options = dict[str, tuple[Callable[[str], Any], str]]
 _ANALYSIS: _Options = {
     "data": (str, "the CSV, TSV, Excel or Parquet file"),
@@ -39,14 +68,29 @@ _ANALYSIS: _Options = {
     "task": (str, "classification, regression, survival or policy"),
     "event": (str, "the column that says whether the time ended in the event"),
     "event_value": (str, "the value of that column that is the event, unless it is 1 or yes"),
+    "cause": (int, "the event of interest, where 0 is censored and 1, 2, ... are competing causes"),
+    "entry": (str, "the column of the time at which each row came under observation"),
+    "groups": (str, "the column of the patient or site, where one has several rows"),
+    "second_cohort": (str, "another file with the same columns, on which to test the tree"),
     "treatment": (str, "the column of the treatment that each row received"),
-    "horizon": (float, "for a policy on a censored outcome, the time at which it is judged"),
+    "horizon": (float, "for a censored outcome, the time at which risks or a policy are judged"),
     "doses": (_several(float), "the candidate levels of a numeric treatment"),
     "minimize": (yes_or_no, "yes if a policy should lower the outcome"),
     "drop": (_several(str), "columns to leave out, with commas between"),
     "depth": (int, "the tree's greatest depth (3)"),
     "resamples": (int, "how many resamples test the splits (20)"),
     "out": (str, "the page (reports/NAME.html)"),
+}
+_TREE: _Options = {
+    "max_leaves": (int, "the most leaves"),
+    "max_variables": (int, "the most distinct columns in the tree"),
+    "max_split_features": (int, "2 also allows splits on two numeric columns"),
+    "teacher": (auto_or_none, "auto, or none to search on the outcome itself"),
+    "monotonic_cst": (numbers_by_name, "such as age:1,dose:-1"),
+    "fixed_splits": (literal, """such as {"": ("age", 40), "L": ("site", ["a", "b"])}"""),
+    "pos_label": (str, "of two classes, the positive one"),
+    "misclassification_costs": (literal, "true class by predicted class, such as [[0,1],[5,0]]"),
+    "costs": (numbers_by_name, "for a policy, each treatment's cost, such as surgery:0.05"),
 }
 _READING: _Options = {
     name: (kind, "as in read_table")
@@ -68,7 +112,7 @@ def parse(arguments: Sequence[str]) -> dict[str, Any]:
     """Return the notebook's parameters, from flags or from the REPORT_ variables that make sets."""
     parser = argparse.ArgumentParser("python -m annealtree.report", description=__doc__)
     from_make = []
-    for name, (kind, meaning) in (_ANALYSIS | _READING).items():
+    for name, (kind, meaning) in (_ANALYSIS | _TREE | _READING).items():
         flag = "--" + name.replace("_", "-")
         parser.add_argument(flag, type=kind, help=meaning, default=argparse.SUPPRESS)
         if value := os.environ.get("REPORT_" + name.upper()):
@@ -78,9 +122,14 @@ def parse(arguments: Sequence[str]) -> dict[str, Any]:
         parser.exit(2, parser.format_help())
     file = Path(given["data"]).expanduser().absolute()
     out = Path(given.get("out", ROOT / "reports" / f"{file.stem}.html")).expanduser().absolute()
-    if out.suffix.lower() not in (".html", ".htm") or out == file:
+    if "second_cohort" in given:
+        given["second_cohort"] = str(Path(given["second_cohort"]).expanduser().absolute())
+    inputs = str(file), given.get("second_cohort")
+    if out.suffix.lower() not in (".html", ".htm") or str(out) in inputs:
         parser.error(f"out must be a new page that ends in .html, not {out}")
     reading = {name: given.pop(name) for name in _READING if name in given}
+    if tree := {name: given.pop(name) for name in _TREE if name in given}:
+        given["parameters"] = tree
     return given | {"data": str(file), "out": str(out), "reading": reading}
 
 

@@ -4,7 +4,7 @@ import difflib
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,6 @@ import pandas as pd
 
 from annealtree.explain.words import counted
 from annealtree.tables.column import listed
-from annealtree.tables.outcomes import survival_target
 from annealtree.tables.reading import read_table
 from annealtree.tables.schema import Column
 
@@ -33,7 +32,7 @@ class OwnData:
     name, task, target : str
         The file's name, one of TASKS, and the outcome's column.
     X : DataFrame
-    y : Series, or for a censored outcome a structured array of the event and the time
+    y : Series, or for a censored outcome a DataFrame of the event, the time and any entry
     treatment : Series or None
     n_read : int
         The rows in the file.
@@ -41,6 +40,10 @@ class OwnData:
         For each column of the file: its kind, its missing and distinct values, and its use.
     notes, warnings : list of str
         What was skipped or assumed, and what the fits warned of.
+    groups : Series or None
+    cause : int or None
+    roles, event_value, reading
+        How the file was read, so that a second one can be read alike.
     """
 
     name: str
@@ -53,6 +56,11 @@ class OwnData:
     columns: pd.DataFrame
     notes: list[str]
     warnings: list[str] = field(default_factory=list)
+    groups: pd.Series | None = None
+    cause: int | None = None
+    roles: dict[str, str] = field(default_factory=dict)
+    event_value: str | None = None
+    reading: dict[str, Any] = field(default_factory=dict)
 
     @contextmanager
     def recording(self, keep: bool = True) -> Iterator[None]:
@@ -95,19 +103,32 @@ def _choose_task(task: str | None, outcome: pd.Series, censored: bool, treated: 
     return str(implied or task)
 
 
-def _events(values: pd.Series, event_value: str | None) -> np.ndarray:
-    spelled = values.astype(str)
+def _events(values: pd.Series, data: OwnData) -> np.ndarray:
+    """Say which rows ended in the event, or with a cause give each row's cause."""
+    spelled, event_value = values.astype(str), data.event_value
     found = f"Column {values.name!r} holds {listed(sorted(spelled.unique()))}"
+    if data.cause is not None:
+        if values.dtype.kind not in "iuf":
+            raise ValueError(f"{found}. For cause, code it 0 if censored and 1, 2, ... by cause.")
+        return values.to_numpy()
     if event_value is not None:
         if values.dtype.kind == "b":  # The reader took TRUE and true alike.
             event_value = str(event_value).capitalize()
         happened = spelled.str.removesuffix(".0") == str(event_value).removesuffix(".0")
         if not happened.any():
             raise ValueError(f"{found}, but not the event_value {event_value!r}.")
+        if len(others := sorted(spelled[~happened].unique())) > 1:
+            data.warnings.append(
+                f"In {values.name!r}, {listed(others)} all count as censored. If one of them rules "
+                "the event out, as another cause of death does, the risks are too high: give cause."
+            )
         return happened.to_numpy(dtype=bool)
     flags = spelled.str.lower().map(_FLAGS)
     if flags.isna().any():
-        raise ValueError(f"{found}. Say which of them is the event, with event_value.")
+        raise ValueError(
+            f"{found}. Say which of them is the event, with event_value; or with cause, if 0 is "
+            "censored and the others compete."
+        )
     return flags.to_numpy(dtype=bool)
 
 
@@ -124,6 +145,62 @@ def _use_of_feature(values: pd.Series, kind: str) -> str:
     return "feature"
 
 
+def _read_rows(
+    path: str | Path, roles: dict[str, str], reading: dict[str, Any]
+) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
+    """Return a file's table, those of its rows that have every role's value, and notes."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # They are among the table's notes too.
+        table = read_table(path, **reading)
+    notes = list(table.attrs.pop("notes"))
+    kept = table = table.rename(columns=str)
+    for role, name in roles.items():
+        _find(table, role, name)
+        if absent := int(kept[name].isna().sum()):
+            notes.append(f"Dropped {counted(absent, 'row')} with no value of the {role}, {name!r}.")
+            kept = kept[kept[name].notna()]
+    if len(kept) < _FEWEST_ROWS:
+        raise ValueError(
+            f"Only {counted(len(kept), 'row')} of {len(table):,} can be used. Scores on held-out "
+            f"rows need at least {_FEWEST_ROWS}."
+        )
+    return table, kept.reset_index(drop=True), notes
+
+
+def _with_outcome(data: OwnData, kept: pd.DataFrame) -> OwnData:
+    """Fill in the outcome, the treatment and the groups, from the columns that have those roles."""
+    given = {role: kept[name] for role, name in data.roles.items()}
+    y = given["target"]
+    if data.task != "classification":
+        y = _numeric_outcome(y, data.task, "event" not in given, data.notes)
+    if data.task == "classification" and y.dtype.kind == "f":
+        y = y.astype("category") if (y % 1).any() else y.astype(np.int64)  # Gaps made it float.
+    if "event" in given:
+        y = pd.DataFrame({"event": _events(given["event"], data), "time": y.astype(float)})
+        if "entry" in given:
+            y["entry"] = _numeric_outcome(given["entry"], data.task, False, data.notes)
+        if (n_events := int((y["event"] == (data.cause or 1)).sum())) < _FEWEST_EVENTS:
+            of = "" if data.cause is None else f" of cause {data.cause}"
+            raise ValueError(
+                f"Column {data.roles['event']!r} marks {counted(n_events, 'event')}{of}. Scores on "
+                f"held-out rows need at least {_FEWEST_EVENTS}."
+            )
+    return replace(data, y=y, treatment=given.get("treatment"), groups=given.get("groups"))
+
+
+def _describe_columns(table: pd.DataFrame, kept: pd.DataFrame, use: dict[str, str]) -> pd.DataFrame:
+    """Return `OwnData.columns`, given the use of those columns that cannot be features."""
+    kinds, use = dict.fromkeys(table, ""), dict(use)
+    for name in table.columns.difference(list(use)):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # The fit gives them again.
+            kinds[name] = Column.infer(name, kept[name]).kind
+        use[name] = _use_of_feature(table[name], kinds[name])
+    columns = pd.DataFrame({"kind": kinds, "missing": table.isna().sum()}, index=table.columns)
+    columns["distinct"] = [table[name].astype(str)[table[name].notna()].nunique() for name in table]
+    return columns.assign(use=pd.Series(use))
+
+
 def read_own_data(
     data: str | Path,
     target: str,
@@ -131,76 +208,62 @@ def read_own_data(
     task: str | None = None,
     event: str | None = None,
     event_value: str | None = None,
+    cause: int | None = None,
+    entry: str | None = None,
     treatment: str | None = None,
+    groups: str | None = None,
     drop: list[str] | None = None,
     reading: dict[str, Any] | None = None,
 ) -> OwnData:
     """Read a file for a report. `reading` holds options of `read_table`."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # They are among the table's notes too.
-        table = read_table(data, **(reading or {}))
-    notes, n_read = list(table.attrs.pop("notes")), len(table)
-    table = table.rename(columns=str)
-    roles = {"target": target, "event": event, "treatment": treatment}
-    use = {name: role for role, name in roles.items() if name is not None}
-    if len(use) < sum(name is not None for name in roles.values()):
-        raise ValueError("target, event and treatment must be different columns.")
-    for name, role in use.items():
-        _find(table, role, name)
+    named = dict(target=target, event=event, entry=entry, treatment=treatment, groups=groups)
+    roles = {role: name for role, name in named.items() if name is not None}
+    if len(set(roles.values())) < len(roles):
+        raise ValueError(f"{' and '.join(roles)} must be different columns.")
+    for option, value in ("cause", cause), ("entry", entry):
+        if value is not None and (event is None or treatment is not None):
+            raise ValueError(f"{option} is for the survival task: give event, and no treatment.")
+    if cause is not None and event_value is not None:
+        raise ValueError("cause and event_value both name the event. Leave one of the two out.")
+    table, kept, notes = _read_rows(data, roles, reading or {})
     for name in drop or []:
         _find(table, "drop", name)
-
-    kept = table
-    for name, role in use.items():
-        if absent := int(kept[name].isna().sum()):
-            notes.append(f"Dropped {counted(absent, 'row')} with no value of the {role}, {name!r}.")
-            kept = kept[kept[name].notna()]
-    if len(kept) < _FEWEST_ROWS:
-        raise ValueError(
-            f"Only {counted(len(kept), 'row')} of {n_read:,} can be used. Scores on held-out rows "
-            f"need at least {_FEWEST_ROWS}."
-        )
-    kept = kept.reset_index(drop=True)
     if event is None and kept[target].nunique() < 2:
         raise ValueError(f"The target {target!r} has one value only. There is nothing to predict.")
     chosen = _choose_task(task, kept[target], event is not None, treatment is not None)
     if task is None and chosen in ("classification", "regression"):
         notes.append(f"Chose {chosen} from the values of {target!r}. Give task to change that.")
-
-    use = dict.fromkeys(drop or [], "dropped: as asked") | use
-    kinds = {}
-    for name in table:
-        if name in use:
-            kinds[name] = ""
-        else:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", UserWarning)  # The fit gives them again.
-                kinds[name] = Column.infer(name, kept[name]).kind
-            use[name] = _use_of_feature(table[name], kinds[name])
-    X = kept[[name for name in table if use[name] == "feature"]]
+    use = dict.fromkeys(drop or [], "dropped: as asked") | {name: r for r, name in roles.items()}
+    columns = _describe_columns(table, kept, use)
+    X = kept[columns.index[columns["use"] == "feature"]]
     if not X.shape[1]:
         raise ValueError("No column is left to split on. The file needs at least one feature.")
-    columns = pd.DataFrame({"kind": kinds, "missing": table.isna().sum()}, index=table.columns)
-    columns["distinct"] = [table[name].astype(str)[table[name].notna()].nunique() for name in table]
-    columns["use"] = pd.Series(use)
+    own = OwnData(Path(data).name, chosen, target, X, None, None, len(table), columns, notes)
+    own = replace(own, cause=cause, roles=roles, event_value=event_value, reading=reading or {})
+    return _with_outcome(own, kept)
 
-    y = kept[target]
-    if chosen != "classification" and y.dtype.kind not in "biuf":
-        y = _numeric_outcome(y, chosen, event is None, notes)
-    if chosen == "classification" and y.dtype.kind == "f":
-        y = y.astype("category") if (y % 1).any() else y.astype(np.int64)  # Gaps made it float.
-    if event is not None:
-        y = survival_target(y.to_numpy(dtype=float), _events(kept[event], event_value))
-        if (n_events := y["event"].sum()) < _FEWEST_EVENTS:
-            raise ValueError(
-                f"Column {event!r} marks {counted(n_events, 'event')}. Scores on held-out rows "
-                f"need at least {_FEWEST_EVENTS}."
-            )
-    given = None if treatment is None else kept[treatment]
-    return OwnData(Path(data).name, chosen, target, X, y, given, n_read, columns, notes)
+
+def read_second_cohort(path: str | Path, first: OwnData, tree: Any) -> OwnData:
+    """Read another file as the first was read. It may lack the columns that the tree never tests.
+
+    A policy needs them all, since its rewards adjust for them.
+    """
+    try:
+        table, kept, notes = _read_rows(path, first.roles, first.reading | {"like": tree})
+        needed = first.X.columns[sorted(tree._used_columns())]
+        for name in first.X if first.task == "policy" else needed:
+            _find(table, "the tree", name)
+        shared = [name for name in first.X if name in kept]
+        X = kept[shared] if shared else kept[[]].reindex(columns=first.X.columns)
+        second = replace(first, name=Path(path).name, X=X, n_read=len(table), notes=notes)
+        return _with_outcome(replace(second, warnings=[]), kept)
+    except ValueError as error:
+        raise ValueError(f"In the second cohort, {Path(path).name}: {error}") from error
 
 
 def _numeric_outcome(y: pd.Series, task: str, uncensored: bool, notes: list[str]) -> pd.Series:
+    if y.dtype.kind in "biuf":
+        return y
     words = y.astype(str).str.lower()
     if task == "policy" and uncensored and words.isin(["yes", "no"]).all():
         notes.append(f"Counted yes as 1 and no as 0 in {y.name!r}.")

@@ -12,9 +12,23 @@ import numpy as np
 import pandas as pd
 
 import annealtree
-from annealtree.explain.words import evidence, outcome, rounded
+from annealtree.estimators.validation.stability import SIMILAR, Stability
+from annealtree.explain.caveats import footnotes
+from annealtree.explain.names import displayed
+from annealtree.explain.words import evidence, outcome, percent, rounded
 from annealtree.report.data import OwnData
-from annealtree.report.evidence import N_FOLDS, SIMILAR, Comparison, Fit, Stability
+from annealtree.report.evidence import SCORE_NAMES, Comparison, Fit, Validation, with_intervals
+
+_COLUMN_INCHES = 62 / 6  # the page's 62 rem, at 96 pixels an inch
+_STABILITY_HEADS = {
+    "split": "Split",
+    "depth": "Depth",
+    "similar": "A similar split",
+    "same_feature": "On the same column",
+    "thresholds": "Their thresholds",
+    "anywhere": "Anywhere",
+    "root": "At the root",
+}
 
 
 def _picture(figure: Any) -> str:
@@ -40,23 +54,85 @@ def _cells(table: pd.DataFrame, index: str | None = None, shares: bool = False) 
     }
 
 
-def render(data: OwnData, fit: Fit, comparison: Comparison, stability: Stability) -> str:
+def _tree_picture(tree: Any, horizon: float | None) -> str:
+    """Draw the tree downward if that fits the page at full size, and otherwise sideways."""
+    figures = [
+        tree.plot(fontsize=10.5, direction=way, horizon=horizon).figure for way in ("down", "right")
+    ]
+    figures.sort(key=lambda figure: max(figure.get_figwidth(), _COLUMN_INCHES))
+    plt.close(figures[1])
+    return _picture(figures[0])
+
+
+def _leaf_table(evaluation: Any, task: str) -> pd.DataFrame:
+    """Return each leaf's predicted and observed value as text."""
+    leaves = evaluation.leaves
+    spread = float(np.ptp(leaves["predicted"]))
+
+    def write(value: float) -> str:
+        return rounded(value, spread) if task == "regression" else percent(value)
+
+    observed = [
+        "unknown"
+        if np.isnan(value)
+        else write(value) + (f" ({write(low)} to {write(high)})" if high > low else "")
+        for value, low, high in leaves[["observed", "low", "high"]].to_numpy()
+    ]
+    table = leaves.filter(["rule", "class"]).rename(columns=str.capitalize)
+    rows, predicted = leaves["rows"].map("{:,}".format), leaves["predicted"].map(write)
+    return table.assign(Rows=rows, Predicted=predicted, Observed=observed)
+
+
+def _evaluation(evaluation: Any, data: OwnData) -> dict[str, Any]:
+    """Return what the page shows of an evaluation of a tree or of a policy."""
+    if data.task == "policy":
+        names, estimates = evaluation.table.index.str.capitalize(), evaluation.table
+        shown = {"verdict": evaluation.verdict, "picture": _picture(evaluation.plot().figure)}
+    else:
+        names, estimates = evaluation.scores.index.map(SCORE_NAMES), evaluation.scores
+        shown = {
+            "quantity": evaluation.quantity,
+            "picture": _picture(evaluation.plot()),
+            "decisions": evaluation.decision_curve is not None,
+            "notes": [note for note in evaluation.notes[1:] if note not in data.warnings],
+        }
+        if len(evaluation.trees) == 1:
+            shown["leaves"] = _cells(_leaf_table(evaluation, data.task), "Leaf")
+    texts = [with_intervals([row])[0] for row in estimates.to_numpy()]
+    for name in getattr(evaluation, "cannot_be_known", ()):
+        texts[estimates.index.get_loc(name)] = "cannot be known"
+    return shown | {"scores": _cells(pd.DataFrame({"Estimate (95% interval)": texts}, names), "")}
+
+
+def render(
+    data: OwnData,
+    fit: Fit,
+    comparison: Comparison,
+    stability: Stability,
+    validation: Validation | None = None,
+) -> str:
     """Return the page."""
-    tree, view = fit.tree, fit.tree._view()
+    tree, found = fit.tree, comparison.evaluation
+    horizon = found.horizon if data.task == "survival" else None
+    view = displayed(tree._view(), None, None, horizon, None)
     leaves = tree.export_rules()[["short_rule"]].set_axis(["Rule"], axis=1)
     leaves["Prediction"] = [outcome(view, leaf) for leaf in leaves.index]
     leaves["Training rows"] = ["; ".join(evidence(view, leaf)) for leaf in leaves.index]
-    policy = None
+    policy = own = second = None
     with data.recording():
-        picture = _picture(tree.plot(fontsize=11).figure)
-        if comparison.evaluation is not None:
+        picture = _tree_picture(tree, horizon)
+        if data.task == "policy":
             diagnostics = fit.rewards.diagnostics().rename(columns=lambda c: c.replace("_", " "))
             policy = {
-                "verdict": comparison.evaluation.verdict,
+                "verdict": found.verdict,
+                "notes": [note for note in found.notes if note not in found.verdict],
                 "diagnostics": _cells(diagnostics, "treatment"),
                 "picture": _picture(fit.rewards.plot_diagnostics()),
-                "horizon": fit.rewards.horizon,
             }
+        else:
+            own = _evaluation(found, data)
+        if validation is not None:
+            second = _evaluation(validation.evaluation, validation.data) | {"data": validation.data}
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -66,23 +142,33 @@ def render(data: OwnData, fit: Fit, comparison: Comparison, stability: Stability
         tree=tree,
         picture=picture,
         policy=policy,
+        own=own,
+        second=second,
+        horizon=fit.horizon if policy else horizon,
+        footnotes=footnotes(view),
+        text=tree.export_text(horizon=horizon),
         columns=_cells(data.columns.rename(columns=str.capitalize), "Column"),
         leaves=_cells(leaves, "Leaf"),
         scores=_cells(comparison.table, "Method"),
-        splits=_cells(stability.splits, shares=True),
-        used=_cells(stability.columns, shares=True),
+        splits=_cells(stability.splits.rename(columns=_STABILITY_HEADS), shares=True),
+        used=_cells(stability.columns.rename(columns=_STABILITY_HEADS), "Column", shares=True),
         sizes=stability.n_splits.tolist(),
-        n_folds=N_FOLDS,
+        n_folds=found.folds.max() + 1,
         similar=SIMILAR,
         version=annealtree.__version__,
     )
 
 
 def write_page(
-    out: str | Path, data: OwnData, fit: Fit, comparison: Comparison, stability: Stability
+    out: str | Path,
+    data: OwnData,
+    fit: Fit,
+    comparison: Comparison,
+    stability: Stability,
+    validation: Validation | None = None,
 ) -> Path:
     """Write the page, and its folder if need be."""
-    page, path = render(data, fit, comparison, stability), Path(out)
+    page, path = render(data, fit, comparison, stability, validation), Path(out)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(page, encoding="utf-8")
     return path

@@ -11,7 +11,7 @@ from scipy.special import xlogy
 
 from annealtree.core.intervals import mean_interval
 from annealtree.core.survival import concordance, kaplan_meier, nelson_aalen
-from annealtree.report.measures import (
+from annealtree.study.experiments.measures import (
     classification_measures,
     integrated_brier,
     regression_measures,
