@@ -274,9 +274,9 @@ def find_table(
         )
     labelled = None if labels is None else pd.Series(labels, grid.lines)
     _check_last_row(grid)
-    if len(spanned := np.intersect1d(grid.lines, grid.spanned)):
+    if len(spanned := grid.lines[np.isin(grid.lines, grid.spanned)]):
         grid.doubts.append(
-            f"A cell on line {spanned[0]:.0f} is merged across columns, and counts for the first "
+            f"A cell on line {spanned[0]} is merged across columns, and counts for the first "
             "alone. Unmerge such cells, and fill in each."
         )
     return header, _name_columns(header, grid), labelled

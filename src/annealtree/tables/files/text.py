@@ -48,6 +48,7 @@ def _find_delimiter(head: list[str], escape: str | None, names: Collection[str])
     known = {
         mark: max((sum(cell.strip() in names for cell in row) for row in rows), default=0)
         for mark, (_, rows) in samples.items()
+        if names
     }
     if any(known.values()):
         return max(best + _DELIMITERS + " ", key=known.__getitem__)
