@@ -15,7 +15,12 @@ from benchmarks.common import TIE, Data, available, collect, load, optimise
 MAX_ROWS, MAX_COLUMNS = 5000, 60
 # The depth, and scikit-learn's `max_leaf_nodes`.
 SIZES = {"depth 2": (2, None), "depth 4": (4, None), "8 leaves": (6, 8)}
-SIGNS = ("agreeing", "random")
+SETTINGS = [
+    ("depth 2", "agreeing"),
+    ("depth 2", "random"),
+    ("8 leaves", "random"),
+    ("depth 4", "agreeing"),
+]
 
 
 def _signs(data: Data, kind: str, seed: int) -> np.ndarray:
@@ -79,8 +84,7 @@ def monotone(seeds: int) -> pd.DataFrame:
     cases = [
         table | {"size": size, "signs": signs, "seed": seed}
         for seed in range(seeds)
-        for signs in SIGNS
-        for size in SIZES
+        for size, signs in SETTINGS
         for table in tables
     ]
     runs = collect("monotone", cases, _measure)
