@@ -15,6 +15,7 @@ from annealtree.learners.design import TableDesign
 from annealtree.report.data import OwnData
 from annealtree.report.peers import CART, FOREST, fit_peers, score_peers
 from annealtree.tables.column import listed
+from annealtree.tables.new_rows import within_folds
 from annealtree.tables.treatments import group_numbers, positions
 
 N_FOLDS = 5
@@ -205,7 +206,7 @@ def _compare_policies(data: OwnData, fit: Fit, n_estimators: int) -> Comparison:
 
 def compare(data: OwnData, fit: Fit, n_estimators: int = 100) -> Comparison:
     """Score the whole procedure, tuning included, beside CART and a forest on the same folds."""
-    with data.recording():
+    with data.recording(), within_folds():
         if data.task == "policy":
             return _compare_policies(data, fit, n_estimators)
         return _cross_validate(data, fit, n_estimators)
