@@ -110,3 +110,22 @@ def test_an_exported_risk_beyond_a_leafs_follow_up_draws_a_warning():
     model.export_sql(output="probability", horizon=3)
     with pytest.warns(UserWarning, match="leaf 1 is under observation at horizon=5"):
         model.export_sql(output="probability", horizon=5)
+
+
+def test_exports_follow_costs_and_say_why_a_label_is_not_the_likeliest():
+    X, y = pd.DataFrame({"x": [0] * 10 + [1] * 10}), [0] * 17 + [1] * 3
+    model = make("classification", misclassification_costs=[[0, 1], [9, 0]]).fit(X, y)
+    assert_exports_give([0] * 10 + [1] * 10, model, X)
+    assert_exports_give(model.predict_proba(X)[:, 1], model, X, "probability")
+    for text in (model.export_text(), model.export_html()):
+        assert "for the least expected cost, though 0 is likelier" in text
+
+
+@each_task
+def test_a_steered_tree_exports_what_it_predicts_under_display_names(task):
+    X = pd.DataFrame({"pnodes": np.repeat([0, 1, 2], 10)})
+    steering = {"monotonic_cst": {"pnodes": 1}, "fixed_splits": {"": ("pnodes", 1)}}
+    model = make(task, max_depth=2, search="anneal", **steering)
+    model.fit(X, two_groups(task, np.repeat([1, 0, 1], 10)))
+    assert_exports_give(model.predict(X), model, X)
+    assert "pnodes" not in model.export_text(feature_names=["Nodes"])

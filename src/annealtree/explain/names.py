@@ -17,6 +17,12 @@ from annealtree.tables.column import as_level, format_number, listed
 from annealtree.tasks.survival import SurvivalSummary
 
 Names = Mapping[Any, str] | Sequence[str] | None
+# Where the notes of a fit name a column or a class without quotes.
+_NAMED_BETWEEN = (
+    (r"^|(?<=\. )|(?<=; )|(?<=\()", " is "),  # age is 3
+    ("(?<= as )|(?<= or )", " grows| or "),  # as age or dose grows
+    ("(?<=, on )|(?<= and )", r" and |\.(?: |$)"),  # fixed in advance, on age and dose.
+)
 
 
 def _changes(parameter: str, names: Any, known: Sequence[Any], also: str = "") -> dict[Any, str]:
@@ -48,14 +54,15 @@ def _changes(parameter: str, names: Any, known: Sequence[Any], also: str = "") -
 
 
 def _reworded(note: str, changes: dict[Any, str]) -> str:
-    """Rename in a fit's note, where a name is quoted or opens a clause such as "age is 3"."""
+    """Rename in a fit's note, which is saved as text. A name such as "time" is a plain word too."""
+    if not changes:
+        return note
     bare = {str(old): new for old, new in changes.items()}
     quoted = {repr(old): repr(new) for old, new in bare.items()}
-    either, opening = "|".join, r"(?:^|(?<=\. )|(?<=; )|(?<=\())"
-    pattern = (
-        f"({either(map(re.escape, quoted))})|{opening}({either(map(re.escape, bare))})(?= is )"
-    )
-    return re.sub(pattern, lambda m: quoted[m[1]] if m[1] else bare[m[2]], note) if bare else note
+    name = "|".join(map(re.escape, bare))
+    places = (f"(?:{before})(?:{name})(?={after})" for before, after in _NAMED_BETWEEN)
+    pattern = f"({'|'.join(map(re.escape, quoted))})|{'|'.join(places)}"
+    return re.sub(pattern, lambda found: (quoted if found[1] else bare)[found[0]], note)
 
 
 def _check_time(view: TreeView, horizon: Any, time_unit: Any) -> float | None:
