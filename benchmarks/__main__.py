@@ -19,12 +19,17 @@ SUITES = {
     "anytime": "anytime",
     "ablation": "ablation",
     "leaves": "leaves",
+    "monotone": "monotone",
     "heldout": "heldout.run",
     "stability": "stability",
     "noise": "noise",
+    "pairs": "pairs",
+    "censoring": "censoring",
     "exact": "exact",
     "objectives": "objectives",
     "policy": "policy",
+    "causal": "causal",
+    "intervals": "intervals",
     "warfarin": "warfarin",
 }
 # Only a checkout of an earlier version can measure these again.
