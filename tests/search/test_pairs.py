@@ -85,6 +85,40 @@ def test_a_pair_that_is_only_just_better_gives_way_to_a_plain_split():
         assert len(paired("regression", max_depth=1).fit(X, y).tree_.pairs) == n_pairs
 
 
+def test_a_pair_gives_way_to_a_plain_split_within_max_variables(monkeypatch):
+    monkeypatch.setattr(driver, "choose_pairs", lambda *_: [Pair(0, 1, 0.02), Pair(2, 1, 1.0)])
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(1000, 2)), columns=["a", "b"])
+    score = X["a"] + 0.02 * X["b"]
+    X["c"] = np.sign(score)  # the best plain split, but a third variable
+    y = (score > 0) + 4 * (X["a"] > 1) + 4 * ((X["b"] > 0) & (X["a"] > 1)) + rng.normal(size=1000)
+    model = paired("regression", AnnealSearch(effort=0.05), max_leaves=4, max_variables=2).fit(X, y)
+    assert sorted(model.tree_.feature[model.tree_.splits]) == [0, 0, 1]
+
+
+@each_task
+@pytest.mark.parametrize("signs", [{"a": 1}, {"b": -1}, {"a": 1, "b": -1}])
+def test_a_planted_ratio_is_found_under_monotone_columns(task, signs):
+    X = table()
+    side = X["a"] / X["b"] > 0.5
+    fits = [
+        paired(task, QUICK["search"], max_depth=1, monotonic_cst=signs).fit(X, two_groups(task, s))
+        for s in (side, ~side)
+    ]
+    model = min(fits, key=lambda fit: fit.loss_)  # the outcome that rises with the ratio
+    ((first, second, slope),) = model.tree_.pairs
+    assert {first, second} == {0, 1} and (slope is None) == (len(signs) == 1)
+    assert model.loss_ == pytest.approx(0, abs=1e-9)
+
+
+def test_each_side_of_a_fixed_split_gets_its_own_pair():
+    X = table(600).round().assign(group=np.resize([False, True], 600))
+    y = (X["a"] - X["b"] < 1) ^ X["group"]  # no split gains anything until the groups are parted
+    model = paired("classification", QUICK["search"], max_depth=2, fixed_splits={"": "group"})
+    assert model.fit(X, y).tree_.pairs == (Pair(0, 1, -1.0),)
+    assert model.score(X, y) == 1
+
+
 @each_task
 @pytest.mark.parametrize("seed", range(5))
 def test_limits_hold_on_mixed_tables(task, seed):

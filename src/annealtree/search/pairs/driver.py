@@ -66,6 +66,14 @@ def _rows_of_splits(columns: Columns, nodes: np.ndarray) -> Iterator[np.ndarray]
             yield np.flatnonzero((leaf >= node) & (leaf < node + nodes[node, SIZE]))
 
 
+def _rows_below_fixed_splits(rows: TrainingSet, columns: Columns) -> list[np.ndarray]:
+    """Return the rows of each group that the fixed splits make, which the guide may never part."""
+    if rows.steering is None:
+        return []
+    leaf = find_leaves(columns, rows.steering.skeleton)
+    return [np.flatnonzero(leaf == node) for node in np.unique(leaf)]
+
+
 def choose_pairs(rows: TrainingSet, request: Request, run: Run) -> list[Pair]:
     """Return the most promising pairs first. Only the outcomes of `rows` are read."""
     (problem, task), values = _sample(rows, request), request.pairable
@@ -75,6 +83,9 @@ def choose_pairs(rows: TrainingSet, request: Request, run: Run) -> list[Pair]:
     short = _shortlist(columns, task, used, values)
     table = np.array([values[j][columns.codes[j]] for j in short])
     positive = np.array([values[j][0] > 0 for j in short])
+    # A ratio is not monotone in its denominator over all the values that a new row may have.
+    divisor = positive if request.monotone is None else positive & (request.monotone[short] == 0)
+    groups = _rows_below_fixed_splits(rows, columns)
     kept = np.union1d(short, used)
     blocks = [Columns(*(field[kept] for field in columns))]
     problem = problem._replace(columns=blocks[0])
@@ -82,7 +93,7 @@ def choose_pairs(rows: TrainingSet, request: Request, run: Run) -> list[Pair]:
     leads, seen, last_used = dict[Pair, float](), set[bytes](), dict[Pair, int]()
     for step in range(_N_ROUNDS):
         n_known = len(leads)
-        for reached in _rows_of_splits(problem.columns, nodes):
+        for reached in [*_rows_of_splits(problem.columns, nodes), *groups]:
             some = reached[:_NODE_ROWS]  # the sample is in random order
             key = some.tobytes()
             if run.stopped or key in seen or np.count_nonzero(weight[some]) < _LEAST_NODE_ROWS:
@@ -90,7 +101,7 @@ def choose_pairs(rows: TrainingSet, request: Request, run: Run) -> list[Pair]:
             seen.add(key)
             min_leaf = max(1, problem.min_leaf * len(some) // len(reached))
             node = Node(table[:, some], labels[some], weight[some], min_leaf)
-            for (first, second, slope), lead in best_pairs(node, positive).items():
+            for (first, second, slope), lead in best_pairs(node, positive, divisor).items():
                 pair = Pair(short[first], short[second], slope)
                 if pair not in leads:
                     blocks += rank_pair(pair, [columns], values)

@@ -54,23 +54,28 @@ def _with_plain_split(
     return changed
 
 
+def _rivals(rows: TrainingSet, nodes: np.ndarray, node: int) -> list[int]:
+    """List the columns that could take a pair's place: those of any candidate, or of the tree."""
+    n_plain = len(rows.columns.codes) - len(rows.pairs)
+    others = {j for j in np.delete(nodes[:, FEATURE], node).tolist() if j != LEAF}
+    read = {k for j in others for k in ((j,) if j < n_plain else rows.pairs[j - n_plain][:2])}
+    most = rows.steering.constraints.max_variables if rows.steering else None
+    if most is None or len(read) < most:
+        read |= {j for pair in rows.pairs for j in pair[:2]}
+    return sorted(j for j in read if not rows.columns.categorical[j])
+
+
 def prefer_plain(
     rows: TrainingSet, problem: Problem, run: Run, nodes: np.ndarray, space: TreeSpace
 ) -> np.ndarray:
-    """Return a feasible tree of the searched problem in which every pair earns its margin.
-
-    A pair's rivals are the thresholds on any column that the candidate pairs or the tree use.
-    """
+    """Return a feasible tree of the searched problem in which every pair earns its margin."""
     n_plain = len(problem.columns.codes) - len(rows.pairs)
-    used = {j for j in nodes[:, FEATURE].tolist() if LEAF < j < n_plain}
-    used |= {j for pair in rows.pairs for j in pair[:2]}
-    rivals = sorted(j for j in used if not problem.columns.categorical[j])
     loss = space.cost(problem._replace(penalty=0.0), nodes)
     margin = loss * max(_OF_LOSS, _OF_ROWS / len(problem.stats)) + problem.tolerance
     node = 0
     while node < len(nodes):
         if nodes[node, FEATURE] >= n_plain:
-            allowed = space.cost(problem, nodes) + margin
+            allowed, rivals = space.cost(problem, nodes) + margin, _rivals(rows, nodes, node)
             plain = _with_plain_split(problem, rows.searched_task, nodes, node, rivals)
             if space.cost(problem, plain) <= allowed:
                 plain = space.repair(problem, run, plain)

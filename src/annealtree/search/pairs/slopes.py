@@ -118,7 +118,12 @@ def _promising_columns(sums: _Sums, plain: np.ndarray) -> list[tuple[int, int]]:
     return list(dict.fromkeys(_largest_above_diagonal(sums.explained, _N_REGRESSED) + with_best))
 
 
-def _promising_ratios(node: Node, positive: np.ndarray) -> list[Pair]:
+def _ratio(first: int, second: int, divisor: np.ndarray) -> Pair:
+    """Return a ratio of two positive columns. Either way up, it parts the rows alike."""
+    return Pair(first, second) if divisor[second] else Pair(second, first)
+
+
+def _promising_ratios(node: Node, positive: np.ndarray, divisor: np.ndarray) -> list[Pair]:
     """List the ratios whose logarithms best predict the labels linearly."""
     columns = np.flatnonzero(positive)
     if len(columns) < 2:
@@ -128,8 +133,9 @@ def _promising_ratios(node: Node, positive: np.ndarray) -> list[Pair]:
     covariance, along = (logs * node.weight) @ logs.T, logs @ node.totals.T
     variance = np.add.outer(covariance.diagonal(), covariance.diagonal()) - 2 * covariance
     explained = ((along[:, None] - along[None]) ** 2).sum(axis=2) / variance.clip(_TINY)
-    best = _largest_above_diagonal(explained, _N_RATIOS)
-    return [Pair(int(columns[i]), int(columns[j])) for i, j in best]
+    allowed = np.logical_or.outer(divisor[columns], divisor[columns])
+    best = _largest_above_diagonal(np.where(allowed, explained, -1.0), _N_RATIOS)
+    return [_ratio(int(columns[i]), int(columns[j]), divisor) for i, j in best if allowed[i, j]]
 
 
 def _roundings(pair: Pair) -> list[list[Pair]]:
@@ -174,10 +180,11 @@ def _refine(node: Node, sums: _Sums, first: int, second: int, angle: float, gain
     return sums.pair(first, second, angle)
 
 
-def best_pairs(node: Node, positive: np.ndarray) -> dict[Pair, float]:
+def best_pairs(node: Node, positive: np.ndarray, divisor: np.ndarray) -> dict[Pair, float]:
     """Return a few pairs that split the node better than any one column, and by how much.
 
-    `positive` says which columns a ratio may use. Pairs number the rows of `node.values`.
+    `positive` says which columns a ratio may use, and `divisor` which it may divide by. Pairs
+    number the rows of `node.values`.
     """
     plain, sums = node.gains(node.values), _Sums(node)
     columns = _promising_columns(sums, plain)
@@ -189,11 +196,11 @@ def best_pairs(node: Node, positive: np.ndarray) -> dict[Pair, float]:
     for k in np.argsort(-gains.max(axis=1), kind="stable")[:_N_REFINED]:
         (first, second), best = columns[k], gains[k].argmax()
         choices = _roundings(_refine(node, sums, first, second, angles[k, best], gains[k, best]))
-        if positive[first] and positive[second]:
-            choices.insert(1, [Pair(first, second)])
+        if positive[first] and positive[second] and (divisor[first] or divisor[second]):
+            choices.insert(1, [_ratio(first, second, divisor)])
         if choices:
             found.append(_simplest(node, choices))
-    if ratios := _promising_ratios(node, positive):
+    if ratios := _promising_ratios(node, positive, divisor):
         ratio, gain = _simplest(node, [ratios])
         if all(gain > other * (1 + _TIE) for _, other in found):
             found.append((ratio, gain))
