@@ -77,6 +77,20 @@ def test_costs_work_with_a_teacher_and_constraints(criterion):
     assert "each kind of error by its cost" in model.export_text()
 
 
+@pytest.mark.parametrize("positive", ["cancer", "healthy"])
+def test_the_exports_give_the_chance_of_the_positive_class(positive):
+    X, y = screening()
+    model, code = make("classification", max_depth=1, pos_label=positive).fit(X, y), {}
+    share = f"{np.mean(y == positive):.1%}"
+    assert f"share of {positive}: {share}" in model.export_text().splitlines()[0]
+    assert model.export_sql(output="probability") == model.export_sql(
+        output="probability", label=positive
+    )
+    exec(model.export_python(output="probability"), code)
+    risk = model.predict_proba(X[:1])[0, model.classes_.tolist().index(positive)]
+    assert code["predict"](X.iloc[0].to_dict()) == risk
+
+
 def test_tables_of_costs_are_read_by_name_and_saved(tmp_path):
     X, y, _ = three_classes(4)
     frame = pd.DataFrame(COSTS, NAMES, NAMES).iloc[[2, 0, 1], [1, 2, 0]]

@@ -81,7 +81,7 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
         cheapest label, and the search weighs the costs. `predict_proba` stays a plain probability.
     pos_label : object, optional
         Of two classes, the one that "f1", the ROC areas, a callable criterion and `monotonic_cst`
-        count as positive. By default it is the second of `classes_`.
+        count as positive, and whose chance the exports give. By default, the second of `classes_`.
     horizon : float, optional
         Predict whether the event happens by this time. `y` is then as for
         `OptimalSurvivalTree`, and the classes are False and True. Censoring may depend on the
@@ -282,6 +282,7 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
 
     def _view(self) -> TreeView:
         view = replace(super()._view(), probabilities=self._fitted.found.estimates)
+        view = replace(view, positive=self._positive(self.classes_))
         if self.misclassification_costs is not None:
             return replace(view, label_rules=("for the least expected cost",))
         if self.criterion == "f1" or callable(self.criterion):

@@ -110,7 +110,8 @@ def _cards(
 def _split_box(view: TreeView, node: int, name: str) -> Drawing:
     summary, details = view.summary, [words.counted(view.summary.rows[node], "row")]
     if isinstance(summary, ClassSummary) and len(view.labels) == 2:
-        share = f"{words.visible(view.labels[1])}: {words.percent(summary.shares[node, 1])}"
+        label = words.visible(view.labels[view.positive])
+        share = f"{label}: {words.percent(summary.shares[node, view.positive])}"
         details += ["weighted share of"] * view.weighted + wrap(share, _NAME_LINE, 4)
     lines = [(line, SIZE, True, INK) for line in wrap(name, _NAME_LINE)]
     box = paragraph(lines + [(line, SMALL, False, GREY) for line in details], pad=_PAD)

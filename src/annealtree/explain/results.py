@@ -65,7 +65,7 @@ def _probabilities(view: TreeView, label: Any, horizon: float | None) -> tuple[A
             "output='probability' needs a classifier or a survival tree. Use 'prediction'."
         )
     classes = [as_level(known) for known in view.labels]
-    chosen = classes[1] if label is None and len(classes) == 2 else as_level(label)
+    chosen = classes[view.positive] if label is None and len(classes) == 2 else as_level(label)
     if (label is None and len(classes) != 2) or chosen not in classes:
         raise ValueError(
             f"label must name the class whose probability you want, one of {listed(classes, 20)}, "

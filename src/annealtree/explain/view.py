@@ -30,6 +30,8 @@ class TreeView:
         The classes or treatments, as the user gave them.
     probabilities : ndarray of shape (n_nodes, n_classes), optional
         What `predict_proba` gives at each node. By default, the summary's shares.
+    positive : int
+        Of two classes, the position of the one whose chance is shown.
     target_name : str
         The name of the outcome (for survival, of the time column), or empty.
     note : str
@@ -54,6 +56,7 @@ class TreeView:
     prediction: np.ndarray
     labels: tuple[Any, ...] = ()
     probabilities: np.ndarray | None = None
+    positive: int = 1
     target_name: str = ""
     note: str = ""
     adjustments: tuple[str, ...] = ()

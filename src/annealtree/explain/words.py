@@ -152,9 +152,9 @@ def evidence(view: TreeView, node: int) -> list[str]:
     summary = view.summary
     phrases, weighted = [counted(summary.rows[node], "row")], "weighted " * view.weighted
     if isinstance(summary, ClassSummary):
-        # Of two classes, every node gives the second, so that the nodes' risks can be compared.
+        # Of two classes, every node gives the positive one, so that their risks can be compared.
         two = len(view.labels) == 2
-        shown = 1 if two else int(view.prediction[node])
+        shown = view.positive if two else int(view.prediction[node])
         low, high = (percent(end[node, shown]) for end in summary.interval())
         share = percent(summary.shares[node, shown])
         of = f" of {visible(view.labels[shown])}:" * two
