@@ -31,6 +31,7 @@ SUITES = {
     "causal": "causal",
     "intervals": "intervals",
     "warfarin": "warfarin",
+    "reading": "reading",
 }
 # Only a checkout of an earlier version can measure these again.
 KEPT = {"heldout_released.csv"}

@@ -5,6 +5,7 @@
 Each reading runs in a new process. Its times leave out the imports; its peak memory includes them.
 """
 
+import argparse
 import json
 import subprocess
 import sys
@@ -75,8 +76,9 @@ def measure(shape: str, megabytes: int) -> list[dict]:
     return runs
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     """Measure what the results file lacks, and print each figure as a multiple of pandas's."""
+    argparse.ArgumentParser(description=__doc__).parse_args(arguments)
     cases = [{"shape": shape, "megabytes": size} for shape in SHAPES for size in MEGABYTES]
     table = collect("reading", cases, measure).set_index(["reader", "shape", "megabytes"])
     ratios = table.loc["read_table"] / table.loc["read_csv"]
