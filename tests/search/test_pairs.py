@@ -112,8 +112,9 @@ def test_a_planted_ratio_is_found_under_monotone_columns(task, signs):
 
 
 def test_each_side_of_a_fixed_split_gets_its_own_pair():
-    X = table(600).round().assign(group=np.resize([False, True], 600))
-    y = (X["a"] - X["b"] < 1) ^ X["group"]  # no split gains anything until the groups are parted
+    X = pd.DataFrame(np.random.default_rng(0).integers(1, 10, (600, 25))).add_prefix("x")
+    X["group"] = np.resize([False, True], 600)
+    y = (X["x0"] - X["x1"] < 1) ^ X["group"]  # no split gains anything until the groups are parted
     model = paired("classification", QUICK["search"], max_depth=2, fixed_splits={"": "group"})
     assert model.fit(X, y).tree_.pairs == (Pair(0, 1, -1.0),)
     assert model.score(X, y) == 1
