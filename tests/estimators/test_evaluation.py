@@ -392,3 +392,20 @@ def test_the_positive_class_and_the_costs_are_the_trees_own():
     }
     assert estimates(result, expected) == pytest.approx(expected)
     assert result.quantity == "probability of no"
+
+
+@pytest.mark.filterwarnings("ignore:Some rows had under")
+def test_observed_risks_are_right_where_the_frail_drop_out_or_die_before_entry():
+    def draw(seed, dropout=0.0, late=0.0):
+        rng, n = np.random.default_rng(seed), 8000
+        frail, entry = rng.random(n) < 0.5, late * rng.uniform(-0.2, 1, n).clip(0)
+        time = rng.exponential(np.where(frail, 0.5, 5))
+        leaves = rng.exponential(1 / (1e-9 + dropout * frail))
+        y = pd.DataFrame({"time": np.minimum(time, leaves), "event": time < leaves, "entry": entry})
+        return pd.DataFrame({"frail": frail})[y.time > entry], y[y.time > entry]
+
+    true, by = 1 - np.exp([-2, -0.2]).mean(), {"refit": False, "horizon": 1}
+    result = evaluate_tree(small("survival", max_depth=0).fit(*draw(0)), *draw(1, dropout=2), **by)
+    assert result.leaves["observed"][0] == pytest.approx(true, abs=0.025)
+    result = evaluate_tree(small("survival", max_depth=1).fit(*draw(0)), *draw(1, late=0.9), **by)
+    assert result.scores["estimate"]["observed_over_expected"] == pytest.approx(1, abs=0.06)

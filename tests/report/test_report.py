@@ -120,8 +120,8 @@ def test_a_split_on_noise_is_shown_to_be_unstable(tmp_path):
         ({"target": "days", "event": "patient", "event_value": "P9"}, "marks 1 event"),
         ({"target": "days", "event": "status", "cause": 1}, "code it 0 if censored"),
         ({"target": "days", "event": "row", "cause": 1, "event_value": "1"}, "both name"),
-        ({"target": "days", "event": "row", "cause": 1, "treatment": "arm"}, "no treatment"),
-        ({"target": "amount", "entry": "days"}, "entry is for the survival task"),
+        ({"target": "days", "event": "row", "entry": "amount", "treatment": "arm"}, "no entry"),
+        ({"target": "amount", "entry": "days"}, "for a censored outcome"),
         ({"target": "label", "groups": "patients"}, "Did you mean 'patient'"),
         ({"target": "days", "event": "days"}, "different columns"),
     ],
@@ -199,6 +199,10 @@ def test_entry_causes_and_groups_reach_the_fit_and_every_score(tmp_path, monkeyp
     brier = comparison.table["Integrated Brier score ↓"].str.split().str[0].astype(float)
     assert brier["CART"] == pytest.approx(brier["This tree"], abs=0.008)
     assert brier["CART"] < brier["No split"] - 0.015
+    table.assign(arm=np.arange(n) % 2).drop(columns="joined").to_csv(path, index=False)
+    trial = read_own_data(path, "years", event="status", cause=1, treatment="arm")
+    policy = fit_tree(trial, max_depth=0, search="greedy", complexity=0, horizon=2, n_estimators=3)
+    assert policy.y.to_numpy().mean() == pytest.approx(1 - true.mean(), abs=0.04)
     table.drop(columns="high").to_csv(other := tmp_path / "other.csv", index=False)
     with pytest.raises(ValueError, match=r"second cohort, other\.csv.*'high'"):
         read_second_cohort(other, data, fit.tree)

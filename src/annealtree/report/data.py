@@ -220,9 +220,10 @@ def read_own_data(
     roles = {role: name for role, name in named.items() if name is not None}
     if len(set(roles.values())) < len(roles):
         raise ValueError(f"{' and '.join(roles)} must be different columns.")
-    for option, value in ("cause", cause), ("entry", entry):
-        if value is not None and (event is None or treatment is not None):
-            raise ValueError(f"{option} is for the survival task: give event, and no treatment.")
+    if event is None and (cause is not None or entry is not None):
+        raise ValueError("cause and entry are for a censored outcome. Give event too.")
+    if entry is not None and treatment is not None:
+        raise ValueError("A policy takes no entry. Count each time from the start of treatment.")
     if cause is not None and event_value is not None:
         raise ValueError("cause and event_value both name the event. Leave one of the two out.")
     table, kept, notes = _read_rows(data, roles, reading or {})

@@ -82,7 +82,8 @@ class Validation:
 def _estimator(data: OwnData, parameters: dict[str, Any]) -> Any:
     """Build the task's estimator. A parameter of None keeps its default."""
     tree = getattr(annealtree, _ESTIMATORS[data.task])(random_state=0)
-    given = {k: v for k, v in (parameters | {"cause": data.cause}).items() if v is not None}
+    cause = {"cause": data.cause} if data.task == "survival" else {}
+    given = {name: value for name, value in (parameters | cause).items() if value is not None}
     if strays := [name for name in given if name not in tree.get_params()]:
         raise ValueError(f"The {data.task} task takes no {' and no '.join(strays)}. Leave it out.")
     if given.get("teacher") == "none":
@@ -120,7 +121,11 @@ def fit_tree(
         with data.recording():
             return Fit(tree.fit(data.X, y, **extra), y, extra, horizon=horizon)
     estimator = annealtree.RewardEstimator(
-        horizon=horizon, doses=doses or None, n_estimators=n_estimators, random_state=0
+        horizon=horizon,
+        cause=data.cause,
+        doses=doses or None,
+        n_estimators=n_estimators,
+        random_state=0,
     )
     extra["treatment"] = data.treatment
     with data.recording():

@@ -176,19 +176,22 @@ def _decision_curve(truth: Truth, *forecasts: Forecast) -> pd.DataFrame | None:
 def _trained_on(tree: Any, leaves: pd.DataFrame, truth: Truth) -> bool:
     """Say whether the leaves hold as many rows as in training, with the same outcomes."""
     summary, nodes = tree.summary_, leaves.index.to_numpy()
-    rows = leaves["rows"].to_numpy()
+    if isinstance(summary, SurvivalSummary):
+        assert isinstance(truth, Censored)
+        rows = truth.rows.take(truth.weight > 0)
+        own = len(rows.time), rows.event.sum(), len(np.unique(rows.time[rows.ended]))
+        curve = summary.curve(0)
+        steps = np.count_nonzero(np.diff(curve.survival, prepend=1.0))
+        same = own == (summary.rows[0], summary.events[0], steps)
+        return bool(same and np.isin(rows.time, curve.time).all() and steps >= 10)
     if isinstance(truth, Censored):
-        leaf_rows = truth.weight if isinstance(summary, SurvivalSummary) else truth.binary[1]
-        same = summary.rows[0] == np.count_nonzero(leaf_rows)
+        same = summary.rows[0] == np.count_nonzero(truth.cohort.known_weight)
     else:
-        same = np.array_equal(summary.rows[nodes], rows)
+        same = np.array_equal(summary.rows[nodes], leaves["rows"])
     if isinstance(truth, Numbers):
         trained = summary.mean
     else:
-        by_node = node_forecast(tree, truth)
-        if not isinstance(summary, SurvivalSummary):
-            by_node = by_node._replace(chances=summary.shares)
-        trained = truth.predicted(by_node)
+        trained = truth.predicted(node_forecast(tree, truth)._replace(chances=summary.shares))
     # Pure leaves, or a few rows, could agree by chance.
     telling = summary.rows[0] >= 20 and len(np.setdiff1d(trained[nodes], [0, 1])) > 1
     return bool(same and telling and np.allclose(trained[nodes], leaves["observed"], 1e-9, 0))

@@ -16,7 +16,6 @@ from annealtree.core import scores
 from annealtree.core.follow_up import FollowUp
 from annealtree.core.intervals import Z_95, Estimate
 from annealtree.core.scores import Scale, Score
-from annealtree.core.survival import final_risk
 from annealtree.learners.horizon import Cohort
 
 _N_TIMES = 10  # over which the Brier score is averaged
@@ -105,10 +104,13 @@ class Truth(ABC):
         weight = self.weight[members]
         return scores.interval(scores.mean(values, weight, scale), weight, self.group[members])
 
+    def _expected(self, risk: np.ndarray) -> Score:
+        return scores.mean(risk, self.weight)
+
     def _risk_scores(self, risk: np.ndarray, fold: np.ndarray) -> dict[str, Score]:
         assert self.binary is not None
         event, known = self.binary
-        expected = scores.mean(risk, self.calibrated_weight)
+        expected = self._expected(risk)
         return {
             "auc": scores.auc(risk, event, known, fold),
             "brier": scores.mean((event - risk) ** 2, known, "share"),
@@ -261,14 +263,14 @@ class Censored(Truth):
         """Return the risk by the horizon."""
         return forecast.chances[:, -1]
 
-    def _risk(self, members: np.ndarray) -> tuple[float, float, bool]:
-        # As in the tree's own leaves, all the rows of a curve weigh the same throughout.
-        own = self.cohort.rows.take(members), self.weight[members], self.group[members]
-        return *final_risk(*own), self.cohort.risk(members).sound
+    def _expected(self, risk: np.ndarray) -> Score:
+        # Those who lived to enter late are healthier than the rows that the weights stand for.
+        delayed = self.cohort.rows.delayed
+        return scores.mean(risk, self.cohort.known_weight if delayed else self.cohort.weight)
 
     def observed(self, members: np.ndarray, forecast: Forecast) -> Estimate:
         """Return the Kaplan-Meier or Aalen-Johansen risk, with a log-log interval."""
-        risk, variance, sound = self._risk(members)
+        risk, variance, sound = self.cohort.risk(members, self.group[members])
         n_rows, n_groups = len(members), len(np.unique(self.group[members]))
         if not sound:
             return _UNKNOWN
@@ -306,9 +308,6 @@ class CensoredClasses(Censored):
 
     positive: int
     costs: np.ndarray | None
-
-    def _risk(self, members: np.ndarray) -> tuple[float, float, bool]:
-        return self.cohort.risk(members, self.group[members])
 
     def _scores(self, forecast: Forecast, fold: np.ndarray) -> dict[str, Score]:
         event, known = self.binary
