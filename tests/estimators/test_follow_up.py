@@ -107,9 +107,23 @@ def test_true_in_a_column_called_censored_is_not_the_event(kind):
     y = pd.DataFrame({"time": np.arange(1, 11), "censored": np.arange(10) > 0})
     assert one_risk(kind, y, 5) == pytest.approx(0.1)
     assert one_risk(kind, y.to_records(index=False), 5) == pytest.approx(0.1)
-    for name in ("alive", "was_censored", "event_free", "survived"):
+    for name in ("alive", "was_censored", "event_free", "survived", "CNSR"):
         with pytest.raises(ValueError, match="Which value"):
             one_risk(kind, y.rename(columns={"censored": name}), 5)
+    for name in ("cens", "is_censor", "censor_flag", "survival", "LTFU", "dropped_out"):
+        with pytest.warns(UserWarning, match="is read as the event"):
+            one_risk(kind, y.rename(columns={"censored": name}), 5)
+    for name in ("uncensored", "licence_lapsed", "lost_graft"):
+        assert one_risk(kind, y.rename(columns={"censored": name}), 5) == pytest.approx(4 / 9)
+
+
+@each_model
+@pytest.mark.parametrize("last", [4.9, 2.3])  # as float32, one lies above itself and one below
+@pytest.mark.parametrize("dtype", ["float32", "Float32", "float64"])
+def test_a_float32_time_ties_with_the_decimal_that_it_stands_for(kind, last, dtype):
+    y = pd.DataFrame({"time": [2, 2, *[last] * 8], "event": [1] * 6 + [0] * 4})
+    for horizon in (last, np.float32(last)):
+        assert one_risk(kind, y.astype({"time": dtype}), horizon) == pytest.approx(0.6)
 
 
 @each_model
@@ -126,6 +140,8 @@ def test_times_that_differ_by_rounding_are_tied(kind):
         pd.to_timedelta([30, 150], unit="D"),
         pd.Timedelta(days=30),
         [np.timedelta64(30, "D")],
+        np.timedelta64(30, "D"),
+        np.timedelta64(3, "ns"),
         pd.Series(pd.to_datetime(["2020-01-01"], utc=True)),
     ],
 )

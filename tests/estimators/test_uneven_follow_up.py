@@ -8,6 +8,7 @@ import pytest
 from four_tasks import make
 
 from annealtree.core.follow_up import FollowUp
+from annealtree.estimators.horizon import first_entry
 from annealtree.learners.horizon import follow_until
 from annealtree.tables.outcomes import read_follow_up
 from benchmarks.censoring import HORIZON, SCENARIOS, simulate
@@ -64,6 +65,53 @@ def test_dropout_of_the_frail_is_corrected_by_the_classifier_and_named_by_the_tr
         tree = make("survival", max_depth=1).fit(X, y)
     assert tree.predict_cumulative_incidence(X[marked], times=HORIZON)[0, 0] < corrected - 0.02
     assert "biases" in tree.export_text()
+
+
+def entering_late(n_rows, dropout, last_entry, seed=0):
+    """Half are frail at the origin. Each pair of parameters is for the robust and the frail."""
+    rng = np.random.default_rng(seed)
+    frail = rng.integers(2, size=n_rows)
+    onset = rng.exponential(np.take([16, 2.5], frail))
+    entry = rng.uniform(-1, np.take(last_entry, frail)).clip(0)
+    time = np.minimum(onset, entry + rng.exponential(np.take(dropout, frail)))
+    y = pd.DataFrame({"entry": entry, "time": time, "event": time == onset})
+    risk = 1 - np.exp(-HORIZON / np.array([16, 2.5])).mean()
+    return pd.DataFrame({"frail": frail})[onset > entry], y[onset > entry], risk
+
+
+@pytest.mark.parametrize(
+    ("dropout", "last_entry"), [((50, 2.5), (0.01, 0.01)), ((50, 2.5), (3, 3)), ((20, 20), (0, 4))]
+)
+def test_uneven_follow_up_is_corrected_and_named_under_delayed_entry_too(dropout, last_entry):
+    X, y, risk = entering_late(20_000, dropout, last_entry)
+    corrected = classifier(max_depth=0).fit(X, y).predict_proba(X[:1])[0, 1]
+    assert corrected == pytest.approx(risk, abs=0.015)
+    cohort = cohort_of(X, y)
+    share = np.average(cohort.rows.event, weights=cohort.known_weight)
+    assert share == pytest.approx(risk, abs=0.015)
+    with pytest.warns(UserWarning, match="Entry or censoring depends on 'frail'"):
+        tree = make("survival", max_depth=0).fit(X, y)
+    assert tree.predict_cumulative_incidence(X[:1], times=HORIZON)[0, 0] < risk - 0.03
+    assert "biases" not in make("survival", max_depth=1).fit(X, y).export_text()
+
+
+def test_the_variance_allows_for_the_estimate_of_those_who_never_entered():
+    cohorts = [cohort_of(*entering_late(800, (20, 20), (0, 4), seed)[:2]) for seed in range(200)]
+    risk, variance, _ = np.transpose([one.risk(np.flatnonzero(one.weight)) for one in cohorts])
+    assert variance.mean() ** 0.5 == pytest.approx(risk.std(), rel=0.1)
+
+
+def test_entry_that_is_alike_at_the_origin_draws_no_remark():
+    X, y, _ = entering_late(5000, (20, 20), (4, 4))
+    assert "biases" not in make("survival", max_depth=0).fit(X, y).export_text()
+
+
+def test_the_first_entry_is_read_back_from_a_classifiers_note():
+    X, y, _ = entering_late(400, (20, 20), (3, 3))
+    X, y = X[y["time"] > 0.25], y[y["time"] > 0.25]
+    late = classifier().fit(X, y.assign(entry=y["entry"].clip(0.25)))
+    assert first_entry(late._fitted.note) == 0.25
+    assert first_entry(classifier().fit(X, y.drop(columns="entry"))._fitted.note) == 0
 
 
 def test_follow_up_that_says_nothing_of_the_risk_draws_no_remark():

@@ -8,6 +8,14 @@ import numpy as np
 TIME_TOLERANCE = 1e-9
 
 
+def as_typed(times: np.ndarray) -> np.ndarray:
+    """Return float32 times as the decimals that they stand for, so that 4.9 ties with 4.9."""
+    if times.dtype != np.float32:
+        return times
+    distinct, place = np.unique(times.ravel(), return_inverse=True)
+    return distinct.astype(str).astype(np.float64)[place].reshape(times.shape)
+
+
 def tie_times(times: np.ndarray, anchor: float | None = None) -> np.ndarray:
     """Make equal the times that differ only by rounding, as R's `aeqSurv` does.
 
@@ -95,6 +103,17 @@ class FollowUp:
         It is the share of the rows at risk over the share free of events (Geskus, 2011). Without
         delayed entry that is the Kaplan-Meier curve of censoring; with it, it may exceed 1.
         """
+        exposed, free = self._exposed_and_free(times, weight)
+        return exposed / weight.sum() / free
+
+    def original_weight(self, weight: np.ndarray) -> np.ndarray:
+        """Return each row's weight, with that of its like who did not live to enter."""
+        return weight / self._exposed_and_free(np.nextafter(self.entry, np.inf), weight)[1]
+
+    def _exposed_and_free(
+        self, times: np.ndarray, weight: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the weight at risk at any times, and the share free of events just before."""
         grid, place = np.unique(np.append(self.time, times), return_inverse=True)
         exposed = self.at_risk(grid, weight)
         ended = np.bincount(place[: len(weight)], weight * self.ended, len(grid))
@@ -102,4 +121,4 @@ class FollowUp:
         left = exposed - ended
         stays = np.divide(left, exposed, out=np.ones(len(grid)), where=left > 1e-12 * exposed)
         free = np.maximum(np.append(1.0, stays[:-1].cumprod()), 1e-100)
-        return (exposed / weight.sum() / free)[place[len(weight) :]]
+        return exposed[place[len(weight) :]], free[place[len(weight) :]]

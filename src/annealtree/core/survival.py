@@ -158,6 +158,12 @@ def final_risk(rows: FollowUp, weight: np.ndarray, subject: np.ndarray) -> tuple
 
     A subject may have several rows, one after another, so that its weight can change with time.
     """
+    risk, influence = risk_and_influence(rows, weight)
+    return risk, float(np.square(np.bincount(subject, influence)).sum())
+
+
+def risk_and_influence(rows: FollowUp, weight: np.ndarray) -> tuple[float, np.ndarray]:
+    """Return the cumulative incidence at the last time, and its slope in each row's log weight."""
     weight = weight / weight.max()
     steps = _Hazards.of(rows, weight)
     risk, before = steps.incidence, steps.before
@@ -168,8 +174,7 @@ def final_risk(rows: FollowUp, weight: np.ndarray, subject: np.ndarray) -> tuple
     jump = (before[last - 1] * rows.event - to_come[last - 1] * rows.ended) / steps.exposed[
         last - 1
     ]
-    influence = np.bincount(subject, weight * (jump - drift[last] + drift[first]))
-    return float(risk[-1]), float(influence @ influence)
+    return float(risk[-1]), weight * (jump - drift[last] + drift[first])
 
 
 def exposures(

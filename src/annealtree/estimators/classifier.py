@@ -172,8 +172,8 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
         """Turn censored times into labels, with weights that make up for the unknown ones."""
         if self.horizon is None:
             return outcome
-        rows = FollowUp(**outcome.values)
-        return horizon_outcome(float(self.horizon), self.cause, rows, outcome.weight, schema, X)
+        rows, horizon = FollowUp(**outcome.values), check_amount("horizon", self.horizon)
+        return horizon_outcome(horizon, self.cause, rows, outcome.weight, schema, X)
 
     def _read_outcome(self, y: Any, weight: np.ndarray, **fit_params: Any) -> Outcome:
         names = (*_LEAF_CRITERIA, *NONADDITIVE_CRITERIA)

@@ -6,6 +6,7 @@ comes from all its rows, since a censored row shows that there was no event unti
 
 from __future__ import annotations
 
+import re
 import warnings
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -95,7 +96,7 @@ def horizon_outcome(
     used = cohort.weight > 0
     name = f"event{f' of cause {cause}' * (cause is not None)} by {format_number(horizon)}"
     method = "Aalen-Johansen" if cohort.rows.competing[used].any() else "Kaplan-Meier"
-    if cohort.features and not cohort.rows.delayed:
+    if cohort.features:
         method += ", weighted by follow-up"
     share = cohort.risk(np.flatnonzero(used)).risk
     which = "the rows that are followed" if cohort.unfollowed.any() else "all rows"
@@ -113,6 +114,12 @@ def horizon_outcome(
     label, classes = {"label": cohort.rows.event.astype(np.intp)}, np.array([False, True])
     note = " ".join(notes)
     return HorizonOutcome(label, cohort.known_weight, classes, name, note, cohort=cohort, X=X)
+
+
+def first_entry(note: str) -> float:
+    """Return the time from which a classifier's risks run. A saved tree has it only in its note."""
+    found = re.search(r"risks run from the first, at (\S+)\.(?: |$)", note)
+    return float(found[1]) if found else 0.0
 
 
 def _summarise(

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
+from annealtree.core.follow_up import as_typed
 from annealtree.core.survival import follow_up_concordance, steps_taken
 from annealtree.estimators.base import BaseOptimalTree, Outcome, Training, shared_docs
 from annealtree.estimators.explained import display_docs
@@ -45,7 +46,7 @@ def _read_times(times: Any) -> np.ndarray:
             "times holds dates or durations. Convert it to numbers in the units of the fit, such "
             "as days."
         )
-    array = given.astype(np.float64)
+    array = as_typed(given).astype(np.float64)
     if array.ndim > 1 or not (array >= 0).all():
         raise ValueError("times must be a number or a flat list of numbers, each 0 or more.")
     return array

@@ -28,7 +28,7 @@ _LEAST_BIAS = 0.01  # in a risk, that is worth a remark
 class SurvivalOutcome(Outcome):
     """The fields of `FollowUp`, with each row's "stratum" of follow-up and "place" in `cohort`.
 
-    There is a `cohort` only where censoring depends on the features. A row outside it has place -1.
+    There is a `cohort` only where follow-up depends on the features. A row outside it has place -1.
     """
 
     cohort: Cohort | None
@@ -88,7 +88,8 @@ def _caution_on_dropout(cohort: Cohort, place: np.ndarray, leaf: np.ndarray, sch
     worst = max(shifts, key=shifts.__getitem__)
     errors, plain, weighted = shifts[worst]
     caution = (
-        f"Censoring depends on {listed([schema[j].name for j in cohort.features])}, which biases "
+        f"{'Entry or censoring' if cohort.rows.delayed else 'Censoring'} depends on "
+        f"{listed([schema[j].name for j in cohort.features])}, which biases "
         f"the curve of leaf {listed(list(shifts))}. In leaf {worst}, censoring weights move the "
         f"risk by {cohort.horizon:.3g} from {plain:.1%} to {weighted:.1%}. "
         "OptimalTreeClassifier(horizon=...) applies such weights."

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from annealtree.core.follow_up import FollowUp
-from annealtree.core.survival import Curve, aalen_johansen, final_risk
+from annealtree.core.follow_up import FollowUp, sum_from
+from annealtree.core.survival import Curve, aalen_johansen, final_risk, risk_and_influence
 from annealtree.learners.censoring import CensoringModel, fit_censoring
 from annealtree.learners.design import Design
 from annealtree.tables.outcomes import check_followed, status_at_horizon
@@ -66,7 +66,7 @@ class Cohort:
         if not known.any():
             return np.zeros(len(weight))
         if cut.delayed:
-            chance = _delayed_chances(cut, weight, self.model.strata(self.matrix), time)[0]
+            chance = _delayed_chances(cut, weight, self._stratum, time)[0]
         else:
             chance = self.model.before(self.matrix, cut.time)
         return np.divide(weight, chance, out=np.zeros(len(weight)), where=known)
@@ -75,8 +75,9 @@ class Cohort:
         """Return the Aalen-Johansen risk of some rows, given their numbers.
 
         `group` numbers each member's cluster, such as its patient, for the variance.
-        Where censoring depends on the features, a row's weight grows as its kind drops out (Robins
-        and Finkelstein, 2000). Among rows that are censored alike, those weights cancel.
+        Where follow-up depends on the features, a row's weight grows as its kind drops out (Robins
+        and Finkelstein, 2000), and falls as more of its kind enter. Among rows that are followed
+        alike, those weights cancel.
         """
         rows, weight = self.rows.take(members), self.weight[members]
         group = np.arange(len(members)) if group is None else group
@@ -88,37 +89,87 @@ class Cohort:
             sound &= (
                 not own.misses_events_of(self._everyone, self.horizon) and not own.starts_thin()
             )
-        if self.rows.delayed or not self.features or not rows.ended.any():
+        alike = self.rows.delayed and len(np.unique(self._stratum[members])) == 1
+        if alike or not self.features or not rows.ended.any():
             return Risk(*final_risk(rows, weight, group), sound)
         levels = np.linspace(0, 1, 2 * _N_PIECES + 1)[1:]
         middle, end = np.quantile(rows.time[rows.ended], levels, method="lower").reshape(-1, 2).T
         start = np.append(-np.inf, end[:-1])
-        subject, k = np.nonzero((rows.time[:, None] > start) & (end > start))
+        subject, k = np.nonzero(
+            (rows.time[:, None] > start) & (rows.entry[:, None] < end) & (end > start)
+        )
         pieces = rows.take(subject)
         inside = pieces.time <= end[k]
         time = np.minimum(pieces.time, end[k])
-        pieces = FollowUp(time, pieces.event & inside, pieces.competing & inside, start[k])
-        chance = self.model.curves(self.matrix[members], np.maximum(middle, start))[subject, k]
-        return Risk(*final_risk(pieces, weight[subject] / chance, group[subject]), sound)
+        entry = np.maximum(pieces.entry, start[k])
+        pieces = FollowUp(time, pieces.event & inside, pieces.competing & inside, entry)
+        if self.rows.delayed:
+            chance = self._seen_by_piece(members, end)[subject, k]
+        else:
+            chance = self.model.curves(self.matrix[members], np.maximum(middle, start))[subject, k]
+        risk, influence = risk_and_influence(pieces, weight[subject] / chance)
+        variance = np.square(np.bincount(group[subject], influence)).sum()
+        if self.rows.delayed:  # how many of each stratum did not live to enter is an estimate too
+            by_stratum = np.bincount(self._stratum[members][subject], influence)
+            variance += sum(by_stratum[k] ** 2 * self._doubt(k) for k in np.flatnonzero(by_stratum))
+        return Risk(risk, float(variance), sound)
+
+    def _of_stratum(self, k: int) -> tuple[FollowUp, np.ndarray]:
+        own = (self._stratum == k) & (self.weight > 0)
+        return self.rows.take(own), self.weight[own] / self.weight.max()
+
+    def _doubt(self, k: int) -> float:
+        """Return the variance of the log of a stratum's original size, from Greenwood's terms."""
+        rows, weight = self._of_stratum(k)
+        curve, original = aalen_johansen(rows, weight)[0], rows.original_weight(weight)
+        later = sum_from(rows.entry, original / original.sum(), curve.time)
+        return float(later**2 @ np.diff(curve.variance, prepend=0.0))
+
+    def _seen_by_piece(self, members: np.ndarray, end: np.ndarray) -> np.ndarray:
+        """Return each member's mean chance of being seen, at their events in each piece of time."""
+        times = self.rows.time[members][self.rows.ended[members]]
+        piece = np.searchsorted(end, times)
+        n_events = np.bincount(piece, minlength=len(end)).clip(1)
+        chance = np.empty((len(members), len(end)))
+        for k in np.unique(self._stratum[members]):
+            rows, weight = self._of_stratum(k)
+            seen = rows.observable(times, weight) * _share_entering(rows, weight)
+            chance[self._stratum[members] == k] = np.bincount(piece, seen, len(end)) / n_events
+        return np.where(chance > 0, chance, 1.0)  # such a row is at risk at none of the events
+
+    @cached_property
+    def _stratum(self) -> np.ndarray:
+        return self.model.strata(self.matrix)
 
     @cached_property
     def _everyone(self) -> Curve:
         return aalen_johansen(self.rows.take(self.weight > 0), self.weight[self.weight > 0])[0]
 
 
+def _share_entering(rows: FollowUp, weight: np.ndarray) -> float:
+    return float(weight.sum() / rows.original_weight(weight).sum())
+
+
 def _delayed_chances(
     rows: FollowUp, weight: np.ndarray, stratum: np.ndarray, horizon: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return each row's chance of being seen at its last time, and the strata that miss some."""
+    """Return each row's chance of being seen at its last time, and the strata that miss some.
+
+    A stratum that enters later has lost more of its kind beforehand, so its chances are lower.
+    """
+    weight, entered = weight / weight.max(), np.ones(len(weight))
     chance, unfollowed = np.ones(len(weight)), np.zeros(len(weight), dtype=bool)
     everyone = aalen_johansen(rows.take(weight > 0), weight[weight > 0])[0]
     for k in np.unique(stratum[weight > 0]):
         own = (stratum == k) & (weight > 0)
         part = rows.take(own)
-        chance[own] = part.observable(part.time, weight[own] / weight.max())
+        chance[own] = part.observable(part.time, weight[own])
+        entered[own] = _share_entering(part, weight[own])
         curve = aalen_johansen(part, weight[own])[0]
         ends_early = curve.time[-1] < horizon and curve.survival[-1] > 0
         unfollowed[own] = ends_early or curve.misses_events_of(everyone, curve.time[-1])
+    if (kept := weight * ~unfollowed).any():
+        chance *= entered * np.average(1 / entered, weights=kept)
     return chance, unfollowed
 
 
@@ -133,18 +184,22 @@ def _seldom_followed(
 def unevenly_censored(
     X: np.ndarray, categorical: np.ndarray, rows: FollowUp, weight: np.ndarray
 ) -> Cohort | None:
-    """Follow rows to a time that a third of them reach, if censoring depends on the features."""
+    """Follow rows to a time that a third of them reach, if follow-up depends on the features."""
     horizon = float(np.quantile(rows.time, 2 / 3, method="lower"))
-    if rows.delayed or (rows.ended | (rows.time >= horizon)).all():
+    weight, cut = np.where(rows.entry < horizon, weight, 0.0), rows.until(horizon)
+    if not weight.any() or (not cut.delayed and (rows.ended | (rows.time >= horizon)).all()):
         return None
     matrix, source = feature_matrix(X, categorical)
     model = fit_censoring(matrix, rows, weight, horizon)
     if not model.used:
         return None
-    features, unfollowed = source[model.used], _seldom_followed(model, matrix, weight, horizon)
+    if cut.delayed:
+        unfollowed = _delayed_chances(cut, weight, model.strata(matrix), horizon)[1]
+    else:
+        unfollowed = _seldom_followed(model, matrix, weight, horizon)
     weight = np.where(unfollowed, 0.0, weight)
-    about = unfollowed, np.unique(features).tolist(), horizon, model, matrix
-    cohort = Cohort(rows.until(horizon), weight, weight, *about)
+    about = unfollowed, np.unique(source[model.used]).tolist(), horizon, model, matrix
+    cohort = Cohort(cut, weight, weight, *about)
     return replace(cohort, known_weight=cohort.known_weight_at(horizon))
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 from sklearn.utils import column_or_1d
 
 from annealtree.core.checks import check_number
-from annealtree.core.follow_up import FollowUp, tie_times
+from annealtree.core.follow_up import FollowUp, as_typed, tie_times
 from annealtree.core.survival import censoring_curve
 from annealtree.tables.column import Column, listed
 
@@ -22,7 +22,11 @@ _SURVIVAL_FORMS = (
 # Names of a boolean column whose True may well mean that the event did not happen.
 _NO_EVENT = re.compile(
     r"(?<!un)(?<!not)(?<!non)censor(ed|ing)|alive|living|surviv(ed|or)|free$|^noevent|^lostto"
+    r"|^cnsr"
 )
+# Names that are used both ways round.
+_CENSOR = re.compile(r"^(is)?cens(or|$|flag|stat|ind)")
+_EITHER = re.compile(r"^(is)?(survival|lost|ltfu|drop(ped)?out|withdr[ae]wn?)(flag|status)?$")
 
 
 def check_length(name: str, n_values: int, n_rows: int) -> None:
@@ -146,9 +150,24 @@ def _survival_fields(y: Any) -> tuple[Any, Any, Any]:
     return time, event, entry
 
 
+def _letters(name: Any) -> str:
+    return re.sub(r"[^a-z]", "", str(name).lower())
+
+
+def may_mean_no_event(name: Any) -> bool:
+    """Say whether a column's name leaves it open that 1 or True marks a censored row."""
+    return any(pattern.search(_letters(name)) for pattern in (_NO_EVENT, _CENSOR, _EITHER))
+
+
+def _read_times(y: Any, name: Any, n_rows: int) -> np.ndarray:
+    times = read_numbers(y[name], f"y[{name!r}]", n_rows)
+    narrow = str(getattr(y[name], "dtype", "")).lower() in ("float32", "float[pyarrow]")
+    return as_typed(times.astype(np.float32)) if narrow else times
+
+
 def _read_events(y: Any, name: Any, n_rows: int, cause: Any) -> np.ndarray:
     """Return 0 for a censored row, and otherwise the number of its cause."""
-    label, words = f"y[{name!r}]", re.sub(r"[^a-z]", "", str(name).lower())
+    label, words = f"y[{name!r}]", _letters(name)
     code = read_numbers(y[name], label, n_rows)
     if words in ("censored", "iscensored"):
         return 1 - code
@@ -156,7 +175,7 @@ def _read_events(y: Any, name: Any, n_rows: int, cause: Any) -> np.ndarray:
     if _NO_EVENT.search(words):
         raise ValueError(f"Which value of {label} is the event? Its name suggests False. {remedy}")
     # In scikit-survival's arrays True is the event, though some call it "cens" or "censor".
-    if words in ("cens", "censor") and not isinstance(y, np.ndarray):
+    if _EITHER.search(words) or (_CENSOR.search(words) and not isinstance(y, np.ndarray)):
         warnings.warn(f"True in {label} is read as the event. {remedy}", stacklevel=2)
     if cause is None:
         _refuse_rows(
@@ -182,14 +201,14 @@ def read_follow_up(
     Times that differ only by rounding are tied, with one another and with the horizon.
     """
     time_name, event_name, entry_name = _survival_fields(y)
-    time = read_numbers(y[time_name], f"y[{time_name!r}]", n_rows)
+    time = _read_times(y, time_name, n_rows)
     code = _read_events(y, event_name, n_rows, cause)
     _refuse_rows(f"y[{time_name!r}]", time < 0, "negative", "A time must be 0 or more.")
     if entry_name is None:
         time, entry = tie_times(time, horizon), np.full(n_rows, -np.inf)
     else:
         label = f"y[{entry_name!r}]"
-        entry = read_numbers(y[entry_name], label, n_rows)
+        entry = _read_times(y, entry_name, n_rows)
         _refuse_rows(label, entry < 0, "negative", "Use 0 for a row followed from the start.")
         time, entry = np.split(tie_times(np.append(time, entry), horizon), 2)
         remedy = "Both run from the same origin: a time is not counted from the row's entry."
