@@ -64,6 +64,7 @@ RECIPE_UNDER_LIMIT = Recipe(
 )
 _WORK_PER_SECOND = 1e8  # a first guess for one thread; each round measures it again
 _UNLIMITED = 2**60
+_STARTS_PER_CHAIN = 8  # a chain's budget is at least this many times its start's work
 T = TypeVar("T")
 
 
@@ -81,6 +82,10 @@ class TreeSpace:
     def adapt(self, problem: Problem) -> Problem:
         """Return a problem with the limits that the kernel needs."""
         return problem
+
+    def start_work(self, problem: Problem) -> float:
+        """Estimate the work of growing a chain's first tree, where it dwarfs the rows' visits."""
+        return 0.0
 
     def scratch(self, problem: Problem, working: WorkingTree, sweeper: Sweeper) -> tuple[Any, ...]:
         """Return the arguments of `kernel` between the problem and the chain."""
@@ -255,6 +260,7 @@ def _race(
     left = max(0.0, rate * run.remaining) if budget is None else budget
     first_rows, unit = _first_rows(problem, left), smooth_unit(problem)
     size = left / (recipe.descents_per_chain * _descent_work(problem, first_rows))
+    size = min(size, left / max(1.0, _STARTS_PER_CHAIN * whole.space.start_work(problem)))
     # Without a time limit, the number of chains must not depend on the threads.
     last = max(2, run.n_threads) if budget is None else 2
     space = whole.space
@@ -368,6 +374,8 @@ def anneal(
     races = problem.max_depth > 1 and greedy.costs[0] > problem.tolerance and not run.stopped
     if races and limited and budget is not None:
         races = budget >= _descent_work(problem, _first_rows(problem, budget))
+    if races and budget is not None:
+        races = budget >= 2 * space.start_work(problem)
     if races:
         last_step = 2 * _descent_work(problem, len(problem.stats)) / _WORK_PER_SECOND + 0.002
         with run.share(1 - min(0.2, last_step / max(run.remaining, 1e-9))):

@@ -112,6 +112,11 @@ class SteeredSpace(TreeSpace):
             )
         )
 
+    def start_work(self, problem: Problem) -> float:
+        """Each new leaf of a monotone tree has many splits weighed, each on all pairs of leaves."""
+        n_leaves = min(problem.max_leaves, possible_leaves(problem))
+        return 200.0 * n_leaves**3 if len(self.directions) and n_leaves > 32 else 0.0
+
     def scratch(self, problem: Problem, working: WorkingTree, sweeper: Sweeper) -> tuple[Any, ...]:
         """Return the arguments of `kernel` between the problem and the chain."""
         rules, saved = self.rules(problem), new_working_tree(problem)._replace(spare=working.spare)
