@@ -147,3 +147,13 @@ def test_our_own_tree_needs_no_scikit_survival(monkeypatch):
     for name in "sksurv", "sksurv.ensemble", "sksurv.metrics":
         monkeypatch.setitem(sys.modules, name, None)
     assert trial().fit(*frail_dropout(600)).diagnostics()["harrell_c"].min() > 0.55
+
+
+def test_an_inner_tree_may_name_the_cause_and_does_not_warn_of_what_the_rewards_correct():
+    X, arm, outcome = frail_dropout(2000)
+    outcome["event"] *= 1 + (np.arange(2000) % 5 > 0)
+    plain, named = (
+        trial(outcome_model=curves(0).set_params(cause=cause), cause=2).fit_predict(X, arm, outcome)
+        for cause in (None, 2)
+    )
+    np.testing.assert_array_equal(named, plain)

@@ -141,3 +141,21 @@ def test_the_tipping_point_finds_the_strength_of_the_worst_hidden_confounder(sig
     start = found.sensitivity.query("odds_ratio == 1").set_index("gain")
     np.testing.assert_allclose(start[["bound", "low"]], found.table.loc[start.index].iloc[:, :2])
     assert len(found.plot_sensitivity().get_legend().get_texts()) == 2
+
+
+@pytest.mark.parametrize("censored", [False, True])
+def test_a_leaf_without_events_shows_no_effect_and_no_certainty(censored):
+    X, treatment, _ = simulate(600)
+    event = (X["x1"] > 0.2) & (treatment == "none") & (np.arange(600) % 3 > 0)
+    outcome = pd.DataFrame({"time": 2 - 1.5 * event, "event": event}) if censored else event
+    models = {"outcome_model": make("survival", max_depth=1), "horizon": 1} if censored else {}
+    tree = stump(maximize=censored).fit(X, pd.DataFrame({"drug": X["x1"], "none": 0.0}))
+    X = X.assign(x2=X["x2"] + 1)  # new rows, as far as the tree can tell
+    found = evaluate(tree, X, treatment, outcome, rewards=linear(**models), refit=False)
+    leaf = found.leaves.iloc[0]
+    assert not event[tree.apply(X) == leaf.name].any()
+    n = leaf[["received[drug]", "received[none]"]].to_numpy(float) + 2
+    half = 1.96 * np.sqrt(((n - 1) / n**3).sum())
+    assert leaf["effect_high"] - leaf["effect"] >= 0.999 * half
+    assert leaf["value_high"] - leaf["value_low"] > half
+    assert leaf["gain_over_current_high"] - leaf["gain_over_current_low"] > half / 2

@@ -17,8 +17,9 @@ from sklearn.ensemble import (
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.neighbors import KNeighborsRegressor
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.tree import ExtraTreeRegressor
 
 from annealtree import OptimalPolicyTree, prognostic_match
 
@@ -147,3 +148,14 @@ def test_a_tree_inside_a_search_gets_whole_groups_weights_and_treatments(routing
         assert set(np.bincount(groups)) <= {0, 4} and np.ptp(groups.reshape(-1, 4), 1).max() == 0
         assert weight.tolist() == (EXTRAS["sample_weight"][rows] / 10).tolist()
         assert treatment.tolist() == DATA[1][rows].tolist()
+
+
+def test_a_model_that_a_search_swaps_in_gets_the_weights_and_the_seed():
+    pipeline = Pipeline([("scale", StandardScaler()), ("last", Ridge())])
+    model = GridSearchCV(pipeline, {"last": [LinearRegression()]}, cv=2, error_score="raise")
+    swapped = linear(outcome_model=model, random_state=0).fit_predict(*DATA, **EXTRAS)
+    plain = linear(random_state=0).fit_predict(*DATA, **EXTRAS)
+    np.testing.assert_allclose(swapped, plain, atol=1e-8)
+    model.set_params(param_grid={"last": [ExtraTreeRegressor(max_depth=2)]})
+    first, second = (linear(outcome_model=model, random_state=0).fit_predict(*DATA) for _ in "12")
+    assert first.equals(second)

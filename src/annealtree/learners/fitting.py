@@ -63,6 +63,9 @@ def fit_copy(
         if name.rpartition("__")[2] == "random_state" and value is None
     ]
     model.set_params(**dict.fromkeys(unseeded, seed))
+    for part in nested(model):  # a search's candidates are not among its parameters
+        if getattr(part, "random_state", 0) is None:
+            part.random_state = seed
     for splitter in filter(_is_splitter, parameters.values()):
         if getattr(splitter, "random_state", 0) is None and getattr(splitter, "shuffle", True):
             splitter.random_state = seed
@@ -96,8 +99,18 @@ def fit_with(
 
 
 def nested(model: Any) -> list[Any]:
-    """Return a model and every estimator nested in it."""
-    return [model, *filter(is_estimator, model.get_params().values())]
+    """Return a model and every estimator nested in it, with those that a search may swap in."""
+    parts = [model, *filter(is_estimator, model.get_params().values())]
+    offered = [one for part in parts if _is_search(part) for one in _offered(part)]
+    return parts + [part for one in filter(is_estimator, offered) for part in nested(one)]
+
+
+def _offered(search: Any) -> list[Any]:
+    """Return every value that a search lists for any parameter."""
+    grids = getattr(search, "param_grid", None) or getattr(search, "param_distributions", [])
+    grids = [grids] if isinstance(grids, dict) else grids
+    lists = [values for grid in grids for values in grid.values()]
+    return [one for values in lists if isinstance(values, list | tuple) for one in values]
 
 
 def _sliced_with_groups(model: Any) -> list[Any]:

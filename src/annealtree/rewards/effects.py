@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from annealtree.core.intervals import mean_with_interval
+from annealtree.core.intervals import Z_95, Estimate, mean_with_interval
 from annealtree.estimators.policy import is_thin, warn_of_thin_leaves
+from annealtree.rewards.crossfit import Observed
 from annealtree.rewards.overlap import UNKNOWABLE_SHARE, unsupported_share
 from annealtree.rewards.scores import HEADLINES, Scores
 from annealtree.tables.column import as_level, listed
@@ -14,6 +15,8 @@ from annealtree.tables.treatments import positions
 
 # With fewer recipients of a treatment, a leaf says nothing of the spread of their outcomes.
 _FEWEST_RECEIVED = 2
+# Nor do fewer events say how often events happen.
+_FEWEST_EVENTS = 5
 
 
 def describe_leaves(scores: Scores, table: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -34,9 +37,12 @@ def describe_leaves(scores: Scores, table: Any) -> tuple[pd.DataFrame, pd.DataFr
 
         record = about | {f"received[{label}]": n for label, n in zip(labels, counts, strict=True)}
         estimates = scores.estimates(weight)
-        for name in "value", "gain", "gain_over_current":
+        given, single = np.eye(len(labels))[[k, scores.places[tree._best_single()]]]
+        current = counts / max(counts.sum(), 1)
+        for name, rival in ("value", 0), ("gain", single), ("gain_over_current", current):
             ends = name, f"{name}_low", f"{name}_high"
-            record |= zip(ends, estimates[HEADLINES[name]], strict=True)
+            estimate = _widened(estimates[HEADLINES[name]], given - rival, data, weight)
+            record |= zip(ends, estimate, strict=True)
         shown = "alternative", "effect", "effect_low", "effect_high"
         record |= {name: own[0][name] for name in shown}
         leaves.append(record | {"unsupported": max(scores.unsupported(weight).values())})
@@ -51,6 +57,27 @@ def describe_leaves(scores: Scores, table: Any) -> tuple[pd.DataFrame, pd.DataFr
     return by_leaf, pd.DataFrame(effects).set_index("leaf")
 
 
+def _widened(found: Estimate, contrast: np.ndarray, data: Observed, weight: np.ndarray) -> Estimate:
+    """Where events are few, make an interval at least as wide as Agresti and Caffo's (2000).
+
+    Rows without an event have rewards that hardly vary, which is no sign that the risk is known.
+    """
+    outcome = data.outcome
+    if not (outcome.binary or outcome.censored):
+        return found
+    most, seen = outcome.horizon if outcome.mean_time else 1.0, (weight > 0) & outcome.known
+    rows, low = (
+        np.bincount(data.assignment.column[seen], values, len(contrast))
+        for values in (None, outcome.value[seen] < most)
+    )
+    if not ((np.minimum(low, rows - low) < _FEWEST_EVENTS) & (contrast != 0)).any():
+        return found
+    share = (low + 1) / (rows + 2)
+    half = Z_95 * most * float(contrast**2 @ (share * (1 - share) / (rows + 2))) ** 0.5
+    middle = found.estimate
+    return Estimate(middle, min(found.low, middle - half), max(found.high, middle + half))
+
+
 def _effect(
     scores: Scores, weight: np.ndarray, counts: np.ndarray, k: int, other: int
 ) -> dict[str, Any]:
@@ -62,6 +89,8 @@ def _effect(
     if unsupported < UNKNOWABLE_SHARE and counts[pair].min() >= _FEWEST_RECEIVED:
         before_costs = scores.rewards[:, pair] + scores.costs[pair]
         estimate = mean_with_interval(before_costs @ [1, -1], weight, scores.group)
+        contrast = np.subtract(*np.eye(len(counts))[pair])
+        estimate = _widened(estimate, contrast, scores.data, weight)
     return {
         "alternative": scores.data.treatments.labels[other],
         "received_treatment": counts[k],

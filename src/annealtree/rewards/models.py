@@ -1,13 +1,15 @@
 """The outcome and propensity models behind the rewards: the user's own, or random forests."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.utils import get_tags
 
+from annealtree.estimators.survival import OptimalSurvivalTree
 from annealtree.learners.fitting import fit_copy, fit_forest, is_estimator, nested, require_method
 from annealtree.learners.predictors import Constant, Mean, Probabilities, SurvivalMean
 from annealtree.rewards.outcomes import Outcome
@@ -105,7 +107,7 @@ class Learners:
         def fit(event: np.ndarray) -> Any:
             """Model the hazard of one kind of event; any other ends the row's time at risk."""
             if self.outcome_model is not None:
-                return _fit(self.outcome_model, part, survival_target(time, event))
+                return _fit_hazard(self.outcome_model, part, survival_target(time, event))
             forest = survival_package().ensemble.RandomSurvivalForest
             y = survival_target(time, event & early)
             return self._grow(forest(self.n_trees, min_samples_leaf=10), part, y)
@@ -133,6 +135,17 @@ class Learners:
 
 def _fit(model: Any, part: Part, y: Any) -> Any:
     return fit_copy(model, part.X, y, part.weight, part.seed, part.groups)
+
+
+def _fit_hazard(model: Any, part: Part, y: np.ndarray) -> Any:
+    """Fit a user's survival model to one kind of event."""
+    model = clone(model)
+    for inner in nested(model):
+        if isinstance(inner, OptimalSurvivalTree):
+            inner.cause = None  # the causes are already told apart
+    with warnings.catch_warnings():  # the rewards correct for this themselves
+        warnings.filterwarnings("ignore", "Censoring depends on", UserWarning)
+        return _fit(model, part, y)
 
 
 def _smooth_forest(n_rows: int) -> dict[str, Any]:
