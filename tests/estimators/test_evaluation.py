@@ -409,3 +409,19 @@ def test_observed_risks_are_right_where_the_frail_drop_out_or_die_before_entry()
     assert result.leaves["observed"][0] == pytest.approx(true, abs=0.025)
     result = evaluate_tree(small("survival", max_depth=1).fit(*draw(0)), *draw(1, late=0.9), **by)
     assert result.scores["estimate"]["observed_over_expected"] == pytest.approx(1, abs=0.06)
+
+
+@pytest.mark.parametrize("task", ["survival", "binary"])
+def test_a_second_cohort_that_starts_at_another_time_is_named(task):
+    def starting(start, seed):
+        X, y = cohort("survival", 300, seed)
+        return X[y["time"] > start], y[y["time"] > start].assign(entry=start)
+
+    for trained, seen in (0, 0.25), (0.25, 0), (0.25, 0.251):
+        tree = small(task, max_depth=1, **{"horizon": 1} if task == "binary" else {})
+        tree.fit(*starting(trained, 0))
+        if seen == 0.251:
+            evaluate_tree(tree, *starting(seen, 1), refit=False, horizon=1)
+            continue
+        with pytest.warns(UserWarning, match=f"from time {trained}, but .* followed from {seen},"):
+            evaluate_tree(tree, *starting(seen, 1), refit=False, horizon=1)

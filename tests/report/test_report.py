@@ -241,3 +241,15 @@ def test_a_policys_costs_bind_its_peers_too(file):
     fit = fit_tree(data, search="greedy", complexity=0.01, n_estimators=2, costs={"old": 99})
     values = compare(data, fit, n_estimators=2).table.iloc[:4, 0]
     assert values.nunique() == 1  # nobody is given the costly treatment
+
+
+def test_an_event_column_whose_name_says_censored_is_not_taken_at_its_word(tmp_path):
+    path, rows = tmp_path / "table.csv", "1,3,1\n2,5,0\n4,4,1\n" * 12
+    for name in "censored", "CNSR", "alive":
+        path.write_text(f"x,days,{name}\n{rows}")
+        with pytest.raises(ValueError, match=r"means no event.*event_value"):
+            read_own_data(path, "days", event=name)
+        assert read_own_data(path, "days", event=name, event_value="0").y["event"].sum() == 12
+    path.write_text(f"x,days,cens\n{rows}")
+    data = read_own_data(path, "days", event="cens")
+    assert data.y["event"].sum() == 24 and "is read as the event" in data.warnings[0]

@@ -13,6 +13,7 @@ import pandas as pd
 
 from annealtree.explain.words import counted
 from annealtree.tables.column import listed
+from annealtree.tables.outcomes import is_used_both_ways, suggests_no_event
 from annealtree.tables.reading import read_table
 from annealtree.tables.schema import Column
 
@@ -128,6 +129,16 @@ def _events(values: pd.Series, data: OwnData) -> np.ndarray:
         raise ValueError(
             f"{found}. Say which of them is the event, with event_value; or with cause, if 0 is "
             "censored and the others compete."
+        )
+    if suggests_no_event(values.name):
+        raise ValueError(
+            f"{found}, and its name suggests that 1 or true means no event. Say which of them is "
+            "the event, with event_value."
+        )
+    if is_used_both_ways(values.name):
+        data.warnings.append(
+            f"In {values.name!r}, 1 or true is read as the event. If it marks a censored row, say "
+            "which value is the event, with event_value."
         )
     return flags.to_numpy(dtype=bool)
 

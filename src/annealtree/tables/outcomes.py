@@ -154,9 +154,14 @@ def _letters(name: Any) -> str:
     return re.sub(r"[^a-z]", "", str(name).lower())
 
 
-def may_mean_no_event(name: Any) -> bool:
-    """Say whether a column's name leaves it open that 1 or True marks a censored row."""
-    return any(pattern.search(_letters(name)) for pattern in (_NO_EVENT, _CENSOR, _EITHER))
+def suggests_no_event(name: Any) -> bool:
+    """Say whether a column's name suggests that 1 or True marks a censored row."""
+    return bool(_NO_EVENT.search(_letters(name)))
+
+
+def is_used_both_ways(name: Any) -> bool:
+    """Say whether some studies mark the event under this name, and others a censored row."""
+    return any(pattern.search(_letters(name)) for pattern in (_CENSOR, _EITHER))
 
 
 def _read_times(y: Any, name: Any, n_rows: int) -> np.ndarray:
@@ -172,10 +177,10 @@ def _read_events(y: Any, name: Any, n_rows: int, cause: Any) -> np.ndarray:
     if words in ("censored", "iscensored"):
         return 1 - code
     remedy = "Name the column 'event', with True for the event and False for a censored row."
-    if _NO_EVENT.search(words):
+    if suggests_no_event(name):
         raise ValueError(f"Which value of {label} is the event? Its name suggests False. {remedy}")
     # In scikit-survival's arrays True is the event, though some call it "cens" or "censor".
-    if _EITHER.search(words) or (_CENSOR.search(words) and not isinstance(y, np.ndarray)):
+    if is_used_both_ways(name) and not (_CENSOR.search(words) and isinstance(y, np.ndarray)):
         warnings.warn(f"True in {label} is read as the event. {remedy}", stacklevel=2)
     if cause is None:
         _refuse_rows(

@@ -15,14 +15,15 @@ from annealtree.core import scores
 from annealtree.core.checks import check_number
 from annealtree.core.folds import deal_folds
 from annealtree.estimators.base import BaseOptimalTree
+from annealtree.estimators.horizon import first_entry
 from annealtree.estimators.parameters import resolve_seed
 from annealtree.estimators.policy import OptimalPolicyTree
 from annealtree.estimators.revision import KEPT_SPLITS
 from annealtree.estimators.validation.reading import node_forecast, read_truth, with_copies_grouped
 from annealtree.estimators.validation.truth import Censored, Classes, Forecast, Numbers, Truth
-from annealtree.explain.times import ends_before
+from annealtree.explain.times import ends_before, first_time
 from annealtree.explain.words import counted, rounded
-from annealtree.tables.column import listed
+from annealtree.tables.column import format_number, listed
 from annealtree.tables.new_rows import within_folds
 from annealtree.tables.outcomes import read_weights
 from annealtree.tasks.survival import SurvivalSummary
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_BINS, _ROWS_PER_BIN = 10, 30
+_LEAST_GAP = 0.02  # between two cohorts' first entries, as a share of the time to the horizon
 _THRESHOLDS = np.arange(1, 100) / 100
 _COMPARED = ["rows", "predicted", "observed", "low", "high"]
 
@@ -206,6 +208,23 @@ def _unfollowed_leaves(tree: Any, truth: Truth) -> list[int]:
     return [leaf for leaf in leaves if ends_before(tree.summary_.curve(leaf), horizon)]
 
 
+def _caution_on_start(tree: Any, truth: Censored) -> list[str]:
+    """Say so if the predicted and the observed risks run from different times."""
+    summary, cohort = tree.summary_, truth.cohort
+    curves = isinstance(summary, SurvivalSummary)
+    trained = first_time(summary.curve(0)) if curves else first_entry(tree._fitted.note)
+    seen = max(float(cohort.rows.entry[cohort.weight > 0].min()), 0.0)
+    if abs(seen - trained) <= _LEAST_GAP * (cohort.horizon - min(seen, trained)):
+        return []
+    earlier = "the training rows and fit again" if trained < seen else "these rows"
+    return [
+        f"The tree's risks run from time {format_number(trained)}, but these rows are followed "
+        f"from {format_number(seen)}, so calibration and the Brier scores compare unlike risks. "
+        f"Raise each earlier entry to {format_number(max(seen, trained))}, and drop the rows that "
+        f"end before it, in {earlier}."
+    ]
+
+
 def _cautions(trees: list[Any], leaves: pd.DataFrame, truth: Truth) -> list[str]:
     found, frozen = [], len(trees) == 1
     if frozen and _trained_on(trees[0], leaves, truth):
@@ -213,6 +232,8 @@ def _cautions(trees: list[Any], leaves: pd.DataFrame, truth: Truth) -> list[str]
             "These look like the rows that the tree was fitted on, so the scores are too good. "
             "Give new rows, or cross-validate with refit=True."
         )
+    if frozen and isinstance(truth, Censored):
+        found += _caution_on_start(trees[0], truth)
     if short := [leaf for tree in trees for leaf in _unfollowed_leaves(tree, truth)]:
         where = f"leaf {listed(short)}" if frozen else "a leaf of some fold's tree"
         found.append(
