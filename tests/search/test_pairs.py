@@ -8,7 +8,7 @@ import pytest
 from four_tasks import each_search, each_task, make, mixed_table, noisy_outcome, two_groups
 from sklearn.linear_model import LinearRegression
 
-from annealtree import AnnealSearch, OptimalTreeRegressor, Tuning, rashomon_set, size_path
+from annealtree import AnnealSearch, OptimalTreeRegressor, Tuning, load, rashomon_set, size_path
 from annealtree.core.pairs import Pair
 from annealtree.search.pairs import driver
 from annealtree.search.pairs.slopes import Node
@@ -138,6 +138,15 @@ def test_limits_hold_on_mixed_tables(task, seed):
     for first, second, slope in model.tree_.pairs:
         assert model.schema_[first].kind == model.schema_[second].kind == "number"
         assert slope is None or slope == float(f"{slope:.2g}")
+
+
+def test_a_loaded_tree_warns_of_other_units_in_a_pairs_column(tmp_path):
+    X = table()
+    model = paired("classification", max_depth=1).fit(X, X["a"] - X["b"] < 1)
+    assert model.tree_.pairs
+    model.save(tmp_path / "model.json")
+    with pytest.warns(UserWarning, match="'b' seems to be on another scale"):
+        load(tmp_path / "model.json").predict(X.assign(b=1000 * X["b"]))
 
 
 def test_the_loss_is_that_of_the_predictions():
