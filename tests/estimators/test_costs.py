@@ -120,6 +120,12 @@ def test_wrong_costs_and_labels_are_refused(params, message):
         make("classification", "anneal", **params).fit(*screening(60))
 
 
+def test_a_misspelt_class_never_drops_a_cost_in_silence():
+    costs = {"healthy": {"cancer": 2}, "cancer": {"helthy": 5}}
+    with pytest.warns(UserWarning, match="names 'helthy'"):
+        make("classification", misclassification_costs=costs).fit(*screening(60))
+
+
 def test_pos_label_chooses_the_class_that_f1_counts():
     X, y = screening()
     model = make("classification", "anneal", max_depth=2, criterion="f1")

@@ -70,11 +70,13 @@ def _costs_by_name(given: Mapping[Any, Any], names: list[Any]) -> list[list[Any]
     keys = [*given, *(key for row in given.values() for key in row)]
     unknown = list(dict.fromkeys(key for key in keys if key not in names))
     # As for class_weight, a fold may lack a class.
+    fault = (
+        f"misclassification_costs names {listed(unknown)}, but the classes are {listed(names, 20)}."
+    )
     if unknown and any(name not in keys for name in names):
-        raise ValueError(
-            f"misclassification_costs names {listed(unknown)}, but the classes are "
-            f"{listed(names, 20)}."
-        )
+        raise ValueError(fault)
+    if unknown and any(b not in given.get(a, {}) for a in names for b in names if a != b):
+        warnings.warn(f"{fault} Check the spelling: an error left out costs 1.", stacklevel=2)
     return [[given.get(true, {}).get(said, int(true != said)) for said in names] for true in names]
 
 
