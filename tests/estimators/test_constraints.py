@@ -176,6 +176,19 @@ def test_the_risks_at_a_horizon_are_monotone():
     assert_monotone(model, {"age": 1}, rng)
 
 
+@each_task
+def test_a_column_whose_effect_is_pooled_away_has_no_importance(task):
+    X = pd.DataFrame(np.mgrid[:2, :2].reshape(2, -1).T.repeat(100, axis=0), columns=["x", "z"])
+    y = outcome_of(task, (2.0 * X["x"] + X["z"] - 2).to_numpy(), np.random.default_rng(0))
+    fixed = {"": ("z", 1), "L": ("x", 1), "R": ("x", 1)}
+    rising, falling = (
+        make(task, QUICK, fixed_splits=fixed, monotonic_cst={"x": sign}).fit(X, y)
+        for sign in (1, -1)
+    )
+    pooled, free = sorted([rising, falling], key=lambda model: -model.loss_)
+    assert pooled.feature_importances_[0] == 0 < free.feature_importances_[0]
+
+
 def test_a_fixed_split_against_the_sign_pools_its_leaves():
     X, y = pd.DataFrame({"x": [1, 2, 3, 4]}), [8.0, 8.0, 8.0, 0.0]
     model = make("regression", QUICK, monotonic_cst={"x": 1}, fixed_splits={"": ("x", 3.5)})
@@ -204,6 +217,13 @@ def test_a_fixed_split_may_single_out_one_row_of_a_rare_level():
     assert model.min_samples_leaf_ == 1 and model.n_splits_ > 1
 
 
+def test_an_edit_keeps_a_float32_value_on_the_right_of_its_own_threshold():
+    X, y = pd.DataFrame({"v": np.float32([0.5, 0.6, 0.7, 0.8])}), [0.0, 9, 9, 9]
+    edited = make("regression", max_depth=1).fit(X, y).edit(X, y, {0: ("v", 0.7)})
+    assert edited.apply(X).tolist() == [1, 1, 2, 2]
+    assert edited.apply(pd.DataFrame({"v": [0.699999, 0.7]})).tolist() == [1, 2]
+
+
 def test_a_fixed_split_that_no_row_passes_is_refused():
     X = pd.DataFrame({"x": [1, 2, 3, 4], "z": [1, 2, 3, 4]})
     model = make("regression", QUICK, fixed_splits={"": ("x", 3), "L": ("z", 4)})
@@ -226,7 +246,12 @@ def test_a_free_threshold_makes_room_for_the_splits_below_it():
         (pd.to_timedelta([1, 2, 3, 4], unit="D"), pd.Timedelta(days=3)),
         (pd.Categorical(GRADES, GRADES, ordered=True), "bad"),
         ([False, False, True, True], True),
+        (np.float32([0.5, 0.6, 0.7, 0.8]), 0.7),
         (["a", None, "b", "c"], {"a", None}),
+        (["a", None, "b", "c"], ["a", pd.NA]),
+        (["a", "b", "c", "c"], pd.Categorical(["a", "b"])),
+        (["a", "b", "c", "c"], pd.Series(["a", "b"])),
+        (pd.Categorical([1, 2, 0, 3]), range(1, 3)),
     ],
 )
 def test_each_kind_of_column_can_be_fixed_and_saved(values, threshold, tmp_path):

@@ -384,7 +384,8 @@ class BaseOptimalTree(ExplainedTree):
             )
         signs = constraints.read_signs(self.monotonic_cst, schema)
         signs *= self._monotone_in(outcome)[0] if signs.any() else 1
-        request = replace(request, constraints=constraints.read_constraints(self, schema, signs))
+        demanded = constraints.read_constraints(self, schema, matrix, signs)
+        request = replace(request, constraints=demanded)
         constraints.check_constraints(request, objective)
         task = self._task(outcome)
         if request.teacher is not None and not is_auto(request.teacher):

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from annealtree.core.checks import check_number
+from annealtree.core.thresholds import shortest_between
 from annealtree.estimators.parameters import MAX_FEATURES
 from annealtree.search.constraints import MAX_MONOTONE_LEAVES, Constraints, FixedSplit
 from annealtree.search.request import Request
 from annealtree.search.settings import AnnealSearch
 from annealtree.tables.column import Column, as_level, listed
 from annealtree.tables.schema import Schema
-
-_COLLECTIONS = (list, tuple, set, frozenset, np.ndarray, pd.Index, pd.Series)
 
 
 def read_feature(key: Any, schema: Schema, parameter: str) -> int:
@@ -65,7 +65,8 @@ def read_signs(monotonic_cst: Any, schema: Schema) -> np.ndarray:
 
 
 def _read_levels(levels: Any, feature: int, column: Column, parameter: str) -> FixedSplit:
-    given = list(levels) if isinstance(levels, _COLLECTIONS) else [levels]
+    levels = levels.values() if isinstance(levels, Mapping) else levels  # as a Series is saved
+    given = list(levels) if is_list_like(levels) else [levels]
     present = [level for level in given if pd.isna(level) is not True]
     unknown = [level for level in present if as_level(level) not in column.levels]
     if unknown or not given:
@@ -84,7 +85,7 @@ def _read_threshold(value: Any, column: Column, parameter: str) -> float:
             threshold = column.levels.index(as_level(value))
     elif column.kind == "boolean" and isinstance(value, Real) and 0 < float(value) <= 1:
         threshold = 0.5
-    elif not isinstance(value, _COLLECTIONS):
+    elif not is_list_like(value):
         try:
             threshold = column.encode(pd.Series([value]))[0]
         except (ValueError, TypeError, OverflowError):
@@ -120,6 +121,20 @@ def read_split(split: Any, schema: Schema, parameter: str) -> FixedSplit:
     return FixedSplit(feature, _read_threshold(parts[1], column, parameter))
 
 
+def clear_of_rounding(split: FixedSplit, X: np.ndarray) -> FixedSplit:
+    """Lower a threshold to keep its own value on the right: a float32 0.7 lies just under 0.7."""
+    if split.threshold is None or split.feature >= X.shape[1]:
+        return split
+    values = X[:, split.feature].astype(np.float64)
+    with np.errstate(over="ignore"):
+        single = np.float32(split.threshold)
+        held_so = np.array_equal(values.astype(np.float32), values, equal_nan=True)
+    if not (held_so and float(str(single)) == split.threshold > float(single) and single in values):
+        return split
+    before = float(np.nextafter(single, np.float32(-np.inf)))
+    return split._replace(threshold=shortest_between(before, float(single)))
+
+
 def _read_fixed(fixed_splits: Any, schema: Schema) -> dict[str, FixedSplit]:
     if fixed_splits is None:
         return {}
@@ -144,13 +159,17 @@ def _read_fixed(fixed_splits: Any, schema: Schema) -> dict[str, FixedSplit]:
     }
 
 
-def read_constraints(model: Any, schema: Schema, signs: np.ndarray) -> Constraints | None:
+def read_constraints(
+    model: Any, schema: Schema, X: np.ndarray, signs: np.ndarray
+) -> Constraints | None:
     """Return a tree estimator's constraints, given its signs, or None if it has none."""
     most = model.max_variables
     if most is not None:
         check_number("max_variables", most, 1, MAX_FEATURES, whole=True)
     binding = None if most is None or most >= len(schema) else int(most)
-    constraints = Constraints(signs, _read_fixed(model.fixed_splits, schema), binding)
+    given = _read_fixed(model.fixed_splits, schema)
+    fixed = {path: clear_of_rounding(split, X) for path, split in given.items()}
+    constraints = Constraints(signs, fixed, binding)
     return constraints if constraints.names else None
 
 

@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from annealtree.core.pairs import Pair, feature_values
 from annealtree.core.tree import Tree
-from annealtree.estimators.constraints import read_split
+from annealtree.estimators.constraints import clear_of_rounding, read_split
 from annealtree.explain.pairs import formula
 from annealtree.tables.column import UNSEEN, Column, as_level, listed
 from annealtree.tables.schema import Schema
@@ -140,7 +140,7 @@ def _read_changes(changes: Any, tree: Tree, schema: Schema, X: np.ndarray) -> di
         read[int(node)] = _Split()
         if change is None:
             continue
-        split = read_split(change, names, where := f"changes[{node}]")
+        split = clear_of_rounding(read_split(change, names, where := f"changes[{node}]"), X)
         name = names[split.feature].name
         if split.threshold is None and split.levels is None:
             raise ValueError(

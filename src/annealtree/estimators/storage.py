@@ -16,13 +16,14 @@ import math
 import os
 import shutil
 import uuid
-from collections.abc import Mapping
+from collections.abc import KeysView, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 from sklearn.utils.validation import check_is_fitted
 
 import annealtree
@@ -71,6 +72,8 @@ class NotSaved:
 
 def _value_to_json(value: Any) -> Any:
     """Return a parameter or label as JSON. An object's one key names its type."""
+    if value is pd.NA:
+        return None
     if isinstance(value, np.bool_ | np.number | np.str_):
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):
@@ -89,7 +92,7 @@ def _value_to_json(value: Any) -> Any:
         return {"dict": [[_value_to_json(k), _value_to_json(v)] for k, v in value.items()]}
     if isinstance(value, tuple):
         return {"tuple": [_value_to_json(item) for item in value]}
-    if isinstance(value, list | np.ndarray | pd.Index):
+    if isinstance(value, list | range | KeysView | np.ndarray | pd.Index | ExtensionArray):
         return [_value_to_json(item) for item in value]
     if isinstance(value, pd.Interval):
         return {"interval": _value_to_json([value.left, value.right, value.closed])}

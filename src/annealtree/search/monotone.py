@@ -57,6 +57,13 @@ def pooled_estimates(
     return pooled
 
 
+def _loss_blocks(
+    task: Task, order: np.ndarray, sums: np.ndarray, weight: np.ndarray, solve: FindBlocks
+) -> np.ndarray:
+    weight = _weights(task, sums, weight)
+    return blocks(order, task.monotone_total(sums) / weight, weight, solve)
+
+
 def pooled_loss(
     task: Task,
     order: np.ndarray,
@@ -65,9 +72,19 @@ def pooled_loss(
     solve: FindBlocks = find_blocks,
 ) -> float:
     """Return the least summed loss of some leaves, among predictions that keep an order."""
-    weight = _weights(task, sums, weight)
-    block = blocks(order, task.monotone_total(sums) / weight, weight, solve)
+    block = _loss_blocks(task, order, sums, weight, solve)
     return float(task.leaf_losses(sum_by(block, sums, block.max() + 1)).sum())
+
+
+def pooled_sums(tree: Tree, signs: np.ndarray, task: Task, trained: NodeSums) -> np.ndarray:
+    """Return each node's sums, were every leaf's rows like those of its whole block."""
+    sums, weight = trained.sums[tree.leaves], trained.weight[tree.leaves]
+    block = _loss_blocks(task, leaf_order(tree, signs), sums, weight, find_blocks)
+    weight = _weights(task, sums, weight)
+    share = weight / np.bincount(block, weight)[block]
+    pooled = np.zeros_like(trained.sums)
+    pooled[tree.leaves] = share[:, None] * sum_by(block, sums, len(block))[block]
+    return tree.accumulate(pooled)
 
 
 def keep_monotone(

@@ -11,7 +11,7 @@ from annealtree.engine.nodes import BITS, CUT, FEATURE, LEAF, MISSING_LEFT, SIZE
 from annealtree.engine.problem import Columns
 from annealtree.learners.teachers import teacher_name
 from annealtree.search.constraints import StatedSplit
-from annealtree.search.monotone import keep_monotone
+from annealtree.search.monotone import keep_monotone, pooled_sums
 from annealtree.search.pairs.thresholds import pair_threshold
 from annealtree.search.request import Found, Request
 from annealtree.search.run import Run
@@ -137,8 +137,13 @@ def describe_tree(
     estimates, loss = trained.estimates(task, shrinkage), float(node_loss[tree.leaves].sum())
     if request.monotone is not None:
         estimates, loss = keep_monotone(tree, request.monotone, task, trained, estimates)
+        # A split gets no credit for a difference that pooling takes away.
+        node_loss = task.leaf_losses(pooled_sums(tree, request.monotone, task, trained))
+        node_loss[trained.weight == 0] = 0.0
     loss = loss / scale if scale else 0.0
     gains = np.maximum(node_loss[splits] - node_loss[splits + 1] - node_loss[tree.right[splits]], 0)
+    if request.monotone is not None:
+        gains[gains < 1e-10 * len(X)] = 0.0  # rounding, between leaves of one block
     importances = _importances(tree, gains, X.shape[1])
     objective = loss + request.complexity * len(splits)
     history = [step for step in (run.history if run else []) if step[1] > objective + 1e-12]
