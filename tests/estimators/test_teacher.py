@@ -172,6 +172,7 @@ def test_any_table_with_weights_and_groups(task, complexity):
     ],
 )
 @pytest.mark.parametrize("built_in", [True, False])
+@pytest.mark.filterwarnings("ignore:In leaf .* few rows or none are at risk")
 def test_every_summable_criterion_can_be_taught(task, params, built_in):
     X, y, rng = smooth("survival" if "horizon" in params else task)
     y = rng.poisson(np.exp(X[:, 0])) if task == "regression" else y
