@@ -25,6 +25,7 @@ SUITES = {
     "noise": "noise",
     "pairs": "pairs",
     "censoring": "censoring",
+    "validation": "validation",
     "exact": "exact",
     "objectives": "objectives",
     "policy": "policy",
