@@ -129,3 +129,14 @@ def test_a_steered_tree_exports_what_it_predicts_under_display_names(task):
     model.fit(X, two_groups(task, np.repeat([1, 0, 1], 10)))
     assert_exports_give(model.predict(X), model, X)
     assert "pnodes" not in model.export_text(feature_names=["Nodes"])
+
+
+@pytest.mark.parametrize("export", ["export_sql", "export_python"])
+def test_code_is_exported_with_a_warning_of_the_files_codes_for_missing(export, tmp_path):
+    path = tmp_path / "cohort.csv"
+    path.write_text("age,unused\n" + "40,1\n70,1\n-999,1\n" * 9)
+    X = annealtree.read_table(path, missing=["-999"])
+    model = make("regression").fit(X, X["age"].fillna(0))
+    with pytest.warns(UserWarning, match="'-999' meant missing in 'age'\\. ") as caught:
+        getattr(model, export)()
+    assert caught[0].filename == __file__

@@ -4,6 +4,7 @@ import ast
 import datetime
 import subprocess
 import sys
+from contextlib import suppress
 from decimal import Decimal
 
 import numpy as np
@@ -65,6 +66,7 @@ def test_any_value_is_read_or_refused_as_in_predict(fitted):
     values += [datetime.date(2020, 1, 1), DATES[1], DATES[1].tz_localize("Asia/Tokyo")]
     values += [np.datetime64("2021-06-01"), np.datetime64("2021-06-01", "ns"), pd.Period("2022-03")]
     values += [datetime.time(9), datetime.timedelta(days=3), np.timedelta64(2, "h")]
+    values += ["-nan", "\u0662\u0660", "\uff12", b"2.5", b"NA", b"2020-01-01", "2021-06-01x10:00"]
     for value in values:
         try:
             (expected,) = leaves_of(view, pd.DataFrame({"x": pd.Series([value], dtype=object)}))
@@ -96,3 +98,15 @@ def test_levels_that_no_split_compares_stay_private():
     source = export_python(program(view))
     assert "patient" not in source and "secret" not in source
     assert list(map(compiled(view), table.to_dict("records"))) == leaves_of(view, table).tolist()
+
+
+@pytest.mark.parametrize("marks", [",.", ".,"])
+def test_text_is_never_read_with_another_decimal_mark_than_in_predict(marks):
+    written = [f"{v:,.1f}".translate(str.maketrans(",.", marks)) for v in range(0, 4000, 100)]
+    view = random_view("regression", 20, table=pd.DataFrame({"x": written}))
+    predict = compiled(view)
+    for text in ("2.000", "2,000", "2000", "250.5", "250,5"):
+        with suppress(ValueError):
+            leaf = predict({"x": text})
+            assert leaf == leaves_of(view, pd.DataFrame({"x": [text]}))[0], text
+    assert predict({"x": "2000"}) == predict({"x": 2000.0}) != predict({"x": 2.0})

@@ -5,6 +5,7 @@ the order of categories are settled here, once.
 """
 
 import math
+import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple
 from annealtree.core.pairs import Pair
 from annealtree.explain.conditions import Condition, side_of
 from annealtree.explain.view import TreeView
-from annealtree.tables.column import Column, Level
+from annealtree.tables.column import Column, Level, listed
 from annealtree.tables.datetimes import round_time
 from annealtree.tables.schema import Schema
 
@@ -48,18 +49,18 @@ class Test:
         column, missing = condition.column, condition.missing
         if column.kind in ("ordered", "boolean"):
             # A level outside the order goes with the missing ones, so list the other side.
-            listed = tuple(
+            levels = tuple(
                 level
                 for number, level in enumerate(levels_of(column))
                 if (condition.low <= number < condition.high) != missing
             )
-            sign = ("not in" if missing else "in") if listed else "always" if missing else "never"
-            return cls(subject, sign, listed or None, missing)
+            sign = ("not in" if missing else "in") if levels else "always" if missing else "never"
+            return cls(subject, sign, levels or None, missing)
         if condition.only_missing or condition.any_present:
             return cls(subject, "never" if condition.only_missing else "always", None, missing)
         if column.kind == "category":
-            listed = tuple(column.levels[number] for number in sorted(condition.levels))
-            return cls(subject, "not in" if condition.unseen else "in", listed, missing)
+            levels = tuple(column.levels[number] for number in sorted(condition.levels))
+            return cls(subject, "not in" if condition.unseen else "in", levels, missing)
         below = math.isfinite(condition.high)
         threshold = _threshold(column, condition.high if below else condition.low)
         return cls(subject, "<" if below else ">=", threshold, missing)
@@ -163,3 +164,15 @@ class Program(NamedTuple):
     cases: Cases
     results: Mapping[int, Level]
     meaning: str
+
+    def warn_of_codes(self) -> None:
+        """Say that exported code, unlike `read_table`, takes a code such as -999 at face value."""
+        columns = columns_read(self.schema, list(self.cases.tests())).values()
+        if coded := [column for column in columns if column.spelling.missing]:
+            codes = dict.fromkeys(code for column in coded for code in column.spelling.missing)
+            warnings.warn(
+                f"In the training file, {listed(list(codes))} meant missing in "
+                f"{listed([column.name for column in coded])}. The export takes such a code for a "
+                "real value, so turn it into NULL or None first.",
+                stacklevel=4,
+            )

@@ -41,6 +41,8 @@ def _reading(column: Column) -> str:
         return f"_read_level(row, {column.name!r}, {column.levels!r})"
     if column.kind == "date":
         return f"_read_date(row, {column.name!r}, zone={column.utc})"
+    if column.kind == "number" and column.spelling.decimal == ",":
+        return f"_read_number(row, {column.name!r}, point=False)"  # "2.000" was two thousand
     kind = "number" if column.kind == "empty" else column.kind
     return f"_read_{kind}(row, {column.name!r})"
 
@@ -109,6 +111,7 @@ def _helpers(assignments: list[str]) -> list[str]:
 
 def export_python(program: Program) -> str:
     """Write a module that defines `predict(row)`."""
+    program.warn_of_codes()
     names, assignments = _variables(program)
     helpers = _helpers(assignments)
     imports = [line for use, line in _IMPORTS.items() if re.search(use, "".join(helpers))]

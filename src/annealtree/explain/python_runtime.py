@@ -30,6 +30,8 @@ def _wrong(name: str, value: Any, kind: str) -> ValueError:
 
 def _read_value(row: Any, name: str) -> Any:
     value = _read(row, name)
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
     if not isinstance(value, str):
         return value
     words = (
@@ -40,15 +42,18 @@ def _read_value(row: Any, name: str) -> Any:
     return None if re.fullmatch(words, text) else {"true": True, "false": False}.get(text, value)
 
 
-def _read_number(row: Any, name: str) -> float | None:
+def _read_number(row: Any, name: str, point: bool = True) -> float | None:
     value = _read_value(row, name)
     if value is None:
         return None
+    if isinstance(value, str) and "." in value and not point:
+        raise _wrong(name, value, "a number and not text, since it was fitted with decimal commas")
     try:
         number = float(value)
     except (TypeError, ValueError, OverflowError):
         number = math.inf
-    if math.isinf(number) or (isinstance(value, str) and "_" in value):
+    # float() also takes "1_0", "-nan" and the digits of other scripts.
+    if math.isinf(number) or (isinstance(value, str) and re.search(r"[^-+.0-9eE\s]", value)):
         raise _wrong(name, value, "a finite number")
     return None if math.isnan(number) else number
 
@@ -93,8 +98,9 @@ def _read_date(row: Any, name: str, zone: bool) -> datetime | None:
     text = str(value.to_timestamp() if hasattr(value, "to_timestamp") else value)
     if value is None:
         return None
+    iso = re.match(r"\d{4}-\d\d-\d\d([T ]|$)", text)
     try:
-        moment = datetime.fromisoformat(text) if re.match(r"\d{4}-\d\d-\d\d", text) else None
+        moment = datetime.fromisoformat(text) if iso else None
     except ValueError:
         moment = None
     if moment is None or (moment.tzinfo is not None) != zone:

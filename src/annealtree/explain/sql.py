@@ -71,6 +71,7 @@ def export_sql(program: Program, dialect_name: str) -> str:
     dialect, schema = DIALECTS[dialect_name], program.schema
     read = list(columns_read(schema, list(program.cases.tests())))
     _check_names(dialect, schema, read)
+    program.warn_of_codes()
     # All the results of a CASE have one type.
     values: dict[int, Level] = dict(program.results)
     types = set(map(type, values.values()))
