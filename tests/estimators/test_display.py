@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 import annealtree
 from annealtree.core.follow_up import FollowUp
+from annealtree.explain.names import displayed
 from annealtree.explain.text import export_text
 from annealtree.explain.words import percent
 from annealtree.tasks.survival import summarise_follow_up
@@ -65,6 +66,17 @@ def test_names_reach_the_outcome_a_formula_and_the_notes_of_the_fit():
         model = make("classification", max_depth=1, horizon=15).fit(TWO_LEAVES, y)
     text = model.export_text(class_names={True: "Relapse"}, feature_names=["Nodes"])
     assert "Relapse is the event by 15" in text and "(Nodes is 0)" in text and "pnodes" not in text
+
+
+@pytest.mark.parametrize("labels", [(0, 1), (False, True), ("none", "pnodes")], ids=str)
+def test_a_class_and_a_column_are_renamed_apart_in_the_notes(labels):
+    note = f"The chance of {labels[1]!r} is constrained to be monotone: it never falls as pnodes "
+    note += "grows. Follow-up depends on 'pnodes'."
+    view = replace(random_view("classification", 2, table=TWO_LEAVES, labels=labels), note=note)
+    class_renamed = note.replace(f"of {labels[1]!r}", "of Relapse")
+    assert displayed(view, class_names=["Well", "Relapse"]).note == class_renamed
+    column_renamed = note.replace("as pnodes", "as N\\1").replace("on 'pnodes'", "on 'N\\\\1'")
+    assert displayed(view, feature_names=["N\\1"]).note == column_renamed
 
 
 def test_a_shrunk_heading_explains_itself_where_the_bar_disagrees():

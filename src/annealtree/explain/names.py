@@ -13,16 +13,18 @@ from annealtree.core.checks import check_amount
 from annealtree.core.follow_up import TIME_TOLERANCE
 from annealtree.explain.times import first_time
 from annealtree.explain.view import TreeView
-from annealtree.tables.column import as_level, format_number, listed
+from annealtree.explain.words import visible
+from annealtree.tables.column import Level, as_level, format_number, listed
 from annealtree.tasks.survival import SurvivalSummary
 
 Names = Mapping[Any, str] | Sequence[str] | None
-# Where the notes of a fit name a column or a class without quotes.
-_NAMED_BETWEEN = (
-    (r"^|(?<=\. )|(?<=; )|(?<=\()", " is "),  # age is 3
+# Where the notes of a fit name a column without quotes.
+_AROUND_A_COLUMN = (
+    (r"(?<=; )|(?<=\()", " is "),  # (age is 3; dose is 1)
     ("(?<= as )|(?<= or )", " grows| or "),  # as age or dose grows
     ("(?<=, on )|(?<= and )", r" and |\.(?: |$)"),  # fixed in advance, on age and dose.
 )
+_BEFORE_A_CLASS = "(?<=The chance of )|(?<=The preference for )"
 
 
 def _changes(parameter: str, names: Any, known: Sequence[Any], also: str = "") -> dict[Any, str]:
@@ -53,16 +55,25 @@ def _changes(parameter: str, names: Any, known: Sequence[Any], also: str = "") -
     return changes
 
 
-def _reworded(note: str, changes: dict[Any, str]) -> str:
+def _reworded(note: str, columns: dict[str, str], classes: dict[Level, str]) -> str:
     """Rename in a fit's note, which is saved as text. A name such as "time" is a plain word too."""
-    if not changes:
+    bare = {old: visible(new) for old, new in columns.items()}
+    quoted = {repr(old): repr(new) for old, new in columns.items()}
+    labels = {repr(old): visible(new) for old, new in classes.items()}
+    places = [
+        (labels, _BEFORE_A_CLASS, " is constrained "),
+        (labels, r"^|(?<=\. )", " is the event "),
+        (quoted, f"(?!{_BEFORE_A_CLASS})", ""),
+        *((bare, *around) for around in _AROUND_A_COLUMN),
+    ]
+    if not (places := [place for place in places if place[0]]):
         return note
-    bare = {str(old): new for old, new in changes.items()}
-    quoted = {repr(old): repr(new) for old, new in bare.items()}
-    name = "|".join(map(re.escape, bare))
-    places = (f"(?:{before})(?:{name})(?={after})" for before, after in _NAMED_BETWEEN)
-    pattern = f"({'|'.join(map(re.escape, quoted))})|{'|'.join(places)}"
-    return re.sub(pattern, lambda found: (quoted if found[1] else bare)[found[0]], note)
+    # One pass, since a new name may be another column's old one.
+    pattern = "|".join(
+        f"(?:{before})({'|'.join(map(re.escape, names))})(?={after})"
+        for names, before, after in places
+    )
+    return re.sub(pattern, lambda found: places[(found.lastindex or 1) - 1][0][found[0]], note)
 
 
 def _check_time(view: TreeView, horizon: Any, time_unit: Any) -> float | None:
@@ -91,18 +102,19 @@ def displayed(
     time_unit: str | None = None,
 ) -> TreeView:
     """Return the view under a user's choices. `estimators/explained.py` documents them."""
-    changes: dict[Any, str] = {}
+    names: dict[str, str] = {}
+    classes: dict[Level, str] = {}
     if class_names is not None:
         levels = list(map(as_level, view.labels))
         changes = _changes("class_names", class_names, levels)
+        classes = {level: changes[level] for level in levels if level in changes}
         view = replace(view, labels=tuple(map(changes.get, levels, view.labels)))
     if feature_names is not None:
         names = _changes("feature_names", feature_names, view.schema.names, view.target_name)
         columns = tuple(replace(c, name=names.get(c.name, c.name)) for c in view.schema)
         schema, target = replace(view.schema, columns=columns), view.target_name
         view = replace(view, schema=schema, target_name=names.get(target, target))
-        changes |= names
     if horizon is not None or time_unit is not None:
         time = _check_time(view, horizon, time_unit)
         view = replace(view, horizon=time, time_unit=time_unit or "")
-    return replace(view, note=_reworded(view.note, changes))
+    return replace(view, note=_reworded(view.note, names, classes))
