@@ -9,25 +9,29 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from annealtree.explain.text_layout import COLOURS, GREY
+from annealtree.explain.text_layout import COLOURS, GREY, font
 
 _MOST_NUMBERED = 16
 
 
+def _number(ax: Axes, leaves: pd.DataFrame) -> None:
+    """Number neighbours at opposite ends of their intervals, but never across the lower axis."""
+    bottom, top = ax.get_ylim()
+    for place, (leaf, row) in enumerate(leaves.sort_values("predicted").iterrows()):
+        low, high = np.nan_to_num([row["low"], row["high"]], nan=row["observed"])
+        above = place % 2 or low < bottom + 0.07 * (top - bottom)
+        end, shift, align = (high, 4, "bottom") if above else (low, -5, "top")
+        at = row["predicted"], end
+        ax.annotate(str(leaf), at, (0, shift), textcoords="offset points", ha="center", va=align)
+
+
 def _calibration(ax: Axes, points: pd.DataFrame, quantity: str, shares: bool) -> None:
-    leaves, points = points.index.name == "leaf", points.dropna(subset="observed")
+    leaves, n_given = points.index.name == "leaf", len(points)
+    points = points.dropna(subset="observed")
     x, y = points["predicted"], points["observed"]
     ax.vlines(x, points["low"], points["high"], COLOURS[0], linewidth=1.2)
     area = 14 + 70 * points["rows"] / points["rows"].max()
     ax.scatter(x, y, area, COLOURS[0], edgecolors="white", linewidths=0.6, zorder=3, clip_on=False)
-    if leaves and len(points) <= _MOST_NUMBERED:
-        # Neighbours are numbered at opposite ends of their intervals, so as not to collide.
-        for place, leaf in enumerate(x.sort_values().index):
-            end, side, align = ("high", 1, "bottom") if place % 2 else ("low", -1, "top")
-            at = x[leaf], points[end].fillna(y)[leaf]
-            ax.annotate(
-                str(leaf), at, (0, 3 * side), textcoords="offset points", ha="center", va=align
-            )
     low, high = min(ax.get_xlim()[0], ax.get_ylim()[0]), max(ax.get_xlim()[1], ax.get_ylim()[1])
     if shares:
         low, high = 0.0, min(high, 1.0)
@@ -35,12 +39,15 @@ def _calibration(ax: Axes, points: pd.DataFrame, quantity: str, shares: bool) ->
             axis.set_major_formatter(PercentFormatter(1))
     ax.plot([low, high], [low, high], color=GREY, linewidth=0.8, linestyle="--", zorder=0)
     ax.set(xlim=(low, high), ylim=(low, high), ylabel="Observed, with 95% interval")
-    ax.set_xlabel(textwrap.fill(f"Predicted {quantity}", 50), parse_math=False)
-    ax.set_title(
-        "Calibration, by leaf number" if leaves else "Calibration on held-out rows",
-        loc="left",
-        pad=14,
-    )
+    if leaves and len(points) <= _MOST_NUMBERED:
+        _number(ax, points)
+    label = textwrap.fill(f"Predicted {quantity}", 50)
+    fonts = font(label.replace("\n", ""), ax.xaxis.label.get_fontproperties().get_size())
+    ax.set_xlabel(label, fontproperties=fonts, parse_math=False, usetex=False)
+    title = "Calibration, by leaf number" if leaves else "Calibration on held-out rows"
+    if n_absent := n_given - len(points):
+        title += f"\nNot shown: {n_absent} of {n_given}, with nothing observed"
+    ax.set_title(title, loc="left", pad=14)
 
 
 def _decisions(ax: Axes, curve: pd.DataFrame) -> None:
@@ -53,7 +60,7 @@ def _decisions(ax: Axes, curve: pd.DataFrame) -> None:
     ax.plot(curve["treat_all"], color=COLOURS[1], linestyle="--", label="Treat all")
     ax.axhline(0, color=GREY, linestyle=":", label="Treat none")
     ax.xaxis.set_major_formatter(PercentFormatter(1))
-    ax.set(xlim=(0, end), ylim=(-0.2 * top, top))
+    ax.set(xlim=(0, end), ylim=(-0.2 * top, 1.27 * top))  # the legend goes above the curves
     ax.set(xlabel="Risk at which one would treat", ylabel="Net benefit, in true positives per row")
     ax.set_title("Decision curve", loc="left", pad=14)
     ax.legend(frameon=False, loc="upper right", fontsize=9)

@@ -77,8 +77,13 @@ class TreeEvaluation:
     folds: np.ndarray
     _truth: Truth = field(kw_only=True)
 
-    def plot(self) -> Figure:
+    def plot(self, *, quantity: str | None = None) -> Figure:
         """Draw observed against predicted, and for a risk the decision curve beside it.
+
+        Parameters
+        ----------
+        quantity : str, optional
+            What to call the prediction on its axis, such as "risk of relapse by 5 years".
 
         Returns
         -------
@@ -86,9 +91,11 @@ class TreeEvaluation:
         """
         from annealtree.explain.validation import plot_evaluation
 
+        if not isinstance(quantity, str | None):
+            raise TypeError(f"quantity must be text, such as {self.quantity!r}, not {quantity!r}.")
         points = self.leaves if len(self.trees) == 1 else self.calibration
         shares = not isinstance(self._truth, Numbers)
-        return plot_evaluation(points, self.decision_curve, self.quantity, shares)
+        return plot_evaluation(points, self.decision_curve, quantity or self.quantity, shares)
 
     def __repr__(self) -> str:
         first, *others = (textwrap.fill(note, 88) for note in self.notes)
