@@ -24,10 +24,13 @@ from annealtree.explain.page.findings import findings
 from annealtree.explain.panels import draw_panels
 from annealtree.explain.text_layout import Drawing
 from annealtree.explain.view import TreeView
-from annealtree.tables.column import Column
+from annealtree.tables.column import Column, Level
+from annealtree.tables.new_rows import Extent
+from annealtree.tables.spelling import FRACTION
 
 _SCRIPTS = ("shared.js", "questions.js", "tree.js")
 _ANCHORS = {"left": "start", "center": "middle", "right": "end"}
+_SCALES = {"%": "Give 55% as 55.", FRACTION: "Give 55% as 0.55."}
 _FLATTERY = (
     "The figures describe the rows that the tree was fitted on. New rows will differ less between "
     "leaves, and the intervals do not allow for that."
@@ -57,13 +60,21 @@ def _test(view: TreeView, node: int, test: Test) -> dict[str, Any]:
     }
 
 
-def _question(column: Column, thresholds: list[Any]) -> dict[str, Any]:
-    levels = ["No", "Yes"] if column.kind == "boolean" else list(map(words.visible, column.levels))
+def _choice(level: Level) -> str:
+    """Label a level's button. Quotes show a blank, and spaces that a browser would hide."""
+    text = words.visible(level)
+    return text if text and text == text.strip() else f'"{text}"'
+
+
+def _question(column: Column, thresholds: list[Any], extent: Extent | None) -> dict[str, Any]:
+    levels = ["No", "Yes"] if column.kind == "boolean" else list(map(_choice, column.levels))
     moments = [value for value in thresholds if isinstance(value, datetime)]
     return {
         "name": words.visible(column.name),
         "kind": column.kind,
         "levels": levels,
+        "extent": extent and extent[:2],
+        "scale": _SCALES.get(column.spelling.unit, ""),
         "utc": column.utc,
         "clock": column.utc or any(moment.time() != time() for moment in moments),
     }
@@ -89,14 +100,14 @@ def _data(view: TreeView) -> dict[str, Any]:
     tree, summary, tests = view.tree, view.summary, split_tests(view)
     branches, _ = trace(view)
     nodes = list(range(tree.n_nodes))
-    found = findings(view)
+    found, extents = findings(view), view.schema.extents or [None] * len(view.schema)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the browser has its own fonts
         charts, caption = draw_panels(view, nodes, compact=False, show_risk=True)
     notes = [*footnotes(view), _FLATTERY, *unseen_rules(view, "second")]
     return {
         "questions": {
-            j: _question(column, [test.value for test in tests.values() if test.subject == j])
+            j: _question(column, [t.value for t in tests.values() if t.subject == j], extents[j])
             for j, column in columns_read(view.schema, list(tests.values())).items()
         },
         "nodes": [

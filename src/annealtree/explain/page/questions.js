@@ -34,6 +34,15 @@ function cautionFor(test, values, value) {
   return unseen && `Training never met this value of ${test.name}. Treat the result with care.`;
 }
 
+const span = ([low, high]) => `about ${low} to ${high}`;
+
+// A slip of the finger or the wrong unit would otherwise lead to a leaf like any other answer.
+function cautionOnSize(column) {
+  const { name, extent } = questions[column], { value, text } = answers.get(column);
+  return extent && value !== null && (value < extent[0] || value > extent[1]) &&
+    `${name} is ${text}, but in training it ran from ${span(extent)}. Check the value and its unit.`;
+}
+
 // Returns the node where the answers run out, the columns used, and the next column if any.
 function follow() {
   const used = new Set(), cautions = new Set();
@@ -44,6 +53,7 @@ function follow() {
       if (values.includes(null)) break; // the formula is missing, whatever the other value
       if (!answers.has(column)) return { id, used, next: column };
       used.add(column);
+      cautions.add(cautionOnSize(column));
       values.push(answers.get(column).value);
     }
     const value = valueOf(test, values);
@@ -118,10 +128,12 @@ function listFields({ levels }) {
   }];
 }
 
-function hintFor({ kind, utc }, test) {
+function hintFor({ kind, utc, extent, scale }, test) {
   const hints = [
     test.columns.length > 1 && `This step works out ${test.name}.`,
     test.threshold && `The cut-off is ${test.threshold}.`,
+    extent && `In training, this answer ran from ${span(extent)}.`,
+    scale,
     utc && "Give the time in UTC.",
     kind === "duration" && "For a time of day, count from midnight.",
   ];
