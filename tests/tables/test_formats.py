@@ -6,6 +6,7 @@ import re
 import sys
 import zipfile
 from contextlib import nullcontext
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -53,6 +54,11 @@ def test_a_merged_cell_holds_for_all_its_rows(workbook):
     table = workbook(rows, merge)
     assert table["arm"].tolist() == ["drug", "drug", "placebo"]
     assert table["dose"].tolist() == [1, 2.5, 2.5]
+
+
+def test_a_name_that_is_merged_downwards(workbook):
+    table = workbook([["a", "b"], [], [1, 2]], lambda sheet: sheet.merge_cells("A1:A2"))
+    assert table.to_dict("list") == {"a": [1], "b": [2]}
 
 
 def test_formulas_without_values(workbook):
@@ -171,6 +177,11 @@ def test_parquet_times_and_missing_codes(tmp_path):
         assert table.isna().sum().tolist() == [2, 1, 1, 1]
 
 
+def test_parquet_integers_that_are_all_missing(tmp_path):
+    table = pd.DataFrame({"n": pd.array([None], "Int64")})
+    assert_frame_equal(read_table(save(table, tmp_path, "table.parquet")), table)
+
+
 LABELS = {"sex": {1: "male", 2: "female", 3: "female", 9: "refused"}, "age": {999: "not asked"}}
 CODED = pd.DataFrame({"sex": [1, 2, 3, 9], "age": [34, 51, 68, 999]})
 
@@ -199,6 +210,22 @@ def test_spss_labels_and_missing_codes(tmp_path):
     assert table.iloc[0].tolist() == ["male", 34, pd.Timedelta("8.5h"), pd.Timestamp("2024-01-31")]
     assert table.iloc[3, :2].isna().all()
     assert isinstance(table["sex"].dtype, pd.CategoricalDtype)
+
+
+def test_an_spss_portable_file(tmp_path):
+    table = pd.DataFrame({"AGE": [34.5, np.nan], "SITE": ["arm", ""]})
+    pyreadstat.write_por(table.assign(SEEN=datetime.date(2024, 1, 31)), tmp_path / "table.por")
+    table = read_table(tmp_path / "table.por")
+    assert table.iloc[0].tolist() == [34.5, "arm", pd.Timestamp("2024-01-31")]
+    assert table.iloc[1, :2].isna().all()
+
+
+def test_a_sas_file_and_its_catalogue():
+    """ReadStat 1.1.8 wrote both files, since pyreadstat cannot."""
+    table = read_table(Path(__file__).parents[1] / "fixtures" / "sas" / "visits.sas7bdat.gz")
+    assert table.iloc[0].tolist() == ["male", 34.5, "arm", pd.Timestamp("2024-01-31")]
+    assert table["sex"].tolist() == ["male", "female"]
+    assert table.iloc[1, 1:].isna().all()
 
 
 def test_the_extra_is_named(tmp_path, monkeypatch):

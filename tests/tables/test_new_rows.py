@@ -138,6 +138,73 @@ def test_percentages_in_a_workbook_and_in_its_csv(tmp_path, read):
     assert fitted([35, 55]).predict(read(text)).tolist() == [0, 1]
 
 
+def test_like_scales_each_percentage_by_itself(tmp_path, read):
+    def sheet(cells, **options):
+        book = openpyxl.Workbook()
+        for cell in ["x", *cells]:
+            book.active.append([cell])
+            book.active.cell(book.active.max_row, 1).number_format = "0" if cell == 60 else "0%"
+        book.save(tmp_path / "book.xlsx")
+        return read_table(tmp_path / "book.xlsx", **options)
+
+    fractions, per_cent = fitted(sheet([0.35, 0.55])), fitted(read("x\n35%\n55%\n"))
+    for order in (1, -1):
+        for tree, values in ((fractions, [0.55, 0.3]), (per_cent, [55, 30])):
+            assert sheet(["55%", 0.3][::order], like=tree)["x"].tolist()[::order] == values
+            text = "\n".join(["x", *["55%", str(values[1])][::order]])
+            assert read(text, like=tree)["x"].tolist()[::order] == values
+    with pytest.warns(UserWarning, match="A302 is a plain number among percentages"):
+        sheet([0.5] * 300 + [60])
+
+
+def test_small_percentages_are_not_taken_for_fractions(read):
+    tree = fitted(read("x\n0.5%\n1.5%\n"))
+    assert tree.predict(rows([0.6, 1.4])).tolist() == [0, 1]
+    with pytest.warns(UserWarning, match="was in per cent"):
+        tree.predict(rows([0.006, 0.014]))
+
+
+def test_a_column_that_overruled_the_files_decimal_mark(tmp_path, read):
+    fitted(read('x,kg\n1.234,"70,5"\n22.4,81\n', decimal=",")).save(tmp_path / "model.json")
+    tree, one = annealtree.load(tmp_path / "model.json"), 'x,kg\n1.234,"70,5"\n'
+    assert read(one, decimal=",", like=tree)["x"].tolist() == [1.234]
+    with pytest.raises(ValueError, match=r"'x' was read with decimal=','.* like=model"):
+        tree.predict(read(one, decimal=","))
+    # Otherwise the option is about the new file, and holds.
+    assert read(one, decimal=",", like=fitted(read("x\n1.5\n2000.5\n")))["x"].tolist() == [1234]
+
+
+def test_like_does_not_assume_a_mark_against_the_other_columns(read):
+    tree = fitted([900, 2000])
+    with pytest.warns(UserWarning, match="column 'x' may have .* as other columns"):
+        assert read("x\tkg\n1.234\t70,5\n", like=tree)["x"].tolist() == [1234]
+    with pytest.raises(ValueError, match="column 'x' may have decimals or thousands"):
+        read("x\tkg\tm\n1.234\t70,5\t1.8\n", like=tree)
+
+
+def test_a_dash_stays_missing_beside_a_new_plus(read):
+    X = read("x,y\n-,0\nlow,1\nhigh,1\nhigh,1\n")
+    tree = make("regression").fit(X[["x"]], X["y"])
+    with pytest.warns(UserWarning, match="unseen levels in 1 of 2 rows"):
+        assert tree.predict(read("x,y\n-,0\n+,1\n"))[0] == 0
+
+
+def test_a_level_named_total_is_a_row(read):
+    tree = fitted(["partial", "total"])
+    text = "x,age,smoker\npartial,60,1\npartial,70,0\ntotal,65,1\n"
+    assert tree.predict(read(text, like=tree)).tolist() == [0, 0, 1]
+    with pytest.warns(UserWarning, match="Skipped line 4.* Not all add up"):
+        read(text)
+
+
+def test_a_label_of_several_numbers(tmp_path):
+    path, tree = tmp_path / "table.dta", fitted([1, 2])
+    rows([1, 2]).to_stata(path, write_index=False, value_labels={"x": {1: "low", 2: "low"}})
+    assert tree.predict(read_table(path, like=tree)).tolist() == [0, 1]
+    with pytest.raises(ValueError, match=r"'low' is the label of several.* like=model"):
+        tree.predict(read_table(path))
+
+
 def test_a_leaf_of_equal_outcomes_gives_that_outcome():
     rng = np.random.default_rng(0)
     for value in (0.0, 0.1, -3e-9):

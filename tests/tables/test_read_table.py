@@ -317,6 +317,39 @@ def test_spaces_and_row_labels(read):
     assert read("full name\nAnn Lee\nBo Diddley\n").shape == (2, 1)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "stage group\nstage 1\nstage 2\n",
+        "arm\nGroup 1\nno drug\nGroup 2\n",
+        "first visit\n5 Jan 2024\n6 Feb 2024\n",
+        "day of visit\n5 Jan 2024\n6 Feb 2024\n",
+        "body weight\n70.5\n",
+    ],
+)
+def test_one_column_is_not_split_at_its_spaces(read, text):
+    assert_frame_equal(read(text), read(text, delimiter=";"))
+
+
+def test_a_quoted_title_is_not_a_header_without_its_row_labels(read):
+    table = read('"Site","A"\n"a","b","c"\n"x",1,2\n"y",2,3\n')
+    assert table.columns.tolist() == ["a", "b", "c"]
+
+
+def test_row_labels_beside_an_empty_last_column(read):
+    with pytest.warns(UserWarning, match="one name short.* row's label"):
+        read('"age"\t"sex"\t"x"\n"3"\t34\t"m"\t\n')
+
+
+def test_a_missing_code_is_missing_among_words_too(read):
+    assert read("x;y\n-9.0;0\n-9,00;0\na;0\nb;0\n", missing=[-9])["x"].isna().sum() == 2
+    assert read("x;y\n9,000;0\n9;0\n", missing=[9], decimal=".")["x"][0] == 9000
+
+
+def test_hundredths_are_no_ticked_answers(read):
+    assert read("x\ty\n1,25\t0\n2,50\t0\n", encoding=None)["x"].tolist() == [1.25, 2.5]
+
+
 def test_the_gaps_of_a_single_column(read):
     assert read('x\n1\n""\n2\n""\n\n')["x"].isna().tolist() == [False, True, False, True]
     with pytest.warns(UserWarning, match="empty lines .* line 3"):

@@ -45,9 +45,8 @@ def raw(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     _, offsets, data = text.buffers()
     starts = np.frombuffer(offsets, np.int64 if text.type == TEXT else np.int32)
     starts = starts[text.offset : text.offset + len(text) + 1]
-    return np.frombuffer(data or b"", np.uint8)[starts[0] : starts[-1]], starts - starts[
-        0
-    ] if starts[0] else starts
+    content = np.frombuffer(data or b"", np.uint8)[starts[0] : starts[-1]]
+    return content, starts - starts[0] if starts[0] else starts
 
 
 def tidy(text: pa.Array) -> pa.Array:
@@ -58,7 +57,7 @@ def tidy(text: pa.Array) -> pa.Array:
     if len(data) and data.max() > 127:
         # Only accents that stand apart, jamo and invisible characters call for Python.
         odd = pc.match_substring_regex(
-            text, r"[\pM\p{Cf}\x{1100}-\x{11ff}\x{2126}-\x{212b}]|[^\PZ ]"
+            text, r"[\pM\p{Cf}\x85\x{1100}-\x{11ff}\x{2126}-\x{212b}]|[^\PZ ]"
         )
         spelled = [spell(cell) for cell in text.filter(odd).to_pylist()]
         text = pc.replace_with_mask(text, odd, pa.array(spelled, text.type))
@@ -105,17 +104,21 @@ class Cells:
         stored = np.array([isinstance(value, float) for value in distinct], dtype=bool)
         return cls(name, text, np.arange(len(text)) if codes is None else codes, stored)
 
+    @cached_property
+    def _raw(self) -> tuple[np.ndarray, np.ndarray]:
+        return raw(self.text)
+
     def byte(self, place: int) -> np.ndarray:
         """Return each value's byte at a place, where -1 is the last. Too short a value gives 0."""
-        data, starts = raw(self.text)
+        data, starts = self._raw
         if not len(data):
             return np.zeros(len(self.text), dtype=np.uint8)
         at = starts[1:] - 1 if place < 0 else starts[:-1] + place
-        return data.take(at, mode="clip") * (np.diff(starts) > max(place, 0))
+        return data.take(at, mode="clip") * (starts[1:] - starts[:-1] > max(place, 0))
 
     def holds(self, characters: str) -> bool:
         """Say whether any of some ASCII characters occurs anywhere."""
-        data = raw(self.text)[0]
+        data = self._raw[0]
         return any((part == c).any() for part in (data[:999], data) for c in characters.encode())
 
     @cached_property
@@ -136,7 +139,7 @@ class Cells:
 
     def distinct(self, mask: np.ndarray) -> list[str]:
         """List some of the values."""
-        return self.text.filter(mask).unique().to_pylist()
+        return self.text.filter(mask).unique().to_pylist() if mask.any() else []
 
     def first(self, mask: np.ndarray) -> tuple[str, int]:
         """Return the text and the line of the first row that holds one of some values."""

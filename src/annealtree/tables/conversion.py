@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from decimal import Decimal
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,6 @@ class Converter:
         self.fitted: dict[str, Column] = {}
         self.needed: set[str] = set()
         self.whole: set[str] = set()  # The columns of integers.
-        self.either_way: set[str] = set()  # Those that do not show their decimal mark.
 
     def _match_names(self, names: list[str]) -> None:
         if unknown := [name for name in self.categorical if name not in names]:
@@ -86,13 +86,13 @@ class Converter:
                     continue
                 if any(header):
                     self.notes.append(f"Column {place + 1} has no name, and is called {name!r}.")
-            reading, table[name] = self._read(cells), None
+            reading, table[name] = self._read(cells, self.options), None
             if not valued.all():
                 valued |= ~(reading.missing & (cells.scope != AMONG_VALUES))[cells.codes]
                 dashes = ruled if reading.kind in ("number", "date") else dashed
                 dashes |= (cells.scope == DASH)[cells.codes]
             numeric = "numbers" in (reading.looks_like, f"{reading.kind}s")
-            if numeric and name not in self.fitted and (reading.assumed or reading.unclear):
+            if numeric and (reading.assumed or reading.unclear):
                 undecided.append((place, cells, reading))
                 continue
             if (mark := reading.spelling.decimal) and not reading.either_way:
@@ -104,7 +104,7 @@ class Converter:
             table[cells.name] = self._column(cells, reading, place in grid.percent, revised)
         for name, origin in self.origins.items():
             # Release 0.1.0 let one column's decimal mark overrule another's 45,000.
-            if name in self.either_way and set(marks) - {origin.spelling.decimal}:
+            if origin.either_way and set(marks) - {origin.spelling.decimal}:
                 self.origins[name] = origin._replace(revised=True)
         # A line of dashes is a rule if one stands among numbers. Among words, "-" may be a result.
         empty = ~valued & (ruled | (~dashed & (self.like is None)))
@@ -118,8 +118,8 @@ class Converter:
         frame = pd.DataFrame(table, copy=False)
         return frame if labels is None else frame.set_axis(pd.Index(labels[grid.lines]))
 
-    def _read(self, cells: Cells) -> Reading:
-        name, options = cells.name, self.options
+    def _read(self, cells: Cells, options: Options) -> Reading:
+        name = cells.name
         if name in self.categorical:
             return Reading("category", declared_missing(cells, options), codes=True)
         if column := self.fitted.get(name):
@@ -159,7 +159,7 @@ class Converter:
             return own
         if len(shown) != 1 or shown == [delimiter]:
             return Reading("category", own.missing, unclear=said, option=own.option)
-        reading = infer(cells, self.options._replace(decimal=shown[0]))
+        reading = self._read(cells, self.options._replace(decimal=shown[0]))
         reading.assumed = True
         reading.doubts.append(
             f"{said}. It was read with decimal={shown[0]!r}, as other columns are. Pass that to "
@@ -174,7 +174,8 @@ class Converter:
             n_values = cells.count(~reading.missing & (cells.scope == NEVER))
             n_strays = cells.count(reading.strays)
             slip = n_values > 2 * n_strays and n_strays <= max(1, n_values / 10)
-        if self.like is not None and (reading.unclear or reading.looks_like):
+        unneeded = self.like is not None and name not in self.needed
+        if unneeded and (reading.unclear or reading.looks_like):
             return self._left_as_text(cells)
         if reading.unclear:
             self._refuse(cells, reading, "")
@@ -205,7 +206,7 @@ class Converter:
         if reading.kind == "category":
             values = self._levels(cells, reading)
         elif reading.kind == "number":
-            values, spelling = self._numbers(cells, reading, spelling)
+            values, spelling = self._numbers(cells, reading, spelling, percent)
             written = self._written(cells, reading)
         elif reading.kind == "date":
             values = self._dates(cells, reading)
@@ -227,11 +228,9 @@ class Converter:
                 array = values.to_numpy(copy=True)
                 array[cut] = nans[cells.codes[cut]]
                 values = pd.Series(array, dtype=array.dtype, copy=False)
-        if reading.either_way:
-            self.either_way.add(name)
         revised = revised or (reading.kind == "category" and spelling.decimal == ",")  # "1,3"
         self.origins[name] = Origin(
-            spelling, reading.assumed, blanked * bool(words), written, revised
+            spelling, reading.assumed, blanked * bool(words), written, revised, reading.either_way
         )
         return values
 
@@ -264,7 +263,9 @@ class Converter:
         ordered = column.kind == "ordered" and len(levels) == len(column.levels)
         return pd.Series(pd.Categorical(np.array(found, object)[cells.codes], levels, ordered))
 
-    def _numbers(self, cells: Cells, reading: Reading, spelling: Spelling) -> tuple[Any, Spelling]:
+    def _numbers(
+        self, cells: Cells, reading: Reading, spelling: Spelling, percent: bool
+    ) -> tuple[Any, Spelling]:
         name, present = cells.name, ~reading.missing
         numbers = np.where(present, reading.values, np.nan)
         if spelling.decimal == ",":
@@ -272,10 +273,12 @@ class Converter:
         if spelling.unit not in ("", FRACTION):
             self.notes.append(f"Read column {name!r} as numbers, without the {spelling.unit} sign.")
         wanted = self.fitted[name].spelling.unit if name in self.fitted else ""
-        if {wanted, spelling.unit} == {"%", FRACTION}:
+        if (wanted == "%" and percent) or (wanted, spelling.unit) == (FRACTION, "%"):
             self.notes.append(f"Put the percentages of column {name!r} on the model's scale.")
+            # Cell by cell, since one column may hold both 0.55 and the text 55%.
+            other = cells.stored if wanted == "%" else matches(cells.text, ".*%.*")
             shift = 2 if wanted == "%" else -2  # On the digits, since 100 * 0.55 is not 55.
-            numbers = np.array([float(Decimal(repr(x)).scaleb(shift)) for x in numbers.tolist()])
+            numbers[other] = [float(Decimal(str(x)).scaleb(shift)) for x in numbers[other]]
             return pd.Series(numbers[cells.codes]), spelling._replace(unit=wanted)
         values = numbers[present]
         if len(values) and name not in self.fitted:
@@ -285,14 +288,11 @@ class Converter:
             largest = np.abs(values).max()
             if largest < 2**53:
                 self.whole.add(name)
-            elif (
-                largest < 2**63
-                and matches(text := parsing.digits(cells.text, spelling.decimal or "."), r"-?\d+")[
-                    present
-                ].all()
-            ):
-                exact = pc.if_else(present, text, None).cast(pa.int64()).take(cells.codes)
-                return exact.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get), spelling
+            elif largest < 2**63:
+                text = parsing.digits(cells.text, spelling.decimal or ".")
+                if matches(text, r"-?\d+")[present].all():
+                    exact = pc.if_else(present, text, None).cast(pa.int64()).take(cells.codes)
+                    return exact.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get), spelling
         return pd.Series(numbers[cells.codes], copy=False), spelling
 
     def _question_day_counts(self, name: str, low: float, high: float) -> None:
@@ -321,8 +321,8 @@ class Converter:
         present = ~reading.missing
         if len(cells.text) == len(cells.codes) > SAMPLE_ROWS:
             return None
-        values, counts = np.unique(reading.values[present], return_counts=True)
-        twice = values[counts > 1]
+        values = np.sort(reading.values[present])
+        twice = values[1:][values[1:] == values[:-1]]
         alike = cells.distinct(present & (reading.values == twice[0])) if len(twice) else []
         if len(alike) > 1 and cells.name not in self.fitted:
             self.notes.append(
@@ -331,10 +331,9 @@ class Converter:
             )
         if len(cells.text) > _MOST_WRITTEN:
             return None
-        pairs = zip(
-            reading.values[present].tolist(), cells.text.filter(present).to_pylist(), strict=True
-        )
-        return [(x, text) for x, text in pairs if x in twice or text != format_number(x)]
+        pairs = compress(zip(reading.values.tolist(), cells.text.to_pylist(), strict=True), present)
+        repeated = set(twice.tolist())
+        return [(x, text) for x, text in pairs if x in repeated or text != format_number(x)]
 
     def _dates(self, cells: Cells, reading: Reading) -> pd.Series:
         present, column = ~reading.missing, self.fitted.get(cells.name)

@@ -12,7 +12,7 @@ import pandas as pd
 from annealtree.tables import parsing
 from annealtree.tables.cells import Cells, spell
 from annealtree.tables.column import UNSEEN, Column, format_number, listed
-from annealtree.tables.missing import holds_tags, with_words
+from annealtree.tables.missing import DASH, has_signs, holds_tags, scope, with_words
 from annealtree.tables.spelling import FRACTION, Origin
 from annealtree.tables.type_inference import number_codes
 
@@ -83,6 +83,11 @@ def _levels_by_value(column: Column, values: pd.Series, origin: Origin) -> dict[
 def check_assumptions(column: Column, origin: Origin) -> None:
     """Refuse a decimal mark or an order of dates that was assumed, and is not the model's."""
     name, read, fitted = column.name, origin.spelling, column.spelling
+    if origin.either_way and fitted.overruled and read.decimal != fitted.decimal:
+        raise ValueError(
+            f"Column {name!r} was read with decimal={read.decimal!r}, but in the training file "
+            f"this column had the other mark. {_LIKE}"
+        )
     if origin.assumed and column.kind in ("number", "date"):
         for option in ("decimal", "dayfirst"):
             if {getattr(read, option), getattr(fitted, option)} in ({".", ","}, {True, False}):
@@ -97,7 +102,13 @@ def _as_written(column: Column, values: pd.Series, origin: Origin) -> pd.Series:
     """Undo what `read_table` made of the file alone, where the model knows better."""
     name, read = column.name, origin.spelling
     if column.kind in ("number", "boolean") and isinstance(values.dtype, pd.CategoricalDtype):
-        codes = {label: code for code, label in origin.written or ()}
+        codes: dict[str, Any] = {}
+        for code, label in origin.written or ():
+            if codes.setdefault(label, code) != code and (values == label).any():
+                raise ValueError(
+                    f"Column {name!r} was fitted as numbers, and {label!r} is the label of "
+                    f"several. {_LIKE}"
+                )
         return values.astype(object).map(lambda label: codes.get(label, label))
     if not column.levels:
         return values
@@ -105,6 +116,11 @@ def _as_written(column: Column, values: pd.Series, origin: Origin) -> pd.Series:
         values = values.infer_objects() if pd.api.types.infer_dtype(values) != "string" else values
     cells = with_words(values, column.levels).to_numpy(dtype=object, copy=True)
     gone = values.isna().to_numpy()
+    if origin.written is not None and values.dtype.kind == "O" and not has_signs(column.levels):
+        # A "+" in another row does not make a level of a dash that was missing in training.
+        words = (word for word in values.dropna().unique() if isinstance(word, str))
+        dashes = [word for word in words if scope(word) == DASH and word not in column.levels]
+        cells[values.isin(dashes).to_numpy()] = np.nan
     lost = [word for word in origin.blanked if word in column.levels and word not in read.missing]
     if lost and gone.any() and not holds_tags(values):
         said = f"Column {name!r} has the level {lost[0]!r}, which read_table read as missing"
@@ -175,7 +191,9 @@ def warn_of_scale(column: Column, values: np.ndarray, extent: Extent | None, uni
     sizes = np.abs(values.astype(np.float64))
     differ = bool(unit and fitted and unit != fitted)
     if {unit, fitted} & {"%", FRACTION} and unit != fitted:
-        differ |= _percent_scale(unit, sizes.max()) != _percent_scale(fitted, max(-low, high))
+        now, then = sizes.max(), max(-low, high)
+        alike = max(now, then) <= 2 and then / 10 <= now <= 10 * then  # as 0.5% and 1.2 are
+        differ |= not alike and _percent_scale(unit, now) != _percent_scale(fitted, then)
     if differ:
         words = {"": "plain numbers", "%": "per cent, as in 55", FRACTION: "fractions, as in 0.55"}
         _warn(

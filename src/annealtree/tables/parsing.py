@@ -13,6 +13,7 @@ from annealtree.tables.cells import flags, matches
 
 GAPS = " '\u2019\u2009\u202f"
 SIGNS = "%$€£¥₹"
+_LONG = 1000
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 MONTH = f"(?:{'|'.join(_MONTHS)})[a-z]*"
 _CLOCK = r"(?P<h>\d+):(?P<min>[0-5]\d)(?::(?P<s>[0-5]\d(?:[.,]\d+)?))? ?(?P<half>[ap]m)?"
@@ -51,7 +52,8 @@ def _floats(text: pa.Array, chosen: np.ndarray) -> np.ndarray:
 def plain_numbers(text: pa.Array, chosen: np.ndarray) -> np.ndarray | None:
     """Read the chosen values, if all are written as a program would. This is the fast way."""
     with suppress(pa.ArrowInvalid):
-        _floats(text[:20], chosen[:20])
+        if len(text) > _LONG:  # A cast that fails still goes through every value.
+            _floats(text[:20], chosen[:20])
         values = _floats(text, chosen)
         return None if np.isnan(values[chosen]).any() else values
     return None

@@ -20,8 +20,6 @@ from annealtree.tables.files.unpacking import unpack
 from annealtree.tables.spelling import attach
 from annealtree.tables.type_inference import Options
 
-_UTF8 = "utf-8-sig"
-
 
 def read_table(
     path: str | os.PathLike[str],
@@ -33,7 +31,7 @@ def read_table(
     delimiter: str | None = None,
     decimal: Literal[".", ","] | None = None,
     dayfirst: bool | None = None,
-    encoding: str = _UTF8,
+    encoding: str | None = None,
     missing: Iterable[str | float] = (),
     categorical: Iterable[str] = (),
 ) -> pd.DataFrame:
@@ -59,7 +57,7 @@ def read_table(
         Needed only where a column does not show whether 1,234 is about one or about a thousand.
     dayfirst : bool, optional
         Needed only where a column does not show whether 01/02/2024 is in January or February.
-    encoding : str
+    encoding : str, optional
         Of a text, SPSS or SAS file. The default is UTF-8, or what the file declares.
     missing : iterable of str or float
         Further spellings of "missing", such as "not measured" or -999.
@@ -98,21 +96,21 @@ def read_table(
     missing = _listed(missing)
     options = Options(decimal, order, tuple(map(spell, missing)))
     converter = Converter(options, list(map(spell, _listed(categorical))), like)
-    known = set(like.schema_.names) if like is not None and like.schema_.named else set()
+    named = like is not None and like.schema_.named
+    known = {column.name: column.levels for column in like.schema_} if named else {}
     try:
         suffix, opener = unpack(file)
         if suffix in (*typed.FORMATS, *workbook.SUFFIXES):
             with opener() as stream:
                 content = stream.read()
         if suffix in typed.FORMATS:
-            named = None if encoding == _UTF8 else encoding
-            table, labels = typed.read_typed(io.BytesIO(content), suffix, file, named)
+            table, labels = typed.read_typed(io.BytesIO(content), suffix, file, encoding)
             table = converter.from_typed(table, labels, missing)
         else:
             if suffix in workbook.SUFFIXES:
                 grid = workbook.read_workbook(content, sheet)
             else:
-                grid = read_text(opener, encoding, delimiter, known)
+                grid = read_text(opener, encoding or "utf-8-sig", delimiter, known)
             table = converter.from_grid(grid, *find_table(grid, header_line, skipped, known))
     except ValueError as error:
         raise ValueError(f"{file.name}: {error}") from error.__cause__

@@ -22,6 +22,8 @@ class Spelling(NamedTuple):
         A currency or per cent sign, FRACTION, or "".
     missing : tuple of str
         What the user declared to be missing.
+    overruled : bool
+        Whether the column showed another decimal mark than `decimal=` gave for its file.
     """
 
     decimal: str | None = None
@@ -29,6 +31,7 @@ class Spelling(NamedTuple):
     dayfirst: bool | None = None
     unit: str = ""
     missing: tuple[str, ...] = ()
+    overruled: bool = False
 
     def to_json(self) -> dict[str, Any]:
         """Return the fields that are set."""
@@ -60,6 +63,8 @@ class Origin(NamedTuple):
         None if there were too many to list.
     revised : bool
         Whether release 0.1.0 read other values from the same file.
+    either_way : bool
+        Whether the numbers could all be read with the other decimal mark, to other values.
     """
 
     spelling: Spelling = Spelling()
@@ -67,6 +72,7 @@ class Origin(NamedTuple):
     blanked: Any = ()
     written: Any = None
     revised: bool = False
+    either_way: bool = False
 
 
 def attach(table: pd.DataFrame, origins: dict[str, Origin]) -> None:

@@ -7,6 +7,7 @@ raises or warns: the caller words the remedy, which differs between a file and a
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -87,12 +88,19 @@ def declared_missing(cells: Cells, options: Options) -> np.ndarray:
     missing = cells.byte(0) == 0
     for word in options.missing:
         missing |= flags(pc.equal(cells.text, word))
+        if re.fullmatch(r"-?\d+", word):  # Also among words. But 9.000 may be thousands.
+            missing |= matches(cells.text, f"{word}[.,]00?")
     return missing
 
 
 def _first_sign(cells: Cells, present: np.ndarray) -> str:
-    first = cells.text[int(present.argmax())].as_py()
+    signed = present & matches(cells.text, f".*[{SIGNS}].*")
+    first = cells.first(signed)[0] if signed.any() else ""
     return next((sign for sign in SIGNS if sign in first), "")
+
+
+def _with_mark(mark: str | None, options: Options) -> Spelling:
+    return Spelling(mark, overruled={mark, options.decimal} == {".", ","})
 
 
 def _numbers(cells: Cells, present: np.ndarray, options: Options, fitted: Any = None) -> Reading:
@@ -102,9 +110,9 @@ def _numbers(cells: Cells, present: np.ndarray, options: Options, fitted: Any = 
     if plain is not None:
         if not typed.any() or not cells.holds("."):
             return Reading("number", ~present, plain)
-        head = text[:20].filter(typed[:20]).to_pylist()
+        head = compress(text[:20].to_pylist(), typed)
         if any("." in cell and not re.fullmatch(_EITHER_WAY, cell) for cell in head):
-            return Reading("number", ~present, plain, Spelling("."))
+            return Reading("number", ~present, plain, _with_mark(".", options))
     if unit := _first_sign(cells, present):
         bare = parsing.without_sign(text, unit)
         if fitted is not None or not flags(pc.equal(bare, text))[present].any():
@@ -118,16 +126,19 @@ def _numbers(cells: Cells, present: np.ndarray, options: Options, fitted: Any = 
     reading = Reading("number", ~present, option="decimal='.' or decimal=','")
     reading.either_way = bool(differs.any()) and not shown
     mark = shown[0] if len(shown) == 1 else options.decimal
-    known = getattr(fitted, "decimal", None) if options.decimal is None else None
+    # A model's mark does not settle 1,234, unless its own file had such thousands.
+    known = getattr(fitted, "decimal", None)
+    settles = known and (fitted.grouped or not (differs & (commas == (known == "."))).any())
     if len(shown) == 2 and (differs.any() or (options.decimal != "," and fitted is None)):
         reading.unclear = (
             f"it has both a decimal point, {cells.cite(fits['.'] & ~fits[','])}, and a decimal "
             f"comma, {cells.cite(fits[','] & ~fits['.'])}"
         )
         reading.option = "decimal=',' if both are decimal marks"
+    elif settles and fitted.overruled and not shown:
+        mark = known
     elif differs.any() and options.decimal is None:
-        # A model's mark does not settle 1,234, unless its own file had such thousands.
-        if known and (fitted.grouped or not (differs & (commas == (known == "."))).any()):
+        if settles:
             mark = known if shown in ([], [known]) else None
         elif not shown and options.delimiter != ";" and not (differs & commas).any():
             mark, reading.assumed = ".", True
@@ -137,7 +148,9 @@ def _numbers(cells: Cells, present: np.ndarray, options: Options, fitted: Any = 
     reading.values = np.where(by_comma, comma, np.where(fits["."], point, np.nan))
     grouped = (typed & np.where(by_comma, flags(pc.match_substring(text, ".")), commas)).any()
     marked = bool(shown) or grouped or differs.any()
-    reading.spelling = Spelling(mark if marked else None, bool(grouped), unit=unit)
+    reading.spelling = _with_mark(mark if marked else None, options)._replace(
+        grouped=bool(grouped), unit=unit
+    )
     return reading
 
 
@@ -183,7 +196,8 @@ def _unread(reading: Reading) -> np.ndarray:
 
 
 def _without_codes(reading: Reading, options: Options) -> Reading:
-    reading.missing = reading.missing | np.isin(reading.values, number_codes(options.missing))
+    if codes := number_codes(options.missing):
+        reading.missing = reading.missing | np.isin(reading.values, codes)
     return reading
 
 
@@ -195,7 +209,7 @@ def answer_lists(cells: Cells, reading: Reading) -> tuple[bool, bool]:
     if not all(re.fullmatch(r"\d\d?(,[1-9]\d?)?", cell) for cell in typed):
         return False, False
     pairs = [[int(part) for part in cell.split(",")] for cell in typed if "," in cell]
-    small = all(first < 20 for first, _ in pairs)
+    small = all(max(pair) < 20 for pair in pairs)
     halves = all(second == 5 for _, second in pairs)
     return small, small and not halves and all(first < second for first, second in pairs)
 

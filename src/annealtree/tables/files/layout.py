@@ -1,7 +1,7 @@
 """Find the table among a sheet's titles, gaps and totals."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from annealtree.tables import parsing
 from annealtree.tables.cells import Cells, flags, spell, tidy
+from annealtree.tables.missing import NEVER, scope
 from annealtree.tables.parsing import is_number
 
 SAMPLE = 200  # Rows from which the layout is judged.
@@ -20,6 +21,7 @@ _TOTAL = re.compile(
     r"((grand|sub) ?)?(totals?|totale|totaal|sum|summe|gesamt|average|mean|median|std|stdev):?",
     re.IGNORECASE,
 )
+Known = Mapping[str, Collection[Any]]  # A model's columns, with their levels.
 _Rows = dict[int, list[str]]  # by line number
 
 
@@ -164,10 +166,14 @@ def _find_header(sample: _Rows, known: Collection[str], quoted: bool) -> int:
     positions = len(numbers) > 2 and numbers == [str(k) for k in range(len(numbers))]
     data = bool(numbers) and not years and not positions
     above = sample.get(line - 1, [])
-    if len(above) == len(sample[line]) - 1 > 0 and (
-        data or (quoted and line == 2 < len(above) + 1)
-    ):
-        return line - 1
+    if len(above) == len(sample[line]) - 1 > 0:  # R writes no name above its row labels.
+        columns = zip(*(row for n, row in sample.items() if n >= line), strict=False)
+        heads = any(
+            len(rest) > 1 and scope(top) == NEVER and all(map(is_number, rest))
+            for top, *rest in columns
+        )
+        if data or (quoted and line == 2 and len(above) > 1 and not heads):
+            return line - 1
     if data:
         raise ValueError(
             f"line {line} should hold the column names, but it has the number {numbers[0]}. Pass "
@@ -180,7 +186,14 @@ def _find_header(sample: _Rows, known: Collection[str], quoted: bool) -> int:
 def _row_labels(grid: Grid, header: list[str], line: int) -> pd.Index | None:
     """Take off a first column that has no place in the header, as R's write.table writes it."""
     rows = [*grid.rows(0, SAMPLE).values(), *grid.ragged.values()]
-    if any(len(row) != len(header) + 1 for row in rows) or not any(row[-1] for row in rows):
+    if any(len(row) != len(header) + 1 for row in rows):
+        return None
+    if not any(row[-1] for row in rows):
+        if grid.quoted and all(row[0].isdigit() for row in rows):
+            grid.doubts.append(
+                f"Line {line} is one name short, and the empty last field was left out. If the "
+                "first field is the row's label, as R writes it, add a name for it."
+            )
         return None
     grid.square(len(header) + 1, len(header) + 1)
     labels = pd.Index(pc.utf8_trim_whitespace(grid.columns.pop(0)).to_pandas())
@@ -216,16 +229,28 @@ def _ends_in_sum(column: pa.ChunkedArray) -> bool:
         return any(x[-1] and np.isclose(np.nansum(x[:-1]), x[-1], 1e-4, 0) for x in readings)
 
 
-def _check_last_row(grid: Grid) -> None:
+def _check_last_row(grid: Grid, header: list[str], known: Known) -> None:
     """Drop a total that a column adds up to. Warn of any other summary, or of a footnote."""
     ((line, row),) = grid.rows(len(grid.lines) - 1, 1).items()
     place, label = next(((k, cell) for k, cell in enumerate(row) if cell), (0, ""))
     total = _TOTAL.fullmatch(label) and len(grid.lines) > 2
     alone = len(row) > 2 and not any(row[1:]) and re.search(r"[^\W\d].*[ :]|^[*#]", label)
-    if not (total or alone) or pc.any(pc.equal(grid.columns[place][:-1], label)).as_py():
+    if not (total or alone) or label in known.get(header[place], ()):
         return
-    if total and any(map(_ends_in_sum, grid.columns)):
-        grid.notes.append(f"Skipped line {line}, which holds the columns' totals.")
+    if pc.any(pc.equal(grid.columns[place][:-1], label)).as_py():
+        return
+    others = [k for k, cell in enumerate(row) if k != place and cell.strip("0.,-")]
+    sums = [_ends_in_sum(grid.columns[k]) for k in others]
+    if total and any(sums):
+        # A column of 0 and 1 may add up by chance, in the row of a "total" knee replacement.
+        said = f"Skipped line {line}, which holds the columns' totals."
+        if all(sums):
+            grid.notes.append(said)
+        else:
+            grid.doubts.append(
+                f"{said} Not all add up: confirm with skip_lines=[{line}], or move the line up if "
+                "it is data."
+            )
         grid.drop([line])
     else:
         grid.doubts.append(
@@ -235,7 +260,7 @@ def _check_last_row(grid: Grid) -> None:
 
 
 def find_table(
-    grid: Grid, header_line: int | str | None, skip_lines: list[int], known: Collection[str]
+    grid: Grid, header_line: int | str | None, skip_lines: list[int], known: Known
 ) -> tuple[list[str], list[str], pd.Series | None]:
     """Leave only the rows of data. Return the header, the columns' names and any labels by line."""
     empty = np.array(grid.drop(np.setdiff1d(grid.find([]), grid.kept).tolist()))
@@ -256,6 +281,14 @@ def find_table(
         for line in grid.drop(line for line in sample if line <= header_line)[:-1]:
             title = " ".join(filter(None, sample[line]))
             grid.notes.append(f"Skipped line {line}, above the header: {title[:80]!r}.")
+        below = header_line + 1
+        while grid.stored is not None and below in sample:  # A name may be merged downwards.
+            if any(
+                cell not in ("", name) for cell, name in zip(sample[below], header, strict=True)
+            ):
+                break
+            grid.drop([below])
+            below += 1
         # A file pasted together from several repeats its header.
         if len(header) > 1 and not any(map(is_number, header)):
             for line in grid.drop(grid.find(header)):
@@ -273,7 +306,7 @@ def find_table(
             "rows with no value, add a column that names each row."
         )
     labelled = None if labels is None else pd.Series(labels, grid.lines)
-    _check_last_row(grid)
+    _check_last_row(grid, header, known)
     if len(spanned := grid.lines[np.isin(grid.lines, grid.spanned)]):
         grid.doubts.append(
             f"A cell on line {spanned[0]} is merged across columns, and counts for the first "

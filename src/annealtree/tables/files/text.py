@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
-from itertools import islice
+from itertools import compress, islice
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from pyarrow import csv as arrow_csv
 from annealtree.tables.cells import raw
 from annealtree.tables.files.layout import SAMPLE, Grid
 from annealtree.tables.files.unpacking import Opener
-from annealtree.tables.parsing import is_number
+from annealtree.tables.parsing import dates, is_number
 
 _DELIMITERS = "\t;|,"  # The first wins a tie: commas also occur inside names and numbers.
 _BLOCK = 2**22  # Bytes that are split at once. No row may be longer.
@@ -54,16 +54,27 @@ def _find_delimiter(head: list[str], escape: str | None, names: Collection[str])
         return max(best + _DELIMITERS + " ", key=known.__getitem__)
     if even[best] and (best != "," or re.search(r"\D,|,\D", re.sub('"[^"]*"', "_", "".join(head)))):
         return best
-    # Spaces also occur within one column, as in "Ann Lee" or "70 kg".
     width, rows = samples[" "]
-    last = {row[-1] for row in rows[1:]}
-    units = width == 2 and not any(is_number(row[-1]) for row in rows)
-    units = units and (len(rows[0]) == 1 or (len(last) == 1 and len(last.pop()) < 4))
-    numeric = any(is_number(cell) for row in rows for cell in row) and not units
-    named = any(len(row) >= max(2, width - 1) and not any(map(is_number, row)) for row in rows)
-    named = named or all(is_number(cell) for row in rows for cell in row)
-    spaced = '" ' in "".join(head) or (numeric and named)
-    return " " if spaced and even[" "] >= max(even[best], len(rows) / 2) else best
+    if even[" "] < max(even[best], len(rows) / 2, 1):
+        return best
+    return " " if '" ' in "".join(head) or _has_spaced_columns(rows, width) else best
+
+
+def _has_spaced_columns(rows: list[list[str]], width: int) -> bool:
+    """Tell columns from the spaces within one: "Ann Lee", "70 kg", "stage 2" or "5 Jan 2024"."""
+    if all(is_number(cell) for row in rows for cell in row):
+        return True
+    wide = [row for row in rows if len(row) >= max(2, width - 1)]
+    numeric = [any(map(is_number, row)) for row in wide]
+    if not any(numeric) or all(numeric) or (numeric[0] and len(rows[0]) == 1):
+        return False
+    first, last = ({row[end].lower() for row in rows[1:]} for end in (0, -1))
+    if width == 2 and not any(map(is_number, last)):
+        return len(rows[0]) > 1 and (len(last) > 1 or len(last.pop()) > 3)
+    if width == 2 and first <= {word.lower() for word in rows[0]}:
+        return False
+    lines = pa.array([" ".join(row) for row in compress(wide, numeric)])
+    return bool(np.isnat(dates(lines, np.ones(len(lines), dtype=bool)).day_first).all())
 
 
 def _strictly(lines: list[str], first: int, delimiter: str, escape: str | None) -> list[list[str]]:

@@ -33,10 +33,10 @@ def _parquet(stream: IO[bytes]) -> pd.DataFrame:
     arrow = pa.Table.from_batches(batches, file.schema_arrow)
     table = arrow.to_pandas()
     for name, column in zip(arrow.column_names, arrow.columns, strict=True):
-        if pa.types.is_integer(column.type) and name in table and table[name].abs().max() >= 2**53:
+        gaps = pa.types.is_integer(column.type) and name in table and table[name].dtype.kind == "f"
+        if gaps and table[name].abs().max() >= 2**53:  # As floats, long ids would merge.
             exact = "Int64" if pa.types.is_signed_integer(column.type) else "UInt64"
-            if table[name].dtype.kind == "f":  # Gaps made floats of long ids.
-                table[name] = pd.array(column.to_pylist(), exact)
+            table[name] = pd.array(column.to_pylist(), exact)
     named = [name for name in table.index.names if name is not None and name not in table]
     return (table.reset_index(named) if named else table).reset_index(drop=True)
 

@@ -80,7 +80,10 @@ def _open_xlsx(content: bytes) -> Any:
 def _apply_formats(sheet: Any, unsaved: tuple, rows: list[list[Any]], grid: Grid) -> None:
     """Note the columns in per cent, show padded codes as the sheet does, and find lost values."""
     padded, lost = {}, []
-    for line, cells in enumerate(sheet.iter_rows(max_row=None if unsaved else SAMPLE)):
+    plain: dict[int, str] = {}  # Each column's first number that is not shown in per cent.
+    for line, cells in enumerate(sheet.iter_rows()):
+        if line >= SAMPLE and not (unsaved or grid.percent):  # openpyxl is slow.
+            break
         for place, cell in enumerate(cells):
             value = rows[line][place] if line < len(rows) and place < len(rows[line]) else ""
             if cell.data_type == "f" and value in unsaved:
@@ -88,12 +91,20 @@ def _apply_formats(sheet: Any, unsaved: tuple, rows: list[list[Any]], grid: Grid
             elif type(value) in (int, float):
                 if "%" in re.sub(r'"[^"]*"|\\.', "", cell.number_format):
                     grid.percent.add(place)
-                elif re.fullmatch("00+", cell.number_format):
+                    continue
+                if value and place not in plain:
+                    plain[place] = cell.coordinate
+                if re.fullmatch("00+", cell.number_format):
                     padded[place] = len(cell.number_format)
     for place, width in padded.items():
         for row in rows:
             if type(row[place]) in (int, float) and row[place] >= 0 and row[place] % 1 == 0:
                 row[place] = spell(row[place]).zfill(width)
+    grid.doubts += [
+        f"Cell {plain[place]} is a plain number among percentages, where 55% is 0.55. If it is "
+        "data, give it their scale and format."
+        for place in sorted(grid.percent.intersection(plain))
+    ]
     if lost:
         grid.doubts.append(
             f"{len(lost):,} formulas, such as that in cell {lost[0]}, have no saved value, and are "
