@@ -83,6 +83,7 @@ REFUSED = {
     'a,b\n"70,5","45,000"\n3,"52,500"\n': "'45,000' .* decimal=",
     "a;b\n1,2;45,000\n2,3;52,500\n": "'45,000' .* decimal=",
     f"{HEADER}\n,years,EUR,,\n{BODY}": r"skip_lines=\[2\]",
+    'a,b,c\n1,2,0\n2,",1\n3,",0\n4,5,1\n5,6,1\n': "line 3 .* may hold a row",
     "a;b\n1,234;x\n2,500;y\n": "decimal=",
     "a;b\n1.234;x\n2.500;y\n": "decimal=",
     "a;b\n1,5;x\n2.5;y\n": "both a decimal point",

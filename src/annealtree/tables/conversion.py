@@ -113,7 +113,9 @@ class Converter:
             table = {name: values[~empty].reset_index(drop=True) for name, values in table.items()}
             grid.lines = grid.lines[~empty]
         for name, values in table.items():
-            if (name in self.whole or values.dtype == "boolean") and not values.hasnans:
+            if (
+                name in self.whole or isinstance(values.dtype, pd.BooleanDtype)
+            ) and not values.hasnans:
                 table[name] = values.astype(np.int64 if name in self.whole else bool)
         frame = pd.DataFrame(table, copy=False)
         return frame if labels is None else frame.set_axis(pd.Index(labels[grid.lines]))
@@ -143,6 +145,8 @@ class Converter:
                 f"categorical=[{cells.name!r}] if the column holds categories.{hint}"
             )
         text, line = cells.first(reading.strays)
+        if "\n" in text and self.options.delimiter:
+            fault += ". It spans lines, so it may hold a row: look for a stray quote"
         raise ValueError(
             f"{cells.cite(reading.strays)} {fault}. Correct it, or pass missing=[{text!r}] if it "
             f"means no value, or skip_lines=[{line}] if the line is not data.{last}{hint}"
