@@ -109,7 +109,8 @@ def test_a_planted_list_is_found_proved_and_printed(fitted):
     row = X[y == "high"].iloc[0]
     for form in (row, row[::-1].to_dict(), X[y == "high"][:1]):
         assert "Rule 1 applies" in fitted.explain_row(form)
-    assert "high" not in fitted.predict(X.assign(ward="new wing"))
+    with pytest.warns(UserWarning, match="'ward' has unseen levels in 300 of 300 rows"):
+        assert "high" not in fitted.predict(X.assign(ward="new wing"))
 
 
 def test_the_figure_shows_names_as_typed(fitted):
