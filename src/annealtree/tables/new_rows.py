@@ -164,10 +164,12 @@ def _warn_of_unseen(column: Column, values: pd.Series, encoded: np.ndarray) -> N
     remedy = f"Check that it is coded as in fit, where it held {listed(column.levels)}."
     if twin is not None:
         remedy = f"Respell them: fit had {alike[spell(twin).casefold()]!r}, not {twin!r}."
-    fate = "go to the heavier side of a split" if column.kind == "category" else "count as missing"
+    fate = "They count as missing."
+    if column.kind == "category":
+        fate = "A tree sends them to the heavier side of a split."
     _warn(
         f"Column {column.name!r} has unseen levels in {unseen.sum():,} of {len(unseen):,} rows: "
-        f"{listed(new)}. They {fate}. {remedy}"
+        f"{listed(new)}. {fate} {remedy}"
     )
 
 
