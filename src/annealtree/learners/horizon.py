@@ -111,7 +111,8 @@ class Cohort:
         variance = np.square(np.bincount(group[subject], influence)).sum()
         if self.rows.delayed:  # how many of each stratum did not live to enter is an estimate too
             by_stratum = np.bincount(self._stratum[members][subject], influence)
-            variance += sum(by_stratum[k] ** 2 * self._doubt(k) for k in np.flatnonzero(by_stratum))
+            strata = np.flatnonzero(by_stratum).tolist()
+            variance += sum(by_stratum[s] ** 2 * self._doubt(s) for s in strata)
         return Risk(risk, float(variance), sound)
 
     def _of_stratum(self, k: int) -> tuple[FollowUp, np.ndarray]:
