@@ -9,6 +9,7 @@ dependencies:
   - dvc>=3.60
   - git
   - ipykernel
+  - jupyterlab>=4.2
   - matplotlib-base>=3.8
   - numba>=0.62,<0.69
   - numpy>=2.0
