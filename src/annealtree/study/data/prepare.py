@@ -7,7 +7,7 @@ import pandas as pd
 
 from annealtree.study.data import catalogue, datasets
 from annealtree.study.data.splits import Split, draw_rows
-from annealtree.study.outputs import Profile, save_csv
+from annealtree.study.profile import Profile, save_csv
 
 
 def prepare_data(profile: Profile, params: dict[str, Any]) -> pd.DataFrame:

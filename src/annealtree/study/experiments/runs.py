@@ -14,7 +14,7 @@ from annealtree.study.experiments import protocol
 from annealtree.study.experiments.jobs import Job, run_jobs
 from annealtree.study.experiments.reward_models import estimate_rewards
 from annealtree.study.experiments.scores import policy_scores
-from annealtree.study.outputs import Profile, save_csv, write_text
+from annealtree.study.profile import Profile, save_csv, write_text
 
 RUN = ["dataset", "split", "max_depth", "method"]
 RESULT = ["train_objective", "n_splits", "thesis_score", "honest_score"]

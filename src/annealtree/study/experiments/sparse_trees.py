@@ -13,7 +13,7 @@ from sklearn.model_selection import StratifiedKFold
 from annealtree.estimators.classifier import OptimalTreeClassifier
 from annealtree.estimators.rule_list import OptimalRuleList
 from annealtree.study.data.datasets import load_compas, load_fourclass
-from annealtree.study.outputs import save_csv
+from annealtree.study.profile import save_csv
 
 CRITERIA = {"error": "Accuracy", "auc": "AUC", "partial_auc": "Partial AUC"}
 SEARCHES = {"exact": "proved on a grid", "anneal": "annealed on all thresholds"}
