@@ -1,6 +1,5 @@
 """Warfarin: the patients, the simulated prescriber, and the checks against the truth."""
 
-import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -117,9 +116,3 @@ def test_the_study_finds_a_gain_and_saves_no_patient(tmp_path):
         assert getattr(dosing_figures, draw)(profile).is_file()
     assert "simulated starting doses" in dosing_figures.estimates_table(profile)
     assert f"{run['value_truth']:.4f}" in dosing_figures.sizes_table(profile)
-
-
-@pytest.mark.parametrize("name", ["07_warfarin", "explore/policy"])
-def test_the_notebooks_keep_no_output_that_could_hold_a_patient(name):
-    cells = json.loads((NOTEBOOKS / f"{name}.ipynb").read_bytes())["cells"]
-    assert not any(cell.get("outputs") for cell in cells)

@@ -17,7 +17,7 @@ from annealtree.rewards.matching import prognostic_match
 from annealtree.study.cases.cohorts import Cohort, Indicators, read_cohort
 from annealtree.study.data.splits import draw_rows
 from annealtree.study.experiments.protocol import METHODS, fit_method, score_method
-from annealtree.study.outputs import Profile, save_csv
+from annealtree.study.profile import Profile, save_csv
 from annealtree.tables.outcomes import status_at_horizon
 
 # Training, validation and test rows are 70:15:15 (section 6.1.1).

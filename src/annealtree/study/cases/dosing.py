@@ -17,7 +17,7 @@ from annealtree.rewards.result import PolicyEvaluation
 from annealtree.rewards.scores import HEADLINES
 from annealtree.search.settings import AnnealSearch
 from annealtree.study.cases.warfarin import Records, simulate
-from annealtree.study.outputs import Profile, save_csv
+from annealtree.study.profile import Profile, save_csv
 
 # The estimates whose intervals are checked, as a `PolicyEvaluation` names them.
 CHECKED = ("value", "gain", "gain_over_current")

@@ -17,6 +17,7 @@ def fit_peer(
     holdout: float | None,
     seed: int,
     maximize: bool = True,
+    max_leaves: int | None = None,
 ) -> Any:
     """Fit a task's baseline. For a policy it is a regression tree on all the rewards at once.
 
@@ -24,7 +25,12 @@ def fit_peer(
     The others are not: the thesis's scores for them never charge for a split, so pruning would
     only handicap them.
     """
-    limits = {"max_depth": max(max_depth, 1), "min_samples_leaf": min_leaf, "random_state": seed}
+    limits = {
+        "max_depth": max(max_depth, 1),
+        "min_samples_leaf": min_leaf,
+        "max_leaf_nodes": max_leaves,
+        "random_state": seed,
+    }
     if task == "survival":
         from sksurv.tree import SurvivalTree
 

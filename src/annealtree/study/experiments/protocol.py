@@ -48,6 +48,7 @@ def fit_method(
     min_leaf: int,
     holdout: float,
     seed: int,
+    max_leaves: int | None = None,
     n_starts: int = 100,
     effort: float = 1.0,
     maximize: bool = True,
@@ -76,6 +77,7 @@ def fit_method(
     model = _ESTIMATORS[task](
         max_depth,
         min_samples_leaf=min_leaf,
+        max_leaves=max_leaves,
         complexity=Tuning(holdout=holdout, score="thesis") if tuned else 0.0,
         time_limit=time_limit,
         n_jobs=1,
@@ -96,6 +98,7 @@ def fit_method(
         holdout=holdout if tuned else None,
         seed=seed,
         maximize=maximize,
+        max_leaves=max_leaves,
     )
     if method == "thesis":
         return model.set_params(search=ThesisSearch(n_starts, peer=peer, **variant)).fit(X, y)
