@@ -18,6 +18,7 @@ from annealtree.search.run import Run
 from annealtree.search.training_set import TrainingSet
 from annealtree.search.tuning import curves as tuning
 from annealtree.tasks.base import make_problem
+from annealtree.tasks.survival import survival_task
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -39,6 +40,20 @@ def test_the_pruning_curve_is_the_held_out_brier_score_of_each_pruned_tree(seed)
         errors = reached / reached.sum(axis=1, keepdims=True) - (fold.held_task.stats > 0)
         brier = fold.held_task.weight @ (errors**2).sum(axis=1)
         assert curve.at(np.array([complexity])).sum() == pytest.approx(brier)
+
+
+def test_the_thesis_s_survival_score_refits_a_leaf_on_all_its_held_out_rows():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(150, 2))
+    task = survival_task(rng.exponential(np.exp(X[:, 0])), rng.random(150) < 0.8, np.ones(150))
+    columns = rank_columns(X, np.zeros(2, dtype=bool))
+    fold = tuning.make_fold(TrainingSet(columns, task, 1), np.arange(150) < 50, None, 150)
+    with Run() as run:
+        tree = published.greedy(make_problem(fold.rows.columns, fold.rows.task, 2, 10, 0), run)[0]
+    leaf, (event, hazard, _) = find_leaves(fold.held_columns, tree), fold.held_task.stats.T
+    expected = hazard * np.bincount(leaf, event)[leaf] / np.bincount(leaf, hazard)[leaf]
+    curve = tuning.pruning_curve(tree, fold, np.zeros(1), "thesis")
+    assert curve.at(np.zeros(1)).sum() == pytest.approx(-np.log(expected[event > 0]).sum())
 
 
 def test_the_thesis_takes_the_midpoint_of_the_best_interval():

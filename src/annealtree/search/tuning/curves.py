@@ -182,6 +182,8 @@ def _vanishing_complexities(nodes: np.ndarray, rows: TrainingSet) -> np.ndarray:
 
 def pruning_curve(nodes: np.ndarray, fold: Fold, shrinkages: np.ndarray, score: str) -> Curve:
     """Score every weakest-link pruning of a tree, by the loss that its search minimised."""
+    if score == "thesis":  # it refits each leaf's hazard, so it is no sum over the blocks
+        fold = fold._replace(block=np.zeros_like(fold.block))
     point, parent = _vanishing_complexities(nodes, fold.rows), parents(nodes)
     steps, step = np.unique(point, return_inverse=True)
     reached = np.isfinite(steps)  # a fixed split never vanishes
