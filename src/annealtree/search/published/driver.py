@@ -57,6 +57,11 @@ class Starter:
         self.run.record(cost / self.problem.scale)
         return cost, tree
 
+    def last_tree(self) -> np.ndarray:
+        """Return the tree at which this thread's last start ended, which need not be its best."""
+        nodes = self._local.working.nodes
+        return nodes[: nodes[0, SIZE]].copy()
+
 
 def prepare_published(problem: Problem) -> None:
     """Load or compile the kernels."""
@@ -114,6 +119,53 @@ def cooling(settings: ThesisSearch) -> tuple[np.ndarray, np.ndarray]:
     return np.array([temperature(k) for k in steps]), np.array(ranks, dtype=np.int64)
 
 
+class Chains:
+    """The published annealer's chains, by number. Those below 0 start from the `extras`."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        run: Run,
+        seed: int,
+        settings: ThesisSearch,
+        extra_starts: bool = True,
+        peer: np.ndarray | None = None,
+    ) -> None:
+        self.problem, self.seed, self.chain_length = problem, seed, settings.chain_length
+        self.leaf, self.extras = one_leaf(problem.columns), []
+        if extra_starts:
+            with run.share(0.25):
+                peer = greedy(problem, run)[0] if peer is None else peer
+                self.extras = [local(problem, run, seed, settings.n_starts)[0], peer, self.leaf]
+        self.numbers = range(-len(self.extras), settings.n_starts)
+        self.starter = Starter(problem, run, settings.radius)
+        self.temperatures, self.ranks = cooling(settings)
+
+    def anneal(
+        self, number: int, n_steps: int | None = None, trace: np.ndarray = _NOTHING.trace
+    ) -> tuple[float, np.ndarray]:
+        """Run a chain, or its first `n_steps`, and return its best cost and tree."""
+        state = new_state(self.seed, 1, number + len(self.extras))
+        stages = {
+            "temperatures": self.temperatures[:n_steps],
+            "ranks": self.ranks[:n_steps],
+            "chain_length": self.chain_length,
+            "draws": np.random.default_rng(state).random(
+                4 * self.chain_length * len(self.ranks) + 1
+            ),
+            "trace": trace,
+        }
+        if number < 0:
+            return self.starter(self.extras[number], state, **stages)
+        return self.starter(
+            self.leaf,
+            state,
+            n_features=_root_features(self.problem),
+            root_feature=number % len(self.problem.columns.codes),
+            **stages,
+        )
+
+
 def thesis(
     problem: Problem,
     run: Run,
@@ -123,32 +175,12 @@ def thesis(
     peer: np.ndarray | None = None,
 ) -> list[np.ndarray]:
     """Anneal from every start, and return each chain's best tree, best first."""
-    leaf, extras = one_leaf(problem.columns), []
-    if extra_starts:
-        with run.share(0.25):
-            peer = greedy(problem, run)[0] if peer is None else peer
-            extras = [local(problem, run, seed, settings.n_starts)[0], peer, leaf]
-    starter = Starter(problem, run, settings.radius)
-    temperatures, ranks = cooling(settings)
+    chains = Chains(problem, run, seed, settings, extra_starts, peer)
 
-    def job(index: int) -> tuple[float, np.ndarray] | None:
-        if run.stopped and index >= 0:
-            return None
-        state = new_state(seed, 1, index + len(extras))
-        draws = np.random.default_rng(state).random(4 * settings.chain_length * len(ranks) + 1)
-        stages = {"temperatures": temperatures, "ranks": ranks, "draws": draws}
-        if index < 0:
-            return starter(extras[index], state, chain_length=settings.chain_length, **stages)
-        return starter(
-            leaf,
-            state,
-            n_features=_root_features(problem),
-            root_feature=index % len(problem.columns.codes),
-            chain_length=settings.chain_length,
-            **stages,
-        )
+    def job(number: int) -> tuple[float, np.ndarray] | None:
+        return None if run.stopped and number >= 0 else chains.anneal(number)
 
-    return _best_first(run.map(job, range(-len(extras), settings.n_starts), progress=True), problem)
+    return _best_first(run.map(job, chains.numbers, progress=True), problem)
 
 
 def import_peer(peer: Any, X: np.ndarray, problem: Problem) -> np.ndarray:
