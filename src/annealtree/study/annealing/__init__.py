@@ -1,0 +1,1 @@
+"""Annealing at work: a record of the published search, move by move, and its figures."""
