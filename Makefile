@@ -6,7 +6,7 @@ RUN := $(BIN)/python -m
 # DVC's stages find `python` on the path.
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: all full figures report test lint bench lock help
+.PHONY: all full figures lab tutorials report test lint bench lock help
 .DELETE_ON_ERROR:
 
 all: .venv/has-study ## run the default pipeline, offline
@@ -18,6 +18,12 @@ full: .venv/has-study ## reproduce the whole thesis
 
 figures: .venv/has-study ## redraw figures/full from the committed results, offline
 	$(RUN) annealtree.study redraw
+
+lab: .venv/has-lab ## open the notebooks in JupyterLab; ARGS goes to it
+	$(RUN) annealtree.study.lab $(ARGS)
+
+tutorials: .venv/has-study ## run notebooks/explore and save their outputs; ARGS names some of them
+	$(RUN) annealtree.study.copies $(ARGS)
 
 # The options travel as REPORT_ variables, which neither make nor the shell expands, so a path or
 # a column's name may hold spaces, quotes and dollar signs.
