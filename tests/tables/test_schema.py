@@ -224,7 +224,7 @@ def test_other_containers(X):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_float_table_is_neither_copied_nor_mirrored(dtype):
-    X = np.random.default_rng(0).random((20_000, 20)).astype(dtype)
+    X = np.random.default_rng(0).random((60_000, 20)).astype(dtype)
     for table in (X, X[::2, ::-1], pd.DataFrame(X, copy=False).add_prefix("v")):
         tracemalloc.start()
         matrix = Schema.infer(table).encode(table)

@@ -145,11 +145,6 @@ def _check_teacher(request: Request, task: Task, objective: Any) -> None:
         )
 
 
-def _encode_afresh(table: Any) -> tuple[Schema, np.ndarray]:
-    schema = Schema.infer(table)
-    return schema, schema.encode(table)
-
-
 def name_of(y: Any) -> str:
     """Return the name of a Series, or an empty string."""
     return str(y.name) if isinstance(y, pd.Series) and y.name is not None else ""
@@ -200,7 +195,7 @@ class Training:
 class BaseOptimalTree(ExplainedTree):
     """The base of the tree estimators. Use one of its subclasses."""
 
-    _inner_attributes = ("_fitted", "tree_", "schema_", "summary_")
+    _inner_attributes: ClassVar[tuple[str, ...]] = ("_fitted", "tree_", "schema_", "summary_")
     _summary_type: ClassVar[type[Summary]]
     # As scikit-learn's group splitters do, so that routing groups to those needs no extra call.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
@@ -355,7 +350,7 @@ class BaseOptimalTree(ExplainedTree):
         X: Any,
         y: Any,
         sample_weight: Any = None,
-        encode: Callable[[Any], tuple[Schema, np.ndarray]] = _encode_afresh,
+        encode: Callable[[Any], tuple[Schema, np.ndarray]] = Schema.infer_and_encode,
         **fit_params: Any,
     ) -> Training:
         """Check and encode the arguments of `fit`, without changing the estimator."""

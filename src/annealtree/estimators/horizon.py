@@ -79,8 +79,7 @@ def own_features(X: Any, fitted: Schema) -> tuple[Schema, np.ndarray]:
         X = X.loc[:, known]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # `fit` and `predict` have given them
-        schema = Schema.infer(X)
-        return schema, schema.encode(X)
+        return Schema.infer_and_encode(X)
 
 
 def horizon_outcome(

@@ -172,14 +172,16 @@ class OptimalRuleList(ClassifierMixin, TableModel):
         from annealtree.search.rules.driver import find_rules  # only fitting needs numba
 
         table = self._read_table(X, y, sample_weight=sample_weight)
-        weight, schema = read_weights(sample_weight, len(table)), Schema.infer(table)
+        weight = read_weights(sample_weight, len(table))
+        schema, matrix = Schema.infer_and_encode(table)
         classes, label = read_labels(y, len(table))
         check_labels(len(table), len(classes))
         request = self._request(schema)
         with np.errstate(over="ignore"):
             weight = weight * class_weights(self.class_weight, classes, label, weight)[label]
         kept = weighty(weight)
-        matrix, label, weight = schema.encode(table)[kept], label[kept], weight[kept]
+        if not kept.all():
+            matrix, label, weight = matrix[kept], label[kept], weight[kept]
         found = find_rules(matrix, schema.categorical, label, len(classes), weight, request)
         # A rule that catches no row, or leaves none, is dropped.
         matched = first_match(found.rules, matrix)

@@ -19,6 +19,7 @@ _LEVEL = 0.01  # of each search for a split, or for Cox's columns, after Bonferr
 _MIN_ROWS, _MAX_STRATA, _N_CUTS, _MAX_TERMS = 15, 32, 16, 20
 _N_PERIODS = 3  # tested apart, so that curves which cross are told apart too
 _MAX_LOG_RATIO = 5.0
+_BLOCK = 2**14  # cells that are scored at once
 
 
 class _Steps(NamedTuple):
@@ -84,20 +85,27 @@ def _best_split(
     both, total = np.hstack([residual, variance]), variance.sum(axis=0)
     places = np.linspace(_MIN_ROWS - 1, len(X) - _MIN_ROWS - 1, _N_CUTS).astype(np.intp)
     best, split, n_tests = 0.0, None, 0
-    for column, values in enumerate(X.T):
-        order = np.argsort(values, kind="stable")
-        ordered = values[order]
-        sides = [np.searchsorted(ordered, ordered[places], side) for side in ("left", "right")]
-        n_left = np.unique(sides)
-        n_left = n_left[(n_left >= _MIN_ROWS) & (n_left <= len(X) - _MIN_ROWS)]
-        if not len(n_left):
+    step, position = max(_BLOCK // len(X), 1), np.arange(1, len(X))
+    for start in range(0, X.shape[1], step):
+        block = np.ascontiguousarray(X[:, start : start + step].T)
+        order = np.argsort(block, axis=1)
+        ordered = np.take_along_axis(block, order, axis=1)
+        # A cut lies at either end of a run of equal values that holds one of the places.
+        rises = np.pad(ordered[:, 1:] > ordered[:, :-1], ((0, 0), (1, 0)), constant_values=True)
+        run = rises.cumsum().reshape(rises.shape)
+        chosen = np.zeros(run[-1, -1] + 1, dtype=bool)
+        chosen[run[:, places]] = True
+        held, roomy = chosen[run], (position >= _MIN_ROWS) & (position <= len(X) - _MIN_ROWS)
+        column, last = np.nonzero(rises[:, 1:] & (held[:, :-1] | held[:, 1:]) & roomy)
+        if not len(last):
             continue
-        excess, left = np.hsplit(np.add.reduceat(both[order], [0, *n_left])[:-1].cumsum(axis=0), 2)
+        excess, left = np.hsplit(both.take(order, axis=0).cumsum(axis=1)[column, last], 2)
         spread = left * (total - left) / np.maximum(total, 1e-300)
         score = np.divide(excess**2, spread, out=np.zeros_like(left), where=spread > 1e-9).sum(1)
-        n_tests += len(n_left)
-        if score.max() > best:
-            best, split = score.max(), (column, float(ordered[n_left[score.argmax()] - 1]))
+        n_tests, top = n_tests + len(last), score.argmax()
+        if score[top] > best:
+            best = score[top]
+            split = start + int(column[top]), float(ordered[column[top], last[top]])
     return split if split and best > chdtri(len(total), _LEVEL / n_tests) else None
 
 

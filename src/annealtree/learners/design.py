@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from annealtree.tables.extents import column_ranges
 from annealtree.tables.schema import Schema
 
 # A level needs this many rows to get a column, so that a patient id gets none.
@@ -57,6 +58,14 @@ class ColumnRecipe:
         return np.column_stack([block, missing]) if self.flag_missing else block
 
 
+def kept_as_given(encoded: np.ndarray) -> np.ndarray:
+    """Mark columns that, taken as numbers, `ColumnRecipe` is sure to leave as they are."""
+    low, high = column_ranges(encoded)
+    half_range, size = high / 2 - low / 2, np.maximum(-low, high)
+    sized = (half_range > 1e-3) & (half_range < 1e9) & (size / 1e3 < half_range)
+    return sized & ~np.isnan(encoded).any(axis=0)
+
+
 class Design:
     """One-hot categories, and medians with a flag for missing numbers. It sees no outcome.
 
@@ -82,8 +91,8 @@ class TableDesign(Design):
     """The design of a table as the user gave it."""
 
     def __init__(self, X: Any) -> None:
-        self.schema = Schema.infer(X)
-        super().__init__(self.schema, self.schema.encode(X))
+        self.schema, encoded = Schema.infer_and_encode(X)
+        super().__init__(self.schema, encoded)
 
     def matrix(self, X: Any) -> np.ndarray:
         """Return the design matrix of a table with the same columns."""

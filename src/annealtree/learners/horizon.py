@@ -10,7 +10,7 @@ import numpy as np
 from annealtree.core.follow_up import FollowUp, sum_from
 from annealtree.core.survival import Curve, aalen_johansen, final_risk, risk_and_influence
 from annealtree.learners.censoring import CensoringModel, fit_censoring
-from annealtree.learners.design import Design
+from annealtree.learners.design import Design, kept_as_given
 from annealtree.tables.outcomes import check_followed, status_at_horizon
 
 _LEAST_CHANCE = 0.02  # of staying until the horizon; rarer rows cannot stand for their kind
@@ -19,8 +19,17 @@ _N_PIECES = 20  # of a row's time at risk, each with one censoring weight
 
 def feature_matrix(X: np.ndarray, categorical: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the design matrix of some encoded rows, and the feature behind each of its columns."""
-    blocks = [Design(categorical[[j]], X[:, [j]]).transform(X[:, [j]]) for j in range(X.shape[1])]
-    return np.hstack(blocks), np.repeat(np.arange(len(blocks)), [b.shape[1] for b in blocks])
+    blocks = {
+        j: Design(categorical[[j]], X[:, [j]]).transform(X[:, [j]])
+        for j in np.flatnonzero(categorical | ~kept_as_given(X)).tolist()
+    }
+    widths = np.ones(X.shape[1], dtype=np.intp)
+    widths[list(blocks)] = [block.shape[1] for block in blocks.values()]
+    source, ends = np.repeat(np.arange(X.shape[1]), widths), widths.cumsum()
+    matrix = (X[:, source] if blocks else X).astype(np.float64, copy=False)
+    for j, block in blocks.items():
+        matrix[:, ends[j] - widths[j] : ends[j]] = block
+    return matrix, source
 
 
 class Risk(NamedTuple):

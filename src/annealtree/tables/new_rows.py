@@ -1,10 +1,9 @@
 """New rows against the training rows: undoing what a reader assumed, and warning of differences."""
 
-import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,34 +11,12 @@ import pandas as pd
 from annealtree.tables import parsing
 from annealtree.tables.cells import Cells, spell
 from annealtree.tables.column import UNSEEN, Column, format_number, listed
+from annealtree.tables.extents import FEWEST, Extent
 from annealtree.tables.missing import DASH, has_signs, holds_tags, scope, with_words
 from annealtree.tables.spelling import FRACTION, Origin
 from annealtree.tables.type_inference import number_codes
 
 _LIKE = "Read the file with read_table(path, like=model)."
-_FEWEST = 10  # Distinct values from which a scale can be judged.
-_SAMPLE = 2000
-
-
-class Extent(NamedTuple):
-    """The training values' range, rounded outwards, and their usual size: 0 if there were few."""
-
-    low: float
-    high: float
-    usual: float = 0.0
-
-    @classmethod
-    def of(cls, values: np.ndarray) -> "Extent | None":
-        """Describe a column of numbers, without giving away any one row's value."""
-        low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
-        if not 1e-300 < (span := high - low or abs(high) or 1.0) < 1e300:
-            return None
-        sample = values[:: 1 + len(values) // _SAMPLE].astype(np.float64)
-        sizes = np.abs(sample[np.abs(sample) > 0])
-        usual = float(f"{np.median(sizes):.1g}") if len(np.unique(sizes)) >= _FEWEST else 0.0
-        power = math.floor(math.log10(span)) - 1
-        first, last = math.floor(low / 10.0**power), math.ceil(high / 10.0**power)
-        return cls(float(f"{first}e{power}"), float(f"{last}e{power}"), usual)
 
 
 def _warn(message: str) -> None:
@@ -148,7 +125,7 @@ def encode(column: Column, values: pd.Series, origin: Origin | None, strict: boo
     if origin is not None:
         values = _as_written(column, values, origin)
     encoded = column.encode(values, origin.spelling.decimal if origin else None)
-    recoded = len(column.levels) <= _FEWEST and not (encoded >= 0).any()
+    recoded = len(column.levels) <= FEWEST and not (encoded >= 0).any()
     if column.levels and (strict or (recoded and values.nunique() > 1)):
         _warn_of_unseen(column, values, encoded)
     return encoded
@@ -177,10 +154,23 @@ def _percent_scale(unit: str, largest: float) -> str:
     return unit or (FRACTION if largest <= 2 else "%")
 
 
-def warn_of_scale(column: Column, values: np.ndarray, extent: Extent | None, unit: str) -> None:
+def is_familiar(column: Column, low: float, high: float, extent: Extent, unit: str) -> bool:
+    """Say whether the range of some numbers alone shows that `warn_of_scale` has nothing to say."""
+    if column.spelling.missing or unit != column.spelling.unit:
+        return False
+    margin = (extent.high - extent.low) / 10
+    least = min(abs(extent.low), abs(extent.high)) * (extent.low * extent.high > 0)
+    return (
+        max(extent.low - low, high - extent.high) <= margin
+        and min(abs(low), abs(high)) * (low * high > 0) >= least / 10
+        and max(-low, high) >= extent.usual / 10
+    )
+
+
+def warn_of_scale(column: Column, values: np.ndarray, extent: Extent, unit: str) -> None:
     """Count the numbers that seem to be in other units, or to be codes for "missing"."""
     values, name, fitted = values[~np.isnan(values)], column.name, column.spelling.unit
-    if not len(values) or extent is None:
+    if not len(values):
         return
     codes = number_codes(column.spelling.missing)
     if n_coded := np.isin(values, codes).sum():
@@ -212,10 +202,10 @@ def warn_of_scale(column: Column, values: np.ndarray, extent: Extent | None, uni
     if 4 * far.sum() < len(values):
         far[:] = False
     # Many rows may show a smaller shift, or a shrinking that stays within the range.
-    if not far.any() and len(values) >= _FEWEST:
+    if not far.any() and len(values) >= FEWEST:
         if 2 * (beyond > span / 10).sum() > len(values):
             far = beyond > 0
-        elif sizes.max() < usual / 10 and len(np.unique(sizes)) >= _FEWEST:
+        elif sizes.max() < usual / 10 and len(np.unique(sizes)) >= FEWEST:
             far = sizes > 0
     if far.any():
         ends = " to ".join(f"{end:.4g}" for end in (values[far].min(), values[far].max()))

@@ -4,6 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from os import PathLike
 from typing import Any
 
@@ -14,8 +15,11 @@ from sklearn.utils import check_array
 
 from annealtree.tables import new_rows
 from annealtree.tables.column import KINDS, Column, as_level, check_integers, listed
-from annealtree.tables.new_rows import Extent
+from annealtree.tables.extents import Extent, Extents, column_ranges
 from annealtree.tables.spelling import FRACTION, Origin, Spelling, origins_of
+
+_COPIED = 2**20  # Cells of a DataFrame that are converted at once.
+_PLAIN_KINDS = dict.fromkeys("iuf", "number") | {"b": "boolean"}
 
 
 def as_table(X: Any) -> pd.DataFrame | np.ndarray:
@@ -52,11 +56,12 @@ def _bare(table: pd.DataFrame | np.ndarray) -> pd.DataFrame:
     return frame
 
 
-def _extent(column: Column, values: pd.Series) -> Extent | None:
-    if column.kind != "number":
-        return None
-    plain = isinstance(values.dtype, np.dtype) and values.dtype.kind in "iuf"
-    return Extent.of(values.to_numpy() if plain else column.encode(values))
+def _plain_kinds(table: pd.DataFrame | np.ndarray) -> list[str | None]:
+    """Return the kind of each column that numpy holds as numbers or booleans, and else None."""
+    if isinstance(table, np.ndarray):
+        return ["number"] * table.shape[1]
+    dtypes = table.dtypes.tolist()
+    return [_PLAIN_KINDS.get(d.kind) if isinstance(d, np.dtype) else None for d in dtypes]
 
 
 def _refuse_repeats(labels: list[str], needed: Container[str]) -> None:
@@ -74,35 +79,56 @@ class Schema:
     columns : tuple of Column
     named : bool
         Whether the table had column names. If not, they are x0, x1, ...
-    extents : tuple of Extent or None, optional
+    extents : sequence of Extent or None, optional
         Where each column of numbers lay in training. A model of release 0.1.0 has none.
     """
 
     columns: tuple[Column, ...]
     named: bool = True
-    extents: tuple[Extent | None, ...] | None = field(default=None, compare=False, repr=False)
+    extents: Sequence[Extent | None] | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def infer(cls, X: Any) -> "Schema":
         """Decide what each column of a table or array holds."""
+        return cls._infer(X)[0]
+
+    @classmethod
+    def infer_and_encode(cls, X: Any) -> tuple["Schema", np.ndarray]:
+        """Return the schema of a training table, and the matrix that `encode` would give."""
+        schema, matrix, ranges = cls._infer(X)
+        schema._check_finite(matrix, np.flatnonzero(np.isinf(ranges).any(axis=0)).tolist())
+        return schema, matrix
+
+    @classmethod
+    def _infer(cls, X: Any) -> tuple["Schema", np.ndarray, np.ndarray]:
+        """Return the schema, the matrix and its `column_ranges`. Plain columns go in bulk."""
         table = as_table(X)
-        names = [f"x{j}" for j in range(table.shape[1])]
-        if isinstance(table, np.ndarray):
-            if table.dtype.kind in "iu" and max(int(table.max()), -int(table.min())) > 2**53:
-                for name, values in zip(names, table.T, strict=True):
-                    check_integers(name, pd.Series(values))
-            return cls(tuple(map(Column, names)), False, tuple(map(Extent.of, table.T)))
         if named := _has_names(table):
-            names = [str(label) for label in table.columns]
+            names = list(map(str, table.columns.tolist()))  # type: ignore[union-attr]
             _refuse_repeats(names, set(names))
-        origins, columns, extents = origins_of(table), [], []
-        for name, (_, values) in zip(names, _bare(table).items(), strict=True):
-            column = Column.infer(name, values)
-            extents.append(_extent(column, values))
-            if name in origins and column.spelling == Spelling():
-                column = replace(column, spelling=origins[name].spelling)
-            columns.append(column)
-        return cls(tuple(columns), named, tuple(extents))
+        else:
+            names = [f"x{j}" for j in range(table.shape[1])]
+        known, frame, kinds = origins_of(table), _bare(table), _plain_kinds(table)
+        columns = [
+            Column(name, kind) if kind else Column.infer(name, frame.iloc[:, j])
+            for j, (name, kind) in enumerate(zip(names, kinds, strict=True))
+        ]
+        origins = [known.get(name) for name in names]
+        for j, origin in enumerate(origins if known else ()):
+            if origin is not None:
+                if columns[j].spelling == Spelling():
+                    columns[j] = replace(columns[j], spelling=origin.spelling)
+                new_rows.check_assumptions(columns[j], origin)
+        draft, every = cls(tuple(columns), named), list(range(len(columns)))
+        matrix = draft._matrix(table, every, every, origins, strict=False)
+        ranges, plain = column_ranges(matrix), np.array(kinds, dtype=bool)
+        for j in np.flatnonzero(plain & (np.abs(ranges) >= 2**53).any(axis=0)).tolist():
+            check_integers(names[j], frame.iloc[:, j])
+        if isinstance(table, pd.DataFrame):
+            for j in np.flatnonzero(plain & np.isnan(ranges[0])).tolist():
+                columns[j] = replace(columns[j], kind="empty")
+        extents = Extents.of(matrix, ranges, draft._kinds == "number")
+        return cls(tuple(columns), named, extents), matrix, ranges
 
     def __len__(self) -> int:
         return len(self.columns)
@@ -121,7 +147,11 @@ class Schema:
     @property
     def categorical(self) -> np.ndarray:
         """Which columns split into subsets of levels, rather than at a threshold."""
-        return np.array([column.kind == "category" for column in self])
+        return self._kinds == "category"
+
+    @cached_property
+    def _kinds(self) -> np.ndarray:
+        return np.array([column.kind for column in self], dtype=object)
 
     def encode(
         self,
@@ -145,39 +175,70 @@ class Schema:
         new, used = used is not None, range(len(self)) if used is None else sorted(used)
         places = self._find_columns(table, used, owner)
         known = origins_of(table)
-        origins = [known.get(str(table.columns[j])) if known else None for j in places]  # type: ignore[union-attr]
+        labels = table.columns[places].tolist() if known else places  # type: ignore[union-attr]
+        origins = [known.get(str(label)) for label in labels]
         for feature, origin in zip(used, origins, strict=True):
             if origin is not None:
                 new_rows.check_assumptions(self[feature], origin)
-        dtypes = [table.dtype] if isinstance(table, np.ndarray) else table.dtypes
+        matrix = self._matrix(table, list(used), places, origins, strict=new)
+        # One column of a table that is stored by rows takes as long to read as several.
+        if len(used) * (8 if matrix.flags.c_contiguous else 2) >= len(self):
+            ranges = column_ranges(matrix)[:, used].T
+        else:
+            ranges = np.reshape([column_ranges(matrix[:, j, None]) for j in used], (-1, 2))
+        self._check_finite(matrix, [used[k] for k in np.flatnonzero(np.isinf(ranges).any(axis=1))])
+        for feature, ends, origin in (
+            zip(used, ranges.tolist(), origins, strict=True) if new else ()
+        ):
+            self._compare(feature, matrix[:, feature], ends, origin or Origin(), thresholds)
+        return matrix
+
+    def _matrix(
+        self,
+        table: pd.DataFrame | np.ndarray,
+        used: list[int],
+        places: list[int],
+        origins: list[Origin | None],
+        strict: bool,
+    ) -> np.ndarray:
+        """Encode the `used` features, which lie at these `places` of a table."""
+        kinds = np.array(_plain_kinds(table), dtype=object)
         if (
-            table.shape[1] == len(self)
-            and places == list(used)
-            and all(column.kind in ("number", "empty") for column in self)
-            and all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes)
+            len(kinds) == len(self)
+            and places == used
+            and (kinds == "number").all()
+            and ((self._kinds == "number") | (self._kinds == "empty")).all()
         ):
             matrix = np.asarray(table)
             if matrix.dtype not in (np.float32, np.float64):
                 matrix = matrix.astype(np.float32 if matrix.itemsize <= 2 else np.float64)
-        else:
-            frame = _bare(table)
-            matrix = np.full((len(frame), len(self)), np.nan, order="F")
-            for feature, place, origin in zip(used, places, origins, strict=True):
-                values = frame.iloc[:, place]
-                matrix[:, feature] = new_rows.encode(self[feature], values, origin, strict=new)
-        self._check_finite(matrix, used)
-        for feature, origin in zip(used, origins, strict=True) if new else ():
-            self._compare(feature, matrix[:, feature], origin or Origin(), thresholds)
+            return matrix
+        frame = _bare(table)
+        matrix = np.empty((len(frame), len(self)), order="F")
+        matrix[:, np.setdiff1d(range(len(self)), used)] = np.nan
+        plain = kinds[places] == self._kinds[used]
+        features, sources = (np.array(of, dtype=np.intp)[plain] for of in (used, places))
+        step = max(_COPIED // len(frame), 1)
+        for start in range(0, len(features), step):
+            part = slice(start, start + step)
+            matrix[:, features[part]] = frame.iloc[:, sources[part]].to_numpy(np.float64)
+        for k in np.flatnonzero(~plain).tolist():
+            values = frame.iloc[:, places[k]]
+            matrix[:, used[k]] = new_rows.encode(self[used[k]], values, origins[k], strict)
         return matrix
 
-    def _compare(self, feature: int, values: np.ndarray, origin: Origin, thresholds: Any) -> None:
+    def _compare(
+        self, feature: int, values: np.ndarray, ends: list[float], origin: Origin, thresholds: Any
+    ) -> None:
         column, unit = self[feature], origin.spelling.unit
         extent = self.extents[feature] if self.extents else None
         if self.extents is None and origin.revised:
             new_rows.warn_of_revision(column)
         elif self.extents is None and unit in ("%", FRACTION) and thresholds:
             extent = Extent(min(cuts), max(cuts)) if (cuts := thresholds(feature)) else None
-        if column.kind == "number":
+        if column.kind != "number" or extent is None:
+            return
+        if not new_rows.is_familiar(column, ends[0], ends[1], extent, unit):
             new_rows.warn_of_scale(column, values, extent, unit)
 
     def encode_row(
@@ -231,8 +292,8 @@ class Schema:
         if self.extents is not None:
             saved["extents"] = {
                 column.name: list(extent)
-                for feature, (column, extent) in enumerate(zip(self, self.extents, strict=True))
-                if extent is not None and (tested is None or feature in tested)
+                for feature, column in enumerate(self)
+                if (tested is None or feature in tested) and (extent := self.extents[feature])
             }
         return saved
 
@@ -260,7 +321,7 @@ class Schema:
         self, table: pd.DataFrame | np.ndarray, used: Sequence[int], owner: str
     ) -> list[int]:
         """Return the place of each used column in a table."""
-        labels = [str(label) for label in getattr(table, "columns", ())]
+        labels = list(map(str, table.columns.tolist())) if isinstance(table, pd.DataFrame) else []
         if self.named and _has_names(table):
             names = [self[feature].name for feature in used]
             place = {label: j for j, label in enumerate(labels)}
@@ -276,7 +337,7 @@ class Schema:
             return [place[name] for name in names]
         # The labels 0, 1, ... are no names, but in another order they show a shuffle.
         expected = self.names if self.named else [str(j) for j in range(len(self))]
-        if labels != expected and sorted(labels) == sorted(expected):
+        if labels and labels != expected and sorted(labels) == sorted(expected):
             moved = [a for a, b in zip(labels, expected, strict=True) if a != b]
             raise ValueError(
                 f"X must have the numbered columns that {owner} was fitted on, in that order. "
@@ -295,13 +356,11 @@ class Schema:
             )
         return list(used)
 
-    def _check_finite(self, matrix: np.ndarray, used: Sequence[int]) -> None:
-        # Reductions that skip NaN, since np.isinf would make an array of the matrix's shape.
-        if np.isinf(np.fmin.reduce(matrix, axis=None)) or np.isinf(np.fmax.reduce(matrix, None)):
-            for feature in used:
-                if len(rows := np.flatnonzero(np.isinf(matrix[:, feature]))):
-                    raise ValueError(
-                        f"Column {self[feature].name!r} is infinite at row {rows[0]} (counting "
-                        "from 0). Replace infinity with a finite number, or with NaN if the value "
-                        "is missing."
-                    )
+    def _check_finite(self, matrix: np.ndarray, features: Sequence[int]) -> None:
+        for feature in features:
+            if len(rows := np.flatnonzero(np.isinf(matrix[:, feature]))):
+                raise ValueError(
+                    f"Column {self[feature].name!r} is infinite at row {rows[0]} (counting from "
+                    "0). Replace infinity with a finite number, or with NaN if the value is "
+                    "missing."
+                )

@@ -25,7 +25,7 @@ from annealtree.explain.panels import draw_panels
 from annealtree.explain.text_layout import Drawing
 from annealtree.explain.view import TreeView
 from annealtree.tables.column import Column, Level
-from annealtree.tables.new_rows import Extent
+from annealtree.tables.extents import Extent
 from annealtree.tables.spelling import FRACTION
 
 _SCRIPTS = ("shared.js", "questions.js", "tree.js")
