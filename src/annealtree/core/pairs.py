@@ -42,6 +42,6 @@ def feature_values(
 ) -> np.ndarray:
     """Return one feature of some rows in float64. Pairs are numbered on from the columns of X."""
     if feature < X.shape[1]:
-        return X[rows, feature].astype(np.float64)
+        return X[:, feature][rows].astype(np.float64, copy=False)
     pair = pairs[feature - X.shape[1]]
     return pair.combine(X[rows, pair.first], X[rows, pair.second])

@@ -7,6 +7,7 @@ import numpy as np
 
 from annealtree.core.follow_up import TIME_TOLERANCE, FollowUp
 from annealtree.core.intervals import Z_95
+from annealtree.core.life_table import COMPETING, ENTRY, EVENT, LifeTable
 
 
 def steps_taken(steps: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -83,26 +84,42 @@ def _at_risk(index: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
 
 
 class _Hazards(NamedTuple):
-    """At each distinct time: the weight at risk, and the shares of it that end there."""
+    """At each distinct time: the weight at risk, and the shares of it that end there.
+
+    `per_row` is one over the effective number of rows at risk, or 0 where none ends.
+    """
 
     time: np.ndarray
     exposed: np.ndarray
     of_event: np.ndarray
     of_any: np.ndarray
+    per_row: np.ndarray
+    at_risk: np.ndarray
 
     @classmethod
-    def of(cls, rows: FollowUp, weight: np.ndarray) -> "_Hazards":
-        entries = rows.entry[rows.entry >= 0] if rows.delayed else np.empty(0)
-        time, place = np.unique(np.append(rows.time, entries), return_inverse=True)
-        place = place[: len(weight)]
-        exposed = np.maximum(rows.at_risk(time, weight), np.finfo(float).tiny)
-        of_event, of_any = (
-            np.minimum(np.bincount(place, weight * ends, len(time)) / exposed, 1.0)
-            for ends in (rows.event, rows.ended)
-        )
-        # Rounding must not leave a sliver of survival where every row at risk has an event.
-        of_any[np.bincount(place, rows.ended, len(time)) == _counts(rows, time).clip(1)] = 1.0
-        return cls(time.astype(np.float64), exposed, of_event, of_any)
+    def of(cls, table: LifeTable) -> "_Hazards":
+        entering, event = table.kind == ENTRY, table.kind == EVENT
+        ending = event | (table.kind == COMPETING)
+        first = np.diff(table.time, prepend=-np.inf) > 0
+        time, step = table.time.compress(first), first.cumsum() - 1
+
+        def at_risk_and_ended(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            change = np.where(entering, -values, values) if entering.any() else values
+            return _at_risk(step, change), np.bincount(step, values * ending)
+
+        rows, n_ended = at_risk_and_ended(table.rows)
+        exposed, ended = at_risk_and_ended(table.weight)
+        # Counts are exact, where a difference of weights may leave a speck, or too little.
+        exposed = np.where(rows > n_ended, np.maximum(exposed, ended), ended)
+        exposed = np.maximum(exposed, np.finfo(float).tiny)
+        squares = np.maximum(*at_risk_and_ended(table.squares)) * (ended > 0)
+        of_any = ended / exposed
+        of_any[rows.clip(1) == n_ended] = 1.0
+        of_event = np.bincount(step, table.weight * event) / exposed
+        steps = time, exposed, of_event, of_any, squares / exposed / exposed, rows.astype(np.int64)
+        # Entry at time 0 is no step of a curve, unless other rows enter later.
+        bare = entering[step == 0].all() and not table.time[entering].any()
+        return cls(*(values[int(bare) :] for values in steps))
 
     @property
     def survival(self) -> np.ndarray:
@@ -120,21 +137,21 @@ class _Hazards(NamedTuple):
         return np.divide(values, 1 - self.of_any, out=np.zeros(len(values)), where=self.of_any < 1)
 
 
-def _counts(rows: FollowUp, times: np.ndarray) -> np.ndarray:
-    return rows.at_risk(times, np.ones(len(rows.time))).astype(np.int64)
-
-
 def aalen_johansen(rows: FollowUp, weight: np.ndarray) -> tuple[Curve, Curve]:
     """Return the curve of freedom from any event, and one minus the event's cumulative incidence.
 
     The first is Kaplan and Meier's. The second's variance is by the delta method.
     """
-    weight = weight / weight.max()
-    steps = _Hazards.of(rows, weight)
-    per_row = rows.at_risk(steps.time, weight**2) / steps.exposed / steps.exposed
+    return curves_of(LifeTable.of(rows, weight))
+
+
+def curves_of(table: LifeTable) -> tuple[Curve, Curve]:
+    """Return the two curves of `aalen_johansen`, for the rows of a life table."""
+    steps = _Hazards.of(table)
+    per_row = steps.per_row
     greenwood = steps.over_survivors(steps.of_any) * per_row
-    free = Curve(steps.time, steps.survival, greenwood.cumsum(), _counts(rows, steps.time))
-    if not rows.competing.any():
+    free = Curve(steps.time, steps.survival, greenwood.cumsum(), steps.at_risk)
+    if not (table.kind == COMPETING).any():
         return free, free
     risk, before = steps.incidence, steps.before
     own = before * steps.of_event * per_row
@@ -165,7 +182,7 @@ def final_risk(rows: FollowUp, weight: np.ndarray, subject: np.ndarray) -> tuple
 def risk_and_influence(rows: FollowUp, weight: np.ndarray) -> tuple[float, np.ndarray]:
     """Return the cumulative incidence at the last time, and its slope in each row's log weight."""
     weight = weight / weight.max()
-    steps = _Hazards.of(rows, weight)
+    steps = _Hazards.of(LifeTable.of(rows, weight))
     risk, before = steps.incidence, steps.before
     to_come = steps.over_survivors(risk[-1] - risk)
     drift = (before * steps.of_event - to_come * steps.of_any) / steps.exposed

@@ -1,10 +1,13 @@
 """A fitted tree on real values. It needs numpy alone, so predicting never compiles."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from annealtree.core.pairs import Pair, feature_values
+
+_BLOCK = 2**14
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,20 +95,39 @@ class Tree:
             left = np.isin(values, self.levels[node])
         else:
             left = values < self.threshold[node]
-        return np.where(np.isnan(values), self.missing_left[node], left)
+        return left | np.isnan(values) if self.missing_left[node] else left
 
     def apply(self, X: np.ndarray) -> np.ndarray:
         """Return the leaf that each row of an encoded table reaches."""
         reached = np.zeros(len(X), dtype=np.int64)
-        pending = [(0, np.arange(len(X)))]
+        # A block of rows stays in the processor's cache from the root to the leaves.
+        step = max(_BLOCK, 128 * self.n_nodes)
+        pending = [(0, np.arange(at, min(at + step, len(X)))) for at in range(0, len(X), step)]
         while pending:
             node, rows = pending.pop()
             if self.feature[node] < 0:
                 reached[rows] = node
             elif len(rows):
                 left = self.goes_left(node, self.values(node, X, rows))
-                pending += [(node + 1, rows[left]), (self.right[node], rows[~left])]
+                pending += [
+                    (node + 1, rows.compress(left)),
+                    (self.right[node], rows.compress(~left)),
+                ]
         return reached
+
+    def partition(self, leaf: np.ndarray, *arrays: np.ndarray) -> Iterator[list[np.ndarray]]:
+        """Yield each node's part of `leaf` and of the arrays, whose entries keep their order.
+
+        A node that has none gets its parent's.
+        """
+        pending = [[leaf, *arrays]]
+        for node in range(self.n_nodes):
+            parts = pending.pop()
+            yield parts
+            if self.feature[node] >= 0:
+                left = parts[0] < self.right[node]  # since the nodes are in preorder
+                for side in np.flatnonzero(~left), np.flatnonzero(left):
+                    pending.append([part.take(side) for part in parts] if len(side) else parts)
 
     def accumulate(self, by_node: np.ndarray) -> np.ndarray:
         """Given sums at the leaves (one row a node), return a copy with the splits' sums too."""

@@ -128,16 +128,20 @@ def tree_from_json(
     return Tree(feature, right, threshold, tuple(levels), missing_left, saw_missing, pairs)
 
 
+def _as_lists(arrays: dict[str, Any]) -> dict[str, Any]:
+    return {key: _as_lists(v) if isinstance(v, dict) else v.tolist() for key, v in arrays.items()}
+
+
 def shared_state(
     schema: Schema, tested: set[int], labels: np.ndarray, summary: Summary, for_pickle: bool
 ) -> dict[str, Any]:
     """Return the part of the state that trees and rule lists both have."""
     if for_pickle:
-        return {"schema": schema.to_json(), "labels": labels, "summary": summary.arrays()}
+        return {"schema": schema.to_json(), "labels": labels, "summary": summary.to_saved()}
     return {
         "schema": schema.to_json(tested),
         "labels": labels_to_json(labels),
-        "summary": summary.to_dict(),
+        "summary": _as_lists(summary.to_saved()),
     }
 
 
@@ -205,7 +209,7 @@ def fitted_from_json(saved: dict[str, Any], summary_type: type[Summary], labelle
         scope=_typed(saved, "scope", str),
         **amounts,
     )
-    summary = summary_type.from_dict(saved["summary"], n_nodes, len(labels))
+    summary = summary_type.from_saved(saved["summary"], tree, len(labels))
     name, note = _typed(saved, "target_name", str), _typed(saved, "note", str)
     optional = {key: saved[key] for key in Fitted._field_defaults if key in saved}
     for key, value in optional.items():

@@ -39,6 +39,7 @@ MODELS = (
     "OptimalTreeRegressor",
 )
 _SETTINGS = {kind.__name__: kind for kind in (*SEARCHES.values(), Tuning)}
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 _FAULTS = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
 # The classes and parameters that annealtree 0.1.0 knows. Never add to this table.
@@ -201,6 +202,17 @@ def checksum(document: dict[str, Any]) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
+def _written(value: Any, indent: str = "\n") -> str:
+    """Return JSON with a line for each key. A list of plain values takes one line, however long."""
+    inner = indent + " "
+    if isinstance(value, dict) and value:
+        items = (f"{inner}{_written(key)}: {_written(item, inner)}" for key, item in value.items())
+        return "{" + ",".join(items) + indent + "}"
+    if isinstance(value, list) and {list, dict} & set(map(type, value)):
+        return "[" + ",".join(inner + _written(item, inner) for item in value) + indent + "]"
+    return _ENCODER.encode(value)
+
+
 def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted model, so that `path` holds the old file or the whole new one."""
     check_is_fitted(model)
@@ -208,7 +220,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     kind = next(base for base in type(model).__mro__ if base.__name__ in MODELS)
     parameters, state = _parameters_to_json(model, kind), model._to_state()
     # The state counts too, since the parameters may have been set again after the fit.
-    newer = bool({"pairs", "monotone", "shape"} & set(state)) or "competing" in state["summary"]
+    newer = bool({"pairs", "monotone", "shape"} & set(state))
+    newer |= bool({"competing", "life_table"} & set(state["summary"]))
     newer |= 0 in state["summary"]["rows"]  # `refit` may leave a leaf empty
     newer |= _has_newer_type(parameters)
     oldest = _fits_format_1(kind.__name__, parameters) and not newer
@@ -220,7 +233,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         "state": state,
     }
     document["checksum"] = checksum(document)
-    text = json.dumps(document, indent=1, ensure_ascii=False) + "\n"
+    text = _written(document) + "\n"
     content = text.encode(errors="backslashreplace")  # A lone surrogate becomes its JSON escape.
     target = Path(path).resolve()
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")

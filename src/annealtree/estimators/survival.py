@@ -91,6 +91,7 @@ class OptimalSurvivalTree(BaseOptimalTree):
     {attributes}
     """
 
+    _inner_attributes = (*BaseOptimalTree._inner_attributes, "unique_times_")
     _summary_type = SurvivalSummary
     summary_: SurvivalSummary
 

@@ -10,7 +10,7 @@ from annealtree.core.tree import Tree
 from annealtree.engine.losses import DEVIANCE, SQUARED, TINY, Loss
 from annealtree.tasks.base import Task, mean_one, shrunk_means
 from annealtree.tasks.rates import RateTask, rate_stats
-from annealtree.tasks.summary import Summary, mean_and_std, node_sizes, rows_by_node
+from annealtree.tasks.summary import Summary, mean_and_std, node_sizes
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 
@@ -133,9 +133,12 @@ def summarise_regression(
 ) -> RegressionSummary:
     """Summarise a numeric target."""
     table = np.empty((tree.n_nodes, 2 + len(QUANTILES)))
-    for node, rows in enumerate(rows_by_node(tree, leaf)):
-        values, share = y[rows], weight[rows] / weight[rows].max()
+    order, equal = np.argsort(y), weight.min() == weight.max()
+    by_value = [leaf.astype(np.min_scalar_type(tree.n_nodes)), y, *[weight] * (not equal)]
+    for node, (_, values, *own) in enumerate(tree.partition(*(v.take(order) for v in by_value))):
+        share = own[0] / own[0].max() if own else None
         table[node, :2] = mean_and_std(values, share)
-        table[node, 2:] = np.quantile(values, QUANTILES, weights=share, method="inverted_cdf")
+        below = np.arange(1.0, len(values) + 1) if share is None else share.cumsum()
+        table[node, 2:] = values[np.searchsorted(below / below[-1], QUANTILES)]
     rows, total, effective = node_sizes(tree, leaf, weight)
     return RegressionSummary(rows, total, effective, table[:, 0], table[:, 1], table[:, 2:])

@@ -1,7 +1,8 @@
 """What the training rows of every node looked like: the parts that all tasks share.
 
-A summary is a dataclass of finite numeric arrays and nothing else, so it saves as strict JSON.
-An array that defaults to None is left out where it does not apply.
+A summary is a dataclass of finite numeric arrays, so it saves as strict JSON.
+An array that defaults to None is left out where it does not apply. A field that is no array is
+marked `repr=False`, and is not among the `arrays`.
 Unless said otherwise, an array has one row a node. The `summarise_*` functions take `leaf`, the
 node that each row reaches (`Tree.apply`), and positive weights.
 
@@ -35,13 +36,22 @@ class Summary:
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Return the arrays that apply, by name."""
-        every = {field.name: getattr(self, field.name) for field in fields(self)}
+        every = {field.name: getattr(self, field.name) for field in fields(self) if field.repr}
         return {name: array for name, array in every.items() if array is not None}
+
+    def to_saved(self) -> dict[str, Any]:
+        """Return what a saved model holds: arrays, or dicts of them."""
+        return self.arrays()
+
+    @classmethod
+    def from_saved(cls: type[_S], saved: Mapping[str, Any], tree: Tree, n_labels: int = 0) -> _S:
+        """Undo `to_saved`, whose arrays may have become lists, or raise ValueError."""
+        return cls.from_dict(saved, tree.n_nodes, n_labels)
 
     @classmethod
     def from_dict(cls: type[_S], lists: Mapping[str, Any], n_nodes: int, n_labels: int = 0) -> _S:
         """Undo `to_dict`, or raise ValueError. `n_labels` counts the classes or treatments."""
-        names = [field.name for field in fields(cls)]
+        names = [field.name for field in fields(cls) if field.repr]
         required = [field.name for field in fields(cls) if field.default is not None]
         if isinstance(lists, Mapping) and set(lists) <= set(required):
             names = required
@@ -81,7 +91,7 @@ class Summary:
 def rows_by_node(tree: Tree, leaf: np.ndarray) -> Iterator[np.ndarray]:
     """Yield the rows of each node in turn. A node that has none gets its parent's."""
     # In preorder a subtree is a run of node numbers, so its rows are a run of the sorted rows.
-    order = np.argsort(leaf, kind="stable")
+    order = np.argsort(leaf.astype(np.min_scalar_type(tree.n_nodes)), kind="stable")  # by radix
     counts = np.bincount(leaf, minlength=tree.n_nodes)
     first, size = np.cumsum(counts) - counts, tree.accumulate(counts)
     for node in range(tree.n_nodes):
@@ -96,11 +106,14 @@ def node_sizes(tree: Tree, leaf: np.ndarray, weight: np.ndarray) -> list[np.ndar
     def total(values: np.ndarray | None) -> np.ndarray:
         return tree.accumulate(np.bincount(leaf, values, tree.n_nodes))
 
+    rows = total(None)
+    if weight.min() == weight.max() == 1:
+        return [rows, rows.astype(np.float64), np.maximum(rows, 1.0)]
     relative = weight / weight.max()
     tiny, huge = np.finfo(float).tiny, np.finfo(float).max
     effective = np.maximum(total(relative) ** 2 / np.maximum(total(relative**2), tiny), 1.0)
     with np.errstate(over="ignore"):
-        return [total(None), np.minimum(total(weight), huge), effective]
+        return [rows, np.minimum(total(weight), huge), effective]
 
 
 def tally_by_node(
@@ -111,13 +124,14 @@ def tally_by_node(
     return tree.accumulate(cells.reshape(tree.n_nodes, n_labels))
 
 
-def mean_and_std(values: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def mean_and_std(values: np.ndarray, weight: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """Return the weighted mean and standard deviation of each column."""
     # Dividing by a power of two is exact, and keeps the squares of huge values finite.
-    unit = np.ldexp(0.5, np.frexp(np.abs(values).max(axis=0))[1])
-    scaled, weight = values / unit, weight / weight.max()
+    low, high = values.min(axis=0), values.max(axis=0)
+    unit = np.ldexp(0.5, np.frexp(np.maximum(-low, high))[1])
+    scaled, weight = values / unit, None if weight is None else weight / weight.max()
     # Rounding must not move the mean of equal values, nor make 1e-17 of a mean of 0.
-    mean = np.average(scaled, axis=0, weights=weight).clip(scaled.min(axis=0), scaled.max(axis=0))
+    mean = np.average(scaled, axis=0, weights=weight).clip(low / unit, high / unit)
     noise = 1e-15 * np.average(np.abs(scaled), axis=0, weights=weight)
     mean = np.where(np.abs(mean) < noise, 0.0, mean)
     return mean * unit, np.sqrt(np.average((scaled - mean) ** 2, axis=0, weights=weight)) * unit

@@ -1,13 +1,15 @@
 """Survival: a leaf estimates a hazard ratio to the Nelson-Aalen hazard of all rows."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from annealtree.core.follow_up import TIME_TOLERANCE, FollowUp
 from annealtree.core.intervals import Z_95
-from annealtree.core.survival import Curve, aalen_johansen, exposures, steps_taken
+from annealtree.core.life_table import CENSORED, COMPETING, EVENT, LifeTable
+from annealtree.core.survival import Curve, curves_of, exposures, steps_taken
 from annealtree.core.tree import Tree
 from annealtree.engine.losses import (
     DEVIANCE,
@@ -15,7 +17,10 @@ from annealtree.engine.losses import (
 )
 from annealtree.tasks.base import mean_one, shrunk_means
 from annealtree.tasks.rates import RateTask
-from annealtree.tasks.summary import Summary, node_sizes, rows_by_node
+from annealtree.tasks.summary import Summary, node_sizes
+
+# Curves of fewer steps are saved in full, in under 1 MB, so that release 0.1.0 can read them.
+_LONG_CURVES = 10_000
 
 
 class SurvivalTask(RateTask):
@@ -73,6 +78,9 @@ class SurvivalSummary(Summary):
 
     With competing causes, `events` counts those of interest and `competing` the others. `survival`
     is then freedom from any, and `incidence_variance` is that of log(1 - incidence).
+
+    The curves follow from `life_table`, which is saved in their place if they are long. A summary
+    that was loaded from its curves has none.
     """
 
     events: np.ndarray
@@ -84,6 +92,56 @@ class SurvivalSummary(Summary):
     competing: np.ndarray | None = None
     incidence: np.ndarray | None = None
     incidence_variance: np.ndarray | None = None
+    life_table: LifeTable | None = field(default=None, repr=False)
+
+    @classmethod
+    def of(cls, tree: Tree, table: LifeTable, sizes: list[np.ndarray]) -> "SurvivalSummary":
+        """Work out every node's curves, given the fields of `Summary`."""
+        free, spared = zip(*map(curves_of, table.by_node(tree)), strict=True)
+        start = np.cumsum([0, *(len(curve.time) for curve in free)])
+        time, survival, variance, at_risk = map(np.concatenate, zip(*free, strict=True))
+        rows, weight, effective = sizes
+        curves = start, time, survival, variance, at_risk
+        summary = cls(rows, weight, effective, table.n_rows(tree, EVENT), *curves, life_table=table)
+        if not (competing := table.n_rows(tree, COMPETING)).any():
+            return summary
+        return replace(
+            summary,
+            competing=competing,
+            incidence=np.concatenate([1 - curve.survival for curve in spared]),
+            incidence_variance=np.concatenate([curve.variance for curve in spared]),
+        )
+
+    def to_saved(self) -> dict[str, Any]:
+        """Return the curves, or if they are long the life table."""
+        table = self.life_table
+        if table is None or len(self.time) < max(_LONG_CURVES, len(table.time)):
+            return self.arrays()
+        sizes = Summary(self.rows, self.weight, self.effective_rows)
+        return sizes.arrays() | {"life_table": table.to_saved()}
+
+    @classmethod
+    def from_saved(
+        cls, saved: Mapping[str, Any], tree: Tree, n_labels: int = 0
+    ) -> "SurvivalSummary":
+        """Undo `to_saved`, or raise a ValueError, KeyError or TypeError."""
+        if "life_table" not in saved:
+            return super().from_saved(saved, tree, n_labels)
+        rest = dict(saved)
+        table = LifeTable.from_saved(rest.pop("life_table"), tree)
+        sizes = Summary.from_dict(rest, tree.n_nodes)
+        if (table.n_rows(tree, CENSORED, EVENT, COMPETING) != sizes.rows).any() or (
+            (sizes.rows[table.leaf] == 0).any()
+        ):
+            raise ValueError("the life table does not hold the leaves' rows")
+        with np.errstate(all="ignore"):
+            summary = cls.of(tree, table, list(sizes.arrays().values()))
+        falls = [
+            np.diff(c.survival, prepend=1) < 0 for c in map(summary.curve, range(tree.n_nodes))
+        ]
+        if (summary.at_risk < np.concatenate(falls)).any():
+            raise ValueError("the life table has rows that leave before they enter")
+        return replace(cls.from_dict(summary.arrays(), tree.n_nodes), life_table=table)
 
     @property
     def has_causes(self) -> bool:
@@ -152,20 +210,6 @@ def summarise_follow_up(
     tree: Tree, leaf: np.ndarray, rows: FollowUp, weight: np.ndarray
 ) -> SurvivalSummary:
     """Summarise censored times, in memory of the order of rows x depth."""
-    pairs = [aalen_johansen(rows.take(r), weight[r]) for r in rows_by_node(tree, leaf)]
-    events, competing = (
-        tree.accumulate(np.bincount(leaf[ends], minlength=tree.n_nodes))
-        for ends in (rows.event, rows.competing)
-    )
-    start = np.cumsum([0, *(len(free.time) for free, _ in pairs)])
-    n_rows, total, effective = node_sizes(tree, leaf, weight)
-    joined = (np.concatenate(parts) for parts in zip(*(free for free, _ in pairs), strict=True))
-    summary = SurvivalSummary(n_rows, total, effective, events, start, *joined)
-    if not rows.competing.any():
-        return summary
-    return replace(
-        summary,
-        competing=competing,
-        incidence=np.concatenate([1 - spared.survival for _, spared in pairs]),
-        incidence_variance=np.concatenate([spared.variance for _, spared in pairs]),
+    return SurvivalSummary.of(
+        tree, LifeTable.of(rows, weight, leaf), node_sizes(tree, leaf, weight)
     )
