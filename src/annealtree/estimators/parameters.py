@@ -1,11 +1,15 @@
 """The limits of a fit, and the checks that turn shared parameters into a `Request`."""
 
 import math
+import os
+import threading
+from multiprocessing.dummy import DummyProcess
 from numbers import Integral, Real
 from typing import Any
 
 import joblib
 import numpy as np
+from joblib.parallel import get_active_backend
 from sklearn.utils import check_random_state
 
 from annealtree.core.checks import as_float, check_amount, check_number, is_auto
@@ -67,14 +71,29 @@ def resolve_seed(random_state: Any) -> int:
     return int(random_state)
 
 
+def _own_cores() -> int:
+    """Return the number of cores, or inside one of joblib's workers, that worker's share."""
+    cores: int = joblib.cpu_count()
+    if not get_active_backend()[0].nesting_level:
+        return cores
+    # joblib tells a worker process its share in these variables.
+    told = (os.environ.get(f"{name}_NUM_THREADS", "") for name in ("OMP", "NUMBA"))
+    limits = [int(text) for text in told if text.isdecimal() and int(text)]
+    share = min([cores, *limits])
+    if isinstance(threading.current_thread(), DummyProcess):  # a thread of a pool
+        return share // sum(isinstance(thread, DummyProcess) for thread in threading.enumerate())
+    # Other backends do not say how many workers there are.
+    return share if limits else 1
+
+
 def resolve_threads(n_jobs: Any) -> int:
-    """Return the number of threads: -1 is all cores, -2 all but one, and None is 1."""
+    """Return the number of threads: -1 is all of `_own_cores`, -2 all but one, and None is 1."""
     if n_jobs is None:
         return 1
     check_number("n_jobs", n_jobs, -1024, 1024, whole=True)
     if n_jobs == 0:
         raise ValueError("n_jobs cannot be 0. Give a number of threads, or -1 for all cores.")
-    return int(n_jobs if n_jobs > 0 else max(joblib.cpu_count() + 1 + n_jobs, 1))
+    return int(n_jobs if n_jobs > 0 else max(_own_cores() + 1 + n_jobs, 1))
 
 
 def _resolve_complexity(complexity: Any) -> float | Tuning:

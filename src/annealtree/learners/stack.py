@@ -5,17 +5,16 @@ No one kind is best on every table, and the blend's weights are all that is tune
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy.optimize import nnls
 from sklearn import config_context
 from sklearn.ensemble import HistGradientBoostingRegressor
-from threadpoolctl import ThreadpoolController  # it comes with scikit-learn
 
 from annealtree.learners.extra_trees import extra_trees
 from annealtree.learners.ridge import additive_basis, kernel_basis, ridge_path
+from annealtree.learners.thread_pools import one_blas_thread, thread_pools
 from annealtree.tasks.base import Family, Task
 
 _N_TREES = 55  # of each forest, over all folds
@@ -126,7 +125,7 @@ def _fit_fold(
     # These settings hold for the calling thread alone. Under wildly uneven weights a member may
     # overflow, and the blend then gives it no share.
     with (
-        _thread_pools().limit(limits=1, user_api="openmp"),
+        thread_pools().limit(limits=1, user_api="openmp"),
         config_context(skip_parameter_validation=True),
         np.errstate(all="ignore"),
     ):
@@ -153,11 +152,6 @@ def _blend(held_out: np.ndarray, labels: np.ndarray, weight: np.ndarray) -> np.n
     return shares / shares.sum()
 
 
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
 def stacked_labels(
     X: np.ndarray, task: Task, rows: np.ndarray, fold: np.ndarray, seed: int, run: Workers
 ) -> Taught | None:
@@ -171,7 +165,7 @@ def stacked_labels(
     X, n_trees = np.ascontiguousarray(X, dtype=np.float32), -(-_N_TREES // n_folds)
     # The folds use the threads. BLAS's own would also change the order of its sums. And
     # scikit-learn's threads can leave the warning filters altered, so those are restored.
-    with _thread_pools().limit(limits=1, user_api="blas"), warnings.catch_warnings():
+    with one_blas_thread(), warnings.catch_warnings():
         members = run.map(
             lambda k: _fit_fold(X, task, rows[fold != k], n_trees, seed + k, run), range(n_folds)
         )

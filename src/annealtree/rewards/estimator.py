@@ -79,7 +79,8 @@ class RewardEstimator(BaseEstimator):
     n_estimators : int, default=100
         The trees in each default forest.
     n_jobs : int, default=-1
-        Threads for the default forests; -1 is all cores. It does not change the result.
+        Threads for the default forests; -1 is all cores, or a joblib worker's share of them. It
+        does not change the result.
     random_state : int, RandomState or Generator, optional
         Seeds the folds, and inner models that have no seed of their own.
 
