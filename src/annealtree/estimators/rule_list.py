@@ -67,7 +67,8 @@ class OptimalRuleList(ClassifierMixin, TableModel):
     max_prefixes : int, default=1_000_000
         The search stops when it has stored this many partial lists, of 44 bytes each.
     time_limit : float, optional
-        Seconds for mining, tuning and searching; compiling and encoding come on top.
+        Seconds for mining, tuning and searching; compiling and encoding come on top. If time is
+        short, the search uses a sample of the rows or the most promising columns: see `scope_`.
     class_weight : dict or "balanced", optional
         Multiplies the rows' weights.
     random_state : int, RandomState or None
@@ -185,13 +186,19 @@ class OptimalRuleList(ClassifierMixin, TableModel):
         found = find_rules(matrix, schema.categorical, label, len(classes), weight, request)
         # A rule that catches no row, or leaves none, is dropped.
         matched = first_match(found.rules, matrix)
-        used, position = np.unique(matched, return_inverse=True)
+        used = np.flatnonzero(counts := np.bincount(matched))
+        position = (np.cumsum(counts > 0) - 1)[matched]
         rules = tuple(found.rules[i] for i in used[:-1])
         shape = chain(len(rules))
         summary = summarise_classes(shape, shape.leaves[position], label, len(classes), weight)
         self._set_fitted(schema, rules, classes, summary, name_of(y))
         self._set_certificate(found.complexity, found.lower_bound, len(found.candidates))
         self.history_ = found.history
+        if found.n_rows < len(matrix):  # Its objectives are the sample's.
+            self.history_ = np.array([[found.history[-1, 0], self.objective_]])
+        sizes = zip((found.n_rows, found.n_columns), matrix.shape, ("rows", "columns"), strict=True)
+        if parts := [f"{n:,} of the {total:,} {unit}" for n, total, unit in sizes if n < total]:
+            self.scope_ += f" Within the time limit, the search used {' and '.join(parts)}."
         return self
 
     def _set_fitted(

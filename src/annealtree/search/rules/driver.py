@@ -11,6 +11,7 @@ from annealtree.search.folds import held_out_masks
 from annealtree.search.rules.mining import Candidates, Mining, mine
 from annealtree.search.rules.prefixes import PARENT, RULE, TOLERANCE, make_prefixes, search_prefixes
 from annealtree.search.rules.tally import BitLayout, tally_pairs
+from annealtree.search.rules.triage import rows_in_reach
 from annealtree.search.run import Run
 from annealtree.search.settings import Tuning
 from annealtree.search.tuning.selection import choose_from_ladder
@@ -32,13 +33,18 @@ class RuleRequest(NamedTuple):
 
 
 class FoundRules(NamedTuple):
-    """The best list found, and a lower bound on the objective of any list of the candidates."""
+    """The best list found, and a lower bound on the objective of any list of the candidates.
+
+    The search saw `n_rows` rows and `n_columns` columns, which a time limit may leave short of all.
+    """
 
     rules: tuple[Rule, ...]
     candidates: list[Rule]
     complexity: float
     lower_bound: float
     history: np.ndarray
+    n_rows: int
+    n_columns: int
 
 
 def _errors(sums: np.ndarray) -> np.ndarray:
@@ -103,6 +109,7 @@ def _improve(
 def _tune(
     mined: Callable[[np.ndarray], Candidates],
     X: np.ndarray,
+    rows: np.ndarray,
     label: np.ndarray,
     weight: np.ndarray,
     tuning: Tuning,
@@ -111,18 +118,20 @@ def _tune(
 ) -> float:
     """Choose the complexity by the held-out error of lists from the local search."""
     folds = []
-    for held in held_out_masks(np.zeros(len(X), dtype=bool), None, tuning, request.seed, True):
+    for held in held_out_masks(np.zeros(len(rows), dtype=bool), None, tuning, request.seed, True):
         if run.stopped:
             break
         candidates, errors = mined(~held), []
         for penalty in _COMPLEXITIES:
+            if run.stopped:
+                break
             chosen = _improve(
                 candidates, penalty, request.max_rules, _TUNING_RESTARTS, run, request.seed
             )
             labels = candidates.tally(
                 _caught(candidates, chosen), candidates.everything, None
             ).argmax(axis=-1)
-            matched = first_match(tuple(candidates.rules[rule] for rule in chosen), X[held])
+            matched = first_match(tuple(candidates.rules[rule] for rule in chosen), X, rows[held])
             errors.append(np.average(labels[matched, 0] != label[held], weights=weight[held]))
         folds += [errors] * (not run.stopped)
     return _COMPLEXITIES[choose_from_ladder(np.array(folds))] if folds else 0.01
@@ -147,19 +156,21 @@ def find_rules(
     _prepare()
     weight = weight / weight.max()
     with Run(1, request.time_limit, request.verbose) as run:
+        rows, weight = rows_in_reach(weight, request.time_limit, request.seed)
+        label = label[rows]
 
-        def mined(rows: np.ndarray) -> Candidates:
-            data = (X[rows], categorical, label[rows], n_classes, weight[rows])
+        def mined(part: np.ndarray) -> Candidates:
+            data = (X, rows[part], categorical, label[part], n_classes, weight[part])
             return mine(*data, request.mining, run)
 
         # Each step runs in the worker thread, which leaves this one free to see Ctrl-C.
-        with run.share(0.4):
-            (candidates,) = run.map(mined, [np.ones(len(X), dtype=bool)])
+        with run.share(0.4 if isinstance(request.complexity, Tuning) else 0.6):
+            (candidates,) = run.map(mined, [np.ones(len(rows), dtype=bool)])
         if isinstance(request.complexity, Tuning):
             run.recording = False
             with run.share(0.5):
                 (penalty,) = run.map(
-                    lambda tuning: _tune(mined, X, label, weight, tuning, request, run),
+                    lambda tuning: _tune(mined, X, rows, label, weight, tuning, request, run),
                     [request.complexity],
                 )
             run.recording = True
@@ -191,5 +202,6 @@ def find_rules(
                 prefix = trie.links[prefix, PARENT]
             run.record(_objective(candidates, chosen, penalty))
     rules = tuple(candidates.rules[rule] for rule in chosen)
-    bound = max(bound, 0.0) if candidates.complete else 0.0
-    return FoundRules(rules, candidates.rules, penalty, bound, np.array(run.history))
+    bound = max(bound, 0.0) if candidates.complete and len(rows) == len(X) else 0.0
+    seen = len(rows), X.shape[1] - candidates.n_unread
+    return FoundRules(rules, candidates.rules, penalty, bound, np.array(run.history), *seen)

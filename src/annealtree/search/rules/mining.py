@@ -1,6 +1,6 @@
 """The candidate rules of a table: conjunctions of simple clauses, as bitsets."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,10 +8,12 @@ import numpy as np
 
 from annealtree.core.rule_list import Clause, Rule
 from annealtree.search.rules.tally import BitLayout, tally_pairs
+from annealtree.search.rules.triage import columns_by_promise
 from annealtree.search.run import Run
 
 _MAX_PADDED_GROUPS = 256
-_CHUNK = 1 << 20  # floats of one batch of tallies
+_TRIED_REGARDLESS = 500
+_CHUNK = 1 << 16  # floats of one batch of tallies
 
 
 class Mining(NamedTuple):
@@ -34,6 +36,7 @@ class Candidates:
     everything: np.ndarray
     n_classes: int
     complete: bool = True  # false if the time ran out before every conjunction was scored
+    n_unread: int = 0  # the columns for which there was no time
 
     def tally(self, first: np.ndarray, second: np.ndarray, halt: np.ndarray | None) -> np.ndarray:
         """Return the weight per class of each pair's intersection; after a halt, partly zeros."""
@@ -43,15 +46,14 @@ class Candidates:
 
 
 def _clauses(
-    X: np.ndarray, feature: int, categorical: bool, weight: np.ndarray, mining: Mining
+    values: np.ndarray, feature: int, categorical: bool, weight: np.ndarray, mining: Mining
 ) -> tuple[list[Clause], np.ndarray]:
     """Return a column's clauses, and codes that are equal for rows that no clause separates."""
-    values = X[:, feature].astype(np.float64)
     missing = np.isnan(values)
     distinct, rank = np.unique(values[~missing], return_inverse=True)
     shares, gaps = np.bincount(rank, weight[~missing]), bool(missing.any())
     clauses = [Clause(feature, "<", -np.inf, True), Clause(feature, ">=", -np.inf)] * gaps
-    codes = np.full(len(X), -1, dtype=np.int32)
+    codes = np.full(len(values), -1, dtype=np.int32)
     if categorical:
         common = np.argsort(-shares, kind="stable")[: mining.max_candidates]
         common = np.sort(common[shares[common] >= mining.min_support - 1e-12])
@@ -79,6 +81,12 @@ def _clauses(
     return clauses, codes
 
 
+def _ranks(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Number the distinct pairs of a whole number and a value, in rising order."""
+    distinct, rank = np.unique(second, return_inverse=True)
+    return np.unique(first * len(distinct) + rank, return_inverse=True)[1]
+
+
 def _lay_out(
     atom: np.ndarray, label: np.ndarray, n_classes: int, weight: np.ndarray
 ) -> tuple[BitLayout, np.ndarray]:
@@ -86,13 +94,13 @@ def _lay_out(
     totals = np.bincount(atom * n_classes + label, weight, (atom.max() + 1) * n_classes)
     forced = totals.reshape(-1, n_classes).argmax(axis=1)[atom] != label
     _, first, counts = np.unique(
-        np.column_stack([atom, label, weight]), axis=0, return_index=True, return_counts=True
+        _ranks(atom * n_classes + label, weight), return_index=True, return_counts=True
     )
     # Equal rows become one bit for each binary digit of their number.
     which, digit = np.nonzero(counts[:, None] >> np.arange(int(counts.max()).bit_length()) & 1)
     rows, weights = first[which], weight[first[which]] * 2.0**digit
     kind = 2 * label[rows] + forced[rows]
-    group = np.unique(np.column_stack([kind, weights]), axis=0, return_inverse=True)[1].ravel()
+    group = _ranks(kind, weights)
     order = np.argsort(group, kind="stable")
     if group.max() >= _MAX_PADDED_GROUPS:
         group = np.unique(kind, return_inverse=True)[1]
@@ -120,8 +128,47 @@ def _gain(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
     return (purity(part) + purity(whole - part) - purity(whole)).round(13)
 
 
+def _by_gain(gain: np.ndarray, batch: int) -> Iterator[int]:
+    """Yield the places of the gains of 0 or more, best first. Only those asked for are sorted."""
+    above = np.inf
+    while above > 0:
+        least = max(np.partition(gain, -batch)[-batch], 0.0) if batch < len(gain) else 0.0
+        places = np.flatnonzero((gain >= least) & (gain < above))
+        yield from places[np.argsort(-gain[places], kind="stable")]
+        above, batch = least, 8 * batch
+
+
+def _read_columns(
+    X: np.ndarray,
+    rows: np.ndarray,
+    categorical: np.ndarray,
+    label: np.ndarray,
+    weight: np.ndarray,
+    mining: Mining,
+    run: Run,
+) -> tuple[dict[int, list[Clause]], np.ndarray]:
+    """Return the clauses of each column that there is time for, and number the rows they equate."""
+    order = columns_by_promise(X, rows, label, weight, run) if run.timed else np.arange(X.shape[1])
+    # Turning the clauses into bitsets takes time too, and conjunctions come after that.
+    reserve = run.remaining / 2
+    clauses, atom, n_atoms = {}, np.zeros(len(rows), dtype=np.int64), 1
+    for feature in order.tolist():
+        if run.halt[0] and run.remaining > 0:  # not the time limit, but the user
+            raise KeyboardInterrupt
+        values = X[:, feature][rows].astype(np.float64, copy=False)
+        clauses[feature], codes = _clauses(values, feature, categorical[feature], weight, mining)
+        if n_atoms * (n_codes := int(codes.max()) + 3) >= 2**62:
+            distinct, atom = np.unique(atom, return_inverse=True)
+            n_atoms = len(distinct)
+        atom, n_atoms = atom * n_codes + codes + 2, n_atoms * n_codes
+        if run.remaining < reserve:
+            break
+    return dict(sorted(clauses.items())), np.unique(atom, return_inverse=True)[1]
+
+
 def mine(
     X: np.ndarray,
+    rows: np.ndarray,
     categorical: np.ndarray,
     label: np.ndarray,
     n_classes: int,
@@ -132,25 +179,22 @@ def mine(
     """Mine conjunctions, shortest first. Of rules that catch the same rows, keep the shortest.
 
     If there are too many, keep those that improve most on both their last clause and the rest. This
-    passes over the many near copies of one strong clause.
+    passes over the many near copies of one strong clause. `label` and `weight` are those of `rows`.
     """
     weight = weight / weight.sum()
-    clauses, atom = [], np.zeros(len(X), dtype=np.int64)
-    for feature in range(X.shape[1]):
-        if run.halt[0] and run.remaining > 0:  # not the time limit, but the user
-            raise KeyboardInterrupt
-        more, codes = _clauses(X, feature, categorical[feature], weight, mining)
-        atom = np.unique(atom * (int(codes.max()) + 3) + codes + 2, return_inverse=True)[1]
-        clauses += more
+    by_column, atom = _read_columns(X, rows, categorical, label, weight, mining, run)
     layout, row_of = _lay_out(atom, label, n_classes, weight)
-    everything, sample = _pack(row_of >= 0)[None], np.asfortranarray(X[row_of])
-    single = np.zeros((len(clauses), everything.shape[1]), dtype=np.uint64)
-    for bits, clause in zip(single, clauses, strict=True):
-        bits[:] = _pack(clause.holds(sample)) & everything[0]
+    everything, clauses = _pack(row_of >= 0)[None], [c for own in by_column.values() for c in own]
+    single, at, source = np.zeros((len(clauses), everything.size), dtype=np.uint64), 0, rows[row_of]
+    for feature, own in by_column.items():
+        values = X[:, feature][source]
+        for clause in own:
+            single[at], at = _pack(clause.holds_for(values)), at + 1
+    single &= everything
     table = Candidates([], everything, layout, everything, n_classes)
     parents: list[Rule] = [()]
     parent_bits = everything
-    seen, found = {everything.tobytes()}, []
+    seen, found, cut_short = {everything.tobytes()}, [], False
     for level in range(mining.max_conditions):
         # Single clauses are mined whatever the time, so that a list can always be returned.
         halt = run.halt if level else None
@@ -165,8 +209,14 @@ def mine(
             gain = np.minimum(gain, _gain(both, alone)) if level else gain
             common = both.sum(axis=-1) >= max(mining.min_support - 1e-12, 1e-300)
             gains.append(np.where(common, np.maximum(gain, 0), -1).ravel())
+            if run.stopped:
+                break
         gain, rules, rule_bits = np.concatenate(gains), [], []
-        for pair in np.argsort(-gain, kind="stable")[: np.count_nonzero(gain >= 0)]:
+        # Past the deadline, the best few are still worth their small cost.
+        for n_tried, pair in enumerate(_by_gain(gain, 4 * mining.max_candidates)):
+            if n_tried >= _TRIED_REGARDLESS and run.stopped:
+                cut_short = True
+                break
             parent, at = divmod(int(pair), len(clauses))
             bits = parent_bits[parent] & single[at]
             if bits.tobytes() not in seen:
@@ -185,5 +235,7 @@ def mine(
     room = max(mining.max_candidates - (len(found) - n_single), -(-mining.max_candidates // 2))
     found = (found[: min(n_single, room)] + found[n_single:])[: mining.max_candidates]
     kept = np.array([entry[3] for entry in found], dtype=np.uint64).reshape(-1, everything.size)
-    complete = mining.max_conditions == 1 or not run.stopped
-    return Candidates([entry[2] for entry in found], kept, layout, everything, n_classes, complete)
+    n_unread = X.shape[1] - len(by_column)
+    complete = (mining.max_conditions == 1 or not run.stopped) and not (cut_short or n_unread)
+    rules = [entry[2] for entry in found]
+    return Candidates(rules, kept, layout, everything, n_classes, complete, n_unread)
