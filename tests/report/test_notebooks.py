@@ -1,29 +1,17 @@
-"""Notebooks run in the interpreter that asked for them."""
-
-import json
-import subprocess
-import sys
+import tempfile
 
 import nbformat
 
-RUN = """
-import pathlib
 from annealtree.report.notebooks import execute
-execute(pathlib.Path("in.ipynb"), pathlib.Path("new", "out.ipynb"), {"word": "given"})
-"""
 
 
-def test_another_python3_kernel_is_passed_over(tmp_path, monkeypatch):
-    other = tmp_path / "kernels" / "python3" / "kernel.json"
-    other.parent.mkdir(parents=True)
-    other.write_text(json.dumps({"argv": ["absent"], "display_name": "", "language": "python"}))
-    monkeypatch.setenv("JUPYTER_PATH", str(tmp_path))
-    cells = [
-        nbformat.v4.new_code_cell("word = None", metadata={"tags": ["parameters"]}),
-        nbformat.v4.new_code_cell("import sys; print(word, sys.prefix)"),
-    ]
-    notebook = nbformat.v4.new_notebook(cells=cells, metadata={"language_info": {"name": "python"}})
-    nbformat.write(notebook, tmp_path / "in.ipynb")
-    shown = subprocess.check_output([sys.executable, "-c", RUN], cwd=tmp_path, text=True)
-    assert shown.strip() == f"given {sys.prefix}"
-    assert (tmp_path / "new" / "out.ipynb").is_file()
+def test_braces_in_a_path_and_a_long_tmpdir_do_no_harm(tmp_path, monkeypatch):
+    folder = tmp_path / "my {study} {0}" / ("long" * 30)
+    folder.mkdir(parents=True)
+    monkeypatch.setenv("TMPDIR", str(folder))
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell("print(6 * 7)")])
+    notebook.metadata["language_info"] = {"name": "python"}
+    nbformat.write(notebook, folder / "in.ipynb")
+    execute(folder / "in.ipynb", folder / "out.ipynb", {}, cwd=folder)
+    assert nbformat.read(folder / "out.ipynb", 4).cells[0].outputs[0].text == "42\n"

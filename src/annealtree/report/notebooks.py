@@ -18,6 +18,7 @@ def _find_root() -> Path:
 
 
 ROOT = _find_root()
+_LONGEST_SOCKET_FOLDER = 75  # bytes; a socket's whole path may have 103 on macOS
 
 
 def execute(notebook: Path, copy: Path, parameters: dict[str, Any], **options: Any) -> None:
@@ -35,10 +36,12 @@ def execute(notebook: Path, copy: Path, parameters: dict[str, Any], **options: A
             super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **settings)
 
     copy.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory() as sockets:
+    too_long = len(os.fsencode(tempfile.gettempdir())) > _LONGEST_SOCKET_FOLDER
+    short = "/tmp" if too_long and os.name == "posix" else None
+    with tempfile.TemporaryDirectory(dir=short) as sockets:
         papermill.execute_notebook(
-            notebook,
-            copy,
+            # papermill reads a path as a format string.
+            *(str(path).replace("{", "{{").replace("}", "}}") for path in (notebook, copy)),
             parameters,
             kernel_name="python3",
             kernel_manager_class=OwnKernel,
