@@ -75,7 +75,7 @@ def test_the_source_digest_follows_imports_and_ignores_prose(tmp_path):
     def digest(**edits):
         for name, text in files.items():
             (package / name).write_text(edits.get(name.removesuffix(".py"), text))
-        return source_digest.__wrapped__("toy.job", ("toy.idle",), package)
+        return source_digest.__wrapped__("toy.job", ("toy.idle",), tmp_path)
 
     before = digest()
     assert (

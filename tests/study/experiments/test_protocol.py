@@ -1,5 +1,4 @@
 from dataclasses import replace
-from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -9,7 +8,7 @@ from study_jobs import make_split
 import annealtree
 from annealtree.study.data.catalogue import TASKS
 from annealtree.study.data.prepare import divide
-from annealtree.study.experiments import protocol, runs
+from annealtree.study.experiments import protocol
 from annealtree.study.experiments.peers import fit_peer, pruned_nodes
 from annealtree.study.outputs import read_params
 
@@ -96,7 +95,3 @@ def test_minimising_a_cost_is_maximising_its_negative(method):
     settings = {"max_depth": 2, "n_starts": 3, "effort": 0.005}
     up, down = (protocol.run(one, method, **settings) for one in (split, costs))
     assert (down["gain"], down["thesis_score"]) == pytest.approx((up["gain"], -up["thesis_score"]))
-
-
-def test_the_modules_that_checkpoints_ignore_exist():
-    assert all(find_spec(name) for name in (*runs._UNUSED, runs._ANNEALER))

@@ -109,7 +109,7 @@ def load(task: str, name: str, packaged: bool = False) -> Dataset:
     if dose is None:
         return data
     doses = [float(level) for level in entry.doses] or None
-    treatment = dose if doses is None else _nearest(dose, np.array(doses))
+    treatment = dose if doses is None else nearest_dose(dose, np.array(doses))
     return replace(data, treatment=treatment, dose=dose, doses=doses, maximize=entry.maximize)
 
 
@@ -198,7 +198,8 @@ def _as_numbers(values: pd.Series) -> np.ndarray:
     return pd.factorize(values, sort=True)[0].astype(float)
 
 
-def _nearest(dose: np.ndarray, levels: np.ndarray) -> np.ndarray:
+def nearest_dose(dose: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Return the nearest of some sorted levels to each dose."""
     # Rounded so that a dose halfway between two levels always goes to the higher.
     midpoints = ((levels[:-1] + levels[1:]) / 2).round(9)
     return levels[np.searchsorted(midpoints, dose, side="right")]

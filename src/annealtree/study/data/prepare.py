@@ -6,34 +6,41 @@ import numpy as np
 import pandas as pd
 
 from annealtree.study.data import catalogue, datasets
+from annealtree.study.data.own import load_own
 from annealtree.study.data.splits import Split, draw_rows
 from annealtree.study.profile import Profile, save_csv
 
 
 def prepare_data(profile: Profile, params: dict[str, Any]) -> pd.DataFrame:
     """Save the profile's datasets and return their list, which says why any was skipped."""
-    wanted = params[profile.name]["data"]
-    folder = profile.runs / "data"
-    folder.mkdir(parents=True, exist_ok=True)
+    wanted, shown = params[profile.name]["data"], params[profile.name]["runs"]["shown"]
     rows = []
     for task in datasets.TASKS:
         names = datasets.names(task, wanted["packaged"]) if wanted[task] == "all" else wanted[task]
-        loaded, skipped = datasets.load_available(task, names, wanted["packaged"])
-        if not loaded:
-            raise datasets.DatasetUnavailable(
-                f"The study needs a {task} dataset in params.yaml. {' '.join(skipped.values())}"
-            )
         for name in names:
             entry = catalogue.entry(task, name)
-            row = {"task": task, "dataset": name, "title": entry.title, "n": entry.n, "p": entry.p}
-            if name in loaded:
-                np.savez(folder / f"{task}-{name}.npz", **_arrays(loaded[name]))
-                row |= _outcome_facts(task, loaded[name])
-            rows.append(row | {"comparable": entry.comparable, "skipped": skipped.get(name)})
-    columns = "task dataset title n p classes outcome outcome_sd binary_outcome treatment doses"
-    listing = pd.DataFrame(rows, columns=[*columns.split(), "maximize", "comparable", "skipped"])
-    save_csv(listing, profile.results / "datasets.csv")
-    return listing
+            try:
+                rows.append(_save(profile, task, datasets.load(task, name, wanted["packaged"])))
+            except datasets.DatasetUnavailable as error:
+                if name == shown[task]:
+                    remedy = f"Or name another dataset in {profile.name}.runs.shown.{task}."
+                elif not (entry.by_hand or wanted.get("skip_unavailable")):
+                    # A dropped connection must not replace the results with fewer datasets'.
+                    remedy = (
+                        f"To go on without it, set {profile.name}.data.skip_unavailable to true."
+                    )
+                else:
+                    rows.append(_describe(task, entry) | {"skipped": str(error)})
+                    continue
+                raise datasets.DatasetUnavailable(f"{error} {remedy}") from None
+        rows += _save_own(profile, task, params.get("own", {}).get("shared_datasets", {}))
+    return _save_listing(profile, rows)
+
+
+def prepare_own(profile: Profile, specs: dict[str, Any]) -> pd.DataFrame:
+    """Save some of the researcher's own datasets alone, and return their list."""
+    rows = [row for task in datasets.TASKS for row in _save_own(profile, task, specs)]
+    return _save_listing(profile, rows)
 
 
 def read_splits(profile: Profile, params: dict[str, Any], task: str) -> list[Split]:
@@ -99,6 +106,35 @@ def divide(
         capped=capped,
         **policy,
     )
+
+
+def _describe(task: str, entry: catalogue.Entry) -> dict[str, Any]:
+    row = {"task": task, "dataset": entry.name, "title": entry.title, "n": entry.n, "p": entry.p}
+    return row | {"comparable": entry.comparable, "own": False, "skipped": None}
+
+
+def _save(profile: Profile, task: str, data: datasets.Dataset) -> dict[str, Any]:
+    """Keep a dataset's arrays, and return its row of the list."""
+    folder = profile.runs / "data"
+    folder.mkdir(parents=True, exist_ok=True)
+    np.savez(folder / f"{task}-{data.name}.npz", **_arrays(data))
+    return _describe(task, data.entry) | _outcome_facts(task, data)
+
+
+def _save_own(profile: Profile, task: str, specs: dict[str, Any]) -> list[dict[str, Any]]:
+    return [
+        _save(profile, task, load_own(name, spec)) | {"own": True}
+        for name, spec in specs.items()
+        if spec["task"] == task
+    ]
+
+
+def _save_listing(profile: Profile, rows: list[dict[str, Any]]) -> pd.DataFrame:
+    columns = "task dataset title n p classes outcome outcome_sd binary_outcome treatment doses"
+    columns += " maximize comparable own skipped"
+    listing = pd.DataFrame(rows, columns=columns.split())
+    save_csv(listing, profile.results / "datasets.csv")
+    return listing
 
 
 def _arrays(data: datasets.Dataset) -> dict[str, Any]:

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from annealtree.study.data.catalogue import TASKS
+from annealtree.study.data.catalogue import TASKS, entries
 from annealtree.study.data.prepare import read_splits, task_protocol
 from annealtree.study.data.splits import Split
-from annealtree.study.experiments import protocol
+from annealtree.study.experiments import protocol, rivals, unused
 from annealtree.study.experiments.jobs import Job, run_jobs
+from annealtree.study.experiments.metrics import save_metrics
 from annealtree.study.experiments.reward_models import estimate_rewards
 from annealtree.study.experiments.scores import policy_scores
 from annealtree.study.profile import Profile, save_csv, write_text
@@ -19,12 +20,6 @@ from annealtree.study.profile import Profile, save_csv, write_text
 RUN = ["dataset", "split", "max_depth", "method"]
 RESULT = ["train_objective", "n_splits", "thesis_score", "honest_score"]
 
-# Code that the estimators import, but that no fit of the study runs.
-_UNUSED = (
-    *(f"annealtree.explain.{name}" for name in ("dot", "plot", "rules", "text")),
-    *(f"annealtree.search.{name}" for name in ("exact", "nonadditive")),
-)
-_ANNEALER = "annealtree.search.anneal"
 # The columns that name a run in the results, and the job that computes it.
 _Cell = tuple[dict[str, Any], Job]
 
@@ -36,6 +31,7 @@ class Study:
         self.profile = profile
         self.params = params
         self.size = params[profile.name]["runs"]
+        self.rivals = params.get("own", {}).get("rivals", {})
         self._splits: dict[str, list[Split]] = {}
 
     def splits(self, task: str) -> list[Split]:
@@ -52,7 +48,8 @@ class Study:
         jobs = []
         for split in splits:
             method = task_protocol(self.params["protocol"], "policy", split.n_rows)["rewards"]
-            jobs.append(Job(estimate_rewards, split, {"method": method, **forests}, split.cells))
+            settings = {"method": method, **forests}
+            jobs.append(Job(estimate_rewards, split, settings, split.cells, unused.DRAWING))
         folder = self.profile.runs / "rewards"
         folder.mkdir(parents=True, exist_ok=True)
         rows = []
@@ -82,13 +79,15 @@ class Study:
         return min(starts, max(self.size["min_starts"], round(starts * cells / split.cells)))
 
     def run_methods(self) -> pd.DataFrame:
-        """Fit every method to every split at every depth, save the results, and return them."""
-        cells = [
-            self._cell(split, depth, method)
-            for task in TASKS
-            for split in self.splits(task)
-            for depth, method in product(self.size["depths"][task], protocol.METHODS)
-        ]
+        """Fit every method and rival to every split at every depth; save and return the runs."""
+        cells = []
+        for task in TASKS:
+            theirs = {name: spec for name, spec in self.rivals.items() if spec["task"] == task}
+            for split, depth in product(self.splits(task), self.size["depths"][task]):
+                cells += [self._cell(split, depth, method) for method in protocol.METHODS]
+                for name, spec in theirs.items():
+                    run = _run_columns(split, depth) | {"method": name}
+                    cells.append((run, rivals.make_job(split, depth, spec)))
         rows = self._run_cells(cells, "trees")
         shown = []
         for run in rows:
@@ -106,6 +105,7 @@ class Study:
             details = details.dropna(axis=1, how="all")  # the other tasks' measures
             save_csv(of_task[RUN + RESULT], self.profile.results / f"{task}.csv")
             save_csv(details, self.profile.results / "details" / f"{task}.csv")
+        save_metrics(runs, self.profile.results)
         return runs
 
     def describe_effort(self) -> pd.DataFrame:
@@ -154,7 +154,9 @@ class Study:
             for split in self.splits(task)
         ]
         runs = pd.DataFrame(self._run_cells(cells, "complexity 0"))
-        save_csv(runs[["task", *RUN, *RESULT]], self.profile.results / "untuned.csv")
+        save_csv(
+            runs.reindex(columns=["task", *RUN, *RESULT]), self.profile.results / "untuned.csv"
+        )
         return runs
 
     def compare_at_equal_time(self) -> pd.DataFrame:
@@ -163,7 +165,8 @@ class Study:
         jobs = []
         for split in (split for task in TASKS for split in self._subset(task, size)):
             settings = {"max_depth": size["depth"], "n_starts": self.n_starts(split)}
-            jobs.append(Job(protocol.run_at_equal_time, split, settings, split.cells, _UNUSED))
+            race = protocol.run_at_equal_time
+            jobs.append(Job(race, split, settings, split.cells, unused.AT_EQUAL_TIME))
         runs = pd.DataFrame(
             _run_columns(job.split, size["depth"]) | row
             for job, rows in zip(jobs, self._run(jobs, "equal time"), strict=True)
@@ -187,8 +190,8 @@ class Study:
             and split.dataset == self.size["shown"].get(split.task)
         ):
             settings["keep_tree"] = True
-        unused = _UNUSED if method == "anneal" else (*_UNUSED, _ANNEALER)
-        job = Job(protocol.run, split, settings, _guess_seconds(split, settings), unused)
+        idle = unused.BY_ANNEALER if method == "anneal" else unused.BY_PUBLISHED
+        job = Job(protocol.run, split, settings, _guess_seconds(split, settings), idle)
         return _run_columns(split, depth) | {"method": method} | variant, job
 
     def _run_cells(self, cells: list[_Cell], label: str) -> list[dict[str, Any]]:
@@ -196,8 +199,9 @@ class Study:
         return [run | result for (run, _), result in zip(cells, results, strict=True)]
 
     def _subset(self, task: str, size: dict[str, Any]) -> list[Split]:
-        """Choose datasets by size alone: evenly from the smallest to those of `max_cells`."""
-        firsts = sorted((s for s in self.splits(task) if s.number == 0), key=lambda s: s.cells)
+        """Choose public datasets by size alone: evenly from the smallest up to `max_cells`."""
+        public = (s for s in self.splits(task) if s.number == 0 and s.dataset in entries(task))
+        firsts = sorted(public, key=lambda s: s.cells)
         names = [s.dataset for s in firsts if s.cells <= max(size["max_cells"], firsts[0].cells)]
         places = np.linspace(0, len(names) - 1, min(size["datasets"], len(names)))
         chosen = {names[round(place)] for place in places}

@@ -4,6 +4,7 @@ The thesis's scores never charge for a useless split, so they serve only to comp
 tables. Every `*_scores` function returns `thesis_score`, `honest_score` and some further measures.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -92,9 +93,7 @@ def survival_scores(
         events = np.bincount(train_leaf, train_event, leaf.max() + 1)
         expected = np.bincount(train_leaf, exposure, leaf.max() + 1)
         hazard_ratio = ((events + 1) / (expected + 1))[leaf]
-    hazard = np.append(0.0, baseline)[np.searchsorted(times, time, side="right")]
-    # The floor keeps an event before the first training event from costing infinitely much.
-    hazard = np.maximum(hazard, baseline[baseline > 0].min())
+    hazard = _baseline_at(time, times, baseline)
     refitted = np.bincount(leaf, event)[leaf] / np.bincount(leaf, hazard)[leaf]
     pooled = event.sum() / hazard.sum()
 
@@ -110,6 +109,51 @@ def survival_scores(
         "thesis_score": _ratio(
             _deviance(event, refitted * hazard), _deviance(event, pooled * hazard)
         ),
+        **_honest_survival_scores(time, event, hazard, hazard_ratio, survival_at),
+    }
+
+
+def hazard_scores(model: Any, X_train: Any, y_train: Any, X: Any, y: Any) -> dict[str, float]:
+    """Score a survival model that has no leaves, by its `predict_cumulative_hazard_function`.
+
+    A row's ratio to the baseline is its predicted hazard, averaged over the training times. As with
+    a tree, the ratios are scaled so that the training rows expect as many events as they had. There
+    is no thesis score, which refits leaves.
+    """
+    train_time, train_event, _ = read_survival(y_train, len(y_train))
+    time, event, _ = read_survival(y, len(y))
+    times, baseline = nelson_aalen(train_time, train_event, np.ones(len(train_time)))
+
+    def at(curves: Any, grid: np.ndarray) -> np.ndarray:
+        return np.array(
+            [np.append(0.0, f(f.x))[np.searchsorted(f.x, grid, "right")] for f in curves]
+        )
+
+    grid = np.quantile(train_time, np.linspace(0, 1, 101))
+    fitted, curves = (model.predict_cumulative_hazard_function(rows) for rows in (X_train, X))
+    exposure = baseline[np.searchsorted(times, train_time)]
+    scale = train_event.sum() / (at(fitted, grid).mean(axis=1) @ exposure)
+    # A forest may predict no hazard at all, and one event would then cost infinitely much.
+    ratio = np.maximum(scale * at(curves, grid).mean(axis=1), 1 / (1 + train_event.sum()))
+    hazard = _baseline_at(time, times, baseline)
+    honest = _honest_survival_scores(time, event, hazard, ratio, lambda t: np.exp(-at(curves, t)))
+    return {"thesis_score": np.nan, **honest}
+
+
+def _baseline_at(time: np.ndarray, times: np.ndarray, baseline: np.ndarray) -> np.ndarray:
+    hazard = np.append(0.0, baseline)[np.searchsorted(times, time, side="right")]
+    # The floor keeps an event before the first training event from costing infinitely much.
+    return np.maximum(hazard, baseline[baseline > 0].min())
+
+
+def _honest_survival_scores(
+    time: np.ndarray,
+    event: np.ndarray,
+    hazard: np.ndarray,
+    hazard_ratio: np.ndarray,
+    survival_at: Callable[[np.ndarray], np.ndarray],
+) -> dict[str, float]:
+    return {
         "honest_score": _ratio(_deviance(event, hazard_ratio * hazard), _deviance(event, hazard)),
         "concordance": concordance(time, event, np.asarray(hazard_ratio), np.ones(len(time))),
         "integrated_brier": integrated_brier(time, event, survival_at),

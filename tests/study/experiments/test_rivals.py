@@ -1,0 +1,99 @@
+"""A rival by its import path gets the protocol's limits and the same scores as the baselines."""
+
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from study_jobs import make_split
+
+from annealtree.study import paths
+from annealtree.study.experiments import protocol, rivals, scores
+
+TREES = {
+    "classification": "sklearn.tree.DecisionTreeClassifier",
+    "regression": "sklearn.tree:DecisionTreeRegressor",
+    "policy": "sklearn.tree.DecisionTreeRegressor",
+    "survival": "sksurv.tree.SurvivalTree",
+}
+
+
+def run(split, path, depth=2, **params):
+    job = rivals.make_job(split, depth, {"class": path, "params": params})
+    return job.function(job.split, **job.settings)
+
+
+@pytest.fixture
+def checkout(tmp_path, monkeypatch):
+    monkeypatch.setattr(paths, "ROOT", tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    yield tmp_path
+    for name in ("mine", "my_helper"):
+        sys.modules.pop(name, None)
+    rivals._digest.cache_clear()
+
+
+@pytest.mark.parametrize("task", TREES)
+def test_the_baseline_as_a_rival_gets_the_baseline_s_scores(task):
+    split = make_split(task=task)
+    if task == "policy":
+        split = replace(split, maximize=False)
+    ours, theirs = protocol.run(split, "peer", max_depth=2, tuned=False), run(split, TREES[task])
+    for name in theirs.keys() - {"seconds", "n_splits"}:
+        assert theirs[name] == pytest.approx(ours[name]), name
+    assert theirs["n_splits"] == 3
+
+
+def test_our_own_tree_can_be_a_rival_and_labels_may_be_text():
+    split = make_split(task="classification")
+    names = np.array(["no", "yes"])
+    split = replace(split, y_train=names[split.y_train], y_test=names[split.y_test])
+    ours = run(split, "annealtree.OptimalTreeClassifier", search="greedy", complexity=0.0)
+    assert ours["accuracy"] == run(split, TREES["classification"])["accuracy"] > 0.7
+    sure = run(split, "sklearn.linear_model.RidgeClassifier")  # it has no predict_proba
+    assert sure["honest_score"] == pytest.approx(2 * (1 - sure["accuracy"]))
+
+
+def test_a_survival_model_without_leaves_is_scored_by_its_hazards():
+    from sksurv.linear_model import CoxPHSurvivalAnalysis
+
+    split = make_split(task="survival")
+    rows = split.X_train, split.y_train, split.X_test, split.y_test
+    found = run(split, "sksurv.linear_model.CoxPHSurvivalAnalysis")
+    cox = CoxPHSurvivalAnalysis().fit(*rows[:2])
+    assert found["concordance"] == pytest.approx(cox.score(*rows[2:]))
+    assert np.isnan(found["thesis_score"]) and found["honest_score"] < 1
+    blind = CoxPHSurvivalAnalysis(alpha=1e12).fit(*rows[:2])  # every ratio is then 1
+    assert scores.hazard_scores(blind, *rows)["honest_score"] == pytest.approx(1)
+
+
+def test_a_rival_without_a_depth_runs_once_and_params_beat_the_protocol():
+    split = make_split()
+    ridge = {"class": "sklearn.linear_model.Ridge"}
+    assert rivals.make_job(split, 2, ridge).key == rivals.make_job(split, 5, ridge).key
+    assert run(split, TREES["regression"], 5, max_depth=1)["n_splits"] == 1
+
+
+def test_a_module_in_the_checkout_is_watched_with_what_it_imports(checkout):
+    (checkout / "my_helper.py").write_text("import numpy\nSHAPE = (-1, 1)\n")
+    (checkout / "mine.py").write_text(
+        "import my_helper\n"
+        "class Spoiler:\n"
+        "    def fit(self, X, y):\n"
+        "        self.mean = y.mean()\n"
+        "        X[:] = y[:] = 0\n"
+        "    def predict(self, X):\n"
+        "        return (0 * X[:, 0] + self.mean).reshape(my_helper.SHAPE)\n"
+    )
+    split, spec = make_split(), {"class": "mine.Spoiler"}
+    assert run(split, "mine.Spoiler")["honest_score"] == pytest.approx(1)
+    assert split.X_train.any() and split.y_train.any()
+    files, versions = rivals.sources("mine.Spoiler")
+    assert files == {name: checkout / f"{name}.py" for name in ("mine", "my_helper")}
+    assert versions == [f"numpy {np.__version__}"]
+    before = rivals.make_job(split, 2, spec)
+    (checkout / "my_helper.py").write_text("import numpy\nSHAPE = (-1,)\n")
+    rivals._digest.cache_clear()
+    assert rivals.make_job(split, 2, spec).key != before.key
+    with pytest.raises(RuntimeError, match="not the same code"):
+        before.function(split, **before.settings)
