@@ -11,13 +11,13 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 all: .venv/has-study ## run the default pipeline, offline
 	$(RUN) dvc repro
-	$(RUN) dvc metrics show
+	$(RUN) dvc metrics show --recursive results/quick/metrics
 
 full: .venv/has-study ## reproduce the whole thesis
 	$(RUN) dvc repro full/dvc.yaml
 
-figures: .venv/has-study ## redraw figures/full from the committed results, offline
-	$(RUN) annealtree.study redraw
+figures: .venv/has-study ## redraw figures/full from the committed results; ONLY=figure_3_2 draws one
+	$(RUN) annealtree.study redraw --profile $(or $(PROFILE),full) $(ONLY)
 
 lab: .venv/has-lab ## open the notebooks in JupyterLab; ARGS goes to it
 	$(RUN) annealtree.study.lab $(ARGS)

@@ -1,37 +1,108 @@
 # The default pipeline: `make`, or `dvc repro`. It needs no network. See docs/study/pipeline.md.
 stages:
-  prepare_data:
-    cmd: python -m annealtree.study run 01_prepare_data quick
+  # Its outputs are links to the files that params.yaml names, so DVC sees those change.
+  check_params:
+    cmd: python -m annealtree.study stage check_params quick
+    params: [compute, protocol, quick, own.shared_datasets, own.rivals, case_studies, warfarin]
     deps:
-      - notebooks/01_prepare_data.ipynb
-      - src/annealtree
       - data
-    params: [quick.data]
+    outs:
+      - runs/quick/inputs/datasets: {cache: false}
+      - runs/quick/inputs/rivals: {cache: false}
+      - runs/quick/inputs/cohorts: {cache: false}
+      - runs/quick/inputs/checked.txt: {cache: false}
+
+  prepare_data:
+    cmd: python -m annealtree.study stage prepare_data quick
+    params: [quick.data, quick.runs.shown, own.shared_datasets]
+    deps:
+      - data
+      - runs/quick/inputs/datasets
+      - notebooks/01_prepare_data.ipynb
+      - src/annealtree/core
+      - src/annealtree/study/data
+      - src/annealtree/study/outputs.py
+      - src/annealtree/study/profile.py
+      - src/annealtree/tables
     outs:
       - runs/quick/data: {cache: false}
       - results/quick/datasets.csv: {cache: false}
 
   estimate_rewards:
-    cmd: python -m annealtree.study run 02_reward_models quick
+    cmd: python -m annealtree.study stage estimate_rewards quick
+    params: [protocol, quick.splits, quick.rewards]
     deps:
-      - notebooks/02_reward_models.ipynb
-      - src/annealtree
       - runs/quick/data
       - results/quick/datasets.csv
-    params: [protocol, quick.splits, quick.rewards]
+      - notebooks/02_reward_models.ipynb
+      - src/annealtree/core
+      - src/annealtree/engine/jit.py
+      - src/annealtree/engine/losses.py
+      - src/annealtree/engine/nodes.py
+      - src/annealtree/engine/problem.py
+      - src/annealtree/estimators/parameters.py
+      - src/annealtree/learners/censoring.py
+      - src/annealtree/learners/design.py
+      - src/annealtree/learners/fitting.py
+      - src/annealtree/learners/predictors.py
+      - src/annealtree/rewards/censored.py
+      - src/annealtree/rewards/checks.py
+      - src/annealtree/rewards/crossfit.py
+      - src/annealtree/rewards/diagnostics.py
+      - src/annealtree/rewards/doses.py
+      - src/annealtree/rewards/estimator.py
+      - src/annealtree/rewards/giveaways.py
+      - src/annealtree/rewards/models.py
+      - src/annealtree/rewards/outcomes.py
+      - src/annealtree/rewards/overlap.py
+      - src/annealtree/rewards/treatments.py
+      - src/annealtree/search/constraints.py
+      - src/annealtree/search/request.py
+      - src/annealtree/search/settings.py
+      - src/annealtree/study/data
+      - src/annealtree/study/experiments/fingerprint.py
+      - src/annealtree/study/experiments/jobs.py
+      - src/annealtree/study/experiments/measures.py
+      - src/annealtree/study/experiments/reward_models.py
+      - src/annealtree/study/experiments/runs.py
+      - src/annealtree/study/experiments/scores.py
+      - src/annealtree/study/experiments/unused.py
+      - src/annealtree/study/outputs.py
+      - src/annealtree/study/profile.py
+      - src/annealtree/tables
     outs:
       - runs/quick/rewards: {cache: false}
       - results/quick/rewards.csv: {cache: false}
 
   anneal:
-    cmd: python -m annealtree.study run 03_annealing_runs quick
+    cmd: python -m annealtree.study stage anneal quick
+    params: [protocol, quick.splits, quick.runs, own.rivals]
     deps:
-      - notebooks/03_annealing_runs.ipynb
-      - src/annealtree
       - runs/quick/data
       - results/quick/datasets.csv
       - runs/quick/rewards
-    params: [protocol, quick.splits, quick.runs]
+      - runs/quick/inputs/rivals
+      - notebooks/03_annealing_runs.ipynb
+      - src/annealtree/core
+      - src/annealtree/engine
+      - src/annealtree/estimators
+      - src/annealtree/learners
+      - src/annealtree/search
+      - src/annealtree/study/data
+      - src/annealtree/study/experiments/fingerprint.py
+      - src/annealtree/study/experiments/jobs.py
+      - src/annealtree/study/experiments/measures.py
+      - src/annealtree/study/experiments/metrics.py
+      - src/annealtree/study/experiments/peers.py
+      - src/annealtree/study/experiments/protocol.py
+      - src/annealtree/study/experiments/rivals.py
+      - src/annealtree/study/experiments/runs.py
+      - src/annealtree/study/experiments/scores.py
+      - src/annealtree/study/experiments/unused.py
+      - src/annealtree/study/outputs.py
+      - src/annealtree/study/profile.py
+      - src/annealtree/tables
+      - src/annealtree/tasks
     outs:
       - results/quick/classification.csv: {cache: false}
       - results/quick/policy.csv: {cache: false}
@@ -45,86 +116,193 @@ stages:
       - results/quick/equal_time.csv: {cache: false}
       - results/quick/timings.csv: {cache: false}
       - results/quick/settings_timings.csv: {cache: false}
-
-  draw_figures:
-    cmd: python -m annealtree.study run 04_figures quick
-    deps:
-      - notebooks/04_figures.ipynb
-      - src/annealtree
-      - data
-      - results/quick/datasets.csv
-      - results/quick/classification.csv
-      - results/quick/policy.csv
-      - results/quick/survival.csv
-      - results/quick/regression.csv
-      - results/quick/details
-      - results/quick/trees
-      - results/quick/effort.csv
-      - results/quick/untuned.csv
-      - results/quick/settings.csv
-      - results/quick/equal_time.csv
-      - results/quick/timings.csv
-      - results/quick/settings_timings.csv
-    outs:
-      - figures/quick/figure_3_2.png: {cache: false}
-      - figures/quick/figure_3_3.png: {cache: false}
-      - figures/quick/figure_3_4.png: {cache: false}
-      - figures/quick/figure_3_5.png: {cache: false}
-      - figures/quick/figure_3_6.png: {cache: false}
-      - figures/quick/figure_3_7.png: {cache: false}
-      - figures/quick/figure_4_2.png: {cache: false}
-      - figures/quick/figure_4_3.png: {cache: false}
-      - figures/quick/figure_4_4.png: {cache: false}
-      - figures/quick/figure_4_5.png: {cache: false}
-      - figures/quick/figure_5_2.png: {cache: false}
-      - figures/quick/figure_5_3.png: {cache: false}
-      - figures/quick/figure_5_4.png: {cache: false}
-      - figures/quick/figure_5_5.png: {cache: false}
-      - figures/quick/figure_5_6.png: {cache: false}
-      - figures/quick/figure_5_7.png: {cache: false}
-      - figures/quick/figure_regression.png: {cache: false}
-      - figures/quick/figure_anneal_classification.png: {cache: false}
-      - figures/quick/figure_anneal_policy.png: {cache: false}
-      - figures/quick/figure_anneal_survival.png: {cache: false}
-      - figures/quick/figure_anneal_regression.png: {cache: false}
-      - figures/quick/table_3_1.md: {cache: false}
-      - figures/quick/table_3_2.md: {cache: false}
-      - figures/quick/table_3_3.md: {cache: false}
-      - figures/quick/table_4_1.md: {cache: false}
-      - figures/quick/table_4_2.md: {cache: false}
-      - figures/quick/table_5_1.md: {cache: false}
-      - figures/quick/table_5_2.md: {cache: false}
-      - figures/quick/table_regression.md: {cache: false}
-      - figures/quick/table_tuning.md: {cache: false}
-      - figures/quick/table_settings.md: {cache: false}
-      - figures/quick/table_equal_time.md: {cache: false}
-      - figures/quick/table_anneal.md: {cache: false}
-      - figures/quick/table_effort.md: {cache: false}
-      - figures/quick/table_verdicts.md: {cache: false}
+    # Git ignores these, so DVC keeps each experiment's copy in its own cache.
     metrics:
-      - results/quick/metrics/classification.json: {cache: false}
-      - results/quick/metrics/policy.json: {cache: false}
-      - results/quick/metrics/survival.json: {cache: false}
-      - results/quick/metrics/regression.json: {cache: false}
+      - results/quick/metrics/classification.json
+      - results/quick/metrics/policy.json
+      - results/quick/metrics/survival.json
+      - results/quick/metrics/regression.json
+    plots:
+      - results/quick/plots/classification.csv
+      - results/quick/plots/policy.csv
+      - results/quick/plots/survival.csv
+      - results/quick/plots/regression.csv
 
   study_cases:
-    cmd: python -m annealtree.study run 05_case_studies quick
-    deps:
-      - notebooks/05_case_studies.ipynb
-      - src/annealtree
-      - data
+    cmd: python -m annealtree.study stage study_cases quick
     params: [case_studies]
+    deps:
+      - data
+      - runs/quick/inputs/cohorts
+      - src/annealtree/core
+      - src/annealtree/engine
+      - src/annealtree/estimators
+      - src/annealtree/explain/caveats.py
+      - src/annealtree/explain/conditions.py
+      - src/annealtree/explain/logic.py
+      - src/annealtree/explain/names.py
+      - src/annealtree/explain/pairs.py
+      - src/annealtree/explain/python.py
+      - src/annealtree/explain/python_runtime.py
+      - src/annealtree/explain/results.py
+      - src/annealtree/explain/rules.py
+      - src/annealtree/explain/sql.py
+      - src/annealtree/explain/sql_dialects.py
+      - src/annealtree/explain/text.py
+      - src/annealtree/explain/times.py
+      - src/annealtree/explain/view.py
+      - src/annealtree/explain/words.py
+      - src/annealtree/learners
+      - src/annealtree/rewards/calibration.py
+      - src/annealtree/rewards/censored.py
+      - src/annealtree/rewards/checks.py
+      - src/annealtree/rewards/crossfit.py
+      - src/annealtree/rewards/diagnostics.py
+      - src/annealtree/rewards/doses.py
+      - src/annealtree/rewards/effects.py
+      - src/annealtree/rewards/estimator.py
+      - src/annealtree/rewards/evaluation.py
+      - src/annealtree/rewards/giveaways.py
+      - src/annealtree/rewards/matching.py
+      - src/annealtree/rewards/models.py
+      - src/annealtree/rewards/outcomes.py
+      - src/annealtree/rewards/overlap.py
+      - src/annealtree/rewards/result.py
+      - src/annealtree/rewards/scores.py
+      - src/annealtree/rewards/sensitivity.py
+      - src/annealtree/rewards/training.py
+      - src/annealtree/rewards/treatments.py
+      - src/annealtree/rewards/verdict.py
+      - src/annealtree/search
+      - src/annealtree/study/cases/cohorts.py
+      - src/annealtree/study/cases/designs.py
+      - src/annealtree/study/data
+      - src/annealtree/study/experiments/measures.py
+      - src/annealtree/study/experiments/peers.py
+      - src/annealtree/study/experiments/protocol.py
+      - src/annealtree/study/experiments/scores.py
+      - src/annealtree/study/profile.py
+      - src/annealtree/tables
+      - src/annealtree/tasks
     outs:
       - results/quick/case_studies: {cache: false}
-      - figures/quick/case_studies: {cache: false}
 
   dose_warfarin:
-    cmd: python -m annealtree.study run 07_warfarin quick
-    deps:
-      - notebooks/07_warfarin.ipynb
-      - src/annealtree
-      - data
+    cmd: python -m annealtree.study stage dose_warfarin quick
     params: [warfarin]
+    deps:
+      - data
+      - runs/quick/inputs/checked.txt
+      - src/annealtree/core
+      - src/annealtree/engine
+      - src/annealtree/estimators
+      - src/annealtree/explain/caveats.py
+      - src/annealtree/explain/conditions.py
+      - src/annealtree/explain/logic.py
+      - src/annealtree/explain/names.py
+      - src/annealtree/explain/pairs.py
+      - src/annealtree/explain/python.py
+      - src/annealtree/explain/python_runtime.py
+      - src/annealtree/explain/results.py
+      - src/annealtree/explain/rules.py
+      - src/annealtree/explain/sql.py
+      - src/annealtree/explain/sql_dialects.py
+      - src/annealtree/explain/text.py
+      - src/annealtree/explain/times.py
+      - src/annealtree/explain/view.py
+      - src/annealtree/explain/words.py
+      - src/annealtree/learners
+      - src/annealtree/rewards/calibration.py
+      - src/annealtree/rewards/censored.py
+      - src/annealtree/rewards/checks.py
+      - src/annealtree/rewards/crossfit.py
+      - src/annealtree/rewards/diagnostics.py
+      - src/annealtree/rewards/doses.py
+      - src/annealtree/rewards/effects.py
+      - src/annealtree/rewards/estimator.py
+      - src/annealtree/rewards/evaluation.py
+      - src/annealtree/rewards/giveaways.py
+      - src/annealtree/rewards/models.py
+      - src/annealtree/rewards/outcomes.py
+      - src/annealtree/rewards/overlap.py
+      - src/annealtree/rewards/result.py
+      - src/annealtree/rewards/scores.py
+      - src/annealtree/rewards/sensitivity.py
+      - src/annealtree/rewards/training.py
+      - src/annealtree/rewards/treatments.py
+      - src/annealtree/rewards/verdict.py
+      - src/annealtree/search
+      - src/annealtree/study/cases/dosing.py
+      - src/annealtree/study/cases/warfarin.py
+      - src/annealtree/study/data/catalogue.py
+      - src/annealtree/study/data/datasets.py
+      - src/annealtree/study/data/download.py
+      - src/annealtree/study/data/packaged.py
+      - src/annealtree/study/profile.py
+      - src/annealtree/tables
+      - src/annealtree/tasks
     outs:
       - results/quick/warfarin: {cache: false}
-      - figures/quick/warfarin: {cache: false}
+
+  draw_figures:
+    cmd: python -m annealtree.study stage draw_figures quick
+    deps:
+      - data
+      - results/quick
+      - notebooks/04_figures.ipynb
+      - notebooks/05_case_studies.ipynb
+      - notebooks/07_warfarin.ipynb
+      - src/annealtree/core
+      - src/annealtree/engine
+      - src/annealtree/estimators
+      - src/annealtree/explain
+      - src/annealtree/learners
+      - src/annealtree/rewards
+      - src/annealtree/search
+      - src/annealtree/study/cases/cohorts.py
+      - src/annealtree/study/cases/designs.py
+      - src/annealtree/study/cases/dosing.py
+      - src/annealtree/study/cases/warfarin.py
+      - src/annealtree/study/data
+      - src/annealtree/study/experiments/measures.py
+      - src/annealtree/study/experiments/peers.py
+      - src/annealtree/study/experiments/protocol.py
+      - src/annealtree/study/experiments/scores.py
+      - src/annealtree/study/outputs.py
+      - src/annealtree/study/presentation
+      - src/annealtree/study/profile.py
+      - src/annealtree/tables
+      - src/annealtree/tasks
+    outs:
+      - figures/quick: {cache: false}
+
+  # Exists only if you have private datasets. It declares neither their files nor its outputs,
+  # which keeps their checksums out of dvc.lock, and looks for changes itself.
+  study_private:
+    foreach: ${own.datasets}
+    do:
+      cmd: python -m annealtree.study stage study_private quick
+      always_changed: true
+      deps: [results/quick/details]
+
+plots:
+  - results/quick/plots/classification.csv:
+      title: Classification, quick profile
+      y_label: honest score (lower is better)
+      <<: &by_depth
+        template: by_method
+        x: max_depth
+        x_label: maximum depth
+        y: honest_score
+  - results/quick/plots/policy.csv:
+      title: Policy, quick profile
+      y_label: gain, in standard deviations of the outcome
+      <<: *by_depth
+  - results/quick/plots/survival.csv:
+      title: Survival, quick profile
+      y_label: honest score (lower is better)
+      <<: *by_depth
+  - results/quick/plots/regression.csv:
+      title: Regression, quick profile
+      y_label: honest score (lower is better)
+      <<: *by_depth

@@ -6,6 +6,16 @@ compute:
   n_jobs: -1  # processes on this machine; -1 is one a core
   dask_scheduler: null  # a scheduler's address, to run them on its cluster
 
+# Your own datasets and rival methods, for both profiles. For example:
+#   datasets:
+#     ward: {task: classification, file: data/own/ward.csv, target: readmitted}
+#   rivals:
+#     forest: {task: classification, class: sklearn.ensemble.RandomForestClassifier}
+own:
+  datasets: {}  # their results go to private/, which git ignores
+  shared_datasets: {}  # their results join the study's, which git tracks for the full profile
+  rivals: {}
+
 # Sections 3.3.1, 4.3.1 and 5.3.1 of the thesis. Shares are of the whole dataset.
 protocol:
   seed: 0
@@ -97,6 +107,7 @@ full:
 case_studies:
   seed: 0
   splits: {quick: 1, full: 5}
+  leaf_limits: {quick: [8], full: [8, null]}  # the figures show the first; null is the thesis's design
   sarcoma:  # five-year mortality (6.1) and a survival tree (6.3)
     cohort: rotterdam
     features: [age, meno, size, grade, nodes, pgr, er, hormon, chemo]
@@ -167,3 +178,9 @@ tiny:
     training_rows: {quick: [2000], full: [2000]}
     forest_trees: 10
     anneal_effort: 0.01
+  case_studies:
+    starts: 5
+    anneal_effort: 0.01
+    forest_trees: 10
+    splits: {full: 1}
+    gist: {depths: {full: [3]}, leaf_shares: {full: [0.05]}}

@@ -1,156 +1,362 @@
 # The whole thesis, from the same notebooks: `make full`, or `dvc repro full/dvc.yaml`.
+# The stages write a draft in runs/full/, and the last one puts it in results/full and figures/full.
+vars:
+  - ../params.yaml:own
+
 stages:
+  # Its outputs are links to the files that params.yaml names, so DVC sees those change.
+  check_params:
+    wdir: ..
+    cmd: python -m annealtree.study stage check_params full
+    params: [compute, protocol, full, own.shared_datasets, own.rivals, case_studies, warfarin, sparse_trees]
+    deps:
+      - data
+    outs:
+      - runs/full/inputs/datasets: {cache: false}
+      - runs/full/inputs/rivals: {cache: false}
+      - runs/full/inputs/cohorts: {cache: false}
+      - runs/full/inputs/checked.txt: {cache: false}
+
   prepare_data:
     wdir: ..
-    cmd: python -m annealtree.study run 01_prepare_data full
+    cmd: python -m annealtree.study stage prepare_data full
     # A source that was skipped may be there now. If nothing changes, no other stage runs.
     always_changed: true
+    params: [full.data, full.runs.shown, own.shared_datasets]
     deps:
-      - notebooks/01_prepare_data.ipynb
-      - src/annealtree
       - data
-    params: [full.data]
+      - runs/full/inputs/datasets
+      - notebooks/01_prepare_data.ipynb
+      - src/annealtree/core
+      - src/annealtree/study/data
+      - src/annealtree/study/outputs.py
+      - src/annealtree/study/profile.py
+      - src/annealtree/tables
     outs:
       - runs/full/data: {cache: false}
-      - results/full/datasets.csv: {cache: false}
+      - runs/full/results/datasets.csv: {cache: false}
 
   estimate_rewards:
     wdir: ..
-    cmd: python -m annealtree.study run 02_reward_models full
-    deps:
-      - notebooks/02_reward_models.ipynb
-      - src/annealtree
-      - runs/full/data
-      - results/full/datasets.csv
+    cmd: python -m annealtree.study stage estimate_rewards full
     params: [protocol, full.splits, full.rewards]
+    deps:
+      - runs/full/data
+      - runs/full/results/datasets.csv
+      - notebooks/02_reward_models.ipynb
+      - src/annealtree/core
+      - src/annealtree/engine/jit.py
+      - src/annealtree/engine/losses.py
+      - src/annealtree/engine/nodes.py
+      - src/annealtree/engine/problem.py
+      - src/annealtree/estimators/parameters.py
+      - src/annealtree/learners/censoring.py
+      - src/annealtree/learners/design.py
+      - src/annealtree/learners/fitting.py
+      - src/annealtree/learners/predictors.py
+      - src/annealtree/rewards/censored.py
+      - src/annealtree/rewards/checks.py
+      - src/annealtree/rewards/crossfit.py
+      - src/annealtree/rewards/diagnostics.py
+      - src/annealtree/rewards/doses.py
+      - src/annealtree/rewards/estimator.py
+      - src/annealtree/rewards/giveaways.py
+      - src/annealtree/rewards/models.py
+      - src/annealtree/rewards/outcomes.py
+      - src/annealtree/rewards/overlap.py
+      - src/annealtree/rewards/treatments.py
+      - src/annealtree/search/constraints.py
+      - src/annealtree/search/request.py
+      - src/annealtree/search/settings.py
+      - src/annealtree/study/data
+      - src/annealtree/study/experiments/fingerprint.py
+      - src/annealtree/study/experiments/jobs.py
+      - src/annealtree/study/experiments/measures.py
+      - src/annealtree/study/experiments/reward_models.py
+      - src/annealtree/study/experiments/runs.py
+      - src/annealtree/study/experiments/scores.py
+      - src/annealtree/study/experiments/unused.py
+      - src/annealtree/study/outputs.py
+      - src/annealtree/study/profile.py
+      - src/annealtree/tables
     outs:
       - runs/full/rewards: {cache: false}
-      - results/full/rewards.csv: {cache: false}
+      - runs/full/results/rewards.csv: {cache: false}
 
   anneal:
     wdir: ..
-    cmd: python -m annealtree.study run 03_annealing_runs full
+    cmd: python -m annealtree.study stage anneal full
+    params: [protocol, full.splits, full.runs, own.rivals]
     deps:
-      - notebooks/03_annealing_runs.ipynb
-      - src/annealtree
       - runs/full/data
-      - results/full/datasets.csv
+      - runs/full/results/datasets.csv
       - runs/full/rewards
-    params: [protocol, full.splits, full.runs]
+      - runs/full/inputs/rivals
+      - notebooks/03_annealing_runs.ipynb
+      - src/annealtree/core
+      - src/annealtree/engine
+      - src/annealtree/estimators
+      - src/annealtree/learners
+      - src/annealtree/search
+      - src/annealtree/study/data
+      - src/annealtree/study/experiments/fingerprint.py
+      - src/annealtree/study/experiments/jobs.py
+      - src/annealtree/study/experiments/measures.py
+      - src/annealtree/study/experiments/metrics.py
+      - src/annealtree/study/experiments/peers.py
+      - src/annealtree/study/experiments/protocol.py
+      - src/annealtree/study/experiments/rivals.py
+      - src/annealtree/study/experiments/runs.py
+      - src/annealtree/study/experiments/scores.py
+      - src/annealtree/study/experiments/unused.py
+      - src/annealtree/study/outputs.py
+      - src/annealtree/study/profile.py
+      - src/annealtree/tables
+      - src/annealtree/tasks
     outs:
-      - results/full/classification.csv: {cache: false}
-      - results/full/policy.csv: {cache: false}
-      - results/full/survival.csv: {cache: false}
-      - results/full/regression.csv: {cache: false}
-      - results/full/details: {cache: false}
-      - results/full/trees: {cache: false}
-      - results/full/effort.csv: {cache: false}
-      - results/full/untuned.csv: {cache: false}
-      - results/full/settings.csv: {cache: false}
-      - results/full/equal_time.csv: {cache: false}
-      - results/full/timings.csv: {cache: false}
-      - results/full/settings_timings.csv: {cache: false}
-
-  draw_figures:
-    wdir: ..
-    cmd: python -m annealtree.study run 04_figures full
-    deps:
-      - notebooks/04_figures.ipynb
-      - src/annealtree
-      - data
-      - results/full/datasets.csv
-      - results/full/classification.csv
-      - results/full/policy.csv
-      - results/full/survival.csv
-      - results/full/regression.csv
-      - results/full/details
-      - results/full/trees
-      - results/full/effort.csv
-      - results/full/untuned.csv
-      - results/full/settings.csv
-      - results/full/equal_time.csv
-      - results/full/timings.csv
-      - results/full/settings_timings.csv
-    outs:
-      - figures/full/figure_3_2.png: {cache: false}
-      - figures/full/figure_3_3.png: {cache: false}
-      - figures/full/figure_3_4.png: {cache: false}
-      - figures/full/figure_3_5.png: {cache: false}
-      - figures/full/figure_3_6.png: {cache: false}
-      - figures/full/figure_3_7.png: {cache: false}
-      - figures/full/figure_4_2.png: {cache: false}
-      - figures/full/figure_4_3.png: {cache: false}
-      - figures/full/figure_4_4.png: {cache: false}
-      - figures/full/figure_4_5.png: {cache: false}
-      - figures/full/figure_5_2.png: {cache: false}
-      - figures/full/figure_5_3.png: {cache: false}
-      - figures/full/figure_5_4.png: {cache: false}
-      - figures/full/figure_5_5.png: {cache: false}
-      - figures/full/figure_5_6.png: {cache: false}
-      - figures/full/figure_5_7.png: {cache: false}
-      - figures/full/figure_regression.png: {cache: false}
-      - figures/full/figure_anneal_classification.png: {cache: false}
-      - figures/full/figure_anneal_policy.png: {cache: false}
-      - figures/full/figure_anneal_survival.png: {cache: false}
-      - figures/full/figure_anneal_regression.png: {cache: false}
-      - figures/full/table_3_1.md: {cache: false}
-      - figures/full/table_3_2.md: {cache: false}
-      - figures/full/table_3_3.md: {cache: false}
-      - figures/full/table_4_1.md: {cache: false}
-      - figures/full/table_4_2.md: {cache: false}
-      - figures/full/table_5_1.md: {cache: false}
-      - figures/full/table_5_2.md: {cache: false}
-      - figures/full/table_regression.md: {cache: false}
-      - figures/full/table_tuning.md: {cache: false}
-      - figures/full/table_settings.md: {cache: false}
-      - figures/full/table_equal_time.md: {cache: false}
-      - figures/full/table_anneal.md: {cache: false}
-      - figures/full/table_effort.md: {cache: false}
-      - figures/full/table_verdicts.md: {cache: false}
-    metrics:
-      - results/full/metrics/classification.json: {cache: false}
-      - results/full/metrics/policy.json: {cache: false}
-      - results/full/metrics/survival.json: {cache: false}
-      - results/full/metrics/regression.json: {cache: false}
+      - runs/full/results/classification.csv: {cache: false}
+      - runs/full/results/policy.csv: {cache: false}
+      - runs/full/results/survival.csv: {cache: false}
+      - runs/full/results/regression.csv: {cache: false}
+      - runs/full/results/details: {cache: false}
+      - runs/full/results/trees: {cache: false}
+      - runs/full/results/effort.csv: {cache: false}
+      - runs/full/results/untuned.csv: {cache: false}
+      - runs/full/results/settings.csv: {cache: false}
+      - runs/full/results/equal_time.csv: {cache: false}
+      - runs/full/results/timings.csv: {cache: false}
+      - runs/full/results/settings_timings.csv: {cache: false}
+      - runs/full/results/metrics: {cache: false}
+      - runs/full/results/plots: {cache: false}
 
   study_cases:
     wdir: ..
-    cmd: python -m annealtree.study run 05_case_studies full
-    deps:
-      - notebooks/05_case_studies.ipynb
-      - src/annealtree
-      - data
+    cmd: python -m annealtree.study stage study_cases full
     params: [case_studies]
-    outs:
-      - results/full/case_studies: {cache: false}
-      - figures/full/case_studies: {cache: false}
-
-  prove_sparse_trees:
-    wdir: ..
-    cmd: python -m annealtree.study run 06_sparse_trees full
     deps:
-      - notebooks/06_sparse_trees.ipynb
-      - src/annealtree
       - data
-    params: [sparse_trees]
+      - runs/full/inputs/cohorts
+      - src/annealtree/core
+      - src/annealtree/engine
+      - src/annealtree/estimators
+      - src/annealtree/explain/caveats.py
+      - src/annealtree/explain/conditions.py
+      - src/annealtree/explain/logic.py
+      - src/annealtree/explain/names.py
+      - src/annealtree/explain/pairs.py
+      - src/annealtree/explain/python.py
+      - src/annealtree/explain/python_runtime.py
+      - src/annealtree/explain/results.py
+      - src/annealtree/explain/rules.py
+      - src/annealtree/explain/sql.py
+      - src/annealtree/explain/sql_dialects.py
+      - src/annealtree/explain/text.py
+      - src/annealtree/explain/times.py
+      - src/annealtree/explain/view.py
+      - src/annealtree/explain/words.py
+      - src/annealtree/learners
+      - src/annealtree/rewards/calibration.py
+      - src/annealtree/rewards/censored.py
+      - src/annealtree/rewards/checks.py
+      - src/annealtree/rewards/crossfit.py
+      - src/annealtree/rewards/diagnostics.py
+      - src/annealtree/rewards/doses.py
+      - src/annealtree/rewards/effects.py
+      - src/annealtree/rewards/estimator.py
+      - src/annealtree/rewards/evaluation.py
+      - src/annealtree/rewards/giveaways.py
+      - src/annealtree/rewards/matching.py
+      - src/annealtree/rewards/models.py
+      - src/annealtree/rewards/outcomes.py
+      - src/annealtree/rewards/overlap.py
+      - src/annealtree/rewards/result.py
+      - src/annealtree/rewards/scores.py
+      - src/annealtree/rewards/sensitivity.py
+      - src/annealtree/rewards/training.py
+      - src/annealtree/rewards/treatments.py
+      - src/annealtree/rewards/verdict.py
+      - src/annealtree/search
+      - src/annealtree/study/cases/cohorts.py
+      - src/annealtree/study/cases/designs.py
+      - src/annealtree/study/data
+      - src/annealtree/study/experiments/measures.py
+      - src/annealtree/study/experiments/peers.py
+      - src/annealtree/study/experiments/protocol.py
+      - src/annealtree/study/experiments/scores.py
+      - src/annealtree/study/profile.py
+      - src/annealtree/tables
+      - src/annealtree/tasks
     outs:
-      - results/full/sparse_trees: {cache: false}
-      - figures/full/talk_compas_accuracy.png: {cache: false}
-      - figures/full/talk_compas_rule_list.png: {cache: false}
-      - figures/full/talk_compas_tree.png: {cache: false}
-      - figures/full/talk_fourclass.png: {cache: false}
-      - figures/full/talk_scaling.png: {cache: false}
-      - figures/full/table_talk_compas.md: {cache: false}
-      - figures/full/table_talk_fourclass.md: {cache: false}
+      - runs/full/results/case_studies: {cache: false}
 
   dose_warfarin:
     wdir: ..
-    cmd: python -m annealtree.study run 07_warfarin full
-    deps:
-      - notebooks/07_warfarin.ipynb
-      - src/annealtree
-      - data
+    cmd: python -m annealtree.study stage dose_warfarin full
     params: [warfarin]
+    deps:
+      - data
+      - runs/full/inputs/checked.txt
+      - src/annealtree/core
+      - src/annealtree/engine
+      - src/annealtree/estimators
+      - src/annealtree/explain/caveats.py
+      - src/annealtree/explain/conditions.py
+      - src/annealtree/explain/logic.py
+      - src/annealtree/explain/names.py
+      - src/annealtree/explain/pairs.py
+      - src/annealtree/explain/python.py
+      - src/annealtree/explain/python_runtime.py
+      - src/annealtree/explain/results.py
+      - src/annealtree/explain/rules.py
+      - src/annealtree/explain/sql.py
+      - src/annealtree/explain/sql_dialects.py
+      - src/annealtree/explain/text.py
+      - src/annealtree/explain/times.py
+      - src/annealtree/explain/view.py
+      - src/annealtree/explain/words.py
+      - src/annealtree/learners
+      - src/annealtree/rewards/calibration.py
+      - src/annealtree/rewards/censored.py
+      - src/annealtree/rewards/checks.py
+      - src/annealtree/rewards/crossfit.py
+      - src/annealtree/rewards/diagnostics.py
+      - src/annealtree/rewards/doses.py
+      - src/annealtree/rewards/effects.py
+      - src/annealtree/rewards/estimator.py
+      - src/annealtree/rewards/evaluation.py
+      - src/annealtree/rewards/giveaways.py
+      - src/annealtree/rewards/models.py
+      - src/annealtree/rewards/outcomes.py
+      - src/annealtree/rewards/overlap.py
+      - src/annealtree/rewards/result.py
+      - src/annealtree/rewards/scores.py
+      - src/annealtree/rewards/sensitivity.py
+      - src/annealtree/rewards/training.py
+      - src/annealtree/rewards/treatments.py
+      - src/annealtree/rewards/verdict.py
+      - src/annealtree/search
+      - src/annealtree/study/cases/dosing.py
+      - src/annealtree/study/cases/warfarin.py
+      - src/annealtree/study/data/catalogue.py
+      - src/annealtree/study/data/datasets.py
+      - src/annealtree/study/data/download.py
+      - src/annealtree/study/data/packaged.py
+      - src/annealtree/study/profile.py
+      - src/annealtree/tables
+      - src/annealtree/tasks
     outs:
-      - results/full/warfarin: {cache: false}
-      - figures/full/warfarin: {cache: false}
+      - runs/full/results/warfarin: {cache: false}
+
+  prove_sparse_trees:
+    wdir: ..
+    cmd: python -m annealtree.study stage prove_sparse_trees full
+    params: [sparse_trees]
+    deps:
+      - data
+      - runs/full/inputs/checked.txt
+      - src/annealtree/core
+      - src/annealtree/engine
+      - src/annealtree/estimators
+      - src/annealtree/explain/caveats.py
+      - src/annealtree/explain/conditions.py
+      - src/annealtree/explain/logic.py
+      - src/annealtree/explain/names.py
+      - src/annealtree/explain/pairs.py
+      - src/annealtree/explain/python.py
+      - src/annealtree/explain/python_runtime.py
+      - src/annealtree/explain/results.py
+      - src/annealtree/explain/rule_list.py
+      - src/annealtree/explain/rules.py
+      - src/annealtree/explain/sql.py
+      - src/annealtree/explain/sql_dialects.py
+      - src/annealtree/explain/text.py
+      - src/annealtree/explain/times.py
+      - src/annealtree/explain/view.py
+      - src/annealtree/explain/words.py
+      - src/annealtree/learners
+      - src/annealtree/search
+      - src/annealtree/study/data/catalogue.py
+      - src/annealtree/study/data/datasets.py
+      - src/annealtree/study/data/download.py
+      - src/annealtree/study/data/packaged.py
+      - src/annealtree/study/experiments/sparse_trees.py
+      - src/annealtree/study/profile.py
+      - src/annealtree/tables
+      - src/annealtree/tasks
+    outs:
+      - runs/full/results/sparse_trees: {cache: false}
+
+  # The only stage that touches committed files, and only once all is drawn. Without `persist`,
+  # DVC would delete them first.
+  draw_figures:
+    wdir: ..
+    cmd: python -m annealtree.study stage draw_figures full
+    params: [sparse_trees]
+    deps:
+      - data
+      - runs/full/results
+      - results/benchmarks
+      - benchmarks/heldout/unseen.csv
+      - notebooks/04_figures.ipynb
+      - notebooks/05_case_studies.ipynb
+      - notebooks/06_sparse_trees.ipynb
+      - notebooks/07_warfarin.ipynb
+      - src/annealtree/core
+      - src/annealtree/engine
+      - src/annealtree/estimators
+      - src/annealtree/explain
+      - src/annealtree/learners
+      - src/annealtree/rewards
+      - src/annealtree/search
+      - src/annealtree/study/cases/cohorts.py
+      - src/annealtree/study/cases/designs.py
+      - src/annealtree/study/cases/dosing.py
+      - src/annealtree/study/cases/warfarin.py
+      - src/annealtree/study/data
+      - src/annealtree/study/experiments
+      - src/annealtree/study/outputs.py
+      - src/annealtree/study/presentation
+      - src/annealtree/study/profile.py
+      - src/annealtree/tables
+      - src/annealtree/tasks
+    outs:
+      - results/full: {cache: false, persist: true}
+      - figures/full: {cache: false, persist: true}
+
+  # Exists only if you have private datasets. It declares neither their files nor its outputs,
+  # which keeps their checksums out of dvc.lock, and looks for changes itself.
+  study_private:
+    foreach: ${own.datasets}
+    do:
+      wdir: ..
+      cmd: python -m annealtree.study stage study_private full
+      always_changed: true
+      deps: [runs/full/results/details]
+
+metrics:
+  - ../results/full/metrics/classification.json
+  - ../results/full/metrics/policy.json
+  - ../results/full/metrics/survival.json
+  - ../results/full/metrics/regression.json
+
+plots:
+  - ../results/full/plots/classification.csv:
+      title: Classification, full profile
+      y_label: honest score (lower is better)
+      <<: &by_depth
+        template: by_method
+        x: max_depth
+        x_label: maximum depth
+        y: honest_score
+  - ../results/full/plots/policy.csv:
+      title: Policy, full profile
+      y_label: gain, in standard deviations of the outcome
+      <<: *by_depth
+  - ../results/full/plots/survival.csv:
+      title: Survival, full profile
+      y_label: honest score (lower is better)
+      <<: *by_depth
+  - ../results/full/plots/regression.csv:
+      title: Regression, full profile
+      y_label: honest score (lower is better)
+      <<: *by_depth

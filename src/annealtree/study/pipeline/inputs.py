@@ -1,0 +1,122 @@
+"""Try the researcher's own files and classes before any search, and show them to DVC.
+
+dvc.yaml cannot name files that params.yaml chooses. So the first stage makes folders of links to
+them, the later stages depend on those folders, and DVC reads each file through its link.
+"""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from annealtree.study.cases.cohorts import Indicators, read_cohort
+from annealtree.study.data import datasets
+from annealtree.study.data.own import load_own, locate
+from annealtree.study.data.splits import Split
+from annealtree.study.experiments import rivals
+from annealtree.study.pipeline.parameters import own_cohorts, refuse
+from annealtree.study.profile import Profile, write_text
+from annealtree.tables.outcomes import survival_target
+
+
+def check_inputs(params: dict[str, Any], profile: str) -> None:
+    """Read every table that params.yaml describes, and fit each rival to a small one."""
+    own = params["own"]
+    refuse(
+        [
+            *dataset_faults(own, "datasets"),
+            *dataset_faults(own, "shared_datasets"),
+            *_rival_faults(own["rivals"]),
+            *_cohort_faults(params["case_studies"]),
+        ]
+    )
+    if profile == "full":  # downloads, which would otherwise fail after all the searches
+        datasets.load_compas()
+        datasets.load_fourclass()
+
+
+def link_inputs(params: dict[str, Any], profile: Profile) -> None:
+    """Link to the files whose results may be published. The private ones must leave no checksum."""
+    folder, own = profile.runs / "inputs", params["own"]
+    _link(folder / "datasets", {k: locate(v["file"]) for k, v in own["shared_datasets"].items()})
+    _link(folder / "cohorts", {key: locate(file) for key, file in own_cohorts(params).items()})
+    files, versions = {}, []
+    for spec in own["rivals"].values():
+        modules, packages = rivals.sources(spec["class"])
+        files |= modules
+        versions += packages
+    _link(folder / "rivals", files, *sorted(set(versions)))
+    write_text("A stage that depends on this file runs after the checks.\n", folder / "checked.txt")
+
+
+def dataset_faults(own: dict[str, Any], key: str) -> Iterator[str]:
+    """Load the datasets under a key of `own`, and print what was made of each."""
+    for name, spec in own[key].items():
+        try:
+            entry = load_own(name, spec).entry
+        except (OSError, ValueError, TypeError, ImportError) as error:
+            yield f"own.{key}.{name}: {error}"
+        else:
+            print(f"{name}: {entry.n:,} rows and {entry.p} features. {entry.note}".strip())
+
+
+def _link(folder: Path, files: dict[str, Path], *notes: str) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    write_text("".join(f"{line}\n" for line in (*files, *notes)), folder / "list.txt")
+    for name, file in files.items():
+        (folder / f"{name}.link").symlink_to(file.absolute())
+
+
+def _rival_faults(specs: dict[str, Any]) -> Iterator[str]:
+    for name, spec in specs.items():
+        try:
+            job = rivals.make_job(_trial_split(spec["task"]), 2, spec)
+            job.function(job.split, **job.settings)
+        except Exception as error:  # a rival may raise anything
+            yield (
+                f"own.rivals.{name} fails on a small {spec['task']} table. Check its class, task "
+                f"and params. {type(error).__name__}: {error}"
+            )
+
+
+def _trial_split(task: str, n_rows: int = 400, n_features: int = 30) -> Split:
+    """Make up a table that is large enough for any likely `params`, and has no negative value."""
+    rng = np.random.default_rng(0)
+    X = rng.integers(10, size=(n_rows, n_features)).astype(float)
+    signal = X[:, 0] / 3 + rng.random(n_rows)
+    outcomes = {
+        "classification": (signal > 2).astype(int),
+        "regression": signal,
+        "policy": np.column_stack([signal, 4 - signal]),
+        "survival": survival_target(rng.exponential(signal), rng.random(n_rows) < 0.8),
+    }
+    y, names, cut = outcomes[task], tuple(map(str, range(n_features))), 3 * n_rows // 4
+    return Split(task, "trial", 0, names, X[:cut], y[:cut], X[cut:], y[cut:], 0.3, 30, n_rows)
+
+
+def _cohort_faults(params: dict[str, Any]) -> Iterator[str]:
+    for name, key in (("sarcoma", "cohort"), ("gist", "cohort"), ("gist", "validation")):
+        design = params[name]
+        if not design.get(key):
+            continue
+        try:
+            cohort = read_cohort(design[key], design)
+            Indicators(cohort.X)
+        except (OSError, ValueError) as error:
+            yield f"case_studies.{name}.{key}: {error}"
+            continue
+        time, horizon = cohort.y["time"], design["horizon"]
+        if not (cohort.y["event"] & (time <= horizon)).any() or time.max() < horizon:
+            yield (
+                f"case_studies.{name}.horizon is {horizon}. In {cohort.name}, some patient must "
+                f"have the event by then, and some be followed until then. Give it in the units of "
+                f"{design['time']!r}, which runs to {time.max():g}."
+            )
+        if cohort.treatment is not None:
+            labels, treated = np.unique(cohort.treatment).tolist(), design.get("treated")
+            if len(labels) != 2:
+                yield f"case_studies.gist.treatment has {len(labels)} values. Name a column of two."
+            elif labels != [0, 1] if treated is None else treated not in labels:
+                yield f"case_studies.gist.treated is {treated!r}. Set it to one of {labels}."
