@@ -14,7 +14,7 @@ from numba.extending import is_jitted
 
 import annealtree.engine
 import annealtree.search
-from annealtree.engine import jit
+from annealtree.engine import jit, sources
 
 # `top.total` is cached, and reaches each other file by a different kind of import.
 PACKAGE = {
@@ -123,14 +123,14 @@ def test_the_key_of_every_cached_kernel_covers_every_module_that_it_reaches():
     everywhere = set()
     for function in cached_kernels():
         reached = modules_reached(function)
-        assert reached <= set(jit.source_modules(function.__module__)), function
-        assert jit.source_digest(function.__module__) in function._cache._cache_file._source_stamp
+        assert reached <= set(sources.source_modules(function.__module__)), function
+        assert function._cache.source_digest == sources.source_digest(function.__module__)
         everywhere |= reached
     assert {"annealtree.engine.leaf_loss", "annealtree.search.exact.simd"} <= everywhere
 
 
-def test_a_numba_without_the_private_stamp_is_refused(monkeypatch):
-    changed = SimpleNamespace(_cache=SimpleNamespace(_cache_file=SimpleNamespace(_stamp=0)))
+def test_a_numba_with_another_kind_of_cache_is_refused(monkeypatch):
+    changed = SimpleNamespace(_cache=SimpleNamespace())
     monkeypatch.setattr(numba, "njit", lambda **options: lambda function: changed)
     with pytest.raises(RuntimeError, match="cannot keep the cache of numba"):
         jit.entry(edit)

@@ -1,34 +1,39 @@
-"""How the engine compiles its functions, and caches them on disk.
+"""The decorators that make a function a kernel, and the ways to call one.
 
-This is the one module, with `search.exact.simd`, that relies on numba's internals. With
-NUMBA_DISABLE_JIT=1 every kernel runs as plain Python, where a debugger can step through it.
+`compiler` makes the machine code and `code_cache` keeps it on disk. These three modules and `simd`
+are the only ones that rely on numba's internals. With NUMBA_DISABLE_JIT=1 every kernel runs
+as plain Python, where a debugger can step through it.
 """
 
-import ast
-import hashlib
-import sys
-from collections.abc import Callable
-from functools import cache
-from importlib.util import resolve_name
-from pathlib import Path
-from typing import Any, TypeVar, cast
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import cgutils, event
+from numba.core import cgutils
 from numba.extending import intrinsic
+
+from annealtree.engine.code_cache import cache_on_disk
+from annealtree.engine.second_process import compile_elsewhere
+from annealtree.engine.sources import read_source, source_digest
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Without numba's runtime a kernel cannot allocate, and keeps no reference counts on the arrays
 # that threads share. Leaving out the Python wrappers roughly halves the time to compile.
-_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_INNER: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
+_OUTER: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INNER: dict[str, Any] = {**_OUTER, "no_cpython_wrapper": True}
 COMPILED = not vars(numba.config)["DISABLE_JIT"]
-# Each module's source as it was imported. The file may be edited while the process runs.
-_sources: dict[str, bytes] = {}
+# Any other version compiles the same kernels in numba's own, slower way.
+if COMPILED and numba.version_info.short == (0, 68):
+    from annealtree.engine.compiler import InnerCompiler, OuterCompiler
+
+    _OUTER["pipeline_class"], _INNER["pipeline_class"] = OuterCompiler, InnerCompiler
 _addresses: dict[object, int] = {}
 _uncompiled: list[Callable[..., int]] = []  # with the JIT off, an address is an index into this
+_side_by_side: ContextVar["_Block | None"] = ContextVar("side_by_side", default=None)
 
 # Casts for kernels. An unsigned index saves the check for a negative one.
 int64 = cast(Callable[[Any], int], np.int64)
@@ -48,7 +53,7 @@ def inline(function: F) -> F:
 def _inner(function: F, **options: Any) -> F:
     compiled: Any = numba.njit(**options, **_INNER)(function)
     if COMPILED:
-        _read_source(function.__module__)
+        read_source(function.__module__)
         # numba would compile the function again for each constant that it is passed.
         template = compiled.get_call_template
         compiled.get_call_template = lambda kinds, named: template(
@@ -69,63 +74,18 @@ def entry(function: F) -> F:
 def shared(function: F) -> F:
     """Compile a large kernel once for all of its callers, which reach it through `call`.
 
-    numba optimises a callee again within each caller, and each caller's caller. For the sweep that
-    would treble the time to compile. The function must return an integer.
+    A `kernel` is compiled again as a part of each `entry` that reaches it. The function must return
+    an integer.
     """
     return _cached(function, no_cpython_wrapper=True)
 
 
 def _cached(function: F, **options: Any) -> F:
-    compiled: Any = numba.njit(cache=True, **options, **_OPTIONS)(function)
+    compiled: Any = numba.njit(**options, **_OUTER)(function)
     if COMPILED:
-        index = compiled._cache._cache_file
-        if not hasattr(index, "_source_stamp"):
-            raise RuntimeError(
-                f"annealtree cannot keep the cache of numba {numba.__version__} up to date. "
-                "Install a version of numba that annealtree's requirements allow."
-            )
-        _read_source(function.__module__)
-        # numba's own key leaves out NUMBA_BOUNDSCHECK, so it would load code without the checks.
-        index._source_stamp = source_digest(function.__module__), vars(numba.config)["BOUNDSCHECK"]
+        read_source(function.__module__)
+        cache_on_disk(compiled, source_digest(function.__module__))
     return cast(F, compiled)
-
-
-def _read_source(module: str) -> None:
-    file = getattr(sys.modules[module], "__file__", None)
-    _sources[module] = Path(file).read_bytes() if file else b""
-
-
-@cache
-def _imported_names(source: bytes, package: str | None) -> list[str]:
-    """Return the full name of all that a source imports at its top level, be it a module or not."""
-    names = []
-    for statement in ast.parse(source).body:
-        if isinstance(statement, ast.Import):
-            names += [alias.name for alias in statement.names]
-        elif isinstance(statement, ast.ImportFrom):
-            parent = resolve_name("." * statement.level + (statement.module or ""), package)
-            names += [parent, *(f"{parent}.{alias.name}" for alias in statement.names)]
-    return names
-
-
-def source_modules(module: str) -> dict[str, bytes]:
-    """Return the source of a module, and of those in its package that it imports at any remove."""
-    root = module.partition(".")[0]
-    found, pending = dict[str, bytes](), [module]
-    while pending:
-        name = pending.pop()
-        if name.partition(".")[0] == root and name in sys.modules and name not in found:
-            if name not in _sources:
-                _read_source(name)
-            found[name] = _sources[name]
-            pending += _imported_names(found[name], sys.modules[name].__package__)
-    return found
-
-
-def source_digest(module: str) -> str:
-    """Hash all the source that the kernels of a module can depend on."""
-    sources = source_modules(module)
-    return hashlib.sha256(b"\0".join(sources[name] for name in sorted(sources))).hexdigest()
 
 
 @intrinsic
@@ -133,6 +93,8 @@ def _call(typing: Any, address: Any, arguments: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         kinds, convention = tuple(arguments), context.call_conv
         pointer = convention.get_function_type(numba.int64, kinds).as_pointer()
+        with cgutils.if_unlikely(builder, cgutils.is_null(builder, values[0])):
+            convention.return_user_exc(builder, RuntimeError, ("This kernel is not compiled yet.",))
         function = builder.inttoptr(values[0], pointer)
         unpacked = cgutils.unpack_tuple(builder, values[1])
         status, result = convention.call_function(builder, function, numba.int64, kinds, unpacked)
@@ -170,6 +132,29 @@ def _move_rows_plainly(array: np.ndarray, start: int, to: int, count: int) -> No
 move_rows: Any = _move_rows if COMPILED else _move_rows_plainly
 
 
+class _Block(NamedTuple):
+    processes: ExitStack
+    put_off: list[tuple[Any, tuple[Any, ...]]]  # kernels and their signatures
+
+
+@contextmanager
+def side_by_side() -> Iterator[None]:
+    """Compile `shared` kernels in other processes, while this block compiles their callers.
+
+    Within the block `address_of` may return 0, which `call` refuses. So the block may `prepare`
+    their callers but not run them, and must keep no address.
+    """
+    block = _Block(ExitStack(), [])
+    token = _side_by_side.set(block)
+    try:
+        with block.processes:
+            yield
+    finally:
+        _side_by_side.reset(token)
+    for function, signature in block.put_off:
+        function.compile(signature)
+
+
 def address_of(function: Any, problem: Any, *others: Any) -> int:
     """Load or compile a `shared` kernel for these arguments' types, and return its address.
 
@@ -179,8 +164,12 @@ def address_of(function: Any, problem: Any, *others: Any) -> int:
     if key in _addresses:
         return _addresses[key]
     if COMPILED:
-        prepare(function, problem, *others)
-        result = function.overloads[tuple(map(function.typeof_pyval, (problem, *others)))]
+        signature, block = tuple(map(numba.typeof, (problem, *others))), _side_by_side.get()
+        if block is not None and compile_elsewhere(function, signature, block.processes):
+            block.put_off.append((function, signature))
+            return 0
+        function.compile(signature)
+        result = function.overloads[signature]
         _addresses[key] = int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
     else:
         _uncompiled.append(function)
@@ -197,27 +186,4 @@ def prepare(function: Any, *arguments: Any) -> None:
         return
     signature = tuple(numba.typeof(argument) for argument in arguments)
     if signature not in function.overloads:
-        with event.install_listener("numba:compile", _NOTICE):
-            function.compile(signature)
-
-
-class _Notice(event.Listener):
-    """Tells the user, once a process, why the fit is slow."""
-
-    given = False
-
-    def on_start(self, started: event.Event) -> None:
-        if not self.given:
-            self.given = True
-            print(
-                "annealtree: compiling the search for this machine, which takes about half a "
-                "minute. Later fits load it from disk.",
-                file=sys.stderr,
-                flush=True,
-            )
-
-    def on_end(self, ended: event.Event) -> None:
-        pass
-
-
-_NOTICE = _Notice()
+        function.compile(signature)
