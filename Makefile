@@ -5,15 +5,19 @@ BIN := .venv/bin
 RUN := $(BIN)/python -m
 # DVC's stages find `python` on the path.
 export PATH := $(CURDIR)/$(BIN):$(PATH)
+# DVC watches your own files through these links, and stops at one whose file has gone.
+DROP_DEAD_LINKS := @find -L runs/*/inputs -type l -exec rm {} + 2>/dev/null || true
 
 .PHONY: all full figures lab tutorials report test lint bench lock help
 .DELETE_ON_ERROR:
 
 all: .venv/has-study ## run the default pipeline, offline
+	$(DROP_DEAD_LINKS)
 	$(RUN) dvc repro
 	$(RUN) dvc metrics show --recursive results/quick/metrics
 
 full: .venv/has-study ## reproduce the whole thesis
+	$(DROP_DEAD_LINKS)
 	$(RUN) dvc repro full/dvc.yaml
 
 figures: .venv/has-study ## redraw figures/full from the committed results; ONLY=figure_3_2 draws one

@@ -4,6 +4,7 @@ dvc.yaml cannot name files that params.yaml chooses. So the first stage makes fo
 them, the later stages depend on those folders, and DVC reads each file through its link.
 """
 
+import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,6 +17,7 @@ from annealtree.study.data import datasets
 from annealtree.study.data.own import load_own, locate
 from annealtree.study.data.splits import Split
 from annealtree.study.experiments import rivals
+from annealtree.study.paths import ROOT
 from annealtree.study.pipeline.parameters import own_cohorts, refuse
 from annealtree.study.profile import Profile, write_text
 from annealtree.tables.outcomes import survival_target
@@ -66,7 +68,9 @@ def _link(folder: Path, files: dict[str, Path], *notes: str) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     write_text("".join(f"{line}\n" for line in (*files, *notes)), folder / "list.txt")
     for name, file in files.items():
-        (folder / f"{name}.link").symlink_to(file.absolute())
+        inside = file.is_relative_to(ROOT)  # then the link survives a move of the checkout
+        target = os.path.relpath(file.resolve(), folder.resolve()) if inside else file
+        (folder / f"{name}.link").symlink_to(target)
 
 
 def _rival_faults(specs: dict[str, Any]) -> Iterator[str]:
