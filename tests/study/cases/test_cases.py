@@ -7,8 +7,10 @@ import pytest
 from annealtree import load
 from annealtree.study.cases import designs
 from annealtree.study.cases.cohorts import Indicators, read_cohort
-from annealtree.study.outputs import Profile
 from annealtree.study.presentation import case_figures
+from annealtree.study.presentation.catalogue import ITEMS
+from annealtree.study.presentation.markup import markdown
+from annealtree.study.profile import Profile
 
 COLUMNS = {"features": ["size", "site"], "time": "years", "event": "relapsed", "horizon": 5}
 
@@ -83,9 +85,9 @@ def test_the_policy_design_finds_and_validates_a_planted_effect(params, tmp_path
     patients = pd.DataFrame({"size": [1.0] * 3, "site": ["gastric", "bowel", "other"]})
     prescribed = tree.predict(Indicators(patients)(patients))
     assert prescribed.tolist() == ["imatinib", "none given", "none given"]
-    drawn = [path.stem for path in case_figures.draw_trees(profile, "policy") if path.is_file()]
-    assert drawn == ["figure_6_4", "figure_6_5", "figure_6_6", "anneal_policy"]
-    text = case_figures.score_table(profile, "policy")
+    assert all(path.is_file() for path in ITEMS["figure_6_4"](profile))
+    assert "above zero for CART, OPT, OPT-SA, anneal" in case_figures.findings(profile, "policy")
+    text = case_figures.score_table(profile, "policy").caption
     assert "our $1 cohort$.csv" in text and "stand-in" not in text
 
 
@@ -93,8 +95,8 @@ def test_the_second_cohort_is_optional(params, tmp_path):
     profile = Profile("quick", tmp_path)
     params["gist"]["validation"] = None
     designs.run_gist(profile, params)
-    assert "not validated" in case_figures.table(profile, "gist_leaves")
-    assert "gain_over_current" not in case_figures.score_table(profile, "policy")
+    assert "not validated" in case_figures.table(profile, "gist_leaves").caption
+    assert "gain over current" not in markdown(case_figures.score_table(profile, "policy"))
 
 
 def test_the_mortality_design_leaves_out_and_counts_the_censored(params, tmp_path):
@@ -108,7 +110,28 @@ def test_the_mortality_design_leaves_out_and_counts_the_censored(params, tmp_pat
     assert cohort["censored_before_horizon"] == censored.sum()
     assert cohort["mortality_without_them"] == pytest.approx(died[~censored].mean())
     for design in ("classification", "survival"):
-        assert "-SA" in case_figures.score_table(profile, design)
+        assert "-SA" in markdown(case_figures.score_table(profile, design))
+
+
+def test_the_figures_keep_the_first_limit_and_the_tables_every_one(params, tmp_path):
+    profile = Profile("quick", tmp_path)
+    params["leaf_limits"] = {"quick": [2, None]}
+    params["sarcoma"] |= {"classification_depth": 3, "survival_depth": 3}
+    designs.run_sarcoma(profile, params)
+    folder = designs.results_folder(profile)
+    assert max(load(path).get_n_leaves() for path in folder.glob("*.json")) == 2
+    runs = pd.read_csv(folder / "sarcoma_scores.csv")
+    limited = runs["max_leaves"].notna()
+    assert runs.loc[limited, "n_splits"].max() == 1 < runs.loc[~limited, "n_splits"].max()
+    table = case_figures.score_table(profile, "survival").parts[0]
+    assert table.index.get_level_values("leaf limit").tolist() == ["2"] * 4 + ["none"] * 4
+    assert "With no limit it averages" in case_figures.findings(profile, "survival")
+
+
+@pytest.mark.parametrize("limits", [[], [1], [8.5], 8])
+def test_a_wrong_limit_on_leaves_is_named(params, tmp_path, limits):
+    with pytest.raises(ValueError, match=r"leaf_limits\.quick"):
+        designs.run_sarcoma(Profile("quick", tmp_path), params | {"leaf_limits": {"quick": limits}})
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,10 @@
 """The designs of the thesis's chapter 6, on whichever cohorts params.yaml names.
 
-Each function fits the study's four methods and saves its tables and trees, from which
-`case_figures` draws.
+Each function fits the study's four methods under each limit on leaves. It saves its tables, and
+the trees under the first limit, from which `case_figures` draws.
 """
 
+import math
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ _TEST = 0.15
 _HOLDOUT = 15 / 85
 # Section 6.2.1 does not say how it tunes, so this is the 35:15 of section 4.3.1.
 _POLICY_HOLDOUT = 15 / 50
+_READABLE_LEAVES = 8
 
 
 def results_folder(profile: Profile) -> Path:
@@ -51,6 +53,7 @@ def run_sarcoma(profile: Profile, params: dict[str, Any]) -> None:
             f"horizon={design['horizon']}. Give it in the units of {design['time']!r}."
         )
     status = {
+        "horizon": design["horizon"],
         "censored_before_horizon": int((~known).sum()),
         "mortality_without_them": died[known].mean(),
         "mortality_kaplan_meier": np.average(died, weights=weight),
@@ -60,7 +63,8 @@ def run_sarcoma(profile: Profile, params: dict[str, Any]) -> None:
     runs = []
     labels = np.where(died, "died", "alive")
     designs = {"classification": (labels, known), "survival": (y, np.ones(len(y), dtype=bool))}
-    for number, task, method in product(range(params["splits"][profile.name]), designs, METHODS):
+    splits, limits = range(params["splits"][profile.name]), _leaf_limits(profile, params)
+    for limit, number, task, method in product(limits, splits, designs, METHODS):
         outcome, usable = designs[task]
         train, test = (r[usable[r]] for r in draw_rows(len(y), _TEST, params["seed"], number))
         X_train, X_test = X.iloc[train], X.iloc[test]
@@ -69,16 +73,17 @@ def run_sarcoma(profile: Profile, params: dict[str, Any]) -> None:
             method,
             X_train,
             outcome[train],
-            max_depth=design[f"{task}_depth"],
+            max_depth=_depth_under(limit, design[f"{task}_depth"]),
             min_leaf=design["min_samples_leaf"],
             holdout=_HOLDOUT,
             seed=params["seed"] + number,
+            max_leaves=limit,
             **_effort(params),
         )
         found = score_method(task, tree, X_train, outcome[train], X_test, outcome[test])
-        run = {"design": task, "split": number, "method": method, "n_splits": tree.n_splits_}
-        runs.append(run | found)
-        if number == 0:
+        run = {"design": task, "max_leaves": limit, "split": number, "method": method}
+        runs.append(run | {"n_splits": tree.n_splits_} | found)
+        if (limit, number) == (limits[0], 0):
             tree.save(folder / f"{task}_{method}.json")
     save_csv(pd.DataFrame(runs), folder / "sarcoma_scores.csv")
 
@@ -122,11 +127,13 @@ def run_gist(profile: Profile, params: dict[str, Any]) -> None:
     save_csv(forests.diagnostics().reset_index(), folder / "gist_forests.csv")
 
     X, runs, leaves = encode(matched.X), [], []
-    for method in METHODS:
-        run, tree = _choose_policy(method, X, rewards, encode, profile.name, params)
+    limits = _leaf_limits(profile, params)
+    for limit, method in product(limits, METHODS):
+        run, tree = _choose_policy(method, limit, X, rewards, encode, profile.name, params)
         # Taking the same splits again, now with the treatments, adds their counts to the leaves.
         tree._adopt(tree._prepare(X, rewards, treatment=given), tree._fitted.found)
-        tree.save(folder / f"policy_{method}.json")
+        if shown := limit == limits[0]:
+            tree.save(folder / f"policy_{method}.json")
         if second is not None:
             scorer = RewardEstimator("doubly_robust", **models)
             observed = X_second, _labels(second, design["treatment"]), second.y
@@ -134,15 +141,18 @@ def run_gist(profile: Profile, params: dict[str, Any]) -> None:
             for name in ("value", "gain", "gain_over_current"):
                 low, high = getattr(verdict, f"{name}_interval")
                 run |= {name: getattr(verdict, name), f"{name}_low": low, f"{name}_high": high}
-            leaves.append(pd.DataFrame(verdict.leaves).assign(method=method).set_index("method"))
+            if shown:
+                leaves.append(pd.DataFrame(verdict.leaves).assign(method=method))
         runs.append(run | {"best_single": rewards.mean().max()})
     save_csv(pd.DataFrame(runs), folder / "gist_scores.csv")
     if leaves:
-        save_csv(pd.concat(leaves).reset_index(), folder / "gist_leaves.csv")
+        table = pd.concat(leaves).set_index("method").reset_index()
+        save_csv(table, folder / "gist_leaves.csv")
 
 
 def _choose_policy(
     method: str,
+    max_leaves: int | None,
     X: pd.DataFrame,
     rewards: pd.DataFrame,
     encode: Indicators,
@@ -151,7 +161,8 @@ def _choose_policy(
 ) -> tuple[dict[str, Any], Any]:
     """Of the trees that use every required feature, or failing those of all, take the best."""
     design, candidates = params["gist"], []
-    for depth, share in product(design["depths"][profile], design["leaf_shares"][profile]):
+    depths = dict.fromkeys(_depth_under(max_leaves, depth) for depth in design["depths"][profile])
+    for depth, share in product(depths, design["leaf_shares"][profile]):
         min_leaf = max(round(share * len(X)), 1)
         tree = fit_method(
             "policy",
@@ -162,9 +173,11 @@ def _choose_policy(
             min_leaf=min_leaf,
             holdout=_POLICY_HOLDOUT,
             seed=params["seed"],
+            max_leaves=max_leaves,
             **_effort(params),
         )
         run = {
+            "max_leaves": max_leaves,
             "method": method,
             "max_depth": depth,
             "min_leaf": min_leaf,
@@ -184,6 +197,28 @@ def _labels(cohort: Cohort, name: str) -> pd.Series:
     if pd.api.types.is_numeric_dtype(given):
         return given.map(lambda code: f"{name} = {float(code):g}")
     return given
+
+
+def _leaf_limits(profile: Profile, params: dict[str, Any]) -> list[int | None]:
+    """Return the limits on leaves. None is the thesis's design, which limits only the depth."""
+    if "leaf_limits" not in params:
+        return [_READABLE_LEAVES]
+    limits = params["leaf_limits"][profile.name]
+    if not (
+        isinstance(limits, list)
+        and limits
+        and all(limit is None or (isinstance(limit, int) and limit >= 2) for limit in limits)
+    ):
+        raise ValueError(
+            f"In params.yaml, case_studies.leaf_limits.{profile.name} must list whole numbers "
+            f"from 2, or null for no limit, such as [8, null]. It is {limits!r}."
+        )
+    return list(dict.fromkeys(limits))
+
+
+def _depth_under(max_leaves: int | None, depth: int) -> int:
+    """Return no more depth than the leaves need, since each level widens the figure."""
+    return depth if max_leaves is None else min(depth, math.ceil(math.log2(max_leaves)))
 
 
 def _effort(params: dict[str, Any]) -> dict[str, Any]:
