@@ -15,7 +15,6 @@ import annealtree
 from annealtree.study import datasets, paths
 
 RESULTS = paths.RESULTS / "benchmarks"
-FIGURES = paths.FIGURES / "benchmarks"
 TIE = 1e-6
 ESTIMATORS = {
     "classification": "OptimalTreeClassifier",

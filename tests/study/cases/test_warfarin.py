@@ -10,8 +10,10 @@ import pytest
 from annealtree import OptimalPolicyTree, RewardEstimator, evaluate_policy, load
 from annealtree.study.cases import dosing, warfarin
 from annealtree.study.data import catalogue, datasets, packaged
-from annealtree.study.outputs import Profile
 from annealtree.study.presentation import dosing_figures
+from annealtree.study.presentation.catalogue import ITEMS
+from annealtree.study.presentation.markup import markdown
+from annealtree.study.profile import Profile
 
 NOTEBOOKS = Path(__file__).parents[3] / "notebooks"
 
@@ -112,7 +114,8 @@ def test_the_study_finds_a_gain_and_saves_no_patient(tmp_path):
     saved = load(folder / "tree.json").score(test.X, test.true_rewards)
     assert saved == pytest.approx(run["value_truth"])
     assert max(len(pd.read_csv(path)) for path in folder.glob("*.csv")) < 100
-    for draw in "draw_tree", "draw_effects", "draw_sensitivity":
-        assert getattr(dosing_figures, draw)(profile).is_file()
-    assert "simulated starting doses" in dosing_figures.estimates_table(profile)
-    assert f"{run['value_truth']:.4f}" in dosing_figures.sizes_table(profile)
+    for name in "tree", "effects", "sensitivity":
+        assert all(path.is_file() for path in ITEMS[f"warfarin_{name}"](profile))
+    assert f"starts {run['value_truth']:.1%} of" in dosing_figures.findings(profile)
+    assert "simulated starting doses" in dosing_figures.estimates_table(profile).caption
+    assert f"{run['value_truth']:.4f}" in markdown(dosing_figures.sizes_table(profile))

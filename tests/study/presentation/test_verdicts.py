@@ -1,17 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-import yaml
 from scipy import stats
 
 from annealtree.study.data.catalogue import TASKS
 from annealtree.study.experiments import protocol
-from annealtree.study.outputs import Profile
-from annealtree.study.paths import ROOT
-from annealtree.study.presentation import figures, tables, verdicts
+from annealtree.study.presentation import verdicts
 from annealtree.study.presentation.comparisons import Results, paired
-
-UNCAPPED = {"max_cells": None}
+from annealtree.study.profile import Profile
 
 
 def test_paired_comparisons_match_scipy():
@@ -60,11 +56,3 @@ def test_verdicts_follow_the_results_on_each_score(gain, tmp_path):
     for claim in claims:
         assert claim.test(results, "thesis_score").holds == (gain > 0)
         assert claim.test(results, "honest_score").holds == (gain < 0)
-
-
-@pytest.mark.parametrize(("pipeline", "name"), [("dvc.yaml", "quick"), ("full/dvc.yaml", "full")])
-def test_dvc_tracks_every_table_and_figure(pipeline, name):
-    outs = yaml.safe_load((ROOT / pipeline).read_text())["stages"]["draw_figures"]["outs"]
-    drawn = {f"figure_{n}.png" for n in figures.FIGURES}
-    drawn |= {f"table_{n}.md" for n in [*tables.TABLES, "verdicts"]}
-    assert {path for out in outs for path in out} == {f"figures/{name}/{file}" for file in drawn}

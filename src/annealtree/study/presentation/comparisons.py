@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
 from annealtree.core.intervals import mean_interval
+from annealtree.explain.words import counted
 from annealtree.study.data.catalogue import TASKS
 from annealtree.study.data.datasets import published
-from annealtree.study.outputs import Profile
+from annealtree.study.profile import Profile
 
 SCORES = ("thesis_score", "honest_score")
 NAMES = {
@@ -34,20 +36,46 @@ class Paired:
     mean: float
     low: float
     high: float
-    p: float
-    p_rank: float
-    wins: int
-    losses: int
-    n: int
+    gains: tuple[float, ...]
 
     def __str__(self) -> str:
         interval = "" if np.isnan(self.low) else f" [{self.low:+.4f}, {self.high:+.4f}]"
-        return f"{self.mean:+.4f}{interval}"
+        return f"{self.mean:+.4f}{interval}" if self.n else ""
+
+    @property
+    def n(self) -> int:
+        """The number of datasets."""
+        return len(self.gains)
+
+    @property
+    def wins(self) -> int:
+        """The number of datasets with a gain."""
+        return sum(gain > 0 for gain in self.gains)
+
+    @property
+    def losses(self) -> int:
+        """The number of datasets with a loss."""
+        return sum(gain < 0 for gain in self.gains)
 
     @property
     def record(self) -> str:
         """Wins, ties and losses."""
-        return f"{self.wins}/{self.n - self.wins - self.losses}/{self.losses}"
+        return f"{self.wins}/{self.n - self.wins - self.losses}/{self.losses}" if self.n else ""
+
+    @property
+    def p(self) -> float:
+        """The p-value of the t test."""
+        return float(stats.ttest_1samp(self.gains, 0).pvalue) if self._varies else np.nan
+
+    @property
+    def p_rank(self) -> float:
+        """The p-value of the signed-rank test, which is slow for a few datasets with ties."""
+        untied = [gain for gain in self.gains if gain]
+        return float(stats.wilcoxon(untied).pvalue) if self._varies else np.nan
+
+    @property
+    def _varies(self) -> bool:
+        return self.n > 0 and bool(np.ptp(self.gains) > _TIE)
 
 
 def paired(gains: pd.Series) -> Paired:
@@ -55,34 +83,66 @@ def paired(gains: pd.Series) -> Paired:
     values = gains.dropna().to_numpy(dtype=float)
     values = np.where(np.abs(values) < _TIE, 0.0, values)
     if not len(values):
-        return Paired(np.nan, np.nan, np.nan, np.nan, np.nan, 0, 0, 0)
-    p = p_rank = np.nan
-    if np.ptp(values) > _TIE:
-        p = stats.ttest_1samp(values, 0).pvalue
-        p_rank = stats.wilcoxon(values[values != 0]).pvalue
-    wins, losses = int((values > 0).sum()), int((values < 0).sum())
-    return Paired(*mean_interval(values), float(p), float(p_rank), wins, losses, len(values))
+        return Paired(np.nan, np.nan, np.nan, ())
+    return Paired(*mean_interval(values), tuple(values.tolist()))
 
 
 class Results:
-    """The result files of a profile. Nothing here fits a model or loads a dataset."""
+    """The result files of a profile. Nothing here fits a model or loads a dataset.
 
-    def __init__(self, profile: Profile) -> None:
+    With `thesis_only`, the datasets that a researcher added are left out of every file.
+    """
+
+    def __init__(self, profile: Profile, thesis_only: bool = False) -> None:
         self.profile = profile
+        self.thesis_only = thesis_only
 
     def read(self, name: str) -> pd.DataFrame:
         """Read one result file."""
-        return pd.read_csv(self.profile.results / f"{name}.csv")
+        table = read_csv(self.profile.results / f"{name}.csv")
+        if not self.thesis_only:
+            return table
+        if "task" in table:
+            tasks = table["task"]
+        else:
+            task = "classification" if name.startswith("settings") else name.split("/")[-1]
+            tasks = pd.Series(task, table.index)
+        added = self._listing.index[self._listing["added"]]
+        return table[~pd.MultiIndex.from_arrays([tasks, table["dataset"]]).isin(added)]
 
     @cached_property
     def runs(self) -> dict[str, pd.DataFrame]:
         """Each task's runs, with their details."""
         return {task: self.read(task).merge(self.read(f"details/{task}")) for task in TASKS}
 
+    @cached_property
+    def _listing(self) -> pd.DataFrame:
+        listing = read_csv(self.profile.results / "datasets.csv")
+        added = listing["own"].eq(True) if "own" in listing else pd.Series(False, listing.index)
+        for task, number in _BY_DATASET.items():
+            known = published(f"thesis_table_{number}")["dataset"]
+            added |= (listing["task"] == task) & ~listing["title"].isin(known)
+        return listing.assign(added=added).set_index(["task", "dataset"])
+
     def datasets(self, task: str) -> pd.DataFrame:
-        """Return the facts on a task's datasets, skipped ones too, by name."""
-        listing = self.read("datasets")
-        return listing[listing["task"] == task].set_index("dataset")
+        """Return the facts on a task's datasets, skipped ones too, by name.
+
+        Those that are `added` are a researcher's own, or otherwise unknown to the thesis.
+        """
+        facts = self._listing.xs(task)
+        return facts[~facts["added"]] if self.thesis_only else facts
+
+    def methods(self, task: str) -> dict[str, str]:
+        """Return the label of every method that was run on a task: our four, then any rivals."""
+        rivals = [name for name in self.runs[task]["method"].unique() if name not in NAMES[task]]
+        # The mark also keeps a rival named "CART" or "depth" from taking that column.
+        return NAMES[task] | {name: f"{name} (added)" for name in rivals}
+
+    def extent(self, task: str, runs: pd.DataFrame) -> str:
+        """Say how many datasets some runs are of, and how many of those were added."""
+        names = runs["dataset"].unique()
+        n_added = self.datasets(task).loc[names, "added"].sum()
+        return counted(len(names), "dataset") + (f" ({n_added} added)" if n_added else "")
 
     def depths(self, task: str) -> list[int]:
         """List the depths that were run."""
@@ -116,9 +176,21 @@ class Results:
 
     def published_by_dataset(self, task: str) -> pd.DataFrame:
         """Return the thesis's row for each of our datasets, with our names for its methods."""
-        titles = self.datasets(task)["title"]
+        facts = self.datasets(task)
+        titles = facts["title"].mask(facts["added"], "")
         table = _published(_BY_DATASET[task], task).set_index("dataset")
         return table.reindex(titles).set_axis(titles.index)
+
+
+def read_csv(path: Path) -> pd.DataFrame:
+    """Read saved results. A name stays text, even if it is "NA" or "2024"."""
+    if not path.is_file():
+        raise FileNotFoundError(
+            f"There is no {path}. `make` writes results/quick; for the others, restore them with "
+            "git, or run `make full` and `make bench`."
+        )
+    names = dict.fromkeys(("dataset", "title", "method", "cohort"), str)
+    return pd.read_csv(path, dtype=names, keep_default_na=False, na_values=[""])
 
 
 def published_by_depth(task: str) -> pd.DataFrame:

@@ -1,8 +1,7 @@
 """The warfarin study's figures and tables, drawn from the saved results alone."""
 
-from pathlib import Path
+from collections.abc import Callable
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -10,13 +9,17 @@ from matplotlib.figure import Figure
 
 from annealtree.estimators.storage import load
 from annealtree.explain.text_layout import COLOURS
+from annealtree.explain.words import counted
 from annealtree.rewards.figures import plot_effects, plot_sensitivity
 from annealtree.rewards.sensitivity import tipping_points
 from annealtree.study.cases.dosing import results_folder, summarise
-from annealtree.study.outputs import Profile, save_figure, save_table
+from annealtree.study.presentation.comparisons import read_csv
+from annealtree.study.presentation.markup import Table
+from annealtree.study.presentation.style import tree_figure
+from annealtree.study.profile import Profile
 
 # Every figure and table says this, since each may be seen alone.
-_SETTING = "Warfarin: real patients, with simulated starting doses."
+SETTING = "Warfarin: real patients, with simulated starting doses."
 _QUANTITIES = {
     "best single treatment": "one band for all",
     "current practice": "simulated prescriber",
@@ -32,19 +35,19 @@ _RULES = {
 }
 
 
-def draw_tree(profile: Profile) -> Path:
+def draw_tree(profile: Profile) -> Figure:
     """Draw the tree."""
-    ax = load(results_folder(profile) / "tree.json").plot()
     rows = _read(profile, "runs")["training_rows"].max()
-    return _save(ax, profile, "tree", f"The band to start on, learnt from {rows:,} patients")
+    heading = [SETTING, f"The band to start on, learnt from {rows:,} patients."]
+    return tree_figure(load(results_folder(profile) / "tree.json"), heading)
 
 
-def draw_effects(profile: Profile) -> Path:
+def draw_effects(profile: Profile) -> Figure:
     """Draw the forest plot of the leaves, with the true effects."""
     effects = _read(profile, "effects")
     ax = plot_effects(effects, True, None)
     mark_truth(ax, effects["truth"])
-    return _save(ax, profile, "effects", "Effect on the chance of starting in the right band")
+    return _titled(ax, "Effect on the chance of starting in the right band")
 
 
 def mark_truth(ax: Axes, truth: pd.Series) -> None:
@@ -53,25 +56,25 @@ def mark_truth(ax: Axes, truth: pd.Series) -> None:
     ax.legend(loc="upper left")  # away from the effects, which are mostly positive
 
 
-def draw_sensitivity(profile: Profile) -> Path:
+def draw_sensitivity(profile: Profile) -> Figure:
     """Draw how strong a hidden confounder would have to be to erase the gains."""
     curves = _read(profile, "sensitivity")
     ax = plot_sensitivity(curves, tipping_points(curves), None)
-    return _save(ax, profile, "sensitivity", '"Current practice" is the simulated prescriber')
+    return _titled(ax, '"Current practice" is the simulated prescriber')
 
 
-def estimates_table(profile: Profile) -> str:
-    """Save and return the tree's estimated value and gains, beside the truth."""
+def estimates_table(profile: Profile) -> Table:
+    """Return the tree's estimated value and gains, beside the truth."""
     table = _read(profile, "estimates").replace({"quantity": _QUANTITIES})
     caption = (
-        f"{_SETTING} The share of held-out patients who start in the right band. `low` and `high` "
-        "bound the estimate's 95% interval, and `unadjusted` ignores confounding."
+        f"{SETTING} The share of held-out patients who start in the right band. Low and high "
+        "bound the estimate's 95% interval, and the unadjusted estimate ignores confounding."
     )
-    return save_table(table, _figures_folder(profile) / "estimates.md", caption)
+    return Table(caption, [table])
 
 
-def sizes_table(profile: Profile) -> str:
-    """Save and return each rule's true share of right bands, by the number of training rows."""
+def sizes_table(profile: Profile) -> Table:
+    """Return each rule's true share of right bands, by the number of training rows."""
     runs, rows = _read(profile, "runs"), []
     for n_train, of_size in runs.groupby("training_rows"):
         shares, checks = summarise(of_size)
@@ -84,25 +87,45 @@ def sizes_table(profile: Profile) -> str:
             }
         )
     caption = (
-        f"{_SETTING} The true share of held-out patients who start in the right band: the mean of "
-        f"{runs['split'].nunique()} random split(s). The last column counts the intervals that "
-        "cover the tree's true gain over one band for all."
+        f"{SETTING} The true share of held-out patients who start in the right band: the mean of "
+        f"{counted(runs['split'].nunique(), 'random split')}. The last column counts the intervals "
+        "that cover the tree's true gain over one band for all."
     )
-    return save_table(pd.DataFrame(rows), _figures_folder(profile) / "sizes.md", caption)
+    return Table(caption, [pd.DataFrame(rows)])
 
 
-def _save(ax: Axes, profile: Profile, name: str, title: str) -> Path:
-    ax.set_title(f"{_SETTING}\n{title}.", fontsize=10)
-    path, figure = _figures_folder(profile) / f"{name}.png", ax.figure
+def findings(profile: Profile) -> str:
+    """Say what the analyst would conclude, and whether it is true."""
+    rows, effects = _read(profile, "estimates").set_index("quantity"), _read(profile, "effects")
+    gain, tested = rows.loc["gain over best single"], effects.dropna(subset="effect")
+    covers = "covers" if gain["low"] <= gain["truth"] <= gain["high"] else "misses"
+    covering = tested["truth"].between(tested["effect_low"], tested["effect_high"]).sum()
+    leaves = "one leaf" if len(effects) == 1 else f"{len(effects)} leaves"
+    return (
+        f"The tree has {leaves}, and starts "
+        f"{rows.at['policy', 'truth']:.1%} of the held-out patients in the right band. The analyst "
+        f"would put its gain over one band for all at {100 * gain['estimate']:.1f} points, with a "
+        f"95% interval of {100 * gain['low']:.1f} to {100 * gain['high']:.1f}. That {covers} the "
+        f"true gain, which is {100 * gain['truth']:.1f}. Of the {len(tested)} intervals for a "
+        f"leaf's effect, {covering} cover the truth."
+    )
+
+
+def _titled(ax: Axes, title: str) -> Figure:
+    figure = ax.figure
     assert isinstance(figure, Figure)
-    save_figure(figure, path)
-    plt.close(figure)
-    return path
+    figure.suptitle(f"{SETTING}\n{title}.", fontsize=10)
+    return figure
 
 
 def _read(profile: Profile, name: str) -> pd.DataFrame:
-    return pd.read_csv(results_folder(profile) / f"{name}.csv")
+    return read_csv(results_folder(profile) / f"{name}.csv")
 
 
-def _figures_folder(profile: Profile) -> Path:
-    return profile.figures / "warfarin"
+ITEMS: dict[str, Callable[[Profile], Figure | Table]] = {
+    "tree": draw_tree,
+    "effects": draw_effects,
+    "sensitivity": draw_sensitivity,
+    "estimates": estimates_table,
+    "sizes": sizes_table,
+}

@@ -2,91 +2,91 @@
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-import matplotlib.pyplot as plt
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from annealtree.estimators.storage import load
 from annealtree.study.data import datasets
-from annealtree.study.experiments.protocol import METHODS
-from annealtree.study.outputs import save_figure
 from annealtree.study.presentation.comparisons import NAMES, Results, means, published_by_depth
+from annealtree.study.presentation.style import (
+    PAGE_WIDTH,
+    legend_below,
+    log_axis,
+    styles,
+    tidy,
+    tree_figure,
+)
 
-# Okabe and Ito's colours, each with a marker of its own for print.
-_STYLES: dict[str, dict[str, Any]] = {
-    "peer": {"color": "#E69F00", "marker": "s"},
-    "local": {"color": "#56B4E9", "marker": "^"},
-    "thesis": {"color": "#D55E00", "marker": "o"},
-    "anneal": {"color": "#009E73", "marker": "D"},
-}
-
-
-def draw(results: Results, name: str) -> Path:
-    """Save one of `FIGURES`, and return its path."""
-    label = f"Figure {name.replace('_', '.')}. " if name[0].isdigit() else ""
-    figure = FIGURES[name](results, label)
-    path = results.profile.figures / f"figure_{name}.png"
-    save_figure(figure, path)
-    plt.close(figure)
-    return path
+_PUBLISHED = ("peer", "local", "thesis")
 
 
-def _lines(ax: Axes, task: str, ours: pd.DataFrame, theirs: pd.DataFrame | None = None) -> None:
-    """Plot tables with one row a depth and one column a method."""
-    for method in METHODS:
-        ax.plot(ours[method], label=NAMES[task][method], markersize=5, **_STYLES[method])
-    for method in METHODS:
-        if theirs is not None and method in theirs and theirs[method].notna().any():
-            label = f"{NAMES[task][method]}, published"
-            style = {"linestyle": ":", "fillstyle": "none", **_STYLES[method]}
-            ax.plot(theirs[method].dropna(), label=label, markersize=8, **style)
+def draw(name: str, results: Results) -> Figure:
+    """Draw one of `FIGURES`."""
+    return FIGURES[name](results, f"Figure {name.replace('_', '.')}. " if name[0].isdigit() else "")
+
+
+def _lines(
+    ax: Axes, labels: dict[str, str], ours: pd.DataFrame, theirs: pd.DataFrame | None
+) -> dict[str, Any]:
+    """Plot tables with one row a depth and one column a method. Return the legend's entries."""
+    entries = {}
+    for method, style in styles(labels).items():
+        (entries[labels[method]],) = ax.plot(ours[method], markersize=5, **style)
+        # A rival's name may also be that of a published column, such as "p_vs_local".
+        if theirs is not None and method in _PUBLISHED and method in theirs:
+            printed = theirs[method].dropna()
+            if len(printed):
+                (line,) = ax.plot(printed, ":", fillstyle="none", markersize=8, **style)
+                entries[f"{labels[method]}, published"] = line
     ax.set_xlabel("maximum depth")
-    ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
-    ax.grid(alpha=0.25)
-    ax.spines[["top", "right"]].set_visible(False)
+    ax.set_xticks(sorted({*ours.index, *(() if theirs is None else theirs.index)}))
+    tidy(ax)
+    return entries
 
 
-def _finish(figure: Figure, title: str) -> Figure:
-    figure.suptitle(title)
-    handles, labels = figure.axes[0].get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside right center", frameon=False)
+def _finish(figure: Figure, entries: dict[str, Any], title: str) -> Figure:
+    figure.suptitle(title, fontsize=11, parse_math=False)
+    legend_below(figure, entries)
     return figure
 
 
-def _scores(task: str, runs: pd.DataFrame, theirs: pd.DataFrame | None, title: str) -> Figure:
+def _scores(
+    results: Results, task: str, runs: pd.DataFrame, theirs: pd.DataFrame | None, title: str
+) -> Figure:
     scores = ["honest_score"] if task == "regression" else ["thesis_score", "honest_score"]
-    size = (2.5 + 4.5 * len(scores), 4)
-    figure, axes = plt.subplots(1, len(scores), figsize=size, layout="constrained", squeeze=False)
-    for ax, score in zip(axes[0], scores, strict=True):
-        ours = pd.DataFrame({d: means(at, score).mean() for d, at in runs.groupby("max_depth")}).T
-        _lines(ax, task, ours, theirs if score == "thesis_score" else None)
+    figure = Figure((PAGE_WIDTH, 3.5), layout="constrained")
+    entries: dict[str, Any] = {}
+    for ax, score in zip(figure.subplots(1, len(scores), squeeze=False)[0], scores, strict=True):
+        # A mean over fewer datasets than the others' would mislead, so it is left out.
+        ours = {d: means(at, score).mean(skipna=False) for d, at in runs.groupby("max_depth")}
+        printed = theirs if score == "thesis_score" else None
+        entries |= _lines(ax, results.methods(task), pd.DataFrame(ours).T, printed)
         ax.set_ylabel(f"{score.replace('_', ' ')} (lower is better)")
-    return _finish(figure, title)
+    return _finish(figure, entries, title)
 
 
 def _mean_scores(task: str, results: Results, label: str) -> Figure:
     runs = results.runs[task]
-    title = f"{label}Held-out scores, mean of {runs['dataset'].nunique()} {task} datasets"
+    title = f"{label}Held-out {task} scores, mean of {results.extent(task, runs)}"
     if task == "regression":
-        return _scores(task, runs, None, title)
-    n_published = len(datasets.names(task))
-    return _scores(task, runs, published_by_depth(task), f"{title} (published: {n_published})")
+        return _scores(results, task, runs, None, title)
+    title += f"\nThe published means are of the thesis's {len(datasets.names(task))}"
+    return _scores(results, task, runs, published_by_depth(task), title)
 
 
 def _shown(results: Results, task: str, runs: pd.DataFrame) -> tuple[pd.DataFrame, str, Any]:
     """Return the runs of the split whose trees are shown, its title, and the thesis's values."""
     index = results.read("trees/index")
     first = index[index["task"] == task].iloc[0]
-    title = results.datasets(task).at[first["dataset"], "title"]
+    title, added = results.datasets(task).loc[first["dataset"], ["title", "added"]]
     theirs = datasets.published("thesis_examples")
     return (
         runs[(runs["dataset"] == first["dataset"]) & (runs["split"] == first["split"])],
         title,
-        theirs[(theirs["task"] == task) & (theirs["dataset"] == title)],
+        theirs[(theirs["task"] == task) & (theirs["dataset"] == title) & (not added)],
     )
 
 
@@ -97,17 +97,19 @@ def _by_depth(runs: pd.DataFrame, column: str) -> pd.DataFrame:
 def _example_scores(task: str, results: Results, label: str) -> Figure:
     runs, title, theirs = _shown(results, task, results.runs[task])
     title = f"{label}Held-out scores on one split of {title}"
-    return _scores(task, runs, _by_depth(theirs, "score"), title)
+    return _scores(results, task, runs, _by_depth(theirs, "score"), title)
 
 
 def _example_times(task: str, results: Results, label: str) -> Figure:
     timings = results.read("timings")
     runs, title, theirs = _shown(results, task, timings[timings["task"] == task])
-    figure, ax = plt.subplots(figsize=(8, 4), layout="constrained")
-    _lines(ax, task, _by_depth(runs, "seconds"), _by_depth(theirs, "seconds"))
-    ax.set(yscale="log", ylabel="seconds (ours: CPU, with tuning)")
+    figure = Figure((PAGE_WIDTH, 3.5), layout="constrained")
+    ax, labels = figure.subplots(), results.methods(task)
+    entries = _lines(ax, labels, _by_depth(runs, "seconds"), _by_depth(theirs, "seconds"))
+    log_axis(ax, "y")
+    ax.set_ylabel("seconds (ours: CPU, with tuning)")
     note = "\nPublished times are the round figures of the thesis's text" if len(theirs) else ""
-    return _finish(figure, f"{label}Time to fit one split of {title}{note}")
+    return _finish(figure, entries, f"{label}Time to fit one split of {title}{note}")
 
 
 def _tree(task: str, method: str, results: Results, label: str) -> Figure:
@@ -115,18 +117,16 @@ def _tree(task: str, method: str, results: Results, label: str) -> Figure:
     run = runs[runs["method"] == method].iloc[0]
     lines = [
         f"{label}{NAMES[task][method]} on {title}, depth at most {run['max_depth']}",
-        f"Splits: {run['n_splits']}. Thesis score: {run['thesis_score']:.4f}. "
+        f"Splits: {run['n_splits']:g}. Thesis score: {run['thesis_score']:.4f}. "
         f"Honest score: {run['honest_score']:.4f}.",
     ]
     if task == "policy":
-        lines[1] = f"Splits: {run['n_splits']}. Held-out mean reward: {run['thesis_score']:.4f}."
+        lines[1] = f"Splits: {run['n_splits']:g}. Held-out mean reward: {run['thesis_score']:.4f}."
     for printed in theirs[theirs["method"] == method].dropna().itertuples():
         lines.append(f"In the thesis. Splits: {printed.n_splits:g}. Score: {printed.score:.4f}.")
         if not results.datasets(task).at[run["dataset"], "comparable"]:
             lines.append("Its rows are not ours, so the values are not comparable.")
-    ax = load(results.profile.results / "trees" / f"{task}_{method}.json").plot()
-    ax.set_title("\n".join(lines), fontsize=10)
-    return ax.figure
+    return tree_figure(load(results.profile.results / "trees" / f"{task}_{method}.json"), lines)
 
 
 FIGURES: dict[str, Callable[[Results, str], Figure]] = {

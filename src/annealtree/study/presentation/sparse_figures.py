@@ -1,5 +1,6 @@
 """The tables and figures of the talk's experiments, from their saved results alone."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -11,6 +12,9 @@ from annealtree.core.intervals import mean_interval
 from annealtree.estimators.storage import load
 from annealtree.explain.text_layout import COLOURS, GREY
 from annealtree.study.experiments.sparse_trees import CRITERIA, SEARCHES, as_searched
+from annealtree.study.presentation.markup import Table
+from annealtree.study.presentation.style import tree_figure
+from annealtree.study.profile import Profile, read_params
 
 _PLANE = 200  # FourClass's coordinates run from 0 to this
 
@@ -99,3 +103,28 @@ def scaling_figure(folder: Path) -> Figure:
     axes[0].set(xscale="log", ylabel="Seconds of one core, for the whole fit")
     axes[1].set_xticks(part["features"].unique())
     return figure
+
+
+def _folder(profile: Profile) -> Path:
+    return profile.results / "sparse_trees"
+
+
+def _max_fpr() -> float:
+    return read_params()["sparse_trees"]["fourclass"]["max_fpr"]
+
+
+ITEMS: dict[str, Callable[[Profile], Figure | Table]] = {
+    "talk_compas_accuracy": lambda p: compas_figure(_folder(p)),
+    "talk_compas_rule_list": lambda p: load(_folder(p) / "compas_rule_list.json").plot().figure,
+    "talk_compas_tree": lambda p: tree_figure(load(_folder(p) / "compas_sparse_tree.json"), []),
+    "talk_fourclass": lambda p: fourclass_figure(_folder(p), _max_fpr()),
+    "talk_scaling": lambda p: scaling_figure(_folder(p)),
+    "table_talk_compas": lambda p: Table(
+        "Held-out accuracy on COMPAS. Folds share training rows, so the interval is a rough one.",
+        [compas_table(_folder(p))],
+    ),
+    "table_talk_fourclass": lambda p: Table(
+        f"Training scores on FourClass. Partial AUC is the curve's mean height up to {_max_fpr()}.",
+        [fourclass_table(_folder(p))],
+    ),
+}

@@ -1,5 +1,7 @@
 """The thesis's result tables, with the published values in brackets beside ours."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,6 @@ from annealtree.explain.words import counted
 from annealtree.study.data import datasets
 from annealtree.study.data.catalogue import TASKS
 from annealtree.study.experiments.protocol import METHODS, PUBLISHED
-from annealtree.study.outputs import markdown, write_text
 from annealtree.study.presentation.comparisons import (
     NAMES,
     SCORES,
@@ -18,6 +19,7 @@ from annealtree.study.presentation.comparisons import (
     paired,
     published_by_depth,
 )
+from annealtree.study.presentation.markup import Table, spelt_out
 
 _SCORE_NAMES = {
     "classification": ("mean of 1 - p(true class)", "Brier score"),
@@ -32,15 +34,6 @@ _BRACKETS = "The thesis's values are in (round brackets), and 95% intervals in [
 _FIRST_PAGE = 30  # Table 3.2 has this many datasets, and Table 3.3 the rest
 
 
-def save_table(results: Results, name: str) -> str:
-    """Write one of `TABLES` as Markdown, and return the text."""
-    text = "\n\n".join(
-        markdown(part) if isinstance(part, pd.DataFrame) else part for part in TABLES[name](results)
-    )
-    write_text(text + "\n", results.profile.figures / f"table_{name}.md")
-    return text
-
-
 def beside(ours: float, theirs: Any, digits: int = 4) -> str:
     """Format our value, and the published one if there is any."""
     mine = "" if pd.isna(ours) else f"{ours:.{digits}f}"
@@ -51,130 +44,157 @@ def _count(runs: pd.DataFrame, noun: str) -> str:
     return counted(runs[noun].nunique(), noun)
 
 
-def _size(runs: pd.DataFrame) -> str:
-    return f"{_count(runs, 'dataset')} and {_count(runs, 'split')}"
+def _size(results: Results, task: str, runs: pd.DataFrame) -> str:
+    return f"{results.extent(task, runs)} and {_count(runs, 'split')}"
 
 
-def _by_depth(results: Results, task: str, title: str) -> list[Any]:
-    parts: list[Any] = [
-        f"**{title}** Held-out scores by depth, over {_size(results.runs[task])}; lower is better. "
-        f"A gain is that of {NAMES[task]['thesis']}, and p is from a t test paired by dataset."
-    ]
+def _by_depth(results: Results, task: str, number: str = "") -> Table:
+    caption = (
+        f"Held-out scores by depth, over {_size(results, task, results.runs[task])}; lower is "
+        f"better. A gain is that of {NAMES[task]['thesis']}, and p is from a t test paired by "
+        "dataset."
+    )
+    parts: list[Any] = []
     if task != "regression":
-        parts[0] += f" {_BRACKETS} Its means are over all of its datasets."
+        caption += f" {_BRACKETS} Its means are over all of its datasets."
         theirs = published_by_depth(task)
         parts += [f"Thesis score ({_SCORE_NAMES[task][0]}):"]
-        parts += [_depth_rows(results, task, "thesis_score", theirs)]
+        parts += _depth_rows(results, task, "thesis_score", theirs)
     parts += [f"Honest score ({_SCORE_NAMES[task][1]}):"]
-    parts += [_depth_rows(results, task, "honest_score", pd.DataFrame())]
-    columns = ["n_splits", "train_loss", *_FURTHER.get(task, ())]
-    further = results.at_depth(task).groupby("method", sort=False)[columns].mean()
+    parts += _depth_rows(results, task, "honest_score", pd.DataFrame())
+    columns, labels = ["n_splits", "train_loss", *_FURTHER.get(task, ())], results.methods(task)
+    further = results.at_depth(task).groupby("method")[columns].mean().reindex(list(labels))
     parts += [f"Further means at depth {results.depths(task)[-1]}:"]
-    return [*parts, further.rename(NAMES[task]).reset_index()]
+    return Table(caption, [*parts, spelt_out(further.rename(labels))], number)
 
 
-def _depth_rows(results: Results, task: str, score: str, theirs: pd.DataFrame) -> pd.DataFrame:
-    names, rows = NAMES[task], []
+def _depth_rows(
+    results: Results, task: str, score: str, theirs: pd.DataFrame
+) -> list[pd.DataFrame]:
+    """Return each method's means by depth, and the gains of the thesis's annealer."""
+    names, values, gains = results.methods(task), [], []
     for depth in results.depths(task):
-        ours = means(results.at_depth(task, depth), score).mean()
+        # A mean over fewer datasets than the others' would mislead, so it is left out.
+        ours = means(results.at_depth(task, depth), score).mean(skipna=False)
         printed = theirs.loc[depth] if depth in theirs.index else {}
-        row = {"depth": depth} | {names[m]: beside(ours[m], printed.get(m)) for m in METHODS}
+        values.append({"depth": depth} | _beside_each(names, ours, printed))
+        gains.append(row := {"depth": str(depth)})
         for other in ("local", "peer"):
             test = results.compare(task, "thesis", other, score, depth)
             gain = f" ({printed[other] - printed['thesis']:+.4f})" if len(printed) else ""
             row[f"gain over {names[other]}"] = f"{test}{gain}"
             row[f"p, {names[other]}"] = beside(test.p, printed.get(f"p_vs_{other}"))
-        rows.append(row)
-    return pd.DataFrame(rows)
+    return [pd.DataFrame(values), pd.DataFrame(gains)]
 
 
-def _by_dataset(results: Results, task: str, title: str, page: slice = slice(None)) -> list[Any]:
-    runs, facts, names = results.at_depth(task), results.datasets(task), NAMES[task]
-    theirs = pd.DataFrame(index=facts.index)
-    caption = f"**{title}** Held-out scores at depth {results.depths(task)[-1]}, "
+def _beside_each(labels: dict[str, str], ours: pd.Series, theirs: Any) -> dict[str, str]:
+    """Format each method's value. A rival has no published one, whatever its name."""
+    return {
+        label: beside(ours[method], theirs.get(method) if method in METHODS else None)
+        for method, label in labels.items()
+    }
+
+
+def _by_dataset(results: Results, task: str, number: str = "") -> Table:
+    runs, facts, labels = results.at_depth(task), results.datasets(task), results.methods(task)
+    theirs, notes = pd.DataFrame(index=facts.index), []
+    caption = f"Held-out scores at depth {results.depths(task)[-1]}, "
     caption += f"averaged over {_count(runs, 'split')}; lower is better."
     if task != "regression":
         theirs = results.published_by_dataset(task)
-        numbers = range(1, int(theirs["no"].max()) + 1)[page]
-        facts = facts[theirs["no"].isin(numbers)]
         caption += " The thesis's values, at depth 7, are in (brackets)."
+    if task == "classification":
+        first_page = theirs["no"] <= _FIRST_PAGE  # false of a dataset without a number
+        if number == "3.2" and facts["added"].any():
+            notes.append(f"Added, and in Table 3.3: {', '.join(facts['title'][facts['added']])}.")
+        facts = facts[first_page == (number == "3.2")]
+    if facts.empty:
+        return Table(f"{caption} None of this table's datasets was run.", [*notes], number)
     scores = {score: means(runs, score).reindex(facts.index) for score in SCORES}
-    rows = []
+    rows, honest = [], []
     for name, fact in facts.iterrows():
-        row = {"dataset": _title(fact), "n": fact["n"], "p": fact["p"]}
+        row = {"dataset": _title(fact)} | {size: beside(fact[size], None, 0) for size in "np"}
         if task == "classification":
             row["K"] = beside(fact["classes"], None, 0)
-        for m in METHODS:
-            row[names[m]] = beside(scores["thesis_score"].at[name, m], theirs.loc[name].get(m))
-        if task != "regression":
-            row |= {f"{names[m]}, honest": scores["honest_score"].at[name, m] for m in METHODS}
-        rows.append(row)
-    return [caption, pd.DataFrame(rows), *_footnotes(facts)]
+        rows.append(row | _beside_each(labels, scores["thesis_score"].loc[name], theirs.loc[name]))
+        honest.append(
+            {"dataset": _title(fact)} | _beside_each(labels, scores["honest_score"].loc[name], {})
+        )
+    parts: list[Any] = ["Thesis score:", pd.DataFrame(rows), "Honest score:", pd.DataFrame(honest)]
+    parts = parts[1:2] if task == "regression" else parts
+    return Table(caption, [*parts, *_footnotes(facts), *notes], number)
+
+
+def _regression(results: Results) -> Table:
+    by_depth, by_dataset = _by_depth(results, "regression"), _by_dataset(results, "regression")
+    parts = [*by_depth.parts, by_dataset.caption, *by_dataset.parts]
+    return Table(by_depth.caption, parts, title="Regression.")
 
 
 def _title(fact: pd.Series) -> str:
-    marks = "" if fact["comparable"] else " †"
+    marks = " (added)" if fact["added"] else "" if fact["comparable"] else " †"
     return fact["title"] + marks + ("" if pd.isna(fact["skipped"]) else " (skipped)")
 
 
 def _footnotes(facts: pd.DataFrame) -> list[str]:
     notes = [f"Skipped: {reason}" for reason in facts["skipped"].dropna()]
-    if not facts["comparable"].all():
+    if not (facts["comparable"] | facts["added"]).all():
         notes.append("† Not the thesis's rows, so the values are not comparable.")
     return notes
 
 
-def _policy_datasets(results: Results) -> list[Any]:
-    facts = results.datasets("policy")
-    theirs = datasets.published("thesis_table_4_1").set_index("dataset").loc[facts["title"]]
-    rows = [
-        {
-            "dataset": _title(fact),
-            "outcome": f"{fact['outcome']} ({printed['outcome']})",
-            "outcome type": "binary" if fact["binary_outcome"] else "continuous",
-            "treatment": f"{fact['treatment']} ({printed['treatment']})",
-            "candidate doses": "two categories" if pd.isna(fact["doses"]) else fact["doses"],
-            "n": beside(fact["n"], printed["n"], 0),
-            "p": beside(fact["p"], printed["p"], 0),
+def _policy_datasets(results: Results) -> Table:
+    facts, rows = results.datasets("policy"), []
+    theirs = datasets.published("thesis_table_4_1").set_index("dataset")
+    for _, fact in facts[facts["skipped"].isna()].iterrows():
+        printed = {} if fact["added"] else theirs.loc[fact["title"]].to_dict()
+        named = {
+            role: f"{fact[role]} ({printed[role]})" if printed else str(fact[role])
+            for role in ("outcome", "treatment")
         }
-        for (_, fact), (_, printed) in zip(facts.iterrows(), theirs.iterrows(), strict=True)
-        if pd.isna(fact["skipped"])
-    ]
-    caption = "**Table 4.1.** The policy datasets, with the thesis's entries in (brackets)."
-    return [caption, pd.DataFrame(rows), *_footnotes(facts)]
-
-
-def _policy_rewards(results: Results) -> list[Any]:
-    runs, facts, names = results.at_depth("policy"), results.datasets("policy"), NAMES["policy"]
-    theirs, ours = results.published_by_dataset("policy"), means(runs, "thesis_score")
-    # The splits share rows, so an interval across them would be too narrow.
-    typical = runs.groupby(["dataset", "method"]).mean()
-    values, gains = [], []
-    for name in ours.index:
-        fact = facts.loc[name]
-        row = {"dataset": _title(fact), "goal": "maximise" if fact["maximize"] else "minimise"}
-        of = {m: typical.loc[name, m] for m in METHODS}
-        values.append(
-            row | {names[m]: beside(ours.at[name, m], theirs.loc[name].get(m)) for m in METHODS}
-        )
-        gains.append(
-            row
-            | {"best single treatment": of["peer"]["best_single"]}
-            | {
-                names[m]: "{gain:+.4f} [{gain_low:+.4f}, {gain_high:+.4f}]".format(**of[m])
-                for m in METHODS
+        rows.append(
+            {
+                "dataset": _title(fact),
+                "outcome": named["outcome"],
+                "outcome type": "binary" if fact["binary_outcome"] else "continuous",
+                "treatment": named["treatment"],
+                "candidate doses": "categories" if pd.isna(fact["doses"]) else fact["doses"],
+                "n": beside(fact["n"], printed.get("n"), 0),
+                "p": beside(fact["p"], printed.get("p"), 0),
             }
         )
-    return [
-        f"**Table 4.2.** Mean reward at depth {results.depths('policy')[-1]} under the test half's "
-        f"own reward model, over {_size(runs)}. The thesis's values, at depth 5, are in "
-        "(brackets). It does not give its candidate doses, so its levels and ours may differ.",
-        pd.DataFrame(values),
+    caption = "The policy datasets, with the thesis's entries in (brackets)."
+    return Table(caption, [pd.DataFrame(rows), *_footnotes(facts)], "4.1")
+
+
+def _policy_rewards(results: Results) -> Table:
+    runs, facts = results.at_depth("policy"), results.datasets("policy")
+    theirs, ours = results.published_by_dataset("policy"), means(runs, "thesis_score")
+    # The splits share rows, so an interval across them would be too narrow.
+    typical = runs.groupby(["dataset", "method"]).mean(numeric_only=True)
+    labels, values, gains = results.methods("policy"), [], []
+    for name in facts.index.intersection(ours.index, sort=False):
+        fact, of = facts.loc[name], typical.loc[name]
+        row = {"dataset": _title(fact), "goal": "maximise" if fact["maximize"] else "minimise"}
+        values.append(row | _beside_each(labels, ours.loc[name], theirs.loc[name]))
+        gains.append(
+            {"dataset": _title(fact), "best single treatment": of.at["peer", "best_single"]}
+            | {
+                label: "{gain:+.4f} [{gain_low:+.4f}, {gain_high:+.4f}]".format(**of.loc[method])
+                for method, label in labels.items()
+            }
+        )
+    caption = (
+        f"Mean reward at depth {results.depths('policy')[-1]} under the test half's own reward "
+        f"model, over {_size(results, 'policy', runs)}. The thesis's values, at depth 5, are in "
+        "(brackets). It does not give its candidate doses, so its levels and ours may differ."
+    )
+    gained = (
         "Gain over the best single treatment, which the training half chooses; positive is better. "
-        "Each interval is the 95% interval of one test half, averaged over the splits:",
-        pd.DataFrame(gains),
-        *_footnotes(facts),
-    ]
+        "Each interval is the 95% interval of one test half, averaged over the splits:"
+    )
+    parts = [pd.DataFrame(values), gained, pd.DataFrame(gains), *_footnotes(facts)]
+    return Table(caption, parts, "4.2")
 
 
 def settings_rows(results: Results, varied: tuple[str, ...]) -> pd.DataFrame:
@@ -193,32 +213,42 @@ def settings_rows(results: Results, varied: tuple[str, ...]) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _settings(results: Results) -> list[Any]:
+def _settings(results: Results) -> Table:
     runs = results.read("settings")
-    return [
-        f"**Sections 2.2 and 2.4.** OCT-SA at depth {runs['max_depth'].iloc[0]} over "
-        f"{_size(runs)}. A gain is over the published choice: geometric cooling, l = 2, r = 3. "
-        "Seconds are of CPU time, for one tuned fit.",
-        settings_rows(results, ("schedule",)),
-        settings_rows(results, ("chain_length", "radius")),
+    caption = (
+        f"OCT-SA at depth {runs['max_depth'].iloc[0]} over "
+        f"{_size(results, 'classification', runs)}. A gain is over the published choice: geometric "
+        "cooling, l = 2, r = 3. Seconds are of CPU time, for one tuned fit."
+    )
+    parts: list[Any] = [
+        spelt_out(settings_rows(results, varied).set_index(list(varied)))
+        for varied in (("schedule",), ("chain_length", "radius"))
     ]
+    return Table(caption, parts, title="Sections 2.2 and 2.4.")
 
 
-def _tuning(results: Results) -> list[Any]:
-    rows = []
-    for (task, method), free in results.read("untuned").groupby(["task", "method"]):
-        tuned = results.at_depth(task).set_index("method").loc[[method]]
-        theirs = results.published_by_dataset(task)[method].loc[free["dataset"].unique()]
-        row = {"task": task, "method": NAMES[task][method], "published": theirs.mean()}
-        for score in (*SCORES, "n_splits"):
-            label = score.replace("_score", "").replace("n_", "")
-            row |= {f"{label}, tuned": tuned[score].mean(), f"{label}, at 0": free[score].mean()}
-        rows.append(row)
-    return [
-        "**Tuning.** Mean scores at the greatest depth with the complexity tuned, as the thesis "
-        "describes, and at complexity 0. The published mean is of the same datasets, at depth 7.",
-        pd.DataFrame(rows),
-    ]
+def _tuning(results: Results) -> Table:
+    rows, untuned = [], results.read("untuned")
+    for (task, method), every in untuned.groupby(["task", "method"]):
+        # The added datasets get a row of their own, so that the published mean stays comparable.
+        for added, free in every.groupby(every["dataset"].map(results.datasets(task)["added"])):
+            names, runs = free["dataset"].unique(), results.at_depth(task)
+            tuned = runs[(runs["method"] == method) & runs["dataset"].isin(names)]
+            row = {
+                "task": f"{task}, added datasets" if added else task,
+                "method": NAMES[task][method],
+                "published": results.published_by_dataset(task).loc[names, method].mean(),
+            }
+            for score in (*SCORES, "n_splits"):
+                label = score.replace("_score", "").replace("n_", "")
+                row[f"{label}, tuned"] = tuned[score].mean()
+                row[f"{label}, at 0"] = free[score].mean()
+            rows.append(row)
+    caption = (
+        "Mean scores at the greatest depth with the complexity tuned, as the thesis describes, and "
+        "at complexity 0. The published mean is of the same datasets, at depth 7."
+    )
+    return Table(caption, [pd.DataFrame(rows).set_index(["task", "method"])], title="Tuning.")
 
 
 def _paired_tests(results: Results, task: str, runs: pd.DataFrame, one: str, other: str) -> dict:
@@ -236,7 +266,7 @@ _HOW_TO_READ = (
 )
 
 
-def _equal_time(results: Results) -> list[Any]:
+def _equal_time(results: Results) -> Table:
     everything, rows = results.read("equal_time"), []
     for task, runs in everything.groupby("task", sort=False):
         seconds = runs.pivot(index=["dataset", "split"], columns="method", values="seconds")
@@ -247,55 +277,56 @@ def _equal_time(results: Results) -> list[Any]:
                 | {"against local search": NAMES[task][method], "time ratio": f"{ratio:.2f}"}
                 | _paired_tests(results, task, runs, method, "local_equal_time")
             )
-    return [
-        f"**Equal time.** Depth {everything['max_depth'].iloc[0]}, complexity 0. Local search gets "
-        "as many starts, and `anneal` as much time, as fill the CPU time of the thesis's annealer. "
-        f"The time ratio is the geometric mean of what was measured. {_HOW_TO_READ}",
-        pd.DataFrame(rows),
-    ]
+    caption = (
+        f"Depth {everything['max_depth'].iloc[0]}, complexity 0. Local search gets as many starts, "
+        "and anneal as much time, as fill the CPU time of the thesis's annealer. The time ratio is "
+        f"the geometric mean of what was measured. {_HOW_TO_READ}"
+    )
+    frame = pd.DataFrame(rows).set_index(["task", "datasets", "against local search"])
+    return Table(caption, [frame], title="Equal time.")
 
 
-def _anneal(results: Results) -> list[Any]:
+def _anneal(results: Results) -> Table:
     rows = [
-        {"task": task, "depth": results.depths(task)[-1], "anneal against": NAMES[task][other]}
+        {"task": task, "depth": results.depths(task)[-1], "anneal against": label}
         | _paired_tests(results, task, results.at_depth(task), "anneal", other)
         for task in TASKS
-        for other in ("peer", "local", "thesis")
+        for other, label in results.methods(task).items()
+        if other != "anneal"
     ]
-    return [
-        "**Our annealer.** Each method is tuned its own way, so this compares whole procedures and "
-        "not searches alone. Ours runs without its teacher. A method that prunes harder has a "
-        f"higher training loss. {_HOW_TO_READ}",
-        pd.DataFrame(rows),
-    ]
+    sizes = ", ".join(f"{task} {results.extent(task, results.runs[task])}" for task in TASKS)
+    caption = (
+        "Each method is tuned its own way, so this compares whole procedures and not searches "
+        "alone. Ours runs without its teacher. A method that prunes harder has a higher training "
+        f"loss. {_HOW_TO_READ}"
+    )
+    frame = pd.DataFrame(rows).set_index(["task", "depth", "anneal against"])
+    return Table(caption, [frame, f"Behind the rows: {sizes}."], title="Our annealer.")
 
 
-def _effort(results: Results) -> list[Any]:
+def _effort(results: Results) -> Table:
     effort = results.read("effort")
     most = effort["n_starts"].max()
     reduced = effort[effort["capped"] | (effort["n_starts"] < most)]
-    reduced = reduced.assign(capped=np.where(reduced["capped"], "yes", ""))
     caption = (
-        f"**Effort.** {len(effort) - len(reduced)} of the {len(effort)} datasets get all their "
-        f"training rows and {most} random starts."
+        f"{len(effort) - len(reduced)} of the {len(effort)} datasets get all their training rows "
+        f"and {most} random starts."
     )
     if reduced.empty:
-        return [caption]
-    return [f"{caption} The others:", reduced.rename(columns=lambda name: name.replace("_", " "))]
+        return Table(caption, [], title="Effort.")
+    frame = spelt_out(reduced.set_index(["task", "dataset"]))
+    return Table(f"{caption} The others:", [frame], title="Effort.")
 
 
-TABLES: dict[str, Any] = {
-    "3_1": lambda r: _by_depth(r, "classification", "Table 3.1."),
-    "3_2": lambda r: _by_dataset(r, "classification", "Table 3.2.", slice(_FIRST_PAGE)),
-    "3_3": lambda r: _by_dataset(r, "classification", "Table 3.3.", slice(_FIRST_PAGE, None)),
+TABLES: dict[str, Callable[[Results], Table]] = {
+    "3_1": partial(_by_depth, task="classification", number="3.1"),
+    "3_2": partial(_by_dataset, task="classification", number="3.2"),
+    "3_3": partial(_by_dataset, task="classification", number="3.3"),
     "4_1": _policy_datasets,
     "4_2": _policy_rewards,
-    "5_1": lambda r: _by_depth(r, "survival", "Table 5.1."),
-    "5_2": lambda r: _by_dataset(r, "survival", "Table 5.2."),
-    "regression": lambda r: [
-        *_by_depth(r, "regression", "Regression."),
-        *_by_dataset(r, "regression", "By dataset."),
-    ],
+    "5_1": partial(_by_depth, task="survival", number="5.1"),
+    "5_2": partial(_by_dataset, task="survival", number="5.2"),
+    "regression": _regression,
     "settings": _settings,
     "tuning": _tuning,
     "equal_time": _equal_time,

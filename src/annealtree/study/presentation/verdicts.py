@@ -1,6 +1,5 @@
 """A verdict on each claim of the thesis, by fixed rules, from the saved results."""
 
-import json
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -10,12 +9,14 @@ from typing import NamedTuple
 import pandas as pd
 
 from annealtree.study.experiments.protocol import PUBLISHED
-from annealtree.study.outputs import save_table, write_text
-from annealtree.study.presentation.comparisons import NAMES, SCORES, Paired, Results, means, paired
+from annealtree.study.presentation.comparisons import NAMES, Paired, Results, means, paired
+from annealtree.study.presentation.markup import Bold, Table
 from annealtree.study.presentation.tables import settings_rows
+from annealtree.study.profile import write_text
 
 # A mean score this near the published one counts as the same: our random splits are not its own.
 CLOSE = {"classification": 0.01, "survival": 0.025}
+_VERDICTS = {True: Bold("reproduced"), False: Bold("not reproduced"), None: "not testable"}
 _GENERATED = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -65,6 +66,8 @@ def _no_difference(test: Paired) -> bool:
 
 
 def _wins(task: str, other: str, most: bool, results: Results, score: str) -> Finding:
+    if results.runs[task].empty:
+        return Finding(None, "none of its datasets was run")
     test = results.compare(task, "thesis", other, score)
     holds = test.wins > test.n / 2 if most else 0 < test.wins <= test.n / 2
     note = "" if most or test.wins <= test.n / 2 else "it wins more often than published: "
@@ -211,50 +214,37 @@ def _claims() -> Iterator[Claim]:
 
 
 def verdicts(results: Results) -> pd.DataFrame:
-    """Judge each claim on the thesis's score, and say whether it holds on the honest one."""
-    rows = []
+    """Judge each claim on the thesis's score, and say whether it holds on the honest one.
+
+    The claims are about the thesis's datasets and methods, so nothing that was added counts.
+    """
+    results, rows = Results(results.profile, thesis_only=True), []
     for claim in _claims():
         finding = claim.test(results, "thesis_score")
-        verdict = {True: "**reproduced**", False: "**not reproduced**", None: "not testable"}
         honest = ""
         if claim.scored and finding.holds is not None:
             holds, evidence = claim.test(results, "honest_score")
             honest = f"{'holds' if holds else 'does not hold'}: {evidence}"
-        rows.append([claim.section, claim.text, verdict[finding.holds], finding.evidence, honest])
+        rows.append([claim.section, claim.text, _VERDICTS[finding.holds], finding.evidence, honest])
     return pd.DataFrame(rows, columns=["section", "claim", "verdict", "evidence", "honest score"])
 
 
-def save_verdicts(results: Results) -> str:
-    """Write the verdicts as Markdown, and return the text."""
-    table = verdicts(results)
-    counts = table["verdict"].str.strip("*").value_counts()
-    sizes = ", ".join(f"{runs['dataset'].nunique()} {task}" for task, runs in results.runs.items())
+def verdict_table(results: Results) -> Table:
+    """Return the verdicts under their tally."""
+    table, runs = verdicts(results), Results(results.profile, thesis_only=True).runs
+    counts = table["verdict"].map(str).value_counts()
+    sizes = ", ".join(f"{of_task['dataset'].nunique()} {task}" for task, of_task in runs.items())
     tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
-    path = results.profile.figures / "table_verdicts.md"
-    return save_table(table, path, f"From {sizes} datasets: {tally}.")
-
-
-def save_metrics(results: Results) -> dict[str, dict[str, dict[str, float]]]:
-    """Write each method's mean scores at the greatest depth, one DVC metrics file a task."""
-    metrics = {}
-    for task in NAMES:
-        runs = results.at_depth(task)
-        table = pd.DataFrame({score: means(runs, score).mean() for score in SCORES})
-        if task == "policy":  # rewards in different units have no mean
-            spread = results.datasets(task)["outcome_sd"]
-            gain = means(runs, "gain").div(spread, axis=0).mean()
-            table = pd.DataFrame(dict.fromkeys(SCORES, gain))
-        metrics[task] = table.round(4).to_dict("index")
-        path = results.profile.results / "metrics" / f"{task}.json"
-        write_text(json.dumps(metrics[task], indent=1) + "\n", path)
-    return metrics
+    return Table(f"From {sizes} datasets: {tally}.", [table], title="Verdicts.")
 
 
 def update_page(results: Results, page: Path) -> None:
     """Fill each `<!-- generated: NAME -->` block of a page with the saved table of that name."""
 
     def fill(block: re.Match[str]) -> str:
-        table = (results.profile.figures / f"table_{block[2]}.md").read_text(encoding="utf-8")
-        return f"{block[1]}{table}{block[3]}"
+        saved = next(results.profile.figures.rglob(f"table_{block[2]}.md"), None)
+        if saved is None:
+            raise FileNotFoundError(f"{page.name} needs table_{block[2]}. Run `make figures`.")
+        return f"{block[1]}{saved.read_text(encoding='utf-8')}{block[3]}"
 
     write_text(_GENERATED.sub(fill, page.read_text(encoding="utf-8")), page)
