@@ -36,10 +36,7 @@ stages:
       - results/quick/datasets.csv
       - notebooks/02_reward_models.ipynb
       - src/annealtree/core
-      - src/annealtree/engine/jit.py
-      - src/annealtree/engine/losses.py
-      - src/annealtree/engine/nodes.py
-      - src/annealtree/engine/problem.py
+      - src/annealtree/engine
       - src/annealtree/estimators/parameters.py
       - src/annealtree/learners/censoring.py
       - src/annealtree/learners/design.py
@@ -264,11 +261,7 @@ stages:
       - src/annealtree/study/cases/dosing.py
       - src/annealtree/study/cases/warfarin.py
       - src/annealtree/study/data
-      - src/annealtree/study/experiments/measures.py
-      - src/annealtree/study/experiments/peers.py
-      - src/annealtree/study/experiments/protocol.py
-      - src/annealtree/study/experiments/scores.py
-      - src/annealtree/study/outputs.py
+      - src/annealtree/study/experiments
       - src/annealtree/study/presentation
       - src/annealtree/study/profile.py
       - src/annealtree/tables

@@ -45,10 +45,7 @@ stages:
       - runs/full/results/datasets.csv
       - notebooks/02_reward_models.ipynb
       - src/annealtree/core
-      - src/annealtree/engine/jit.py
-      - src/annealtree/engine/losses.py
-      - src/annealtree/engine/nodes.py
-      - src/annealtree/engine/problem.py
+      - src/annealtree/engine
       - src/annealtree/estimators/parameters.py
       - src/annealtree/learners/censoring.py
       - src/annealtree/learners/design.py
@@ -301,6 +298,7 @@ stages:
       - notebooks/05_case_studies.ipynb
       - notebooks/06_sparse_trees.ipynb
       - notebooks/07_warfarin.ipynb
+      - notebooks/08_our_results.ipynb
       - src/annealtree/core
       - src/annealtree/engine
       - src/annealtree/estimators
