@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 import annealtree
 from annealtree.core.follow_up import FollowUp
+from annealtree.explain import notes
 from annealtree.explain.names import displayed
 from annealtree.explain.text import export_text
 from annealtree.explain.words import percent
@@ -70,13 +71,15 @@ def test_names_reach_the_outcome_a_formula_and_the_notes_of_the_fit():
 
 @pytest.mark.parametrize("labels", [(0, 1), (False, True), ("none", "pnodes")], ids=str)
 def test_a_class_and_a_column_are_renamed_apart_in_the_notes(labels):
-    note = f"The chance of {labels[1]!r} is constrained to be monotone: it never falls as pnodes "
-    note += "grows. Follow-up depends on 'pnodes'."
-    view = replace(random_view("classification", 2, table=TWO_LEAVES, labels=labels), note=note)
-    class_renamed = note.replace(f"of {labels[1]!r}", "of Relapse")
-    assert displayed(view, class_names=["Well", "Relapse"]).note == class_renamed
-    column_renamed = note.replace("as pnodes", "as N\\1").replace("on 'pnodes'", "on 'N\\\\1'")
-    assert displayed(view, feature_names=["N\\1"]).note == column_renamed
+    view = random_view("classification", 2, table=TWO_LEAVES, labels=labels)
+    bare, quoted = notes.column_name(view.schema, 0), notes.listed_columns(view.schema, [0])
+    note = notes.joined([notes.label_name(labels, 1), "as", bare, "as pnodes grows on", quoted])
+    view = replace(view, note=note)
+    assert note == f"{labels[1]!r} as pnodes as pnodes grows on 'pnodes'"
+    shown = displayed(view, class_names=["Well", "Relapse"]).note
+    assert shown == "Relapse as pnodes as pnodes grows on 'pnodes'"
+    shown = displayed(view, feature_names=["N\\1"]).note
+    assert shown == f"{labels[1]!r} as N\\1 as pnodes grows on 'N\\\\1'"
 
 
 def test_a_shrunk_heading_explains_itself_where_the_bar_disagrees():

@@ -8,7 +8,6 @@ import pytest
 from four_tasks import make
 
 from annealtree.core.follow_up import FollowUp
-from annealtree.estimators.horizon import first_entry
 from annealtree.learners.horizon import follow_until
 from annealtree.tables.outcomes import read_follow_up
 from benchmarks.censoring import HORIZON, SCENARIOS, simulate
@@ -106,12 +105,12 @@ def test_entry_that_is_alike_at_the_origin_draws_no_remark():
     assert "biases" not in make("survival", max_depth=0).fit(X, y).export_text()
 
 
-def test_the_first_entry_is_read_back_from_a_classifiers_note():
+def test_the_first_entry_is_kept_by_a_classifier():
     X, y, _ = entering_late(400, (20, 20), (3, 3))
     X, y = X[y["time"] > 0.25], y[y["time"] > 0.25]
     late = classifier().fit(X, y.assign(entry=y["entry"].clip(0.25)))
-    assert first_entry(late._fitted.note) == 0.25
-    assert first_entry(classifier().fit(X, y.drop(columns="entry"))._fitted.note) == 0
+    assert late._fitted.first_entry == 0.25
+    assert classifier().fit(X, y.drop(columns="entry"))._fitted.first_entry == 0
 
 
 def test_follow_up_that_says_nothing_of_the_risk_draws_no_remark():

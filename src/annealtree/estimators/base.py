@@ -38,6 +38,7 @@ from annealtree.estimators.parameters import (
     pairable_columns,
     resolve_search,
 )
+from annealtree.explain.notes import joined
 from annealtree.explain.pairs import missing_rule
 from annealtree.explain.view import TreeView
 from annealtree.search.request import Found, Request
@@ -487,7 +488,7 @@ class BaseOptimalTree(ExplainedTree):
         check_is_fitted(self)
         fitted = self._fitted
         taught = f"A teacher guided the search: {self.teacher_}." if self.teacher_ else ""
-        steered = fitted.monotone, fitted.shape * (fitted.revised != "edit")
+        steered = fitted.monotone, "" if fitted.revised == "edit" else fitted.shape
         revised = revision.revision_note(fitted)
         notes = missing_rule(self.tree_.pairs), fitted.note, *steered, self.scope_, taught, revised
         toward = "the teacher's" if self.teacher_ else "their parents'"
@@ -498,7 +499,7 @@ class BaseOptimalTree(ExplainedTree):
             fitted.prediction,
             as_typed(fitted.labels),
             target_name=fitted.target_name,
-            note=" ".join(filter(None, notes)),
+            note=joined(notes),
             adjustments=(f"shrunk toward {toward}",) * bool(self.shrinkage_)
             + ("kept monotone",) * bool(fitted.monotone),
         )

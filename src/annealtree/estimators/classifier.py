@@ -17,9 +17,11 @@ from annealtree.estimators.classes import class_weights, read_costs, read_positi
 from annealtree.estimators.horizon import (
     HorizonOutcome,
     horizon_outcome,
+    marked_if_old,
     own_features,
     with_own_risks,
 )
+from annealtree.explain.notes import joined, label_name, phrase
 from annealtree.search.nonadditive.criteria import NONADDITIVE_CRITERIA, classification_objective
 from annealtree.tables.column import listed
 from annealtree.tables.outcomes import (
@@ -224,7 +226,7 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
             )
         positive = self._positive(outcome.labels)
         orientation = 0 if len(outcome.labels) < 2 else 1 if positive else -1
-        return orientation, f"The chance of {listed(outcome.labels[[positive]].tolist())}"
+        return orientation, phrase("The chance of ", label_name(outcome.labels, positive))
 
     def _prepare(self, *args: Any, **keywords: Any) -> Training:
         training = super()._prepare(*args, **keywords)
@@ -233,13 +235,13 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
         if self._costs(outcome.labels) is not None:
             notes.append("The splits and labels weigh each kind of error by its cost.")
         if training.request.objective is not None:
-            name = listed(outcome.labels[[positive]].tolist())
-            notes.append(f"The criterion counts {name} as the positive class.")
+            name = label_name(outcome.labels, positive)
+            notes.append(phrase("The criterion counts ", name, " as the positive class."))
             if self.criterion == "f1" and self.pos_label is None:
                 warn_if_majority(outcome.labels, outcome["label"])
         return replace(
             training,
-            outcome=replace(outcome, note=" ".join(filter(None, notes))),
+            outcome=replace(outcome, note=joined(notes)),
             request=replace(training.request, positive=positive),
         )
 
@@ -266,7 +268,10 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
             found = _monotone_again(training, found)
         if (costs := self._costs(training.outcome.labels)) is not None:
             found = replace(found, labels=(found.estimates @ costs).argmin(axis=1))
-        return super()._adopt(training, found)
+        super()._adopt(training, found)
+        if isinstance(training.outcome, HorizonOutcome):
+            self._fitted = self._fitted._replace(first_entry=training.outcome.first_entry)
+        return self
 
     def _summarise(self, tree: Tree, leaf: np.ndarray, outcome: Outcome) -> ClassSummary:
         if isinstance(outcome, HorizonOutcome) and outcome.summary is not None:
@@ -282,7 +287,7 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
 
     def _view(self) -> TreeView:
         view = replace(super()._view(), probabilities=self._fitted.found.estimates)
-        view = replace(view, positive=self._positive(self.classes_))
+        view = replace(view, positive=self._positive(self.classes_), note=marked_if_old(view.note))
         if self.misclassification_costs is not None:
             return replace(view, label_rules=("for the least expected cost",))
         if self.criterion == "f1" or callable(self.criterion):

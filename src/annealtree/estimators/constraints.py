@@ -13,6 +13,7 @@ from pandas.api.types import is_list_like
 from annealtree.core.checks import check_number
 from annealtree.core.thresholds import shortest_between
 from annealtree.estimators.parameters import MAX_FEATURES
+from annealtree.explain.notes import column_name, joined, phrase
 from annealtree.search.constraints import MAX_MONOTONE_LEAVES, Constraints, FixedSplit
 from annealtree.search.request import Request
 from annealtree.search.settings import AnnealSearch
@@ -208,21 +209,22 @@ def monotone_note(signs: np.ndarray, schema: Schema, bound: str) -> str:
     """Say in which columns `bound`, such as "The risk score", is monotone."""
     clauses = []
     for sign, verb in ((1, "falls"), (-1, "rises")):
-        names = [schema[j].name for j in np.flatnonzero(signs == sign).tolist()]
+        names = [column_name(schema, j) for j in np.flatnonzero(signs == sign).tolist()]
         if names:
-            clauses.append(f"never {verb} as {' or '.join(names)} grows")
-    return f"{bound} is constrained to be monotone: it {', and '.join(clauses)}."
+            clauses.append(phrase(f"never {verb} as ", joined(names, " or "), " grows"))
+    return phrase(bound, " is constrained to be monotone: it ", joined(clauses, ", and "), ".")
 
 
 def shape_note(constraints: Constraints | None, schema: Schema) -> str:
     """Say which splits were fixed, and whether the variables were limited."""
-    notes = []
+    notes: list[str] = []
     if constraints and constraints.fixed:
-        names = dict.fromkeys(schema[split.feature].name for split in constraints.fixed.values())
+        features = dict.fromkeys(split.feature for split in constraints.fixed.values())
+        names = joined((column_name(schema, j) for j in features), " and ")
         count = len(constraints.fixed)
         which = "first split was" if count == 1 else f"top {count} splits were"
-        notes.append(f"The {which} fixed in advance, on {' and '.join(names)}.")
+        notes.append(phrase(f"The {which} fixed in advance, on ", names, "."))
     if constraints and constraints.max_variables is not None:
         plural = "s" * (constraints.max_variables > 1)
         notes.append(f"The tree was limited to {constraints.max_variables} variable{plural}.")
-    return " ".join(notes)
+    return joined(notes)

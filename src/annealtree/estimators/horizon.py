@@ -6,7 +6,6 @@ comes from all its rows, since a censored row shows that there was no event unti
 
 from __future__ import annotations
 
-import re
 import warnings
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -15,6 +14,14 @@ import numpy as np
 import pandas as pd
 
 from annealtree.estimators.base import Outcome, Training
+from annealtree.explain.notes import (
+    column_name,
+    joined,
+    label_name,
+    listed_columns,
+    mentions_in,
+    phrase,
+)
 from annealtree.explain.words import counted
 from annealtree.learners.horizon import Cohort, follow_until
 from annealtree.tables.column import Column, format_number, listed
@@ -34,6 +41,7 @@ class HorizonOutcome(Outcome):
 
     cohort: Cohort
     X: np.ndarray
+    first_entry: float  # the time from which the risks run
     factors: np.ndarray = field(default_factory=lambda: np.ones(2))  # from `class_weight`
     summary: ClassSummary | None = None  # of the tree that is being adopted
 
@@ -41,12 +49,12 @@ class HorizonOutcome(Outcome):
 def _values_in_words(column: Column, values: np.ndarray) -> str:
     present = np.unique(values[~np.isnan(values)])
     if not len(present):
-        return f"{column.name} is missing"
+        return "missing"
     if column.kind == "category" or len(present) == 1:
         named = ", ".join(map(column.format_value, present[:5])) + ", ..." * (len(present) > 5)
     else:
         named = f"{column.format_value(present[0])} to {column.format_value(present[-1])}"
-    return f"{column.name} is {named}"
+    return named
 
 
 def _overlap(column: Column, values: np.ndarray, others: np.ndarray) -> float:
@@ -64,12 +72,16 @@ def _unfollowed_in_words(cohort: Cohort, schema: Schema, X: np.ndarray) -> str:
     overlap = {j: _overlap(schema[j], X[rows, j], X[cohort.weight > 0, j]) for j in cohort.features}
     telling = sorted(overlap, key=overlap.__getitem__)[:3]
     telling = telling[:1] + [j for j in telling[1:] if overlap[j] < 0.5]
-    kinds = "; ".join(_values_in_words(schema[j], X[rows, j]) for j in telling)
+    kinds = (
+        phrase(column_name(schema, j), " is ", _values_in_words(schema[j], X[rows, j]))
+        for j in telling
+    )
     span = "cover the time up to" if cohort.rows.delayed else "reach"
-    return (
-        f"Follow-up does not {span} horizon={cohort.horizon:g} for {counted(len(rows), 'row')} "
-        f"({kinds}). Their risk cannot be known, so they are left out: the tree's risks rest on "
-        "the other rows, and may not hold for these. An earlier horizon may include them."
+    return phrase(
+        f"Follow-up does not {span} horizon={cohort.horizon:g} for {counted(len(rows), 'row')} (",
+        joined(kinds, "; "),
+        "). Their risk cannot be known, so they are left out: the tree's risks rest on "
+        "the other rows, and may not hold for these. An earlier horizon may include them.",
     )
 
 
@@ -99,26 +111,29 @@ def horizon_outcome(
         method += ", weighted by follow-up"
     share = cohort.risk(np.flatnonzero(used)).risk
     which = "the rows that are followed" if cohort.unfollowed.any() else "all rows"
-    notes = [f"True is the {name}: {share:.1%} of {which} ({method})."]
+    classes, first = np.array([False, True]), max(float(rows.entry[used].min()), 0.0)
+    notes: list[str] = [
+        phrase(label_name(classes, 1), f" is the {name}: {share:.1%} of {which} ({method}).")
+    ]
     if lost := np.count_nonzero(used) - np.count_nonzero(cohort.known_weight):
         notes.append(f"Weights make up for the {lost:,} censored earlier.")
     if cohort.rows.delayed:
-        first = format_number(rows.entry[used].min())
-        notes.append(f"Rows count from their entry, so risks run from the first, at {first}.")
+        start = format_number(first)
+        notes.append(f"Rows count from their entry, so risks run from the first, at {start}.")
     if cohort.features:
-        notes.append(f"Follow-up depends on {listed([schema[j].name for j in cohort.features])}.")
+        notes.append(phrase("Follow-up depends on ", listed_columns(schema, cohort.features), "."))
     if cohort.unfollowed.any():
         notes.append(_unfollowed_in_words(cohort, schema, X))
-        warnings.warn(notes[-1], stacklevel=2)
-    label, classes = {"label": cohort.rows.event.astype(np.intp)}, np.array([False, True])
-    note = " ".join(notes)
-    return HorizonOutcome(label, cohort.known_weight, classes, name, note, cohort=cohort, X=X)
+        warnings.warn(str(notes[-1]), stacklevel=2)
+    about = {"label": cohort.rows.event.astype(np.intp)}, cohort.known_weight, classes, name
+    return HorizonOutcome(*about, joined(notes), cohort=cohort, X=X, first_entry=first)
 
 
-def first_entry(note: str) -> float:
-    """Return the time from which a classifier's risks run. A saved tree has it only in its note."""
-    found = re.search(r"risks run from the first, at (\S+)\.(?: |$)", note)
-    return float(found[1]) if found else 0.0
+def marked_if_old(note: str) -> str:
+    """Mark the class with which release 0.1.0's only note begins, since it saved no mentions."""
+    if mentions_in(note) or not note.startswith("True is the event by "):
+        return note
+    return phrase(label_name([False, True], 1), note.removeprefix("True"))
 
 
 def _summarise(
@@ -164,6 +179,6 @@ def with_own_risks(training: Training, found: Found) -> tuple[Training, Found]:
             f"horizon={outcome.cohort.horizon:g}, so the risk there is not known."
         )
         warnings.warn(caution, stacklevel=2)
-        outcome = replace(outcome, note=f"{outcome.note} {caution}")
+        outcome = replace(outcome, note=joined([outcome.note, caution]))
     outcome = replace(outcome, summary=summary)
     return replace(training, outcome=outcome), replace(found, estimates=estimates)

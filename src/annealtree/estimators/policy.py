@@ -17,6 +17,7 @@ from annealtree.core.checks import check_number
 from annealtree.estimators.base import BaseOptimalTree, Outcome, Training, shared_docs
 from annealtree.estimators.model import weighty
 from annealtree.estimators.parameters import MAX_ROWS
+from annealtree.explain.notes import joined, label_name, phrase
 from annealtree.search.nonadditive.criteria import Budget
 from annealtree.search.settings import Settings, Tuning
 from annealtree.tables.column import as_level, listed
@@ -307,7 +308,7 @@ class OptimalPolicyTree(BaseOptimalTree):
                 "monotonic_cst and min_received can demand opposite treatments of one leaf. Leave "
                 "one out; min_samples_leaf also keeps leaves from being thin."
             )
-        return 1, f"The preference for {as_level(outcome.labels[1])!r}"
+        return 1, phrase("The preference for ", label_name(outcome.labels, 1))
 
     def _summarise(self, tree: Tree, leaf: np.ndarray, outcome: Outcome) -> PolicySummary:
         received = outcome.values.get("received")
@@ -352,7 +353,7 @@ class OptimalPolicyTree(BaseOptimalTree):
         ]
         rules = ["under the budget"] * (self.budget is not None)
         rules += ["among the treatments that enough rows received"] * bool(self.min_received)
-        note = " ".join(filter(None, notes))
+        note = joined(notes)
         return replace(view, note=note, lower_is_better=not self.maximize, label_rules=tuple(rules))
 
     def __sklearn_tags__(self) -> Any:

@@ -14,12 +14,14 @@ import numpy as np
 from annealtree.core.pairs import Pair
 from annealtree.core.tree import Tree
 from annealtree.estimators.storage import labels_from_json, labels_to_json
+from annealtree.explain.notes import mentions_in, read_note
 from annealtree.search.request import Found
 from annealtree.tables.schema import Column, Schema
 from annealtree.tasks.classification import ClassSummary
 from annealtree.tasks.summary import Summary
 
 _AMOUNTS = ("loss", "complexity", "shrinkage", "robustness", "lower_bound")
+_NOTES = ("note", "monotone", "shape")  # the fields that may be a `Note`
 
 
 class Fitted(NamedTuple):
@@ -41,6 +43,7 @@ class Fitted(NamedTuple):
     revised: str | None = None  # "refit" or "edit", if one of them made the tree
     monotone: str = ""  # a sentence on `monotonic_cst`
     shape: str = ""  # likewise, on `fixed_splits` and `max_variables`
+    first_entry: float = 0.0  # the time from which a classifier's risks by a horizon run
 
 
 def require(condition: Any, fault: str) -> None:
@@ -154,12 +157,16 @@ def fitted_to_json(fitted: Fitted, for_pickle: bool = False) -> dict[str, Any]:
         for name, default in Fitted._field_defaults.items()
         if getattr(fitted, name) != default
     }
+    notes = {name: getattr(fitted, name) for name in _NOTES}
+    optional |= {name: str(note) for name, note in notes.items() if name in optional}
+    if marked := {name: spans for name, note in notes.items() if (spans := mentions_in(note))}:
+        optional["mentions"] = {name: list(map(list, marked[name])) for name in marked}
     if found.tree.pairs:
         optional["pairs"] = [pair._asdict() for pair in found.tree.pairs]
     return {
         "nodes": tree_to_json(found.tree),
         "target_name": fitted.target_name,
-        "note": fitted.note,
+        "note": str(fitted.note),
         "prediction": fitted.prediction.tolist(),
         "estimates": [
             [None if v == math.inf else v for v in row] for row in found.estimates.tolist()
@@ -214,4 +221,10 @@ def fitted_from_json(saved: dict[str, Any], summary_type: type[Summary], labelle
     optional = {key: saved[key] for key in Fitted._field_defaults if key in saved}
     for key, value in optional.items():
         require(isinstance(value, get_type_hints(Fitted)[key]), f"{key} has the wrong type")
-    return Fitted(schema, found, summary, prediction, labels, name, note, **optional)
+    fitted = Fitted(schema, found, summary, prediction, labels, name, note, **optional)
+    require(0 <= fitted.first_entry < math.inf, "first_entry is impossible")
+    for key, mentions in saved.get("mentions", {}).items():
+        require(key in _NOTES, "a mention does not fit its note")
+        marked: dict[str, Any] = {key: read_note(saved[key], mentions, schema, len(labels))}
+        fitted = fitted._replace(**marked)
+    return fitted

@@ -12,6 +12,7 @@ from annealtree.core.follow_up import FollowUp
 from annealtree.core.intervals import Z_95
 from annealtree.core.survival import aalen_johansen, final_risk
 from annealtree.estimators.base import Outcome, Training
+from annealtree.explain.notes import joined, listed_columns, phrase
 from annealtree.learners.censoring import fit_censoring
 from annealtree.learners.horizon import Cohort, feature_matrix, unevenly_censored
 from annealtree.tables.column import format_number, listed
@@ -87,15 +88,16 @@ def _caution_on_dropout(cohort: Cohort, place: np.ndarray, leaf: np.ndarray, sch
         return ""
     worst = max(shifts, key=shifts.__getitem__)
     errors, plain, weighted = shifts[worst]
-    caution = (
-        f"{'Entry or censoring' if cohort.rows.delayed else 'Censoring'} depends on "
-        f"{listed([schema[j].name for j in cohort.features])}, which biases "
+    caution = phrase(
+        f"{'Entry or censoring' if cohort.rows.delayed else 'Censoring'} depends on ",
+        listed_columns(schema, cohort.features),
+        ", which biases "
         f"the curve of leaf {listed(list(shifts))}. In leaf {worst}, censoring weights move the "
         f"risk by {cohort.horizon:.3g} from {plain:.1%} to {weighted:.1%}. "
-        "OptimalTreeClassifier(horizon=...) applies such weights."
+        "OptimalTreeClassifier(horizon=...) applies such weights.",
     )
     if errors > Z_95:
-        warnings.warn(caution, stacklevel=2)
+        warnings.warn(str(caution), stacklevel=2)
     return caution
 
 
@@ -114,4 +116,4 @@ def survival_note(training: Training, found: Found, cause: int | None) -> str:
         notes.append(_caution_on_entry(outcome, leaf))
     if isinstance(outcome, SurvivalOutcome) and outcome.cohort is not None:
         notes.append(_caution_on_dropout(outcome.cohort, outcome["place"], leaf, training.schema))
-    return " ".join(filter(None, notes))
+    return joined(notes)

@@ -1,6 +1,5 @@
 """What a user may change in how a tree is shown: its names, and for survival the time."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -11,20 +10,13 @@ import pandas as pd
 
 from annealtree.core.checks import check_amount
 from annealtree.core.follow_up import TIME_TOLERANCE
+from annealtree.explain.notes import renamed
 from annealtree.explain.times import first_time
 from annealtree.explain.view import TreeView
-from annealtree.explain.words import visible
-from annealtree.tables.column import Level, as_level, format_number, listed
+from annealtree.tables.column import as_level, format_number, listed
 from annealtree.tasks.survival import SurvivalSummary
 
 Names = Mapping[Any, str] | Sequence[str] | None
-# Where the notes of a fit name a column without quotes.
-_AROUND_A_COLUMN = (
-    (r"(?<=; )|(?<=\()", " is "),  # (age is 3; dose is 1)
-    ("(?<= as )|(?<= or )", " grows| or "),  # as age or dose grows
-    ("(?<=, on )|(?<= and )", r" and |\.(?: |$)"),  # fixed in advance, on age and dose.
-)
-_BEFORE_A_CLASS = "(?<=The chance of )|(?<=The preference for )"
 
 
 def _changes(parameter: str, names: Any, known: Sequence[Any], also: str = "") -> dict[Any, str]:
@@ -55,27 +47,6 @@ def _changes(parameter: str, names: Any, known: Sequence[Any], also: str = "") -
     return changes
 
 
-def _reworded(note: str, columns: dict[str, str], classes: dict[Level, str]) -> str:
-    """Rename in a fit's note, which is saved as text. A name such as "time" is a plain word too."""
-    bare = {old: visible(new) for old, new in columns.items()}
-    quoted = {repr(old): repr(new) for old, new in columns.items()}
-    labels = {repr(old): visible(new) for old, new in classes.items()}
-    places = [
-        (labels, _BEFORE_A_CLASS, " is constrained "),
-        (labels, r"^|(?<=\. )", " is the event "),
-        (quoted, f"(?!{_BEFORE_A_CLASS})", ""),
-        *((bare, *around) for around in _AROUND_A_COLUMN),
-    ]
-    if not (places := [place for place in places if place[0]]):
-        return note
-    # One pass, since a new name may be another column's old one.
-    pattern = "|".join(
-        f"(?:{before})({'|'.join(map(re.escape, names))})(?={after})"
-        for names, before, after in places
-    )
-    return re.sub(pattern, lambda found: places[(found.lastindex or 1) - 1][0][found[0]], note)
-
-
 def _check_time(view: TreeView, horizon: Any, time_unit: Any) -> float | None:
     if not isinstance(view.summary, SurvivalSummary):
         given = "horizon" if horizon is not None else "time_unit"
@@ -102,19 +73,20 @@ def displayed(
     time_unit: str | None = None,
 ) -> TreeView:
     """Return the view under a user's choices. `estimators/explained.py` documents them."""
-    names: dict[str, str] = {}
-    classes: dict[Level, str] = {}
+    features: dict[int, str] = {}
+    classes: dict[int, str] = {}
     if class_names is not None:
         levels = list(map(as_level, view.labels))
         changes = _changes("class_names", class_names, levels)
-        classes = {level: changes[level] for level in levels if level in changes}
+        classes = {k: changes[level] for k, level in enumerate(levels) if level in changes}
         view = replace(view, labels=tuple(map(changes.get, levels, view.labels)))
     if feature_names is not None:
         names = _changes("feature_names", feature_names, view.schema.names, view.target_name)
+        features = {j: names[c.name] for j, c in enumerate(view.schema) if c.name in names}
         columns = tuple(replace(c, name=names.get(c.name, c.name)) for c in view.schema)
         schema, target = replace(view.schema, columns=columns), view.target_name
         view = replace(view, schema=schema, target_name=names.get(target, target))
     if horizon is not None or time_unit is not None:
         time = _check_time(view, horizon, time_unit)
         view = replace(view, horizon=time, time_unit=time_unit or "")
-    return replace(view, note=_reworded(view.note, names, classes))
+    return replace(view, note=renamed(view.note, features, classes))

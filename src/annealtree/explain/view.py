@@ -35,7 +35,8 @@ class TreeView:
     target_name : str
         The name of the outcome (for survival, of the time column), or empty.
     note : str
-        A remark to print under the tree, such as the scope of a proof.
+        A remark to print under the tree, such as the scope of a proof. Renaming reaches it only
+        if it is a `notes.Note`.
     adjustments : tuple of str
         Why a node's estimate may differ from that of its own rows. Each ends the sentence
         "Predictions are ...", as "kept monotonic" would.

@@ -15,7 +15,6 @@ from annealtree.core import scores
 from annealtree.core.checks import check_number
 from annealtree.core.folds import deal_folds
 from annealtree.estimators.base import BaseOptimalTree
-from annealtree.estimators.horizon import first_entry
 from annealtree.estimators.parameters import resolve_seed
 from annealtree.estimators.policy import OptimalPolicyTree
 from annealtree.estimators.revision import KEPT_SPLITS
@@ -219,7 +218,7 @@ def _caution_on_start(tree: Any, truth: Censored) -> list[str]:
     """Say so if the predicted and the observed risks run from different times."""
     summary, cohort = tree.summary_, truth.cohort
     curves = isinstance(summary, SurvivalSummary)
-    trained = first_time(summary.curve(0)) if curves else first_entry(tree._fitted.note)
+    trained = first_time(summary.curve(0)) if curves else tree._fitted.first_entry
     seen = max(float(cohort.rows.entry[cohort.weight > 0].min()), 0.0)
     if abs(seen - trained) <= _LEAST_GAP * (cohort.horizon - min(seen, trained)):
         return []
