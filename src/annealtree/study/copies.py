@@ -26,9 +26,9 @@ _METADATA = {
 }
 # What a code host draws without running a script.
 _STATIC = ("image/png", "text/markdown", "text/html", "text/plain")
-_PROGRESS = re.compile(r"^.*(\d%\|.*\||jobs have a checkpoint).*\n?", re.MULTILINE)
+_PROGRESS = re.compile(r"^.*(\d%\|.*\||jobs have a checkpoint).*\n*", re.MULTILINE)
 _STYLE = re.compile(r"<style.*?</style>\n?", re.DOTALL)
-_WARNING = re.compile(r"^\S.*?:\d+: (\w*Warning: .*)$", re.MULTILINE)
+_WARNING = re.compile(r"^(?:\S.*?:\d+: )?(\w*Warning: .*)$", re.MULTILINE)
 # A link that leaves the notebook's own folder. Those within it lead to the other copies.
 _OUTWARD_LINK = re.compile(r"\]\((?=[\w.]+/)")
 
@@ -86,7 +86,7 @@ def _static(output: dict[str, Any], count: int) -> dict[str, Any] | None:
     if kind == "error":
         raise ValueError(f"Code cell {count} raised {output['ename']}. Fix it, and run it again.")
     if kind == "stream":
-        text = _PROGRESS.sub("", output["text"].replace("\r", "\n"))
+        text = _PROGRESS.sub("", output["text"].replace("\r", "\n")).lstrip("\n")
         if output["name"] == "stderr":  # A warning is part of the result; where it arose is not.
             text = "".join(f"{warning}\n" for warning in _WARNING.findall(text))
         return output | {"text": _portable(text)} if text.strip() else None

@@ -152,7 +152,7 @@ def _outline(
 def history_figure(models: Mapping[str, Any], seconds: Mapping[str, float]) -> Figure:
     """Draw each fitted model's `history_`, up to the `seconds` that its fit took."""
     figure, ax = plt.subplots(figsize=(7, 3.6), layout="constrained")
-    for (name, model), colour in zip(models.items(), COLOURS, strict=False):
+    for place, (name, model) in enumerate(models.items()):
         times, objectives = model.history_.T
         ax.step(
             [*times, max(seconds[name], times[-1])],
@@ -160,8 +160,10 @@ def history_figure(models: Mapping[str, Any], seconds: Mapping[str, float]) -> F
             "o-",
             where="post",
             markevery=list(range(len(times))),
-            markersize=4,
-            color=colour,
+            # Searches that start from the same tree overlap, so each is thinner than the last.
+            linewidth=1.2 + 0.7 * (len(models) - 1 - place),
+            markersize=4 + 2 * (len(models) - 1 - place),
+            color=COLOURS[place % len(COLOURS)],
             label=name,
         )
     ax.set(xscale="log", xlabel="seconds", ylabel=f"best {_OBJECTIVE} so far")
