@@ -21,7 +21,6 @@ stages:
       - notebooks/01_prepare_data.ipynb
       - src/annealtree/core
       - src/annealtree/study/data
-      - src/annealtree/study/outputs.py
       - src/annealtree/study/profile.py
       - src/annealtree/tables
     outs:
@@ -64,7 +63,6 @@ stages:
       - src/annealtree/study/experiments/runs.py
       - src/annealtree/study/experiments/scores.py
       - src/annealtree/study/experiments/unused.py
-      - src/annealtree/study/outputs.py
       - src/annealtree/study/profile.py
       - src/annealtree/tables
     outs:
@@ -85,6 +83,7 @@ stages:
       - src/annealtree/estimators
       - src/annealtree/learners
       - src/annealtree/search
+      - src/annealtree/study/chapters.py
       - src/annealtree/study/data
       - src/annealtree/study/experiments/fingerprint.py
       - src/annealtree/study/experiments/jobs.py
@@ -96,7 +95,6 @@ stages:
       - src/annealtree/study/experiments/runs.py
       - src/annealtree/study/experiments/scores.py
       - src/annealtree/study/experiments/unused.py
-      - src/annealtree/study/outputs.py
       - src/annealtree/study/profile.py
       - src/annealtree/tables
       - src/annealtree/tasks
@@ -138,6 +136,7 @@ stages:
       - src/annealtree/explain/conditions.py
       - src/annealtree/explain/logic.py
       - src/annealtree/explain/names.py
+      - src/annealtree/explain/notes.py
       - src/annealtree/explain/pairs.py
       - src/annealtree/explain/python.py
       - src/annealtree/explain/python_runtime.py
@@ -197,6 +196,7 @@ stages:
       - src/annealtree/explain/conditions.py
       - src/annealtree/explain/logic.py
       - src/annealtree/explain/names.py
+      - src/annealtree/explain/notes.py
       - src/annealtree/explain/pairs.py
       - src/annealtree/explain/python.py
       - src/annealtree/explain/python_runtime.py

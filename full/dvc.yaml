@@ -29,7 +29,6 @@ stages:
       - notebooks/01_prepare_data.ipynb
       - src/annealtree/core
       - src/annealtree/study/data
-      - src/annealtree/study/outputs.py
       - src/annealtree/study/profile.py
       - src/annealtree/tables
     outs:
@@ -73,7 +72,6 @@ stages:
       - src/annealtree/study/experiments/runs.py
       - src/annealtree/study/experiments/scores.py
       - src/annealtree/study/experiments/unused.py
-      - src/annealtree/study/outputs.py
       - src/annealtree/study/profile.py
       - src/annealtree/tables
     outs:
@@ -95,6 +93,7 @@ stages:
       - src/annealtree/estimators
       - src/annealtree/learners
       - src/annealtree/search
+      - src/annealtree/study/chapters.py
       - src/annealtree/study/data
       - src/annealtree/study/experiments/fingerprint.py
       - src/annealtree/study/experiments/jobs.py
@@ -106,7 +105,6 @@ stages:
       - src/annealtree/study/experiments/runs.py
       - src/annealtree/study/experiments/scores.py
       - src/annealtree/study/experiments/unused.py
-      - src/annealtree/study/outputs.py
       - src/annealtree/study/profile.py
       - src/annealtree/tables
       - src/annealtree/tasks
@@ -140,6 +138,7 @@ stages:
       - src/annealtree/explain/conditions.py
       - src/annealtree/explain/logic.py
       - src/annealtree/explain/names.py
+      - src/annealtree/explain/notes.py
       - src/annealtree/explain/pairs.py
       - src/annealtree/explain/python.py
       - src/annealtree/explain/python_runtime.py
@@ -200,6 +199,7 @@ stages:
       - src/annealtree/explain/conditions.py
       - src/annealtree/explain/logic.py
       - src/annealtree/explain/names.py
+      - src/annealtree/explain/notes.py
       - src/annealtree/explain/pairs.py
       - src/annealtree/explain/python.py
       - src/annealtree/explain/python_runtime.py
@@ -258,6 +258,7 @@ stages:
       - src/annealtree/explain/conditions.py
       - src/annealtree/explain/logic.py
       - src/annealtree/explain/names.py
+      - src/annealtree/explain/notes.py
       - src/annealtree/explain/pairs.py
       - src/annealtree/explain/python.py
       - src/annealtree/explain/python_runtime.py
