@@ -313,7 +313,6 @@ stages:
       - src/annealtree/study/cases/warfarin.py
       - src/annealtree/study/data
       - src/annealtree/study/experiments
-      - src/annealtree/study/outputs.py
       - src/annealtree/study/presentation
       - src/annealtree/study/profile.py
       - src/annealtree/tables

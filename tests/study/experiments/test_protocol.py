@@ -10,7 +10,7 @@ from annealtree.study.data.catalogue import TASKS
 from annealtree.study.data.prepare import divide
 from annealtree.study.experiments import protocol
 from annealtree.study.experiments.peers import fit_peer, pruned_nodes
-from annealtree.study.outputs import read_params
+from annealtree.study.profile import read_params
 
 UNCAPPED = {"max_cells": None}
 
