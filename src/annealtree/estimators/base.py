@@ -96,7 +96,7 @@ robustness : float or "auto", default="auto"
 min_category_size : int, default=5
     In a column of more than 10 levels, those with fewer rows stay together in every split.
 n_jobs : int, default=-1
-    The number of threads; -1 is all cores.
+    The number of threads; -1 is all cores, or inside a joblib worker its share of them.
 random_state : int, RandomState or Generator, optional
     Without a `time_limit`, one seed gives one tree on any number of threads.
 verbose : bool, default=False
