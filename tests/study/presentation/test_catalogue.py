@@ -41,6 +41,8 @@ def test_every_item_is_committed_in_both_its_formats():
         stem = FIGURES / "full" / item.stem
         suffixes = {path.suffix for path in stem.parent.glob(f"{stem.name}.*")}
         assert suffixes in ({".png", ".pdf"}, {".md", ".tex"}), item.stem
+        if ".pdf" in suffixes:
+            assert b"/Subtype /Image" not in stem.with_suffix(".pdf").read_bytes(), item.stem
 
 
 def test_one_item_is_redrawn_alone(profile):

@@ -6,6 +6,8 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from annealtree.core.intervals import mean_interval
@@ -61,30 +63,27 @@ def fourclass_figure(folder: Path, max_fpr: float) -> Figure:
     """Draw how each objective's tree cuts the plane, and the trees' ROC curves."""
     curves, ticks = pd.read_csv(folder / "fourclass_roc.csv"), np.arange(0.25, _PLANE, 0.5)
     plane = pd.DataFrame({"x1": np.tile(ticks, len(ticks)), "x2": ticks.repeat(len(ticks))})
+    # With more shades than this, matplotlib would put the colour bar in a PDF as a bitmap.
+    shares = ScalarMappable(Normalize(0, 1), plt.get_cmap("cividis", 40))
     figure, axes = plt.subplots(2, 4, figsize=(12.5, 6.2), layout="constrained")
     for (search, how), (*maps, roc) in zip(SEARCHES.items(), axes, strict=True):
         for (criterion, name), ax, colour in zip(CRITERIA.items(), maps, COLOURS, strict=False):
             tree = load(folder / f"fourclass_{search}_{criterion}.json")
             points, shape = as_searched(plane, search), (len(ticks), len(ticks))
             risk, leaf = tree.predict_proba(points)[:, 1], tree.apply(points).reshape(shape)
-            image = ax.imshow(
-                risk.reshape(shape),
-                "cividis",
-                vmin=0,
-                vmax=1,
-                origin="lower",
-                extent=(0, _PLANE) * 2,
-            )
-            for node in tree.tree_.leaves:
-                ax.contour(ticks, ticks, leaf == node, [0.5], colors="white", linewidths=0.8)
-            ax.set(xlabel="x1", ylabel="x2")
+            for node in np.unique(leaf):
+                inside = leaf == node
+                fill = shares.to_rgba(risk[inside.ravel()][0])
+                ax.contourf(ticks, ticks, inside, [0.5, 1.5], colors=[fill])
+                ax.contour(ticks, ticks, inside, [0.5], colors="white", linewidths=0.8)
+            ax.set(xlabel="x1", ylabel="x2", xlim=(0, _PLANE), ylim=(0, _PLANE), aspect="equal")
             ax.set_title(f"{name}: {tree.n_splits_} splits,\n{how}", fontsize=10)
             curve = curves[(curves["search"] == search) & (curves["criterion"] == criterion)]
             roc.plot(curve["fpr"], curve["tpr"], color=colour, label=name)
         roc.axvspan(0, max_fpr, color=GREY, alpha=0.12, linewidth=0, label="partial area")
         roc.set(xlabel="False positive rate", ylabel="True positive rate", aspect="equal")
         roc.legend(loc="lower right", frameon=False)
-    figure.colorbar(image, ax=axes[:, :3], shrink=0.6, label="Share of the positive class")
+    figure.colorbar(shares, ax=axes[:, :3], shrink=0.6, label="Share of the positive class")
     return figure
 
 
