@@ -7,12 +7,15 @@ RUN := $(BIN)/python -m
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 # DVC watches your own files through these links, and stops at one whose file has gone.
 DROP_DEAD_LINKS := @find -L runs/*/inputs -type l -exec rm {} + 2>/dev/null || true
+# DVC's cache fails in a path with braces, and the check moves it out.
+MOVE_CACHE := $(if $(findstring {,$(CURDIR))$(findstring },$(CURDIR)),$(RUN) annealtree.study check)
 
 .PHONY: all full figures lab tutorials report test lint bench lock help
 .DELETE_ON_ERROR:
 
 all: .venv/has-study ## run the default pipeline, offline
 	$(DROP_DEAD_LINKS)
+	$(MOVE_CACHE)
 	$(RUN) dvc repro
 	$(RUN) dvc metrics show --recursive results/quick/metrics
 

@@ -49,8 +49,10 @@ def _run(arguments: argparse.Namespace) -> None:
         fit = {"redraw": False} if arguments.notebook in notebooks.drawing("full") else {}
         notebooks.run_notebook(arguments.notebook, Profile(arguments.profile), **fit)
     else:
+        from annealtree.study.pipeline import dvc_cache
         from annealtree.study.pipeline.inputs import check_inputs
 
+        dvc_cache.move_if_needed()
         check_inputs(params, arguments.profile)
         print(f"params.yaml is ready for the {arguments.profile} profile.")
 

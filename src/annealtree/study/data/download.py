@@ -39,7 +39,7 @@ def fetch(entry: Entry) -> pd.DataFrame:
         )
     if entry.values_sha256:
         return _fetch_by_values(entry)
-    return _parse(entry, _download(entry, _cache_folder()))
+    return _parse(entry, _download(entry, cache_folder()))
 
 
 def read_checked(entry: Entry, path: Path, libsvm: bool = False) -> pd.DataFrame:
@@ -80,7 +80,7 @@ def _in_standard_order(table: pd.DataFrame) -> pd.DataFrame:
 
 def _fetch_by_values(entry: Entry) -> pd.DataFrame:
     # The checked table is cached, not the file, which may hold columns that identify people.
-    cached = _cache_folder() / f"{entry.values_sha256}.csv"
+    cached = cache_folder() / f"{entry.values_sha256}.csv"
     if cached.is_file():
         try:
             table = pd.read_csv(cached)
@@ -136,7 +136,8 @@ def _refuse(*_: object) -> None:
     raise _Offline
 
 
-def _cache_folder() -> Path:
+def cache_folder() -> Path:
+    """Return the folder in which downloads are kept."""
     import pooch
 
     return Path(os.environ.get(CACHE) or pooch.os_cache("annealtree")).expanduser()

@@ -55,7 +55,7 @@ def load_own(name: str, spec: dict[str, Any]) -> Dataset:
             f"Two features are named {X.columns[X.columns.duplicated()][0]!r}. Rename one."
         )
     roles = {role: spec[role] for role in ("target", "treatment") if role in spec}
-    entry = Entry(name, name, "", "", *X.shape, note=" ".join(notes), **roles)
+    entry = Entry(name, name, "", "", len(X), X.shape[1], note=" ".join(notes), **roles)
     y = _outcome(rows, spec)
     if spec["task"] != "policy":
         return Dataset(entry, X, y)

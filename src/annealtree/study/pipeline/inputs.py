@@ -44,7 +44,8 @@ def link_inputs(params: dict[str, Any], profile: Profile) -> None:
     folder, own = profile.runs / "inputs", params["own"]
     _link(folder / "datasets", {k: locate(v["file"]) for k, v in own["shared_datasets"].items()})
     _link(folder / "cohorts", {key: locate(file) for key, file in own_cohorts(params).items()})
-    files, versions = {}, []
+    files: dict[str, Path] = {}
+    versions = []
     for spec in own["rivals"].values():
         modules, packages = rivals.sources(spec["class"])
         files |= modules

@@ -42,10 +42,12 @@ _OWN = {
 def smoke(profile: str, keep: Path | None) -> None:
     """Test a pipeline at the `tiny` size of params.yaml, in a copy of the checkout."""
     # Braces and spaces in the copy's path, and a TMPDIR too long for a socket, must do no harm.
-    with tempfile.TemporaryDirectory(prefix="{smoke} test ") as temporary:
+    with tempfile.TemporaryDirectory() as temporary:
         scratch = Path(temporary, "long" * 30)
         scratch.mkdir()
-        copy = _Copy(keep.absolute() if keep else Path(temporary, "checkout"), profile, scratch)
+        copy = _Copy(
+            keep.absolute() if keep else Path(temporary, "a {smoke} test"), profile, scratch
+        )
         copy.create()
         _reproduce(copy)
         _notice_edits(copy)
@@ -64,6 +66,8 @@ class _Copy:
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("GIT_")}
         self.environment = inherited | {"PATH": path, "TMPDIR": str(scratch)}
+        if profile == "quick":  # it downloads nothing, but DVC's cache moves there
+            self.environment["ANNEALTREE_DATA_CACHE"] = str(scratch)
 
     def create(self) -> None:
         listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
@@ -133,6 +137,8 @@ def _reproduce(copy: _Copy) -> None:
         copy.dvc("repro", f"{copy.pipeline}:anneal", capture=False)
         _expect(copy.changed() == {lock}, f"An unfinished run changed {copy.changed()}.")
         (copy.root / "results/full/leftover.csv").touch()
+    else:
+        copy.call(sys.executable, "-m", "annealtree.study", "check", capture=False)
     copy.dvc("repro", copy.pipeline, capture=False)
     if profile == "full":
         _expect(not (copy.root / "results/full/leftover.csv").exists(), "An old result was kept.")

@@ -1,6 +1,7 @@
 """The stages of dvc.yaml and full/dvc.yaml. Each imports only what it needs, to start quickly."""
 
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -20,8 +21,11 @@ def working_profile(name: str) -> Profile:
 
 
 def check_params(profile: Profile, params: Params) -> None:
+    from annealtree.study.pipeline import dvc_cache
     from annealtree.study.pipeline.inputs import check_inputs, link_inputs
 
+    if profile.name == "quick" and dvc_cache.move_if_needed():
+        sys.exit("DVC has read its settings already, so repeat the command.")
     check_inputs(params, profile.name)
     link_inputs(params, profile)
 
