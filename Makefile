@@ -1,6 +1,7 @@
 # Needs Python 3.11 or later, git and make. Each target installs what it needs into .venv.
 
 PYTHON ?= python3
+PROFILE := full
 BIN := .venv/bin
 RUN := $(BIN)/python -m
 # DVC's stages find `python` on the path.
@@ -24,7 +25,7 @@ full: .venv/has-study ## reproduce the whole thesis
 	$(RUN) dvc repro full/dvc.yaml
 
 figures: .venv/has-study ## redraw figures/full from the committed results; ONLY=figure_3_2 draws one
-	$(RUN) annealtree.study redraw --profile $(or $(PROFILE),full) $(ONLY)
+	$(RUN) annealtree.study redraw --profile $(PROFILE) $(ONLY)
 
 lab: .venv/has-lab ## open the notebooks in JupyterLab; ARGS goes to it
 	$(RUN) annealtree.study.lab $(ARGS)
