@@ -19,6 +19,7 @@ all: .venv/has-study ## run the default pipeline, offline
 	$(MOVE_CACHE)
 	$(RUN) dvc repro
 	$(RUN) dvc metrics show --recursive results/quick/metrics
+	@echo "The tables and figures are in figures/quick/."
 
 full: .venv/has-study ## reproduce the whole thesis
 	$(DROP_DEAD_LINKS)
