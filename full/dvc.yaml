@@ -91,6 +91,7 @@ stages:
       - src/annealtree/core
       - src/annealtree/engine
       - src/annealtree/estimators
+      - src/annealtree/explain/notes.py
       - src/annealtree/learners
       - src/annealtree/search
       - src/annealtree/study/chapters.py
