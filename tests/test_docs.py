@@ -7,7 +7,8 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-NOTEBOOKS = sorted(ROOT.glob("notebooks/**/[!.]*.ipynb"))
+# Not those in .ipynb_checkpoints, which JupyterLab leaves.
+NOTEBOOKS = sorted([*ROOT.glob("notebooks/[!.]*.ipynb"), *ROOT.glob("notebooks/[!.]*/[!.]*.ipynb")])
 CODE = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 NOT_RUN = "# Not run by the tests:"
 

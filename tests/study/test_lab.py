@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -39,6 +40,15 @@ class Lab:
             return json.load(answer)
 
 
+def is_up(log):
+    """The server prints its address a moment before it listens there."""
+    found = re.search(r"http://127.0.0.1:(\d+)/lab\?token=\w+\s", log)
+    if not found or found[1] == "0":
+        return False
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", int(found[1]))) == 0
+
+
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
     root, home = tmp_path_factory.mktemp("checkout"), tmp_path_factory.mktemp("jupyter")
@@ -64,7 +74,7 @@ def lab(tmp_path_factory):
         server = subprocess.Popen(command, cwd=root, env=environment, stdout=file, stderr=file)
     try:
         deadline = time.monotonic() + 120
-        while "to stop this server" not in log.read_text():
+        while not is_up(log.read_text()):
             assert server.poll() is None and time.monotonic() < deadline, log.read_text()
             time.sleep(0.1)
         yield Lab(root, log.read_text())
@@ -116,5 +126,6 @@ def test_a_cell_runs_in_a_browser_that_asks_no_other_host(lab):
         output = page.locator(".jp-OutputArea-output")
         expect(output).to_have_text(f"running in {sys.prefix}", timeout=120_000)
         settings = json.loads(page.locator("#jupyter-config-data").text_content())
+        assert not page.get_by_text("Jupyter news").count()
     assert settings["news"] == {"disabled": True}
     assert not [url for url in asked if url.startswith("http") and not url.startswith(lab.url)]

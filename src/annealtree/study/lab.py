@@ -28,6 +28,12 @@ def strip_input(model: dict[str, Any], path: str, contents_manager: Any, **_: An
         model["content"] = copies.stripped(model["content"])
 
 
+def without_news(_: Any, page: dict[str, Any]) -> dict[str, Any]:
+    """Leave out the plugin that offers to fetch news and to check for updates."""
+    news = "@jupyterlab/apputils-extension:announcements"
+    return page | {"disabledExtensions": [*page.get("disabledExtensions", []), news]}
+
+
 def main() -> None:
     try:
         from jupyterlab.labapp import LabApp
@@ -53,7 +59,9 @@ def main() -> None:
     # Jupyter refuses an option that comes twice, so the user's own replaces ours.
     named = {argument.lstrip("-").partition("=")[0].rpartition(".")[2] for argument in given}
     ours = [f"--{k}={v}" for k, v in options.items() if k.partition(".")[2] not in named]
-    LabApp.launch_instance([*ours, *given])
+    server = LabApp.initialize_server([*ours, *given])
+    server.web_app.settings["page_config_hook"] = without_news
+    server.start()
 
 
 if __name__ == "__main__":
