@@ -126,7 +126,7 @@ def test_the_key_of_every_cached_kernel_covers_every_module_that_it_reaches():
         assert reached <= set(sources.source_modules(function.__module__)), function
         assert function._cache.source_digest == sources.source_digest(function.__module__)
         everywhere |= reached
-    assert {"annealtree.engine.leaf_loss", "annealtree.search.exact.simd"} <= everywhere
+    assert {"annealtree.engine.leaf_loss", "annealtree.engine.simd"} <= everywhere
 
 
 def test_a_numba_with_another_kind_of_cache_is_refused(monkeypatch):

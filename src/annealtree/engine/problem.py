@@ -1,5 +1,6 @@
 """One search problem, as the kernels see it."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from annealtree.engine.losses import Loss
 # Summed losses closer than this count as equal. It grows in proportion past 1,000 rows.
 TOLERANCE = 1e-9
 NO_LIMIT = 2**40  # as `max_leaves`
+_BLOCK_CELLS = 2**16
 
 
 class Columns(NamedTuple):
@@ -55,7 +57,31 @@ def tighten(problem: Problem) -> Problem:
     return problem if limit_binds(problem) else problem._replace(max_leaves=NO_LIMIT)
 
 
-def rank_columns(X: np.ndarray, categorical: np.ndarray, min_category_size: int = 1) -> Columns:
+def _blocks(n_features: int, n_rows: int) -> list[slice]:
+    """Part the features into blocks small enough to copy, and large enough to be worth a call."""
+    size = max(1, _BLOCK_CELLS // max(1, n_rows))
+    return [slice(first, first + size) for first in range(0, n_features, size)]
+
+
+def _by_code(codes: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Sort rows by their codes, and ties by row: the order of a sum must not vary by processor."""
+    keys = codes.astype(np.int64)
+    keys <<= 32
+    keys |= rows
+    keys.sort(axis=1)
+    return keys.astype(np.int32)  # the lower half
+
+
+def _pool_rare_levels(values: np.ndarray, min_category_size: int) -> None:
+    levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    rare = levels[counts < min_category_size]
+    if len(levels) > 10 and len(rare):
+        values[np.isin(values, rare)] = rare[0]
+
+
+def rank_columns(
+    X: np.ndarray, categorical: np.ndarray, min_category_size: int = 1, n_threads: int = 1
+) -> Columns:
     """Rank the columns of a float matrix in which NaN is missing.
 
     In a categorical column of more than 10 levels, those with fewer than `min_category_size` rows
@@ -63,39 +89,40 @@ def rank_columns(X: np.ndarray, categorical: np.ndarray, min_category_size: int 
     """
     n_rows, n_features = X.shape
     codes = np.empty((n_features, n_rows), dtype=np.int32)
-    order = np.empty_like(codes)
-    n_values = np.zeros(n_features, dtype=np.int64)
-    for feature in range(n_features):
-        values = np.array(X[:, feature], dtype=np.float64)
-        if categorical[feature]:
-            levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-            rare = levels[counts < min_category_size]
-            if len(levels) > 10 and len(rare):
-                values[np.isin(values, rare)] = rare[0]
-        rows = np.argsort(values)
-        values = values[rows]
-        n_present = n_rows - np.count_nonzero(np.isnan(values))
-        rises = np.zeros(n_rows, dtype=np.int32)
-        rises[1 : n_present + 1] = (values[1:] != values[:-1])[:n_present]
-        ranks = rises.cumsum(dtype=np.int32)
-        codes[feature, rows] = ranks
-        n_values[feature] = ranks[n_present - 1] + 1 if n_present else 0
-        # How argsort orders ties depends on the processor, and the order of a sum must not.
-        if n_values[feature] < n_rows:
-            rows = np.sort(ranks.astype(np.int64) << 32 | rows) & 0xFFFFFFFF
-        order[feature] = rows
+    order, n_values = np.empty_like(codes), np.zeros(n_features, dtype=np.int64)
+
+    def rank(block: slice) -> None:
+        values = np.array(X[:, block].T, dtype=np.float64, order="C")
+        for feature in np.flatnonzero(categorical[block]):
+            _pool_rare_levels(values[feature], min_category_size)
+        order[block] = rows = np.argsort(values, axis=1).astype(np.int32)
+        values = np.take_along_axis(values, rows, axis=1)
+        rises = np.zeros(values.shape, dtype=bool)
+        rises[:, 1:] = (values[:, 1:] != values[:, :-1]) & ~np.isnan(values[:, :-1])
+        ranks = rises.cumsum(axis=1, dtype=np.int32)
+        n_values[block] = ranks[:, -1] + ~np.isnan(values[:, -1])
+        np.put_along_axis(codes[block], rows, ranks, axis=1)
+        if (ranks[:, -1] < n_rows - 1).any():
+            order[block] = _by_code(ranks, rows)
+
+    blocks = _blocks(n_features, n_rows)
+    # A thread copies its block several times, so few features leave room for few threads.
+    with ThreadPoolExecutor(min(n_threads, 1 + len(blocks) // 16)) as pool:
+        list(pool.map(rank, blocks))
     return Columns(codes, order, n_values, np.array(categorical, dtype=bool))
 
 
+def with_codes(columns: Columns, codes: np.ndarray) -> Columns:
+    """Return the same features for other rows, given their codes."""
+    order, rows = np.empty_like(codes), np.arange(codes.shape[1], dtype=np.int32)
+    for block in _blocks(*codes.shape):
+        order[block] = _by_code(codes[block], rows)
+    return columns._replace(codes=codes, order=order)
+
+
 def take_rows(columns: Columns, rows: np.ndarray) -> Columns:
-    """Return the columns of some distinct rows. The codes stay, so trees carry over."""
-    position = np.full(columns.codes.shape[1], -1, dtype=np.int32)
-    position[rows] = np.arange(len(rows))
-    order = np.empty((len(columns.order), len(rows)), dtype=np.int32)
-    for feature, sorted_rows in enumerate(columns.order):
-        moved = position[sorted_rows]
-        order[feature] = moved[moved >= 0]
-    return columns._replace(codes=columns.codes.take(rows, axis=1), order=order)
+    """Return the columns of some rows. The codes stay, so trees carry over."""
+    return with_codes(columns, columns.codes.take(rows, axis=1))
 
 
 def sum_by(group: np.ndarray, stats: np.ndarray, n_groups: int) -> np.ndarray:

@@ -6,6 +6,8 @@ from annealtree.engine.jit import inline, kernel, uint32
 from annealtree.engine.nodes import CUT, FEATURE, MISSING_LEFT, goes_left
 from annealtree.engine.problem import Columns
 
+_MANY_STATS = 16
+
 
 @kernel
 def partition(
@@ -32,7 +34,14 @@ def partition(
 
 @inline
 def sum_rows(stats: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-    """Sum some rows' statistics, three at a time so that the additions overlap."""
+    """Sum some rows' statistics: many as vectors, and few in threes so that additions overlap."""
+    if len(out) >= _MANY_STATS:
+        for k in range(len(out)):
+            out[k] = 0.0
+        for row in rows:
+            for k in range(len(out)):
+                out[k] += stats[row, k]
+        return
     last = len(out) - 1
     for first in range(0, len(out), 3):
         i, j, k = uint32(first), uint32(min(first + 1, last)), uint32(min(first + 2, last))

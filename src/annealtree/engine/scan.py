@@ -8,7 +8,7 @@ then the left side upward, so sums only ever grow and nothing cancels::
     side 0      ->1  ->2  ->3      totals[b] += energy of the left subtree on line[:b]
 
 GENERAL serves every loss. The other forms are fast paths, which leave out a term that is the same
-for all splits of the node. `describe_rows` chooses the form and returns that term.
+for all splits of the node. `choose_form` returns the form and that term.
 
 PAIR     two sums a and b, and an energy of -(sharp |b| + smooth b^2 / a): two classes, two
          treatments, or squared error
@@ -21,8 +21,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from annealtree.engine.jit import inline, kernel, uint32
-from annealtree.engine.losses import ERROR, GINI, REGRET, SQUARED, TINY, Loss
+from annealtree.engine.jit import inline, uint32
+from annealtree.engine.losses import CLASS_LOSSES, ERROR, GINI, REGRET, SQUARED, TINY, Loss
+from annealtree.engine.problem import Problem
 from annealtree.engine.working_tree import SHARP, SMOOTH, leaf_energy
 
 PAIR, CLASSES, SOFT, GENERAL = range(4)
@@ -41,11 +42,26 @@ class Sides(NamedTuple):
     totals: np.ndarray  # (n_rows + 1,)
 
 
-def new_sides(n_rows: int, n_stats: int, n_leaves: int) -> Sides:
-    """Allocate the scans' arrays."""
+def _pairs(problem: Problem) -> np.ndarray:
+    stats, code = problem.stats, problem.loss.code
+    pair = np.ones((len(stats), 2))
+    if code == SQUARED:
+        pair[:] = stats[:, :2]
+    elif stats.shape[1] == 2:
+        pair[:, 1] = stats[:, 1] - stats[:, 0]
+        if code != REGRET:
+            pair[:, 0] = stats[:, 0] + stats[:, 1]
+    elif code in CLASS_LOSSES:
+        pair[:, 0], pair[:, 1] = stats.sum(axis=1), stats.argmax(axis=1)
+    return pair
+
+
+def new_sides(problem: Problem, n_leaves: int) -> Sides:
+    """Allocate the scans' arrays, for this problem's statistics alone."""
+    n_rows, n_stats = problem.stats.shape
     return Sides(
         np.zeros((2, n_rows), dtype=np.uint32),
-        np.zeros((n_rows, 2)),
+        _pairs(problem),
         np.zeros((n_leaves, n_stats)),
         np.zeros(n_leaves, dtype=np.int64),
         np.zeros((n_leaves, 4)),
@@ -54,40 +70,27 @@ def new_sides(n_rows: int, n_stats: int, n_leaves: int) -> Sides:
     )
 
 
-@kernel
-def describe_rows(
+@inline
+def choose_form(
     loss: Loss, blend: np.ndarray, stats: np.ndarray, rows: np.ndarray, pair: np.ndarray
 ) -> tuple[int, float, float, float]:
-    """Fill `pair`, and return the form, its two coefficients and the term that it leaves out."""
+    """Return the form, its two coefficients and the term that it leaves out."""
     sharp, smooth = (0.0, 1.0) if loss.code == GINI else (blend[SHARP], blend[SMOOTH])
     constant = 0.0
     if loss.code == SQUARED:
         for row in rows:
-            pair[row, 0], pair[row, 1] = stats[row, 0], stats[row, 1]
             constant += stats[row, 2]
         return PAIR, 0.0, 1.0, constant
     if loss.code == REGRET and stats.shape[1] == 2:
         for row in rows:
-            pair[row, 0], pair[row, 1] = 1.0, stats[row, 1] - stats[row, 0]
             constant += stats[row, 0] + stats[row, 1]
         return PAIR, sharp / 2, smooth / 2, constant * sharp / 2
     if loss.code != GINI and loss.code != ERROR:
         return GENERAL, 0.0, 0.0, 0.0
-    if stats.shape[1] == 2:
-        for row in rows:
-            pair[row, 0], pair[row, 1] = (
-                stats[row, 0] + stats[row, 1],
-                stats[row, 1] - stats[row, 0],
-            )
-            constant += pair[row, 0]
-        return PAIR, sharp / 2, smooth / 2, constant * (sharp + smooth) / 2
     for row in rows:
-        weight = label = 0.0
-        for k in range(stats.shape[1]):
-            weight += stats[row, k]
-            label += k * (stats[row, k] > 0.0)
-        pair[row, 0], pair[row, 1] = weight, label
-        constant += weight
+        constant += pair[row, 0]
+    if stats.shape[1] == 2:
+        return PAIR, sharp / 2, smooth / 2, constant * (sharp + smooth) / 2
     return CLASSES if loss.one_hot else SOFT, sharp, smooth, constant * (sharp + smooth)
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from annealtree.engine.bins import Bins, no_bins
 from annealtree.engine.jit import address_of, call, inline, int64, shared, uint32
 from annealtree.engine.nodes import (
     BITS,
@@ -29,7 +30,7 @@ from annealtree.engine.scan import (
     PAIR,
     SOFT,
     Sides,
-    describe_rows,
+    choose_form,
     new_sides,
     rows_needed,
     scan_classes,
@@ -37,7 +38,7 @@ from annealtree.engine.scan import (
     scan_pair,
     scan_soft,
 )
-from annealtree.engine.screen import Bins, Screen, new_screen, no_bins, screen_features
+from annealtree.engine.screen import Screen, new_screen, screen_features
 from annealtree.engine.subsets import Cells, Rules, new_cells, sweep_subsets
 from annealtree.engine.top_splits import TopSplits, offer
 from annealtree.engine.working_tree import (
@@ -62,7 +63,7 @@ WORK, SWEEPS, RECALLS, SALT, MAX_ENUMERATED, _ADDRESS = range(6)
 SCREENED = 0  # in place of a number of features: those that the screen passes
 NO_FEATURES = -1  # likewise, for the energy of each subtree alone and no new split
 _SORTED_BYTES = 12 * 2**20
-_MEMO_BYTES = 2 * 2**20
+_MEMO_BYTES = 2**19
 
 
 class Lines(NamedTuple):
@@ -121,7 +122,7 @@ def new_sweeper(
             np.zeros(n_rows, dtype=np.uint8),
             np.zeros(problem.max_depth + 1, dtype=np.int64),
         ),
-        new_sides(n_rows, n_stats, n_leaves),
+        new_sides(problem, n_leaves),
         new_cells(n_rows, n_stats, n_leaves, n_levels, width - BITS),
         TopSplits(np.zeros((rank, width), dtype=np.int64), np.zeros(rank)),
         new_screen(problem, bins or no_bins(), n_leaves),
@@ -154,6 +155,28 @@ def _sort_rows(lines: Lines, everyone: np.ndarray, feature: int, depth: int, n: 
         line[uint32(taken)] = row
         taken += member[row]
     return depth
+
+
+@inline
+def _sort_stretch(
+    lines: Lines, rows: np.ndarray, stretch: np.ndarray, codes: np.ndarray
+) -> tuple[int, int]:
+    """Put the marked rows in `spare[0]`, sorting only those in a stretch of the feature's order.
+
+    Rows below the stretch come first and rows above it last. Return the ends of the sorted part.
+    """
+    line, least, most = lines.spare[0], codes[stretch[0]], codes[stretch[-1]]
+    begin, end = 0, len(rows)
+    for row in rows:
+        line[uint32(begin)] = line[uint32(end - 1)] = row
+        begin += codes[row] < least
+        end -= codes[row] > most
+    taken, above = begin, line[end]
+    for row in stretch:
+        line[uint32(taken)] = row
+        taken += lines.member[row]
+    line[end] = above
+    return begin, end
 
 
 @inline
@@ -241,11 +264,15 @@ def _sweep(
     count, depth = info[node, COUNT], info[node, DEPTH]
     rows = working.rows[info[node, START] : info[node, START] + count]
     n_left, n_right = (nodes[left, SIZE] + 1) // 2, (nodes[right, SIZE] + 1) // 2
+    energy = 0.0
     for side in range(2):
-        top = right if side else left
-        energy = _route(problem, working, sweeper, rows, top, side)
+        if side and n_left + n_right == 2:
+            for row in rows:
+                sides.leaf_of[1, row] = 0
+        else:
+            energy = _route(problem, working, sweeper, rows, right if side else left, side)
         sweeper.energies[slot, LEFT_ALONE + side] = energy
-    form, sharp, smooth, constant = describe_rows(
+    form, sharp, smooth, constant = choose_form(
         problem.loss, working.blend, problem.stats, rows, sides.pair
     )
     penalty = problem.penalty * (n_left + n_right - 1)
@@ -260,25 +287,33 @@ def _sweep(
         lines.path[level] = info[ancestor, ROWS_KEY]
     for row in rows:
         lines.member[row] = 1
-    features = sweeper.features
-    if n_features == SCREENED:
-        screen, features = sweeper.screen, sweeper.screen.chosen
-        n_features = screen_features(problem, working, screen, sides.leaf_of, node)
-        counters[WORK] += (count * len(screen.bins.feature) + screen.sums.size) // 10
-    counters[WORK] += 100 + count * (n_features + 3)
+    screen, screened = sweeper.screen, n_features == SCREENED
+    if screened:
+        n_features = screen_features(problem, working, screen, sides, node)
+        per_column = count * screen.bins.word.shape[1] + 30 * len(screen.bins.unit)
+        counters[WORK] += len(screen.bins.feature) * per_column // 15
+    counters[WORK] += 100 + count * (3 + problem.stats.shape[1] // 8)
+    per_row = 1 if form in (PAIR, CLASSES) else 1 + (problem.stats.shape[1] + 3) // 5
 
     for i in range(n_features):
         if sweeper.halt[0]:
             key = 0
             break
-        feature = features[i]
+        feature = screen.chosen[i, 0] if screened else sweeper.features[i]
         codes, missing = columns.codes[feature], columns.n_values[feature]
         line = columns.order[feature].view(np.uint32)
-        level = _sort_rows(lines, line, feature, depth, count)
-        if level > len(lines.kept):
+        stretch = line[screen.chosen[i, 1] : screen.chosen[i, 2]] if screened else line
+        begin, end = 0, count
+        if 2 * len(stretch) < len(line):
+            begin, end = _sort_stretch(lines, rows, stretch, codes)
             line = lines.spare[0, :count]
-        elif level > 0:
-            line = lines.kept[level - 1, feature, :count]
+        else:
+            level = _sort_rows(lines, line, feature, depth, count)
+            if level > len(lines.kept):
+                line = lines.spare[0, :count]
+            elif level > 0:
+                line = lines.kept[level - 1, feature, :count]
+        counters[WORK] += (count + (2 * per_row - 1) * (end - begin)) // 2
         if codes[line[0]] == codes[line[count - 1]]:
             continue
         if columns.categorical[feature]:
@@ -310,6 +345,7 @@ def _sweep(
             if low >= count:
                 continue
             high = count - max(problem.min_leaf, rows_needed(sides, line, 1, n_right, floor))
+            low, high = max(low, begin + 1), min(high, end - 1)
             while low <= high and codes[line[low - 1]] == codes[line[low]]:
                 low += 1
             while low <= high and codes[line[high - 1]] == codes[line[high]]:

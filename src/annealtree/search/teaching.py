@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from annealtree.engine.problem import Columns, take_rows
+from annealtree.engine.problem import Columns, take_rows, with_codes
 from annealtree.learners.design import Design
 from annealtree.learners.stack import Taught, expected_seconds, stacked_labels
 from annealtree.learners.synthetic import synthetic_rows
@@ -37,9 +37,8 @@ def can_pay(rows: TrainingSet, run: Run) -> bool:
 
 def _columns_of(columns: Columns, source: np.ndarray) -> Columns:
     """Return the columns of rows whose cells come from the real rows in `source`."""
-    codes = np.ascontiguousarray(np.take_along_axis(columns.codes, source.T, axis=1))
-    order = np.argsort(codes, axis=1, kind="stable").astype(np.int32)
-    return columns._replace(codes=codes, order=order)
+    codes = np.take_along_axis(columns.codes, source.T, axis=1)
+    return with_codes(columns, np.ascontiguousarray(codes))
 
 
 def _labels(

@@ -73,10 +73,13 @@ class Plan(NamedTuple):
     odds: np.ndarray  # of the kicks, cumulative
     donor: np.ndarray  # another chain's tree
     screened: bool  # whether local search scans only the features that the screen passes
+    rise_odds: float  # of kicking a node, as against one a level lower
+    patience: float
+    most_drawn: int
 
 
 @inline
-def _pick_node(problem: Problem, working: WorkingTree, state: np.ndarray, leaf_odds: float) -> int:
+def _pick_node(problem: Problem, working: WorkingTree, state: np.ndarray, leaf_odds: float, base: float) -> int:
     """Draw a node that one sweep does not solve outright, or return -1."""
     picked, seen = -1, 0.0
     for node in range(working.nodes[0, SIZE]):
@@ -86,7 +89,7 @@ def _pick_node(problem: Problem, working: WorkingTree, state: np.ndarray, leaf_o
             and working.value[node, COST] > problem.penalty + problem.tolerance
         ):
             # A move higher up costs more, and is seldom accepted.
-            weight = 0.8 ** min(problem.max_depth - working.info[node, DEPTH], 8)
+            weight = base ** min(problem.max_depth - working.info[node, DEPTH], 8)
             weight *= leaf_odds if working.nodes[node, FEATURE] == LEAF else 1.0
             seen += weight
             if uniform(state) * seen < weight:
@@ -110,7 +113,7 @@ def _kick(
     while plan.odds[kick] <= draw:
         kick += 1
     if disturb(problem.columns, working, node, kick, plan.donor, draft, state):
-        count = int(len(sweeper.features) ** uniform(state))
+        count = int(min(plan.most_drawn, len(sweeper.features)) ** uniform(state))
         draw_features(sweeper, state, count)
         slot = sweep(problem, working, sweeper, node, count, 1, 0)
         if sweeper.energies[slot, WITH_SPLIT] < np.inf:
@@ -140,12 +143,21 @@ def _walk(
     """Make moves that each change one subtree."""
     state, nodes, value, root = chain.state, working.nodes, working.value, int64(0)
     while sweeper.counters[WORK] < plan.work and not sweeper.halt[0]:
-        node = _pick_node(problem, working, state, 1.0)
+        node = _pick_node(problem, working, state, 1.0, plan.rise_odds)
         if node < 0:
             break
         before, depth = value[node, ENERGY], working.info[node, DEPTH]
         copy_nodes(nodes, node, spare.nodes, 0, nodes[node, SIZE])
         _kick(problem, working, sweeper, node, draft, state, plan)
+        if nodes[node, FEATURE] != LEAF and chain.rises[depth] > 0:
+            settle(problem, working, sweeper, right_child(nodes, node), breadth, plan.limit, 0.0, NO_LIMIT)
+            settle(problem, working, sweeper, node + 1, breadth, plan.limit, 0.0, NO_LIMIT)
+            if value[node, ENERGY] - before > plan.patience * chain.rises[depth]:
+                graft(working, node, spare.nodes, root)
+                place(problem, working, node)
+                if uniform(state) < 0.05:
+                    chain.rises[depth] *= 1.1
+                continue
         settle(problem, working, sweeper, node, breadth, plan.limit, 0.0, NO_LIMIT)
         rise = value[node, ENERGY] - before
         if rise > problem.tolerance:
@@ -194,7 +206,7 @@ def _walk_within_limit(
     state, nodes, value, root = chain.state, working.nodes, working.value, int64(0)
     most, tolerance = problem.max_leaves, problem.tolerance
     while sweeper.counters[WORK] < plan.work and not sweeper.halt[0]:
-        node = _pick_node(problem, working, state, _LEAF_ODDS)
+        node = _pick_node(problem, working, state, _LEAF_ODDS, plan.rise_odds)
         if node < 0:
             break
         before, depth = value[0, ENERGY], working.info[node, DEPTH]

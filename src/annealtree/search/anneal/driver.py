@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from annealtree.engine.bins import Bins, make_bins, no_bins, prepare_bins
 from annealtree.engine.jit import prepare
 from annealtree.engine.nodes import SIZE, one_leaf
 from annealtree.engine.problem import NO_LIMIT, Columns, Problem, take_rows, tighten
 from annealtree.engine.pruning import prepare_scoring, prune, tree_cost
 from annealtree.engine.rng import new_state
-from annealtree.engine.screen import Bins, make_bins, no_bins, screens_roughly
 from annealtree.engine.sweep import Sweeper, new_sweeper
 from annealtree.engine.working_tree import (
     FLAT_LOSSES,
@@ -35,6 +35,9 @@ class Recipe:
 
     odds: Mapping[str, float]  # of each kick
     screened: bool = True
+    rise_odds: tuple[float, float] = (0.8, 0.8)
+    patience: float = 1e9
+    most_drawn: int = 10**9
     heat: tuple[float, float] = (0.2, 0.13)
     smooth: tuple[float, float] = (0.2, 0.03)
     descents_per_chain: float = 40  # the budget, in local searches, that pays for one more chain
@@ -192,11 +195,12 @@ def _plan(
     smooth: float = 0,
     screened: bool = False,
     odds: Mapping[str, float] = RECIPE.odds,
+    rise_odds=0.8,patience=1e9,most_drawn=10**9,
 ) -> Plan:
     cumulative = np.cumsum([odds[kick] for kick in KICKS], dtype=np.float64)
     work, limit = min(work, _UNLIMITED), min(limit, _UNLIMITED)
     counts = int(n_features), int(work), int(limit)
-    return Plan(*counts, float(heat), float(smooth), cumulative, donor, screened)
+    return Plan(*counts, float(heat), float(smooth), cumulative, donor, screened,float(rise_odds),float(patience),int(most_drawn))
 
 
 def prepare_anneal(problem: Problem, space: TreeSpace = ALL_TREES) -> None:
@@ -205,6 +209,7 @@ def prepare_anneal(problem: Problem, space: TreeSpace = ALL_TREES) -> None:
     track = _Track(problem, Run(), space=space)
     track.reserve(1)
     prepare(space.kernel, problem, *track.idle[0], _new_chain(problem, leaf, 0), _plan(leaf))
+    prepare_bins(problem.columns)
     prepare_scoring(problem)
 
 
@@ -288,7 +293,6 @@ def _race(
         left = rate * run.remaining if budget is None else left
         work = max(0.0, left) / (n_rounds - step) / len(alive)
         share = _between(recipe.smooth, t)
-        screened = recipe.screened and (t < 0.5 or not screens_roughly(problem))
         plans = [
             _plan(
                 _best(alive[rng.integers(len(alive))]),
@@ -297,8 +301,11 @@ def _race(
                 max(1.5 * work, work + 1e6),
                 _between(recipe.heat, t),
                 unit * share / (unit * share + 1 - share),
-                screened,
+                recipe.screened,
                 recipe.odds,
+                _between(recipe.rise_odds, t),
+                recipe.patience,
+                recipe.most_drawn,
             )
             for _ in alive
         ]

@@ -9,6 +9,7 @@ import numpy as np
 
 from annealtree.engine.jit import entry, inline, int64, kernel
 from annealtree.engine.leaf_loss import leaf_loss
+from annealtree.engine.simd import lowest_bit
 from annealtree.search.exact.arrays import (
     ALL_FLOOR,
     ALL_MASS,
@@ -47,7 +48,6 @@ from annealtree.search.exact.arrays import (
 from annealtree.search.exact.chains import list_splits, note_tree, open_by_chains, take_splits
 from annealtree.search.exact.memo import find
 from annealtree.search.exact.pairs import bound_similar, open_by_pairs
-from annealtree.search.exact.simd import lowest_bit
 
 # Why `search` returned. After any but the first, another call resumes it.
 FINISHED, PAUSED, IMPROVED, MEMO_FULL, STACK_FULL = range(5)

@@ -8,6 +8,7 @@ import numpy as np
 
 from annealtree.engine.jit import inline, int64, kernel
 from annealtree.engine.leaf_loss import leaf_loss
+from annealtree.engine.simd import LANES
 from annealtree.search.exact.arrays import (
     ALL_FLOOR,
     ALL_MASS,
@@ -37,7 +38,6 @@ from annealtree.search.exact.arrays import (
     Scratch,
     Stack,
 )
-from annealtree.search.exact.simd import LANES
 from annealtree.search.exact.stumps import (
     LEAF_LOSS,
     LOOSE_LEAF_LOSS,

@@ -6,6 +6,7 @@ This is a fast path for the error loss with few splits. `chains` serves every ot
 import numpy as np
 
 from annealtree.engine.jit import kernel
+from annealtree.engine.simd import LANES, if_below, larger, load, shorts, store
 from annealtree.search.exact.arrays import (
     ALL_FLOOR,
     ALL_MASS,
@@ -30,7 +31,6 @@ from annealtree.search.exact.arrays import (
     Scratch,
     Stack,
 )
-from annealtree.search.exact.simd import LANES, if_below, larger, load, shorts, store
 
 # Rows of `Pairs.results`. The first two kinds count rows that are classified correctly.
 _BY_LEAF, _BY_STUMP, _FLOOR, _MASS = 0, 2, 4, 5

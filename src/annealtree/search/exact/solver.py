@@ -8,10 +8,10 @@ import numpy as np
 from annealtree.engine import jit
 from annealtree.engine.nodes import SIZE, one_leaf
 from annealtree.engine.problem import Problem
+from annealtree.engine.simd import LANES
 from annealtree.search.exact import arrays, branch_and_bound
 from annealtree.search.exact.arrays import Memo, Pairs, Points, Scratch, Stack
 from annealtree.search.exact.memo import move_slots
-from annealtree.search.exact.simd import LANES
 from annealtree.search.exact.space import Space
 from annealtree.search.run import Run
 

@@ -12,8 +12,8 @@ from annealtree.engine import losses
 from annealtree.engine.leaf_loss import leaf_losses
 from annealtree.engine.nodes import BITS, CUT, FEATURE, MISSING_LEFT, node_width
 from annealtree.engine.problem import Columns, Problem, sum_by
+from annealtree.engine.simd import LANES
 from annealtree.search.exact.arrays import FLOOR, MASS, ROWS, Pairs, Points
-from annealtree.search.exact.simd import LANES
 
 MAX_LEVELS = 12  # of a categorical column, counting missing as one: 2,047 subsets in 462 chains
 _MAX_SUBSET_CELLS = 50_000_000  # chains times rows, shared equally by the categorical columns

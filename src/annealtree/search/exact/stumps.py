@@ -24,8 +24,7 @@ from annealtree.engine.losses import (
     TINY,
     Loss,
 )
-from annealtree.search.exact.arrays import N_CHAINS, N_MEMBERS, ROWS, Points, Scratch
-from annealtree.search.exact.simd import (
+from annealtree.engine.simd import (
     LANES,
     doubles,
     if_below,
@@ -36,6 +35,7 @@ from annealtree.search.exact.simd import (
     smaller,
     store,
 )
+from annealtree.search.exact.arrays import N_CHAINS, N_MEMBERS, ROWS, Points, Scratch
 
 LEAF_LOSS, STUMP_LOSS, _PART, LOOSE_LEAF_LOSS, LOOSE_STUMP_LOSS = range(0, 10, 2)
 # The losses that `_vector_losses` knows. Any other is scored one lane at a time.

@@ -26,7 +26,7 @@ _EFFORT = 0.02  # of the search for thresholds that leave every side its rows
 
 def _rank(X: np.ndarray, categorical: np.ndarray, request: Request) -> Columns:
     """Rank the columns, and part any pooled rare levels that a fixed split parts."""
-    columns = rank_columns(X, categorical, request.min_category_size)
+    columns = rank_columns(X, categorical, request.min_category_size, request.n_threads)
     for split in request.constraints.fixed.values() if request.constraints else ():
         if split.levels is not None:
             values, codes = X[:, split.feature], columns.codes[split.feature]
