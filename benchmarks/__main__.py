@@ -11,6 +11,7 @@ from benchmarks.common import RESULTS, warm_up
 # Each suite and its module. Those from `heldout` on have a command line of their own.
 SUITES = {
     "speed": "speed",
+    "shapes": "speed",
     "scale": "speed",
     "optima": "quality",
     "deep": "quality",
@@ -34,6 +35,7 @@ SUITES = {
     "warfarin": "warfarin",
     "reading": "reading",
 }
+SEEDS = {"optima": 10, "deep": 10, "thesis": 10}
 # Only a checkout of an earlier version can measure these again.
 KEPT = {"heldout_released.csv"}
 
@@ -42,7 +44,7 @@ def main() -> None:
     """Run the suites named on the command line, or all, and print their tables."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", metavar="suite", help=", ".join(SUITES))
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, help="10 for optima, deep and thesis, else 3")
     parser.add_argument(
         "--resume", action="store_true", help="keep saved cases, whatever their seeds"
     )
@@ -60,7 +62,7 @@ def main() -> None:
         if hasattr(module, "main"):
             module.main([])
         else:
-            table = getattr(module, suite)(options.seeds)
+            table = getattr(module, suite)(options.seeds or SEEDS.get(suite, 3))
             print(f"\n== {suite}\n{table.to_string(float_format='%.4g')}\n", flush=True)
 
 

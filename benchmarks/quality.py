@@ -2,6 +2,9 @@
 
 A peer gets ten times our time. Its loss is worked out again from its predictions. Each peer runs
 once, against each of our seeds; only the published annealer draws random numbers.
+
+The annealer's constants were chosen on the thesis's datasets. The *fresh* problems, which are
+tallied apart, come from the held-out suite's tables, on which no setting was chosen.
 """
 
 from typing import Any
@@ -12,10 +15,13 @@ import pandas as pd
 from annealtree import ThesisSearch
 from benchmarks import common
 from benchmarks.common import TIE, Data, collect, load, optimise, plain_loss, timed
+from benchmarks.heldout import tables
 from benchmarks.isolate import isolate
 
 SECONDS = 0.2  # ours, against a peer
-_LIMITS = (SECONDS, 1.0)  # ours, against a peer that can use any amount of time
+_OPTIMUM_SECONDS = 0.5
+_PROOF_SECONDS, _PROOF_FEATURES = 20.0, 30
+_CLASSES = "classification"
 _OTHER_TASKS = ("survival", "policy", "regression")
 
 
@@ -32,72 +38,104 @@ def _tally(table: pd.DataFrame, by: str | list[str]) -> pd.DataFrame:
     return counts.assign(no_worse=1 - counts["worse"] / counts["runs"])
 
 
-def optima(seeds: int) -> pd.DataFrame:
-    """Two seconds on each problem with a proven or best known loss."""
-    known = common.optima().set_index(["dataset", "criterion", "max_depth"])
+def _fresh(task: str, step: int = 1) -> list[str]:
+    """Name every `step`-th of a task's tables on which no setting was chosen."""
+    return tables.names(task)[::step]
 
-    def measure(dataset: str, criterion: str, max_depth: int) -> list[dict]:
-        row = known.loc[dataset, criterion, max_depth]
-        options = {"criterion": criterion, "min_samples_leaf": int(row["min_samples_leaf"])}
-        runs = _ours(load("classification", dataset), max_depth, seeds, 2.0, **options)
-        return [run | {"rival": row["loss"], "proven": row["proven"]} for run in runs]
 
-    return _tally(collect("optima", known.index.to_frame().to_dict("records"), measure), "proven")
+def _load(task: str, dataset: str, fresh: bool) -> Data:
+    """Load a whole table. A fresh one is made numeric and complete, which the peers need."""
+    if not fresh:
+        return load(task, dataset)
+    X, y = tables.whole(dataset)
+    X = pd.get_dummies(X, drop_first=True).astype(float)
+    return Data(task, X.fillna(X.median()).to_numpy(), y)
+
+
+def _contree(data: Data, depth: int, seconds: float, **options: bool) -> tuple[float, float, str]:
+    from pytrees import ConTreeClassifier
+
+    model = ConTreeClassifier(max_depth=depth, max_time=seconds, min_sup=1, **options)
+    _, taken = timed(model.fit, data.X, data.y)
+    return float(np.mean(model.predict(data.X) != data.y)), taken, str(model.status_)
 
 
 def contree(data: Data, depth: int, seconds: float) -> tuple[float, float]:
     """Return the error of pytrees-rs's anytime ConTree, and the seconds that it took."""
-    from pytrees import ConTreeClassifier
+    return _contree(data, depth, seconds, use_lds=True, sort_by_heuristic=True)[:2]
 
-    options = {"min_sup": 1, "use_lds": True, "sort_by_heuristic": True}
-    model = ConTreeClassifier(max_depth=depth, max_time=seconds, **options)
-    _, taken = timed(model.fit, data.X, data.y)
-    return float(np.mean(model.predict(data.X) != data.y)), taken
+
+def _fresh_optima() -> pd.DataFrame:
+    """Return the optima at depth 4 that ConTree proves in time, of the smaller fresh tables."""
+
+    def measure(dataset: str) -> list[dict]:
+        peer = isolate(_contree, _load(_CLASSES, dataset, True), 4, _PROOF_SECONDS)
+        if peer.status != "ok":
+            raise RuntimeError(f"ConTree failed on {dataset}: {peer}")
+        return [dict(zip(("loss", "seconds", "status"), peer.value, strict=True))]
+
+    widths = {name: _load(_CLASSES, name, True).X.shape[1] for name in _fresh(_CLASSES)}
+    cases = [{"dataset": name} for name, width in widths.items() if width <= _PROOF_FEATURES]
+    proofs = collect("optima_proofs", cases, measure).query("status == 'optimal'")
+    return proofs.assign(criterion="error", max_depth=4, min_samples_leaf=1, proven=True)
+
+
+def optima(seeds: int) -> pd.DataFrame:
+    """Half a second on each problem with a proven or best known loss."""
+    known = pd.concat([common.optima().assign(fresh=False), _fresh_optima().assign(fresh=True)])
+    known = known.set_index(["dataset", "fresh", "criterion", "max_depth"])
+
+    def measure(dataset: str, fresh: bool, criterion: str, max_depth: int) -> list[dict]:
+        row = known.loc[dataset, fresh, criterion, max_depth]
+        options = {"criterion": criterion, "min_samples_leaf": int(row["min_samples_leaf"])}
+        runs = _ours(_load(_CLASSES, dataset, fresh), max_depth, seeds, _OPTIMUM_SECONDS, **options)
+        return [run | {"rival": row["loss"], "proven": row["proven"]} for run in runs]
+
+    table = collect("optima", known.index.to_frame().to_dict("records"), measure)
+    return _tally(table, ["fresh", "proven", "max_depth"])
 
 
 def deep(seeds: int) -> pd.DataFrame:
-    """Error at depths 5 and 6, against anytime ConTree, on a short and a longer clock."""
+    """Error at depths 5 and 6, against anytime ConTree."""
 
-    def measure(dataset: str, max_depth: int, limit: float) -> list[dict]:
-        data = load("classification", dataset)
-        peer = isolate(contree, data, max_depth, 10 * limit, timeout=120)
+    def measure(dataset: str, fresh: bool, max_depth: int) -> list[dict]:
+        data = _load(_CLASSES, dataset, fresh)
+        peer = isolate(contree, data, max_depth, 10 * SECONDS, timeout=120)
         if peer.status != "ok":
             raise RuntimeError(f"ConTree failed on {dataset}: {peer}")
-        runs = _ours(data, max_depth, seeds, limit, criterion="error")
+        runs = _ours(data, max_depth, seeds, SECONDS, criterion="error")
         return [run | {"rival": peer.value[0], "rival_seconds": peer.value[1]} for run in runs]
 
-    names = common.optima()["dataset"].unique()
+    names = {False: common.optima()["dataset"].unique(), True: _fresh(_CLASSES, 3)}
     cases = [
-        {"dataset": name, "max_depth": depth, "limit": limit}
-        for limit in _LIMITS
-        for name in names
+        {"dataset": name, "fresh": fresh, "max_depth": depth}
+        for fresh in names
+        for name in names[fresh]
         for depth in (5, 6)
     ]
-    return _tally(collect("deep", cases, measure), ["limit", "max_depth"])
+    return _tally(collect("deep", cases, measure), "fresh")
 
 
 def thesis(seeds: int) -> pd.DataFrame:
     """Every task against the published annealer, which takes more starts until its time is up."""
 
-    def measure(
-        task: str, dataset: str, max_depth: int, leaf_share: float, limit: float
-    ) -> list[dict]:
-        data = load(task, dataset)
+    def measure(task: str, dataset: str, fresh: bool, max_depth: int, leaf_share: float) -> list:
+        data = _load(task, dataset, fresh)
         leaf = {"min_samples_leaf": max(1, round(leaf_share * len(data.y)))}
         search = ThesisSearch(n_starts=25_000)
-        rival = optimise(data, max_depth, 0, search=search, time_limit=10 * limit, **leaf).loss_
-        return [run | {"rival": rival} for run in _ours(data, max_depth, seeds, limit, **leaf)]
+        rival = optimise(data, max_depth, 0, search=search, time_limit=10 * SECONDS, **leaf).loss_
+        return [run | {"rival": rival} for run in _ours(data, max_depth, seeds, SECONDS, **leaf)]
 
-    names = {task: common.available(task) for task in _OTHER_TASKS}
-    names["classification"] = list(common.optima()["dataset"].unique())
+    names = {(task, False): common.available(task) for task in _OTHER_TASKS}
+    names[_CLASSES, False] = list(common.optima()["dataset"].unique())
+    names |= {(task, True): _fresh(task, 6) for task in (_CLASSES, "regression", "survival")}
     cases = [
-        {"task": task, "dataset": name, "max_depth": depth, "leaf_share": share, "limit": limit}
-        for limit in _LIMITS
-        for task in names
-        for name in names[task]
+        {"task": task, "dataset": name, "fresh": fresh, "max_depth": depth, "leaf_share": share}
+        for task, fresh in names
+        for name in names[task, fresh]
         for depth, share in ((4, 0.0), (7, 0.075))
     ]
-    return _tally(collect("thesis", cases, measure), ["limit", "task"])
+    return _tally(collect("thesis", cases, measure), ["fresh", "task"])
 
 
 def _streed(data: Data, depth: int, n_thresholds: int) -> dict[str, Any]:

@@ -1,10 +1,17 @@
-"""Time and memory: starting up, the published annealer's cost, threads, and big data."""
+"""Time and memory: starting up, threads, every shape of table, and ever longer ones.
 
+The first release is taken from git's history, and runs side by side with today's code.
+"""
+
+import json
 import os
 import statistics
 import subprocess
 import sys
+import tarfile
 import tempfile
+from functools import cache
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -12,23 +19,46 @@ import numpy as np
 import pandas as pd
 from sklearn.tree import DecisionTreeClassifier
 
+from annealtree.study import paths
 from annealtree.study.experiments.scores import classification_scores
-from benchmarks.common import Data, collect, estimator, load, optimise, timed, warm_up
-from benchmarks.isolate import isolate
+from benchmarks.common import Data, collect, estimator, load, optimise, timed
+from benchmarks.one_fit import N_THREADS, simulate
 
+_RELEASE, _RELEASE_COMMIT = "0.1.0", "230a82e"
 _FIRST_FIT = """
 import numpy as np, annealtree
 X = np.random.default_rng(0).normal(size=(150, 4))
 annealtree.OptimalTreeClassifier().fit(X, X[:, 0] * X[:, 1] > 0)
 """
+_KEYS = ["n_rows", "n_features", "outcome", "method"]
+_TWO = "2 classes"
+# CART runs on two classes alone. Its time on the first shape is the measure of the last two.
+_SHAPES = [
+    (100_000, 20, _TWO),
+    (1_000_000, 20, _TWO),
+    (200, 20_000, _TWO),
+    (5_000, 20, "100 classes"),
+    (100_000, 10, "survival"),
+]
 
 
-def synthetic(n_rows: int, n_features: int) -> Data:
-    """Return normal features, and two noisy classes that depend on the first six."""
-    rng = np.random.default_rng(0)
-    X = rng.standard_normal((n_rows, n_features))
-    signal = X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2]) + X[:, 3] * (X[:, 4] > 0) + X[:, 5] / 2
-    return Data("classification", X, (signal + rng.standard_normal(n_rows) > 0).astype(np.int8))
+@cache
+def _source(method: str) -> Path:
+    """Return the folder from which a method imports annealtree."""
+    if method != _RELEASE:
+        return paths.ROOT / "src"
+    folder = paths.RUNS / "release"
+    if not folder.exists():
+        command = ["git", "archive", _RELEASE_COMMIT, "src"]
+        archive = subprocess.run(command, cwd=paths.ROOT, check=True, stdout=subprocess.PIPE)
+        tarfile.open(fileobj=BytesIO(archive.stdout)).extractall(folder, filter="data")
+    return folder / "src"
+
+
+def _python(method: str, *arguments: Any, **variables: str) -> str:
+    variables |= {"PYTHONPATH": str(_source(method)), "OMP_NUM_THREADS": str(N_THREADS)}
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.check_output(command, cwd=paths.ROOT, env=os.environ | variables, text=True)
 
 
 def _median_seconds(repeats: int, function: Any, *arguments: Any, **options: Any) -> float:
@@ -36,15 +66,14 @@ def _median_seconds(repeats: int, function: Any, *arguments: Any, **options: Any
 
 
 def _start_up() -> dict[str, float]:
-    with tempfile.TemporaryDirectory() as cache:
-        options = {"env": os.environ | {"NUMBA_CACHE_DIR": cache}, "check": True}
-        command = [sys.executable, "-c", _FIRST_FIT]
-        return {
-            "first fit ever, s": _median_seconds(1, subprocess.run, command, **options),
-            "import and a small fit later, s": _median_seconds(
-                3, subprocess.run, command, **options
-            ),
-        }
+    seconds = {}
+    for method in (_RELEASE, "ours"):
+        with tempfile.TemporaryDirectory() as empty:
+            for label, repeats in (("first fit ever", 1), ("import and a small fit later", 3)):
+                seconds[f"{label}, {method}, s"] = _median_seconds(
+                    repeats, _python, method, "-c", _FIRST_FIT, NUMBA_CACHE_DIR=empty
+                )
+    return seconds
 
 
 def _banknote() -> dict[str, float]:
@@ -63,11 +92,11 @@ def _banknote() -> dict[str, float]:
 
 
 def _threads() -> dict[str, float]:
-    data, gains = synthetic(1000, 20), {}
+    data, gains = Data("classification", *simulate(1000, 20, _TWO)), {}
     for search in ("thesis", "anneal"):
         runs = [
             [timed(optimise, data, 4, 0, search=search, n_jobs=k)[1] for k in (1, 2)]
-            for _ in range(5)
+            for _ in range(3)
         ]
         gains[f"speed-up of {search} on two threads"] = np.median(np.divide(*np.transpose(runs)))
     default = estimator("classification", n_jobs=2, random_state=0)
@@ -84,46 +113,35 @@ def speed(seeds: int) -> pd.DataFrame:
     return collect("speed", [{"part": part} for part in parts], measure).set_index("part")
 
 
-def _resident_bytes(field: str) -> int:
-    """Read Linux's count of memory now (VmRSS) or at its peak (VmHWM).
+def _fits(name: str, runs: list[tuple[Any, ...]]) -> pd.DataFrame:
+    """Time some fits, each given with the number of its repeat, and return their medians."""
 
-    `getrusage` would report the parent process's peak if that were higher.
-    """
-    lines = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
-    return 1024 * int(lines[field].split()[0])
+    def measure(repeat: int, **case: Any) -> list[dict]:
+        return [json.loads(_python(case["method"], "-m", "benchmarks.one_fit", *case.values()))]
+
+    cases = [dict(zip([*_KEYS, "repeat"], run, strict=True)) for run in runs]
+    table = collect(name, cases, measure).drop(columns="repeat")
+    table = table.groupby(_KEYS, sort=False).median()
+    return table.assign(allowed_MB=3 * table["input_MB"] + 50)
 
 
-def _fit_big(n_rows: int, n_features: int, method: str) -> dict[str, float]:
-    warm_up()
-    before = _resident_bytes("VmRSS")
-    data = synthetic(n_rows, n_features)
-    if method == "CART":
-        model, seconds = timed(DecisionTreeClassifier(max_depth=4).fit, data.X, data.y)
-        leaves = model.tree_.children_left < 0
-        loss = model.tree_.impurity[leaves] @ model.tree_.n_node_samples[leaves] / n_rows
-    elif method == "complexity 0":
-        model, seconds = timed(optimise, data, 4, 0, n_jobs=2)
-        loss = model.loss_
-    else:
-        model, seconds = timed(estimator(data.task, n_jobs=2, random_state=0).fit, data.X, data.y)
-        loss = model.loss_
-    used = _resident_bytes("VmHWM") - before
-    return {"loss": loss, "seconds": seconds, "MB": used / 1e6, "x input": used / data.X.nbytes}
+def shapes(seeds: int) -> pd.DataFrame:
+    """Time default fits on long, wide and many-class tables, as multiples of CART's time."""
+    runs = [
+        (*shape, method, repeat)
+        for repeat in range(seeds)
+        for shape in _SHAPES
+        for method in ("ours", "CART", "LightGBM", _RELEASE)
+        if (shape[2] == _TWO or method in ("ours", _RELEASE))
+        and (repeat == 0 or method != _RELEASE)
+    ]
+    table = _fits("shapes", runs)
+    cart = table["seconds"].xs("CART", level="method")
+    yardstick = [cart.get(run[:3], cart[_SHAPES[0]]) for run in table.index]
+    return table.assign(over_CART=table["seconds"] / yardstick)
 
 
 def scale(seeds: int) -> pd.DataFrame:
-    """Fit depth 4 on ever larger tables. The memory includes the input, but not the libraries."""
-
-    def measure(n_rows: int, n_features: int, method: str) -> list[dict]:
-        outcome = isolate(_fit_big, n_rows, n_features, method, n_threads=2)
-        if outcome.status != "ok":
-            raise RuntimeError(f"{method} failed: {outcome}")
-        return [outcome.value]
-
-    sizes = [(10**4, 20), (10**5, 20), (10**6, 20), (10**5, 200)]
-    runs = [(*size, "complexity 0") for size in sizes]
-    runs += [(10**6, 20, "defaults"), (10**6, 20, "CART")]
-    keys = ["n_rows", "n_features", "method"]
-    return collect("scale", [dict(zip(keys, r, strict=True)) for r in runs], measure).set_index(
-        keys
-    )
+    """Time default fits on ever longer tables."""
+    lengths = (100_000, 300_000, 1_000_000, 3_000_000, 10_000_000)
+    return _fits("scale", [(n, 20, _TWO, m, 0) for n in lengths for m in ("ours", "LightGBM")])

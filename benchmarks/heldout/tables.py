@@ -49,12 +49,17 @@ def names(task: str) -> list[str]:
     return list(ACIC if task == "policy" else UNSEEN.index[UNSEEN["task"] == task])
 
 
+def whole(name: str) -> tuple[pd.DataFrame, np.ndarray]:
+    """Return all the rows that are used of a table in `unseen.csv`."""
+    return _cached(name, lambda: _prepare(name))
+
+
 def load(name: str, split: int) -> Split:
     """Return one of a table's five splits."""
     if name in ACIC:
         return Split("policy", *_cached(f"{name}_{split}", lambda: _acic(*ACIC[name], split)))
     task = UNSEEN.loc[name, "task"]
-    X, y = _cached(name, lambda: _prepare(name))
+    X, y = whole(name)
     held = folds(task, y, seed=0) == split
     return Split(task, X[~held], y[~held], X[held], y[held])
 

@@ -65,8 +65,7 @@ def copies(X: np.ndarray, outcome: np.ndarray) -> np.ndarray | None:
     A copy on each side of a fold rewards a tree for memorising. Equal rows are not copies where the
     columns take so few values that rows agree by chance, or where their outcomes differ.
     """
-    table = pd.DataFrame(X, copy=False)
-    group = pd.factorize(pd.util.hash_pandas_object(table, index=False))[0]
+    group = pd.factorize(np.array([hash(row.tobytes()) for row in X], dtype=np.int64))[0]
     n_distinct, n_repeats = group.max() + 1, len(X) - group.max() - 1
     if not n_repeats or n_distinct < _MIN_DISTINCT:
         return None

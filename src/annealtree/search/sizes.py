@@ -72,9 +72,10 @@ def find_sizes(X: np.ndarray, categorical: np.ndarray, task: Task, request: Requ
         run.recording = run.timed = False
         with run.share(_TUNING_SHARE):
             tuner = Tuner(X, rows, request, tuning, run)
+            tuner.keeps_folds = True
             trial = tuner.validate()
         rows, _ = with_pairs(tuner.rows, request, run)
-        folds = tuner.folds if trial is None else trial.folds
+        folds = list(tuner.folds()) if trial is None else trial.folds
         blocks = blocks_of(tuner.sample.task, folds)
         one, largest = blocks.levelled(blocks.one_leaf), request.max_leaves
         request = replace(request, complexity=complexity, teacher=tuner.teacher)

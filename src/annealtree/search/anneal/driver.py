@@ -1,7 +1,8 @@
 """Our annealer's race: many chains start, and the weaker ones drop out as it cools.
 
-Where the budget is small for the data, the first round sees a sample of the rows, which grows until
-the last round sees them all. A sample keeps the codes, so trees carry over from round to round.
+Where the budget is small for the data, the first round sees a sample of the rows, which grows from
+round to round. On a very long table even the last round sees a sample, and only the closing local
+search sees all rows. A sample keeps the codes, so trees carry over.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -41,7 +42,9 @@ class Recipe:
     heat: tuple[float, float] = (0.2, 0.13)
     smooth: tuple[float, float] = (0.2, 0.03)
     descents_per_chain: float = 40  # the budget, in local searches, that pays for one more chain
-    descents_per_sample: float = 350  # the first sample is small enough to pay for this many
+    descents_per_sample: tuple[float, float] = (350, 12)  # a sample is small enough to pay for these
+    per_leaf: float = 8
+    last: int = 2
     least_rows: int = 800  # of a sample
     # A split that gains next to nothing still pins the thresholds above it, once its leaves are of
     # the least size. So each round charges a split this share of a greedy leaf's mean loss.
@@ -67,6 +70,7 @@ RECIPE_UNDER_LIMIT = Recipe(
 )
 _WORK_PER_SECOND = 1e8  # a first guess for one thread; each round measures it again
 _UNLIMITED = 2**60
+_LONG = 5000  # rows, past which the greedy tree and the closing local search are screened too
 _STARTS_PER_CHAIN = 8  # a chain's budget is at least this many times its start's work
 T = TypeVar("T")
 
@@ -221,11 +225,11 @@ def _descent_work(problem: Problem, n_rows: int) -> float:
 
 
 def default_work(problem: Problem) -> float:
-    """Return the work at effort 1: about two seconds of one thread, less if tiny, more if huge."""
-    problem = tighten(problem)
-    descent = _descent_work(problem, len(problem.stats))
+    """Return the work at effort 1: a few seconds of one thread, less if tiny, more if huge."""
+    problem, n_rows = tighten(problem), len(problem.stats)
+    descent = _descent_work(problem, n_rows)
     ample = max(1e7, descent * 20 * 3 ** min(problem.max_depth, np.log2(2 * problem.max_leaves), 4))
-    return min(ample, max(2.5e8, 2.5 * descent))
+    return min(ample, max(2.5e8, 2.5 * _descent_work(problem, min(n_rows, 2000 + n_rows // 10))))
 
 
 def _sample(problem: Problem, rows: np.ndarray, run: Run, space: TreeSpace) -> _Track:
@@ -245,10 +249,11 @@ def _between(ends: tuple[float, float], t: float) -> float:
     return ends[0] * (ends[1] / ends[0]) ** t
 
 
-def _first_rows(problem: Problem, budget: float) -> int:
-    """Return the size of the first round's sample."""
+def _sample_size(problem: Problem, budget: float, t: float) -> int:
+    """Return the rows that the first round sees (t = 0), or the last (t = 1)."""
     n_rows, recipe = len(problem.stats), _recipe(problem)
-    affordable = n_rows * budget / (recipe.descents_per_sample * _descent_work(problem, n_rows))
+    descents = _between(recipe.descents_per_sample, t)
+    affordable = n_rows * budget / (descents * _descent_work(problem, n_rows))
     # A sample must keep a few rows for a leaf of the least size, if that size shapes the tree.
     for_leaves = 5 * n_rows / problem.min_leaf if problem.min_leaf > n_rows / 1000 > 1 else 0
     wanted = max(affordable, recipe.least_rows, for_leaves)
@@ -256,30 +261,34 @@ def _first_rows(problem: Problem, budget: float) -> int:
 
 
 def _race(
-    whole: _Track, seed: int, budget: float | None, starts: Sequence[np.ndarray], leaf_loss: float
+    whole: _Track, seed: int, budget: float | None, starts: Sequence[np.ndarray], greedy: Chain
 ) -> list[Chain]:
     """Return all chains: first those that lasted longest, and among them the best."""
     problem, run, recipe = whole.problem, whole.run, _recipe(whole.problem)
     n_features, n_rows = problem.columns.codes.shape
+    n_leaves = greedy.best[0, SIZE] // 2 + 1
+    leaf_loss = greedy.costs[0] / n_leaves
     rng, rate = np.random.default_rng(seed), _WORK_PER_SECOND * run.n_threads
     left = max(0.0, rate * run.remaining) if budget is None else budget
-    first_rows, unit = _first_rows(problem, left), smooth_unit(problem)
-    size = left / (recipe.descents_per_chain * _descent_work(problem, first_rows))
+    sizes, unit = (_sample_size(problem, left, 0), _sample_size(problem, left, 1)), smooth_unit(problem)
+    descents = recipe.descents_per_chain * max(1.0, n_leaves / recipe.per_leaf)
+    size = left / (descents * _descent_work(problem, sizes[0]))
     size = min(size, left / max(1.0, _STARTS_PER_CHAIN * whole.space.start_work(problem)))
     # Without a time limit, the number of chains must not depend on the threads.
-    last = max(2, run.n_threads) if budget is None else 2
+    last = max(recipe.last, run.n_threads) if budget is None else 2
+    step_ = min(last, 2)
     space = whole.space
     trees = [
         *starts,
-        *[space.start(problem.columns)] * (2 * int(np.clip(size, last, 256) / 2 + 0.5)),
+        *[space.start(problem.columns)] * (step_ * int(np.clip(size, last, 256) / step_ + 0.5)),
     ]
     chains = [_new_chain(problem, tree, seed, i) for i, tree in enumerate(trees)]
     shuffled, track = rng.permutation(np.arange(n_rows, dtype=np.int32)), None
     n_rounds = len(recipe.toll)
     for step in range(n_rounds):
         t = step / (n_rounds - 1)
-        alive = chains[: 2 * int(_between((len(chains), last), t) / 2 + 0.5)]
-        n_seen = round(_between((first_rows, n_rows), t))
+        alive = chains[: step_ * int(_between((len(chains), last), t) / step_ + 0.5)]
+        n_seen = round(_between(sizes, t))
         if track is None or n_seen > len(track.problem.stats):
             del track  # frees the last sample before the next is drawn
             track = whole if n_seen == n_rows else _sample(problem, shuffled[:n_seen], run, space)
@@ -324,15 +333,17 @@ def _grow(track: _Track, seed: int) -> Chain:
     """Return a chain that holds the greedy tree, or under a flat loss the better of two."""
     problem = track.problem
     leaf, n_features = track.space.start(problem.columns), len(problem.columns.codes)
-    chain = _new_chain(problem, leaf, seed)
+    chain, screened = _new_chain(problem, leaf, seed), len(problem.stats) > _LONG
+    grow = _plan(leaf, n_features, limit=0, screened=screened)
     if problem.loss.code in FLAT_LOSSES and problem.max_depth > 1:
         # As `search="greedy"` grows it: by the smooth loss, but for the last level of a full tree.
         depth = problem.max_depth - (problem.max_leaves == NO_LIMIT)
         upper = _Track(problem._replace(max_depth=depth), track.run, space=track.space)
-        upper.advance_once(chain, _plan(leaf, n_features, limit=0, smooth=1))
-        track.advance_once(chain, _plan(leaf, n_features, limit=0))
+        upper.bins = track.bins
+        upper.advance_once(chain, grow._replace(smooth=1.0))
+        track.advance_once(chain, grow)
         chain.tree[: len(leaf)] = leaf
-    track.advance_once(chain, _plan(leaf, n_features, limit=0))
+    track.advance_once(chain, grow)
     return chain
 
 
@@ -361,15 +372,16 @@ def anneal(
     problem = space.adapt(tighten(problem))
     leaf, track = one_leaf(problem.columns), _Track(problem, run, screened=True, space=space)
     budget = None if effort is None else effort * default_work(problem)
-    limit = _UNLIMITED if budget is None else max(budget / 20, 1e7)
-    limited = problem.max_leaves < NO_LIMIT
+    descent = _descent_work(problem, len(problem.stats))
+    limited, long = problem.max_leaves < NO_LIMIT, len(problem.stats) > _LONG
+    limit = _UNLIMITED if budget is None else max(budget / 20, 1e7, long * descent / 4)
 
     def finish(chain: Chain) -> None:
         """Settle a finalist under the plain loss, on all rows."""
         if chain is finalists[0] or not run.stopped:
             _restart(chain)
             # A small tree's race is so short that scanning every feature for all would double it.
-            screened = limited and chain is not finalists[0]
+            screened = long or (limited and chain is not finalists[0])
             track.advance(chain, _plan(leaf, limit=limit, screened=screened))
         elif chain is not greedy:
             chain.costs[0] = np.inf  # its cost may be a sample's
@@ -380,14 +392,13 @@ def anneal(
     finalists = []
     races = problem.max_depth > 1 and greedy.costs[0] > problem.tolerance and not run.stopped
     if races and limited and budget is not None:
-        races = budget >= _descent_work(problem, _first_rows(problem, budget))
+        races = budget >= _descent_work(problem, _sample_size(problem, budget, 0))
     if races and budget is not None:
         races = budget >= 2 * space.start_work(problem)
     if races:
-        last_step = 2 * _descent_work(problem, len(problem.stats)) / _WORK_PER_SECOND + 0.002
+        last_step = 2 * descent / _WORK_PER_SECOND + 0.002
         with run.share(1 - min(0.2, last_step / max(run.remaining, 1e-9))):
-            leaf_loss = greedy.costs[0] / (greedy.best[0, SIZE] // 2 + 1)
-            finalists = _race(track, seed, budget, starts, leaf_loss)[:n_finalists]
+            finalists = _race(track, seed, budget, starts, greedy)[:n_finalists]
     if limited:
         finalists += [_new_chain(problem, tree, seed) for tree in starts]
     finalists.append(greedy)

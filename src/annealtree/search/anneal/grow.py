@@ -23,14 +23,14 @@ def grow(
 ) -> None:
     """Split every impure leaf of a subtree, whatever it gains, by the best of `count` features.
 
-    The last level takes the best of `breadth`.
+    The last level takes the best of `breadth`, as do all levels if `count` is every feature.
     """
     nodes, node = working.nodes, top
     while node < top + nodes[top, SIZE] and not sweeper.halt[0]:
         impure = working.value[node, COST] > problem.penalty + problem.tolerance
         if nodes[node, FEATURE] == LEAF and impure and can_split(problem, working, node):
             last = working.info[node, DEPTH] == problem.max_depth - 1
-            n_features = breadth if last else count
+            n_features = breadth if last or count == len(sweeper.features) else count
             draw_features(sweeper, state, n_features)
             slot = sweep(problem, working, sweeper, node, n_features, 1, 0)
             if sweeper.energies[slot, WITH_SPLIT] < np.inf:

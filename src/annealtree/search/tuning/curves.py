@@ -25,6 +25,11 @@ class Fold(NamedTuple):
     held_task: Task
     block: np.ndarray
 
+    def without_columns(self) -> "Fold":
+        """Return the outcomes and blocks alone, which take little memory."""
+        empty = take_rows(self.held_columns, np.zeros(0, dtype=np.int64))
+        return self._replace(rows=TrainingSet(empty, self.held_task, 1), held_columns=empty)
+
 
 class Blocks(NamedTuple):
     """The held-out blocks of all folds, end to end."""

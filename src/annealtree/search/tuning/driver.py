@@ -5,6 +5,7 @@ those trees gives the held-out loss at every complexity.
 """
 
 import warnings
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -31,8 +32,8 @@ from annealtree.search.tuning.selection import prefers_real_labels
 _MIN_TUNING_ROWS, _MAX_TUNING_ROWS = 1000, 50_000
 _TUNING_CELLS_PER_SECOND = 2e6  # rows x columns x depth
 _GUESS = 5.0  # about what a split gains on noise, in rows' losses
-# Of all folds together: on a teacher's labels, and on the real ones where a teacher competes.
-_TAUGHT_EFFORT, _RIVAL_EFFORT = 0.5, 0.06
+# Of all folds together: on the real labels, on a teacher's, and on the real ones beside a teacher.
+_REAL_EFFORT, _TAUGHT_EFFORT, _RIVAL_EFFORT = 0.25, 0.5, 0.06
 _MOSTLY_NOISE = 0.7  # pruning keeps less than this share of the nodes
 _RIVAL_TIME, _TEACHER_TIME = 0.15, 0.85  # each a share of the time that is then left
 
@@ -54,6 +55,9 @@ class Tuner:
         The rows for the final search. `validate` may set columns aside, and add a teacher's rows.
     teacher : estimator or None
         The teacher that `validate` kept.
+    keeps_folds : bool
+        Whether a trial's folds keep their columns. Together those are five times the table's size,
+        so each fold is otherwise made for its search alone.
     """
 
     def __init__(
@@ -72,7 +76,7 @@ class Tuner:
             groups = copies(X, task.labels()[0] if task.outcome is None else task.outcome)
         self.X, self.request = X, replace(request, groups=groups)
         self.held_out = held_out_masks(task.strata, groups, tuning, request.seed)
-        self.folds = self._make_folds()
+        self.keeps_folds = bool(request.pairable) or self._tests_levels()
 
     def _draw(self, X: np.ndarray, request: Request) -> np.ndarray | None:
         """Draw a sample to tune on, or return None if all rows are used."""
@@ -85,33 +89,34 @@ class Tuner:
             return None
         return np.sort(np.random.default_rng(request.seed).choice(len(X), n_used, replace=False))
 
-    def _make_folds(self) -> list[Fold]:
+    def folds(self) -> Iterator[Fold]:
+        """Make the folds of the real rows, one at a time."""
         groups = self.request.groups
-        return [make_fold(self.sample, held, groups, self.n_rows) for held in self.held_out]
+        return (make_fold(self.sample, held, groups, self.n_rows) for held in self.held_out)
 
     def _search(
         self,
-        folds: list[Fold],
+        folds: Iterable[Fold],
         effort: float,
         teacher_evidence: float | None = None,
         complexity: float = 0.0,
     ) -> Trial | None:
         """Search each fold and choose by their pruning curves. Return None if none had time."""
         request, run, score = self.request, self.run, self.tuning.score
-        shrinkages = defaults.shrinkages(request, folds[0].rows)
-        searched, best, curves = [], [], []
+        searched, best, curves, n_folds = [], [], [], len(self.held_out)
         for k, fold in enumerate(folds):
-            with run.share(1 / (len(folds) - k)):
+            shrinkages = defaults.shrinkages(request, fold.rows)
+            with run.share(1 / (n_folds - k)):
                 rows, (held,) = with_pairs(fold.rows, request, run, fold.held_columns)
                 fold = fold._replace(rows=rows, held_columns=held)
                 with run.share(0.8):
-                    seed, share = request.seed + k + 1, effort / len(folds)
+                    seed, share = request.seed + k + 1, effort / n_folds
                     trees = search_rows(fold.rows, request, complexity, run, seed, False, share)
                     if run.stopped and len(trees[0]) == 1:
                         continue
                 in_time = (tree for tree in trees if tree is trees[0] or not run.stopped)
                 curves.append(average([pruning_curve(t, fold, shrinkages, score) for t in in_time]))
-            searched.append(fold)
+            searched.append(fold if self.keeps_folds else fold.without_columns())
             best.append(trees[0])
         if not searched:
             return None
@@ -129,7 +134,7 @@ class Tuner:
         Pairs fit noise so freely that a large tree often has its true splits below false ones,
         where pruning cannot reach them. A search at the chosen complexity finds them.
         """
-        trial = self._search(self.folds, effort)
+        trial = self._search(self.folds(), effort)
         if trial is None or not self.honest or not trial.folds[0].rows.pairs or self.run.stopped:
             return trial
         complexity = trial.choice.complexity
@@ -164,7 +169,6 @@ class Tuner:
             return trial
         self.rows = replace(self.rows, columns=levels.without(self.rows.columns, useless))
         self.sample = replace(self.sample, columns=levels.without(self.sample.columns, useless))
-        self.folds = self._make_folds()
         return self._search_real(effort) or trial
 
     def validate(self) -> Trial | None:
@@ -174,7 +178,7 @@ class Tuner:
             pays = self.honest and len(self.X) == self.n_rows and can_pay(self.rows, run)
             teacher = StackedTeacher() if pays else None
         if teacher is None:
-            return self._try_real_labels(1.0)
+            return self._try_real_labels(_REAL_EFFORT)
         real = None
         if auto or self._tests_levels():
             with run.share(_RIVAL_TIME):
@@ -182,10 +186,10 @@ class Tuner:
         with run.share(_TEACHER_TIME):
             teaching = teach(teacher, self.X, self.rows, self.held_out, self.request, run)
         if teaching is None:
-            return real or self._search(self.folds, 1.0)
-        folds = [
-            fold._replace(rows=teaching.fold(k, fold.rows)) for k, fold in enumerate(self.folds)
-        ]
+            return real or self._search(self.folds(), _REAL_EFFORT)
+        folds = (
+            fold._replace(rows=teaching.fold(k, fold.rows)) for k, fold in enumerate(self.folds())
+        )
         taught = self._search(folds, _TAUGHT_EFFORT, self._evidence(teaching.labels))
         if auto and (taught is None or (real and prefers_real_labels(real.choice, taught.choice))):
             return real
@@ -194,13 +198,13 @@ class Tuner:
 
     def _evidence(self, taught: Taught) -> float:
         """Say how surely a teacher's labels follow the held-out ones, in standard errors."""
-        covariances = []
-        for fold, held, labels in zip(self.folds, self.held_out, taught.folds, strict=True):
+        covariances, folds = [], [fold.without_columns() for fold in self.folds()]
+        for fold, held, labels in zip(folds, self.held_out, taught.folds, strict=True):
             (truth, weight), labels = fold.held_task.labels(), labels[np.flatnonzero(held)]
             deviations = [v - weight @ v / (weight.sum() or 1.0) for v in (labels, truth)]
             products = weight * np.prod(deviations, axis=0).sum(axis=1)
             covariances.append(np.bincount(fold.block, products))
-        blocks = blocks_of(self.sample.task, self.folds)
+        blocks = blocks_of(self.sample.task, folds)
         return selection.z_score(blocks.levelled(np.concatenate(covariances)))
 
 
