@@ -21,9 +21,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from annealtree.engine.jit import inline, uint32
+from annealtree.engine.jit import inline, kernel, uint32
 from annealtree.engine.losses import CLASS_LOSSES, ERROR, GINI, REGRET, SQUARED, TINY, Loss
 from annealtree.engine.problem import Problem
+from annealtree.engine.rows import sum_rows
 from annealtree.engine.working_tree import SHARP, SMOOTH, leaf_energy
 
 PAIR, CLASSES, SOFT, GENERAL = range(4)
@@ -68,6 +69,24 @@ def new_sides(problem: Problem, n_leaves: int) -> Sides:
         np.zeros((2, n_leaves), dtype=np.int64),
         np.zeros(n_rows + 1),
     )
+
+
+@inline
+def is_labelled(problem: Problem) -> bool:
+    """Say whether `pair` holds each row's weight and class, which are then all of its sums."""
+    return problem.loss.one_hot and problem.stats.shape[1] > 2
+
+
+@kernel
+def sum_leaf(problem: Problem, sides: Sides, rows: np.ndarray, out: np.ndarray) -> None:
+    """Do as `sum_rows` does, but at a cost that does not grow with the number of classes."""
+    if not is_labelled(problem):
+        sum_rows(problem.stats, rows, out)
+        return
+    for k in range(len(out)):
+        out[k] = 0.0
+    for row in rows:
+        out[uint32(sides.pair[row, 1])] += sides.pair[row, 0]
 
 
 @inline

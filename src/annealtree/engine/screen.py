@@ -18,8 +18,7 @@ from annealtree.engine.jit import inline, kernel, uint32
 from annealtree.engine.losses import DEVIANCE, ERROR, GINI
 from annealtree.engine.nodes import FEATURE, LEAF, SIZE
 from annealtree.engine.problem import Problem
-from annealtree.engine.rows import sum_rows
-from annealtree.engine.scan import Sides
+from annealtree.engine.scan import Sides, is_labelled, sum_leaf
 from annealtree.engine.simd import (
     LANES,
     half_words,
@@ -46,10 +45,10 @@ from annealtree.engine.working_tree import (
 _BLOCK = 64  # columns are summed this many at a time, so that their sums stay in the cache
 _STEP = 0.01  # of a finite difference, in rows
 _SMALL = 1e-9
-# Shares of the best stump's gain, or of the gain of the split in place. With the first two a
-# feature passes, and with the last two one of its thresholds is in the stretch to scan.
-N_PASSED, STUMP_BAR, ROUTE_BAR, STUMP_STRETCH, ROUTE_STRETCH, EXTRA1, EXTRA2, EXTRA3 = range(8)
-KNOBS = [3, 0.85, 0.6, 0.7, 0.85, 0, 0, 0]
+_N_PASSED = 2
+# A feature passes with this share of the best stump's gain, or of the gain of the split in place.
+_STUMP_BAR, _ROUTE_BAR = 0.8, 0.6
+_STRETCH_BAR = 0.75  # likewise for a threshold, of its feature's gain
 
 
 class Screen(NamedTuple):
@@ -62,7 +61,6 @@ class Screen(NamedTuple):
     gains: np.ndarray  # (n_features,)
     column: np.ndarray  # (n_features,): a feature's column, or -1 if it has none or two
     chosen: np.ndarray  # (n_features, 3): a feature, and the ends of a stretch of its order
-    knobs: np.ndarray
 
 
 def new_screen(problem: Problem, bins: Bins, n_leaves: int) -> Screen:
@@ -77,7 +75,6 @@ def new_screen(problem: Problem, bins: Bins, n_leaves: int) -> Screen:
         np.zeros(n_features),
         np.where(n_owned == 1, n_owned.cumsum() - 1, -1),
         np.zeros((n_features, 3), dtype=np.int64),
-        np.array(KNOBS, dtype=float),
     )
 
 
@@ -145,7 +142,7 @@ def _score_stumps(problem: Problem, working: WorkingTree, screen: Screen, rows: 
 
 
 @inline
-def _find_slopes(problem: Problem, working: WorkingTree, slopes: np.ndarray, top: int) -> None:
+def _find_slopes(problem: Problem, working: WorkingTree, sides: Sides, slopes: np.ndarray, top: int) -> None:
     """Work out what each statistic costs in each leaf of a placed subtree."""
     loss, blend, sums, n_stats = problem.loss, working.blend, working.sums, problem.stats.shape[1]
     leaf = 0
@@ -153,7 +150,7 @@ def _find_slopes(problem: Problem, working: WorkingTree, slopes: np.ndarray, top
         if working.nodes[node, FEATURE] != LEAF:
             continue
         start, count = working.info[node, START], working.info[node, COUNT]
-        sum_rows(problem.stats, working.rows[start : start + count], sums[0])
+        sum_leaf(problem, sides, working.rows[start : start + count], sums[0])
         if loss.code == GINI or loss.code == ERROR:  # differences would cost n_stats squared
             sharp, smooth = (0.0, 1.0) if loss.code == GINI else (blend[SHARP], blend[SMOOTH])
             total, squares, largest = _SMALL, 0.0, 0.0
@@ -179,11 +176,11 @@ def _score_routes(
 ) -> float:
     """Score each threshold by its gain over one subtree alone, and return the split's own gain."""
     bins, curves, slopes, stats = screen.bins, screen.curves, screen.slopes, problem.stats
-    _find_slopes(problem, working, slopes, node)
+    _find_slopes(problem, working, sides, slopes, node)
     start, n_left = working.info[node, START], working.info[node + 1, COUNT]
     rows, extras = working.rows[start : start + working.info[node, COUNT]], sides.totals
     first_right, n_stats = (working.nodes[node + 1, SIZE] + 1) >> 1, stats.shape[1]
-    labelled = problem.loss.one_hot and n_stats > 2
+    labelled = is_labelled(problem)
     all_left = current = 0.0
     for i in range(len(rows)):
         row = rows[i]
@@ -233,7 +230,7 @@ def screen_features(
 
     Categorical features are always listed, and so is the feature of a split above other splits.
     """
-    gains, own, knobs = screen.gains, LEAF, screen.knobs
+    gains, own = screen.gains, LEAF
     if working.nodes[node, SIZE] <= 3:
         start, count = working.info[node, START], working.info[node, COUNT]
         _score_stumps(problem, working, screen, working.rows[start : start + count])
@@ -247,21 +244,18 @@ def screen_features(
     for column in range(len(screen.bins.feature)):
         gain, feature = highest(load(screen.curves, column * LANES)), screen.bins.feature[column]
         gains[uint32(feature)], best = max(gains[uint32(feature)], gain), max(best, gain)
-    if own == LEAF:
-        bar, share = knobs[STUMP_BAR] * best - problem.tolerance, knobs[STUMP_STRETCH]
-    else:
-        bar, share = knobs[ROUTE_BAR] * current, knobs[ROUTE_STRETCH]
+    bar = _STUMP_BAR * best - problem.tolerance if own == LEAF else _ROUTE_BAR * current
     n_chosen = 0
     for feature in range(len(gains)):
         if feature == own or problem.columns.categorical[feature]:
-            _choose(screen, n_chosen, feature, share * min(current, gains[feature]))
+            _choose(screen, n_chosen, feature, _STRETCH_BAR * min(current, gains[feature]))
             n_chosen += 1
-    for _ in range(int(knobs[N_PASSED])):
+    for _ in range(_N_PASSED):
         top = 0
         for feature in range(len(gains)):
             top = feature if gains[feature] > gains[uint32(top)] else top
         if not gains[top] > bar:
             break
-        _choose(screen, n_chosen, top, share * min(current, gains[top]))
+        _choose(screen, n_chosen, top, _STRETCH_BAR * min(current, gains[top]))
         n_chosen += 1
     return n_chosen

@@ -24,7 +24,7 @@ from annealtree.engine.nodes import (
 )
 from annealtree.engine.problem import Problem
 from annealtree.engine.rng import scramble
-from annealtree.engine.rows import partition, sum_rows
+from annealtree.engine.rows import partition
 from annealtree.engine.scan import (
     CLASSES,
     PAIR,
@@ -37,6 +37,7 @@ from annealtree.engine.scan import (
     scan_general,
     scan_pair,
     scan_soft,
+    sum_leaf,
 )
 from annealtree.engine.screen import Screen, new_screen, screen_features
 from annealtree.engine.subsets import Cells, Rules, new_cells, sweep_subsets
@@ -192,7 +193,7 @@ def _route(
     for node in range(top, top + nodes[top, SIZE]):
         here = routed[start : ends[node]]
         if nodes[node, FEATURE] == LEAF:
-            sum_rows(problem.stats, here, working.sums[0])
+            sum_leaf(problem, sweeper.sides, here, working.sums[0])
             energy += leaf_energy(problem.loss, working.blend, working.sums, 0, len(here))
             for row in here:
                 leaf_of[row] = leaf
@@ -292,7 +293,8 @@ def _sweep(
         n_features = screen_features(problem, working, screen, sides, node)
         per_column = count * screen.bins.word.shape[1] + 30 * len(screen.bins.unit)
         counters[WORK] += len(screen.bins.feature) * per_column // 15
-    counters[WORK] += 100 + count * (3 + problem.stats.shape[1] // 8)
+    routing = 2 + int64(np.log2(n_left * n_right))
+    counters[WORK] += 100 + count * (routing + problem.stats.shape[1] // 16)
     per_row = 1 if form in (PAIR, CLASSES) else 1 + (problem.stats.shape[1] + 3) // 5
 
     for i in range(n_features):

@@ -46,6 +46,8 @@ from annealtree.search.anneal.kicks import disturb
 from annealtree.search.anneal.record import take_subtree, update_record
 from annealtree.search.anneal.settle import settle, shadow_price, trade
 
+_MOST_DRAWN = 4  # features, from which a kick takes its split
+_SLIGHT = 0.02  # of the median rise: a smaller gain is not worth searching a subtree again
 # Under `max_leaves`:
 _OVERSHOOT = 2  # leaves past the limit, to which a kicked subtree may grow the tree
 _DOUBT = 0.5  # in shadow prices: how far above its bar a move is still worked on
@@ -73,13 +75,11 @@ class Plan(NamedTuple):
     odds: np.ndarray  # of the kicks, cumulative
     donor: np.ndarray  # another chain's tree
     screened: bool  # whether local search scans only the features that the screen passes
-    rise_odds: float  # of kicking a node, as against one a level lower
-    patience: float
-    most_drawn: int
+    slight: float  # as for `settle`, in the local search with which the call starts
 
 
 @inline
-def _pick_node(problem: Problem, working: WorkingTree, state: np.ndarray, leaf_odds: float, base: float) -> int:
+def pick_node(problem: Problem, working: WorkingTree, state: np.ndarray, leaf_odds: float) -> int:
     """Draw a node that one sweep does not solve outright, or return -1."""
     picked, seen = -1, 0.0
     for node in range(working.nodes[0, SIZE]):
@@ -89,7 +89,7 @@ def _pick_node(problem: Problem, working: WorkingTree, state: np.ndarray, leaf_o
             and working.value[node, COST] > problem.penalty + problem.tolerance
         ):
             # A move higher up costs more, and is seldom accepted.
-            weight = base ** min(problem.max_depth - working.info[node, DEPTH], 8)
+            weight = 0.8 ** min(problem.max_depth - working.info[node, DEPTH], 8)
             weight *= leaf_odds if working.nodes[node, FEATURE] == LEAF else 1.0
             seen += weight
             if uniform(state) * seen < weight:
@@ -113,7 +113,7 @@ def _kick(
     while plan.odds[kick] <= draw:
         kick += 1
     if disturb(problem.columns, working, node, kick, plan.donor, draft, state):
-        count = int(min(plan.most_drawn, len(sweeper.features)) ** uniform(state))
+        count = int(min(_MOST_DRAWN, len(sweeper.features)) ** uniform(state))
         draw_features(sweeper, state, count)
         slot = sweep(problem, working, sweeper, node, count, 1, 0)
         if sweeper.energies[slot, WITH_SPLIT] < np.inf:
@@ -143,22 +143,14 @@ def _walk(
     """Make moves that each change one subtree."""
     state, nodes, value, root = chain.state, working.nodes, working.value, int64(0)
     while sweeper.counters[WORK] < plan.work and not sweeper.halt[0]:
-        node = _pick_node(problem, working, state, 1.0, plan.rise_odds)
+        node = pick_node(problem, working, state, 1.0)
         if node < 0:
             break
         before, depth = value[node, ENERGY], working.info[node, DEPTH]
+        slight = _SLIGHT * chain.rises[depth]
         copy_nodes(nodes, node, spare.nodes, 0, nodes[node, SIZE])
         _kick(problem, working, sweeper, node, draft, state, plan)
-        if nodes[node, FEATURE] != LEAF and chain.rises[depth] > 0:
-            settle(problem, working, sweeper, right_child(nodes, node), breadth, plan.limit, 0.0, NO_LIMIT)
-            settle(problem, working, sweeper, node + 1, breadth, plan.limit, 0.0, NO_LIMIT)
-            if value[node, ENERGY] - before > plan.patience * chain.rises[depth]:
-                graft(working, node, spare.nodes, root)
-                place(problem, working, node)
-                if uniform(state) < 0.05:
-                    chain.rises[depth] *= 1.1
-                continue
-        settle(problem, working, sweeper, node, breadth, plan.limit, 0.0, NO_LIMIT)
+        settle(problem, working, sweeper, node, breadth, plan.limit, 0.0, NO_LIMIT, slight)
         rise = value[node, ENERGY] - before
         if rise > problem.tolerance:
             _note_rise(chain.rises, depth, rise)
@@ -169,7 +161,7 @@ def _walk(
         update_record(problem, record, working, node)
         if rise < -problem.tolerance and uniform(state) < 0.25:
             # The splits above may now have better places.
-            settle(problem, working, sweeper, root, breadth, plan.limit, 0.0, NO_LIMIT)
+            settle(problem, working, sweeper, root, breadth, plan.limit, 0.0, NO_LIMIT, slight)
             update_record(problem, record, working, root)
 
 
@@ -206,17 +198,17 @@ def _walk_within_limit(
     state, nodes, value, root = chain.state, working.nodes, working.value, int64(0)
     most, tolerance = problem.max_leaves, problem.tolerance
     while sweeper.counters[WORK] < plan.work and not sweeper.halt[0]:
-        node = _pick_node(problem, working, state, _LEAF_ODDS, plan.rise_odds)
+        node = pick_node(problem, working, state, _LEAF_ODDS)
         if node < 0:
             break
         before, depth = value[0, ENERGY], working.info[node, DEPTH]
-        price = shadow_price(problem, working, sweeper)
+        price, slight = shadow_price(problem, working, sweeper), _SLIGHT * chain.rises[depth]
         copy_tree(working, saved)
         sweeper.counters[WORK] += len(working.rows) // 50
         _kick(problem, working, sweeper, node, draft, state, plan)
         # The price varies from move to move, since no one price suits every subtree.
         asked = price * (0.4 + uniform(state))
-        settle(problem, working, sweeper, node, breadth, plan.limit, asked, most + _OVERSHOOT)
+        settle(problem, working, sweeper, node, breadth, plan.limit, asked, most + _OVERSHOOT, slight)
         # The bar is drawn first, so that a move far above it is dropped before it costs more.
         bar = tolerance - plan.heat * chain.rises[depth] * np.log(1.0 - uniform(state))
         rise = value[0, ENERGY] - before + price * (count_leaves(nodes, 0) - most)
@@ -225,7 +217,7 @@ def _walk_within_limit(
             rise = value[0, ENERGY] - before
             if abs(rise) > tolerance and rise <= bar + _DOUBT * price:
                 changed = _changed_subtree(saved, working)
-                settle(problem, working, sweeper, changed, breadth, plan.limit, 0.0, most)
+                settle(problem, working, sweeper, changed, breadth, plan.limit, 0.0, most, slight)
                 rise = value[0, ENERGY] - before
         if rise > tolerance:
             _note_rise(chain.rises, depth, rise)
@@ -234,7 +226,7 @@ def _walk_within_limit(
             continue
         update_record(problem, record, working, _changed_subtree(saved, working))
         if rise < -tolerance and uniform(state) < 0.25:
-            settle(problem, working, sweeper, root, breadth, plan.limit, 0.0, most)
+            settle(problem, working, sweeper, root, breadth, plan.limit, 0.0, most, slight)
             update_record(problem, record, working, root)
 
 
@@ -265,7 +257,7 @@ def run_chain(
     elif plan.n_features > 0:
         grow(problem, working, sweeper, root, plan.n_features, breadth, state)
     while True:  # a trade may let the splits move, which may allow another trade
-        settle(problem, working, sweeper, root, breadth, plan.limit, 0.0, problem.max_leaves)
+        settle(problem, working, sweeper, root, breadth, plan.limit, 0.0, problem.max_leaves, plan.slight)
         settled = working.value[0, ENERGY]
         if limited:
             trade(problem, working, sweeper, breadth, plan.limit)

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from annealtree.engine.bins import Bins, make_bins, no_bins, prepare_bins
-from annealtree.engine.jit import prepare
+from annealtree.engine.jit import prepare, side_by_side
 from annealtree.engine.nodes import SIZE, one_leaf
 from annealtree.engine.problem import NO_LIMIT, Columns, Problem, take_rows, tighten
 from annealtree.engine.pruning import prepare_scoring, prune, tree_cost
@@ -36,15 +36,10 @@ class Recipe:
 
     odds: Mapping[str, float]  # of each kick
     screened: bool = True
-    rise_odds: tuple[float, float] = (0.8, 0.8)
-    patience: float = 1e9
-    most_drawn: int = 10**9
     heat: tuple[float, float] = (0.2, 0.13)
-    smooth: tuple[float, float] = (0.2, 0.03)
+    smooth: tuple[float, float] = (0.25, 0.05)
     descents_per_chain: float = 40  # the budget, in local searches, that pays for one more chain
-    descents_per_sample: tuple[float, float] = (350, 12)  # a sample is small enough to pay for these
-    per_leaf: float = 8
-    last: int = 2
+    descents_per_sample: tuple[float, float] = (350, 16)  # a sample is small enough for these
     least_rows: int = 800  # of a sample
     # A split that gains next to nothing still pins the thresholds above it, once its leaves are of
     # the least size. So each round charges a split this share of a greedy leaf's mean loss.
@@ -52,7 +47,7 @@ class Recipe:
 
 
 RECIPE = Recipe(
-    {"resplit": 1, "insert": 1.3, "nudge": 1.8, "lift": 0.8, "hoist": 1, "cross": 1, "regrow": 0.7}
+    {"resplit": 1, "insert": 1.3, "nudge": 1.8, "lift": 0.8, "hoist": 1.5, "cross": 1, "regrow": 0.7}
 )
 # Under `max_leaves`, good trees differ more in shape, and the shadow price does the toll's job.
 RECIPE_UNDER_LIMIT = Recipe(
@@ -70,6 +65,7 @@ RECIPE_UNDER_LIMIT = Recipe(
 )
 _WORK_PER_SECOND = 1e8  # a first guess for one thread; each round measures it again
 _UNLIMITED = 2**60
+_SLIGHT = 1e-4  # of a leaf's mean loss: a gain too small to search a subtree again for
 _LONG = 5000  # rows, past which the greedy tree and the closing local search are screened too
 _STARTS_PER_CHAIN = 8  # a chain's budget is at least this many times its start's work
 T = TypeVar("T")
@@ -184,6 +180,11 @@ def _best(chain: Chain) -> np.ndarray:
     return chain.best[: chain.best[0, SIZE]].copy()
 
 
+def _leaf_loss(chain: Chain) -> float:
+    """Return the best tree's cost, a leaf."""
+    return float(chain.costs[0] / (chain.best[0, SIZE] // 2 + 1))
+
+
 def _restart(chain: Chain) -> None:
     """Go back to the best tree, and forget its cost."""
     chain.tree[:] = chain.best
@@ -199,14 +200,15 @@ def _plan(
     smooth: float = 0,
     screened: bool = False,
     odds: Mapping[str, float] = RECIPE.odds,
-    rise_odds=0.8,patience=1e9,most_drawn=10**9,
+    slight: float = 0,
 ) -> Plan:
     cumulative = np.cumsum([odds[kick] for kick in KICKS], dtype=np.float64)
     work, limit = min(work, _UNLIMITED), min(limit, _UNLIMITED)
     counts = int(n_features), int(work), int(limit)
-    return Plan(*counts, float(heat), float(smooth), cumulative, donor, screened,float(rise_odds),float(patience),int(most_drawn))
+    return Plan(*counts, float(heat), float(smooth), cumulative, donor, screened, float(slight))
 
 
+@side_by_side()
 def prepare_anneal(problem: Problem, space: TreeSpace = ALL_TREES) -> None:
     """Load or compile the kernels."""
     problem, leaf = problem._replace(max_depth=0), one_leaf(problem.columns)
@@ -249,6 +251,11 @@ def _between(ends: tuple[float, float], t: float) -> float:
     return ends[0] * (ends[1] / ends[0]) ** t
 
 
+def _multiple(count: float, n_threads: int) -> int:
+    """Round a number of chains so that it keeps this many threads busy."""
+    return n_threads * int(count / n_threads + 0.5)
+
+
 def _sample_size(problem: Problem, budget: float, t: float) -> int:
     """Return the rows that the first round sees (t = 0), or the last (t = 1)."""
     n_rows, recipe = len(problem.stats), _recipe(problem)
@@ -266,28 +273,27 @@ def _race(
     """Return all chains: first those that lasted longest, and among them the best."""
     problem, run, recipe = whole.problem, whole.run, _recipe(whole.problem)
     n_features, n_rows = problem.columns.codes.shape
-    n_leaves = greedy.best[0, SIZE] // 2 + 1
-    leaf_loss = greedy.costs[0] / n_leaves
+    n_leaves, leaf_loss = greedy.best[0, SIZE] // 2 + 1, _leaf_loss(greedy)
     rng, rate = np.random.default_rng(seed), _WORK_PER_SECOND * run.n_threads
     left = max(0.0, rate * run.remaining) if budget is None else budget
     sizes, unit = (_sample_size(problem, left, 0), _sample_size(problem, left, 1)), smooth_unit(problem)
-    descents = recipe.descents_per_chain * max(1.0, n_leaves / recipe.per_leaf)
+    # A large tree has more to gain from a long chain than from many.
+    descents = recipe.descents_per_chain * max(1.0, n_leaves / 16) ** 2
     size = left / (descents * _descent_work(problem, sizes[0]))
     size = min(size, left / max(1.0, _STARTS_PER_CHAIN * whole.space.start_work(problem)))
     # Without a time limit, the number of chains must not depend on the threads.
-    last = max(recipe.last, run.n_threads) if budget is None else 2
-    step_ = min(last, 2)
+    last = run.n_threads if budget is None else 4 if size >= 16 else 2
     space = whole.space
     trees = [
         *starts,
-        *[space.start(problem.columns)] * (step_ * int(np.clip(size, last, 256) / step_ + 0.5)),
+        *[space.start(problem.columns)] * _multiple(np.clip(size, last, 256), last),
     ]
     chains = [_new_chain(problem, tree, seed, i) for i, tree in enumerate(trees)]
     shuffled, track = rng.permutation(np.arange(n_rows, dtype=np.int32)), None
     n_rounds = len(recipe.toll)
     for step in range(n_rounds):
         t = step / (n_rounds - 1)
-        alive = chains[: step_ * int(_between((len(chains), last), t) / step_ + 0.5)]
+        alive = chains[: _multiple(_between((len(chains), last), t), last)]
         n_seen = round(_between(sizes, t))
         if track is None or n_seen > len(track.problem.stats):
             del track  # frees the last sample before the next is drawn
@@ -312,9 +318,7 @@ def _race(
                 unit * share / (unit * share + 1 - share),
                 recipe.screened,
                 recipe.odds,
-                _between(recipe.rise_odds, t),
-                recipe.patience,
-                recipe.most_drawn,
+                _SLIGHT * leaf_loss * n_seen / n_rows,
             )
             for _ in alive
         ]
@@ -382,12 +386,16 @@ def anneal(
             _restart(chain)
             # A small tree's race is so short that scanning every feature for all would double it.
             screened = long or (limited and chain is not finalists[0])
-            track.advance(chain, _plan(leaf, limit=limit, screened=screened))
+            # On a long table, what the others could gain is far less than their distance.
+            work = 0 if long and not any(chain is c for c in finalists[:2]) else limit
+            slight = long * _SLIGHT * greedy_loss
+            track.advance(chain, _plan(leaf, limit=work, screened=screened, slight=slight))
         elif chain is not greedy:
             chain.costs[0] = np.inf  # its cost may be a sample's
 
     # The greedy tree comes first, so that a short time limit is no worse than it.
     greedy = _grow(track, seed)
+    greedy_loss = _leaf_loss(greedy)
     track.idle.clear()  # on big data, the samples need its room
     finalists = []
     races = problem.max_depth > 1 and greedy.costs[0] > problem.tolerance and not run.stopped

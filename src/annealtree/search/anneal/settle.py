@@ -12,19 +12,19 @@ from annealtree.engine.working_tree import COST, ENERGY, WorkingTree, can_split,
 @inline
 def _improve(
     problem: Problem, working: WorkingTree, sweeper: Sweeper, node: int, breadth: int, price: float
-) -> bool:
-    """Move a node to its best neighbour, if that is better."""
+) -> float:
+    """Move a node to its best neighbour, if that is better, and return the gain."""
     nodes, value = working.nodes, working.value
     if value[node, COST] <= problem.tolerance or not can_split(problem, working, node):
-        return False
+        return 0.0
     slot = sweep(problem, working, sweeper, node, breadth, 1, search_floor(problem))
     option = best_option(working, sweeper, node, slot, problem.tolerance, price)
     bar = value[node, ENERGY] + price * count_leaves(nodes, node) - problem.tolerance
     if priced_energy(working, sweeper, node, slot, option, price) >= bar:
-        return False
+        return 0.0
     take_option(working, sweeper, node, slot, option)
     place(problem, working, node)
-    return value[node, ENERGY] + price * count_leaves(nodes, node) < bar
+    return bar - value[node, ENERGY] - price * count_leaves(nodes, node)
 
 
 @kernel
@@ -37,10 +37,12 @@ def settle(
     limit: int,
     price: float,
     most_leaves: int,
+    slight: float,
 ) -> None:
     """Run local search on a subtree, children before parents, with each leaf charged `price`.
 
-    Its leaves grow as they are met, while the whole tree has fewer than `most_leaves`.
+    Its leaves grow as they are met, while the whole tree has fewer than `most_leaves`. After a
+    node gains more than `slight`, its subtree is searched again.
     """
     nodes = working.nodes
     node = top + nodes[top, SIZE]
@@ -48,7 +50,7 @@ def settle(
         node -= 1
         if nodes[node, FEATURE] == LEAF and count_leaves(nodes, 0) >= most_leaves:
             continue
-        if _improve(problem, working, sweeper, node, breadth, price):
+        if _improve(problem, working, sweeper, node, breadth, price) > slight:
             node += nodes[node, SIZE]
 
 
