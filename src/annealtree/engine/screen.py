@@ -142,7 +142,9 @@ def _score_stumps(problem: Problem, working: WorkingTree, screen: Screen, rows: 
 
 
 @inline
-def _find_slopes(problem: Problem, working: WorkingTree, sides: Sides, slopes: np.ndarray, top: int) -> None:
+def _find_slopes(
+    problem: Problem, working: WorkingTree, sides: Sides, slopes: np.ndarray, top: int
+) -> None:
     """Work out what each statistic costs in each leaf of a placed subtree."""
     loss, blend, sums, n_stats = problem.loss, working.blend, working.sums, problem.stats.shape[1]
     leaf = 0

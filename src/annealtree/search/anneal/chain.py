@@ -79,7 +79,7 @@ class Plan(NamedTuple):
 
 
 @inline
-def pick_node(problem: Problem, working: WorkingTree, state: np.ndarray, leaf_odds: float) -> int:
+def _pick_node(problem: Problem, working: WorkingTree, state: np.ndarray, leaf_odds: float) -> int:
     """Draw a node that one sweep does not solve outright, or return -1."""
     picked, seen = -1, 0.0
     for node in range(working.nodes[0, SIZE]):
@@ -143,7 +143,7 @@ def _walk(
     """Make moves that each change one subtree."""
     state, nodes, value, root = chain.state, working.nodes, working.value, int64(0)
     while sweeper.counters[WORK] < plan.work and not sweeper.halt[0]:
-        node = pick_node(problem, working, state, 1.0)
+        node = _pick_node(problem, working, state, 1.0)
         if node < 0:
             break
         before, depth = value[node, ENERGY], working.info[node, DEPTH]
@@ -198,7 +198,7 @@ def _walk_within_limit(
     state, nodes, value, root = chain.state, working.nodes, working.value, int64(0)
     most, tolerance = problem.max_leaves, problem.tolerance
     while sweeper.counters[WORK] < plan.work and not sweeper.halt[0]:
-        node = pick_node(problem, working, state, _LEAF_ODDS)
+        node = _pick_node(problem, working, state, _LEAF_ODDS)
         if node < 0:
             break
         before, depth = value[0, ENERGY], working.info[node, DEPTH]
@@ -208,7 +208,9 @@ def _walk_within_limit(
         _kick(problem, working, sweeper, node, draft, state, plan)
         # The price varies from move to move, since no one price suits every subtree.
         asked = price * (0.4 + uniform(state))
-        settle(problem, working, sweeper, node, breadth, plan.limit, asked, most + _OVERSHOOT, slight)
+        settle(
+            problem, working, sweeper, node, breadth, plan.limit, asked, most + _OVERSHOOT, slight
+        )
         # The bar is drawn first, so that a move far above it is dropped before it costs more.
         bar = tolerance - plan.heat * chain.rises[depth] * np.log(1.0 - uniform(state))
         rise = value[0, ENERGY] - before + price * (count_leaves(nodes, 0) - most)
@@ -257,7 +259,17 @@ def run_chain(
     elif plan.n_features > 0:
         grow(problem, working, sweeper, root, plan.n_features, breadth, state)
     while True:  # a trade may let the splits move, which may allow another trade
-        settle(problem, working, sweeper, root, breadth, plan.limit, 0.0, problem.max_leaves, plan.slight)
+        settle(
+            problem,
+            working,
+            sweeper,
+            root,
+            breadth,
+            plan.limit,
+            0.0,
+            problem.max_leaves,
+            plan.slight,
+        )
         settled = working.value[0, ENERGY]
         if limited:
             trade(problem, working, sweeper, breadth, plan.limit)

@@ -47,7 +47,15 @@ class Recipe:
 
 
 RECIPE = Recipe(
-    {"resplit": 1, "insert": 1.3, "nudge": 1.8, "lift": 0.8, "hoist": 1.5, "cross": 1, "regrow": 0.7}
+    {
+        "resplit": 1,
+        "insert": 1.3,
+        "nudge": 1.8,
+        "lift": 0.8,
+        "hoist": 1.5,
+        "cross": 1,
+        "regrow": 0.7,
+    }
 )
 # Under `max_leaves`, good trees differ more in shape, and the shadow price does the toll's job.
 RECIPE_UNDER_LIMIT = Recipe(
@@ -276,7 +284,10 @@ def _race(
     n_leaves, leaf_loss = greedy.best[0, SIZE] // 2 + 1, _leaf_loss(greedy)
     rng, rate = np.random.default_rng(seed), _WORK_PER_SECOND * run.n_threads
     left = max(0.0, rate * run.remaining) if budget is None else budget
-    sizes, unit = (_sample_size(problem, left, 0), _sample_size(problem, left, 1)), smooth_unit(problem)
+    sizes, unit = (
+        (_sample_size(problem, left, 0), _sample_size(problem, left, 1)),
+        smooth_unit(problem),
+    )
     # A large tree has more to gain from a long chain than from many.
     descents = recipe.descents_per_chain * max(1.0, n_leaves / 16) ** 2
     size = left / (descents * _descent_work(problem, sizes[0]))

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from annealtree.engine.jit import prepare
+from annealtree.engine.jit import prepare, side_by_side
 from annealtree.engine.nodes import CUT, FEATURE, SIZE, join, one_leaf
 from annealtree.engine.problem import NO_LIMIT, Problem, limit_binds, tighten
 from annealtree.engine.pruning import prepare_scoring, prune, tree_cost
@@ -63,6 +63,7 @@ class Starter:
         return nodes[: nodes[0, SIZE]].copy()
 
 
+@side_by_side()
 def prepare_published(problem: Problem) -> None:
     """Load or compile the kernels."""
     starter = Starter(problem._replace(max_depth=0), Run())
