@@ -39,7 +39,7 @@ class Recipe:
     heat: tuple[float, float] = (0.2, 0.13)
     smooth: tuple[float, float] = (0.25, 0.05)
     descents_per_chain: float = 40  # the budget, in local searches, that pays for one more chain
-    descents_per_sample: tuple[float, float] = (350, 16)  # a sample is small enough for these
+    descents_per_sample: tuple[float, float] = (350, 30)  # a sample is small enough for these
     least_rows: int = 800  # of a sample
     # A split that gains next to nothing still pins the thresholds above it, once its leaves are of
     # the least size. So each round charges a split this share of a greedy leaf's mean loss.
@@ -74,7 +74,9 @@ RECIPE_UNDER_LIMIT = Recipe(
 _WORK_PER_SECOND = 1e8  # a first guess for one thread; each round measures it again
 _UNLIMITED = 2**60
 _SLIGHT = 1e-4  # of a leaf's mean loss: a gain too small to search a subtree again for
-_LONG = 5000  # rows, past which the greedy tree and the closing local search are screened too
+# The greedy tree and the closing local search scan every feature, if a scan of all levels takes
+# no more than this share of the budget, or this much work.
+_EXACT_SHARE, _EXACT_WORK = 0.02, 3e5
 _STARTS_PER_CHAIN = 8  # a chain's budget is at least this many times its start's work
 T = TypeVar("T")
 
@@ -227,11 +229,15 @@ def prepare_anneal(problem: Problem, space: TreeSpace = ALL_TREES) -> None:
     prepare_scoring(problem)
 
 
-def _descent_work(problem: Problem, n_rows: int) -> float:
-    """Estimate the work of one local search from nothing."""
+def _likely_depth(problem: Problem) -> float:
     depth = min(problem.max_depth, 2 * np.log2(2 + len(problem.stats) / problem.min_leaf))
-    depth = min(depth, 1 + np.log2(problem.max_leaves))
-    return 2.0 * (len(problem.columns.codes) + 6) * max(1, depth) * (n_rows + 20)
+    return float(max(1, min(depth, 1 + np.log2(problem.max_leaves))))
+
+
+def _descent_work(problem: Problem, n_rows: int) -> float:
+    """Estimate the work of one local search from nothing. The screen spares the numeric scans."""
+    features = np.where(problem.columns.categorical, 1, 1 / 6).sum()
+    return float(2 * (features + 9) * _likely_depth(problem) * (n_rows + 20))
 
 
 def default_work(problem: Problem) -> float:
@@ -259,6 +265,10 @@ def _between(ends: tuple[float, float], t: float) -> float:
     return ends[0] * (ends[1] / ends[0]) ** t
 
 
+def _work_left(run: Run, budget: float | None) -> float:
+    return max(0.0, _WORK_PER_SECOND * run.n_threads * run.remaining) if budget is None else budget
+
+
 def _multiple(count: float, n_threads: int) -> int:
     """Round a number of chains so that it keeps this many threads busy."""
     return n_threads * int(count / n_threads + 0.5)
@@ -283,11 +293,8 @@ def _race(
     n_features, n_rows = problem.columns.codes.shape
     n_leaves, leaf_loss = greedy.best[0, SIZE] // 2 + 1, _leaf_loss(greedy)
     rng, rate = np.random.default_rng(seed), _WORK_PER_SECOND * run.n_threads
-    left = max(0.0, rate * run.remaining) if budget is None else budget
-    sizes, unit = (
-        (_sample_size(problem, left, 0), _sample_size(problem, left, 1)),
-        smooth_unit(problem),
-    )
+    left, unit = _work_left(run, budget), smooth_unit(problem)
+    sizes = _sample_size(problem, left, 0), _sample_size(problem, left, 1)
     # A large tree has more to gain from a long chain than from many.
     descents = recipe.descents_per_chain * max(1.0, n_leaves / 16) ** 2
     size = left / (descents * _descent_work(problem, sizes[0]))
@@ -297,7 +304,7 @@ def _race(
     space = whole.space
     trees = [
         *starts,
-        *[space.start(problem.columns)] * _multiple(np.clip(size, last, 256), last),
+        *[space.start(problem.columns)] * _multiple(np.clip(size, max(2, last), 256), last),
     ]
     chains = [_new_chain(problem, tree, seed, i) for i, tree in enumerate(trees)]
     shuffled, track = rng.permutation(np.arange(n_rows, dtype=np.int32)), None
@@ -344,11 +351,11 @@ def _race(
     return chains
 
 
-def _grow(track: _Track, seed: int) -> Chain:
+def _grow(track: _Track, seed: int, screened: bool) -> Chain:
     """Return a chain that holds the greedy tree, or under a flat loss the better of two."""
     problem = track.problem
     leaf, n_features = track.space.start(problem.columns), len(problem.columns.codes)
-    chain, screened = _new_chain(problem, leaf, seed), len(problem.stats) > _LONG
+    chain = _new_chain(problem, leaf, seed)
     grow = _plan(leaf, n_features, limit=0, screened=screened)
     if problem.loss.code in FLAT_LOSSES and problem.max_depth > 1:
         # As `search="greedy"` grows it: by the smooth loss, but for the last level of a full tree.
@@ -388,24 +395,26 @@ def anneal(
     leaf, track = one_leaf(problem.columns), _Track(problem, run, screened=True, space=space)
     budget = None if effort is None else effort * default_work(problem)
     descent = _descent_work(problem, len(problem.stats))
-    limited, long = problem.max_leaves < NO_LIMIT, len(problem.stats) > _LONG
-    limit = _UNLIMITED if budget is None else max(budget / 20, 1e7, long * descent / 4)
+    exact_work = max(_EXACT_WORK, _EXACT_SHARE * _work_left(run, budget))
+    large = problem.columns.codes.size * _likely_depth(problem) > exact_work
+    large, limited = large and problem.max_depth > 1, problem.max_leaves < NO_LIMIT
+    limit = _UNLIMITED if budget is None else max(budget / 20, 1e7, descent / 2)
 
     def finish(chain: Chain) -> None:
         """Settle a finalist under the plain loss, on all rows."""
         if chain is finalists[0] or not run.stopped:
             _restart(chain)
             # A small tree's race is so short that scanning every feature for all would double it.
-            screened = long or (limited and chain is not finalists[0])
-            # On a long table, what the others could gain is far less than their distance.
-            work = 0 if long and not any(chain is c for c in finalists[:2]) else limit
-            slight = long * _SLIGHT * greedy_loss
+            screened = large or (limited and chain is not finalists[0])
+            # On a large table, the others are too far behind to be worth the time.
+            work = 0 if large and not any(chain is c for c in finalists[:2]) else limit
+            slight = large * _SLIGHT * greedy_loss
             track.advance(chain, _plan(leaf, limit=work, screened=screened, slight=slight))
         elif chain is not greedy:
             chain.costs[0] = np.inf  # its cost may be a sample's
 
     # The greedy tree comes first, so that a short time limit is no worse than it.
-    greedy = _grow(track, seed)
+    greedy = _grow(track, seed, large)
     greedy_loss = _leaf_loss(greedy)
     track.idle.clear()  # on big data, the samples need its room
     finalists = []
@@ -415,7 +424,7 @@ def anneal(
     if races and budget is not None:
         races = budget >= 2 * space.start_work(problem)
     if races:
-        last_step = 2 * descent / _WORK_PER_SECOND + 0.002
+        last_step = descent / _WORK_PER_SECOND + 0.002
         with run.share(1 - min(0.2, last_step / max(run.remaining, 1e-9))):
             finalists = _race(track, seed, budget, starts, greedy)[:n_finalists]
     if limited:
