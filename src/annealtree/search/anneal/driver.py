@@ -39,7 +39,7 @@ class Recipe:
     heat: tuple[float, float] = (0.2, 0.13)
     smooth: tuple[float, float] = (0.25, 0.05)
     descents_per_chain: float = 40  # the budget, in local searches, that pays for one more chain
-    descents_per_sample: tuple[float, float] = (350, 30)  # a sample is small enough for these
+    descents_per_sample: tuple[float, float] = (200, 15)  # a sample is small enough for these
     least_rows: int = 800  # of a sample
     # A split that gains next to nothing still pins the thresholds above it, once its leaves are of
     # the least size. So each round charges a split this share of a greedy leaf's mean loss.

@@ -5,12 +5,13 @@ of a shallow subtree sooner than annealing does, so other losses are not refined
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
 from annealtree.engine.losses import ERROR
-from annealtree.engine.nodes import FEATURE, LEAF, SIZE, find_leaves, join
-from annealtree.engine.problem import Problem, limit_binds, take_rows
+from annealtree.engine.nodes import CUT, FEATURE, MISSING_LEFT, join
+from annealtree.engine.problem import Problem, limit_binds
 from annealtree.engine.pruning import tree_cost
 from annealtree.search.anneal.driver import anneal
 from annealtree.search.run import Run
@@ -19,6 +20,8 @@ _DEPTH = 3
 _MAX_ROWS = 30_000
 _MEGABYTES = 200
 _CANDIDATES = 24
+_FIRST_SHARE, _TURN_SHARE = 0.3, 0.25  # of the time, for the first race and for each later one
+_ROOTS = 4  # the fewest that must be affordable at depth 4
 
 
 def pays(problem: Problem, seconds: float) -> bool:
@@ -32,54 +35,80 @@ def pays(problem: Problem, seconds: float) -> bool:
     needed = 0.01 + 8e-9 * n_features**_DEPTH * n_rows * max(1.0, n_rows / 4000)
     return (
         problem.max_depth in (_DEPTH, _DEPTH + 1)  # on deeper trees it measured no better
-        and needed * (1.5 if problem.max_depth == _DEPTH else 8) < seconds < math.inf
+        and needed * (1.5 if problem.max_depth == _DEPTH else _ROOTS) < seconds < math.inf
         and bool(np.isin(problem.stats, (0, 1)).all())
         and not problem.columns.categorical.any()
     )
 
 
-def _refine(problem: Problem, run: Run, nodes: np.ndarray) -> np.ndarray:
-    """Replace the subtrees at depth `max_depth - 3` by optimal ones, until the time is up."""
-    from annealtree.search.exact.solver import Solver
-    from annealtree.search.exact.space import make_space
+class _Refiner:
+    """The best tree so far, and a solver that looks for a better one under a given root."""
 
-    cost = tree_cost(problem, nodes)
-    if cost <= problem.tolerance or run.stopped:
-        return nodes
-    if problem.max_depth > _DEPTH and nodes[0, FEATURE] != LEAF:
-        right = 1 + nodes[1, SIZE]
-        went_right = find_leaves(problem.columns, nodes) >= right
-        subtrees = []
-        for side, subtree in enumerate((nodes[1:right], nodes[right:])):
-            rows = np.flatnonzero(went_right == side)
-            part = problem._replace(
-                columns=take_rows(problem.columns, rows),
-                stats=problem.stats[rows],
-                max_depth=problem.max_depth - 1,
-            )
-            subtrees.append(_refine(part, run, subtree))
-        return join(nodes[0], *subtrees)
-    space = make_space(problem)
-    solver, budget = Solver(space, _MEGABYTES, run), cost - space.floor
-    (bounds,) = run.map(
-        lambda rows: solver.solve(rows, _DEPTH, budget, run.halt), [space.everything()]
-    )
-    better = bounds.high < budget - problem.tolerance
-    return solver.tree(space.everything(), _DEPTH) if better else nodes
+    def __init__(self, problem: Problem, run: Run, nodes: np.ndarray) -> None:
+        from annealtree.search.exact.solver import Solver
+        from annealtree.search.exact.space import make_space
+
+        self.problem, self.run, self.space = problem, run, make_space(problem)
+        self.solver, self.tried = Solver(self.space, _MEGABYTES, run), set[int]()
+        self.nodes, self.cost = nodes, tree_cost(problem, nodes)
+
+    @property
+    def done(self) -> bool:
+        """Whether the time is up, or no tree can do better."""
+        return self.run.stopped or self.cost <= self.space.floor + self.problem.tolerance
+
+    def offer(self, nodes: np.ndarray) -> None:
+        """Keep a tree if it is the best so far."""
+        if (cost := tree_cost(self.problem, nodes)) < self.cost - self.problem.tolerance:
+            self.nodes, self.cost = nodes, cost
+            self.run.record(cost / self.problem.scale)
+
+    def solve(self, parts: list[np.ndarray]) -> list[np.ndarray] | None:
+        """Return the best subtree for each part of the rows, or None if they cannot beat `cost`."""
+        budget = self.cost - self.space.floor - self.problem.penalty * (len(parts) - 1)
+        # The larger part most often uses up the budget alone.
+        for part in sorted(parts, key=lambda part: -np.unpackbits(part.view(np.uint8)).sum()):
+            solve = partial(self.solver.solve, depth=_DEPTH, budget=budget, halt=self.run.halt)
+            budget -= self.run.map(solve, [part])[0].high
+            if budget <= self.problem.tolerance:
+                return None
+        return [self.solver.tree(part, _DEPTH) for part in parts]
+
+    def try_root(self, root: np.ndarray) -> None:
+        """Put the best subtrees under a node's split, unless that has been done."""
+        for number, chain in enumerate(self.space.chains):
+            if (chain.feature, chain.missing_left) != (root[FEATURE], root[MISSING_LEFT]):
+                continue
+            split = number << 32 | int(chain.rank_of_code[max(0, root[CUT] - 1)]) + 1
+            left = self.space.left_of(split)
+            right = self.space.everything() ^ left
+            if split not in self.tried and left.any() and right.any() and not self.done:
+                self.tried.add(split)
+                if subtrees := self.solve([left, right]):
+                    self.offer(join(self.space.node(split), *subtrees))
 
 
 def anneal_and_refine(problem: Problem, run: Run, seed: int) -> np.ndarray:
-    """Spend the run's time on annealing, on refining its best trees, and on annealing again."""
+    """Spend the run's time on annealing and on solving, in turns."""
     shallow = problem.max_depth == _DEPTH
-    with run.share(0.15 if shallow else 0.5):
+    with run.share(0.15 if shallow else _FIRST_SHARE):
         trees = anneal(problem, run, seed, None, n_finalists=_CANDIDATES)
-    with run.share(0.8):
-        for i, tree in enumerate(trees[: 1 if shallow else None]):
-            if not run.stopped:
-                trees[i] = _refine(problem, run, tree)
-                run.record(tree_cost(problem, trees[i]) / problem.scale)
-        solved = shallow and not run.stopped
-    trees.sort(key=lambda tree: tree_cost(problem, tree))
-    if not solved and tree_cost(problem, trees[0]) > problem.tolerance:
-        trees[1:] = anneal(problem, run, seed + 1, None, trees[:2])
-    return min(trees, key=lambda tree: tree_cost(problem, tree))
+    best = _Refiner(problem, run, trees[0])
+    if shallow:
+        with run.share(0.8):
+            if not best.done and (solved := best.solve([best.space.everything()])):
+                best.offer(solved[0])
+            if not run.stopped and not best.solver.full:
+                return best.nodes
+        best.offer(anneal(problem, run, seed + 1, None, [best.nodes])[0])
+        return best.nodes
+    turn = _TURN_SHARE * run.remaining
+    while True:
+        for tree in trees:
+            best.try_root(tree[0])
+        if best.done:
+            return best.nodes
+        # Short races end at varied roots, and the solver then makes up for their haste.
+        with run.share(min(1.0, turn / run.remaining)):
+            trees = anneal(problem, run, seed := seed + 1, None, n_finalists=_CANDIDATES)
+        best.offer(trees[0])
