@@ -51,7 +51,8 @@ def _source(method: str) -> Path:
     if not folder.exists():
         command = ["git", "archive", _RELEASE_COMMIT, "src"]
         archive = subprocess.run(command, cwd=paths.ROOT, check=True, stdout=subprocess.PIPE)
-        tarfile.open(fileobj=BytesIO(archive.stdout)).extractall(folder, filter="data")
+        with tarfile.open(fileobj=BytesIO(archive.stdout)) as files:
+            files.extractall(folder, filter="data")
     return folder / "src"
 
 

@@ -5,9 +5,9 @@ import pytest
 from problems import SOFT_LOSSES, random_task
 
 from annealtree import OptimalSurvivalTree
+from annealtree.engine.bins import make_bins
 from annealtree.engine.nodes import CUT, FEATURE, SIZE, one_leaf
 from annealtree.engine.problem import rank_columns
-from annealtree.engine.screen import make_bins
 from annealtree.search.anneal import driver as anneal
 from annealtree.search.run import Run
 from annealtree.tasks.base import make_problem
@@ -74,3 +74,36 @@ def test_a_common_value_leaves_the_bins_to_the_rare_ones():
     cells = make_bins(problem).cell[:, 0].astype(int)
     assert np.all(np.diff(cells) >= 0)
     assert 20 < len(np.unique(cells)) <= 32
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_bins_follow_the_order_and_never_part_equal_values(seed):
+    rng = np.random.default_rng(seed)
+    n = int(rng.integers(2, 400))
+    X = (rng.normal(size=(n, 4)) * [1, 5, 12, 1000]).round()
+    X[1:, ::2][rng.random((n - 1, 2)) < 0.1 * (seed % 3)] = np.nan
+    columns = rank_columns(X, np.zeros(4, dtype=bool))
+    bins = make_bins(make_problem(columns, squared_error_task(X[:, 1], np.ones(n)), 2, 1, 0.0))
+    assert np.bincount(bins.feature).tolist() == (1 + np.isnan(X).any(axis=0)).tolist()
+    for column, feature in enumerate(bins.feature):
+        second = column > 0 and bins.feature[column - 1] == feature
+        values = np.nan_to_num(X[:, feature], nan=-1e9 if second else 1e9)
+        cells = bins.cell[np.argsort(values), column].astype(int)
+        steps, rises = np.diff(cells), np.diff(np.sort(values)) > 0
+        assert cells[0] == 0 and cells[-1] < 32 and set(steps) <= {0, 1} and not steps[~rises].any()
+        if rises.sum() < 32:
+            assert steps[rises].all()
+        if not second:
+            assert bins.starts[column].tolist() == np.searchsorted(cells, range(33)).tolist()
+
+
+@pytest.mark.parametrize("kind", ["gini", "gini3", "error", "squared", "deviance", *SOFT_LOSSES])
+def test_a_scan_of_a_stretch_finds_a_threshold_inside_a_bin(kind):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1500, 70))  # more columns than one block
+    task, _ = random_task(kind, np.where(X[:, 67] < 0.6, -2.0, 2.0), rng, weighted=True)
+    problem = make_problem(rank_columns(X, np.zeros(70, dtype=bool)), task, 1, 1, 0.0)
+    with Run() as run:
+        exact = anneal.settle_tree(problem, run, one_leaf(problem.columns), anneal.ALL_TREES)
+    assert exact[0, FEATURE] == 67
+    assert settle(problem, one_leaf(problem.columns))[1].tolist() == exact.tolist()

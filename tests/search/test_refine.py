@@ -7,7 +7,7 @@ import pytest
 from oracles import brute
 
 from annealtree import OptimalTreeClassifier
-from annealtree.engine.nodes import CUT, FEATURE, find_leaves, join, one_leaf
+from annealtree.engine.nodes import CUT, FEATURE, MISSING_LEFT, find_leaves, join, one_leaf
 from annealtree.engine.problem import rank_columns
 from annealtree.search.exact import refine
 from annealtree.search.run import Run
@@ -43,12 +43,20 @@ def stump(problem):
     return join(split, leaf, leaf)
 
 
+def refined(problem, run, nodes):
+    best = refine._Refiner(problem, run, nodes)
+    best.try_root(nodes[0])
+    return best.nodes
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_a_tree_of_depth_3_becomes_optimal(seed):
     X, y, problem = draw(seed, 3)
     with Run() as run:
-        nodes = refine._refine(problem, run, stump(problem))
-        assert refine._refine(problem, run, nodes) is nodes
+        best = refine._Refiner(problem, run, stump(problem))
+        (nodes,) = best.solve([best.space.everything()]) or [stump(problem)]
+        best.offer(nodes)
+        assert best.solve([best.space.everything()]) is None
     assert cost(y, problem, nodes) == pytest.approx(least_cost(X, y, problem, 3))
 
 
@@ -56,10 +64,22 @@ def test_a_tree_of_depth_3_becomes_optimal(seed):
 def test_a_tree_of_depth_4_keeps_its_root_and_gets_optimal_subtrees(seed):
     X, y, problem = draw(seed, 4)
     with Run() as run:
-        nodes = refine._refine(problem, run, stump(problem))
+        nodes = refined(problem, run, stump(problem))
     sides = sum(least_cost(X[side], y[side], problem, 3) for side in (X[:, 0] < 1, X[:, 0] >= 1))
     assert (nodes[0, FEATURE], nodes[0, CUT]) == (0, 1)
     assert cost(y, problem, nodes) == pytest.approx(sides + problem.penalty)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_trying_every_root_gives_the_optimum(seed):
+    X, y, problem = draw(seed, 4)
+    with Run() as run:
+        best, root = refine._Refiner(problem, run, stump(problem)), stump(problem)[0]
+        for feature, n_values in enumerate(problem.columns.n_values):
+            for cut, side in np.ndindex(n_values + 1, 2):
+                root[[FEATURE, CUT, MISSING_LEFT]] = feature, cut, side
+                best.try_root(root)
+    assert cost(y, problem, best.nodes) == pytest.approx(least_cost(X, y, problem, 4))
 
 
 def test_a_stopped_run_leaves_the_tree_as_it_is():
@@ -67,14 +87,22 @@ def test_a_stopped_run_leaves_the_tree_as_it_is():
     nodes = stump(problem)
     with Run() as run:
         run.halt[0] = 1
-        assert refine._refine(problem, run, nodes) is nodes
+        assert refined(problem, run, nodes) is nodes
 
 
 @pytest.mark.parametrize("depth", [3, 4])
 def test_a_timed_fit_refines_what_the_annealer_finds(depth, monkeypatch):
     X, y, problem = draw(1, depth)
-    # This annealer returns at once, so the time limit is never reached.
-    monkeypatch.setattr(refine, "anneal", lambda problem, *_, **__: [stump(problem)])
+    races = []
+
+    def race(problem, run, *_, **__):
+        """Return at once, and end the fit the second time."""
+        races.append(problem)
+        if len(races) == 2:
+            monkeypatch.setattr(refine._Refiner, "done", True)
+        return [stump(problem)]
+
+    monkeypatch.setattr(refine, "anneal", race)
     model = OptimalTreeClassifier(depth, criterion="error", complexity=0.01, min_samples_leaf=1)
     model.set_params(time_limit=600, n_jobs=1).fit(X, y)
     expected = least_cost(X, y, problem, 3)

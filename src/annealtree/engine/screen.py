@@ -9,7 +9,7 @@ prediction held fixed, so that a row has one number: what it costs on the left l
 (as in Carreira-Perpinan and Tavallali's tree alternating optimisation).
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -79,7 +79,7 @@ def new_screen(problem: Problem, bins: Bins, n_leaves: int) -> Screen:
 
 
 @inline
-def _add(sums: np.ndarray, start: int, stride: int, cells: np.ndarray, amount: float) -> None:
+def _add(sums: np.ndarray, start: int, stride: int, cells: np.ndarray, amount: Any) -> None:
     for i in range(len(cells)):
         sums[np.uint64(start + i * stride + cells[i])] += amount
 

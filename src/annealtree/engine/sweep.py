@@ -295,7 +295,7 @@ def _sweep(
         counters[WORK] += len(screen.bins.feature) * per_column // 15
     routing = 2 + int64(np.log2(n_left * n_right))
     counters[WORK] += 100 + count * (routing + problem.stats.shape[1] // 16)
-    per_row = 1 if form in (PAIR, CLASSES) else 1 + (problem.stats.shape[1] + 3) // 5
+    per_row = 1 if form in (PAIR, CLASSES) else 2 + (form != SOFT) + problem.stats.shape[1] // 5
 
     for i in range(n_features):
         if sweeper.halt[0]:

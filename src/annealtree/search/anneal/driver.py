@@ -13,10 +13,12 @@ import numpy as np
 
 from annealtree.engine.bins import Bins, make_bins, no_bins, prepare_bins
 from annealtree.engine.jit import prepare, side_by_side
+from annealtree.engine.losses import DEVIANCE
 from annealtree.engine.nodes import SIZE, one_leaf
 from annealtree.engine.problem import NO_LIMIT, Columns, Problem, take_rows, tighten
 from annealtree.engine.pruning import prepare_scoring, prune, tree_cost
 from annealtree.engine.rng import new_state
+from annealtree.engine.simd import LANES
 from annealtree.engine.sweep import Sweeper, new_sweeper
 from annealtree.engine.working_tree import (
     FLAT_LOSSES,
@@ -39,7 +41,7 @@ class Recipe:
     heat: tuple[float, float] = (0.2, 0.13)
     smooth: tuple[float, float] = (0.25, 0.05)
     descents_per_chain: float = 40  # the budget, in local searches, that pays for one more chain
-    descents_per_sample: tuple[float, float] = (200, 15)  # a sample is small enough for these
+    descents_per_sample: tuple[float, float] = (400, 18)  # a sample is small enough for these
     least_rows: int = 800  # of a sample
     # A split that gains next to nothing still pins the thresholds above it, once its leaves are of
     # the least size. So each round charges a split this share of a greedy leaf's mean loss.
@@ -76,7 +78,7 @@ _UNLIMITED = 2**60
 _SLIGHT = 1e-4  # of a leaf's mean loss: a gain too small to search a subtree again for
 # The greedy tree and the closing local search scan every feature, if a scan of all levels takes
 # no more than this share of the budget, or this much work.
-_EXACT_SHARE, _EXACT_WORK = 0.02, 3e5
+_EXACT_SHARE, _EXACT_WORK = 0.005, 3e5
 _STARTS_PER_CHAIN = 8  # a chain's budget is at least this many times its start's work
 T = TypeVar("T")
 
@@ -244,7 +246,7 @@ def default_work(problem: Problem) -> float:
     """Return the work at effort 1: a few seconds of one thread, less if tiny, more if huge."""
     problem, n_rows = tighten(problem), len(problem.stats)
     descent = _descent_work(problem, n_rows)
-    ample = max(1e7, descent * 20 * 3 ** min(problem.max_depth, np.log2(2 * problem.max_leaves), 4))
+    ample = max(1e7, descent * 40 * 3 ** min(problem.max_depth, np.log2(2 * problem.max_leaves), 4))
     return min(ample, max(2.5e8, 2.5 * _descent_work(problem, min(n_rows, 2000 + n_rows // 10))))
 
 
@@ -265,6 +267,19 @@ def _between(ends: tuple[float, float], t: float) -> float:
     return ends[0] * (ends[1] / ends[0]) ** t
 
 
+def _slowdown(n_rows: float) -> float:
+    """Return how many times as long a row's visit takes, as the rows outgrow the cache."""
+    return float(np.clip(n_rows / 20_000, 1, 3))
+
+
+def _hides_in_bins(problem: Problem, n_rows: int) -> bool:
+    """Say whether the best splits may cut off less than a bin, and so escape the screen.
+
+    Under the deviance a few early events can gain much, unless the rows are many.
+    """
+    return problem.loss.code == DEVIANCE and LANES * problem.min_leaf < n_rows < 2000
+
+
 def _work_left(run: Run, budget: float | None) -> float:
     return max(0.0, _WORK_PER_SECOND * run.n_threads * run.remaining) if budget is None else budget
 
@@ -281,7 +296,7 @@ def _sample_size(problem: Problem, budget: float, t: float) -> int:
     affordable = n_rows * budget / (descents * _descent_work(problem, n_rows))
     # A sample must keep a few rows for a leaf of the least size, if that size shapes the tree.
     for_leaves = 5 * n_rows / problem.min_leaf if problem.min_leaf > n_rows / 1000 > 1 else 0
-    wanted = max(affordable, recipe.least_rows, for_leaves)
+    wanted = max(affordable / _slowdown(affordable / 2), recipe.least_rows, for_leaves)
     return n_rows if wanted > n_rows / 2 else int(wanted)
 
 
@@ -324,7 +339,7 @@ def _race(
             for chain in alive:
                 _restart(chain)
         left = rate * run.remaining if budget is None else left
-        work = max(0.0, left) / (n_rounds - step) / len(alive)
+        work = max(0.0, left) / (n_rounds - step) / len(alive) / _slowdown(n_seen)
         share = _between(recipe.smooth, t)
         plans = [
             _plan(
@@ -334,14 +349,14 @@ def _race(
                 max(1.5 * work, work + 1e6),
                 _between(recipe.heat, t),
                 unit * share / (unit * share + 1 - share),
-                recipe.screened,
+                recipe.screened and (t < 1 or not _hides_in_bins(problem, n_seen)),
                 recipe.odds,
                 _SLIGHT * leaf_loss * n_seen / n_rows,
             )
             for _ in alive
         ]
         began = run.elapsed
-        spent = track.advance_all(alive, plans)
+        spent = track.advance_all(alive, plans) * _slowdown(n_seen)
         left, rate = left - spent, spent / (run.elapsed - began)
         chains[: len(alive)] = sorted(alive, key=lambda chain: tuple(chain.costs))
         run.advance(1 / n_rounds)
@@ -398,7 +413,7 @@ def anneal(
     exact_work = max(_EXACT_WORK, _EXACT_SHARE * _work_left(run, budget))
     large = problem.columns.codes.size * _likely_depth(problem) > exact_work
     large, limited = large and problem.max_depth > 1, problem.max_leaves < NO_LIMIT
-    limit = _UNLIMITED if budget is None else max(budget / 20, 1e7, descent / 2)
+    limit = _UNLIMITED if budget is None else max(budget / 20, 1e7, descent / 4)
 
     def finish(chain: Chain) -> None:
         """Settle a finalist under the plain loss, on all rows."""
@@ -424,7 +439,7 @@ def anneal(
     if races and budget is not None:
         races = budget >= 2 * space.start_work(problem)
     if races:
-        last_step = descent / _WORK_PER_SECOND + 0.002
+        last_step = descent * _slowdown(len(problem.stats)) / _WORK_PER_SECOND + 0.002
         with run.share(1 - min(0.2, last_step / max(run.remaining, 1e-9))):
             finalists = _race(track, seed, budget, starts, greedy)[:n_finalists]
     if limited:

@@ -41,6 +41,10 @@ def pays(problem: Problem, seconds: float) -> bool:
     )
 
 
+def _size(part: np.ndarray) -> int:
+    return int(np.unpackbits(part.view(np.uint8)).sum())
+
+
 class _Refiner:
     """The best tree so far, and a solver that looks for a better one under a given root."""
 
@@ -67,7 +71,7 @@ class _Refiner:
         """Return the best subtree for each part of the rows, or None if they cannot beat `cost`."""
         budget = self.cost - self.space.floor - self.problem.penalty * (len(parts) - 1)
         # The larger part most often uses up the budget alone.
-        for part in sorted(parts, key=lambda part: -np.unpackbits(part.view(np.uint8)).sum()):
+        for part in sorted(parts, key=_size, reverse=True):
             solve = partial(self.solver.solve, depth=_DEPTH, budget=budget, halt=self.run.halt)
             budget -= self.run.map(solve, [part])[0].high
             if budget <= self.problem.tolerance:
