@@ -3,6 +3,8 @@
 It uses only annealtree's public names, so it can also measure an earlier version.
 """
 
+import ctypes
+import gc
 import json
 import sys
 import time
@@ -65,14 +67,17 @@ def _training_loss(model: Any, X: np.ndarray, y: np.ndarray) -> float:
 def measure(n_rows: int, n_features: int, outcome: str, method: str) -> dict[str, float]:
     """Return the seconds, the loss, and the peak memory above the libraries', with the input."""
     model = _model(method, outcome).fit(*simulate(400, 6, outcome))  # loads all that it needs
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)  # or the fit could reuse what that one freed, unseen
     before = _resident_bytes("VmRSS")
     X, y = simulate(n_rows, n_features, outcome)
     Path("/proc/self/clear_refs").write_text("5")  # forget the peak so far
     began = time.perf_counter()
     model.fit(X, y)
     seconds, used = time.perf_counter() - began, _resident_bytes("VmHWM") - before
-    loss = _training_loss(model, X, y)
-    return {"seconds": seconds, "loss": loss, "MB": used / 1e6, "input_MB": X.nbytes / 1e6}
+    leaves = model.get_n_leaves() if method != "LightGBM" else len(np.unique(model.predict(X)))
+    tree = {"loss": _training_loss(model, X, y), "leaves": int(leaves)}
+    return {"seconds": seconds, **tree, "MB": used / 1e6, "input_MB": X.nbytes / 1e6}
 
 
 if __name__ == "__main__":

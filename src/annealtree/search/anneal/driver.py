@@ -79,6 +79,8 @@ _SLIGHT = 1e-4  # of a leaf's mean loss: a gain too small to search a subtree ag
 # The greedy tree and the closing local search scan every feature, if a scan of all levels takes
 # no more than this share of the budget, or this much work.
 _EXACT_SHARE, _EXACT_WORK = 0.005, 3e5
+_FINISHING_WORK = 40  # a row: to place, prune and score the final tree
+_FEWEST_ROWS = 200  # that are searched, however short the time
 _STARTS_PER_CHAIN = 8  # a chain's budget is at least this many times its start's work
 T = TypeVar("T")
 
@@ -250,17 +252,16 @@ def default_work(problem: Problem) -> float:
     return min(ample, max(2.5e8, 2.5 * _descent_work(problem, min(n_rows, 2000 + n_rows // 10))))
 
 
-def _sample(problem: Problem, rows: np.ndarray, run: Run, space: TreeSpace) -> _Track:
+def _sample(problem: Problem, rows: np.ndarray) -> Problem:
     share = len(rows) / len(problem.stats)
     rows = np.sort(rows)
-    part = problem._replace(
+    return problem._replace(
         columns=take_rows(problem.columns, rows),
         stats=problem.stats[rows],
         loss=problem.loss._replace(min_count=problem.loss.min_count * share),
         min_leaf=max(1, round(problem.min_leaf * share)),
         penalty=problem.penalty * share,
     )
-    return _Track(part, run, whole=False, screened=True, space=space)
 
 
 def _between(ends: tuple[float, float], t: float) -> float:
@@ -330,7 +331,9 @@ def _race(
         n_seen = round(_between(sizes, t))
         if track is None or n_seen > len(track.problem.stats):
             del track  # frees the last sample before the next is drawn
-            track = whole if n_seen == n_rows else _sample(problem, shuffled[:n_seen], run, space)
+            track = whole
+            if n_seen < n_rows:
+                track = _Track(_sample(problem, shuffled[:n_seen]), run, False, True, space)
             for chain in alive:
                 _restart(chain)
         toll = max(0.0, recipe.toll[step] * leaf_loss * n_seen / n_rows - track.problem.penalty)
@@ -388,6 +391,28 @@ def _within_limit(problem: Problem, tree: np.ndarray, space: TreeSpace) -> np.nd
     return tree if len(tree) < 2 * problem.max_leaves else space.prune(problem, tree)
 
 
+def _rows_in_time(problem: Problem, run: Run) -> int:
+    """Return how many rows can be binned, and searched once, in a third of the time that is left."""
+    n_features, n_rows = problem.columns.codes.shape
+    work = 3 * n_features * n_rows + 2 * _descent_work(problem, n_rows)
+    wanted = max(_FEWEST_ROWS, n_rows * _WORK_PER_SECOND * run.remaining / 3 / work)
+    return n_rows if wanted > n_rows / 2 else int(wanted)
+
+
+def _anneal_in_haste(
+    problem: Problem, run: Run, seed: int, n_rows: int, space: TreeSpace
+) -> np.ndarray:
+    """Anneal on a sample alone, and settle the best tree on all rows if time is left."""
+    rows = np.random.default_rng(seed).choice(len(problem.stats), n_rows, replace=False)
+    recording, run.recording = run.recording, False
+    finishing = _FINISHING_WORK * len(problem.stats) / _WORK_PER_SECOND
+    with run.share(1 - np.clip(finishing / max(run.remaining, 1e-9), 0.1, 0.5)):
+        nodes = anneal(_sample(problem, rows), run, seed, None, space=space)[0]
+    run.recording = recording
+    limit = _UNLIMITED if run.remaining > finishing else 0
+    return space.prune(problem, _advance_alone(problem, run, nodes, space, limit))
+
+
 def anneal(
     problem: Problem,
     run: Run,
@@ -407,6 +432,8 @@ def anneal(
     """
     starts = [_within_limit(problem, tree, space) for tree in starts]
     problem = space.adapt(tighten(problem))
+    if effort is None and not starts and (n_rows := _rows_in_time(problem, run)) < len(problem.stats):
+        return [_anneal_in_haste(problem, run, seed, n_rows, space)]
     leaf, track = one_leaf(problem.columns), _Track(problem, run, screened=True, space=space)
     budget = None if effort is None else effort * default_work(problem)
     descent = _descent_work(problem, len(problem.stats))
@@ -422,7 +449,7 @@ def anneal(
             # A small tree's race is so short that scanning every feature for all would double it.
             screened = large or (limited and chain is not finalists[0])
             # On a large table, the others are too far behind to be worth the time.
-            work = 0 if large and not any(chain is c for c in finalists[:2]) else limit
+            work = 0 if large and chain is not finalists[0] else limit
             slight = large * _SLIGHT * greedy_loss
             track.advance(chain, _plan(leaf, limit=work, screened=screened, slight=slight))
         elif chain is not greedy:
@@ -445,7 +472,9 @@ def anneal(
     if limited:
         finalists += [_new_chain(problem, tree, seed) for tree in starts]
     finalists.append(greedy)
-    track.map(finish, finalists)
+    # On a large table one thread does it all, since a second one's scratch would be the peak.
+    track.map(lambda chains: [*map(finish, chains)], [finalists] if large else [*zip(finalists)])
+    track.idle.clear()
     finalists.sort(key=lambda chain: chain.costs[0])
     return [space.prune(problem, _best(chain)) for chain in finalists if chain.costs[0] < np.inf]
 

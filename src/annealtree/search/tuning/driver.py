@@ -7,6 +7,7 @@ those trees gives the held-out loss at every complexity.
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,7 +31,8 @@ from annealtree.search.tuning.curves import Fold, average, blocks_of, make_fold,
 from annealtree.search.tuning.selection import prefers_real_labels
 
 _MIN_TUNING_ROWS, _MAX_TUNING_ROWS = 1000, 50_000
-_TUNING_CELLS_PER_SECOND = 2e6  # rows x columns x depth
+# Rows x columns x depth: what the folds can search well, and what they can search at all.
+_TUNING_CELLS_PER_SECOND, _MOST_CELLS_PER_SECOND = 2e6, 3e7
 _GUESS = 5.0  # about what a split gains on noise, in rows' losses
 # Of all folds together: on the real labels, on a teacher's, and on the real ones beside a teacher.
 _REAL_EFFORT, _TAUGHT_EFFORT, _RIVAL_EFFORT = 0.25, 0.5, 0.06
@@ -44,6 +46,10 @@ class Trial(NamedTuple):
     folds: list[Fold]
     trees: list[np.ndarray]
     choice: selection.Choice
+
+
+def _is_given(teacher: Any) -> bool:
+    return teacher is not None and not is_auto(teacher)
 
 
 class Tuner:
@@ -84,8 +90,7 @@ class Tuner:
         cells = self.run.remaining * _TUNING_CELLS_PER_SECOND
         affordable = cells / (X.shape[1] + 20) / (request.max_depth or 1)
         n_used = int(np.clip(affordable, _MIN_TUNING_ROWS, _MAX_TUNING_ROWS))
-        given_teacher = request.teacher is not None and not is_auto(request.teacher)
-        if len(X) <= n_used or self.tuning.holdout is not None or given_teacher:
+        if len(X) <= n_used or self.tuning.holdout is not None or _is_given(request.teacher):
             return None
         return np.sort(np.random.default_rng(request.seed).choice(len(X), n_used, replace=False))
 
@@ -104,7 +109,7 @@ class Tuner:
         """Search each fold and choose by their pruning curves. Return None if none had time."""
         request, run, score = self.request, self.run, self.tuning.score
         searched, best, curves, n_folds = [], [], [], len(self.held_out)
-        for k, fold in enumerate(folds):
+        for k, fold in enumerate(takewhile(lambda _: not run.stopped, folds)):
             shrinkages = defaults.shrinkages(request, fold.rows)
             with run.share(1 / (n_folds - k)):
                 rows, (held,) = with_pairs(fold.rows, request, run, fold.held_columns)
@@ -220,15 +225,19 @@ def settle(
     untuned = replace(request, complexity=0.0, shrinkage=request.shrinkage or 0.0, teacher=None)
     if len(X) < 2 * rows.min_leaf or request.max_depth == 0 or request.max_leaves == 1:
         return rows, untuned
-    tuner = Tuner(X, rows, request, request.complexity, run)
-    trial = tuner.validate()
-    if trial is None:
+    least_cells = min(len(X), _MIN_TUNING_ROWS) * X.shape[1] * (request.max_depth or 1)
+    tuner = trial = None
+    if least_cells <= _MOST_CELLS_PER_SECOND * run.remaining or _is_given(request.teacher):
+        tuner = Tuner(X, rows, request, request.complexity, run)
+        trial = tuner.validate()
+    if tuner is None or trial is None:
         warnings.warn(
             "time_limit left no time to tune the complexity, so a cautious guess was used. "
             "Raise the limit, or give the complexity as a number.",
             stacklevel=5,
         )
-        return tuner.rows, replace(untuned, complexity=_GUESS / len(X), teacher=tuner.teacher)
+        rows, teacher = (rows, None) if tuner is None else (tuner.rows, tuner.teacher)
+        return rows, replace(untuned, complexity=_GUESS / len(X), teacher=teacher)
     complexity, shrinkage, max_leaves = (
         trial.choice.complexity,
         trial.choice.shrinkage,
