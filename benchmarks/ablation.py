@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from annealtree import AnnealSearch
-from annealtree.search.anneal import driver as anneal
+from annealtree.search.anneal import driver, recipe
 from annealtree.search.anneal.kicks import KICKS
 from benchmarks.common import collect, load, optimise
 
@@ -54,10 +54,13 @@ def ablation(seeds: int) -> pd.DataFrame:
             options = {"min_samples_leaf": 0.075}
         for seed in range(_RUNS_PER_SEED * seeds):
             on = dict(zip(_PARTS, rng.integers(2, size=len(_PARTS)).tolist(), strict=True))
-            odds = {kick: on[kick] * anneal.RECIPE.odds[kick] + 1e-9 for kick in KICKS}
+            odds = {kick: on[kick] * recipe.RECIPE.odds[kick] + 1e-9 for kick in KICKS}
             changes = {k: v for part in _WITHOUT if not on[part] for k, v in _WITHOUT[part].items()}
-            recipe = replace(anneal.RECIPE, odds=odds, **changes)
-            with patch.multiple(anneal, RECIPE=recipe, default_work=lambda problem: _WORK):
+            changed = replace(recipe.RECIPE, odds=odds, **changes)
+            with (
+                patch.object(recipe, "RECIPE", changed),
+                patch.object(driver, "default_work", lambda problem: _WORK),
+            ):
                 model = optimise(data, max_depth, seed, search=AnnealSearch(), **options)
             rows.append(on | {"loss": model.loss_})
         return rows

@@ -8,7 +8,14 @@ from annealtree import OptimalSurvivalTree
 from annealtree.engine.bins import make_bins
 from annealtree.engine.nodes import CUT, FEATURE, SIZE, one_leaf
 from annealtree.engine.problem import rank_columns
-from annealtree.search.anneal import driver as anneal
+from annealtree.search.anneal.track import (
+    ALL_TREES,
+    Track,
+    best_tree,
+    make_plan,
+    new_chain,
+    settle_tree,
+)
 from annealtree.search.run import Run
 from annealtree.tasks.base import make_problem
 from annealtree.tasks.regression import squared_error_task
@@ -16,12 +23,12 @@ from annealtree.tasks.regression import squared_error_task
 
 def settle(problem, tree):
     """Run screened local search from a tree, and return the objective and the tree."""
-    chain = anneal._new_chain(problem, tree, 0)
+    chain = new_chain(problem, tree, 0)
     with Run() as run:
-        track = anneal._Track(problem, run, screened=True)
+        track = Track(problem, run, screened=True)
         assert len(track.bins.feature) >= len(problem.columns.codes)
-        track.advance_once(chain, anneal._plan(tree, screened=True))
-    return chain.costs[0] / problem.scale, anneal._best(chain)
+        track.advance_once(chain, make_plan(tree, screened=True))
+    return chain.costs[0] / problem.scale, best_tree(chain)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -104,6 +111,6 @@ def test_a_scan_of_a_stretch_finds_a_threshold_inside_a_bin(kind):
     task, _ = random_task(kind, np.where(X[:, 67] < 0.6, -2.0, 2.0), rng, weighted=True)
     problem = make_problem(rank_columns(X, np.zeros(70, dtype=bool)), task, 1, 1, 0.0)
     with Run() as run:
-        exact = anneal.settle_tree(problem, run, one_leaf(problem.columns), anneal.ALL_TREES)
+        exact = settle_tree(problem, run, one_leaf(problem.columns), ALL_TREES)
     assert exact[0, FEATURE] == 67
     assert settle(problem, one_leaf(problem.columns))[1].tolist() == exact.tolist()

@@ -21,7 +21,8 @@ from annealtree import (
 from annealtree.engine.nodes import one_leaf
 from annealtree.engine.problem import rank_columns
 from annealtree.engine.working_tree import new_working_tree
-from annealtree.search.anneal import driver as anneal
+from annealtree.search.anneal.driver import anneal
+from annealtree.search.anneal.track import Track, make_plan, new_chain
 from annealtree.search.find import find_tree
 from annealtree.search.request import Request
 from annealtree.search.run import Run
@@ -238,19 +239,19 @@ def test_a_chain_ignores_its_scratch_and_an_oversized_donor():
     X = rng.normal(size=(100, 3))
     task, _ = random_task("squared", X[:, 0] * X[:, 1], rng, weighted=False)
     problem = make_problem(rank_columns(X, np.zeros(3, dtype=bool)), task, 7, 12, 0.0)
-    donor = anneal.anneal(problem._replace(min_leaf=1), Run(), 0, 1e-4)[0]
+    donor = anneal(problem._replace(min_leaf=1), Run(), 0, 1e-4)[0]
     assert len(donor) > len(new_working_tree(problem).nodes)
     results = set()
     for _ in range(5):
-        track = anneal._Track(problem, Run())
+        track = Track(problem, Run())
         track.reserve(1)
         working, *rest = track.idle.pop()
         working.info[:] = rng.integers(0, 3, working.info.shape)
         room = len(working.nodes)
         guarded = np.full((room + len(donor), donor.shape[1]), 77)
         track.idle.append((working._replace(nodes=guarded[:room]), *rest))
-        chain = anneal._new_chain(problem, one_leaf(problem.columns), 0)
-        track.advance(chain, anneal._plan(donor, work=1e6, heat=1))
+        chain = new_chain(problem, one_leaf(problem.columns), 0)
+        track.advance(chain, make_plan(donor, work=1e6, heat=1))
         assert (guarded[room:] == 77).all()
         results.add((chain.tree.tobytes(), chain.state[0]))
     assert len(results) == 1

@@ -1,8 +1,7 @@
 """The split sweep: the best new split of a node, with both of its subtrees kept.
 
-It costs O(rows x features) and never sorts. A node's sorted rows are filtered from those of its
-nearest ancestor that still has them, and results are remembered by the hashes of the node's rows
-and subtrees, so an unchanged state is not swept twice.
+It costs O(rows x features). Results are remembered by the hashes of the node's rows and subtrees,
+so an unchanged state is not swept twice.
 """
 
 from typing import NamedTuple
@@ -11,6 +10,7 @@ import numpy as np
 
 from annealtree.engine.bins import Bins, no_bins
 from annealtree.engine.jit import address_of, call, inline, int64, shared, uint32
+from annealtree.engine.lines import Lines, new_lines, sort_rows, sort_stretch
 from annealtree.engine.nodes import (
     BITS,
     CUT,
@@ -63,18 +63,7 @@ WITH_SPLIT, LEFT_ALONE, RIGHT_ALONE = range(3)
 WORK, SWEEPS, RECALLS, SALT, MAX_ENUMERATED, _ADDRESS = range(6)
 SCREENED = 0  # in place of a number of features: those that the screen passes
 NO_FEATURES = -1  # likewise, for the energy of each subtree alone and no new split
-_SORTED_BYTES = 12 * 2**20
 _MEMO_BYTES = 2**19
-
-
-class Lines(NamedTuple):
-    """Sorted rows of recently swept nodes: one node a depth, for as many depths as fit."""
-
-    kept: np.ndarray  # uint32 (n_depths, n_features, n_rows)
-    tags: np.ndarray  # (n_depths, n_features, 2): the rows' hash and number
-    spare: np.ndarray  # uint32 (2, n_rows + 1)
-    member: np.ndarray  # uint8 (n_rows,)
-    path: np.ndarray  # the hash of each ancestor's rows
 
 
 class Sweeper(NamedTuple):
@@ -105,7 +94,6 @@ def new_sweeper(
     columns, width = problem.columns, node_width(problem.columns)
     (n_features, n_rows), n_stats = columns.codes.shape, problem.stats.shape[1]
     n_leaves = max_nodes(problem) // 2 + 3
-    n_depths = max(0, min(problem.max_depth - 1, _SORTED_BYTES // (4 * n_features * n_rows)))
     n_levels = int(columns.n_values[columns.categorical].max(initial=-1)) + 1
     n_slots = 2 ** max(4, int(np.log2(_MEMO_BYTES / (8 * width + 32))))
     sweeper = Sweeper(
@@ -116,13 +104,7 @@ def new_sweeper(
         np.zeros(2 * max_nodes(problem) + 3, dtype=np.uint32),
         np.array([0, 0, 0, 1, max_enumerated, 0]),
         halt,
-        Lines(
-            np.empty((n_depths, n_features, n_rows), dtype=np.uint32),
-            np.zeros((n_depths, n_features, 2), dtype=np.int64),
-            np.empty((2, n_rows + 1), dtype=np.uint32),
-            np.zeros(n_rows, dtype=np.uint8),
-            np.zeros(problem.max_depth + 1, dtype=np.int64),
-        ),
+        new_lines(problem),
         new_sides(problem, n_leaves),
         new_cells(n_rows, n_stats, n_leaves, n_levels, width - BITS),
         TopSplits(np.zeros((rank, width), dtype=np.int64), np.zeros(rank)),
@@ -131,53 +113,6 @@ def new_sweeper(
     working = new_working_tree(problem)
     sweeper.counters[_ADDRESS] = address_of(_sweep, problem, working, sweeper, 0, 0, 0, 0, 0)
     return sweeper
-
-
-@inline
-def _sort_rows(lines: Lines, everyone: np.ndarray, feature: int, depth: int, n: int) -> int:
-    """Find or make the `n` marked rows in the feature's order, and return their depth.
-
-    Depth 0 stands for `everyone`, and one past those that are kept for `spare[0]`.
-    """
-    source, level = everyone, min(depth, len(lines.kept))
-    while level > 0 and lines.tags[level - 1, feature, 0] != lines.path[level]:
-        level -= 1
-    if level > 0:
-        source = lines.kept[level - 1, feature, : lines.tags[level - 1, feature, 1]]
-    if len(source) == n:
-        return level
-    line, member = lines.spare[0], lines.member
-    if depth <= len(lines.kept):
-        line = lines.kept[depth - 1, feature]
-        lines.tags[depth - 1, feature, 0], lines.tags[depth - 1, feature, 1] = lines.path[depth], n
-    taken = 0
-    for i in range(len(source)):
-        row = source[i]
-        line[uint32(taken)] = row
-        taken += member[row]
-    return depth
-
-
-@inline
-def _sort_stretch(
-    lines: Lines, rows: np.ndarray, stretch: np.ndarray, codes: np.ndarray
-) -> tuple[int, int]:
-    """Put the marked rows in `spare[0]`, sorting only those in a stretch of the feature's order.
-
-    Rows below the stretch come first and rows above it last. Return the ends of the sorted part.
-    """
-    line, least, most = lines.spare[0], codes[stretch[0]], codes[stretch[-1]]
-    begin, end = 0, len(rows)
-    for row in rows:
-        line[uint32(begin)] = line[uint32(end - 1)] = row
-        begin += codes[row] < least
-        end -= codes[row] > most
-    taken, above = begin, line[end]
-    for row in stretch:
-        line[uint32(taken)] = row
-        taken += lines.member[row]
-    line[end] = above
-    return begin, end
 
 
 @inline
@@ -307,10 +242,10 @@ def _sweep(
         stretch = line[screen.chosen[i, 1] : screen.chosen[i, 2]] if screened else line
         begin, end = 0, count
         if 2 * len(stretch) < len(line):
-            begin, end = _sort_stretch(lines, rows, stretch, codes)
+            begin, end = sort_stretch(lines, rows, stretch, codes)
             line = lines.spare[0, :count]
         else:
-            level = _sort_rows(lines, line, feature, depth, count)
+            level = sort_rows(lines, line, feature, depth, count)
             if level > len(lines.kept):
                 line = lines.spare[0, :count]
             elif level > 0:

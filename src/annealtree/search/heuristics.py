@@ -6,7 +6,8 @@ import numpy as np
 
 from annealtree.engine.problem import Problem
 from annealtree.engine.pruning import prepare_scoring
-from annealtree.search.anneal import driver as anneal
+from annealtree.search.anneal.driver import anneal
+from annealtree.search.anneal.track import ALL_TREES, TreeSpace, prepare_anneal
 from annealtree.search.exact import refine
 from annealtree.search.pairs.margin import prefer_plain
 from annealtree.search.published import driver as published
@@ -39,7 +40,7 @@ def prepare_searches(rows: TrainingSet, request: Request) -> None:
     if isinstance(request.search, AnnealSearch) or tunes_exact or repairs:
         space_of(rows).prepare(problem)
     if request.pairable and rows.steering is not None:  # their guide trees are unconstrained
-        anneal.prepare_anneal(problem)
+        prepare_anneal(problem)
     prepare_scoring(problem)
 
 
@@ -83,7 +84,7 @@ def _best_trees(
     final: bool,
     share: float,
     peer: Any,
-    space: anneal.TreeSpace,
+    space: TreeSpace,
 ) -> list[np.ndarray]:
     settings = request.search
     if isinstance(settings, GreedySearch):
@@ -97,14 +98,14 @@ def _best_trees(
     elif (
         final
         and run.timed
-        and space is anneal.ALL_TREES
+        and space is ALL_TREES
         and isinstance(settings, AnnealSearch)
         and refine.pays(problem, run.remaining)
     ):
         trees = [refine.anneal_and_refine(problem, run, seed)]
     elif isinstance(settings, AnnealSearch):
         effort = None if run.timed else share * settings.effort
-        trees = anneal.anneal(problem, run, seed, effort, space=space)
+        trees = anneal(problem, run, seed, effort, space=space)
     else:
-        trees = anneal.anneal(problem, run, seed, share * _EXACT_TUNING_EFFORT)
+        trees = anneal(problem, run, seed, share * _EXACT_TUNING_EFFORT)
     return trees

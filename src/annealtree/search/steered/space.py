@@ -14,7 +14,7 @@ from annealtree.engine.problem import Columns, Problem, possible_leaves, sum_by,
 from annealtree.engine.pruning import keep_splits
 from annealtree.engine.sweep import Sweeper
 from annealtree.engine.working_tree import COST, WorkingTree, max_nodes, new_working_tree
-from annealtree.search.anneal.driver import (
+from annealtree.search.anneal.track import (
     ALL_TREES,
     TreeSpace,
     prepare_anneal,

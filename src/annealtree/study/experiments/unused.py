@@ -33,6 +33,6 @@ AT_EQUAL_TIME = DRAWING + _names(
 BY_ANNEALER = AT_EQUAL_TIME + _names("search.exact")
 BY_PUBLISHED = BY_ANNEALER + _names(
     "search.anneal",
-    "!search.anneal.driver:TreeSpace",
-    "!search.anneal.driver:ALL_TREES",
+    "!search.anneal.track:TreeSpace",
+    "!search.anneal.track:ALL_TREES",
 )
