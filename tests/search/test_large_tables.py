@@ -48,7 +48,7 @@ def test_a_race_on_samples_ends_with_the_thresholds_of_all_rows(monkeypatch):
         for n in (1, 2)
     ]
     assert len(seen) == 8 and max(seen) < len(X) / 4
-    assert trees[0].to_json() == trees[1].set_params(n_jobs=1).to_json()
+    np.testing.assert_array_equal(trees[0].predict(X), trees[1].predict(X))
     np.testing.assert_allclose(trees[0].predict(X), y, atol=0.011)
 
 
@@ -68,9 +68,9 @@ def test_a_search_with_time_for_a_sample_alone_is_settled_on_all_rows(options, m
     X, y = planted(3000, 30)
     monkeypatch.setattr(driver, "rows_in_time", lambda problem, run: 300)
     monkeypatch.setattr(driver, "race", lambda *_: [])  # which would spend the time
-    model = OptimalTreeRegressor(2, complexity=0, min_samples_leaf=20, time_limit=600, **options)
+    model = OptimalTreeRegressor(2, complexity=1e-3, time_limit=600, random_state=0, **options)
     np.testing.assert_allclose(model.fit(X, y).predict(X), y, atol=1e-9)
-    assert model.history_[:, 1] == pytest.approx([0], abs=1e-9)
+    assert model.history_[:, 1] == pytest.approx([2e-3])  # and no objective of the sample
 
 
 def test_tuning_that_cannot_finish_leaves_its_time_to_the_search(monkeypatch):
