@@ -91,6 +91,14 @@ def test_the_policy_design_finds_and_validates_a_planted_effect(params, tmp_path
     assert "our $1 cohort$.csv" in text and "stand-in" not in text
 
 
+@pytest.mark.parametrize("run", [designs.run_sarcoma, designs.run_gist])
+def test_a_notebook_cannot_put_a_private_cohort_among_the_full_results(run, params, tmp_path):
+    profile = Profile("full", tmp_path)
+    with pytest.raises(ValueError, match=r"case_studies.share to true"):
+        run(profile, params)
+    assert not profile.results.exists()
+
+
 def test_the_second_cohort_is_optional(params, tmp_path):
     profile = Profile("quick", tmp_path)
     params["gist"]["validation"] = None

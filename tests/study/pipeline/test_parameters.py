@@ -1,18 +1,21 @@
 """A wrong parameter is refused before any search, by its key."""
 
 import re
+import shutil
+import subprocess
 from copy import deepcopy
 
 import pytest
 
 from annealtree.rewards import estimator
 from annealtree.search import settings
+from annealtree.study import paths
 from annealtree.study.cases import cohorts
 from annealtree.study.experiments import protocol
-from annealtree.study.pipeline import parameters
+from annealtree.study.pipeline import inputs, parameters
 from annealtree.study.pipeline.inputs import check_inputs
 from annealtree.study.pipeline.parameters import ParameterError, check_params
-from annealtree.study.profile import PROFILES, read_params
+from annealtree.study.profile import PROFILES, read_params, write_text
 
 PARAMS = read_params() | {"own": {"datasets": {}, "shared_datasets": {}, "rivals": {}}}
 WARD = {"task": "classification", "file": "ward.csv", "target": "y"}
@@ -85,6 +88,33 @@ def test_a_private_cohort_reaches_the_committed_results_only_by_choice():
         check_params(params, "full")
     params["case_studies"]["share"] = True
     check_params(params, "full")
+
+
+def test_a_private_file_must_be_one_that_git_ignores(tmp_path, monkeypatch, capsys):
+    root = tmp_path / "checkout"
+    table = "x,y\n" + "".join(f"{row},{row % 2}\n" for row in range(30))
+    safe, exposed = ["data/own/ward.csv", str(tmp_path / "ward.csv")], ["ward.csv", "data/ward.csv"]
+    for file in safe + exposed:
+        write_text(table, root / file)
+    shutil.copy(paths.ROOT / ".gitignore", root)
+    subprocess.run(["git", "init", "--quiet"], cwd=root, check=True)
+    for module in (paths, inputs):
+        monkeypatch.setattr(module, "ROOT", root)
+
+    def faults(key, file):
+        return list(inputs.dataset_faults({key: {"ward": WARD | {"file": file}}}, key))
+
+    for file in safe:
+        assert faults("datasets", file) == []
+    for file in exposed:
+        (fault,) = faults("datasets", file)
+        assert f"git does not ignore {file}" in fault
+        assert faults("shared_datasets", file) == []
+    monkeypatch.setattr(inputs, "_cohort_faults", lambda _: [])
+    check_inputs(changed("case_studies.gist.cohort", safe[0]), "quick")
+    assert "Warning" not in capsys.readouterr().out
+    check_inputs(changed("case_studies.gist.cohort", exposed[0]), "quick")
+    assert "git does not ignore ward.csv" in capsys.readouterr().out
 
 
 def test_files_classes_and_cohorts_are_tried_and_all_faults_listed():

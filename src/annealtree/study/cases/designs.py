@@ -44,6 +44,7 @@ def run_sarcoma(profile: Profile, params: dict[str, Any]) -> None:
     """
     design, folder = params["sarcoma"], results_folder(profile)
     cohort = read_cohort(design["cohort"], design)
+    _refuse_to_publish(profile, params, cohort)
     X, y = Indicators(cohort.X)(cohort.X), cohort.y
     died, weight = status_at_horizon(y["time"], y["event"], np.ones(len(y)), design["horizon"])
     known = weight > 0
@@ -99,6 +100,7 @@ def run_gist(profile: Profile, params: dict[str, Any]) -> None:
         raise ValueError(f"In params.yaml, the required_features {unknown} are not in features.")
     cohort = read_cohort(design["cohort"], design)
     second = read_cohort(design["validation"], design) if design.get("validation") else None
+    _refuse_to_publish(profile, params, cohort, second)
     encode = Indicators(cohort.X)
     X_second = None if second is None else encode(second.X)
 
@@ -148,6 +150,16 @@ def run_gist(profile: Profile, params: dict[str, Any]) -> None:
     if leaves:
         table = pd.concat(leaves).set_index("method").reset_index()
         save_csv(table, folder / "gist_leaves.csv")
+
+
+def _refuse_to_publish(profile: Profile, params: dict[str, Any], *cohorts: Cohort | None) -> None:
+    """Repeat the pipeline's check, which a notebook that is run by hand does not pass through."""
+    own = [cohort.name for cohort in cohorts if cohort and not cohort.stand_in]
+    if own and profile.name == "full" and not params.get("share"):
+        raise ValueError(
+            f"{own[0]} is your own cohort, and git tracks the full profile's results. Use the "
+            "quick profile, or set case_studies.share to true to publish them."
+        )
 
 
 def _choose_policy(

@@ -6,6 +6,7 @@ them, the later stages depend on those folders, and DVC reads each file through 
 
 import os
 import shutil
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,10 @@ def check_inputs(params: dict[str, Any], profile: str) -> None:
             *_cohort_faults(params["case_studies"]),
         ]
     )
+    if not params["case_studies"].get("share"):
+        for key, file in own_cohorts(params).items():
+            if _seen_by_git(file):
+                print(f"Warning: git does not ignore {file} ({key}). Move it to data/own/.")
     if profile == "full":  # downloads, which would otherwise fail after all the searches
         datasets.load_compas()
         datasets.load_fourclass()
@@ -57,12 +62,28 @@ def link_inputs(params: dict[str, Any], profile: Profile) -> None:
 def dataset_faults(own: dict[str, Any], key: str) -> Iterator[str]:
     """Load the datasets under a key of `own`, and print what was made of each."""
     for name, spec in own[key].items():
+        if key == "datasets" and _seen_by_git(spec["file"]):
+            yield (
+                f"own.datasets.{name} is private, but git does not ignore {spec['file']}. Move the "
+                "file to data/own/, or list it under own.shared_datasets."
+            )
+            continue
         try:
             entry = load_own(name, spec).entry
         except (OSError, ValueError, TypeError, ImportError) as error:
             yield f"own.{key}.{name}: {error}"
         else:
             print(f"{name}: {entry.n:,} rows and {entry.p} features. {entry.note}".strip())
+
+
+def _seen_by_git(file: str) -> bool:
+    """Say whether git tracks a file of the checkout, or `git add .` would make it do so."""
+    path = locate(file).resolve()
+    if not (path.is_file() and path.is_relative_to(ROOT.resolve()) and shutil.which("git")):
+        return False
+    command = ["git", "check-ignore", "--quiet", str(path)]
+    # 0 means ignored, and 128 that there is no repository.
+    return subprocess.run(command, cwd=ROOT, capture_output=True).returncode == 1
 
 
 def _link(folder: Path, files: dict[str, Path], *notes: str) -> None:
