@@ -4,11 +4,15 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from scipy.stats import rankdata
 
 from annealtree import AnnealSearch, OptimalTreeClassifier, OptimalTreeRegressor
 from annealtree.engine.problem import rank_columns, take_rows
 from annealtree.search.anneal import driver, race
+from annealtree.search.exact import driver as exact
+from annealtree.search.pairs.driver import _shortlist
 from annealtree.search.tuning import driver as tuning
+from annealtree.tasks.regression import squared_error_task
 
 QUICK = AnnealSearch(effort=0.02)
 
@@ -92,3 +96,24 @@ def test_a_wide_fit_never_holds_all_of_its_folds():
     tracemalloc.stop()
     assert peak < 4.5 * X.nbytes  # five folds are five times the table
     assert model.loss_ == pytest.approx(0, abs=1e-9)
+
+
+def test_a_proof_that_cannot_begin_in_time_returns_the_annealed_tree(monkeypatch):
+    X, y = planted(3000, 30)
+    monkeypatch.setattr(exact, "_CELLS_PER_SECOND", 1)
+    monkeypatch.setattr(exact, "Solver", None)
+    monkeypatch.setattr(driver, "race", lambda *_: [])
+    model = OptimalTreeRegressor(2, complexity=1e-3, search="exact", time_limit=600).fit(X, y)
+    assert model.objective_ == pytest.approx(2e-3) and model.lower_bound_ < 1e-3
+
+
+def test_the_columns_to_pair_are_the_guides_and_then_the_best_correlated():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=(200, 6000)), np.ones(200)])
+    y, columns = rng.normal(size=200), rank_columns(X, np.zeros(6001, dtype=bool))
+    task, values = squared_error_task(y, np.ones(200)), dict.fromkeys(range(5, 6001))
+    strength = {j: abs(np.corrcoef(rankdata(X[:, j]), y)[0, 1]) for j in range(5, 6000)}
+    *best, weakest = sorted(strength, key=strength.get, reverse=True)
+    assert _shortlist(columns, task, np.array([0, weakest]), values) == sorted(
+        [weakest, *best[:29]]
+    )

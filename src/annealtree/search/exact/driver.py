@@ -13,6 +13,8 @@ from annealtree.search.settings import ExactSearch
 # The share of a time limit that the proof gets. One that is cut short has bounded little, so the
 # rest goes to raising the bound or, under `max_leaves`, to annealing.
 _PROOF_SHARE = 0.85
+# The solver cannot stop while it lists a subproblem's splits, which must therefore fit in the time.
+_CELLS_PER_SECOND, _FEW_CELLS = 1e6, 50_000
 
 
 def _search(prover: Prover, megabytes: float) -> None:
@@ -39,10 +41,11 @@ def prove(problem: Problem, settings: ExactSearch, run: Run, seed: int) -> Proof
         space = make_space(problem, settings.max_thresholds)
     problem = tighten(problem)
     prover = (LimitedProver if limit_binds(problem) else Prover)(problem, space, run, seed)
-    if not prover.proved and fits(space, settings.memory_limit):
+    in_time = space.points.ranks.size < max(_FEW_CELLS, _CELLS_PER_SECOND * run.remaining)
+    if not prover.proved and in_time and fits(space, settings.memory_limit):
         _search(prover, settings.memory_limit)
     elif not prover.proved or space.reductions:
-        prover.anneal(1.0)
+        prover.anneal(1.0 if in_time else None)
     if caveat := rounding_caveat(problem):
         return Proof(prover.nodes, 0.0, False, caveat)
     if space.reductions:

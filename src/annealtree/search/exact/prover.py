@@ -49,8 +49,8 @@ class Prover:
             self.nodes, self.cost = nodes, cost
             self.run.record(cost / self.problem.scale)
 
-    def anneal(self, effort: float) -> None:
-        """Offer the best tree of one more run of the annealer."""
+    def anneal(self, effort: float | None) -> None:
+        """Offer the best tree of one more run of the annealer. None spends all the time left."""
         problem = self.problem
         if problem.max_depth < 0:
             problem = problem._replace(max_depth=_UNLIMITED_ANNEAL_DEPTH)
@@ -58,7 +58,7 @@ class Prover:
             with self.run.paused():
                 prepare_anneal(problem)
         self.n_anneals += 1
-        with self.run.share(0.5):
+        with self.run.share(1.0 if effort is None else 0.5):
             self.offer(anneal(problem, self.run, self.seed + self.n_anneals, effort)[0])
 
     def take_turn(self, solver: Solver, work: int) -> bool:

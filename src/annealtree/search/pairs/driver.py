@@ -47,15 +47,17 @@ def _sample(rows: TrainingSet, request: Request) -> tuple[Problem, Task]:
 
 def _shortlist(columns: Columns, task: Task, used: np.ndarray, values: Values) -> list[int]:
     """List the columns to pair: the guide tree's, then those whose ranks follow the labels best."""
-    labels, weight = task.labels()
-    totals = (labels - weight @ labels / (weight.sum() or 1.0)) * weight[:, None]
-
-    def merit(feature: int) -> tuple[bool, float]:
-        ranks = columns.codes[feature].astype(np.float64)
-        return feature in used, float(((ranks @ totals) ** 2).sum() / (ranks.var() or np.inf))
-
-    ranked = sorted(values, key=merit, reverse=True) if len(values) > _MAX_COLUMNS else values
-    return sorted(list(ranked)[:_MAX_COLUMNS])
+    features = np.array(list(values))
+    if len(features) > _MAX_COLUMNS:
+        labels, weight = task.labels()
+        totals = (labels - weight @ labels / (weight.sum() or 1.0)) * weight[:, None]
+        merits = []
+        for block in np.array_split(features, 1 + columns.codes.size // 2**20):
+            ranks = columns.codes[block].astype(np.float64)
+            spread = ranks.var(axis=1)
+            merits.append(((ranks @ totals) ** 2).sum(axis=1) / np.where(spread, spread, np.inf))
+        features = features[np.lexsort([-np.concatenate(merits), ~np.isin(features, used)])]
+    return sorted(features[:_MAX_COLUMNS].tolist())
 
 
 def _rows_of_splits(columns: Columns, nodes: np.ndarray) -> Iterator[np.ndarray]:
@@ -79,6 +81,8 @@ def choose_pairs(rows: TrainingSet, request: Request, run: Run) -> list[Pair]:
     (problem, task), values = _sample(rows, request), request.pairable
     columns, (labels, weight) = problem.columns, task.labels()
     nodes = anneal(problem, run, request.seed, _GUIDE_EFFORT)[0]
+    if run.stopped:
+        return []
     used = nodes[nodes[:, FEATURE] != LEAF, FEATURE]
     short = _shortlist(columns, task, used, values)
     table = np.array([values[j][columns.codes[j]] for j in short])
