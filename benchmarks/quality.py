@@ -20,7 +20,7 @@ from benchmarks.isolate import isolate
 
 SECONDS = 0.2  # ours, against a peer
 _OPTIMUM_SECONDS = 0.5
-_PROOF_SECONDS, _PROOF_FEATURES = 20.0, 30
+_PROOF_SECONDS, _PROOF_ROWS, _PROOF_FEATURES = 20.0, 500, 30
 _CLASSES = "classification"
 _OTHER_TASKS = ("survival", "policy", "regression")
 
@@ -43,13 +43,13 @@ def _fresh(task: str, step: int = 1) -> list[str]:
     return tables.names(task)[::step]
 
 
-def _load(task: str, dataset: str, fresh: bool) -> Data:
-    """Load a whole table. A fresh one is made numeric and complete, which the peers need."""
+def _load(task: str, dataset: str, fresh: bool, n_rows: int | None = None) -> Data:
+    """Load a table. A fresh one is cut to `n_rows`, and made numeric and complete for the peers."""
     if not fresh:
         return load(task, dataset)
     X, y = tables.whole(dataset)
     X = pd.get_dummies(X, drop_first=True).astype(float)
-    return Data(task, X.fillna(X.median()).to_numpy(), y)
+    return Data(task, X.fillna(X.median()).to_numpy()[:n_rows], y[:n_rows])
 
 
 def _contree(data: Data, depth: int, seconds: float, **options: bool) -> tuple[float, float, str]:
@@ -66,12 +66,12 @@ def contree(data: Data, depth: int, seconds: float) -> tuple[float, float]:
 
 
 def _fresh_optima() -> pd.DataFrame:
-    """Return the optima at depth 4 that ConTree proves in time, of the smaller fresh tables."""
+    """Return the optima at depth 4 that ConTree proves in time, on samples of the fresh tables."""
 
     def measure(dataset: str) -> list[dict]:
-        peer = isolate(_contree, _load(_CLASSES, dataset, True), 4, _PROOF_SECONDS)
+        peer = isolate(_contree, _load(_CLASSES, dataset, True, _PROOF_ROWS), 4, _PROOF_SECONDS)
         if peer.status != "ok":
-            raise RuntimeError(f"ConTree failed on {dataset}: {peer}")
+            return [{"status": peer.status}]
         return [dict(zip(("loss", "seconds", "status"), peer.value, strict=True))]
 
     widths = {name: _load(_CLASSES, name, True).X.shape[1] for name in _fresh(_CLASSES)}
@@ -88,7 +88,8 @@ def optima(seeds: int) -> pd.DataFrame:
     def measure(dataset: str, fresh: bool, criterion: str, max_depth: int) -> list[dict]:
         row = known.loc[dataset, fresh, criterion, max_depth]
         options = {"criterion": criterion, "min_samples_leaf": int(row["min_samples_leaf"])}
-        runs = _ours(_load(_CLASSES, dataset, fresh), max_depth, seeds, _OPTIMUM_SECONDS, **options)
+        data = _load(_CLASSES, dataset, fresh, _PROOF_ROWS)
+        runs = _ours(data, max_depth, seeds, _OPTIMUM_SECONDS, **options)
         return [run | {"rival": row["loss"], "proven": row["proven"]} for run in runs]
 
     table = collect("optima", known.index.to_frame().to_dict("records"), measure)
@@ -101,8 +102,9 @@ def deep(seeds: int) -> pd.DataFrame:
     def measure(dataset: str, fresh: bool, max_depth: int) -> list[dict]:
         data = _load(_CLASSES, dataset, fresh)
         peer = isolate(contree, data, max_depth, 10 * SECONDS, timeout=120)
-        if peer.status != "ok":
-            raise RuntimeError(f"ConTree failed on {dataset}: {peer}")
+        if peer.status != "ok":  # it sometimes builds an invalid tree
+            print(f"ConTree failed on {dataset}, which is left out of the tally: {peer}")
+            return [{"rival": np.nan}]
         runs = _ours(data, max_depth, seeds, SECONDS, criterion="error")
         return [run | {"rival": peer.value[0], "rival_seconds": peer.value[1]} for run in runs]
 

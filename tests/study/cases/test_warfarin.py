@@ -102,6 +102,8 @@ def test_the_summary_counts_only_intervals_that_cover():
     assert checks.loc["gain", ["covering", "above_zero"]].tolist() == [2, 1]
 
 
+# So short a search may keep a small leaf, whose dose few of the held-out patients received.
+@pytest.mark.filterwarnings("ignore::annealtree.estimators.policy.ThinSupportWarning")
 def test_the_study_finds_a_gain_and_saves_no_patient(tmp_path):
     profile = Profile("quick", tmp_path)
     sizes = {"training_rows": {"quick": [2000]}, "splits": {"quick": 1}}

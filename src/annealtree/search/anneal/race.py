@@ -10,8 +10,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from annealtree.engine.losses import DEVIANCE
-from annealtree.engine.nodes import SIZE
+from annealtree.engine.nodes import SIZE, one_leaf
 from annealtree.engine.problem import Problem, take_rows
+from annealtree.engine.pruning import tree_cost
 from annealtree.engine.simd import LANES
 from annealtree.engine.working_tree import (
     smooth_unit,
@@ -29,6 +30,7 @@ from annealtree.search.anneal.track import (
 from annealtree.search.anneal.work import WORK_PER_SECOND, descent_work, slowdown, work_left
 
 SLIGHT = 1e-4  # of a leaf's mean loss: a gain too small to search a subtree again for
+_SIGNAL_ROWS = 500  # a sample's rows, times the share of the loss that the greedy tree removes
 _STARTS_PER_CHAIN = 8  # a chain's budget is at least this many times its start's work
 
 
@@ -72,6 +74,14 @@ def sample_size(problem: Problem, budget: float, t: float) -> int:
     return n_rows if wanted > n_rows / 2 else int(wanted)
 
 
+def _sample_sizes(problem: Problem, budget: float, greedy: Chain) -> tuple[int, int]:
+    """Return the rows of the first round and of the last. A faint signal needs more at first."""
+    first, last = sample_size(problem, budget, 0), sample_size(problem, budget, 1)
+    gain = 1 - greedy.costs[0] / (tree_cost(problem, one_leaf(problem.columns)) or 1.0)
+    needed = _SIGNAL_ROWS / max(gain, 0.1)
+    return max(first, last if needed > 0.7 * last else int(needed)), last
+
+
 def race(
     whole: Track, seed: int, budget: float | None, starts: Sequence[np.ndarray], greedy: Chain
 ) -> list[Chain]:
@@ -81,7 +91,7 @@ def race(
     n_leaves, leaf_loss = greedy.best[0, SIZE] // 2 + 1, cost_per_leaf(greedy)
     rng, rate = np.random.default_rng(seed), WORK_PER_SECOND * run.n_threads
     left, unit = work_left(run, budget), smooth_unit(problem)
-    sizes = sample_size(problem, left, 0), sample_size(problem, left, 1)
+    sizes = _sample_sizes(problem, left, greedy)
     # A large tree has more to gain from a long chain than from many.
     descents = recipe.descents_per_chain * max(1.0, n_leaves / 16) ** 2
     size = left / (descents * descent_work(problem, sizes[0]))
