@@ -26,7 +26,7 @@ def settle(problem, tree):
     """Run screened local search from a tree, and return the objective and the tree."""
     chain = new_chain(problem, tree, 0)
     with Run() as run:
-        track = Track(problem, run, screened=True)
+        track = Track(problem, run, bins=make_bins(problem))
         assert len(track.bins.feature) >= len(problem.columns.codes)
         track.advance_once(chain, make_plan(tree, screened=True))
     return chain.costs[0] / problem.scale, best_tree(chain)

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from annealtree.engine.bins import make_bins
 from annealtree.engine.nodes import one_leaf
 from annealtree.engine.problem import NO_LIMIT, Problem, tighten
-from annealtree.engine.working_tree import (
-    FLAT_LOSSES,
-)
+from annealtree.engine.working_tree import FLAT_LOSSES
 from annealtree.search.anneal.chain import Chain
 from annealtree.search.anneal.race import SLIGHT, race, sample_size, take_sample
 from annealtree.search.anneal.track import (
@@ -50,8 +49,7 @@ def _grow(track: Track, seed: int, screened: bool) -> Chain:
     if problem.loss.code in FLAT_LOSSES and problem.max_depth > 1:
         # As `search="greedy"` grows it: by the smooth loss, but for the last level of a full tree.
         depth = problem.max_depth - (problem.max_leaves == NO_LIMIT)
-        upper = Track(problem._replace(max_depth=depth), track.run, space=track.space)
-        upper.bins = track.bins
+        upper = Track(problem._replace(max_depth=depth), track.run, True, track.bins, track.space)
         upper.advance_once(chain, grow._replace(smooth=1.0))
         track.advance_once(chain, grow)
         chain.tree[: len(leaf)] = leaf
@@ -93,7 +91,7 @@ def _anneal_in_haste(
     recording, run.recording = run.recording, False
     finishing = _FINISHING_WORK * len(problem.stats) / WORK_PER_SECOND
     with run.share(1 - np.clip(finishing / max(run.remaining, 1e-9), 0.1, 0.5)):
-        nodes = anneal(take_sample(problem, rows), run, seed, None, space=space)[0]
+        nodes = anneal(take_sample(problem, np.sort(rows)), run, seed, None, space=space)[0]
     run.recording = recording
     limit = UNLIMITED if run.remaining > finishing else 0
     return space.prune(problem, advance_alone(problem, run, nodes, space, limit))
@@ -121,7 +119,7 @@ def anneal(
     n_rows = len(problem.stats) if effort is not None or starts else rows_in_time(problem, run)
     if n_rows < len(problem.stats):
         return [_anneal_in_haste(problem, run, seed, n_rows, space)]
-    track = Track(problem, run, screened=True, space=space)
+    track = Track(problem, run, bins=make_bins(problem), space=space)
     budget = None if effort is None else effort * default_work(problem)
     descent = descent_work(problem, n_rows)
     exact_work = max(_EXACT_WORK, _EXACT_SHARE * work_left(run, budget))
@@ -129,7 +127,7 @@ def anneal(
     large, limited = large and problem.max_depth > 1, problem.max_leaves < NO_LIMIT
     limit = UNLIMITED if budget is None else max(budget / 20, 1e7, descent / 4)
 
-    # The greedy tree comes first, so that a short time limit is no worse than it.
+    # The greedy tree comes first, so that a short time limit still has a tree to return.
     greedy = _grow(track, seed, large)
     track.idle.clear()  # on big data, the samples need its room
     finalists = []

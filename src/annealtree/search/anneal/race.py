@@ -9,14 +9,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from annealtree.engine.bins import make_bins
 from annealtree.engine.losses import DEVIANCE
 from annealtree.engine.nodes import SIZE, one_leaf
 from annealtree.engine.problem import Problem, take_rows
 from annealtree.engine.pruning import tree_cost
 from annealtree.engine.simd import LANES
-from annealtree.engine.working_tree import (
-    smooth_unit,
-)
+from annealtree.engine.working_tree import smooth_unit
 from annealtree.search.anneal.chain import Chain
 from annealtree.search.anneal.recipe import recipe_for
 from annealtree.search.anneal.track import (
@@ -35,8 +34,8 @@ _STARTS_PER_CHAIN = 8  # a chain's budget is at least this many times its start'
 
 
 def take_sample(problem: Problem, rows: np.ndarray) -> Problem:
+    """Return the problem on some rows, with its limits and penalty in proportion."""
     share = len(rows) / len(problem.stats)
-    rows = np.sort(rows)
     return problem._replace(
         columns=take_rows(problem.columns, rows),
         stats=problem.stats[rows],
@@ -44,6 +43,11 @@ def take_sample(problem: Problem, rows: np.ndarray) -> Problem:
         min_leaf=max(1, round(problem.min_leaf * share)),
         penalty=problem.penalty * share,
     )
+
+
+def _on_sample(whole: Track, rows: np.ndarray) -> Track:
+    sample = take_sample(whole.problem, np.sort(rows))
+    return Track(sample, whole.run, False, make_bins(sample), whole.space)
 
 
 def _between(ends: tuple[float, float], t: float) -> float:
@@ -112,9 +116,7 @@ def race(
         n_seen = round(_between(sizes, t))
         if track is None or n_seen > len(track.problem.stats):
             del track  # frees the last sample before the next is drawn
-            track = whole
-            if n_seen < n_rows:
-                track = Track(take_sample(problem, shuffled[:n_seen]), run, False, True, space)
+            track = whole if n_seen >= n_rows else _on_sample(whole, shuffled[:n_seen])
             for chain in alive:
                 restart(chain)
         toll = max(0.0, recipe.toll[step] * leaf_loss * n_seen / n_rows - track.problem.penalty)

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from annealtree.engine.bins import Bins, make_bins, no_bins, prepare_bins
+from annealtree.engine.bins import Bins, no_bins, prepare_bins
 from annealtree.engine.jit import prepare, side_by_side
 from annealtree.engine.nodes import SIZE, one_leaf
 from annealtree.engine.problem import Columns, Problem, tighten
@@ -83,12 +83,12 @@ class Track:
         problem: Problem,
         run: Run,
         whole: bool = True,
-        screened: bool = False,
+        bins: Bins | None = None,
         space: TreeSpace = ALL_TREES,
     ) -> None:
         self.problem, self.run, self.whole, self.space = space.adapt(problem), run, whole, space
         self.toll = 0.0  # on each split, beyond the problem's penalty
-        self.bins: Bins = make_bins(problem) if screened else no_bins()
+        self.bins = no_bins() if bins is None else bins  # for the screen
         self.idle: list[tuple[Any, ...]] = []
 
     def reserve(self, n_chains: int) -> None:

@@ -48,6 +48,6 @@ def rank_pair(pair: Pair, parts: Sequence[Columns], values: Values) -> list[Colu
     ]
 
 
-def side_by_side(blocks: Sequence[Columns]) -> Columns:
+def join_columns(blocks: Sequence[Columns]) -> Columns:
     """Join columns of the same rows."""
     return Columns(*(np.concatenate(field) for field in zip(*blocks, strict=True)))

@@ -11,9 +11,10 @@ import numpy as np
 
 from annealtree.core.pairs import Pair
 from annealtree.engine.nodes import FEATURE, LEAF, SIZE, find_leaves
-from annealtree.engine.problem import Columns, Problem, take_rows
+from annealtree.engine.problem import Columns, Problem
 from annealtree.search.anneal.driver import anneal
-from annealtree.search.pairs.columns import Values, rank_pair, side_by_side
+from annealtree.search.anneal.race import take_sample
+from annealtree.search.pairs.columns import Values, join_columns, rank_pair
 from annealtree.search.pairs.slopes import Node, best_pairs
 from annealtree.search.request import Request
 from annealtree.search.run import Run
@@ -34,15 +35,8 @@ def _sample(rows: TrainingSet, request: Request) -> tuple[Problem, Task]:
     """Return the guide tree's problem and task, on a sample of the searched rows."""
     problem, task = rows.searched_problem(request, 0.0), rows.searched_task
     drawn = np.random.default_rng(request.seed).permutation(len(task.stats))[:_GUIDE_ROWS]
-    share = len(drawn) / len(task.stats)
-    guide = problem._replace(
-        columns=take_rows(problem.columns, drawn),
-        stats=problem.stats[drawn],
-        loss=problem.loss._replace(min_count=problem.loss.min_count * share),
-        min_leaf=max(1, round(problem.min_leaf * share)),
-        max_leaves=min(request.max_leaves or _GUIDE_LEAVES, _MOST_GUIDE_LEAVES),
-    )
-    return guide, task.take(drawn)
+    max_leaves = min(request.max_leaves or _GUIDE_LEAVES, _MOST_GUIDE_LEAVES)
+    return take_sample(problem, drawn)._replace(max_leaves=max_leaves), task.take(drawn)
 
 
 def _shortlist(columns: Columns, task: Task, used: np.ndarray, values: Values) -> list[int]:
@@ -112,7 +106,7 @@ def choose_pairs(rows: TrainingSet, request: Request, run: Run) -> list[Pair]:
                 leads[pair] = max(leads.get(pair, 0.0), lead * weight[reached].sum())
         if len(leads) == n_known or run.stopped:
             break
-        problem = problem._replace(columns=side_by_side(blocks))
+        problem = problem._replace(columns=join_columns(blocks))
         nodes = anneal(problem, run, request.seed, _GUIDE_EFFORT, [nodes])[0]
         known = list(leads)
         last_used |= {known[j - len(kept)]: step for j in nodes[:, FEATURE] if j >= len(kept)}
@@ -136,6 +130,6 @@ def with_pairs(
             if not (pairs and run.stopped):
                 blocks.append(rank_pair(pair, parts, request.pairable))
                 pairs.append(pair)
-    parts = [side_by_side(part) for part in zip(*blocks, strict=True)]
+    parts = [join_columns(part) for part in zip(*blocks, strict=True)]
     taught = rows.taught and rows.taught._replace(columns=parts.pop())
     return replace(rows, columns=parts[-1], taught=taught, pairs=tuple(pairs)), parts[:-1]

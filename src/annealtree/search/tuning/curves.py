@@ -67,6 +67,13 @@ class Curve(NamedTuple):
         return np.searchsorted(self.complexity, complexities, "right") - 1
 
 
+def held_part(task: Task, held: np.ndarray, groups: np.ndarray | None) -> tuple[Task, np.ndarray]:
+    """Return the task of the held-out rows, and the block of each."""
+    test = np.flatnonzero(held)
+    unit = np.unique(test if groups is None else groups[test], return_inverse=True)[1]
+    return task.take(test), unit % _N_BLOCKS
+
+
 def make_fold(rows: TrainingSet, held: np.ndarray, groups: np.ndarray | None, n_rows: int) -> Fold:
     """Part the rows by a mask. `rows.min_leaf` is meant for `n_rows` rows."""
     train, test = np.flatnonzero(~held), np.flatnonzero(held)
@@ -74,8 +81,7 @@ def make_fold(rows: TrainingSet, held: np.ndarray, groups: np.ndarray | None, n_
     min_leaf = max(1, rows.min_leaf * len(train) // n_rows)
     columns, task = take_rows(rows.columns, train), rows.task.take(train)
     training = TrainingSet(columns, task, min_leaf, steering=rows.steering)
-    unit = np.unique(test if groups is None else groups[test], return_inverse=True)[1]
-    return Fold(training, take_rows(rows.columns, test), rows.task.take(test), unit % _N_BLOCKS)
+    return Fold(training, take_rows(rows.columns, test), *held_part(rows.task, held, groups))
 
 
 def vanishing_points(nodes: np.ndarray, loss: np.ndarray) -> np.ndarray:
@@ -165,10 +171,15 @@ def tree_losses(nodes: np.ndarray, fold: Fold, shrinkages: np.ndarray, score: st
 
 def blocks_of(task: Task, folds: list[Fold]) -> Blocks:
     """Describe the held-out blocks of some folds of a task's rows."""
+    return describe_blocks(task, [(fold.held_task, fold.block) for fold in folds])
+
+
+def describe_blocks(task: Task, parts: list[tuple[Task, np.ndarray]]) -> Blocks:
+    """Describe the blocks of some held-out parts, as `held_part` returns them."""
     total = task.stats.sum(axis=0, keepdims=True)
     value = task.estimate(total, task.weight.sum(keepdims=True), np.array([-1]), 0.0)
-    sums = np.vstack([fold.held_task.sums(fold.block, fold.block.max() + 1) for fold in folds])
-    weight = np.concatenate([np.bincount(fold.block, fold.held_task.weight) for fold in folds])
+    sums = np.vstack([held.sums(block, block.max() + 1) for held, block in parts])
+    weight = np.concatenate([np.bincount(block, held.weight) for held, block in parts])
     return Blocks(weight, task.held_out_loss(value.repeat(len(sums), axis=0), sums, "honest"))
 
 

@@ -27,7 +27,15 @@ from annealtree.search.settings import AnnealSearch, Tuning
 from annealtree.search.teaching import can_pay, teach
 from annealtree.search.training_set import TrainingSet
 from annealtree.search.tuning import levels, selection
-from annealtree.search.tuning.curves import Fold, average, blocks_of, make_fold, pruning_curve
+from annealtree.search.tuning.curves import (
+    Fold,
+    average,
+    blocks_of,
+    describe_blocks,
+    held_part,
+    make_fold,
+    pruning_curve,
+)
 from annealtree.search.tuning.selection import prefers_real_labels
 
 _MIN_TUNING_ROWS, _MAX_TUNING_ROWS = 1000, 50_000
@@ -203,14 +211,14 @@ class Tuner:
 
     def _evidence(self, taught: Taught) -> float:
         """Say how surely a teacher's labels follow the held-out ones, in standard errors."""
-        covariances, folds = [], [fold.without_columns() for fold in self.folds()]
-        for fold, held, labels in zip(folds, self.held_out, taught.folds, strict=True):
-            (truth, weight), labels = fold.held_task.labels(), labels[np.flatnonzero(held)]
+        task, covariances = self.sample.task, []
+        parts = [held_part(task, held, self.request.groups) for held in self.held_out]
+        for (part, block), held, labels in zip(parts, self.held_out, taught.folds, strict=True):
+            (truth, weight), labels = part.labels(), labels[np.flatnonzero(held)]
             deviations = [v - weight @ v / (weight.sum() or 1.0) for v in (labels, truth)]
             products = weight * np.prod(deviations, axis=0).sum(axis=1)
-            covariances.append(np.bincount(fold.block, products))
-        blocks = blocks_of(self.sample.task, folds)
-        return selection.z_score(blocks.levelled(np.concatenate(covariances)))
+            covariances.append(np.bincount(block, products))
+        return selection.z_score(describe_blocks(task, parts).levelled(np.concatenate(covariances)))
 
 
 def settle(
