@@ -312,6 +312,7 @@ stages:
       - src/annealtree/study/cases/designs.py
       - src/annealtree/study/cases/dosing.py
       - src/annealtree/study/cases/warfarin.py
+      - src/annealtree/study/copies.py
       - src/annealtree/study/data
       - src/annealtree/study/experiments
       - src/annealtree/study/presentation

@@ -49,6 +49,8 @@ def notebooks_of(profile, stage):
 def code_of(profile, stage):
     """List the source files that a stage may run."""
     sources = [] if stage in NOTEBOOK else [inspect.getsource(stages.STAGES[stage])]
+    if (profile, stage) == ("full", "draw_figures"):
+        sources.append(inspect.getsource(stages._publish))
     for name in notebooks_of(profile, stage):
         cells = json.loads((NOTEBOOKS / f"{name}.ipynb").read_bytes())["cells"]
         lines = (line for cell in cells if cell["cell_type"] == "code" for line in cell["source"])
