@@ -137,6 +137,22 @@ def test_files_classes_and_cohorts_are_tried_and_all_faults_listed():
     ]
 
 
+def test_a_rival_for_two_classes_is_refused_only_beside_a_dataset_of_more(monkeypatch):
+    monkeypatch.setattr(inputs, "_cohort_faults", lambda _: [])
+    params = changed("quick.data.classification", ["haberman_survival"])
+    params["own"]["rivals"] = {
+        "binary": {
+            "task": "classification",
+            "class": "sklearn.ensemble.GradientBoostingClassifier",
+            "params": {"loss": "exponential", "n_estimators": 2},
+        }
+    }
+    check_inputs(params, "quick")
+    params["quick"]["data"]["classification"].append("iris")
+    with pytest.raises(ParameterError, match=r"own\.rivals\.binary fails .* of 3 classes"):
+        check_inputs(params, "quick")
+
+
 def test_the_repeated_names_agree_with_their_homes():
     assert parameters.METHODS == protocol.METHODS
     assert set(parameters.SCHEDULES) == set(settings.SCHEDULES)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from annealtree.study.cases.cohorts import Indicators, read_cohort
-from annealtree.study.data import datasets
+from annealtree.study.data import catalogue, datasets
 from annealtree.study.data.own import load_own, locate
 from annealtree.study.data.splits import Split
 from annealtree.study.experiments import rivals
@@ -31,7 +31,7 @@ def check_inputs(params: dict[str, Any], profile: str) -> None:
         [
             *dataset_faults(own, "datasets"),
             *dataset_faults(own, "shared_datasets"),
-            *_rival_faults(own["rivals"]),
+            *_rival_faults(own["rivals"], params[profile]["data"]),
             *_cohort_faults(params["case_studies"]),
         ]
     )
@@ -95,27 +95,38 @@ def _link(folder: Path, files: dict[str, Path], *notes: str) -> None:
         (folder / f"{name}.link").symlink_to(target)
 
 
-def _rival_faults(specs: dict[str, Any]) -> Iterator[str]:
+def _rival_faults(specs: dict[str, Any], wanted: dict[str, Any]) -> Iterator[str]:
     for name, spec in specs.items():
+        task = spec["task"]
+        n_labels = 3 if _has_many_labels(task, wanted) else 2
+        labels = {"classification": "classes", "policy": "treatments"}.get(task)
         try:
-            job = rivals.make_job(_trial_split(spec["task"]), 2, spec)
+            job = rivals.make_job(_trial_split(task, n_labels), 2, spec)
             job.function(job.split, **job.settings)
         except Exception as error:  # a rival may raise anything
+            table = f"{task} table of {n_labels} {labels}" if labels else f"{task} table"
             yield (
-                f"own.rivals.{name} fails on a small {spec['task']} table. Check its class, task "
-                f"and params. {type(error).__name__}: {error}"
+                f"own.rivals.{name} fails on a small {table}. Check its class, task and params. "
+                f"{type(error).__name__}: {error}"
             )
 
 
-def _trial_split(task: str, n_rows: int = 400, n_features: int = 30) -> Split:
+def _has_many_labels(task: str, wanted: dict[str, Any]) -> bool:
+    """Say whether any of a profile's public datasets has over two classes or treatments."""
+    names = datasets.names(task, wanted["packaged"]) if wanted[task] == "all" else wanted[task]
+    entries = [catalogue.entry(task, name) for name in names]
+    return any(max(entry.classes, len(entry.doses)) > 2 for entry in entries)
+
+
+def _trial_split(task: str, n_labels: int, n_rows: int = 400, n_features: int = 30) -> Split:
     """Make up a table that is large enough for any likely `params`, and has no negative value."""
     rng = np.random.default_rng(0)
     X = rng.integers(10, size=(n_rows, n_features)).astype(float)
     signal = X[:, 0] / 3 + rng.random(n_rows)
     outcomes = {
-        "classification": (signal > 2).astype(int),
+        "classification": (signal * n_labels / 4).astype(int),
         "regression": signal,
-        "policy": np.column_stack([signal, 4 - signal]),
+        "policy": np.column_stack([signal, 4 - signal, np.full(n_rows, 2.5)][:n_labels]),
         "survival": survival_target(rng.exponential(signal), rng.random(n_rows) < 0.8),
     }
     y, names, cut = outcomes[task], tuple(map(str, range(n_features))), 3 * n_rows // 4
