@@ -162,3 +162,13 @@ def test_an_unknown_tutorial_is_refused_by_name(monkeypatch, capsys):
 def test_the_manual_lists_every_notebook():
     page = (ROOT / "docs" / "notebooks.md").read_text(encoding="utf-8")
     assert [name(path) for path in STAGES + TUTORIALS if path.stem not in page] == []
+
+
+@pytest.mark.parametrize("path", STAGES, ids=name)
+def test_the_full_studys_copy_has_the_cells_of_its_input(path):
+    assert [copy.name for copy in COPIES] == [stage.name for stage in STAGES], "Run `make full`."
+    cells = read(copies.COPIES / path.name).cells
+    (given,) = [cell for cell in cells if "injected-parameters" in cell.metadata.get("tags", [])]
+    assert 'profile = "full"' in given.source
+    kept = [(cell.cell_type, cell.source) for cell in cells if cell is not given]
+    assert kept == [(cell.cell_type, copies.as_copied(cell)) for cell in read(path).cells]
