@@ -129,7 +129,7 @@ def run_gist(profile: Profile, params: dict[str, Any]) -> None:
     save_csv(forests.diagnostics().reset_index(), folder / "gist_forests.csv")
 
     X, runs, leaves = encode(matched.X), [], []
-    limits = _leaf_limits(profile, params)
+    limits, verdicts = _leaf_limits(profile, params), {}
     for limit, method in product(limits, METHODS):
         run, tree = _choose_policy(method, limit, X, rewards, encode, profile.name, params)
         # Taking the same splits again, now with the treatments, adds their counts to the leaves.
@@ -137,9 +137,13 @@ def run_gist(profile: Profile, params: dict[str, Any]) -> None:
         if shown := limit == limits[0]:
             tree.save(folder / f"policy_{method}.json")
         if second is not None:
-            scorer = RewardEstimator("doubly_robust", **models)
-            observed = X_second, _labels(second, design["treatment"]), second.y
-            verdict = evaluate_policy(tree, *observed, rewards=scorer, refit=False)
+            # Methods often agree on the policy, and each evaluation fits its own forests.
+            policy = tree.export_rules()[["rule", "prediction"]].to_csv()
+            if policy not in verdicts:
+                scorer = RewardEstimator("doubly_robust", **models)
+                observed = X_second, _labels(second, design["treatment"]), second.y
+                verdicts[policy] = evaluate_policy(tree, *observed, rewards=scorer, refit=False)
+            verdict = verdicts[policy]
             for name in ("value", "gain", "gain_over_current"):
                 low, high = getattr(verdict, f"{name}_interval")
                 run |= {name: getattr(verdict, name), f"{name}_low": low, f"{name}_high": high}

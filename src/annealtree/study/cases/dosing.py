@@ -105,9 +105,9 @@ def analyse(n_train: int, seed: int, forest_trees: int = 100, effort: float = 1.
     Unless `forest_trees` or `effort` is given, every setting is the library's default.
     """
     train, test = simulate(n_train, seed)
-    estimator = RewardEstimator(n_estimators=forest_trees, n_jobs=1, random_state=seed)
+    estimator = RewardEstimator(n_estimators=forest_trees, random_state=seed)
     rewards = estimator.fit_predict(train.X, train.treatment, train.outcome)
-    tree = OptimalPolicyTree(search=AnnealSearch(effort), n_jobs=1, random_state=seed)
+    tree = OptimalPolicyTree(search=AnnealSearch(effort), random_state=seed)
     tree.fit(train.X, rewards, treatment=train.treatment)
     observed = test.X, test.treatment, test.outcome
     evaluation = evaluate_policy(tree, *observed, rewards=estimator, refit=False, random_state=seed)
