@@ -111,8 +111,8 @@ def _portable(text: str) -> str:
 
 def as_copied(cell: NotebookNode) -> str:
     """Return the source of an input's cell as its copy has it, one folder further down."""
-    is_text = cell.cell_type == "markdown"
-    return _OUTWARD_LINK.sub("](../", cell.source) if is_text else cell.source
+    source = str(cell.source).rstrip("\n")  # papermill ends its cell in a way that ruff refuses
+    return _OUTWARD_LINK.sub("](../", source) if cell.cell_type == "markdown" else source
 
 
 def keep_copy(executed: Path, folder: Path = COPIES) -> Path:
