@@ -115,6 +115,16 @@ def test_the_other_tables_and_the_findings_show_the_additions(plain, extended):
     assert "forest (added)" in findings.scores(Results(extended), "policy")
 
 
+def test_the_findings_say_when_one_split_decides_a_policy_s_interval(plain):
+    results = Results(plain)
+    runs = results.runs["policy"]
+    lucky = (runs["dataset"] == runs["dataset"].iloc[0]) & (runs["split"] == 0)
+    runs["gain_low"], runs["gain_high"] = 1.0 * lucky, 2.0 * lucky
+    n_splits = len(runs[["dataset", "split"]].drop_duplicates())
+    said = f"on 1 dataset, and below it on 0. Split by split, it lies above in 1 of {n_splits}, "
+    assert findings.scores(results, "policy").count(f"{said}and below in 0.") == 4
+
+
 def test_no_addition_moves_a_verdict(plain, extended):
     before, after = (markdown(ITEMS["table_verdicts"].make(p)) for p in (plain, extended))
     assert before == after

@@ -56,8 +56,14 @@ def _against(test: Paired, other: str) -> str:
 def _over_one_treatment(results: Results) -> list[str]:
     runs = results.at_depth("policy")
     above, below = (means(runs, "gain_low") > 0).sum(), (means(runs, "gain_high") < 0).sum()
-    return [
-        f"- The interval of {escape(label)} lies above the best single treatment on "
-        f"{counted(above[method], 'dataset')}, and below it on {below[method]}."
-        for method, label in results.methods("policy").items()
-    ]
+    lines = []
+    for method, label in results.methods("policy").items():
+        # One split can decide a dataset's mean, since a tree of one leaf has no width.
+        own = runs[runs["method"] == method]
+        lines.append(
+            f"- The mean interval of {escape(label)} lies above the best single treatment on "
+            f"{counted(above[method], 'dataset')}, and below it on {below[method]}. Split by "
+            f"split, it lies above in {(own['gain_low'] > 0).sum()} of {len(own)}, and below in "
+            f"{(own['gain_high'] < 0).sum()}."
+        )
+    return lines

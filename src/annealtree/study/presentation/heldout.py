@@ -158,14 +158,17 @@ def findings(profile: Profile) -> str:
                 [of["high"] < 1, of["low"] > 1], ["lower", "higher"], "not clearly different"
             )
             parts = [
-                f"{verdict} at {', '.join(map(str, at['limit']))} leaves"
+                f"{verdict} at {_listed(at['limit'].tolist())} leaves"
                 for verdict, at in of.groupby(shown, sort=False)
             ]
-            said.append(f"Against {LABELS[str(rival)]}, our loss is {' and '.join(parts)}.")
-        lines.append(
-            f"- **{str(task).capitalize()}** ({_extent(str(task), rows)}). {' '.join(said)}"
-        )
+            said.append(f"  - Against {LABELS[str(rival)]}: our loss is {', and '.join(parts)}.")
+        lines += [f"- **{str(task).capitalize()}** ({_extent(str(task), rows)})", *said]
     return "\n".join(lines)
+
+
+def _listed(limits: list[int]) -> str:
+    *first, last = map(str, limits)
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def _cells(row: Any) -> dict[str, Any]:
