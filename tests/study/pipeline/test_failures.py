@@ -57,6 +57,7 @@ def test_a_figure_that_fails_replaces_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(notebooks, "run_notebook", run_notebook)
     monkeypatch.setattr(stages, "replace_folders", replaced.append)
     monkeypatch.setattr(stages, "RUNS", tmp_path)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 1)  # so the others are drawn before it fails
     with pytest.raises(ZeroDivisionError):
         stages.draw_figures(stages.working_profile("full"), {})
     assert (tmp_path / "full" / "figures" / "04_figures").exists()

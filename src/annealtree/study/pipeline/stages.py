@@ -116,9 +116,13 @@ def _draw_items(profile: Profile, items: list[str]) -> None:
 
 
 def _draw(profile: Profile) -> list[Path]:
+    from joblib import Parallel, cpu_count, delayed
+
     shutil.rmtree(profile.figures, ignore_errors=True)
     names = notebooks.drawing(profile.name)
-    return [notebooks.run_notebook(name, profile, redraw=True) for name in names]
+    # Processes, since a run sets the environment and the working directory.
+    pool = Parallel(n_jobs=min(len(names), cpu_count()))
+    return list(pool(delayed(notebooks.run_notebook)(n, profile, redraw=True) for n in names))
 
 
 def _publish(draft: Profile, executed: list[Path], with_results: bool) -> None:
