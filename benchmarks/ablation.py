@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from annealtree import AnnealSearch
-from annealtree.search.anneal import driver, recipe
+from annealtree.search.anneal import annealer as driver
+from annealtree.search.anneal import recipe
 from annealtree.search.anneal.kicks import KICKS
 from benchmarks.common import collect, load, optimise
 

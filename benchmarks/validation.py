@@ -13,7 +13,7 @@ import pandas as pd
 from scipy.special import expit
 
 from annealtree import evaluate_tree
-from annealtree.estimators.validation.reading import node_forecast, read_truth
+from annealtree.validation.reading import node_forecast, read_truth
 from benchmarks.common import collect, estimator
 
 N_ROWS, N_FROZEN_RUNS = 300, 200

@@ -50,17 +50,17 @@ stages:
       - src/annealtree/learners/design.py
       - src/annealtree/learners/fitting.py
       - src/annealtree/learners/predictors.py
-      - src/annealtree/rewards/censored.py
-      - src/annealtree/rewards/checks.py
-      - src/annealtree/rewards/crossfit.py
-      - src/annealtree/rewards/diagnostics.py
-      - src/annealtree/rewards/doses.py
-      - src/annealtree/rewards/estimator.py
-      - src/annealtree/rewards/giveaways.py
-      - src/annealtree/rewards/models.py
-      - src/annealtree/rewards/outcomes.py
-      - src/annealtree/rewards/overlap.py
-      - src/annealtree/rewards/treatments.py
+      - src/annealtree/rewards/estimation/censored.py
+      - src/annealtree/rewards/estimation/checks.py
+      - src/annealtree/rewards/estimation/crossfit.py
+      - src/annealtree/rewards/estimation/diagnostics.py
+      - src/annealtree/rewards/estimation/doses.py
+      - src/annealtree/rewards/estimation/estimator.py
+      - src/annealtree/rewards/estimation/giveaways.py
+      - src/annealtree/rewards/estimation/models.py
+      - src/annealtree/rewards/estimation/outcomes.py
+      - src/annealtree/rewards/estimation/overlap.py
+      - src/annealtree/rewards/estimation/treatments.py
       - src/annealtree/search/constraints.py
       - src/annealtree/search/request.py
       - src/annealtree/search/settings.py
@@ -137,41 +137,41 @@ stages:
       - src/annealtree/estimators
       - src/annealtree/explain/caveats.py
       - src/annealtree/explain/conditions.py
-      - src/annealtree/explain/logic.py
+      - src/annealtree/explain/code/logic.py
       - src/annealtree/explain/names.py
       - src/annealtree/explain/notes.py
       - src/annealtree/explain/pairs.py
-      - src/annealtree/explain/python.py
-      - src/annealtree/explain/python_runtime.py
-      - src/annealtree/explain/results.py
-      - src/annealtree/explain/rules.py
-      - src/annealtree/explain/sql.py
-      - src/annealtree/explain/sql_dialects.py
-      - src/annealtree/explain/text.py
+      - src/annealtree/explain/code/python.py
+      - src/annealtree/explain/code/python_runtime.py
+      - src/annealtree/explain/code/results.py
+      - src/annealtree/explain/text/leaf_table.py
+      - src/annealtree/explain/code/sql.py
+      - src/annealtree/explain/code/sql_dialects.py
+      - src/annealtree/explain/text/tree.py
       - src/annealtree/explain/times.py
       - src/annealtree/explain/view.py
       - src/annealtree/explain/words.py
       - src/annealtree/learners
-      - src/annealtree/rewards/calibration.py
-      - src/annealtree/rewards/censored.py
-      - src/annealtree/rewards/checks.py
-      - src/annealtree/rewards/crossfit.py
-      - src/annealtree/rewards/diagnostics.py
-      - src/annealtree/rewards/doses.py
-      - src/annealtree/rewards/effects.py
-      - src/annealtree/rewards/estimator.py
-      - src/annealtree/rewards/evaluation.py
-      - src/annealtree/rewards/giveaways.py
-      - src/annealtree/rewards/matching.py
-      - src/annealtree/rewards/models.py
-      - src/annealtree/rewards/outcomes.py
-      - src/annealtree/rewards/overlap.py
-      - src/annealtree/rewards/result.py
-      - src/annealtree/rewards/scores.py
-      - src/annealtree/rewards/sensitivity.py
-      - src/annealtree/rewards/training.py
-      - src/annealtree/rewards/treatments.py
-      - src/annealtree/rewards/verdict.py
+      - src/annealtree/rewards/evaluation/calibration.py
+      - src/annealtree/rewards/estimation/censored.py
+      - src/annealtree/rewards/estimation/checks.py
+      - src/annealtree/rewards/estimation/crossfit.py
+      - src/annealtree/rewards/estimation/diagnostics.py
+      - src/annealtree/rewards/estimation/doses.py
+      - src/annealtree/rewards/evaluation/leaves.py
+      - src/annealtree/rewards/estimation/estimator.py
+      - src/annealtree/rewards/evaluation/policy.py
+      - src/annealtree/rewards/estimation/giveaways.py
+      - src/annealtree/rewards/estimation/matching.py
+      - src/annealtree/rewards/estimation/models.py
+      - src/annealtree/rewards/estimation/outcomes.py
+      - src/annealtree/rewards/estimation/overlap.py
+      - src/annealtree/rewards/evaluation/result.py
+      - src/annealtree/rewards/evaluation/scores.py
+      - src/annealtree/rewards/evaluation/sensitivity.py
+      - src/annealtree/rewards/evaluation/training.py
+      - src/annealtree/rewards/estimation/treatments.py
+      - src/annealtree/rewards/evaluation/verdict.py
       - src/annealtree/search
       - src/annealtree/study/cases/cohorts.py
       - src/annealtree/study/cases/designs.py
@@ -198,45 +198,45 @@ stages:
       - src/annealtree/estimators
       - src/annealtree/explain/caveats.py
       - src/annealtree/explain/conditions.py
-      - src/annealtree/explain/logic.py
+      - src/annealtree/explain/code/logic.py
       - src/annealtree/explain/names.py
       - src/annealtree/explain/notes.py
       - src/annealtree/explain/pairs.py
-      - src/annealtree/explain/python.py
-      - src/annealtree/explain/python_runtime.py
-      - src/annealtree/explain/results.py
-      - src/annealtree/explain/rules.py
-      - src/annealtree/explain/sql.py
-      - src/annealtree/explain/sql_dialects.py
-      - src/annealtree/explain/text.py
+      - src/annealtree/explain/code/python.py
+      - src/annealtree/explain/code/python_runtime.py
+      - src/annealtree/explain/code/results.py
+      - src/annealtree/explain/text/leaf_table.py
+      - src/annealtree/explain/code/sql.py
+      - src/annealtree/explain/code/sql_dialects.py
+      - src/annealtree/explain/text/tree.py
       - src/annealtree/explain/times.py
       - src/annealtree/explain/view.py
       - src/annealtree/explain/words.py
       - src/annealtree/learners
-      - src/annealtree/rewards/calibration.py
-      - src/annealtree/rewards/censored.py
-      - src/annealtree/rewards/checks.py
-      - src/annealtree/rewards/crossfit.py
-      - src/annealtree/rewards/diagnostics.py
-      - src/annealtree/rewards/doses.py
-      - src/annealtree/rewards/effects.py
-      - src/annealtree/rewards/estimator.py
-      - src/annealtree/rewards/evaluation.py
-      - src/annealtree/rewards/giveaways.py
-      - src/annealtree/rewards/models.py
-      - src/annealtree/rewards/outcomes.py
-      - src/annealtree/rewards/overlap.py
-      - src/annealtree/rewards/result.py
-      - src/annealtree/rewards/scores.py
-      - src/annealtree/rewards/sensitivity.py
-      - src/annealtree/rewards/training.py
-      - src/annealtree/rewards/treatments.py
-      - src/annealtree/rewards/verdict.py
+      - src/annealtree/rewards/evaluation/calibration.py
+      - src/annealtree/rewards/estimation/censored.py
+      - src/annealtree/rewards/estimation/checks.py
+      - src/annealtree/rewards/estimation/crossfit.py
+      - src/annealtree/rewards/estimation/diagnostics.py
+      - src/annealtree/rewards/estimation/doses.py
+      - src/annealtree/rewards/evaluation/leaves.py
+      - src/annealtree/rewards/estimation/estimator.py
+      - src/annealtree/rewards/evaluation/policy.py
+      - src/annealtree/rewards/estimation/giveaways.py
+      - src/annealtree/rewards/estimation/models.py
+      - src/annealtree/rewards/estimation/outcomes.py
+      - src/annealtree/rewards/estimation/overlap.py
+      - src/annealtree/rewards/evaluation/result.py
+      - src/annealtree/rewards/evaluation/scores.py
+      - src/annealtree/rewards/evaluation/sensitivity.py
+      - src/annealtree/rewards/evaluation/training.py
+      - src/annealtree/rewards/estimation/treatments.py
+      - src/annealtree/rewards/evaluation/verdict.py
       - src/annealtree/search
       - src/annealtree/study/cases/dosing.py
       - src/annealtree/study/cases/warfarin.py
       - src/annealtree/study/data/catalogue.py
-      - src/annealtree/study/data/datasets.py
+      - src/annealtree/study/datasets.py
       - src/annealtree/study/data/download.py
       - src/annealtree/study/data/packaged.py
       - src/annealtree/study/profile.py
@@ -257,25 +257,25 @@ stages:
       - src/annealtree/estimators
       - src/annealtree/explain/caveats.py
       - src/annealtree/explain/conditions.py
-      - src/annealtree/explain/logic.py
+      - src/annealtree/explain/code/logic.py
       - src/annealtree/explain/names.py
       - src/annealtree/explain/notes.py
       - src/annealtree/explain/pairs.py
-      - src/annealtree/explain/python.py
-      - src/annealtree/explain/python_runtime.py
-      - src/annealtree/explain/results.py
+      - src/annealtree/explain/code/python.py
+      - src/annealtree/explain/code/python_runtime.py
+      - src/annealtree/explain/code/results.py
       - src/annealtree/explain/rule_list.py
-      - src/annealtree/explain/rules.py
-      - src/annealtree/explain/sql.py
-      - src/annealtree/explain/sql_dialects.py
-      - src/annealtree/explain/text.py
+      - src/annealtree/explain/text/leaf_table.py
+      - src/annealtree/explain/code/sql.py
+      - src/annealtree/explain/code/sql_dialects.py
+      - src/annealtree/explain/text/tree.py
       - src/annealtree/explain/times.py
       - src/annealtree/explain/view.py
       - src/annealtree/explain/words.py
       - src/annealtree/learners
       - src/annealtree/search
       - src/annealtree/study/data/catalogue.py
-      - src/annealtree/study/data/datasets.py
+      - src/annealtree/study/datasets.py
       - src/annealtree/study/data/download.py
       - src/annealtree/study/data/packaged.py
       - src/annealtree/study/experiments/sparse_trees.py

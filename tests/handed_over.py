@@ -10,8 +10,8 @@ import pandas as pd
 from drawn_trees import TASKS, random_view
 
 from annealtree.core.pairs import Pair
-from annealtree.explain.logic import Program, tree_cases
-from annealtree.explain.results import leaf_results
+from annealtree.explain.code.logic import Program, tree_cases
+from annealtree.explain.code.results import leaf_results
 
 AWKWARD = [
     "it's",

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from oracles import naive_nonadditive
 
-from annealtree.search.nonadditive import driver
+from annealtree.search.nonadditive import search as driver
 from annealtree.search.nonadditive.criteria import Budget, classification_objective
 from annealtree.search.request import Request
 from annealtree.tasks.classification import class_task

@@ -79,7 +79,7 @@ def fit_all():
     annealing = {"_N_PROPOSALS": 1, "_N_GENERATIONS": 1, "_PROPOSAL_EFFORT": 0.02}
     with (
         mock.patch.multiple("annealtree.search.nonadditive.annealing", **annealing),
-        mock.patch("annealtree.search.nonadditive.driver._SEED_EFFORT", ANNEAL.effort),
+        mock.patch("annealtree.search.nonadditive.search._SEED_EFFORT", ANNEAL.effort),
     ):
         for search, limit in itertools.product([at.AnnealSearch(0.03), "exact"], [None, 3]):
             given = {"search": search, "max_leaves": limit}
@@ -99,7 +99,7 @@ def results():
 
 def watch_entry_kernels():
     """Return a set that holds the entry kernels defined from now on, until they are called."""
-    from annealtree.engine import jit
+    from annealtree.engine.compiling import jit
 
     uncalled = set()
 

@@ -1,4 +1,4 @@
-"""Where the names that old pickles and the old report notebook use have moved to.
+"""Where the classes that old pickles name have moved to.
 
 A pickle names each class by its module. When that module no longer exists, `Forwarder` makes a
 stand-in for it. A class that leaves a module which still exists must stay importable from there.
@@ -9,26 +9,38 @@ from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
 
-# The name in release 0.1.0, and the name today.
+# A class's name in a release, and its name today.
 MOVED = {
     "engine.rules.model.Clause": "core.rule_list:Clause",
     "engine.tree.Tree": "core.tree:Tree",
+    "estimators.size_path.SizePath": "validation.size_path:SizePath",
+    "estimators.state.Fitted": "estimators.saving.state:Fitted",
+    "estimators.storage.NotSaved": "estimators.saving.storage:NotSaved",
+    "estimators.validation.evaluation.TreeEvaluation": "validation.evaluation:TreeEvaluation",
+    "estimators.validation.stability.Stability": "validation.stability:Stability",
     "explain.summaries.ClassSummary": "tasks.classification:ClassSummary",
     "explain.summaries.Curve": "core.survival:Curve",
     "explain.summaries.PolicySummary": "tasks.policy:PolicySummary",
     "explain.summaries.RegressionSummary": "tasks.regression:RegressionSummary",
     "explain.summaries.SurvivalSummary": "tasks.survival:SurvivalSummary",
+    "rewards.crossfit.InnerModels": "rewards.estimation.crossfit:InnerModels",
+    "rewards.crossfit.Observed": "rewards.estimation.crossfit:Observed",
+    "rewards.crossfit.Predictions": "rewards.estimation.crossfit:Predictions",
     "rewards.design.Design": "learners.design:TableDesign",
     "rewards.design._Recipe": "learners.design:ColumnRecipe",
+    "rewards.estimator.RewardEstimator": "rewards.estimation.estimator:RewardEstimator",
+    "rewards.giveaways.Giveaway": "rewards.estimation.giveaways:Giveaway",
     "rewards.learners.Constant": "learners.predictors:Constant",
     "rewards.learners._Chances": "learners.predictors:Probabilities",
     "rewards.learners._Mean": "learners.predictors:Mean",
     "rewards.learners._SurvivalMean": "learners.predictors:SurvivalMean",
-    "study.report_data.read_own_data": "report.data:read_own_data",
-    "study.report_page.write_page": "report.page:write_page",
-    "study.report_scores.compare": "report.evidence:compare",
-    "study.report_scores.fit_tree": "report.evidence:fit_tree",
-    "study.report_scores.stability": "report.evidence:stability",
+    "rewards.matching.Matching": "rewards.estimation.matching:Matching",
+    "rewards.models.Learners": "rewards.estimation.models:Learners",
+    "rewards.models.Part": "rewards.estimation.models:Part",
+    "rewards.outcomes.Outcome": "rewards.estimation.outcomes:Outcome",
+    "rewards.result.PolicyEvaluation": "rewards.evaluation.result:PolicyEvaluation",
+    "rewards.treatments.Assignment": "rewards.estimation.treatments:Assignment",
+    "rewards.treatments.Treatments": "rewards.estimation.treatments:Treatments",
 }
 
 

@@ -12,10 +12,10 @@ import filelock
 import numba
 import pytest
 
-from annealtree.engine import code_cache, jit, second_process
+from annealtree.engine.compiling import code_cache, jit, second_process
 
 SOURCE = """
-from annealtree.engine.jit import call, entry, shared
+from annealtree.engine.compiling.jit import call, entry, shared
 
 @entry
 def triple(x):

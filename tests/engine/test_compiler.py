@@ -8,7 +8,7 @@ import numba
 import numpy as np
 import pytest
 
-from annealtree.engine import jit
+from annealtree.engine.compiling import jit
 
 
 class Part(NamedTuple):

@@ -14,7 +14,7 @@ from numba.extending import is_jitted
 
 import annealtree.engine
 import annealtree.search
-from annealtree.engine import jit, sources
+from annealtree.engine.compiling import jit, sources
 
 # `top.total` is cached, and reaches each other file by a different kind of import.
 PACKAGE = {
@@ -22,7 +22,7 @@ PACKAGE = {
     "constants": "BASE = 100\n",
     "unrelated": "",
     "low": """
-from annealtree.engine.jit import inline
+from annealtree.engine.compiling.jit import inline
 from . import constants
 
 @inline
@@ -31,14 +31,14 @@ def base():
 """,
     "middle": """
 import toy.low
-from annealtree.engine.jit import kernel
+from annealtree.engine.compiling.jit import kernel
 
 @kernel
 def step(x):
     return toy.low.base() + 1 * x
 """,
     "top": """
-from annealtree.engine.jit import entry
+from annealtree.engine.compiling.jit import entry
 from toy.middle import (  # (a comment)
     step,
 )
@@ -126,7 +126,7 @@ def test_the_key_of_every_cached_kernel_covers_every_module_that_it_reaches():
         assert reached <= set(sources.source_modules(function.__module__)), function
         assert function._cache.source_digest == sources.source_digest(function.__module__)
         everywhere |= reached
-    assert {"annealtree.engine.leaf_loss", "annealtree.engine.simd"} <= everywhere
+    assert {"annealtree.engine.leaf_loss", "annealtree.engine.compiling.simd"} <= everywhere
 
 
 def test_a_numba_with_another_kind_of_cache_is_refused(monkeypatch):

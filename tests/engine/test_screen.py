@@ -6,12 +6,12 @@ import pytest
 from problems import SOFT_LOSSES, random_task
 
 from annealtree import OptimalSurvivalTree
-from annealtree.engine.bins import make_bins
 from annealtree.engine.nodes import CUT, FEATURE, SIZE, one_leaf
 from annealtree.engine.problem import rank_columns
-from annealtree.search.anneal.track import (
+from annealtree.engine.splits.bins import make_bins
+from annealtree.search.anneal.runner import (
     ALL_TREES,
-    Track,
+    ChainRunner,
     best_tree,
     make_plan,
     new_chain,
@@ -26,7 +26,7 @@ def settle(problem, tree):
     """Run screened local search from a tree, and return the objective and the tree."""
     chain = new_chain(problem, tree, 0)
     with Run() as run:
-        track = Track(problem, run, bins=make_bins(problem))
+        track = ChainRunner(problem, run, bins=make_bins(problem))
         assert len(track.bins.feature) >= len(problem.columns.codes)
         track.advance_once(chain, make_plan(tree, screened=True))
     return chain.costs[0] / problem.scale, best_tree(chain)

@@ -11,7 +11,7 @@ from annealtree.core.thresholds import shortest_between
 from annealtree.engine.nodes import one_leaf
 from annealtree.engine.problem import rank_columns
 from annealtree.engine.rng import new_state
-from annealtree.search.published import driver as published
+from annealtree.search.baselines import multistart as published
 from annealtree.search.result import decode
 from annealtree.search.run import Run
 from annealtree.tasks.base import make_problem

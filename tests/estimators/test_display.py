@@ -15,7 +15,7 @@ import annealtree
 from annealtree.core.follow_up import FollowUp
 from annealtree.explain import notes
 from annealtree.explain.names import displayed
-from annealtree.explain.text import export_text
+from annealtree.explain.text.tree import export_text
 from annealtree.explain.words import percent
 from annealtree.tasks.survival import summarise_follow_up
 

@@ -9,7 +9,7 @@ from sksurv.nonparametric import kaplan_meier_estimator, nelson_aalen_estimator
 from sksurv.util import Surv
 
 from annealtree import AnnealSearch, OptimalSurvivalTree
-from annealtree.study.data.datasets import load_support2
+from annealtree.study.datasets import load_support2
 
 X4 = np.zeros((4, 1))
 

@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 from drawn_trees import TASKS, messy_table, random_view
 
-from annealtree.explain.dot import export_dot
-from annealtree.explain.rules import export_rules
-from annealtree.explain.text import explain_row, export_text
+from annealtree.explain.text.dot import export_dot
+from annealtree.explain.text.leaf_table import export_rules
+from annealtree.explain.text.tree import explain_row, export_text
 from annealtree.explain.words import percent, rounded
 
 SIGNS = {"<": operator.lt, "<=": operator.le, ">=": operator.ge, "=": operator.eq}

@@ -15,7 +15,7 @@ from scipy import stats
 from annealtree.core.pairs import Pair
 from annealtree.explain import words
 from annealtree.explain.page.document import export_html
-from annealtree.explain.rules import export_rules
+from annealtree.explain.text.leaf_table import export_rules
 from annealtree.explain.times import risk_time
 from annealtree.tasks.survival import SurvivalSummary
 

@@ -14,7 +14,7 @@ import pytest
 from four_tasks import each_task, make
 
 from annealtree import load
-from annealtree.estimators.storage import checksum
+from annealtree.estimators.saving.storage import checksum
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "pairs"
 ROWS = pd.read_csv(FOLDER / "rows.csv")

@@ -12,7 +12,7 @@ from drawn_trees import TASKS, messy_table, random_view
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.transforms import Bbox
 
-from annealtree.explain.plot import display_bundle, plot_tree
+from annealtree.explain.figures.tree import display_bundle, plot_tree
 
 
 @pytest.fixture(autouse=True)

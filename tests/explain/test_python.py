@@ -13,7 +13,7 @@ import pytest
 from drawn_trees import random_view
 from handed_over import extreme_pairs, leaves_of, predictions_of, program, random_case
 
-from annealtree.explain.python import export_python
+from annealtree.explain.code.python import export_python
 
 DATES = pd.to_datetime(["2020-01-01", "2021-06-01", "2022-01-01"])
 

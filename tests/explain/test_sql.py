@@ -12,8 +12,8 @@ from handed_over import extreme_pairs, leaves_of, predictions_of, program, rando
 
 from annealtree.core.pairs import Pair
 from annealtree.core.tree import Tree
-from annealtree.explain.sql import export_sql
-from annealtree.explain.sql_dialects import DIALECTS
+from annealtree.explain.code.sql import export_sql
+from annealtree.explain.code.sql_dialects import DIALECTS
 
 
 @pytest.fixture(scope="module", params=["sqlite", "duckdb", "postgresql"])

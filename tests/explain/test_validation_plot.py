@@ -7,7 +7,7 @@ import pytest
 from four_tasks import make
 
 from annealtree import evaluate_tree
-from annealtree.explain.validation import plot_evaluation
+from annealtree.explain.figures.validation import plot_evaluation
 
 
 def test_leaf_numbers_keep_off_the_axis_and_a_leaf_without_a_point_is_counted():

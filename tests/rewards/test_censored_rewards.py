@@ -13,7 +13,7 @@ from statsmodels.duration.survfunc import CumIncidenceRight
 from annealtree import RewardEstimator, prognostic_match
 from annealtree.estimators.survival import StepFunction
 from annealtree.learners.censoring import fit_censoring
-from annealtree.rewards import crossfit
+from annealtree.rewards.estimation import crossfit
 
 
 def curves(max_depth):

@@ -9,7 +9,7 @@ from scipy import stats
 from scipy.optimize import linprog
 from scipy.special import expit
 
-from annealtree.rewards.sensitivity import recipients, worst_case
+from annealtree.rewards.evaluation.sensitivity import recipients, worst_case
 
 
 def test_held_out_rows_reach_neither_the_tree_nor_its_rewards():

@@ -8,10 +8,11 @@ from scipy.stats import rankdata
 
 from annealtree import AnnealSearch, OptimalTreeClassifier, OptimalTreeRegressor
 from annealtree.engine.problem import rank_columns, take_rows
-from annealtree.search.anneal import driver, race
-from annealtree.search.exact import driver as exact
-from annealtree.search.pairs.driver import _shortlist
-from annealtree.search.tuning import driver as tuning
+from annealtree.search.anneal import annealer as driver
+from annealtree.search.anneal import race
+from annealtree.search.exact import search as exact
+from annealtree.search.pairs.selection import _shortlist
+from annealtree.search.tuning import tuner as tuning
 from annealtree.tasks.regression import squared_error_task
 
 QUICK = AnnealSearch(effort=0.02)

@@ -13,9 +13,9 @@ from annealtree import AnnealSearch
 from annealtree.engine.nodes import FEATURE, LEAF, SIZE, find_leaves, join, one_leaf
 from annealtree.engine.problem import rank_columns
 from annealtree.engine.pruning import prune, prunings, tree_cost
-from annealtree.search.anneal.driver import anneal
+from annealtree.search.anneal.annealer import anneal
+from annealtree.search.baselines import multistart as published
 from annealtree.search.exact import refine
-from annealtree.search.published import driver as published
 from annealtree.search.run import Run
 from annealtree.tasks.base import make_problem
 

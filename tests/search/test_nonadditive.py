@@ -18,7 +18,8 @@ from annealtree import (
     load,
 )
 from annealtree.engine.nodes import one_leaf
-from annealtree.search.nonadditive import annealing, driver, objectives, proof
+from annealtree.search.nonadditive import annealing, objectives, proof
+from annealtree.search.nonadditive import search as driver
 from annealtree.search.nonadditive.criteria import Budget, CountLoss
 from annealtree.search.settings import GreedySearch
 

@@ -10,8 +10,8 @@ from sklearn.linear_model import LinearRegression
 
 from annealtree import AnnealSearch, OptimalTreeRegressor, Tuning, load, rashomon_set, size_path
 from annealtree.core.pairs import Pair
-from annealtree.search.pairs import driver
-from annealtree.search.pairs.slopes import Node
+from annealtree.search.pairs import selection as driver
+from annealtree.search.pairs.directions import Node
 from benchmarks import pairs as planted
 
 QUICK = {"search": AnnealSearch(effort=0.02), "complexity": Tuning(n_folds=3)}

@@ -10,8 +10,8 @@ from problems import LOSSES, random_task
 from annealtree.engine.nodes import CUT, FEATURE, LEAF, right_child
 from annealtree.engine.problem import rank_columns
 from annealtree.engine.rng import new_state
-from annealtree.engine.sweep import RECALLS, SWEEPS
-from annealtree.search.published import driver as published
+from annealtree.engine.splits.sweep import RECALLS, SWEEPS
+from annealtree.search.baselines import multistart as published
 from annealtree.search.run import Run
 from annealtree.search.settings import ThesisSearch
 from annealtree.tasks.base import make_problem

@@ -13,8 +13,8 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from annealtree import OptimalRuleList, load
 from annealtree.core.thresholds import shortest_between
-from annealtree.estimators.storage import checksum
-from annealtree.search.rules import driver as rules
+from annealtree.estimators.saving.storage import checksum
+from annealtree.search.rule_lists import search as rules
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "rule_list.json"
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from annealtree import OptimalRuleList
-from annealtree.search.rules import mining
+from annealtree.search.rule_lists import mining
 from annealtree.search.run import Run
 
 

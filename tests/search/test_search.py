@@ -21,8 +21,8 @@ from annealtree import (
 from annealtree.engine.nodes import one_leaf
 from annealtree.engine.problem import rank_columns
 from annealtree.engine.working_tree import new_working_tree
-from annealtree.search.anneal.driver import anneal
-from annealtree.search.anneal.track import Track, make_plan, new_chain
+from annealtree.search.anneal.annealer import anneal
+from annealtree.search.anneal.runner import ChainRunner, make_plan, new_chain
 from annealtree.search.find import find_tree
 from annealtree.search.request import Request
 from annealtree.search.run import Run
@@ -243,7 +243,7 @@ def test_a_chain_ignores_its_scratch_and_an_oversized_donor():
     assert len(donor) > len(new_working_tree(problem).nodes)
     results = set()
     for _ in range(5):
-        track = Track(problem, Run())
+        track = ChainRunner(problem, Run())
         track.reserve(1)
         working, *rest = track.idle.pop()
         working.info[:] = rng.integers(0, 3, working.info.shape)

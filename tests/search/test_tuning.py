@@ -12,8 +12,8 @@ from annealtree import AnnealSearch, OptimalTreeRegressor, Tuning
 from annealtree.engine.nodes import find_leaves
 from annealtree.engine.problem import rank_columns
 from annealtree.engine.pruning import prune
+from annealtree.search.baselines import multistart as published
 from annealtree.search.folds import copies, held_out_masks
-from annealtree.search.published import driver as published
 from annealtree.search.run import Run
 from annealtree.search.training_set import TrainingSet
 from annealtree.search.tuning import curves as tuning

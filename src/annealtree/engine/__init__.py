@@ -1,1 +1,1 @@
-"""The kernels that the searches share: ranked columns, nodes, leaf losses and the split sweep."""
+"""What the searches share: ranked columns, nodes, leaf losses and the working tree."""

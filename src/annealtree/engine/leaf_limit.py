@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from annealtree.engine.jit import inline, kernel
+from annealtree.engine.compiling.jit import inline, kernel
 from annealtree.engine.moves import search_floor, take_option
 from annealtree.engine.nodes import FEATURE, LEAF, SIZE, count_leaves, right_child
 from annealtree.engine.problem import Problem
-from annealtree.engine.sweep import (
+from annealtree.engine.splits.sweep import (
     LEFT_ALONE,
     NO_FEATURES,
     RIGHT_ALONE,

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from annealtree.engine.jit import entry, inline, kernel
+from annealtree.engine.compiling.jit import entry, inline, kernel
 from annealtree.engine.losses import (
     DEVIANCE,
     ENTROPY,

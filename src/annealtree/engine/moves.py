@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from annealtree.engine.jit import inline
+from annealtree.engine.compiling.jit import inline
 from annealtree.engine.nodes import FEATURE, LEAF, count_leaves, right_child
 from annealtree.engine.problem import Problem
 from annealtree.engine.rng import shuffle_front
-from annealtree.engine.sweep import LEFT_ALONE, RIGHT_ALONE, WITH_SPLIT, Sweeper
+from annealtree.engine.splits.sweep import LEFT_ALONE, RIGHT_ALONE, WITH_SPLIT, Sweeper
 from annealtree.engine.working_tree import WorkingTree, promote, set_split
 
 

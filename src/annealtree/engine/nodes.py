@@ -15,7 +15,7 @@ BITS on; there the missing code is a level like any other. Unused fields are 0.
 
 import numpy as np
 
-from annealtree.engine.jit import entry, inline
+from annealtree.engine.compiling.jit import entry, inline
 from annealtree.engine.problem import Columns
 
 FEATURE, SIZE, CUT, MISSING_LEFT, BITS = range(5)

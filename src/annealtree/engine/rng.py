@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from annealtree.engine.jit import inline, int64
+from annealtree.engine.compiling.jit import inline, int64
 
 
 @inline

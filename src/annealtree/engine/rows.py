@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from annealtree.engine.jit import inline, kernel, uint32
+from annealtree.engine.compiling.jit import inline, kernel, uint32
 from annealtree.engine.nodes import CUT, FEATURE, MISSING_LEFT, goes_left
 from annealtree.engine.problem import Columns
 

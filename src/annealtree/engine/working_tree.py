@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from annealtree.engine.jit import inline, kernel, move_rows
+from annealtree.engine.compiling.jit import inline, kernel, move_rows
 from annealtree.engine.leaf_loss import leaf_loss
 from annealtree.engine.losses import ERROR, GUARDED_REGRET, REGRET, TINY, Loss
 from annealtree.engine.nodes import (

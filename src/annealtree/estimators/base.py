@@ -29,7 +29,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from annealtree.core.checks import is_auto
 from annealtree.core.tree import Tree
-from annealtree.estimators import constraints, revision, state
+from annealtree.estimators import constraints, revision
 from annealtree.estimators.explained import ExplainedTree
 from annealtree.estimators.model import as_typed, weighty
 from annealtree.estimators.parameters import (
@@ -38,6 +38,7 @@ from annealtree.estimators.parameters import (
     pairable_columns,
     resolve_search,
 )
+from annealtree.estimators.saving import state
 from annealtree.explain.notes import joined
 from annealtree.explain.pairs import missing_rule
 from annealtree.explain.view import TreeView

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 import pandas as pd
 
 from annealtree.estimators.model import TableModel
-from annealtree.explain.logic import Program, tree_cases
+from annealtree.explain.code.logic import Program, tree_cases
+from annealtree.explain.code.results import leaf_results
 from annealtree.explain.names import Names, displayed
-from annealtree.explain.results import leaf_results
 from annealtree.explain.view import TreeView
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ class ExplainedTree(TableModel):
         -------
         str
         """
-        from annealtree.explain.text import export_text
+        from annealtree.explain.text.tree import export_text
 
         view = displayed(self._view(), feature_names, class_names, horizon, time_unit)
         return export_text(view)
@@ -103,7 +103,7 @@ class ExplainedTree(TableModel):
         -------
         DataFrame
         """
-        from annealtree.explain.rules import export_rules
+        from annealtree.explain.text.leaf_table import export_rules
 
         view = displayed(self._view(), feature_names, class_names, horizon, time_unit)
         return export_rules(view)
@@ -129,7 +129,7 @@ class ExplainedTree(TableModel):
         -------
         str
         """
-        from annealtree.explain.dot import export_dot
+        from annealtree.explain.text.dot import export_dot
 
         view = displayed(self._view(), feature_names, class_names, horizon, time_unit)
         return export_dot(view)
@@ -186,7 +186,7 @@ class ExplainedTree(TableModel):
         -------
         str
         """
-        from annealtree.explain.text import explain_row
+        from annealtree.explain.text.tree import explain_row
 
         view = displayed(self._view(), feature_names, class_names, horizon, time_unit)
         return explain_row(view, self._encode_row(row))
@@ -226,7 +226,7 @@ class ExplainedTree(TableModel):
         -------
         Axes
         """
-        from annealtree.explain.plot import plot_tree
+        from annealtree.explain.figures.tree import plot_tree
 
         view = displayed(self._view(), feature_names, class_names, horizon, time_unit)
         return plot_tree(
@@ -239,6 +239,6 @@ class ExplainedTree(TableModel):
         )
 
     def _image(self) -> dict[str, bytes]:
-        from annealtree.explain.plot import display_bundle
+        from annealtree.explain.figures.tree import display_bundle
 
         return display_bundle(self._view())

@@ -9,11 +9,11 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from annealtree.estimators import storage
 from annealtree.estimators.parameters import check_size
-from annealtree.explain.logic import Program
-from annealtree.explain.python import export_python
-from annealtree.explain.sql import export_sql
+from annealtree.estimators.saving import storage
+from annealtree.explain.code.logic import Program
+from annealtree.explain.code.python import export_python
+from annealtree.explain.code.sql import export_sql
 from annealtree.tables.outcomes import warn_if_reordered
 from annealtree.tables.schema import Schema, as_table
 

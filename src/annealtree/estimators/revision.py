@@ -245,7 +245,7 @@ def revise(model: Any, plan: Plan, X: Any, y: Any, sample_weight: Any, **fit_par
             "Lower min_received, or merge that leaf with edit."
         )
     if request.objective is not None:
-        from annealtree.search.nonadditive.driver import label_leaves
+        from annealtree.search.nonadditive.search import label_leaves
 
         found = label_leaves(found, training.X, task, request)
     kind = action if action == "edit" else source._fitted.revised or "refit"

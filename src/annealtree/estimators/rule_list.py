@@ -13,16 +13,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from annealtree.core.checks import check_amount, check_number, is_auto
 from annealtree.core.rule_list import Clause, Rule, first_match
-from annealtree.estimators import storage
 from annealtree.estimators.base import name_of
 from annealtree.estimators.classifier import class_weights
 from annealtree.estimators.explained import display_docs
 from annealtree.estimators.model import TableModel, as_typed, weighty
 from annealtree.estimators.parameters import check_labels, resolve_seed
-from annealtree.estimators.state import require, shared_state, threshold_fits
-from annealtree.explain.logic import Program
+from annealtree.estimators.saving import storage
+from annealtree.estimators.saving.state import require, shared_state, threshold_fits
+from annealtree.explain.code.logic import Program
+from annealtree.explain.code.results import leaf_results
 from annealtree.explain.names import Names, displayed
-from annealtree.explain.results import leaf_results
 from annealtree.explain.rule_list import RuleListView, chain
 from annealtree.explain.view import TreeView
 from annealtree.search.settings import Tuning
@@ -33,7 +33,7 @@ from annealtree.tasks.classification import ClassSummary, summarise_classes
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from annealtree.search.rules.driver import RuleRequest
+    from annealtree.search.rule_lists.search import RuleRequest
 
 _INTEGER_LIMITS = {
     "max_rules": (0, 100),
@@ -126,7 +126,7 @@ class OptimalRuleList(ClassifierMixin, TableModel):
         self.verbose = verbose
 
     def _request(self, schema: Schema) -> RuleRequest:
-        from annealtree.search.rules.driver import Mining, RuleRequest
+        from annealtree.search.rule_lists.search import Mining, RuleRequest
 
         for name, (low, high) in _INTEGER_LIMITS.items():
             check_number(name, getattr(self, name), low, high, whole=True)
@@ -170,7 +170,7 @@ class OptimalRuleList(ClassifierMixin, TableModel):
         -------
         self
         """
-        from annealtree.search.rules.driver import find_rules  # only fitting needs numba
+        from annealtree.search.rule_lists.search import find_rules  # only fitting needs numba
 
         table = self._read_table(X, y, sample_weight=sample_weight)
         weight = read_weights(sample_weight, len(table))

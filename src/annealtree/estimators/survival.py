@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from annealtree.core.tree import Tree
-    from annealtree.estimators.state import Fitted
+    from annealtree.estimators.saving.state import Fitted
     from annealtree.search.request import Found
     from annealtree.search.settings import Settings, Tuning
     from annealtree.tables.schema import Schema
@@ -272,7 +272,7 @@ class OptimalSurvivalTree(BaseOptimalTree):
         -------
         Axes
         """
-        from annealtree.explain.curves import plot_curves
+        from annealtree.explain.figures.curves import plot_curves
 
         view = displayed(self._view(), feature_names, None, horizon, time_unit)
         return plot_curves(

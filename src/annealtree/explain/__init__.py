@@ -1,1 +1,1 @@
-"""Fitted trees as text, rules, Graphviz DOT and figures."""
+"""A fitted model for people to read: the view and its wording, then a folder a kind of export."""

@@ -15,9 +15,9 @@ import pandas as pd
 from annealtree.core.rule_list import Clause, Rule, first_match
 from annealtree.core.tree import Tree
 from annealtree.explain.caveats import footnotes
+from annealtree.explain.code.logic import Cases, Test
 from annealtree.explain.conditions import Condition
-from annealtree.explain.logic import Cases, Test
-from annealtree.explain.rules import export_rules
+from annealtree.explain.text.leaf_table import export_rules
 from annealtree.explain.view import TreeView
 from annealtree.explain.words import counted, evidence, outcome
 from annealtree.tables.schema import Column, Schema
@@ -25,7 +25,7 @@ from annealtree.tables.schema import Column, Schema
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from annealtree.explain.text_layout import Drawing
+    from annealtree.explain.figures.drawing import Drawing
 
 _MISSING_NOTE = "A missing value or an unseen level meets a condition only where it says so."
 
@@ -114,9 +114,17 @@ class RuleListView:
 
     def _drawing(self) -> Drawing:
         """Lay out one band a rule: its conditions, its prediction and its rows' classes."""
-        from annealtree.explain.canvas import captioned
-        from annealtree.explain.panels import draw_panels
-        from annealtree.explain.text_layout import GREY, INK, SIZE, SMALL, Drawing, paragraph, wrap
+        from annealtree.explain.figures.canvas import captioned
+        from annealtree.explain.figures.drawing import (
+            GREY,
+            INK,
+            SIZE,
+            SMALL,
+            Drawing,
+            paragraph,
+            wrap,
+        )
+        from annealtree.explain.figures.panels import draw_panels
 
         view, nodes = self.leaves, self.leaves.tree.leaves.tolist()
         charts, caption = draw_panels(view, nodes, compact=True)
@@ -140,13 +148,13 @@ class RuleListView:
 
     def plot(self, ax: Axes | None, fontsize: float) -> Axes:
         """Draw on an Axes, or on a new figure of the list's size."""
-        from annealtree.explain.canvas import check_canvas, show
+        from annealtree.explain.figures.canvas import check_canvas, show
 
         scale = check_canvas(ax, fontsize)
         return show(self._drawing(), ax, scale)
 
     def png(self) -> bytes:
         """Return the picture that Jupyter shows."""
-        from annealtree.explain.canvas import png
+        from annealtree.explain.figures.canvas import png
 
         return png(self._drawing())

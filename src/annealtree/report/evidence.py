@@ -10,13 +10,13 @@ from sklearn.base import clone
 
 import annealtree
 from annealtree.core.intervals import mean_with_interval
-from annealtree.estimators.validation.stability import Stability, measure_stability
 from annealtree.learners.design import TableDesign
 from annealtree.report.data import OwnData
 from annealtree.report.peers import CART, FOREST, fit_peers, score_peers
 from annealtree.tables.column import listed
 from annealtree.tables.new_rows import within_folds
 from annealtree.tables.treatments import group_numbers, positions
+from annealtree.validation.stability import Stability, measure_stability
 
 N_FOLDS = 5
 OURS = "This tree"

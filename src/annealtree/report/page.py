@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 
 import annealtree
-from annealtree.estimators.validation.stability import SIMILAR, Stability
 from annealtree.explain.caveats import footnotes
 from annealtree.explain.names import displayed
 from annealtree.explain.words import evidence, outcome, percent, rounded
 from annealtree.report.data import OwnData
 from annealtree.report.evidence import SCORE_NAMES, Comparison, Fit, Validation, with_intervals
+from annealtree.validation.stability import SIMILAR, Stability
 
 _COLUMN_INCHES = 62 / 6  # the page's 62 rem, at 96 pixels an inch
 _STABILITY_HEADS = {

@@ -11,10 +11,10 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from annealtree.core import scores
 from annealtree.core.follow_up import FollowUp
 from annealtree.core.survival import exposures, steps_taken
-from annealtree.estimators.validation.truth import Censored, Classes, Forecast, Numbers, Truth
 from annealtree.learners.design import TableDesign
 from annealtree.search.folds import fold_numbers
 from annealtree.tables.outcomes import survival_target
+from annealtree.validation.outcomes import Censored, Classes, Forecast, Numbers, Truth
 
 CART, FOREST = "CART", "Random forest"
 _TUNING_FOLDS, _MOST_ALPHAS, _MOST_TIMES = 5, 12, 100

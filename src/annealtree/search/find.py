@@ -7,10 +7,10 @@ import numpy as np
 
 from annealtree.engine.nodes import one_leaf
 from annealtree.engine.problem import Problem
+from annealtree.search.baselines import multistart as published
 from annealtree.search.exact.caveats import POOLED, ROUNDING, pools_levels
 from annealtree.search.heuristics import prepare_searches, search_rows
-from annealtree.search.pairs.driver import with_pairs
-from annealtree.search.published import driver as published
+from annealtree.search.pairs.selection import with_pairs
 from annealtree.search.request import Found, Proof, Request
 from annealtree.search.result import describe_rows
 from annealtree.search.run import Run
@@ -20,7 +20,7 @@ from annealtree.search.settings import (
 )
 from annealtree.search.steered.skeleton import training_set
 from annealtree.search.steered.space import space_of
-from annealtree.search.tuning.driver import settle
+from annealtree.search.tuning.tuner import settle
 from annealtree.tasks.base import Task
 
 _TUNING_SHARE = 0.5  # of the time limit
@@ -30,7 +30,7 @@ def _prove(
     problem: Problem, task: Task, run: Run, request: Request, X: np.ndarray
 ) -> dict[str, Any]:
     """Return the fields of a `Proof` that claims no more than was searched."""
-    from annealtree.search.exact.driver import prove
+    from annealtree.search.exact.search import prove
 
     assert isinstance(request.search, ExactSearch)
     proof = prove(problem, request.search, run, request.seed)
@@ -47,7 +47,7 @@ def _prove(
 def find_tree(X: np.ndarray, categorical: np.ndarray, task: Task, request: Request) -> Found:
     """Find the best tree that the request allows. The caller has checked every input."""
     if request.objective is not None:
-        from annealtree.search.nonadditive.driver import find_nonadditive
+        from annealtree.search.nonadditive.search import find_nonadditive
 
         return find_nonadditive(X, categorical, task, request)
     exact = isinstance(request.search, ExactSearch)

@@ -6,11 +6,11 @@ import numpy as np
 
 from annealtree.engine.problem import Problem
 from annealtree.engine.pruning import prepare_scoring
-from annealtree.search.anneal.driver import anneal
-from annealtree.search.anneal.track import ALL_TREES, TreeSpace, prepare_anneal
+from annealtree.search.anneal.annealer import anneal
+from annealtree.search.anneal.runner import ALL_TREES, TreeSpace, prepare_anneal
+from annealtree.search.baselines import multistart as published
 from annealtree.search.exact import refine
 from annealtree.search.pairs.margin import prefer_plain
-from annealtree.search.published import driver as published
 from annealtree.search.request import Request
 from annealtree.search.robust import perturb
 from annealtree.search.run import Run

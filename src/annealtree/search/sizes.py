@@ -9,7 +9,7 @@ import numpy as np
 from annealtree.engine.nodes import one_leaf
 from annealtree.search import defaults
 from annealtree.search.heuristics import prepare_searches, search_rows
-from annealtree.search.pairs.driver import with_pairs
+from annealtree.search.pairs.selection import with_pairs
 from annealtree.search.request import Found, Request
 from annealtree.search.result import describe, describe_rows
 from annealtree.search.run import Run
@@ -18,8 +18,8 @@ from annealtree.search.steered.skeleton import training_set
 from annealtree.search.steered.space import space_of
 from annealtree.search.training_set import TrainingSet
 from annealtree.search.tuning.curves import Fold, blocks_of, tree_losses
-from annealtree.search.tuning.driver import Tuner
 from annealtree.search.tuning.selection import standard_error
+from annealtree.search.tuning.tuner import Tuner
 from annealtree.tasks.base import Task
 
 _MAX_LEAVES = 32  # unless max_leaves asks for more

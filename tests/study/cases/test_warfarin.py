@@ -8,8 +8,9 @@ import pandas as pd
 import pytest
 
 from annealtree import OptimalPolicyTree, RewardEstimator, evaluate_policy, load
+from annealtree.study import datasets
 from annealtree.study.cases import dosing, warfarin
-from annealtree.study.data import catalogue, datasets, packaged
+from annealtree.study.data import catalogue, packaged
 from annealtree.study.presentation import dosing_figures
 from annealtree.study.presentation.catalogue import ITEMS
 from annealtree.study.presentation.markup import markdown

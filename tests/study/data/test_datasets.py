@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from annealtree.study.data import catalogue, datasets, download, packaged
+from annealtree.study import datasets
+from annealtree.study.data import catalogue, download, packaged
 
 needs_mirror = pytest.mark.skipif(
     not os.environ.get(download.MIRROR), reason=f"{download.MIRROR} is not set"

@@ -9,7 +9,8 @@ from io import BytesIO
 import pandas as pd
 import pytest
 
-from annealtree.study.data import catalogue, datasets, download
+from annealtree.study import datasets
+from annealtree.study.data import catalogue, download
 from annealtree.study.data.catalogue import DatasetUnavailable, Entry
 
 BODY = b"x,label\n1,a\n2.5,b\n3,a\n4,b\n"

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from annealtree.study.data.catalogue import TASKS
-from annealtree.study.data.own import load_own
+from annealtree.study.own_data import load_own
 from annealtree.study.pipeline import private
 from annealtree.study.profile import Profile, read_params
 

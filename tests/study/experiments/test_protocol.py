@@ -7,9 +7,9 @@ from study_jobs import make_split
 
 import annealtree
 from annealtree.study.data.catalogue import TASKS
-from annealtree.study.data.prepare import divide
 from annealtree.study.experiments import protocol
 from annealtree.study.experiments.peers import fit_peer, pruned_nodes
+from annealtree.study.prepare import divide
 from annealtree.study.profile import read_params
 
 UNCAPPED = {"max_cells": None}

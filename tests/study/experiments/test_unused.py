@@ -53,12 +53,12 @@ def test_no_job_calls_code_that_its_checkpoint_ignores(task):
 def test_the_trace_would_see_a_wrong_entry():
     job = protocol.run, make_split(), "anneal"
     calls = ignored_calls(unused.BY_PUBLISHED, *job, max_depth=2, effort=0.002)
-    assert ("annealtree.search.anneal.driver", "anneal") in calls
+    assert ("annealtree.search.anneal.annealer", "anneal") in calls
 
 
 def test_the_published_kernels_import_nothing_that_is_ignored():
     # The trace cannot see one compiled function call another.
-    kernels = ["annealtree.search.published.driver"]
+    kernels = ["annealtree.search.baselines.multistart"]
     assert imported(kernels).keys() == imported(kernels, unused.BY_PUBLISHED).keys()
 
 

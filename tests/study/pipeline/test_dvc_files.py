@@ -24,7 +24,10 @@ NOTEBOOK = {
 }
 SEARCHES = {"anneal", "study_cases", "dose_warfarin", "prove_sparse_trees"}
 PLOTS = ("canvas", "curves", "dot", "page", "panels", "plot", "sizes", "text_layout", "validation")
-DRAWING = (*(f"annealtree.explain.{name}" for name in PLOTS), "annealtree.rewards.figures")
+DRAWING = (
+    *(f"annealtree.explain.{name}" for name in PLOTS),
+    "annealtree.rewards.estimation.figures",
+)
 # These only find the checkout and start kernels.
 PLUMBING = ("annealtree.report.notebooks", "annealtree.study.paths", "annealtree._moved")
 # Code that a stage imports and does not run. For the others, that is DRAWING.

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from annealtree.study.data import datasets
+from annealtree.study import datasets
 from annealtree.study.data.catalogue import DatasetUnavailable
 from annealtree.study.data.download import CACHE, MIRROR
-from annealtree.study.data.prepare import prepare_data
 from annealtree.study.pipeline import notebooks, stages
 from annealtree.study.pipeline.folders import replace_folders
+from annealtree.study.prepare import prepare_data
 from annealtree.study.profile import Profile, read_params, write_text
 
 

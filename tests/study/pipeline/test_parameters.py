@@ -7,7 +7,7 @@ from copy import deepcopy
 
 import pytest
 
-from annealtree.rewards import estimator
+from annealtree.rewards.estimation import estimator
 from annealtree.search import settings
 from annealtree.study import paths
 from annealtree.study.cases import cohorts

@@ -18,11 +18,11 @@ import numpy as np
 from annealtree.core.pairs import Pair
 from annealtree.explain import words
 from annealtree.explain.caveats import footnotes
+from annealtree.explain.code.logic import Test, columns_read, levels_of, split_tests
 from annealtree.explain.conditions import trace, unseen_rules
-from annealtree.explain.logic import Test, columns_read, levels_of, split_tests
+from annealtree.explain.figures.drawing import Drawing
+from annealtree.explain.figures.panels import draw_panels
 from annealtree.explain.page.findings import findings
-from annealtree.explain.panels import draw_panels
-from annealtree.explain.text_layout import Drawing
 from annealtree.explain.view import TreeView
 from annealtree.tables.column import Column, Level
 from annealtree.tables.extents import Extent

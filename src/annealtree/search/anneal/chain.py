@@ -19,12 +19,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from annealtree.engine.jit import entry, inline, int64, kernel
+from annealtree.engine.compiling.jit import entry, inline, int64, kernel
 from annealtree.engine.moves import draw_features, reset_features
 from annealtree.engine.nodes import FEATURE, LEAF, SIZE, copy_nodes, count_leaves, right_child
 from annealtree.engine.problem import NO_LIMIT, Problem
 from annealtree.engine.rng import below, uniform
-from annealtree.engine.sweep import SALT, SCREENED, WITH_SPLIT, WORK, Sweeper, sweep
+from annealtree.engine.splits.sweep import SALT, SCREENED, WITH_SPLIT, WORK, Sweeper, sweep
 from annealtree.engine.working_tree import (
     COST,
     COUNT,
@@ -43,8 +43,8 @@ from annealtree.engine.working_tree import (
 )
 from annealtree.search.anneal.grow import grow, grow_to_limit
 from annealtree.search.anneal.kicks import disturb
+from annealtree.search.anneal.local_search import settle, shadow_price, trade
 from annealtree.search.anneal.record import take_subtree, update_record
-from annealtree.search.anneal.settle import settle, shadow_price, trade
 
 _MOST_DRAWN = 4  # features, from which a kick takes its split
 _SLIGHT = 0.02  # of the median rise: a smaller gain is not worth searching a subtree again

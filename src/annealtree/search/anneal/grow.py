@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from annealtree.engine.jit import inline, kernel
+from annealtree.engine.compiling.jit import inline, kernel
 from annealtree.engine.leaf_limit import grow_best_first, split_leaf
 from annealtree.engine.moves import draw_features
 from annealtree.engine.nodes import FEATURE, LEAF, SIZE, count_leaves
 from annealtree.engine.problem import Problem
-from annealtree.engine.sweep import WITH_SPLIT, Sweeper, sweep
+from annealtree.engine.splits.sweep import WITH_SPLIT, Sweeper, sweep
 from annealtree.engine.working_tree import COST, DEPTH, WorkingTree, can_split, place, set_split
 
 

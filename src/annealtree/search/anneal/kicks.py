@@ -11,7 +11,7 @@ REGROW   a random split over two leaves; it also stands in where another kick ca
 
 import numpy as np
 
-from annealtree.engine.jit import int64, kernel
+from annealtree.engine.compiling.jit import int64, kernel
 from annealtree.engine.nodes import (
     BITS,
     CUT,

@@ -9,17 +9,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from annealtree.engine.bins import make_bins
+from annealtree.engine.compiling.simd import LANES
 from annealtree.engine.losses import DEVIANCE
 from annealtree.engine.nodes import SIZE, one_leaf
 from annealtree.engine.problem import Problem, take_rows
 from annealtree.engine.pruning import tree_cost
-from annealtree.engine.simd import LANES
+from annealtree.engine.splits.bins import make_bins
 from annealtree.engine.working_tree import smooth_unit
 from annealtree.search.anneal.chain import Chain
 from annealtree.search.anneal.recipe import recipe_for
-from annealtree.search.anneal.track import (
-    Track,
+from annealtree.search.anneal.runner import (
+    ChainRunner,
     best_tree,
     cost_per_leaf,
     make_plan,
@@ -45,9 +45,9 @@ def take_sample(problem: Problem, rows: np.ndarray) -> Problem:
     )
 
 
-def _on_sample(whole: Track, rows: np.ndarray) -> Track:
+def _on_sample(whole: ChainRunner, rows: np.ndarray) -> ChainRunner:
     sample = take_sample(whole.problem, np.sort(rows))
-    return Track(sample, whole.run, False, make_bins(sample), whole.space)
+    return ChainRunner(sample, whole.run, False, make_bins(sample), whole.space)
 
 
 def _between(ends: tuple[float, float], t: float) -> float:
@@ -87,7 +87,7 @@ def _sample_sizes(problem: Problem, budget: float, greedy: Chain) -> tuple[int, 
 
 
 def race(
-    whole: Track, seed: int, budget: float | None, starts: Sequence[np.ndarray], greedy: Chain
+    whole: ChainRunner, seed: int, budget: float | None, starts: Sequence[np.ndarray], greedy: Chain
 ) -> list[Chain]:
     """Return all chains: first those that lasted longest, and among them the best."""
     problem, run, recipe = whole.problem, whole.run, recipe_for(whole.problem)

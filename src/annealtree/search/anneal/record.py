@@ -4,7 +4,7 @@ Subtrees on different rows are independent. While the chain is warm they are sel
 best at once, so the record takes each one when it is, if the record then keeps within `max_leaves`.
 """
 
-from annealtree.engine.jit import int64, kernel
+from annealtree.engine.compiling.jit import int64, kernel
 from annealtree.engine.nodes import SIZE, count_leaves
 from annealtree.engine.problem import Problem
 from annealtree.engine.working_tree import COST, DEPTH, ROWS_KEY, WorkingTree, graft, toward

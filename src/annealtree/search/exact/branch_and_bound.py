@@ -7,9 +7,9 @@ budget, or of the best tree's cost, after the penalty and the sibling's lower bo
 
 import numpy as np
 
-from annealtree.engine.jit import entry, inline, int64, kernel
+from annealtree.engine.compiling.jit import entry, inline, int64, kernel
+from annealtree.engine.compiling.simd import lowest_bit
 from annealtree.engine.leaf_loss import leaf_loss
-from annealtree.engine.simd import lowest_bit
 from annealtree.search.exact.arrays import (
     ALL_FLOOR,
     ALL_MASS,
@@ -46,8 +46,8 @@ from annealtree.search.exact.arrays import (
     Stack,
 )
 from annealtree.search.exact.chains import list_splits, note_tree, open_by_chains, take_splits
+from annealtree.search.exact.depth_two import bound_similar, open_by_pairs
 from annealtree.search.exact.memo import find
-from annealtree.search.exact.pairs import bound_similar, open_by_pairs
 
 # Why `search` returned. After any but the first, another call resumes it.
 FINISHED, PAUSED, IMPROVED, MEMO_FULL, STACK_FULL = range(5)

@@ -6,9 +6,9 @@ most the mass gained; the right side mirrors this. So two solved splits bound al
 
 import numpy as np
 
-from annealtree.engine.jit import inline, int64, kernel
+from annealtree.engine.compiling.jit import inline, int64, kernel
+from annealtree.engine.compiling.simd import LANES
 from annealtree.engine.leaf_loss import leaf_loss
-from annealtree.engine.simd import LANES
 from annealtree.search.exact.arrays import (
     ALL_FLOOR,
     ALL_MASS,

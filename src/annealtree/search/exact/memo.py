@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from annealtree.engine.jit import entry, int64, kernel
+from annealtree.engine.compiling.jit import entry, int64, kernel
 from annealtree.search.exact.arrays import NO_SPLIT, Memo
 
 _HALF = np.uint64(32)

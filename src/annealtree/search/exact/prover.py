@@ -7,8 +7,8 @@ import numpy as np
 from annealtree.engine.nodes import one_leaf
 from annealtree.engine.problem import Problem
 from annealtree.engine.pruning import tree_cost
-from annealtree.search.anneal.driver import anneal
-from annealtree.search.anneal.track import prepare_anneal
+from annealtree.search.anneal.annealer import anneal
+from annealtree.search.anneal.runner import prepare_anneal
 from annealtree.search.exact.solver import Solver, root_depth
 from annealtree.search.exact.space import Space
 from annealtree.search.run import Run

@@ -13,7 +13,7 @@ from annealtree.engine.losses import ERROR
 from annealtree.engine.nodes import CUT, FEATURE, MISSING_LEFT, join
 from annealtree.engine.problem import Problem, limit_binds
 from annealtree.engine.pruning import tree_cost
-from annealtree.search.anneal.driver import anneal
+from annealtree.search.anneal.annealer import anneal
 from annealtree.search.run import Run
 
 _DEPTH = 3

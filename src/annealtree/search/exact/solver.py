@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from annealtree.engine import jit
+from annealtree.engine.compiling import jit
+from annealtree.engine.compiling.simd import LANES
 from annealtree.engine.nodes import SIZE, one_leaf
 from annealtree.engine.problem import Problem
-from annealtree.engine.simd import LANES
 from annealtree.search.exact import arrays, branch_and_bound
 from annealtree.search.exact.arrays import Memo, Pairs, Points, Scratch, Stack
 from annealtree.search.exact.memo import move_slots

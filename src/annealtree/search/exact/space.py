@@ -9,10 +9,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from annealtree.engine import losses
+from annealtree.engine.compiling.simd import LANES
 from annealtree.engine.leaf_loss import leaf_losses
 from annealtree.engine.nodes import BITS, CUT, FEATURE, MISSING_LEFT, node_width
 from annealtree.engine.problem import Columns, Problem, sum_by
-from annealtree.engine.simd import LANES
 from annealtree.search.exact.arrays import FLOOR, MASS, ROWS, Pairs, Points
 
 MAX_LEVELS = 12  # of a categorical column, counting missing as one: 2,047 subsets in 462 chains

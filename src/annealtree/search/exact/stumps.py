@@ -11,7 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from annealtree.engine.jit import inline, kernel
+from annealtree.engine.compiling.jit import inline, kernel
+from annealtree.engine.compiling.simd import (
+    LANES,
+    doubles,
+    if_below,
+    larger,
+    load,
+    log,
+    shorts,
+    smaller,
+    store,
+)
 from annealtree.engine.leaf_loss import leaf_loss
 from annealtree.engine.losses import (
     DEVIANCE,
@@ -23,17 +34,6 @@ from annealtree.engine.losses import (
     SQUARED,
     TINY,
     Loss,
-)
-from annealtree.engine.simd import (
-    LANES,
-    doubles,
-    if_below,
-    larger,
-    load,
-    log,
-    shorts,
-    smaller,
-    store,
 )
 from annealtree.search.exact.arrays import N_CHAINS, N_MEMBERS, ROWS, Points, Scratch
 

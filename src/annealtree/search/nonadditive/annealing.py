@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from annealtree.engine.jit import prepare
+from annealtree.engine.compiling.jit import prepare
 from annealtree.engine.nodes import SIZE, one_leaf
 from annealtree.engine.problem import Problem
 from annealtree.engine.rng import new_state
-from annealtree.search.anneal.driver import anneal
-from annealtree.search.anneal.track import prepare_anneal
+from annealtree.search.anneal.annealer import anneal
+from annealtree.search.anneal.runner import prepare_anneal
 from annealtree.search.nonadditive.chain import run_chain
 from annealtree.search.nonadditive.objectives import AreaObjective, BudgetObjective, Objective
 from annealtree.search.nonadditive.sweep import NonadditiveProblem, new_sweep

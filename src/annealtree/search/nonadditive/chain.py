@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from annealtree.engine.jit import entry, inline, kernel
+from annealtree.engine.compiling.jit import entry, inline, kernel
 from annealtree.engine.nodes import FEATURE, LEAF, SIZE, copy_nodes, count_leaves, right_child
 from annealtree.engine.rng import below, uniform
 from annealtree.engine.working_tree import make_leaf, toward

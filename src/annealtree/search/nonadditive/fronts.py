@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from annealtree.engine.jit import entry, inline
+from annealtree.engine.compiling.jit import entry, inline
 from annealtree.search.nonadditive.tree_loss import (
     BUDGET,
     HUGE,

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from annealtree.engine.jit import prepare
+from annealtree.engine.compiling.jit import prepare
 from annealtree.engine.nodes import (
     BITS,
     CUT,

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from annealtree.engine.jit import address_of, call, inline, int64, kernel, shared
+from annealtree.engine.compiling.jit import address_of, call, inline, int64, kernel, shared
 from annealtree.engine.losses import TINY
 from annealtree.engine.nodes import (
     BITS,

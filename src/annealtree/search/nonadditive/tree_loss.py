@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from annealtree.engine.jit import entry, inline, kernel
+from annealtree.engine.compiling.jit import entry, inline, kernel
 from annealtree.engine.losses import TINY
 
 F_SCORE, ROC_AREA, TABULATED, BUDGET = range(4)

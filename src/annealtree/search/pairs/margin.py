@@ -7,7 +7,7 @@ import numpy as np
 
 from annealtree.engine.nodes import CUT, FEATURE, LEAF, MISSING_LEFT, SIZE, find_leaves
 from annealtree.engine.problem import Columns, Problem
-from annealtree.search.anneal.track import TreeSpace
+from annealtree.search.anneal.runner import TreeSpace
 from annealtree.search.run import Run
 from annealtree.search.training_set import TrainingSet, node_sums, parents
 from annealtree.tasks.base import Task

@@ -8,12 +8,12 @@ that a fixed split may leave a leaf short of rows, for which it is fined.
 
 import numpy as np
 
-from annealtree.engine.jit import entry, inline, int64, kernel
+from annealtree.engine.compiling.jit import entry, inline, int64, kernel
 from annealtree.engine.moves import search_floor
 from annealtree.engine.nodes import CUT, FEATURE, LEAF, SIZE, copy_nodes, count_leaves, right_child
 from annealtree.engine.problem import NO_LIMIT, Problem
 from annealtree.engine.rng import below, shuffle_front, uniform
-from annealtree.engine.sweep import (
+from annealtree.engine.splits.sweep import (
     LEFT_ALONE,
     NO_FEATURES,
     RIGHT_ALONE,
@@ -49,8 +49,7 @@ from annealtree.search.steered.changes import (
     flip_missing,
     rescore,
 )
-from annealtree.search.steered.pooling import has_missing
-from annealtree.search.steered.rules import (
+from annealtree.search.steered.constraints import (
     ANYTHING,
     MISSING_SIDE,
     NOTHING,
@@ -62,6 +61,7 @@ from annealtree.search.steered.rules import (
     list_features,
     mark_variables,
 )
+from annealtree.search.steered.pooling import has_missing
 
 _OVERSHOOT = 2  # leaves past the limit, to which a kicked subtree may grow the tree
 _LEAF_ODDS = 0.3  # of kicking a leaf, as against a split

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from annealtree.engine.jit import address_of, call, inline, int64, kernel, shared
+from annealtree.engine.compiling.jit import address_of, call, inline, int64, kernel, shared
 from annealtree.engine.moves import search_floor
 from annealtree.engine.nodes import (
     BITS,
@@ -27,7 +27,7 @@ from annealtree.engine.nodes import (
 )
 from annealtree.engine.problem import Problem
 from annealtree.engine.rows import sum_rows
-from annealtree.engine.sweep import (
+from annealtree.engine.splits.sweep import (
     LEFT_ALONE,
     NO_FEATURES,
     SCREENED,
@@ -47,6 +47,13 @@ from annealtree.engine.working_tree import (
     promote,
     set_split,
 )
+from annealtree.search.steered.constraints import (
+    ANYTHING,
+    NOTHING,
+    THRESHOLD,
+    Rules,
+    freedom_of,
+)
 from annealtree.search.steered.pooling import (
     Pools,
     fine,
@@ -54,13 +61,6 @@ from annealtree.search.steered.pooling import (
     new_pools,
     weigh,
     weighing_address,
-)
-from annealtree.search.steered.rules import (
-    ANYTHING,
-    NOTHING,
-    THRESHOLD,
-    Rules,
-    freedom_of,
 )
 
 NO_CHANGE = -1  # beside the sweep's three options

@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from annealtree.core.isotonic import find_blocks
-from annealtree.engine.jit import address_of, call, entry, inline, int64, kernel, shared
+from annealtree.engine.compiling.jit import address_of, call, entry, inline, int64, kernel, shared
 from annealtree.engine.leaf_loss import leaf_loss
 from annealtree.engine.losses import DEVIANCE, REGRET, SQUARED, Loss
 from annealtree.engine.nodes import BITS, CUT, FEATURE, LEAF, MISSING_LEFT, SIZE, right_child
 from annealtree.engine.problem import Columns, Problem
 from annealtree.engine.working_tree import COST, ENERGY, leaf_energy
-from annealtree.search.steered.rules import Rules
+from annealtree.search.steered.constraints import Rules
 
 # A node's box, for one feature: its range of codes, then a bit for each level that can reach it.
 # The one bit of a numeric feature is for its missing values.

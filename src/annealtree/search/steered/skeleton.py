@@ -8,11 +8,11 @@ import numpy as np
 from annealtree.engine.nodes import BITS, CUT, FEATURE, LEAF, find_leaves, join, one_leaf
 from annealtree.engine.problem import Columns, rank_columns
 from annealtree.search import defaults
-from annealtree.search.anneal.driver import anneal
+from annealtree.search.anneal.annealer import anneal
 from annealtree.search.constraints import Constraints, FixedSplit, Steering
 from annealtree.search.request import Request
 from annealtree.search.run import Run
-from annealtree.search.steered.rules import ANYTHING, MISSING_SIDE, NOTHING, THRESHOLD
+from annealtree.search.steered.constraints import ANYTHING, MISSING_SIDE, NOTHING, THRESHOLD
 from annealtree.search.steered.space import space_of
 from annealtree.search.training_set import TrainingSet
 from annealtree.tasks.base import Task

@@ -8,13 +8,13 @@ import numpy as np
 
 from annealtree.core.monotone import EITHER_WAY, directions
 from annealtree.core.pairs import Pair
-from annealtree.engine.jit import prepare
+from annealtree.engine.compiling.jit import prepare
 from annealtree.engine.nodes import FEATURE, LEAF, SIZE, find_leaves
 from annealtree.engine.problem import Columns, Problem, possible_leaves, sum_by, tighten
 from annealtree.engine.pruning import keep_splits
-from annealtree.engine.sweep import Sweeper
+from annealtree.engine.splits.sweep import Sweeper
 from annealtree.engine.working_tree import COST, WorkingTree, max_nodes, new_working_tree
-from annealtree.search.anneal.track import (
+from annealtree.search.anneal.runner import (
     ALL_TREES,
     TreeSpace,
     prepare_anneal,
@@ -25,6 +25,7 @@ from annealtree.search.constraints import MAX_MONOTONE_LEAVES, Steering
 from annealtree.search.run import Run
 from annealtree.search.steered.chain import run_steered_chain
 from annealtree.search.steered.changes import new_judge
+from annealtree.search.steered.constraints import Rules
 from annealtree.search.steered.pooling import (
     compiled_blocks,
     new_pools,
@@ -32,7 +33,6 @@ from annealtree.search.steered.pooling import (
     weigh_tree,
     weighing_address,
 )
-from annealtree.search.steered.rules import Rules
 from annealtree.search.training_set import TrainingSet, add_up, parents
 
 

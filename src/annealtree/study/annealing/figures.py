@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from annealtree.explain.text_layout import COLOURS, GREY, INK
+from annealtree.explain.figures.drawing import COLOURS, GREY, INK
 from annealtree.study.annealing.trace import Trace
 
 _BLUE, _RED = COLOURS[:2]

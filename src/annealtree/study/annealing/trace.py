@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from annealtree.search.baselines.multistart import Chains
 from annealtree.search.heuristics import prepare_searches
-from annealtree.search.published.driver import Chains
 from annealtree.search.result import describe_rows
 from annealtree.search.run import Run
 from annealtree.search.settings import ThesisSearch, Tuning

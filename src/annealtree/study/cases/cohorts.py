@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from annealtree.study import paths
-from annealtree.study.data.datasets import load_table
+from annealtree.study.datasets import load_table
 from annealtree.tables.outcomes import read_survival, survival_target
 from annealtree.tables.reading import read_table
 

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from annealtree.rewards.estimator import RewardEstimator
-from annealtree.rewards.evaluation import evaluate_policy
-from annealtree.rewards.matching import prognostic_match
+from annealtree.rewards.estimation.estimator import RewardEstimator
+from annealtree.rewards.estimation.matching import prognostic_match
+from annealtree.rewards.evaluation.policy import evaluate_policy
 from annealtree.study.cases.cohorts import Cohort, Indicators, read_cohort
 from annealtree.study.data.splits import draw_rows
 from annealtree.study.experiments.protocol import METHODS, fit_method, score_method

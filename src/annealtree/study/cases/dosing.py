@@ -11,10 +11,10 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.tree import DecisionTreeRegressor
 
 from annealtree.estimators.policy import OptimalPolicyTree
-from annealtree.rewards.estimator import RewardEstimator
-from annealtree.rewards.evaluation import evaluate_policy
-from annealtree.rewards.result import PolicyEvaluation
-from annealtree.rewards.scores import HEADLINES
+from annealtree.rewards.estimation.estimator import RewardEstimator
+from annealtree.rewards.evaluation.policy import evaluate_policy
+from annealtree.rewards.evaluation.result import PolicyEvaluation
+from annealtree.rewards.evaluation.scores import HEADLINES
 from annealtree.search.settings import AnnealSearch
 from annealtree.study.cases.warfarin import Records, simulate
 from annealtree.study.profile import Profile, save_csv

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from annealtree.study.data.datasets import load_table
+from annealtree.study.datasets import load_table
 
 BANDS = ("low", "medium", "high")
 # The consortium's limits, in mg a week. Both belong to the outer bands.

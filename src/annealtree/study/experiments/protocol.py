@@ -18,7 +18,7 @@ from annealtree.estimators.classifier import OptimalTreeClassifier
 from annealtree.estimators.policy import OptimalPolicyTree
 from annealtree.estimators.regressor import OptimalTreeRegressor
 from annealtree.estimators.survival import OptimalSurvivalTree
-from annealtree.search.published.driver import import_peer
+from annealtree.search.baselines.multistart import import_peer
 from annealtree.search.result import describe
 from annealtree.search.settings import AnnealSearch, LocalSearch, ThesisSearch, Tuning
 from annealtree.study.data.splits import Split

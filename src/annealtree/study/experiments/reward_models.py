@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from annealtree.rewards.estimator import RewardEstimator
+from annealtree.rewards.estimation.estimator import RewardEstimator
 from annealtree.study.data.splits import Split
 
 

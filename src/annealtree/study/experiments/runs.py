@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from annealtree.study.data.catalogue import TASKS, entries
-from annealtree.study.data.prepare import read_splits, task_protocol
 from annealtree.study.data.splits import Split
 from annealtree.study.experiments import protocol, rivals, unused
 from annealtree.study.experiments.jobs import Job, run_jobs
 from annealtree.study.experiments.metrics import save_metrics
 from annealtree.study.experiments.reward_models import estimate_rewards
 from annealtree.study.experiments.scores import policy_scores
+from annealtree.study.prepare import read_splits, task_protocol
 from annealtree.study.profile import Profile, save_csv, write_text
 
 RUN = ["dataset", "split", "max_depth", "method"]

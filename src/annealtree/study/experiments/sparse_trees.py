@@ -12,7 +12,7 @@ from sklearn.model_selection import StratifiedKFold
 
 from annealtree.estimators.classifier import OptimalTreeClassifier
 from annealtree.estimators.rule_list import OptimalRuleList
-from annealtree.study.data.datasets import load_compas, load_fourclass
+from annealtree.study.datasets import load_compas, load_fourclass
 from annealtree.study.profile import save_csv
 
 CRITERIA = {"error": "Accuracy", "auc": "AUC", "partial_auc": "Partial AUC"}

@@ -15,7 +15,7 @@ def _names(*names: str) -> tuple[str, ...]:
 DRAWING = _names(
     "explain",
     *(f"!explain.notes:{name}" for name in ("Note", "joined", "mentions_in")),
-    "rewards.figures",
+    "rewards.estimation.figures",
 )
 # With a time limit, our annealer may finish with the exact search.
 AT_EQUAL_TIME = DRAWING + _names(

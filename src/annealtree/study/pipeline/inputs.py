@@ -13,11 +13,12 @@ from typing import Any
 
 import numpy as np
 
+from annealtree.study import datasets
 from annealtree.study.cases.cohorts import Indicators, read_cohort
-from annealtree.study.data import catalogue, datasets
-from annealtree.study.data.own import load_own, locate
+from annealtree.study.data import catalogue
 from annealtree.study.data.splits import Split
 from annealtree.study.experiments import rivals
+from annealtree.study.own_data import load_own, locate
 from annealtree.study.paths import ROOT
 from annealtree.study.pipeline.parameters import own_cohorts, refuse
 from annealtree.study.profile import Profile, write_text

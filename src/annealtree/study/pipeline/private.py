@@ -14,13 +14,13 @@ import pandas as pd
 
 import annealtree
 from annealtree.study.data.catalogue import TASKS
-from annealtree.study.data.own import locate
-from annealtree.study.data.prepare import prepare_own
+from annealtree.study.own_data import locate
 from annealtree.study.paths import NOTEBOOKS, PARAMS, PRIVATE
 from annealtree.study.pipeline.folders import replace_folders
 from annealtree.study.pipeline.inputs import dataset_faults
 from annealtree.study.pipeline.notebooks import run_notebook
 from annealtree.study.pipeline.parameters import refuse
+from annealtree.study.prepare import prepare_own
 from annealtree.study.profile import Profile, save_csv, write_text
 
 _NOTEBOOK = "04_figures"

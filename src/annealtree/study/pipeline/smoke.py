@@ -158,7 +158,11 @@ def _reproduce(copy: _Copy) -> None:
 
 
 def _notice_edits(copy: _Copy) -> None:
-    plots = ["explain/plot.py", "rewards/figures.py", "study/presentation/figures.py"]
+    plots = [
+        "explain/figures/tree.py",
+        "rewards/estimation/figures.py",
+        "study/presentation/figures.py",
+    ]
     for files, stages in (
         ([f"src/annealtree/{name}" for name in plots], {"draw_figures"}),
         (["my_rival.py", _SHARED], {"check_params", "prepare_data", "anneal"}),

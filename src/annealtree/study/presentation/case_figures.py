@@ -7,10 +7,10 @@ from functools import partial
 import pandas as pd
 from matplotlib.figure import Figure
 
-from annealtree.estimators.storage import load
+from annealtree.estimators.saving.storage import load
 from annealtree.explain.words import counted
+from annealtree.study import datasets
 from annealtree.study.cases.designs import results_folder
-from annealtree.study.data import datasets
 from annealtree.study.presentation.comparisons import NAMES, read_csv
 from annealtree.study.presentation.markup import Table, spelt_out
 from annealtree.study.presentation.style import tree_figure

@@ -11,7 +11,7 @@ from scipy import stats
 from annealtree.core.intervals import mean_interval
 from annealtree.explain.words import counted
 from annealtree.study.data.catalogue import TASKS
-from annealtree.study.data.datasets import published
+from annealtree.study.datasets import published
 from annealtree.study.profile import Profile
 
 SCORES = ("thesis_score", "honest_score")

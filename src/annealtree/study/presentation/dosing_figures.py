@@ -7,11 +7,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from annealtree.estimators.storage import load
-from annealtree.explain.text_layout import COLOURS
+from annealtree.estimators.saving.storage import load
+from annealtree.explain.figures.drawing import COLOURS
 from annealtree.explain.words import counted
-from annealtree.rewards.figures import plot_effects, plot_sensitivity
-from annealtree.rewards.sensitivity import tipping_points
+from annealtree.rewards.estimation.figures import plot_effects, plot_sensitivity
+from annealtree.rewards.evaluation.sensitivity import tipping_points
 from annealtree.study.cases.dosing import results_folder, summarise
 from annealtree.study.presentation.comparisons import read_csv
 from annealtree.study.presentation.markup import Table

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from annealtree.core.intervals import mean_interval
-from annealtree.explain.text_layout import COLOURS, GREY
+from annealtree.explain.figures.drawing import COLOURS, GREY
 from annealtree.study.cases.dosing import summarise
 from annealtree.study.presentation.comparisons import read_csv
 from annealtree.study.presentation.dosing_figures import SETTING

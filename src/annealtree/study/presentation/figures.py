@@ -8,8 +8,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from annealtree.estimators.storage import load
-from annealtree.study.data import datasets
+from annealtree.estimators.saving.storage import load
+from annealtree.study import datasets
 from annealtree.study.presentation.comparisons import NAMES, Results, means, published_by_depth
 from annealtree.study.presentation.style import (
     PAGE_WIDTH,

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from annealtree.core.intervals import mean_interval
-from annealtree.explain.text_layout import GREY
+from annealtree.explain.figures.drawing import GREY
 from annealtree.explain.words import counted
 from annealtree.study.presentation.comparisons import read_csv
 from annealtree.study.presentation.markup import Table

@@ -11,8 +11,8 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from annealtree.core.intervals import mean_interval
-from annealtree.estimators.storage import load
-from annealtree.explain.text_layout import COLOURS, GREY
+from annealtree.estimators.saving.storage import load
+from annealtree.explain.figures.drawing import COLOURS, GREY
 from annealtree.study.experiments.sparse_trees import CRITERIA, SEARCHES, as_searched
 from annealtree.study.presentation.markup import Table
 from annealtree.study.presentation.style import tree_figure

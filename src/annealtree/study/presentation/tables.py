@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from annealtree.explain.words import counted
-from annealtree.study.data import datasets
+from annealtree.study import datasets
 from annealtree.study.data.catalogue import TASKS
 from annealtree.study.experiments.protocol import METHODS, PUBLISHED
 from annealtree.study.presentation.comparisons import (

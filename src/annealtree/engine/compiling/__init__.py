@@ -1,0 +1,1 @@
+"""How a function becomes a kernel. Only this folder relies on numba's internals."""

@@ -1,0 +1,1 @@
+"""One node's best split. `sweep` is the way in."""

@@ -1,1 +1,0 @@
-"""How well a tree predicts new rows, and how stable its splits are."""

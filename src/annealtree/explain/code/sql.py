@@ -1,0 +1,88 @@
+"""A model as one SQL expression. `sql_dialects.py` has what differs between databases."""
+
+from collections.abc import Iterator
+
+from annealtree.core.pairs import Pair
+from annealtree.explain.code.logic import Cases, Program, Test, columns_read
+from annealtree.explain.code.sql_dialects import DIALECTS, Dialect, is_text
+from annealtree.tables.column import Level, listed
+from annealtree.tables.schema import Schema
+
+_INDENT = "  "
+
+
+def _check_names(dialect: Dialect, schema: Schema, read: list[int]) -> None:
+    """Refuse a name that the database would take for another column's."""
+    alike: dict[bytes, list[str]] = {}
+    for name in schema.names:
+        alike.setdefault(dialect.fold(name), []).append(name)
+    for position in read:
+        if len(names := alike[dialect.fold(schema[position].name)]) > 1:
+            raise ValueError(
+                f"{dialect.name} cannot tell the columns {listed(names)} apart. Rename one, and "
+                "fit again."
+            )
+
+
+def _condition(dialect: Dialect, schema: Schema, test: Test) -> str:
+    subject = test.subject
+    if isinstance(subject, Pair):
+        first, second = (dialect.number(schema[j]) for j in test.columns)
+        if subject.slope is None:
+            value = dialect.ratio(first, second)
+        else:
+            value = dialect.weighted_sum(first, float(subject.slope), second)
+    else:
+        value = dialect.value(schema[subject], test.value)
+    if test.value is None:
+        if (test.sign == "always") == test.missing:
+            return dialect.literal(test.missing)
+        return f"{value} IS {'NULL' if test.missing else 'NOT NULL'}"
+    if isinstance(test.value, tuple):
+        assert not isinstance(subject, Pair)
+        as_text = is_text(schema[subject])
+        levels = (str(v) if as_text else int(v) if isinstance(v, bool) else v for v in test.value)
+        code = f"{value} {test.sign.upper()} ({', '.join(map(dialect.literal, levels))})"
+    else:
+        code = f"{value} {test.sign} {dialect.threshold(test.value)}"
+    # A comparison with NULL is NULL, which WHEN takes as false.
+    return f"COALESCE({code}, {dialect.literal(True)})" if test.missing else code
+
+
+def _lines(
+    dialect: Dialect, schema: Schema, cases: Cases, results: dict[int, str]
+) -> Iterator[str]:
+    """Yield what lies between CASE and END."""
+    for tests, then in cases.cases:
+        when = f"WHEN {' AND '.join(_condition(dialect, schema, test) for test in tests)} THEN"
+        if then.cases:
+            yield f"{when} CASE"
+            yield from (_INDENT + line for line in _lines(dialect, schema, then, results))
+            yield "END"
+        else:
+            yield f"{when} {results[then.otherwise]}"
+    yield f"ELSE {results[cases.otherwise]}"
+
+
+def export_sql(program: Program, dialect_name: str) -> str:
+    """Write an expression over columns that are named as in the fit."""
+    if not isinstance(dialect_name, str) or dialect_name not in DIALECTS:
+        raise ValueError(f"dialect must be one of {listed(list(DIALECTS))}, not {dialect_name!r}.")
+    dialect, schema = DIALECTS[dialect_name], program.schema
+    read = list(columns_read(schema, list(program.cases.tests())))
+    _check_names(dialect, schema, read)
+    program.warn_of_codes()
+    # All the results of a CASE have one type.
+    values: dict[int, Level] = dict(program.results)
+    types = set(map(type, values.values()))
+    if len(types) > 1 and types != {int, float}:
+        values = {leaf: str(value) for leaf, value in values.items()}
+    results = {leaf: dialect.literal(value) for leaf, value in values.items()}
+    if program.cases.cases:
+        faults = filter(None, (dialect.fault(schema[position]) for position in read))
+        lines = [f"WHEN {fault} THEN NULL" for fault in faults]
+        lines += _lines(dialect, schema, program.cases, results)
+        code = "CASE\n" + "".join(f"{_INDENT}{line}\n" for line in lines) + "END"
+    else:
+        code = f"({results[program.cases.otherwise]})"
+    return dialect.as_float(code) if float in map(type, values.values()) else code

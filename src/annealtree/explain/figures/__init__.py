@@ -1,0 +1,1 @@
+"""Figures in matplotlib: a tree, its curves, and how well it predicts."""

@@ -1,0 +1,1 @@
+"""Each row's outcome under every treatment: reward models, their checks, and matching."""

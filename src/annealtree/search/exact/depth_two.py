@@ -1,0 +1,172 @@
+"""Open a subproblem from the class counts of every pair of splits, as MurTree and STreeD do.
+
+This is a fast path for the error loss with few splits. `chains` serves every other problem.
+"""
+
+import numpy as np
+
+from annealtree.engine.compiling.jit import kernel
+from annealtree.engine.compiling.simd import LANES, if_below, larger, load, shorts, store
+from annealtree.search.exact.arrays import (
+    ALL_FLOOR,
+    ALL_MASS,
+    ALL_ROWS,
+    BEST,
+    BEST_SPLIT,
+    BUDGET,
+    DEPTH,
+    FLOOR,
+    HIGH,
+    LEAST,
+    LOOSE,
+    LOW,
+    MASS,
+    N_MEMBERS,
+    N_SPLITS,
+    REACH,
+    TAIL,
+    WORK,
+    Pairs,
+    Points,
+    Scratch,
+    Stack,
+)
+
+# Rows of `Pairs.results`. The first two kinds count rows that are classified correctly.
+_BY_LEAF, _BY_STUMP, _FLOOR, _MASS = 0, 2, 4, 5
+
+
+@kernel
+def _count(points: Points, pairs: Pairs, scratch: Scratch) -> None:
+    counts, offsets = pairs.counts, pairs.offsets
+    n_classes, n_rows, width = counts.shape
+    for at in range(0, counts.size, LANES):
+        store(counts, at, shorts(0))
+    for block in range(0, width, LANES):
+        floor = mass = shorts(0)
+        for i in range(scratch.sizes[N_MEMBERS]):
+            point = scratch.members[i]
+            member = load(pairs.member, point * width + block)
+            floor = floor + member * shorts(points.amounts[point, FLOOR])
+            mass = mass + member * shorts(points.amounts[point, MASS])
+            rows = member * shorts(abs(points.weights[point]))
+            base = points.label[point] * n_rows * width + block
+            for j in range(pairs.starts[point], pairs.starts[point + np.uint32(1)]):
+                at = base + offsets[j]
+                store(counts, at, load(counts, at) + rows)
+        store(pairs.results, _FLOOR * width + block, floor)
+        store(pairs.results, _MASS * width + block, mass)
+    per_point = 2 * len(offsets) // len(points.label) + 10
+    scratch.sizes[WORK] += (
+        width // LANES * (scratch.sizes[N_MEMBERS] * per_point + 20 * n_classes * n_rows)
+    )
+
+
+@kernel
+def _score(points: Points, pairs: Pairs, scratch: Scratch, overlap: np.ndarray, level: int) -> None:
+    """Find how many rows a leaf and the best stump get right on each side of each split."""
+    counts, results = pairs.counts, pairs.results
+    n_classes, n_rows, width = counts.shape
+    last, zero, least = n_rows - 1, shorts(0), shorts(points.min_leaf)
+    n = 0.0
+    for k in range(n_classes):
+        n += scratch.sums[0, k]
+    for block in range(0, width, LANES):
+        in_left = left = right = zero
+        for k in range(n_classes):
+            inside = load(counts, (k * n_rows + last) * width + block)
+            in_left = in_left + inside
+            left, right = larger(left, inside), larger(right, shorts(scratch.sums[0, k]) - inside)
+        store(results, _BY_LEAF * width + block, left)
+        store(results, (_BY_LEAF + 1) * width + block, right)
+        store(overlap, (level * n_rows + last) * width + block, in_left)
+        for j in range(last):
+            yes_yes = yes_no = no_yes = no_no = shared = zero
+            size = 0
+            for k in range(n_classes):
+                both = load(counts, (k * n_rows + j) * width + block)
+                only_first = load(counts, (k * n_rows + last) * width + block) - both
+                second = counts[k, last, j]
+                size += second
+                shared = shared + both
+                yes_yes, yes_no = larger(yes_yes, both), larger(yes_no, only_first)
+                no_yes = larger(no_yes, shorts(second) - both)
+                no_no = larger(no_no, shorts(scratch.sums[0, k]) - shorts(second) - only_first)
+            store(overlap, (level * n_rows + j) * width + block, shared)
+            on_left, on_right = yes_yes + yes_no, no_yes + no_no
+            if points.constrained:
+                rest = shorts(size) - shared
+                on_left = if_below(shared, least, zero, on_left)
+                on_left = if_below(in_left - shared, least, zero, on_left)
+                on_right = if_below(rest, least, zero, on_right)
+                on_right = if_below(shorts(n) - in_left - rest, least, zero, on_right)
+            left, right = larger(left, on_left), larger(right, on_right)
+        store(results, _BY_STUMP * width + block, left)
+        store(results, (_BY_STUMP + 1) * width + block, right)
+
+
+@kernel
+def open_by_pairs(points: Points, pairs: Pairs, stack: Stack, scratch: Scratch, level: int) -> None:
+    """Solve to depth 2, and queue the splits that could do better, the most promising first."""
+    _count(points, pairs, scratch)
+    _score(points, pairs, scratch, stack.overlap, level)
+    results, table, queue = pairs.results, stack.table, stack.queue
+    n, floor = stack.costs[level, ALL_ROWS], stack.costs[level, ALL_FLOOR]
+    mass = stack.costs[level, ALL_MASS]
+    penalty, n_splits = points.penalty, len(pairs.splits)
+    deeper = 2 * penalty if stack.state[level, DEPTH] > 2 else np.inf
+    best, least, budget = stack.costs[level, BEST], np.inf, stack.costs[level, BUDGET]
+    kept = 0
+    for j in range(n_splits):
+        size = stack.overlap[level, n_splits, j]
+        if min(size, n - size) < points.min_leaf:
+            continue
+        if min(results[_MASS, j], mass - results[_MASS, j]) <= penalty:
+            continue
+        perfect = float(size - results[_FLOOR, j])
+        low, high = penalty, penalty
+        for side in range(2):
+            right = max(results[_BY_LEAF + side, j], results[_BY_STUMP + side, j] - penalty)
+            cost = perfect - right
+            table[level, kept, HIGH + side] = cost
+            table[level, kept, LOW + side] = min(cost, deeper)
+            table[level, kept, LOOSE + side] = 0.0
+            low, high = low + min(cost, deeper), high + cost
+            perfect = n - floor - perfect
+        if high < best - points.tolerance:
+            best, stack.state[level, BEST_SPLIT] = high, pairs.splits[j]
+        if low >= min(best, budget) - points.tolerance:
+            least = min(least, low)
+            continue
+        stack.splits[level, kept] = j
+        place = kept
+        while place:
+            other = queue[level, place - 1, 1]
+            if penalty + table[level, other, HIGH] + table[level, other, HIGH + 1] <= high:
+                break
+            queue[level, place, 1] = queue[level, place, 2] = other
+            place -= 1
+        queue[level, place, 1] = queue[level, place, 2] = kept
+        queue[level, kept, 0] = queue[level, kept, 3] = -1
+        kept += 1
+    stack.costs[level, BEST], stack.costs[level, LEAST] = best, least
+    stack.state[level, N_SPLITS] = stack.state[level, TAIL] = kept
+    stack.state[level, REACH] = stack.state[level, DEPTH]
+
+
+@kernel
+def bound_similar(stack: Stack, level: int, row: int) -> None:
+    """Pass a solved split's bounds to the others: removing a row saves one error at most."""
+    table, overlap, n = stack.table, stack.overlap, stack.costs[level, ALL_ROWS]
+    last, solved = overlap.shape[1] - 1, stack.splits[level, row]
+    size = overlap[level, last, solved]
+    # Each side's bound, less its size: adding the rows that it shares with a set bounds that set.
+    left, right = table[level, row, LOW] - size, table[level, row, LOW + 1] - (n - size)
+    for other in range(stack.state[level, N_SPLITS]):
+        j = stack.splits[level, other]
+        both = overlap[level, solved, j]
+        rest = overlap[level, last, j] - both
+        table[level, other, LOW] = max(table[level, other, LOW], left + both, right + rest)
+        table[level, other, LOW + 1] = max(
+            table[level, other, LOW + 1], left + size - both, right + n - size - rest
+        )

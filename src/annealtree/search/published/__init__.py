@@ -1,1 +1,0 @@
-"""The published searches: greedy growth, local search and the thesis's annealing."""

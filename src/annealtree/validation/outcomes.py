@@ -1,0 +1,316 @@
+"""The observed outcome of each task, and the scores that it gives to any model's forecasts."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit, xlogy
+
+from annealtree.core import scores
+from annealtree.core.follow_up import FollowUp
+from annealtree.core.intervals import Z_95, Estimate
+from annealtree.core.scores import Scale, Score
+from annealtree.learners.horizon import Cohort
+
+_N_TIMES = 10  # over which the Brier score is averaged
+_UNKNOWN = Estimate(np.nan, np.nan, np.nan)
+
+
+class Forecast(NamedTuple):
+    """What a model predicts for some rows, or at each node of a tree.
+
+    Attributes
+    ----------
+    prediction : ndarray of shape (n,)
+        The number, the risk score, or the class's position.
+    chances : ndarray of shape (n, k)
+        The probability of each class, or the risk by each of `Censored.times`. For a number, k = 0.
+    """
+
+    prediction: np.ndarray
+    chances: np.ndarray
+
+    def take(self, rows: np.ndarray) -> Forecast:
+        """Return the forecast of some rows."""
+        return Forecast(self.prediction[rows], self.chances[rows])
+
+    @staticmethod
+    def held_out(by_fold: Sequence[Forecast], fold: np.ndarray) -> Forecast:
+        """Give each row the forecast of the model that did not train on it."""
+        rows = np.arange(len(fold))
+        return Forecast(*(np.array(part)[fold, rows] for part in zip(*by_fold, strict=True)))
+
+
+@dataclass(frozen=True, eq=False)
+class ObservedOutcome(ABC):
+    """What happened to some rows. Those of weight 0 count for nothing.
+
+    `quantity` names what `predicted` gives, and `group` numbers the independent units.
+    """
+
+    weight: np.ndarray
+    group: np.ndarray
+    quantity: str
+
+    @abstractmethod
+    def predicted(self, forecast: Forecast) -> np.ndarray:
+        """Return the one number for each row that calibration compares with the outcome."""
+
+    @abstractmethod
+    def observed(self, members: np.ndarray, forecast: Forecast) -> Estimate:
+        """Return what that number should have been in some rows, given their numbers."""
+
+    @abstractmethod
+    def _scores(self, forecast: Forecast, fold: np.ndarray) -> dict[str, Score]:
+        """Return the task's scores by name."""
+
+    @property
+    def strata(self) -> np.ndarray:
+        """A whole number for each row, which folds should share out evenly."""
+        return np.zeros(len(self.weight), dtype=np.int64)
+
+    @property
+    def binary(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """If a risk is predicted: who had the event, and weights that are 0 where it is unknown."""
+        return None
+
+    @property
+    def calibrated_weight(self) -> np.ndarray:
+        """The weights of the rows whose predictions can be compared with an outcome."""
+        return self.weight
+
+    def scores(
+        self, forecast: Forecast, fold: np.ndarray, by_fold: Sequence[Forecast] = ()
+    ) -> pd.DataFrame:
+        """Return the scores of a held-out forecast, with their intervals.
+
+        `by_fold` has each fold's forecast of all rows. The intervals widen where those disagree.
+        """
+        found = self._scores(forecast, fold)
+        by_tree = [self._scores(other, fold) for other in by_fold]
+        rows = [
+            scores.interval(score, self.weight, self.group, [other[name] for other in by_tree])
+            for name, score in found.items()
+        ]
+        return pd.DataFrame(rows, pd.Index(list(found), name="score"))
+
+    def _mean_of(self, values: np.ndarray, members: np.ndarray, scale: Scale) -> Estimate:
+        weight = self.weight[members]
+        return scores.interval(scores.mean(values, weight, scale), weight, self.group[members])
+
+    def _expected(self, risk: np.ndarray) -> Score:
+        return scores.mean(risk, self.weight)
+
+    def _risk_scores(self, risk: np.ndarray, fold: np.ndarray) -> dict[str, Score]:
+        assert self.binary is not None
+        event, known = self.binary
+        expected = self._expected(risk)
+        return {
+            "auc": scores.auc(risk, event, known, fold),
+            "brier": scores.mean((event - risk) ** 2, known, "share"),
+            "scaled_brier": scores.explained(risk, 1.0 * event, known),
+            "observed_over_expected": scores.ratio(scores.mean(event, known), expected),
+            "calibration_slope": scores.logistic_slope(risk, event, known, fold),
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers(ObservedOutcome):
+    """A numeric outcome. With `counts`, it is scored by Poisson's deviance too."""
+
+    y: np.ndarray
+    counts: bool
+
+    def predicted(self, forecast: Forecast) -> np.ndarray:
+        """Return the predicted mean."""
+        return forecast.prediction
+
+    def observed(self, members: np.ndarray, forecast: Forecast) -> Estimate:
+        """Return the mean, with Student's interval."""
+        return self._mean_of(self.y[members], members, "plain")
+
+    def _scores(self, forecast: Forecast, fold: np.ndarray) -> dict[str, Score]:
+        # Dividing by a power of two is exact, and keeps the squares of huge values finite.
+        largest = max(np.abs(self.y).max(), np.abs(forecast.prediction).max())
+        unit, weight = float(np.ldexp(0.5, np.frexp(largest)[1])), self.weight
+        y, guess = self.y / unit, forecast.prediction / unit
+        found = {
+            "r2": scores.explained(guess, y, weight),
+            "rmse": scores.root(scores.mean((y - guess) ** 2, weight)).times(unit),
+            "mae": scores.mean(np.abs(y - guess), weight, "positive").times(unit),
+            "observed_minus_expected": scores.mean(y - guess, weight).times(unit),
+            "calibration_slope": scores.linear_slope(guess, y, weight, fold),
+        }
+        if self.counts:
+            deviance = 2 * (xlogy(y, y) - xlogy(y, guess) - y + guess)
+            found["poisson_deviance"] = scores.mean(deviance, weight, "positive").times(unit)
+        return found
+
+
+@dataclass(frozen=True, eq=False)
+class Classes(ObservedOutcome):
+    """Each row's class, as a position. `positive` is None unless there are two classes.
+
+    `costs` is a table of true class by predicted class, if the tree has one.
+    """
+
+    label: np.ndarray
+    positive: int | None
+    costs: np.ndarray | None
+
+    @property
+    def strata(self) -> np.ndarray:
+        """Each row's class."""
+        return self.label
+
+    @property
+    def binary(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Of two classes, who is in the positive one."""
+        return None if self.positive is None else (self.label == self.positive, self.weight)
+
+    def _named(self, forecast: Forecast) -> np.ndarray:
+        if self.positive is None:
+            return forecast.prediction
+        return np.full(len(forecast.prediction), self.positive)
+
+    def predicted(self, forecast: Forecast) -> np.ndarray:
+        """Return the chance of the positive class, or among more classes of the predicted one."""
+        return forecast.chances[np.arange(len(forecast.chances)), self._named(forecast)]
+
+    def observed(self, members: np.ndarray, forecast: Forecast) -> Estimate:
+        """Return that class's share, with Wilson's interval."""
+        return self._mean_of(
+            self.label[members] == self._named(forecast.take(members)), members, "share"
+        )
+
+    def _scores(self, forecast: Forecast, fold: np.ndarray) -> dict[str, Score]:
+        label, weight = self.label, self.weight
+        found = _label_scores(forecast.prediction, label, weight, self.positive, self.costs)
+        if self.positive is not None:
+            return found | self._risk_scores(self.predicted(forecast), fold)
+        is_class = label[:, None] == np.arange(forecast.chances.shape[1])
+        columns = zip(forecast.chances.T, is_class.T, strict=True)
+        errors = np.square(is_class - forecast.chances).sum(axis=1)
+        return found | {
+            "auc": scores.average([scores.auc(*column, weight, fold) for column in columns]),
+            "brier": scores.mean(errors, weight, "positive"),
+            "scaled_brier": scores.explained(forecast.chances, 1.0 * is_class, weight),
+        }
+
+
+def _label_scores(
+    chosen: np.ndarray,
+    label: np.ndarray,
+    weight: np.ndarray,
+    positive: int | None,
+    costs: np.ndarray | None,
+) -> dict[str, Score]:
+    """Score the predicted classes, as opposed to their probabilities."""
+    right = chosen == label
+    found = {"accuracy": scores.mean(right, weight, "share")}
+    if positive is None:
+        recalls = [scores.mean(right, weight * (label == k), "share") for k in np.unique(label)]
+        found["balanced_accuracy"] = scores.average(recalls)
+    else:
+        found["sensitivity"] = scores.mean(right, weight * (label == positive), "share")
+        found["specificity"] = scores.mean(right, weight * (label != positive), "share")
+        either = 1.0 * (label == positive) + (chosen == positive)
+        found["f1"] = scores.mean(right, weight * either, "share")
+    if costs is not None:
+        found["mean_cost"] = scores.mean(costs[label, chosen], weight)
+    return found
+
+
+@dataclass(frozen=True, eq=False)
+class Censored(ObservedOutcome):
+    """Censored times, as a survival tree predicts them. `cohort` cuts them off at the horizon."""
+
+    rows: FollowUp
+    cohort: Cohort
+
+    @property
+    def strata(self) -> np.ndarray:
+        """How each row's follow-up ended."""
+        return self.rows.event + 2 * self.rows.competing.astype(np.int64)
+
+    @property
+    def binary(self) -> tuple[np.ndarray, np.ndarray]:
+        """Who had the event by the horizon, under censoring weights."""
+        return self.cohort.rows.event, self.cohort.known_weight
+
+    @property
+    def calibrated_weight(self) -> np.ndarray:
+        """The weights, but 0 for the kinds of row that are not followed until the horizon."""
+        return self.cohort.weight
+
+    @cached_property
+    def times(self) -> np.ndarray:
+        """Evenly spaced times after the first entry. The last is the horizon."""
+        start = max(self.rows.entry[self.cohort.weight > 0].min(), 0.0)
+        return np.linspace(start, self.cohort.horizon, _N_TIMES + 1)[1:]
+
+    @cached_property
+    def _known_by_time(self) -> list[np.ndarray]:
+        return [self.cohort.known_weight_at(time) for time in self.times]
+
+    def predicted(self, forecast: Forecast) -> np.ndarray:
+        """Return the risk by the horizon."""
+        return forecast.chances[:, -1]
+
+    def _expected(self, risk: np.ndarray) -> Score:
+        # Those who lived to enter late are healthier than the rows that the weights stand for.
+        delayed = self.cohort.rows.delayed
+        return scores.mean(risk, self.cohort.known_weight if delayed else self.cohort.weight)
+
+    def observed(self, members: np.ndarray, forecast: Forecast) -> Estimate:
+        """Return the Kaplan-Meier or Aalen-Johansen risk, with a log-log interval."""
+        risk, variance, sound = self.cohort.risk(members, self.group[members])
+        n_rows, n_groups = len(members), len(np.unique(self.group[members]))
+        if not sound:
+            return _UNKNOWN
+        if not 1e-12 < risk < 1 - 1e-12:
+            known = self.cohort.known_weight[members]
+            if not known.any():
+                return _UNKNOWN
+            size = scores.effective_size(known, self.group[members])
+            return scores.wilson(float(round(risk)), size)
+        if n_groups < 2:
+            return Estimate(risk, np.nan, np.nan)
+        # Few groups tell their variance poorly. Without groups, this factor is 1.
+        few = [stdtrit(n - 1, 0.975) * np.sqrt(n / (n - 1)) for n in (n_groups, n_rows)]
+        half = Z_95 * np.sqrt(variance) * few[0] / few[1]
+        stretch = np.exp(min(half / ((risk - 1) * np.log1p(-risk)), 700))
+        return Estimate(risk, 1 - (1 - risk) ** (1 / stretch), 1 - (1 - risk) ** stretch)
+
+    def _scores(self, forecast: Forecast, fold: np.ndarray) -> dict[str, Score]:
+        rows = self.rows
+        briers = [
+            scores.mean(((rows.event & (rows.time <= time)) - risk) ** 2, known, "share")
+            for time, risk, known in zip(
+                self.times, forecast.chances.T, self._known_by_time, strict=True
+            )
+        ]
+        return {
+            "concordance": scores.concordance(rows, forecast.prediction, self.weight, fold),
+            "integrated_brier": scores.average(briers),
+        } | self._risk_scores(self.predicted(forecast), fold)
+
+
+@dataclass(frozen=True, eq=False)
+class CensoredClasses(Censored):
+    """Censored times, as a classifier with a horizon predicts them. Its classes are False, True."""
+
+    positive: int
+    costs: np.ndarray | None
+
+    def _scores(self, forecast: Forecast, fold: np.ndarray) -> dict[str, Score]:
+        event, known = self.binary
+        label = event.astype(np.intp)
+        found = _label_scores(forecast.prediction, label, known, self.positive, self.costs)
+        return found | self._risk_scores(self.predicted(forecast), fold)

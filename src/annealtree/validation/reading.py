@@ -1,0 +1,171 @@
+"""Read the rows of an evaluation as a given tree would, and read that tree's forecasts."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from annealtree.core.checks import check_amount
+from annealtree.core.follow_up import FollowUp
+from annealtree.estimators.base import BaseOptimalTree, name_of
+from annealtree.estimators.classifier import OptimalTreeClassifier
+from annealtree.estimators.horizon import own_features
+from annealtree.estimators.model import weighty
+from annealtree.estimators.regressor import OptimalTreeRegressor
+from annealtree.explain.words import counted, visible
+from annealtree.learners.horizon import follow_until
+from annealtree.tables.column import as_level, format_number, listed
+from annealtree.tables.outcomes import read_follow_up, read_numbers, read_weights, weights_at_risk
+from annealtree.tables.schema import Schema
+from annealtree.tables.treatments import group_numbers, positions
+from annealtree.tasks.survival import SurvivalSummary
+from annealtree.validation.outcomes import (
+    Censored,
+    CensoredClasses,
+    Classes,
+    Forecast,
+    Numbers,
+    ObservedOutcome,
+)
+
+
+def _usual_horizon(rows: FollowUp, weight: np.ndarray) -> float:
+    """Return the median of the observed times, rounded down to two digits."""
+    times = rows.time[(weight > 0) & (rows.time > 0)]
+    if not len(times):
+        raise ValueError("Every time in y is 0, so there is no risk to compare. Check y.")
+    median = float(np.median(times))
+    step = 10.0 ** (np.floor(np.log10(median)) - 1)
+    short = float(f"{np.floor(median / step + 1e-9) * step:.2g}")
+    return short if short > np.quantile(times, 0.25) else median  # not so for calendar years
+
+
+def _classes(
+    tree: Any, y: Any, weight: np.ndarray, group: np.ndarray, frozen: bool, cautions: list[str]
+) -> Classes:
+    outcome = tree._read_classes(y, weight)
+    classes, label = outcome.labels, outcome["label"]
+    if frozen:
+        place = positions(classes, tuple(tree.classes_))
+        if (new := place < 0).any():
+            fault = (
+                f"y holds {listed(classes[new].tolist())}, but the tree's classes are "
+                f"{listed(tree.classes_.tolist(), 20)}."
+            )
+            if new.all() or len(tree.classes_) == 2 or tree._costs(tree.classes_) is not None:
+                raise ValueError(f"{fault} Code them as in fit, or drop those rows.")
+            cautions.append(f"{fault} Those rows count as errors.")
+        # One position past the tree's own classes stands for all the new ones.
+        classes, label = tree.classes_, np.where(new, len(tree.classes_), place)[label]
+    positive, quantity = None, "probability of the predicted class"
+    if len(classes) == 2:
+        positive = tree._positive(classes)
+        quantity = f"probability of {visible(as_level(classes[positive]))}"
+    return Classes(weight, group, quantity, label, positive, tree._costs(classes))
+
+
+def _censored(
+    tree: Any,
+    table: Any,
+    y: Any,
+    weight: np.ndarray,
+    group: np.ndarray,
+    horizon: float | None,
+    frozen: bool,
+    cautions: list[str],
+) -> Censored:
+    if horizon is None:
+        horizon = _usual_horizon(read_follow_up(y, len(weight), tree.cause)[0], weight)
+    rows, _ = read_follow_up(y, len(weight), tree.cause, horizon)
+    weight = weights_at_risk(rows, weight)
+    event = "the event" if tree.cause is None else f"cause {tree.cause}"
+    if not (rows.event & (rows.time <= horizon))[weight > 0].any():
+        raise ValueError(
+            f"No row has {event} by horizon={horizon:g}. Give a later horizon, in the units of "
+            "the times."
+        )
+    schema, encoded = own_features(table, tree.schema_ if frozen else Schema(()))
+    cohort = follow_until(horizon, encoded, schema.categorical, rows, weight)
+    if cohort.unfollowed.any():
+        cautions.append(
+            f"For {counted(int(cohort.unfollowed.sum()), 'row')}, marked out by "
+            f"{listed([schema[j].name for j in cohort.features])}, follow-up does not cover the "
+            f"time up to horizon={horizon:g}. They are left out of all that concerns the risk by "
+            "then. An earlier horizon may include them."
+        )
+    shared = weight, group, f"risk of {event} by time {format_number(horizon)}", rows, cohort
+    if not isinstance(tree, OptimalTreeClassifier):
+        return Censored(*shared)
+    classes = np.array([False, True])
+    return CensoredClasses(*shared, tree._positive(classes), tree._costs(classes))
+
+
+def read_truth(
+    tree: BaseOptimalTree,
+    X: Any,
+    y: Any,
+    *,
+    groups: Any = None,
+    sample_weight: Any = None,
+    horizon: float | None = None,
+    frozen: bool = False,
+) -> tuple[ObservedOutcome, list[str]]:
+    """Check the rows, and return their outcome with any cautions. A `frozen` tree is fitted."""
+    table = tree._read_table(X, y, sample_weight=sample_weight, groups=groups)
+    weight = read_weights(sample_weight, len(table))
+    weight = weight / weight.max() * weighty(weight)
+    group, cautions = group_numbers(groups, len(table)), list[str]()
+    if horizon is not None:
+        horizon = check_amount("horizon", horizon, positive=True, other="None")
+    regressor, own = isinstance(tree, OptimalTreeRegressor), getattr(tree, "horizon", None)
+    if regressor or (isinstance(tree, OptimalTreeClassifier) and own is None):
+        if horizon is not None:
+            raise ValueError("horizon is for a tree of censored times. Leave it out.")
+        if not regressor:
+            return _classes(tree, y, weight, group, frozen, cautions), cautions
+        values, counts = read_numbers(y, "y", len(table)), tree.criterion == "poisson"
+        if counts and (values < 0).any():
+            tree._read_outcome(y, weight)  # it names the row
+        name = visible(name_of(y) or "outcome")
+        return Numbers(weight, group, f"mean {name}", values, counts), cautions
+    if own is not None:
+        own = check_amount("horizon", own, positive=True, other="None")
+        if horizon not in (None, own):
+            raise ValueError(
+                f"The classifier predicts the event by its own horizon, {own:g}, not by "
+                f"horizon={horizon:g}. Leave horizon out."
+            )
+    return _censored(tree, table, y, weight, group, own or horizon, frozen, cautions), cautions
+
+
+def with_copies_grouped(truth: ObservedOutcome, X: Any) -> ObservedOutcome:
+    """Make one group of the rows that are copies, which would otherwise flatter a tree."""
+    from annealtree.search.folds import copies
+
+    kept = truth.weight > 0
+    if isinstance(truth, Censored):
+        outcome = np.column_stack([truth.rows.time, truth.strata])
+    else:
+        outcome = truth.y if isinstance(truth, Numbers) else truth.strata
+    found = copies(own_features(X, Schema(()))[1][kept], outcome[kept])
+    if found is None:
+        return truth
+    group = np.zeros(len(kept), dtype=np.int64)
+    group[kept] = found
+    return replace(truth, group=group)
+
+
+def node_forecast(tree: BaseOptimalTree, truth: ObservedOutcome) -> Forecast:
+    """Return what a fitted tree predicts at each node."""
+    summary, prediction = tree.summary_, tree._fitted.prediction
+    if isinstance(summary, SurvivalSummary):
+        assert isinstance(truth, Censored)
+        curves = map(summary.event_curve, range(len(prediction)))
+        return Forecast(prediction, np.array([1 - curve.at(truth.times) for curve in curves]))
+    if isinstance(truth, Numbers):
+        return Forecast(prediction, np.empty((len(prediction), 0)))
+    chances = tree._fitted.found.estimates
+    unseen = isinstance(truth, Classes) and truth.label.max() >= chances.shape[1]
+    return Forecast(prediction, np.pad(chances, ((0, 0), (0, int(unseen)))))

@@ -1,0 +1,146 @@
+"""How often a tree's splits return when it is fitted again on part of the rows."""
+
+from __future__ import annotations
+
+import warnings
+from inspect import signature
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from annealtree.core.checks import check_number
+from annealtree.core.tree import Tree
+from annealtree.estimators.base import BaseOptimalTree
+from annealtree.estimators.parameters import resolve_seed
+from annealtree.estimators.revision import searching_copy
+from annealtree.explain.conditions import trace
+from annealtree.tables.outcomes import read_weights
+from annealtree.tables.treatments import group_numbers
+from annealtree.validation.evaluation import check_tree
+
+# Two splits are similar if the sides that they give the same rows correlate at least this well.
+SIMILAR = 0.8
+_DRAWN = 2 / 3
+_COLUMNS = ["split", "depth", "similar", "same_feature", "thresholds"]
+
+
+class Stability(NamedTuple):
+    """How often the resamples' trees repeat each split and use each column, and their sizes."""
+
+    splits: pd.DataFrame
+    columns: pd.DataFrame
+    n_splits: np.ndarray
+
+
+def _most_similar(tree: Tree, X: np.ndarray, rows: np.ndarray, left: np.ndarray) -> int | None:
+    """Return the split that divides some rows most nearly as `left` does, if any is similar."""
+    similarity = {}
+    for node in tree.splits.tolist():
+        other = tree.goes_left(node, tree.values(node, X, rows))
+        if other.any() and not other.all():
+            similarity[node] = abs(np.corrcoef(left, other)[0, 1])
+    best = max(similarity, key=similarity.__getitem__, default=None)
+    return best if best is not None and similarity[best] >= SIMILAR else None
+
+
+def _splits(model: Any, others: list[Any], X: Any, kept: np.ndarray) -> pd.DataFrame:
+    """Compare by rows and by names, since the model may number columns and levels differently."""
+    own, theirs, tree = model._encode(X), others[0].schema_.encode(X), model.tree_
+    branches, views = trace(model._view())[0], [other._view() for other in others]
+    reaching, records = {0: np.flatnonzero(kept)}, []
+    for node in tree.splits.tolist():
+        rows, branch = reaching[node], branches[node + 1]
+        left = tree.goes_left(node, tree.values(node, own, rows))
+        reaching[node + 1], reaching[tree.right[node]] = rows[left], rows[~left]
+        shares, ends = [np.nan, np.nan], []
+        if left.any() and not left.all():
+            found = [(view, _most_similar(view.tree, theirs, rows, left)) for view in views]
+            similar = [(v.column(k), v.tree.threshold[k]) for v, k in found if k is not None]
+            same = [(column, cut) for column, cut in similar if column.name == branch.column.name]
+            shares = [len(similar) / len(others), len(same) / len(others)]
+            if cuts := sorted(cut for _, cut in same if np.isfinite(cut)):
+                ends = [same[0][0].format_threshold(cut) for cut in (cuts[0], cuts[-1])]
+        thresholds = " to ".join(dict.fromkeys(ends))
+        records.append((branch.words(exact=False), tree.depth[node], *shares, thresholds))
+    return pd.DataFrame(records, pd.Index(tree.splits, name="node"), _COLUMNS)
+
+
+def _columns(others: list[Any]) -> pd.DataFrame:
+    names = others[0].schema_.names
+    used = np.zeros((len(others), len(names), 2), dtype=bool)
+    for k, other in enumerate(others):
+        for node in other.tree_.splits:
+            used[k, other.tree_.columns_of(node, len(names)), : 1 + (node == 0)] = True
+    table = pd.DataFrame(used.mean(axis=0), pd.Index(names, name="column"), ["anywhere", "root"])
+    return table[table["anywhere"] > 0].sort_values("anywhere", ascending=False, kind="stable")
+
+
+def measure_stability(
+    tree: BaseOptimalTree,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    n_resamples: int,
+    random_state: Any,
+    **fit_params: Any,
+) -> Stability:
+    """Do the work of `split_stability`, and keep what else the resamples show."""
+    check_tree(tree)
+    signature(tree.fit).bind(X, y, sample_weight, **fit_params)  # refuses a misspelt keyword
+    check_number("n_resamples", n_resamples, 1, 10_000, whole=True)
+    rng = np.random.default_rng(seed := resolve_seed(random_state))
+    if not tree.__sklearn_is_fitted__():
+        tree = clone(tree)
+        tree.set_params(random_state=seed if tree.random_state is None else tree.random_state)
+        tree.fit(X, y, sample_weight, **fit_params)
+    weight = read_weights(sample_weight, len(tree.apply(X)))
+    group = group_numbers(fit_params.get("groups"), len(weight))
+    present, others = np.unique(group[weight > 0]), []
+    if len(present) < 3:
+        raise ValueError("split_stability needs three or more rows or groups, to leave some out.")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # they concern trees that nobody sees
+        for _ in range(n_resamples):
+            # A bootstrap's repeated rows would pass for signal, and grow larger trees. Weights of
+            # 0 keep every level's number the same in all the trees.
+            drawn = np.isin(group, rng.permutation(present)[: round(_DRAWN * len(present))])
+            again = searching_copy(tree).set_params(random_state=int(rng.integers(2**31)))
+            others.append(again.fit(X, y, weight * drawn, **fit_params))
+        splits = _splits(tree, others, X, weight > 0)
+    return Stability(splits, _columns(others), np.array([other.n_splits_ for other in others]))
+
+
+def split_stability(
+    tree: BaseOptimalTree,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    n_resamples: int = 20,
+    random_state: Any = None,
+    **fit_params: Any,
+) -> pd.DataFrame:
+    """Tune and fit a tree again on random two-thirds of the rows, and see which splits return.
+
+    Parameters
+    ----------
+    tree : tree estimator
+        It is not changed. If it is not fitted, a copy is first fitted on all rows.
+    X, y, sample_weight
+        As for `fit`.
+    n_resamples : int, default=20
+    random_state : int, RandomState or Generator, optional
+    **fit_params
+        Other keywords of `fit`. With `groups`, whole groups are drawn.
+
+    Returns
+    -------
+    DataFrame
+        One row for each of the tree's splits, by node: the `split` and its `depth`; the share of
+        the new trees with a `similar` split, one that divides the node's rows nearly the same way
+        (a correlation of 0.8 or more); the share in which that split is on the `same_feature`;
+        and the range of those splits' `thresholds`, as text.
+    """
+    return measure_stability(tree, X, y, sample_weight, n_resamples, random_state, **fit_params)[0]
