@@ -11,8 +11,7 @@ import numpy as np
 import pandas as pd
 
 from annealtree import AnnealSearch
-from annealtree.search.anneal import annealer as driver
-from annealtree.search.anneal import recipe
+from annealtree.search.anneal import annealer, recipe
 from annealtree.search.anneal.kicks import KICKS
 from benchmarks.common import collect, load, optimise
 
@@ -22,7 +21,7 @@ _WITHOUT = {
     "smoothing": {"smooth": (1e-9, 1e-9)},
     "many chains": {"descents_per_chain": np.inf},
     "growing samples": {"least_rows": 2**40},
-    "toll": {"toll": (0, 0, 0, 0)},
+    "extra penalty": {"extra_penalty": (0, 0, 0, 0)},
     "screen": {"screened": False},
 }
 _PARTS = [*KICKS, *_WITHOUT]
@@ -60,7 +59,7 @@ def ablation(seeds: int) -> pd.DataFrame:
             changed = replace(recipe.RECIPE, odds=odds, **changes)
             with (
                 patch.object(recipe, "RECIPE", changed),
-                patch.object(driver, "default_work", lambda problem: _WORK),
+                patch.object(annealer, "default_work", lambda problem: _WORK),
             ):
                 model = optimise(data, max_depth, seed, search=AnnealSearch(), **options)
             rows.append(on | {"loss": model.loss_})

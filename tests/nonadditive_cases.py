@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from oracles import naive_nonadditive
 
-from annealtree.search.nonadditive import search as driver
 from annealtree.search.nonadditive.criteria import Budget, classification_objective
+from annealtree.search.nonadditive.search import find_nonadditive
 from annealtree.search.request import Request
 from annealtree.tasks.classification import class_task
 from annealtree.tasks.policy import policy_task
@@ -76,7 +76,7 @@ class Case:
         """Return what the search found, and its objective as recomputed from its leaves."""
         request = Request(search, self.depth, self.min_leaf, self.complexity)
         request = replace(request, objective=self.objective, max_leaves=self.max_leaves, **changes)
-        found = driver.find_nonadditive(self.X, self.categorical, self.task, request)
+        found = find_nonadditive(self.X, self.categorical, self.task, request)
         leaf, tree = found.tree.apply(self.X), found.tree
         table = np.array([self.stats[leaf == node].sum(axis=0) for node in tree.leaves])
         assert found.loss == pytest.approx(self.loss(table), abs=1e-9)

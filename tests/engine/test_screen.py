@@ -15,20 +15,20 @@ from annealtree.search.anneal.runner import (
     best_tree,
     make_plan,
     new_chain,
-    settle_tree,
+    polish_tree,
 )
 from annealtree.search.run import Run
 from annealtree.tasks.base import make_problem
 from annealtree.tasks.regression import squared_error_task
 
 
-def settle(problem, tree):
+def polish(problem, tree):
     """Run screened local search from a tree, and return the objective and the tree."""
     chain = new_chain(problem, tree, 0)
     with Run() as run:
-        track = ChainRunner(problem, run, bins=make_bins(problem))
-        assert len(track.bins.feature) >= len(problem.columns.codes)
-        track.advance_once(chain, make_plan(tree, screened=True))
+        runner = ChainRunner(problem, run, bins=make_bins(problem))
+        assert len(runner.bins.feature) >= len(problem.columns.codes)
+        runner.advance_once(chain, make_plan(tree, screened=True))
     return chain.costs[0] / problem.scale, best_tree(chain)
 
 
@@ -46,7 +46,7 @@ def test_with_a_bin_a_value_the_screened_stump_is_the_best(kind, seed):
     masks = [(x < t) | (np.isnan(x) & side) for x in X.T for t in range(10) for side in (0, 1)]
     sides = [(np.flatnonzero(m), np.flatnonzero(m == 0)) for m in masks]
     best = min(loss(a) + loss(b) for a, b in sides if min(len(a), len(b)) >= min_leaf)
-    assert settle(problem, one_leaf(problem.columns))[0] == pytest.approx(best)
+    assert polish(problem, one_leaf(problem.columns))[0] == pytest.approx(best)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -59,7 +59,7 @@ def test_the_screen_finds_the_true_root_above_two_good_subtrees(seed):
     problem = make_problem(columns, squared_error_task(y, np.ones(600)), 2, 1, 0.0)
     tree = np.repeat(one_leaf(columns), 7, axis=0)
     tree[[0, 1, 4], FEATURE], tree[[0, 1, 4], SIZE], tree[[0, 1, 4], CUT] = [0, 1, 2], [7, 3, 3], 50
-    objective, tree = settle(problem, tree)
+    objective, tree = polish(problem, tree)
     assert (objective, tree[0, FEATURE]) == (pytest.approx(0, abs=1e-9), root)
 
 
@@ -116,6 +116,6 @@ def test_a_scan_of_a_stretch_finds_a_threshold_inside_a_bin(kind):
     task, _ = random_task(kind, np.where(X[:, 67] < 0.6, -2.0, 2.0), rng, weighted=True)
     problem = make_problem(rank_columns(X, np.zeros(70, dtype=bool)), task, 1, 1, 0.0)
     with Run() as run:
-        exact = settle_tree(problem, run, one_leaf(problem.columns), ALL_TREES)
+        exact = polish_tree(problem, run, one_leaf(problem.columns), ALL_TREES)
     assert exact[0, FEATURE] == 67
-    assert settle(problem, one_leaf(problem.columns))[1].tolist() == exact.tolist()
+    assert polish(problem, one_leaf(problem.columns))[1].tolist() == exact.tolist()

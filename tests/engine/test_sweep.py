@@ -11,7 +11,7 @@ from annealtree.core.thresholds import shortest_between
 from annealtree.engine.nodes import one_leaf
 from annealtree.engine.problem import rank_columns
 from annealtree.engine.rng import new_state
-from annealtree.search.baselines import multistart as published
+from annealtree.search.baselines import multistart
 from annealtree.search.result import decode
 from annealtree.search.run import Run
 from annealtree.tasks.base import make_problem
@@ -29,7 +29,7 @@ def test_local_search_ends_where_no_split_of_the_root_is_better(kind, seed):
     columns = rank_columns(X, categorical)
     problem = make_problem(columns, task, 1 + (seed > 0), min_leaf, 0.0)
     with Run() as run:
-        starter = published.Starter(problem, run)
+        starter = multistart.Starter(problem, run)
         cost, nodes = starter(one_leaf(columns), new_state(seed), n_features=2, descend=True)
     tree = decode(nodes, columns, X, task.weight, lambda _, a, b: shortest_between(a, b))
 
@@ -61,7 +61,7 @@ def test_sorting_many_levels_finds_the_best_stump_where_that_is_exact(kind):
     task, loss = random_task(kind, np.sin(X[:, 0] * 2), rng, weighted=True)
     problem = make_problem(rank_columns(X, np.ones(1, dtype=bool)), task, 1, 1, 0.0)
     with Run() as run:
-        cost, _ = published.Starter(problem, run)(
+        cost, _ = multistart.Starter(problem, run)(
             one_leaf(problem.columns), new_state(0), descend=True
         )
     masks = [m for m in itertools.islice(every_split(X, [True]), 1024) if 0 < m.sum() < 120]

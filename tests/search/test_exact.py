@@ -341,10 +341,10 @@ def test_splits_on_missingness_and_on_subsets():
 
 
 @pytest.mark.parametrize("n_levels", range(1, exact_space.MAX_LEVELS + 1))
-def test_the_chains_hold_every_subset_once(n_levels):
+def test_the_orderings_hold_every_subset_once(n_levels):
     subsets = [
         tuple(rank < cut for rank in ranks)
-        for ranks in exact_space._subset_chains(n_levels)
+        for ranks in exact_space._subset_orderings(n_levels)
         for cut in range(1, max(ranks) + 1)
     ]
     assert len(subsets) == len(set(subsets)) == 2 ** (n_levels - 1) - 1

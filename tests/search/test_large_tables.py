@@ -8,11 +8,10 @@ from scipy.stats import rankdata
 
 from annealtree import AnnealSearch, OptimalTreeClassifier, OptimalTreeRegressor
 from annealtree.engine.problem import rank_columns, take_rows
-from annealtree.search.anneal import annealer as driver
-from annealtree.search.anneal import race
-from annealtree.search.exact import search as exact
+from annealtree.search.anneal import annealer, race
+from annealtree.search.exact import search as exact_search
 from annealtree.search.pairs.selection import _shortlist
-from annealtree.search.tuning import tuner as tuning
+from annealtree.search.tuning import tuner
 from annealtree.tasks.regression import squared_error_task
 
 QUICK = AnnealSearch(effort=0.02)
@@ -69,10 +68,10 @@ def test_a_class_too_rare_for_the_samples_is_still_found():
     [{}, {"max_leaves": 3}, {"fixed_splits": {"": 29}}, {"monotonic_cst": {29: 1}}],
     ids=lambda options: next(iter(options), "plain"),
 )
-def test_a_search_with_time_for_a_sample_alone_is_settled_on_all_rows(options, monkeypatch):
+def test_a_search_with_time_for_a_sample_alone_is_polished_on_all_rows(options, monkeypatch):
     X, y = planted(3000, 30)
-    monkeypatch.setattr(driver, "rows_in_time", lambda problem, run: 300)
-    monkeypatch.setattr(driver, "race", lambda *_: [])  # which would spend the time
+    monkeypatch.setattr(annealer, "rows_in_time", lambda problem, run: 300)
+    monkeypatch.setattr(annealer, "race", lambda *_: [])  # which would spend the time
     model = OptimalTreeRegressor(2, complexity=1e-3, time_limit=600, random_state=0, **options)
     np.testing.assert_allclose(model.fit(X, y).predict(X), y, atol=1e-9)
     assert model.history_[:, 1] == pytest.approx([2e-3])  # and no objective of the sample
@@ -80,8 +79,8 @@ def test_a_search_with_time_for_a_sample_alone_is_settled_on_all_rows(options, m
 
 def test_tuning_that_cannot_finish_leaves_its_time_to_the_search(monkeypatch):
     X = np.random.default_rng(0).normal(size=(200, 12_000))
-    monkeypatch.setattr(tuning, "_MOST_CELLS_PER_SECOND", 1e3)
-    monkeypatch.setattr(driver, "race", lambda *_: [])
+    monkeypatch.setattr(tuner, "_MOST_CELLS_PER_SECOND", 1e3)
+    monkeypatch.setattr(annealer, "race", lambda *_: [])
     with pytest.warns(UserWarning, match="no time to tune"):
         model = OptimalTreeClassifier(time_limit=600).fit(X, X[:, 11_990] > 0.3)
     assert (model.tree_.feature[0], model.n_splits_, model.loss_) == (11_990, 1, 0)
@@ -101,9 +100,9 @@ def test_a_wide_fit_never_holds_all_of_its_folds():
 
 def test_a_proof_that_cannot_begin_in_time_returns_the_annealed_tree(monkeypatch):
     X, y = planted(3000, 30)
-    monkeypatch.setattr(exact, "_CELLS_PER_SECOND", 1)
-    monkeypatch.setattr(exact, "Solver", None)
-    monkeypatch.setattr(driver, "race", lambda *_: [])
+    monkeypatch.setattr(exact_search, "_CELLS_PER_SECOND", 1)
+    monkeypatch.setattr(exact_search, "Solver", None)
+    monkeypatch.setattr(annealer, "race", lambda *_: [])
     model = OptimalTreeRegressor(2, complexity=1e-3, search="exact", time_limit=600).fit(X, y)
     assert model.objective_ == pytest.approx(2e-3) and model.lower_bound_ < 1e-3
 

@@ -14,7 +14,7 @@ from annealtree.engine.nodes import FEATURE, LEAF, SIZE, find_leaves, join, one_
 from annealtree.engine.problem import rank_columns
 from annealtree.engine.pruning import prune, prunings, tree_cost
 from annealtree.search.anneal.annealer import anneal
-from annealtree.search.baselines import multistart as published
+from annealtree.search.baselines import multistart
 from annealtree.search.exact import refine
 from annealtree.search.run import Run
 from annealtree.tasks.base import make_problem
@@ -87,7 +87,7 @@ def every_pruning(nodes, leaf):
 def test_pruning_is_the_best_of_all_prunings(kind):
     problem, loss = smooth_problem(kind, 120, 4)
     with Run() as run:
-        tree = published.local(problem, run, 0, 1)[0]
+        tree = multistart.local(problem, run, 0, 1)[0]
     least = {}
     for pruned in every_pruning(tree, one_leaf(problem.columns)):
         size, cost = n_leaves(pruned), plain_objective(problem.columns, pruned, loss, 0)
@@ -182,7 +182,7 @@ def test_a_start_past_the_limit_is_cut_down_and_never_made_worse(kind):
 def test_published_searches_rank_their_trees_after_pruning():
     problem, _ = smooth_problem("squared", 200, 4, max_leaves=4)
     with Run() as run:
-        trees = published.local(problem, run, 0, 12)
+        trees = multistart.local(problem, run, 0, 12)
     costs = np.array([tree_cost(problem, tree) for tree in trees])
     assert max(map(n_leaves, trees)) == 4
     assert costs[0] < costs[-1]

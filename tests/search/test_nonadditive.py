@@ -19,7 +19,7 @@ from annealtree import (
 )
 from annealtree.engine.nodes import one_leaf
 from annealtree.search.nonadditive import annealing, objectives, proof
-from annealtree.search.nonadditive import search as driver
+from annealtree.search.nonadditive import search as nonadditive_search
 from annealtree.search.nonadditive.criteria import Budget, CountLoss
 from annealtree.search.settings import GreedySearch
 
@@ -33,8 +33,8 @@ def unseeded(monkeypatch):
     def leaf(problem, objective, *others):
         return annealing.score_tree(problem, objective, one_leaf(problem.columns))
 
-    monkeypatch.setattr(driver, "anneal_nonadditive", leaf)
-    monkeypatch.setattr(driver, "_polish", lambda problem, objective, run, tree: tree)
+    monkeypatch.setattr(nonadditive_search, "anneal_nonadditive", leaf)
+    monkeypatch.setattr(nonadditive_search, "_polish", lambda problem, objective, run, tree: tree)
     return monkeypatch
 
 
@@ -128,7 +128,7 @@ def test_no_depth_limit(kind, unseeded):
 
 
 def test_a_proved_tree_may_outgrow_the_annealer(monkeypatch):
-    monkeypatch.setattr(driver, "_SEED_DEPTH", 1)
+    monkeypatch.setattr(nonadditive_search, "_SEED_DEPTH", 1)
     tree = OptimalTreeClassifier(None, criterion="f1", complexity=0.01, search="exact")
     tree.set_params(min_samples_leaf=1).fit(np.arange(6)[:, None], [0, 1] * 3)
     assert (tree.n_splits_, tree.loss_, tree.optimal_) == (5, 0, True)
@@ -332,7 +332,7 @@ def test_ctrl_c_stops_a_chain(table, monkeypatch):
         return run_chain(*arguments[:5], 2**62, *arguments[6:])
 
     tree = OptimalTreeClassifier(criterion="auc", complexity=0, **QUICK).fit(*table)
-    monkeypatch.setattr(driver, "prepare_annealing", lambda *given: None)
+    monkeypatch.setattr(nonadditive_search, "prepare_annealing", lambda *given: None)
     monkeypatch.setattr(annealing, "run_chain", endless)
     with pytest.raises(KeyboardInterrupt):
         tree.fit(*table)

@@ -10,7 +10,7 @@ from sklearn.linear_model import LinearRegression
 
 from annealtree import AnnealSearch, OptimalTreeRegressor, Tuning, load, rashomon_set, size_path
 from annealtree.core.pairs import Pair
-from annealtree.search.pairs import selection as driver
+from annealtree.search.pairs import selection
 from annealtree.search.pairs.directions import Node
 from benchmarks import pairs as planted
 
@@ -86,7 +86,7 @@ def test_a_pair_that_is_only_just_better_gives_way_to_a_plain_split():
 
 
 def test_a_pair_gives_way_to_a_plain_split_within_max_variables(monkeypatch):
-    monkeypatch.setattr(driver, "choose_pairs", lambda *_: [Pair(0, 1, 0.02), Pair(2, 1, 1.0)])
+    monkeypatch.setattr(selection, "choose_pairs", lambda *_: [Pair(0, 1, 0.02), Pair(2, 1, 1.0)])
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(1000, 2)), columns=["a", "b"])
     score = X["a"] + 0.02 * X["b"]
@@ -207,9 +207,9 @@ def test_a_wide_table_costs_no_more_trials_than_a_narrow_one(monkeypatch):
 
 
 def test_a_fold_chooses_its_pairs_without_its_held_out_rows(monkeypatch):
-    sizes, choose = [], driver.choose_pairs
+    sizes, choose = [], selection.choose_pairs
     monkeypatch.setattr(
-        driver,
+        selection,
         "choose_pairs",
         lambda rows, *rest: sizes.append(len(rows.task.stats)) or choose(rows, *rest),
     )

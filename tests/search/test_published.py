@@ -11,7 +11,7 @@ from annealtree.engine.nodes import CUT, FEATURE, LEAF, right_child
 from annealtree.engine.problem import rank_columns
 from annealtree.engine.rng import new_state
 from annealtree.engine.splits.sweep import RECALLS, SWEEPS
-from annealtree.search.baselines import multistart as published
+from annealtree.search.baselines import multistart
 from annealtree.search.run import Run
 from annealtree.search.settings import ThesisSearch
 from annealtree.tasks.base import make_problem
@@ -40,12 +40,12 @@ def test_the_engine_agrees_with_the_oracle_move_for_move(kind, seed):
     settings = ThesisSearch(
         rate=[0.8, 0.85, 0.95][seed], chain_length=3 - seed, radius=3 + seed % 2
     )
-    temperatures, ranks = published.cooling(settings)
+    temperatures, ranks = multistart.cooling(settings)
     draws, trace = rng.random(1000), np.zeros((300, 5))
 
     with Run() as run:
-        start = published.greedy(problem._replace(max_depth=2), run)[0]
-        cost, best = published.Starter(problem, run, settings.radius)(
+        start = multistart.greedy(problem._replace(max_depth=2), run)[0]
+        cost, best = multistart.Starter(problem, run, settings.radius)(
             start,
             new_state(0),
             temperatures=temperatures,
@@ -75,7 +75,7 @@ def test_the_engine_agrees_with_the_oracle_move_for_move(kind, seed):
     ],
 )
 def test_cooling_schedules(schedule, steps, second):
-    temperatures, ranks = published.cooling(ThesisSearch(schedule=schedule))
+    temperatures, ranks = multistart.cooling(ThesisSearch(schedule=schedule))
     assert len(temperatures) == steps
     assert temperatures[1] == pytest.approx(second)
     assert list(ranks) == [naive.rank_parallel_split(steps, k, 3) for k in range(1, steps + 1)]
@@ -86,10 +86,10 @@ def test_the_thesis_has_103_starts_and_never_sweeps_a_state_twice():
     X = rng.normal(size=(80, 3))
     task, _ = random_task("gini", X[:, 0], rng, weighted=False)
     problem = make_problem(rank_columns(X, np.zeros(3, dtype=bool)), task, 1, 5, 0.0)
-    temperatures, ranks = published.cooling(ThesisSearch())
+    temperatures, ranks = multistart.cooling(ThesisSearch())
     with Run() as run:
-        trees = published.thesis(problem, run, 0, ThesisSearch())
-        starter = published.Starter(problem, run, 3)
+        trees = multistart.thesis(problem, run, 0, ThesisSearch())
+        starter = multistart.Starter(problem, run, 3)
         stages = {"temperatures": temperatures, "ranks": ranks, "draws": rng.random(500)}
         starter(trees[0], new_state(0), chain_length=2, **stages)
     counters = starter.arguments(trees[0], new_state(0))[2].counters

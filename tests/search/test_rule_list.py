@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from annealtree import OptimalRuleList, load
 from annealtree.core.thresholds import shortest_between
 from annealtree.estimators.saving.storage import checksum
-from annealtree.search.rule_lists import search as rules
+from annealtree.search.rule_lists import search as rule_search
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "rule_list.json"
 
@@ -26,9 +26,9 @@ def small_problem(seed):
     label = np.where(rng.random(n) < 0.3, rng.integers(0, 2 + seed % 2, n), X[:, 0] != X[:, 1])
     X[rng.random(n) < 0.15 * (seed % 3 == 0), 2] = np.nan
     weight = [np.ones(n), rng.integers(1, 4, n) * 1.0, rng.random(n) + 0.1][rng.integers(3)]
-    mining = rules.Mining(2, 8, 0.0, 10, lambda feature, *ends: shortest_between(*ends))
+    mining = rule_search.Mining(2, 8, 0.0, 10, lambda feature, *ends: shortest_between(*ends))
     complexity, max_rules = float(rng.choice([0, 0.01, 0.04])), int(rng.integers(1, 5))
-    request = rules.RuleRequest(mining, complexity, max_rules, 10_000, None, 0, False)
+    request = rule_search.RuleRequest(mining, complexity, max_rules, 10_000, None, 0, False)
     return X, np.array([False, False, seed % 4 == 0]), label, 3, weight, request
 
 
@@ -37,17 +37,17 @@ def rows_of(rule, X):
 
 
 def test_certificates_equal_brute_force(monkeypatch):
-    monkeypatch.setattr(rules, "_improve", lambda *given: [])  # the proof gets no help
+    monkeypatch.setattr(rule_search, "_improve", lambda *given: [])  # the proof gets no help
     n_cut_short = 0
     for seed in range(120):
         *data, request = small_problem(seed)
         X, _, label, _, weight = data
-        whole = rules.find_rules(*data, request)
+        whole = rule_search.find_rules(*data, request)
         masks, penalty = [rows_of(rule, X) for rule in whole.candidates], request.complexity
         optimum = naive_nonadditive.least_list_objective(
             masks, label, weight, penalty, request.max_rules
         )
-        matched, objective = rules.first_match(whole.rules, X), penalty * len(whole.rules)
+        matched, objective = rule_search.first_match(whole.rules, X), penalty * len(whole.rules)
         for position in np.unique(matched):
             by_class = np.bincount(label[matched == position], weight[matched == position])
             objective += (by_class.sum() - by_class.max()) / weight.sum()
@@ -55,7 +55,9 @@ def test_certificates_equal_brute_force(monkeypatch):
         assert objective == pytest.approx(optimum, abs=1e-10), seed
         assert whole.lower_bound == pytest.approx(optimum, abs=1e-10), seed
         if seed % 2:
-            bound = rules.find_rules(*data, request._replace(max_prefixes=1 + seed % 9)).lower_bound
+            bound = rule_search.find_rules(
+                *data, request._replace(max_prefixes=1 + seed % 9)
+            ).lower_bound
             assert bound <= optimum + 1e-10, seed
             n_cut_short += bound < optimum - 1e-10
     assert n_cut_short >= 10
@@ -73,7 +75,7 @@ def test_with_room_every_conjunction_is_mined_once():
             single += [*sides, *(~side for side in sides), gaps, ~gaps]
         wanted = {(a & b).tobytes() for a, b in itertools.product(single, repeat=2)}
         wanted -= {np.full(len(X), value).tobytes() for value in (False, True)}
-        mined = rules.find_rules(X, categorical, *outcome, request).candidates
+        mined = rule_search.find_rules(X, categorical, *outcome, request).candidates
         assert sorted(rows_of(rule, X).tobytes() for rule in mined) == sorted(wanted)
 
 
@@ -174,7 +176,7 @@ def test_an_impossible_parameter_is_named(name):
 
 
 def test_scikit_learn_conventions(monkeypatch):
-    monkeypatch.setattr(rules, "_RESTARTS", 1)
+    monkeypatch.setattr(rule_search, "_RESTARTS", 1)
     check_estimator(OptimalRuleList(max_candidates=40, max_rules=3), on_skip=None)
 
 

@@ -12,11 +12,11 @@ from annealtree import AnnealSearch, OptimalTreeRegressor, Tuning
 from annealtree.engine.nodes import find_leaves
 from annealtree.engine.problem import rank_columns
 from annealtree.engine.pruning import prune
-from annealtree.search.baselines import multistart as published
+from annealtree.search.baselines import multistart
 from annealtree.search.folds import copies, held_out_masks
 from annealtree.search.run import Run
 from annealtree.search.training_set import TrainingSet
-from annealtree.search.tuning import curves as tuning
+from annealtree.search.tuning import curves
 from annealtree.tasks.base import make_problem
 from annealtree.tasks.survival import survival_task
 
@@ -27,12 +27,12 @@ def test_the_pruning_curve_is_the_held_out_brier_score_of_each_pruned_tree(seed)
     X = rng.normal(size=(150, 3))
     task, _ = random_task("gini3", X[:, 0] * X[:, 1], rng, weighted=True)
     columns = rank_columns(X, np.zeros(3, dtype=bool))
-    fold = tuning.make_fold(TrainingSet(columns, task, 1), np.arange(150) < 50, None, 150)
+    fold = curves.make_fold(TrainingSet(columns, task, 1), np.arange(150) < 50, None, 150)
     with Run() as run:
-        tree = published.local(
+        tree = multistart.local(
             make_problem(fold.rows.columns, fold.rows.task, 4, 2, 0), run, seed, 3
         )[0]
-    curve = tuning.pruning_curve(tree, fold, np.zeros(1), "honest")
+    curve = curves.pruning_curve(tree, fold, np.zeros(1), "honest")
     for complexity in np.geomspace(1e-4, 0.3, 25):
         pruned = prune(make_problem(fold.rows.columns, fold.rows.task, 4, 2, complexity), tree)
         sums = fold.rows.task.sums(find_leaves(fold.rows.columns, pruned), len(pruned))
@@ -47,12 +47,12 @@ def test_the_thesis_s_survival_score_refits_a_leaf_on_all_its_held_out_rows():
     X = rng.normal(size=(150, 2))
     task = survival_task(rng.exponential(np.exp(X[:, 0])), rng.random(150) < 0.8, np.ones(150))
     columns = rank_columns(X, np.zeros(2, dtype=bool))
-    fold = tuning.make_fold(TrainingSet(columns, task, 1), np.arange(150) < 50, None, 150)
+    fold = curves.make_fold(TrainingSet(columns, task, 1), np.arange(150) < 50, None, 150)
     with Run() as run:
-        tree = published.greedy(make_problem(fold.rows.columns, fold.rows.task, 2, 10, 0), run)[0]
+        tree = multistart.greedy(make_problem(fold.rows.columns, fold.rows.task, 2, 10, 0), run)[0]
     leaf, (event, hazard, _) = find_leaves(fold.held_columns, tree), fold.held_task.stats.T
     expected = hazard * np.bincount(leaf, event)[leaf] / np.bincount(leaf, hazard)[leaf]
-    curve = tuning.pruning_curve(tree, fold, np.zeros(1), "thesis")
+    curve = curves.pruning_curve(tree, fold, np.zeros(1), "thesis")
     assert curve.at(np.zeros(1)).sum() == pytest.approx(-np.log(expected[event > 0]).sum())
 
 

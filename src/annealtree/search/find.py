@@ -7,7 +7,7 @@ import numpy as np
 
 from annealtree.engine.nodes import one_leaf
 from annealtree.engine.problem import Problem
-from annealtree.search.baselines import multistart as published
+from annealtree.search.baselines import multistart
 from annealtree.search.exact.caveats import POOLED, ROUNDING, pools_levels
 from annealtree.search.heuristics import prepare_searches, search_rows
 from annealtree.search.pairs.selection import with_pairs
@@ -20,7 +20,7 @@ from annealtree.search.settings import (
 )
 from annealtree.search.steered.skeleton import training_set
 from annealtree.search.steered.space import space_of
-from annealtree.search.tuning.tuner import settle
+from annealtree.search.tuning.tuner import tune_and_teach
 from annealtree.tasks.base import Task
 
 _TUNING_SHARE = 0.5  # of the time limit
@@ -57,11 +57,11 @@ def find_tree(X: np.ndarray, categorical: np.ndarray, task: Task, request: Reque
     prepare_searches(rows, request)
     peer = getattr(request.search, "peer", None)
     if peer is not None:
-        peer = published.import_peer(peer, X, rows.problem(request, 0.0))
+        peer = multistart.import_peer(peer, X, rows.problem(request, 0.0))
     with Run(request.n_threads, request.time_limit, request.verbose) as run:
         run.recording = False
         with run.share(_TUNING_SHARE):
-            rows, request = settle(X, rows, request, run)
+            rows, request = tune_and_teach(X, rows, request, run)
         assert not isinstance(request.complexity, Tuning)
         if request.complexity < 1:
             rows, _ = with_pairs(rows, request, run)

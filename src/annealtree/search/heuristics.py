@@ -8,7 +8,7 @@ from annealtree.engine.problem import Problem
 from annealtree.engine.pruning import prepare_scoring
 from annealtree.search.anneal.annealer import anneal
 from annealtree.search.anneal.runner import ALL_TREES, TreeSpace, prepare_anneal
-from annealtree.search.baselines import multistart as published
+from annealtree.search.baselines import multistart
 from annealtree.search.exact import refine
 from annealtree.search.pairs.margin import prefer_plain
 from annealtree.search.request import Request
@@ -34,7 +34,7 @@ def prepare_searches(rows: TrainingSet, request: Request) -> None:
     """Load or compile what the request needs, before its clock starts."""
     problem = rows.problem(request, 0.0)
     if isinstance(request.search, GreedySearch | LocalSearch | ThesisSearch):
-        published.prepare_published(problem)
+        multistart.prepare_baselines(problem)
     tunes_exact = isinstance(request.search, ExactSearch) and isinstance(request.complexity, Tuning)
     repairs = request.robustness or request.teacher is not None or request.pairable
     if isinstance(request.search, AnnealSearch) or tunes_exact or repairs:
@@ -88,12 +88,12 @@ def _best_trees(
 ) -> list[np.ndarray]:
     settings = request.search
     if isinstance(settings, GreedySearch):
-        trees = published.greedy(problem, run)
+        trees = multistart.greedy(problem, run)
     elif isinstance(settings, LocalSearch | ThesisSearch):
         if isinstance(settings, LocalSearch):
-            trees = published.local(problem, run, seed, settings.n_starts)
+            trees = multistart.local(problem, run, seed, settings.n_starts)
         else:
-            trees = published.thesis(problem, run, seed, settings, final, peer)
+            trees = multistart.thesis(problem, run, seed, settings, final, peer)
         trees = trees[: max(1, settings.n_starts // 10)]
     elif (
         final

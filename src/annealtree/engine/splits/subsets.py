@@ -41,7 +41,7 @@ class Cells(NamedTuple):
     mask: np.ndarray  # a bit per code that is left
 
 
-class Rules(NamedTuple):
+class SplitLimits(NamedTuple):
     """What a sweep asks of a split."""
 
     rank: int  # how many of the best to keep
@@ -128,7 +128,13 @@ def _shift(
 
 @kernel
 def _flip(
-    table: Cells, loss: Loss, blend: np.ndarray, rules: Rules, level: int, n_left: int, n: int
+    table: Cells,
+    loss: Loss,
+    blend: np.ndarray,
+    limits: SplitLimits,
+    level: int,
+    n_left: int,
+    n: int,
 ) -> float:
     """Move a level to the other side, and return the score, or infinity if it is infeasible."""
     sign = 1 - 2 * table.levels[level, _LEFT]
@@ -136,13 +142,13 @@ def _flip(
     code = table.levels[level, _CODE]
     table.mask[code >> 6] ^= int64(1) << (code & 63)
     _shift(table, loss, blend, level, n_left, sign, -sign)
-    score, rows_left, rows_right = rules.constant, 0, 0
+    score, rows_left, rows_right = limits.constant, 0, 0
     for leaf in range(n):
         count = table.leaves[leaf, _COUNT]
-        score += table.energies[leaf] if count >= rules.floor else np.inf
+        score += table.energies[leaf] if count >= limits.floor else np.inf
         rows_left += count * (leaf < n_left)
         rows_right += count * (leaf >= n_left)
-    return score if min(rows_left, rows_right) >= rules.min_side else np.inf
+    return score if min(rows_left, rows_right) >= limits.min_side else np.inf
 
 
 @inline
@@ -182,9 +188,9 @@ def _sort_levels(levels: np.ndarray, keys: np.ndarray, n_levels: int) -> None:
 
 @kernel
 def _offer(
-    top_splits: TopSplits, rules: Rules, mask: np.ndarray, feature: int, score: float
+    top_splits: TopSplits, limits: SplitLimits, mask: np.ndarray, feature: int, score: float
 ) -> None:
-    place = offer(top_splits, rules.rank, score, rules.tolerance)
+    place = offer(top_splits, limits.rank, score, limits.tolerance)
     if place >= 0:
         top_splits.splits[place, FEATURE] = feature
         for word in range(len(mask)):
@@ -195,7 +201,7 @@ def _offer(
 def sweep_subsets(
     table: Cells,
     top_splits: TopSplits,
-    rules: Rules,
+    limits: SplitLimits,
     loss: Loss,
     blend: np.ndarray,
     stats: np.ndarray,
@@ -209,7 +215,7 @@ def sweep_subsets(
     """Offer a feature's subsets to `top_splits`, for `n` leaves, and count the flips."""
     n_levels = _tabulate(table, line, codes, stats, leaf_of, n_left, n)
     levels, stump, flips = table.levels, n == 2, 0
-    enumerated = n_levels <= rules.max_enumerated
+    enumerated = n_levels <= limits.max_enumerated
     width = stats.shape[1] // 2 if loss.code == GUARDED_REGRET else stats.shape[1]
     several = stump and width > 2 and loss.code != SQUARED and loss.code != DEVIANCE
     for ordering in range(min(width, _MAX_ORDERINGS) if several and not enumerated else 1):
@@ -228,9 +234,9 @@ def sweep_subsets(
                 level = 0
                 while not (step >> level) & 1:
                     level += 1
-                score = _flip(table, loss, blend, rules, level, n_left, n)
-                if score < top_splits.scores[rules.rank - 1]:
-                    _offer(top_splits, rules, table.mask, feature, score)
+                score = _flip(table, loss, blend, limits, level, n_left, n)
+                if score < top_splits.scores[limits.rank - 1]:
+                    _offer(top_splits, limits, table.mask, feature, score)
             return 1 << (n_levels - stump)
         for level in range(n_levels):
             if stump:
@@ -247,18 +253,18 @@ def sweep_subsets(
         _sort_levels(levels, table.keys, n_levels)
         best, cut = np.inf, 0
         for i in range(n_levels):
-            score = _flip(table, loss, blend, rules, levels[i, _ORDER], n_left, n)
+            score = _flip(table, loss, blend, limits, levels[i, _ORDER], n_left, n)
             if score < best:
                 best, cut = score, i + 1
         for i in range(cut, n_levels):
-            _flip(table, loss, blend, rules, levels[i, _ORDER], n_left, n)
-        _offer(top_splits, rules, table.mask, feature, best)
+            _flip(table, loss, blend, limits, levels[i, _ORDER], n_left, n)
+        _offer(top_splits, limits, table.mask, feature, best)
         for level in range(n_levels if several or not stump else 0):
-            score = _flip(table, loss, blend, rules, level, n_left, n)
-            if score < best - rules.tolerance:
+            score = _flip(table, loss, blend, limits, level, n_left, n)
+            if score < best - limits.tolerance:
                 best = score
-                _offer(top_splits, rules, table.mask, feature, best)
+                _offer(top_splits, limits, table.mask, feature, best)
             else:
-                _flip(table, loss, blend, rules, level, n_left, n)
+                _flip(table, loss, blend, limits, level, n_left, n)
         flips += 5 * n_levels
     return flips

@@ -40,7 +40,7 @@ from annealtree.engine.splits.scan import (
     sum_leaf,
 )
 from annealtree.engine.splits.screen import Screen, new_screen, screen_features
-from annealtree.engine.splits.subsets import Cells, Rules, new_cells, sweep_subsets
+from annealtree.engine.splits.subsets import Cells, SplitLimits, new_cells, sweep_subsets
 from annealtree.engine.splits.top_splits import TopSplits, offer
 from annealtree.engine.working_tree import (
     COUNT,
@@ -142,7 +142,7 @@ def _route(
 @inline
 def _pick_cuts(
     top_splits: TopSplits,
-    rules: Rules,
+    limits: SplitLimits,
     totals: np.ndarray,
     line: np.ndarray,
     codes: np.ndarray,
@@ -154,19 +154,19 @@ def _pick_cuts(
     missing_left: int,
 ) -> None:
     """Offer each place from `low` to `high` at which the value changes."""
-    bar = top_splits.scores[rules.rank - 1] - rules.tolerance - constant
+    bar = top_splits.scores[limits.rank - 1] - limits.tolerance - constant
     for i in range(low, high + 1):
         b = uint32(i)
         score = totals[b]
         if score < bar and codes[line[b - 1]] != codes[line[b]]:
-            place = offer(top_splits, rules.rank, score + constant, rules.tolerance)
+            place = offer(top_splits, limits.rank, score + constant, limits.tolerance)
             if place >= 0:
                 before, after = codes[line[b - 1]], codes[line[b]]
                 cut = missing if after == missing else (before + after + 1) // 2
                 top_splits.splits[place, FEATURE] = feature
                 top_splits.splits[place, CUT] = 0 if before == missing else cut
                 top_splits.splits[place, MISSING_LEFT] = missing_left
-                bar = top_splits.scores[rules.rank - 1] - rules.tolerance - constant
+                bar = top_splits.scores[limits.rank - 1] - limits.tolerance - constant
 
 
 @inline
@@ -212,7 +212,7 @@ def _sweep(
         problem.loss, working.blend, problem.stats, rows, sides.pair
     )
     penalty = problem.penalty * (n_left + n_right - 1)
-    rules = Rules(
+    limits = SplitLimits(
         rank, floor, problem.min_leaf, counters[MAX_ENUMERATED], penalty, problem.tolerance
     )
     for i in range(rank):
@@ -257,7 +257,7 @@ def _sweep(
             counters[WORK] += 6 * sweep_subsets(
                 sweeper.cells,
                 top_splits,
-                rules,
+                limits,
                 problem.loss,
                 working.blend,
                 problem.stats,
@@ -314,7 +314,7 @@ def _sweep(
                     )
             _pick_cuts(
                 top_splits,
-                rules,
+                limits,
                 sides.totals,
                 line,
                 codes,

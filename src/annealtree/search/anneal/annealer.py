@@ -40,57 +40,57 @@ _EXACT_SHARE, _EXACT_WORK = 0.005, 3e5
 _FINISHING_WORK = 40  # a row: to place, prune and score the final tree
 
 
-def _grow(track: ChainRunner, seed: int, screened: bool) -> Chain:
+def _grow(runner: ChainRunner, seed: int, screened: bool) -> Chain:
     """Return a chain that holds the greedy tree, or under a flat loss the better of two."""
-    problem = track.problem
-    leaf, n_features = track.space.start(problem.columns), len(problem.columns.codes)
+    problem = runner.problem
+    leaf, n_features = runner.space.start(problem.columns), len(problem.columns.codes)
     chain = new_chain(problem, leaf, seed)
     grow = make_plan(leaf, n_features, limit=0, screened=screened)
     if problem.loss.code in FLAT_LOSSES and problem.max_depth > 1:
         # As `search="greedy"` grows it: by the smooth loss, but for the last level of a full tree.
         depth = problem.max_depth - (problem.max_leaves == NO_LIMIT)
         upper = ChainRunner(
-            problem._replace(max_depth=depth), track.run, True, track.bins, track.space
+            problem._replace(max_depth=depth), runner.run, True, runner.bins, runner.space
         )
         upper.advance_once(chain, grow._replace(smooth=1.0))
-        track.advance_once(chain, grow)
+        runner.advance_once(chain, grow)
         chain.tree[: len(leaf)] = leaf
-    track.advance_once(chain, grow)
+    runner.advance_once(chain, grow)
     return chain
 
 
 def _finish(
-    track: ChainRunner, finalists: list[Chain], greedy: Chain, limit: float, large: bool
+    runner: ChainRunner, finalists: list[Chain], greedy: Chain, limit: float, large: bool
 ) -> None:
-    """Settle the finalists under the plain loss, on all rows. On a large table, settle the best."""
-    leaf, limited = one_leaf(track.problem.columns), track.problem.max_leaves < NO_LIMIT
+    """Polish the finalists under the plain loss, on all rows. On a large table, polish the best."""
+    leaf, limited = one_leaf(runner.problem.columns), runner.problem.max_leaves < NO_LIMIT
     slight = SLIGHT * cost_per_leaf(greedy)
 
-    def settle(chain: Chain) -> None:
-        if chain is finalists[0] or not track.run.stopped:
+    def polish(chain: Chain) -> None:
+        if chain is finalists[0] or not runner.run.stopped:
             restart(chain)
             # A small tree's race is so short that scanning every feature for all would double it.
             screened = limited and chain is not finalists[0]
-            track.advance(
+            runner.advance(
                 chain, make_plan(leaf, limit=0 if large else limit, screened=screened or large)
             )
         elif chain is not greedy:
             chain.costs[0] = np.inf  # its cost may be a sample's
 
     if large:  # in one thread, since a second one's scratch would be the peak of memory
-        track.map(lambda chains: [*map(settle, chains)], [finalists])
+        runner.map(lambda chains: [*map(polish, chains)], [finalists])
         best = min(finalists, key=lambda chain: chain.costs[0])
-        if not track.run.stopped:
-            track.advance_once(best, make_plan(leaf, limit=limit, screened=True, slight=slight))
+        if not runner.run.stopped:
+            runner.advance_once(best, make_plan(leaf, limit=limit, screened=True, slight=slight))
     else:
-        track.map(settle, finalists)
-    track.idle.clear()
+        runner.map(polish, finalists)
+    runner.idle.clear()
 
 
 def _anneal_in_haste(
     problem: Problem, run: Run, seed: int, n_rows: int, space: TreeSpace
 ) -> np.ndarray:
-    """Anneal on a sample alone, and settle the best tree on all rows if time is left."""
+    """Anneal on a sample alone, and polish the best tree on all rows if time is left."""
     rows = np.random.default_rng(seed).choice(len(problem.stats), n_rows, replace=False)
     recording, run.recording = run.recording, False
     finishing = _FINISHING_WORK * len(problem.stats) / WORK_PER_SECOND
@@ -110,12 +110,12 @@ def anneal(
     n_finalists: int = 3,
     space: TreeSpace = ALL_TREES,
 ) -> list[np.ndarray]:
-    """Anneal, and return the finalists' trees and the settled greedy tree, best first.
+    """Anneal, and return the finalists' trees and the polished greedy tree, best first.
 
     An effort of None spends the run's remaining time. `starts` join the first round.
 
     Under `max_leaves`, `starts` are first pruned to the limit. While time remains, each is also
-    settled on all rows and returned. An effort too small for one local search skips the race, and
+    polished on all rows and returned. An effort too small for one local search skips the race, and
     so only polishes them.
     """
     starts = [within_limit(problem, tree, space) for tree in starts]
@@ -123,7 +123,7 @@ def anneal(
     n_rows = len(problem.stats) if effort is not None or starts else rows_in_time(problem, run)
     if n_rows < len(problem.stats):
         return [_anneal_in_haste(problem, run, seed, n_rows, space)]
-    track = ChainRunner(problem, run, bins=make_bins(problem), space=space)
+    runner = ChainRunner(problem, run, bins=make_bins(problem), space=space)
     budget = None if effort is None else effort * default_work(problem)
     descent = descent_work(problem, n_rows)
     exact_work = max(_EXACT_WORK, _EXACT_SHARE * work_left(run, budget))
@@ -132,8 +132,8 @@ def anneal(
     limit = UNLIMITED if budget is None else max(budget / 20, 1e7, descent / 4)
 
     # The greedy tree comes first, so that a short time limit still has a tree to return.
-    greedy = _grow(track, seed, large)
-    track.idle.clear()  # on big data, the samples need its room
+    greedy = _grow(runner, seed, large)
+    runner.idle.clear()  # on big data, the samples need its room
     finalists = []
     races = problem.max_depth > 1 and greedy.costs[0] > problem.tolerance and not run.stopped
     if races and limited and budget is not None:
@@ -143,11 +143,11 @@ def anneal(
     if races:
         last_step = descent * slowdown(n_rows) / WORK_PER_SECOND + 0.002
         with run.share(1 - min(0.2, last_step / max(run.remaining, 1e-9))):
-            finalists = race(track, seed, budget, starts, greedy)[:n_finalists]
+            finalists = race(runner, seed, budget, starts, greedy)[:n_finalists]
     if limited:
         finalists += [new_chain(problem, tree, seed) for tree in starts]
     finalists.append(greedy)
-    _finish(track, finalists, greedy, limit, large)
+    _finish(runner, finalists, greedy, limit, large)
     finalists.sort(key=lambda chain: chain.costs[0])
     return [
         space.prune(problem, best_tree(chain)) for chain in finalists if chain.costs[0] < np.inf

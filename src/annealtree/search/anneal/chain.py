@@ -1,16 +1,16 @@
 """One chain of our annealer.
 
-A move kicks a node, lets local search settle its subtree, and accepts the result by Metropolis.
+A move kicks a node, runs local search on its subtree, and accepts the result by Metropolis.
 The chain thus walks from one local optimum to another.
 
 Under `max_leaves` the subtrees compete for leaves, so a move has more steps:
 
 1. The *shadow price* of a leaf is what the tree would lose with its weakest split.
-2. The kicked subtree settles with each leaf charged about that price. So it grows only splits that
-   could earn a place, sheds those that cannot, and may end a little past the limit or short of it.
+2. The kicked subtree is searched with each leaf charged about that price. So it grows only splits
+   that could earn a place, sheds the others, and may end a little past the limit or short of it.
 3. The tree is cut back to the limit by its weakest splits, or grown to it by its best, wherever
    they are. Then weak splits are traded for better ones, while that gains.
-4. All that changed settles again, and Metropolis judges the energy of the whole tree.
+4. All that changed is searched again, and Metropolis judges the energy of the whole tree.
 
 Between moves the tree is always within the limit.
 """
@@ -43,7 +43,7 @@ from annealtree.engine.working_tree import (
 )
 from annealtree.search.anneal.grow import grow, grow_to_limit
 from annealtree.search.anneal.kicks import disturb
-from annealtree.search.anneal.local_search import settle, shadow_price, trade
+from annealtree.search.anneal.local_search import local_search, shadow_price, trade
 from annealtree.search.anneal.record import take_subtree, update_record
 
 _MOST_DRAWN = 4  # features, from which a kick takes its split
@@ -75,7 +75,7 @@ class Plan(NamedTuple):
     odds: np.ndarray  # of the kicks, cumulative
     donor: np.ndarray  # another chain's tree
     screened: bool  # whether local search scans only the features that the screen passes
-    slight: float  # as for `settle`, in the local search with which the call starts
+    slight: float  # as for `local_search`, in the local search with which the call starts
 
 
 @inline
@@ -150,7 +150,7 @@ def _walk(
         slight = _SLIGHT * chain.rises[depth]
         copy_nodes(nodes, node, spare.nodes, 0, nodes[node, SIZE])
         _kick(problem, working, sweeper, node, draft, state, plan)
-        settle(problem, working, sweeper, node, breadth, plan.limit, 0.0, NO_LIMIT, slight)
+        local_search(problem, working, sweeper, node, breadth, plan.limit, 0.0, NO_LIMIT, slight)
         rise = value[node, ENERGY] - before
         if rise > problem.tolerance:
             _note_rise(chain.rises, depth, rise)
@@ -161,7 +161,9 @@ def _walk(
         update_record(problem, record, working, node)
         if rise < -problem.tolerance and uniform(state) < 0.25:
             # The splits above may now have better places.
-            settle(problem, working, sweeper, root, breadth, plan.limit, 0.0, NO_LIMIT, slight)
+            local_search(
+                problem, working, sweeper, root, breadth, plan.limit, 0.0, NO_LIMIT, slight
+            )
             update_record(problem, record, working, root)
 
 
@@ -208,7 +210,7 @@ def _walk_within_limit(
         _kick(problem, working, sweeper, node, draft, state, plan)
         # The price varies from move to move, since no one price suits every subtree.
         asked = price * (0.4 + uniform(state))
-        settle(
+        local_search(
             problem, working, sweeper, node, breadth, plan.limit, asked, most + _OVERSHOOT, slight
         )
         # The bar is drawn first, so that a move far above it is dropped before it costs more.
@@ -219,7 +221,9 @@ def _walk_within_limit(
             rise = value[0, ENERGY] - before
             if abs(rise) > tolerance and rise <= bar + _DOUBT * price:
                 changed = _changed_subtree(saved, working)
-                settle(problem, working, sweeper, changed, breadth, plan.limit, 0.0, most, slight)
+                local_search(
+                    problem, working, sweeper, changed, breadth, plan.limit, 0.0, most, slight
+                )
                 rise = value[0, ENERGY] - before
         if rise > tolerance:
             _note_rise(chain.rises, depth, rise)
@@ -228,7 +232,7 @@ def _walk_within_limit(
             continue
         update_record(problem, record, working, _changed_subtree(saved, working))
         if rise < -tolerance and uniform(state) < 0.25:
-            settle(problem, working, sweeper, root, breadth, plan.limit, 0.0, most, slight)
+            local_search(problem, working, sweeper, root, breadth, plan.limit, 0.0, most, slight)
             update_record(problem, record, working, root)
 
 
@@ -259,7 +263,7 @@ def run_chain(
     elif plan.n_features > 0:
         grow(problem, working, sweeper, root, plan.n_features, breadth, state)
     while True:  # a trade may let the splits move, which may allow another trade
-        settle(
+        local_search(
             problem,
             working,
             sweeper,
@@ -270,10 +274,10 @@ def run_chain(
             problem.max_leaves,
             plan.slight,
         )
-        settled = working.value[0, ENERGY]
+        reached = working.value[0, ENERGY]
         if limited:
             trade(problem, working, sweeper, breadth, plan.limit)
-        if working.value[0, ENERGY] >= settled - problem.tolerance:
+        if working.value[0, ENERGY] >= reached - problem.tolerance:
             break
     record.nodes[0, SIZE] = 1
     take_subtree(record, root, working, root)

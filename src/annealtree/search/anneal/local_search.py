@@ -28,7 +28,7 @@ def _improve(
 
 
 @kernel
-def settle(
+def local_search(
     problem: Problem,
     working: WorkingTree,
     sweeper: Sweeper,

@@ -108,20 +108,21 @@ def race(
         *[space.start(problem.columns)] * _multiple(np.clip(size, max(2, last), 256), last),
     ]
     chains = [new_chain(problem, tree, seed, i) for i, tree in enumerate(trees)]
-    shuffled, track = rng.permutation(np.arange(n_rows, dtype=np.int32)), None
-    n_rounds = len(recipe.toll)
+    shuffled, runner = rng.permutation(np.arange(n_rows, dtype=np.int32)), None
+    n_rounds = len(recipe.extra_penalty)
     for step in range(n_rounds):
         t = step / (n_rounds - 1)
         alive = chains[: _multiple(_between((len(chains), last), t), last)]
         n_seen = round(_between(sizes, t))
-        if track is None or n_seen > len(track.problem.stats):
-            del track  # frees the last sample before the next is drawn
-            track = whole if n_seen >= n_rows else _on_sample(whole, shuffled[:n_seen])
+        if runner is None or n_seen > len(runner.problem.stats):
+            del runner  # frees the last sample before the next is drawn
+            runner = whole if n_seen >= n_rows else _on_sample(whole, shuffled[:n_seen])
             for chain in alive:
                 restart(chain)
-        toll = max(0.0, recipe.toll[step] * leaf_loss * n_seen / n_rows - track.problem.penalty)
-        if toll != track.toll:
-            track.toll = toll
+        wanted = recipe.extra_penalty[step] * leaf_loss * n_seen / n_rows
+        extra_penalty = max(0.0, wanted - runner.problem.penalty)
+        if extra_penalty != runner.extra_penalty:
+            runner.extra_penalty = extra_penalty
             for chain in alive:
                 restart(chain)
         left = rate * run.remaining if budget is None else left
@@ -142,11 +143,11 @@ def race(
             for _ in alive
         ]
         began = run.elapsed
-        spent = track.advance_all(alive, plans) * slowdown(n_seen)
+        spent = runner.advance_all(alive, plans) * slowdown(n_seen)
         left, rate = left - spent, spent / (run.elapsed - began)
         chains[: len(alive)] = sorted(alive, key=lambda chain: tuple(chain.costs))
         run.advance(1 / n_rounds)
-        if run.stopped or (track.whole and chains[0].costs[0] <= problem.tolerance):
+        if run.stopped or (runner.whole and chains[0].costs[0] <= problem.tolerance):
             break
-    whole.toll = 0.0
+    whole.extra_penalty = 0.0
     return chains

@@ -19,7 +19,7 @@ class Recipe:
     least_rows: int = 800  # of a sample
     # A split that gains next to nothing still pins the thresholds above it, once its leaves are of
     # the least size. So each round charges a split this share of a greedy leaf's mean loss.
-    toll: tuple[float, ...] = (0.03, 0.006, 0, 0)
+    extra_penalty: tuple[float, ...] = (0.03, 0.006, 0, 0)
 
 
 RECIPE = Recipe(
@@ -33,7 +33,7 @@ RECIPE = Recipe(
         "regrow": 0.7,
     }
 )
-# Under `max_leaves`, good trees differ more in shape, and the shadow price does the toll's job.
+# Under `max_leaves`, good trees differ more in shape, and the shadow price is penalty enough.
 RECIPE_UNDER_LIMIT = Recipe(
     {
         "resplit": 1,
@@ -45,7 +45,7 @@ RECIPE_UNDER_LIMIT = Recipe(
         "regrow": 0.9,
     },
     heat=(0.8, 0.15),
-    toll=(0, 0, 0, 0),
+    extra_penalty=(0, 0, 0, 0),
 )
 
 

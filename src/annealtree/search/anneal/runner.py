@@ -87,7 +87,7 @@ class ChainRunner:
         space: TreeSpace = ALL_TREES,
     ) -> None:
         self.problem, self.run, self.whole, self.space = space.adapt(problem), run, whole, space
-        self.toll = 0.0  # on each split, beyond the problem's penalty
+        self.extra_penalty = 0.0  # on each split, beyond the problem's penalty
         self.bins = no_bins() if bins is None else bins  # for the screen
         self.idle: list[tuple[Any, ...]] = []
 
@@ -104,11 +104,11 @@ class ChainRunner:
 
     def advance(self, chain: Chain, plan: Plan) -> int:
         scratch = self.idle.pop()
-        tolled = self.problem._replace(penalty=self.problem.penalty + self.toll)
-        work: int = self.space.kernel(tolled, *scratch, chain, plan)
+        problem = self.problem._replace(penalty=self.problem.penalty + self.extra_penalty)
+        work: int = self.space.kernel(problem, *scratch, chain, plan)
         self.idle.append(scratch)
         if self.whole:
-            cost = chain.costs[0] - self.toll * (chain.best[0, SIZE] // 2)
+            cost = chain.costs[0] - self.extra_penalty * (chain.best[0, SIZE] // 2)
             self.run.record(cost / self.problem.scale)
         return work
 
@@ -166,9 +166,9 @@ def make_plan(
 def prepare_anneal(problem: Problem, space: TreeSpace = ALL_TREES) -> None:
     """Load or compile the kernels."""
     problem, leaf = problem._replace(max_depth=0), one_leaf(problem.columns)
-    track = ChainRunner(problem, Run(), space=space)
-    track.reserve(1)
-    prepare(space.kernel, problem, *track.idle[0], new_chain(problem, leaf, 0), make_plan(leaf))
+    runner = ChainRunner(problem, Run(), space=space)
+    runner.reserve(1)
+    prepare(space.kernel, problem, *runner.idle[0], new_chain(problem, leaf, 0), make_plan(leaf))
     prepare_bins(problem.columns)
     prepare_scoring(problem)
 
@@ -181,8 +181,9 @@ def advance_alone(
     problem: Problem, run: Run, nodes: np.ndarray, space: TreeSpace, limit: float
 ) -> np.ndarray:
     nodes, problem = within_limit(problem, nodes, space), space.adapt(tighten(problem))
-    chain, track = new_chain(problem, nodes, 0), ChainRunner(problem, run, whole=False, space=space)
-    track.advance_once(chain, make_plan(nodes, limit=limit))
+    chain = new_chain(problem, nodes, 0)
+    runner = ChainRunner(problem, run, whole=False, space=space)
+    runner.advance_once(chain, make_plan(nodes, limit=limit))
     return best_tree(chain)
 
 
@@ -193,6 +194,6 @@ def repair(
     return advance_alone(problem, run, nodes, space, 0)
 
 
-def settle_tree(problem: Problem, run: Run, nodes: np.ndarray, space: TreeSpace) -> np.ndarray:
+def polish_tree(problem: Problem, run: Run, nodes: np.ndarray, space: TreeSpace) -> np.ndarray:
     """Make a tree feasible, and improve it by local search."""
     return advance_alone(problem, run, nodes, space, default_work(problem))

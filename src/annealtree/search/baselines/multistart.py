@@ -64,7 +64,7 @@ class Starter:
 
 
 @side_by_side()
-def prepare_published(problem: Problem) -> None:
+def prepare_baselines(problem: Problem) -> None:
     """Load or compile the kernels."""
     starter = Starter(problem._replace(max_depth=0), Run())
     prepare(run_start, *starter.arguments(one_leaf(problem.columns), new_state(0)))

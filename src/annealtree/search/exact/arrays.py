@@ -1,8 +1,8 @@
 """The arrays of the exact search.
 
-A **point** stands for rows that no split separates. A **chain** ranks the points so that each
+A **point** stands for rows that no split separates. An **ordering** ranks the points so that each
 of its splits sends the ranks below a cut left; its left sets are therefore nested. A split is named
-by `chain << 32 | cut`. A **subproblem** is a set of points, as bits, and a remaining depth.
+by `ordering << 32 | cut`. A **subproblem** is a set of points, as bits, and a remaining depth.
 
 Every cost here is an **excess**: summed loss plus penalties, less the points' floors, which are the
 losses that they would have in leaves of their own and that no tree avoids.
@@ -36,9 +36,9 @@ LEFT_FLOOR, LEFT_MASS, TABLE_WIDTH = 6, 7, 8
 class Points(NamedTuple):
     """The data, and what to minimise."""
 
-    ranks: np.ndarray  # int32 (n_chains, n_points)
-    order: np.ndarray  # uint32 (n_chains, n_points): the points by rising rank
-    for_missing: np.ndarray  # bool (n_chains,): repeats another chain unless rank 0 is present
+    ranks: np.ndarray  # int32 (n_orderings, n_points)
+    order: np.ndarray  # uint32 (n_orderings, n_points): the points by rising rank
+    for_missing: np.ndarray  # bool (n_orderings,): repeats another unless rank 0 is present
     stats: np.ndarray  # float64 (n_points, n_stats)
     amounts: np.ndarray  # float64 (n_points, 3)
     # Where errors can be counted in int16, each point has one class. Otherwise these are empty.
@@ -52,7 +52,7 @@ class Points(NamedTuple):
     constrained: bool  # whether LOOSE can differ from LOW
 
 
-class Pairs(NamedTuple):
+class SplitPairs(NamedTuple):
     """Every split as a yes-or-no question, if they are few and errors are counted; else empty."""
 
     splits: np.ndarray  # int64 (n_splits,)
@@ -90,11 +90,11 @@ class Stack(NamedTuple):
     state: np.ndarray  # int64 (n_levels, STATE_WIDTH)
     costs: np.ndarray  # float64 (n_levels, COSTS_WIDTH)
     keys: np.ndarray  # uint64 (3 n_levels, n_words + 1): a level's own, its left's, its right's
-    splits: np.ndarray  # int64 (n_levels, n_splits): names, or numbers in `Pairs`
+    splits: np.ndarray  # int64 (n_levels, n_splits): names, or numbers in `SplitPairs`
     table: np.ndarray  # float64 (n_levels, n_splits, TABLE_WIDTH)
-    # Runs first..last of one chain's open splits, between the solved rows `before` and `after`.
+    # Runs first..last of one ordering's open splits, between the solved rows `before` and `after`.
     queue: np.ndarray  # int32 (n_levels, n_splits, 4): before, first, last, after; -1 for none
-    overlap: np.ndarray  # int16 (n_levels, len(Pairs.splits) + 1, width): `counts` over all classes
+    overlap: np.ndarray  # int16, for each level: `SplitPairs.counts` summed over the classes
 
 
 class Scratch(NamedTuple):
@@ -102,9 +102,9 @@ class Scratch(NamedTuple):
 
     members: np.ndarray  # uint32 (n_points + 1,)
     inside: np.ndarray  # uint8 (n_points,)
-    # Per chain that splits the members: point << 32 | class << 1 | whether a cut follows.
-    sequence: np.ndarray  # int64 (n_chains, n_points + 1)
-    cuts: np.ndarray  # int64 (n_chains, 2): how many members precede the first cut, and the last
+    # Per ordering that splits the members: point << 32 | class << 1 | whether a cut follows.
+    sequence: np.ndarray  # int64 (n_orderings, n_points + 1)
+    cuts: np.ndarray  # int64 (n_orderings, 2): how many members precede the first cut, and the last
     sums: np.ndarray  # float64 (3, n_stats): all members, a left side, a right side
     batch: np.ndarray  # int64 (LANES,): rows of the table
     goes_left: np.ndarray  # int16 (n_points, LANES)
@@ -116,4 +116,4 @@ class Scratch(NamedTuple):
 
 
 # Items of `Scratch.sizes`. WORK is a rough count of processor cycles, the same on every run.
-N_MEMBERS, N_CHAINS, WORK, LEVEL = range(4)
+N_MEMBERS, N_ORDERINGS, WORK, LEVEL = range(4)

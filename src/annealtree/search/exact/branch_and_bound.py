@@ -40,12 +40,12 @@ from annealtree.search.exact.arrays import (
     UNLIMITED,
     WORK,
     Memo,
-    Pairs,
     Points,
     Scratch,
+    SplitPairs,
     Stack,
 )
-from annealtree.search.exact.chains import list_splits, note_tree, open_by_chains, take_splits
+from annealtree.search.exact.bisection import list_splits, note_tree, open_by_bisection, take_splits
 from annealtree.search.exact.depth_two import bound_similar, open_by_pairs
 from annealtree.search.exact.memo import find
 
@@ -88,7 +88,7 @@ def _gather(points: Points, stack: Stack, scratch: Scratch, level: int) -> None:
 @inline
 def _open(
     points: Points,
-    pairs: Pairs,
+    split_pairs: SplitPairs,
     memo: Memo,
     stack: Stack,
     scratch: Scratch,
@@ -113,10 +113,10 @@ def _open(
     while reach < min(depth, 3) and (reach + 1) * penalty < limit:
         reach += 1
     state[level, REACH] = depth if reach == 3 else reach
-    if reach and depth > 1 and len(pairs.splits):
-        open_by_pairs(points, pairs, stack, scratch, level)
+    if reach and depth > 1 and len(split_pairs.splits):
+        open_by_pairs(points, split_pairs, stack, scratch, level)
     elif reach:
-        open_by_chains(points, stack, scratch, level, memo.bounds[found, 0], halt)
+        open_by_bisection(points, stack, scratch, level, memo.bounds[found, 0], halt)
 
 
 @inline
@@ -138,12 +138,12 @@ def _close(points: Points, memo: Memo, stack: Stack, level: int, complete: bool)
 
 
 @inline
-def _divide(points: Points, pairs: Pairs, stack: Stack, level: int, split: int) -> None:
+def _divide(points: Points, split_pairs: SplitPairs, stack: Stack, level: int, split: int) -> None:
     """Write the keys of a split's children."""
     keys, own, n_words = stack.keys, 3 * level, stack.keys.shape[1] - 1
     for i in range(n_words):
-        if len(pairs.splits):
-            left = keys[own, i] & pairs.bits[split, i]
+        if len(split_pairs.splits):
+            left = keys[own, i] & split_pairs.bits[split, i]
         else:
             left, word = np.uint64(0), keys[own, i]
             while word:
@@ -166,7 +166,7 @@ def _learn(memo: Memo, found: int, table: np.ndarray, level: int, row: int, side
 @inline
 def _advance(
     points: Points,
-    pairs: Pairs,
+    split_pairs: SplitPairs,
     memo: Memo,
     stack: Stack,
     scratch: Scratch,
@@ -175,7 +175,7 @@ def _advance(
 ) -> bool:
     """Work through a level's splits. Return true once a child awaits on the next level."""
     state, costs, table = stack.state, stack.costs, stack.table
-    penalty, tolerance, by_pairs = points.penalty, points.tolerance, len(pairs.splits) > 0
+    penalty, tolerance, by_pairs = points.penalty, points.tolerance, len(split_pairs.splits) > 0
     while True:
         row = state[level, CURRENT]
         settled = stop or costs[level, BEST] <= memo.bounds[state[level, ENTRY], 0] + tolerance
@@ -192,7 +192,7 @@ def _advance(
             # A bound above the budget rules out neighbours too, but deep down it costs too much.
             if state[level, DEPTH] > (3 if points.constrained else 4):
                 costs[level, SLACK] = 0.0
-            _divide(points, pairs, stack, level, stack.splits[level, row])
+            _divide(points, split_pairs, stack, level, stack.splits[level, row])
             for side in range(2):
                 found = find(memo, stack.keys, 3 * level + 1 + side, False)
                 if found:
@@ -201,7 +201,7 @@ def _advance(
         split = stack.splits[level, row]
         low = penalty + table[level, row, LOW] + table[level, row, LOW + 1]
         high = penalty + table[level, row, HIGH] + table[level, row, HIGH + 1]
-        note_tree(stack, level, high, pairs.splits[split] if by_pairs else split, tolerance)
+        note_tree(stack, level, high, split_pairs.splits[split] if by_pairs else split, tolerance)
         gap = min(costs[level, BEST], costs[level, BUDGET]) + costs[level, SLACK] - low
         open_left = table[level, row, HIGH] - table[level, row, LOW]
         open_right = table[level, row, HIGH + 1] - table[level, row, LOW + 1]
@@ -233,7 +233,7 @@ def _advance(
 @entry
 def search(
     points: Points,
-    pairs: Pairs,
+    split_pairs: SplitPairs,
     memo: Memo,
     stack: Stack,
     scratch: Scratch,
@@ -253,7 +253,7 @@ def search(
             return FINISHED
     while True:
         if opening:
-            _open(points, pairs, memo, stack, scratch, level, halt)
+            _open(points, split_pairs, memo, stack, scratch, level, halt)
         stop = halt[0] != 0
         busy = state[level, CURRENT] >= 0 or state[level, HEAD] < state[level, TAIL]
         if busy and not stop and state[level, DEPTH] > 2:
@@ -266,7 +266,7 @@ def search(
                 return MEMO_FULL
             if level + 1 == len(state):
                 return STACK_FULL
-        opening = _advance(points, pairs, memo, stack, scratch, level, stop)
+        opening = _advance(points, split_pairs, memo, stack, scratch, level, stop)
         if opening:
             level += 1
             continue

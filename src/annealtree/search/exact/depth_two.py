@@ -1,6 +1,6 @@
 """Open a subproblem from the class counts of every pair of splits, as MurTree and STreeD do.
 
-This is a fast path for the error loss with few splits. `chains` serves every other problem.
+This is a fast path for the error loss with few splits. `bisection` serves every other problem.
 """
 
 import numpy as np
@@ -26,19 +26,19 @@ from annealtree.search.exact.arrays import (
     REACH,
     TAIL,
     WORK,
-    Pairs,
     Points,
     Scratch,
+    SplitPairs,
     Stack,
 )
 
-# Rows of `Pairs.results`. The first two kinds count rows that are classified correctly.
+# Rows of `SplitPairs.results`. The first two kinds count rows that are classified correctly.
 _BY_LEAF, _BY_STUMP, _FLOOR, _MASS = 0, 2, 4, 5
 
 
 @kernel
-def _count(points: Points, pairs: Pairs, scratch: Scratch) -> None:
-    counts, offsets = pairs.counts, pairs.offsets
+def _count(points: Points, split_pairs: SplitPairs, scratch: Scratch) -> None:
+    counts, offsets = split_pairs.counts, split_pairs.offsets
     n_classes, n_rows, width = counts.shape
     for at in range(0, counts.size, LANES):
         store(counts, at, shorts(0))
@@ -46,16 +46,16 @@ def _count(points: Points, pairs: Pairs, scratch: Scratch) -> None:
         floor = mass = shorts(0)
         for i in range(scratch.sizes[N_MEMBERS]):
             point = scratch.members[i]
-            member = load(pairs.member, point * width + block)
+            member = load(split_pairs.member, point * width + block)
             floor = floor + member * shorts(points.amounts[point, FLOOR])
             mass = mass + member * shorts(points.amounts[point, MASS])
             rows = member * shorts(abs(points.weights[point]))
             base = points.label[point] * n_rows * width + block
-            for j in range(pairs.starts[point], pairs.starts[point + np.uint32(1)]):
+            for j in range(split_pairs.starts[point], split_pairs.starts[point + np.uint32(1)]):
                 at = base + offsets[j]
                 store(counts, at, load(counts, at) + rows)
-        store(pairs.results, _FLOOR * width + block, floor)
-        store(pairs.results, _MASS * width + block, mass)
+        store(split_pairs.results, _FLOOR * width + block, floor)
+        store(split_pairs.results, _MASS * width + block, mass)
     per_point = 2 * len(offsets) // len(points.label) + 10
     scratch.sizes[WORK] += (
         width // LANES * (scratch.sizes[N_MEMBERS] * per_point + 20 * n_classes * n_rows)
@@ -63,9 +63,11 @@ def _count(points: Points, pairs: Pairs, scratch: Scratch) -> None:
 
 
 @kernel
-def _score(points: Points, pairs: Pairs, scratch: Scratch, overlap: np.ndarray, level: int) -> None:
+def _score(
+    points: Points, split_pairs: SplitPairs, scratch: Scratch, overlap: np.ndarray, level: int
+) -> None:
     """Find how many rows a leaf and the best stump get right on each side of each split."""
-    counts, results = pairs.counts, pairs.results
+    counts, results = split_pairs.counts, split_pairs.results
     n_classes, n_rows, width = counts.shape
     last, zero, least = n_rows - 1, shorts(0), shorts(points.min_leaf)
     n = 0.0
@@ -106,14 +108,16 @@ def _score(points: Points, pairs: Pairs, scratch: Scratch, overlap: np.ndarray, 
 
 
 @kernel
-def open_by_pairs(points: Points, pairs: Pairs, stack: Stack, scratch: Scratch, level: int) -> None:
+def open_by_pairs(
+    points: Points, split_pairs: SplitPairs, stack: Stack, scratch: Scratch, level: int
+) -> None:
     """Solve to depth 2, and queue the splits that could do better, the most promising first."""
-    _count(points, pairs, scratch)
-    _score(points, pairs, scratch, stack.overlap, level)
-    results, table, queue = pairs.results, stack.table, stack.queue
+    _count(points, split_pairs, scratch)
+    _score(points, split_pairs, scratch, stack.overlap, level)
+    results, table, queue = split_pairs.results, stack.table, stack.queue
     n, floor = stack.costs[level, ALL_ROWS], stack.costs[level, ALL_FLOOR]
     mass = stack.costs[level, ALL_MASS]
-    penalty, n_splits = points.penalty, len(pairs.splits)
+    penalty, n_splits = points.penalty, len(split_pairs.splits)
     deeper = 2 * penalty if stack.state[level, DEPTH] > 2 else np.inf
     best, least, budget = stack.costs[level, BEST], np.inf, stack.costs[level, BUDGET]
     kept = 0
@@ -134,7 +138,7 @@ def open_by_pairs(points: Points, pairs: Pairs, stack: Stack, scratch: Scratch, 
             low, high = low + min(cost, deeper), high + cost
             perfect = n - floor - perfect
         if high < best - points.tolerance:
-            best, stack.state[level, BEST_SPLIT] = high, pairs.splits[j]
+            best, stack.state[level, BEST_SPLIT] = high, split_pairs.splits[j]
         if low >= min(best, budget) - points.tolerance:
             least = min(least, low)
             continue

@@ -67,13 +67,13 @@ class TreeGraph:
         self.quantum = 2.0 ** math.floor(math.log2(space.points.tolerance))
         self.penalty = self.quanta(space.points.penalty)
         self.surcharge = self.penalty - self.quanta(problem.penalty)
-        features = [chain.feature for chain in space.chains]
+        features = [ordering.feature for ordering in space.orderings]
         bits = {feature: 1 << i for i, feature in enumerate(set(uses))}
         self.required = sum(bits.values())
         self.bit = [bits.get(feature, 0) for feature in features]
         self.allowed = np.array([feature not in avoids for feature in features], dtype=bool)
-        n_chains = Counter(features)
-        self.may_repeat = [n_chains[feature] > 1 for feature in features]
+        n_orderings = Counter(features)
+        self.may_repeat = [n_orderings[feature] > 1 for feature in features]
         self.left_of = lru_cache(1024)(space.left_of)
         self.parts: dict[tuple[bytes, int], Part] = {}
         self.leaves: dict[int, Part] = {}
@@ -138,8 +138,8 @@ class TreeGraph:
             self.check()
             i = (start + end) // 2
             split, (left_low, right_low) = int(splits[i]), lows[i].tolist()
-            chain, new = split >> 32, (0.0, 0.0)
-            if not stumps_only or self.may_repeat[chain]:
+            ordering, new = split >> 32, (0.0, 0.0)
+            if not stumps_only or self.may_repeat[ordering]:
                 left = members & self.left_of(split)
             if not stumps_only:
                 left_low, left_new = self.least(left, below, room - right_low + tolerance)
@@ -154,11 +154,11 @@ class TreeGraph:
             runs.append((i + 1, end, max(left_loose, new[0]), right_loose))
             if left_low + right_low > room:
                 continue
-            if self.may_repeat[chain]:
+            if self.may_repeat[ordering]:
                 side = min(left.tobytes(), (members ^ left).tobytes())
-                if (self.space.chains[chain].feature, side) in seen:
+                if (self.space.orderings[ordering].feature, side) in seen:
                     continue
-                seen.add((self.space.chains[chain].feature, side))
+                seen.add((self.space.orderings[ordering].feature, side))
             left_leaf, right_leaf = map(self.quanta, costs[i].tolist())
             yield split, left_leaf, right_leaf, left_low, right_low
 

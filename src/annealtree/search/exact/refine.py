@@ -80,10 +80,10 @@ class _Refiner:
 
     def try_root(self, root: np.ndarray) -> None:
         """Put the best subtrees under a node's split, unless that has been done."""
-        for number, chain in enumerate(self.space.chains):
-            if (chain.feature, chain.missing_left) != (root[FEATURE], root[MISSING_LEFT]):
+        for number, ordering in enumerate(self.space.orderings):
+            if (ordering.feature, ordering.missing_left) != (root[FEATURE], root[MISSING_LEFT]):
                 continue
-            split = number << 32 | int(chain.rank_of_code[max(0, root[CUT] - 1)]) + 1
+            split = number << 32 | int(ordering.rank_of_code[max(0, root[CUT] - 1)]) + 1
             left = self.space.left_of(split)
             right = self.space.everything() ^ left
             if split not in self.tried and left.any() and right.any() and not self.done:

@@ -10,7 +10,7 @@ from annealtree.engine.compiling.simd import LANES
 from annealtree.engine.nodes import SIZE, one_leaf
 from annealtree.engine.problem import Problem
 from annealtree.search.exact import arrays, branch_and_bound
-from annealtree.search.exact.arrays import Memo, Pairs, Points, Scratch, Stack
+from annealtree.search.exact.arrays import Memo, Points, Scratch, SplitPairs, Stack
 from annealtree.search.exact.memo import move_slots
 from annealtree.search.exact.space import Space
 from annealtree.search.run import Run
@@ -44,7 +44,9 @@ def child_depth(depth: int) -> int:
 
 
 def _level_bytes(space: Space) -> int:
-    return space.n_splits * (8 * arrays.TABLE_WIDTH + 24) + 2 * space.pairs.counts[0].size + 1000
+    return (
+        space.n_splits * (8 * arrays.TABLE_WIDTH + 24) + 2 * space.split_pairs.counts[0].size + 1000
+    )
 
 
 def fits(space: Space, megabytes: float) -> bool:
@@ -64,13 +66,13 @@ class Solver:
     def __init__(self, space: Space, megabytes: float, run: Run) -> None:
         self.space, self._bytes = space, megabytes * 1e6
         n_points, n_stats = space.points.stats.shape
-        n_chains = len(space.chains)
+        n_orderings = len(space.orderings)
         self._key_width = -(-n_points // 64) + 1
         self._scratch = Scratch(
             members=np.empty(n_points + 1, dtype=np.uint32),
             inside=np.empty(n_points, dtype=np.uint8),
-            sequence=np.empty((n_chains, n_points + 1), dtype=np.int64),
-            cuts=np.empty((n_chains, 2), dtype=np.int64),
+            sequence=np.empty((n_orderings, n_points + 1), dtype=np.int64),
+            cuts=np.empty((n_orderings, 2), dtype=np.int64),
             sums=np.empty((3, n_stats)),
             batch=np.empty(LANES, dtype=np.int64),
             goes_left=np.zeros((n_points, LANES), dtype=np.int16),
@@ -87,8 +89,8 @@ class Solver:
                 jit.prepare(branch_and_bound.search, *self._arrays(), _FOR_EVER, _NEVER)
                 jit.prepare(move_slots, self._memo.slots, self._memo.slots)
 
-    def _arrays(self) -> tuple[Points, Pairs, Memo, Stack, Scratch]:
-        return self.space.points, self.space.pairs, self._memo, self._stack, self._scratch
+    def _arrays(self) -> tuple[Points, SplitPairs, Memo, Stack, Scratch]:
+        return self.space.points, self.space.split_pairs, self._memo, self._stack, self._scratch
 
     def _new_stack(self, n_levels: int) -> Stack:
         n_splits = self.space.n_splits
@@ -99,7 +101,7 @@ class Solver:
             splits=np.empty((n_levels, n_splits), dtype=np.int64),
             table=np.empty((n_levels, n_splits, arrays.TABLE_WIDTH)),
             queue=np.empty((n_levels, n_splits, 4), dtype=np.int32),
-            overlap=np.empty((n_levels, *self.space.pairs.counts.shape[1:]), dtype=np.int16),
+            overlap=np.empty((n_levels, *self.space.split_pairs.counts.shape[1:]), dtype=np.int16),
         )
 
     def _new_memo(self, capacity: int) -> Memo:

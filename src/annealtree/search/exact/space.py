@@ -1,4 +1,4 @@
-"""Restate a problem for the exact search: its splits as chains, and its rows as points."""
+"""Restate a problem for the exact search: its splits as orderings, and its rows as points."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -13,15 +13,15 @@ from annealtree.engine.compiling.simd import LANES
 from annealtree.engine.leaf_loss import leaf_losses
 from annealtree.engine.nodes import BITS, CUT, FEATURE, MISSING_LEFT, node_width
 from annealtree.engine.problem import Columns, Problem, sum_by
-from annealtree.search.exact.arrays import FLOOR, MASS, ROWS, Pairs, Points
+from annealtree.search.exact.arrays import FLOOR, MASS, ROWS, Points, SplitPairs
 
-MAX_LEVELS = 12  # of a categorical column, counting missing as one: 2,047 subsets in 462 chains
-_MAX_SUBSET_CELLS = 50_000_000  # chains times rows, shared equally by the categorical columns
+MAX_LEVELS = 12  # of a categorical column, counting missing as one: 2,047 subsets in 462 orderings
+_MAX_SUBSET_CELLS = 50_000_000  # orderings times rows, shared equally by the categorical columns
 _MAX_PAIRS = 600_000  # times classes: their counts should stay in the processor's cache
 _MAX_COUNTED = np.iinfo(np.int16).max
 
 
-class Chain(NamedTuple):
+class Ordering(NamedTuple):
     """Nested splits of one feature: each sends left the codes whose rank is below its cut."""
 
     feature: int
@@ -44,9 +44,9 @@ class Space:
     """
 
     columns: Columns
-    chains: list[Chain]
+    orderings: list[Ordering]
     points: Points
-    pairs: Pairs
+    split_pairs: SplitPairs
     n_splits: int
     floor: float
     reductions: list[str]
@@ -65,15 +65,15 @@ class Space:
 
     def node(self, split: int) -> np.ndarray:
         """Return a split as a row of `engine.nodes`."""
-        chain = self.chains[split >> 32]
-        left = chain.rank_of_code < split & 0xFFFFFFFF
+        ordering = self.orderings[split >> 32]
+        left = ordering.rank_of_code < split & 0xFFFFFFFF
         row = np.zeros(node_width(self.columns), dtype=np.int64)
-        row[FEATURE] = chain.feature
-        if self.columns.categorical[chain.feature]:
+        row[FEATURE] = ordering.feature
+        if self.columns.categorical[ordering.feature]:
             words = pack(left).view(np.int64)
             row[BITS : BITS + len(words)] = words
         else:
-            row[CUT], row[MISSING_LEFT] = np.count_nonzero(left[:-1]), chain.missing_left
+            row[CUT], row[MISSING_LEFT] = np.count_nonzero(left[:-1]), ordering.missing_left
         return row
 
 
@@ -86,30 +86,30 @@ def pack(flags: np.ndarray) -> np.ndarray:
 
 
 @cache
-def _subset_chains(n_levels: int) -> list[list[int]]:
-    """Cover the subsets of all but the last level with the fewest chains (de Bruijn's method).
+def _subset_orderings(n_levels: int) -> list[list[int]]:
+    """Cover the subsets of all but the last level with the fewest orderings (de Bruijn's method).
 
-    Each chain is returned as the rank of every level.
+    Each ordering is returned as the rank of every level.
     """
-    chains: list[list[frozenset[int]]] = [[frozenset()]]
+    orderings: list[list[frozenset[int]]] = [[frozenset()]]
     for level in range(n_levels - 1):
-        longer = [[*chain, chain[-1] | {level}] for chain in chains]
-        shorter = [[subset | {level} for subset in chain[:-1]] for chain in chains]
-        chains = longer + [chain for chain in shorter if chain]
+        longer = [[*ordering, ordering[-1] | {level}] for ordering in orderings]
+        shorter = [[subset | {level} for subset in ordering[:-1]] for ordering in orderings]
+        orderings = longer + [ordering for ordering in shorter if ordering]
     return [
-        [sum(level not in subset for subset in chain if subset) for level in range(n_levels)]
-        for chain in chains
+        [sum(level not in subset for subset in ordering if subset) for level in range(n_levels)]
+        for ordering in orderings
     ]
 
 
-def _category_chains(problem: Problem, feature: int, reductions: set[str]) -> Iterator[Chain]:
+def _category_orderings(problem: Problem, feature: int, reductions: set[str]) -> Iterator[Ordering]:
     codes = problem.columns.codes[feature]
     counts = np.bincount(codes, minlength=problem.columns.n_values[feature] + 1)
     present = np.flatnonzero(counts)
     n = len(present)
-    most_chains = _MAX_SUBSET_CELLS / len(codes) / np.count_nonzero(problem.columns.categorical)
-    if n <= MAX_LEVELS and (n <= 4 or comb(n - 1, n // 2) <= most_chains):
-        orders = _subset_chains(n)
+    most_orderings = _MAX_SUBSET_CELLS / len(codes) / np.count_nonzero(problem.columns.categorical)
+    if n <= MAX_LEVELS and (n <= 4 or comb(n - 1, n // 2) <= most_orderings):
+        orders = _subset_orderings(n)
     else:
         reductions.add("some subsets of the levels of columns that have many")
         sums = np.column_stack([np.bincount(codes, stat)[present] for stat in problem.stats.T])
@@ -120,12 +120,12 @@ def _category_chains(problem: Problem, feature: int, reductions: set[str]) -> It
     for order in orders:
         ranks = np.full(len(counts), max(order), dtype=np.int32)
         ranks[present] = order
-        yield Chain(feature, ranks)
+        yield Ordering(feature, ranks)
 
 
-def _number_chains(
+def _number_orderings(
     columns: Columns, feature: int, max_thresholds: int | None, reductions: set[str]
-) -> Iterator[Chain]:
+) -> Iterator[Ordering]:
     n_values = int(columns.n_values[feature])
     codes, order = columns.codes[feature], columns.order[feature]
     ranks = np.arange(n_values + 1, dtype=np.int32)
@@ -135,21 +135,21 @@ def _number_chains(
         places = np.arange(1, max_thresholds + 1) * n_present // (max_thresholds + 1)
         cuts = np.unique(np.maximum(codes[order[places]], 1))
         ranks = np.searchsorted(np.append(cuts, n_values), ranks, side="right").astype(np.int32)
-    yield Chain(feature, ranks)
+    yield Ordering(feature, ranks)
     if n_values > 1 and codes[order[-1]] == n_values:
-        yield Chain(feature, np.append(ranks[:-1] + 1, 0).astype(np.int32), missing_left=True)
+        yield Ordering(feature, np.append(ranks[:-1] + 1, 0).astype(np.int32), missing_left=True)
 
 
 def _group_rows(ranks: np.ndarray, sizes: list[int]) -> np.ndarray:
-    """Give the rows that agree on every chain the same number."""
+    """Give the rows that agree on every ordering the same number."""
     key, span = np.zeros(ranks.shape[1], dtype=np.int64), 1
-    for chain, size in zip(ranks, sizes, strict=True):
+    for ordering, size in zip(ranks, sizes, strict=True):
         if span * size >= 2**46:  # which leaves room for a class
             distinct, key = np.unique(key, return_inverse=True)
             span = len(distinct)
             if span == len(key):
                 break
-        key, span = key * size + chain, span * size
+        key, span = key * size + ordering, span * size
     return np.unique(key, return_inverse=True)[1]
 
 
@@ -176,24 +176,24 @@ def _floors_and_masses(problem: Problem, group: np.ndarray, sums: np.ndarray) ->
     return np.column_stack([floor, np.maximum(most - floor, 0)])
 
 
-def _make_pairs(points: Points, sizes: list[int]) -> Pairs:
+def _pair_splits(points: Points, sizes: list[int]) -> SplitPairs:
     n_points, n_classes = points.stats.shape
     n_splits = sum(sizes) - len(sizes)
-    # Pairs cost the square of the splits; bisecting chains is cheaper once they are long.
+    # Pairs cost the square of the splits; bisection is cheaper once the orderings are long.
     few = n_splits <= max(2 * LANES, 4 * len(sizes)) and n_classes * n_splits**2 <= _MAX_PAIRS
     if not (few and len(points.label)):
         n_splits = n_points = 0
-    chain = np.repeat(np.arange(len(sizes)), np.array(sizes, dtype=np.int64) - 1)[:n_splits]
-    cut = np.arange(n_splits) - np.searchsorted(chain, chain) + 1
+    ordering = np.repeat(np.arange(len(sizes)), np.array(sizes, dtype=np.int64) - 1)[:n_splits]
+    cut = np.arange(n_splits) - np.searchsorted(ordering, ordering) + 1
     member = np.ones((n_splits + 1, n_points), dtype=bool)
-    member[:-1] = points.ranks[chain, :n_points] < cut[:, None]
+    member[:-1] = points.ranks[ordering, :n_points] < cut[:, None]
     member[:-1] ^= 2 * np.count_nonzero(member[:-1], axis=1, keepdims=True) > n_points
     width = -(-n_splits // LANES) * LANES
     padded = np.zeros((n_points, width), dtype=np.int16)
     padded[:, :n_splits] = member[:-1].T
     point, split = np.nonzero(member.T)
-    return Pairs(
-        chain << 32 | cut,
+    return SplitPairs(
+        ordering << 32 | cut,
         pack(member[:-1]).astype(np.uint64),
         padded,
         np.searchsorted(point, np.arange(n_points + 1)).astype(np.uint32),
@@ -207,15 +207,15 @@ def make_space(problem: Problem, max_thresholds: int | None = None) -> Space:
     """List a problem's splits, and merge the rows that none of them separates."""
     columns, n_rows = problem.columns, len(problem.stats)
     reductions: set[str] = set()
-    chains: list[Chain] = []
+    orderings: list[Ordering] = []
     for feature, categorical in enumerate(columns.categorical):
         if categorical:
-            chains += _category_chains(problem, feature, reductions)
+            orderings += _category_orderings(problem, feature, reductions)
         else:
-            chains += _number_chains(columns, feature, max_thresholds, reductions)
-    ranks = np.empty((len(chains), n_rows), dtype=np.int32)
-    for row, chain in zip(ranks, chains, strict=True):
-        chain.rank_of_code.take(columns.codes[chain.feature], out=row, mode="clip")
+            orderings += _number_orderings(columns, feature, max_thresholds, reductions)
+    ranks = np.empty((len(orderings), n_rows), dtype=np.int32)
+    for row, ordering in zip(ranks, orderings, strict=True):
+        ordering.rank_of_code.take(columns.codes[ordering.feature], out=row, mode="clip")
     sizes = (ranks.max(axis=1) + 1).tolist()
 
     point = group = _group_rows(ranks, sizes)
@@ -253,7 +253,7 @@ def make_space(problem: Problem, max_thresholds: int | None = None) -> Space:
     points = Points(
         ranks,
         order,
-        np.array([chain.missing_left for chain in chains], dtype=bool),
+        np.array([ordering.missing_left for ordering in orderings], dtype=bool),
         np.ascontiguousarray(stats),
         amounts,
         label,
@@ -266,5 +266,5 @@ def make_space(problem: Problem, max_thresholds: int | None = None) -> Space:
         problem.min_leaf > 1 or problem.loss.min_count > 0,
     )
     n_splits, floor = sum(sizes) - len(sizes), float(amounts[:, FLOOR].sum())
-    pairs = _make_pairs(points, sizes)
-    return Space(columns, chains, points, pairs, n_splits, floor, sorted(reductions))
+    split_pairs = _pair_splits(points, sizes)
+    return Space(columns, orderings, points, split_pairs, n_splits, floor, sorted(reductions))

@@ -100,7 +100,7 @@ class Structures:
 
     def _branches(self, split: int, left: np.ndarray, right: np.ndarray) -> tuple[int, int]:
         """Return the bit of each side of a split, given the points on each."""
-        feature, columns = self.space.chains[split >> 32].feature, self.space.columns
+        feature, columns = self.space.orderings[split >> 32].feature, self.space.columns
         n_values = int(columns.n_values[feature])
         present = ~self.holding(feature, n_values)
         if not (left & present).any():
@@ -121,7 +121,7 @@ class Structures:
         """Return the set of points that no split of a feature tells from one of its codes."""
         ranks = self.space.points.ranks
         alike = np.full(ranks.shape[1], code in self.space.columns.codes[feature])
-        for chain, rank in zip(self.space.chains, ranks, strict=True):
-            if chain.feature == feature:
-                alike &= rank == chain.rank_of_code[code]
+        for ordering, rank in zip(self.space.orderings, ranks, strict=True):
+            if ordering.feature == feature:
+                alike &= rank == ordering.rank_of_code[code]
         return pack(alike)

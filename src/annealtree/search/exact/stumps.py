@@ -1,4 +1,4 @@
-"""The best stump on both sides of 32 splits at once, in one pass along each chain.
+"""The best stump on both sides of 32 splits at once, in one pass along each ordering.
 
 Each split has one SIMD lane. Both kernels read `Scratch.goes_left` and fill `Scratch.losses`, where
 each row named below is for the left side and the next row is for the right. LEAF_LOSS is the loss
@@ -35,7 +35,7 @@ from annealtree.engine.losses import (
     TINY,
     Loss,
 )
-from annealtree.search.exact.arrays import N_CHAINS, N_MEMBERS, ROWS, Points, Scratch
+from annealtree.search.exact.arrays import N_MEMBERS, N_ORDERINGS, ROWS, Points, Scratch
 
 LEAF_LOSS, STUMP_LOSS, _PART, LOOSE_LEAF_LOSS, LOOSE_STUMP_LOSS = range(0, 10, 2)
 # The losses that `_vector_losses` knows. Any other is scored one lane at a time.
@@ -46,7 +46,7 @@ _VECTORISED = (GINI, ENTROPY, ERROR, SQUARED, DEVIANCE, REGRET, GUARDED_REGRET)
 def count_stumps(points: Points, scratch: Scratch) -> None:
     """Count errors, in constant time a point however many classes there are.
 
-    Along a chain, `seen[k]` counts class k, and `lead` is the most that one class had at a cut:
+    Along an ordering, `seen[k]` counts class k, and `lead` is the most that one class had at a cut:
     what the first leaf gets right. `score[k]` is the most that a stump gets right so far if its
     second leaf predicts k. As `lead` never falls, `score[k]` need only catch up at class k.
     """
@@ -75,10 +75,10 @@ def count_stumps(points: Points, scratch: Scratch) -> None:
     if n_classes == 2:
         # Two classes need only the extremes of one running difference, which fit in registers.
         low_left = high_left = low_right = high_right = zero
-        for chain in range(scratch.sizes[N_CHAINS]):
+        for ordering in range(scratch.sizes[N_ORDERINGS]):
             left = both = zero
-            for i in range(scratch.cuts[chain, 1]):
-                item = sequence[chain, i]
+            for i in range(scratch.cuts[ordering, 1]):
+                item = sequence[ordering, i]
                 left = left + load(goes_left, (item >> 32) * LANES)
                 both = both + shorts(weights[np.uint64(item >> 32)])
                 if item & 1:
@@ -88,12 +88,12 @@ def count_stumps(points: Points, scratch: Scratch) -> None:
         best_left = larger(load(counts, 0) + high_left, load(counts, 2 * LANES) - low_left)
         best_right = larger(load(counts, LANES) + high_right, load(counts, 3 * LANES) - low_right)
     else:
-        for chain in range(scratch.sizes[N_CHAINS]):
+        for ordering in range(scratch.sizes[N_ORDERINGS]):
             for k in range(4 * n_classes):
                 store(counts, k * LANES, zero)
             most_left = most_right = lead_left = lead_right = zero
             for i in range(n):
-                item = sequence[chain, i]
+                item = sequence[ordering, i]
                 left = load(goes_left, (item >> 32) * LANES)
                 right = shorts(weights[np.uint64(item >> 32)]) - left
                 seen = (item & 0xFFFFFFFE) * 2 * LANES
@@ -213,18 +213,18 @@ def sum_stumps(points: Points, scratch: Scratch, halt: np.ndarray) -> None:
     nothing, totals, partial = 0, block, 3 * block
     for at in (STUMP_LOSS, STUMP_LOSS + 1, LOOSE_STUMP_LOSS, LOOSE_STUMP_LOSS + 1):
         store(out, at * LANES, doubles(np.inf))
-    # The first pass only finds the totals; each of the others tries the cuts of one chain.
-    for chain in range(-1, scratch.sizes[N_CHAINS]):
+    # The first pass only finds the totals; each of the others tries the cuts of one ordering.
+    for ordering in range(-1, scratch.sizes[N_ORDERINGS]):
         to, start, end = totals, 0, n
-        if chain >= 0:
-            to, end = partial, scratch.cuts[chain, 1]
-            if scratch.cuts[chain, 0] == end and 2 * end > n:  # one cut: sum its shorter side
+        if ordering >= 0:
+            to, end = partial, scratch.cuts[ordering, 1]
+            if scratch.cuts[ordering, 0] == end and 2 * end > n:  # one cut: sum its shorter side
                 start, end = end, n
         for k in range(width + 1):
             store(sums, to + k * LANES, doubles(0.0))
             running[k] = 0.0
         for i in range(start, end):
-            item = scratch.sequence[max(chain, 0), i]
+            item = scratch.sequence[max(ordering, 0), i]
             point = item >> 32
             left = doubles(load(scratch.goes_left, point * LANES))
             for k in range(width + 1):
@@ -232,7 +232,7 @@ def sum_stumps(points: Points, scratch: Scratch, halt: np.ndarray) -> None:
                 at = to + k * LANES
                 store(sums, at, load(sums, at) + left * doubles(amount))
                 running[k] += amount
-            if i + 1 < end and (chain < 0 or not item & 1):
+            if i + 1 < end and (ordering < 0 or not item & 1):
                 continue
             if halt[0]:
                 return
@@ -241,9 +241,9 @@ def sum_stumps(points: Points, scratch: Scratch, halt: np.ndarray) -> None:
                 store(sums, at + block, doubles(running[k]) - load(sums, at))
             for side in range(2):
                 here, total = to + side * block, totals + side * block
-                part = ((LEAF_LOSS + side) if chain < 0 else _PART) * LANES
+                part = ((LEAF_LOSS + side) if ordering < 0 else _PART) * LANES
                 _leaf_losses(points, scratch, here, nothing, part)
-                if chain < 0:
+                if ordering < 0:
                     continue
                 _leaf_losses(points, scratch, total, here, part + LANES)
                 for at in (0, LOOSE_LEAF_LOSS * LANES):

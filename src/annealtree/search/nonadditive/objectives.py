@@ -11,7 +11,7 @@ from annealtree.engine import losses
 from annealtree.engine.losses import Loss
 from annealtree.engine.nodes import FEATURE, LEAF, find_leaves
 from annealtree.engine.problem import Columns, sum_by
-from annealtree.search.nonadditive import tree_loss as kernels
+from annealtree.search.nonadditive import tree_loss
 from annealtree.search.nonadditive.criteria import F1, Budget, CountLoss, Criterion, RocArea
 from annealtree.search.nonadditive.tree_loss import (
     INFEASIBLE,
@@ -139,7 +139,7 @@ class AreaObjective(ClassObjective):
 
     def __init__(self, criterion: RocArea, task: Task) -> None:
         super().__init__(task)
-        self.spec = _BLANK_SPEC._replace(code=kernels.ROC_AREA, max_fpr=float(criterion.max_fpr))
+        self.spec = _BLANK_SPEC._replace(code=tree_loss.ROC_AREA, max_fpr=float(criterion.max_fpr))
 
     def label(self, sums: np.ndarray) -> Labelling:
         """Label leaves by their heavier class."""
@@ -189,7 +189,7 @@ class F1Objective(RateObjective):
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         odds = float(self.totals[NEGATIVE] / self.totals[POSITIVE])
-        self.spec = _BLANK_SPEC._replace(code=kernels.F_SCORE, odds=odds)
+        self.spec = _BLANK_SPEC._replace(code=tree_loss.F_SCORE, odds=odds)
 
     def loss_at(self, fpr: float, fnr: float) -> float:
         """Return one minus F1."""
@@ -227,7 +227,7 @@ class FunctionObjective(RateObjective):
                     "falls as the false positives or false negatives rise: negate a score."
                 )
         self.spec = _BLANK_SPEC._replace(
-            code=kernels.TABULATED,
+            code=tree_loss.TABULATED,
             fpr_knots=knots[NEGATIVE],
             fnr_knots=knots[POSITIVE],
             grid=(grid - self.offset) / self.unit,
@@ -313,7 +313,7 @@ class BudgetObjective(Objective):
         for treatment, share in criterion.shares.items():
             caps[treatment] = share + _ROUNDING if share < 1 - 2 * _ROUNDING else 2.0
         min_count = float(task.loss.min_count) if guarded else 0.0
-        self.spec = _BLANK_SPEC._replace(code=kernels.BUDGET, caps=caps, min_count=min_count)
+        self.spec = _BLANK_SPEC._replace(code=tree_loss.BUDGET, caps=caps, min_count=min_count)
         self.stats = _with_sizes(task.stats, task.weight)
         total = self.stats.sum(axis=0)[None]
         regret, free = total[0, : self.n_treatments], self.allowed(total)[0] & (caps > 1)
@@ -338,10 +338,10 @@ class BudgetObjective(Objective):
 
     def label(self, sums: np.ndarray) -> Labelling:
         """Solve the knapsack. Without a solution, the loss is INFEASIBLE."""
-        table = kernels.make_table(self.spec, *sums.shape)
+        table = tree_loss.make_table(self.spec, *sums.shape)
         table.sums[:] = sums
         steps = _MAX_STEPS // math.ceil(len(sums) / 16) ** 2 + 50 * len(sums)
-        return Labelling(kernels.table_loss(self.spec, table, math.inf, steps), table.labels)
+        return Labelling(tree_loss.table_loss(self.spec, table, math.inf, steps), table.labels)
 
     def held_out_loss(self, sums: np.ndarray, held_out: np.ndarray) -> float:
         """Return the regret, plus the price of any weight that exceeds a budget on these rows."""

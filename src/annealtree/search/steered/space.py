@@ -17,9 +17,9 @@ from annealtree.engine.working_tree import COST, WorkingTree, max_nodes, new_wor
 from annealtree.search.anneal.runner import (
     ALL_TREES,
     TreeSpace,
+    polish_tree,
     prepare_anneal,
     repair,
-    settle_tree,
 )
 from annealtree.search.constraints import MAX_MONOTONE_LEAVES, Steering
 from annealtree.search.run import Run
@@ -190,9 +190,9 @@ class SteeredSpace(TreeSpace):
         skeleton, nodes = self.steering.skeleton, repair(problem, run, nodes, self)
         least = self._shortfall(problem, skeleton)
         if self._shortfall(problem, nodes) > least:
-            nodes = settle_tree(problem, run, nodes, self)
+            nodes = polish_tree(problem, run, nodes, self)
         if self._shortfall(problem, nodes) > least:
-            nodes = settle_tree(problem, run, skeleton, self)
+            nodes = polish_tree(problem, run, skeleton, self)
         return nodes if self._shortfall(problem, nodes) <= least else skeleton
 
 

@@ -221,7 +221,7 @@ class Tuner:
         return selection.z_score(describe_blocks(task, parts).levelled(np.concatenate(covariances)))
 
 
-def settle(
+def tune_and_teach(
     X: np.ndarray, rows: TrainingSet, request: Request, run: Run
 ) -> tuple[TrainingSet, Request]:
     """Do all that comes before the final search, and return its rows and its request."""

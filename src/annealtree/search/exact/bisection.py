@@ -1,7 +1,7 @@
-"""Open a subproblem by walking its chains, and bisect them as ConTree does.
+"""Open a subproblem by walking its orderings, and bisect them as ConTree does.
 
-Along a chain the left side only gains points. Its optimum therefore never falls, and it rises by at
-most the mass gained; the right side mirrors this. So two solved splits bound all those between.
+Along an ordering the left side only gains points. Its optimum therefore never falls, and it rises
+by at most the mass gained; the right side mirrors this. So two solved splits bound those between.
 """
 
 import numpy as np
@@ -26,8 +26,8 @@ from annealtree.search.exact.arrays import (
     LOOSE,
     LOW,
     MASS,
-    N_CHAINS,
     N_MEMBERS,
+    N_ORDERINGS,
     N_SPLITS,
     REACH,
     ROWS,
@@ -68,25 +68,25 @@ def list_splits(points: Points, stack: Stack, scratch: Scratch, level: int, usel
         scratch.inside[point] = 0
     for i in range(n):
         scratch.inside[scratch.members[i]] = 1
-    row = n_chains = 0
-    for chain in range(len(points.ranks)):
+    row = n_orderings = 0
+    for ordering in range(len(points.ranks)):
         at = np.uint64(0)
         for i in range(n_points):
-            member = points.order[chain, i]
-            sequence[n_chains, at] = member
+            member = points.order[ordering, i]
+            sequence[n_orderings, at] = member
             at += scratch.inside[member]
-        rank = points.ranks[chain, sequence[n_chains, 0]]
-        if points.for_missing[chain] and rank:
+        rank = points.ranks[ordering, sequence[n_orderings, 0]]
+        if points.for_missing[ordering] and rank:
             continue
         rows = floor = mass = 0.0
         for k in range(width):
             sums[1, k] = 0.0
         length = 0
         for i in range(n):
-            member = np.uint32(sequence[n_chains, i])
-            following = points.ranks[chain, np.uint32(sequence[n_chains, min(i + 1, n - 1)])]
+            member = np.uint32(sequence[n_orderings, i])
+            following = points.ranks[ordering, np.uint32(sequence[n_orderings, min(i + 1, n - 1)])]
             label = int64(points.label[member]) if len(points.label) else 0
-            sequence[n_chains, i] = int64(member) << 32 | label << 1 | (following != rank)
+            sequence[n_orderings, i] = int64(member) << 32 | label << 1 | (following != rank)
             rows += amounts[member, ROWS]
             floor += amounts[member, FLOOR]
             mass += amounts[member, MASS]
@@ -96,11 +96,11 @@ def list_splits(points: Points, stack: Stack, scratch: Scratch, level: int, usel
             if following == rank:
                 continue
             if not length:
-                scratch.cuts[n_chains, 0] = i + 1
+                scratch.cuts[n_orderings, 0] = i + 1
             rank, length = following, i + 1
             if min(rows, all_rows - rows) < min_leaf or min(mass, all_mass - mass) <= useless:
                 continue
-            stack.splits[level, row] = chain << 32 | int64(rank)
+            stack.splits[level, row] = ordering << 32 | int64(rank)
             table[level, row, LEFT_FLOOR], table[level, row, LEFT_MASS] = floor, mass
             for side in range(2):
                 cost, low = np.inf, 0.0
@@ -114,9 +114,9 @@ def list_splits(points: Points, stack: Stack, scratch: Scratch, level: int, usel
                 table[level, row, LOOSE + side] = 0.0 if points.constrained else low
             row += 1
         if length:
-            scratch.cuts[n_chains, 1] = length
-            n_chains += 1
-    scratch.sizes[N_CHAINS], stack.state[level, N_SPLITS] = n_chains, row
+            scratch.cuts[n_orderings, 1] = length
+            n_orderings += 1
+    scratch.sizes[N_ORDERINGS], stack.state[level, N_SPLITS] = n_orderings, row
     scratch.sizes[WORK] += len(points.ranks) * (2 * n_points + 20 * n)
 
 
@@ -130,7 +130,7 @@ def _push(stack: Stack, level: int, before: int, first: int, last: int, after: i
 
 
 @kernel
-def _queue_chains(stack: Stack, level: int) -> None:
+def _queue_orderings(stack: Stack, level: int) -> None:
     stack.state[level, HEAD] = stack.state[level, TAIL] = 0
     stack.costs[level, LEAST] = stack.costs[level, LEAST_LOOSE] = np.inf
     n, first = stack.state[level, N_SPLITS], 0
@@ -215,18 +215,18 @@ def _score_batch(
     for start in range(0, n, 256):  # by blocks, which stay in the cache from lane to lane
         for lane in range(size):
             split = stack.splits[level, scratch.batch[lane]]
-            chain, cut = np.uint64(split >> 32), split & 0xFFFFFFFF
+            ordering, cut = np.uint64(split >> 32), split & 0xFFFFFFFF
             for i in range(start, min(start + 256, n)):
                 point = scratch.members[np.uint64(i)]
-                scratch.goes_left[point, lane] = points.ranks[chain, point] < cut
+                scratch.goes_left[point, lane] = points.ranks[ordering, point] < cut
     # Lanes past `size` hold leftovers, and nothing reads what comes of them.
     if len(points.label) and not points.constrained:
         count_stumps(points, scratch)
-        scratch.sizes[WORK] += n * (6 * scratch.sizes[N_CHAINS] + 60)
+        scratch.sizes[WORK] += n * (6 * scratch.sizes[N_ORDERINGS] + 60)
     else:
         sum_stumps(points, scratch, halt)
         n_cuts, n_sums = stack.state[level, N_SPLITS], points.stats.shape[1] + 1
-        scratch.sizes[WORK] += n_sums * (8 * n * scratch.sizes[N_CHAINS] + 100 * n_cuts)
+        scratch.sizes[WORK] += n_sums * (8 * n * scratch.sizes[N_ORDERINGS] + 100 * n_cuts)
     deeper = 2 * penalty if stack.state[level, REACH] > 2 else np.inf
     void = halt[0]
     for lane in range(size):
@@ -250,10 +250,10 @@ def _score_batch(
 
 
 @kernel
-def open_by_chains(
+def open_by_bisection(
     points: Points, stack: Stack, scratch: Scratch, level: int, known: float, halt: np.ndarray
 ) -> None:
-    """Solve a subproblem whose reach is 1 or 2, or queue the chains of a deeper one.
+    """Solve a subproblem whose reach is 1 or 2, or queue the orderings of a deeper one.
 
     `known` is a lower bound on its optimum.
     """
@@ -267,7 +267,7 @@ def open_by_chains(
         note_tree(stack, level, cost, stack.splits[level, row], tolerance)
     if reach == 1:
         return
-    _queue_chains(stack, level)
+    _queue_orderings(stack, level)
     if reach > 2 and (n_splits > _FEW_SPLITS or penalty == 0):
         return
     while stack.state[level, HEAD] < stack.state[level, TAIL]:
@@ -283,4 +283,4 @@ def open_by_chains(
         if size:
             _score_batch(points, stack, scratch, level, size, halt)
     if reach > 2:
-        _queue_chains(stack, level)
+        _queue_orderings(stack, level)
