@@ -17,7 +17,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from annealtree import AnnealSearch, ExactSearch, OptimalPolicyTree, OptimalTreeClassifier
 from annealtree.study import paths
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 from whole_cases import KINDS, Case
 
 DEPTH, MIN_LEAF, MAX_FPR = 4, 10, 0.1

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import socket
 import subprocess
 import sys
@@ -15,10 +14,10 @@ from urllib.request import ProxyHandler, Request, build_opener
 import nbformat
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from programs import chromium
 
 from annealtree.study import copies
 
-BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 CELL = "import sys; print('running in', sys.prefix)"
 
 
@@ -111,9 +110,7 @@ def test_saving_strips_the_pipelines_notebooks_and_no_other(lab, name, is_input)
 
 
 def test_a_cell_runs_in_a_browser_that_asks_no_other_host(lab):
-    path = next(filter(None, map(shutil.which, BROWSERS)), None)
-    if path is None:
-        pytest.skip(f"none of {', '.join(BROWSERS)} is on PATH")
+    path = chromium()
     flags, asked = ["--disable-gpu", "--disable-quic", "--disable-background-networking"], []
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=path, args=flags).new_page()

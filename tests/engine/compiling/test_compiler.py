@@ -154,7 +154,7 @@ def test_bounds_are_checked_on_request():
 
 
 def test_the_newest_numba_allowed_takes_the_short_way():
-    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    project = tomllib.loads((Path(__file__).parents[3] / "pyproject.toml").read_text())["project"]
     major, minor = numba.version_info.short
     newest = any(line.endswith(f"<{major}.{minor + 1}") for line in project["dependencies"])
     assert ("pipeline_class" in jit._OUTER) == newest

@@ -1,7 +1,6 @@
 """The exported page, in a real browser."""
 
 import re
-import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +9,7 @@ import pytest
 from drawn_trees import TASKS, random_view
 from handed_over import AWKWARD, extreme_pairs, random_case, stump
 from playwright.sync_api import sync_playwright
+from programs import chromium
 from scipy import stats
 
 from annealtree.core.pairs import Pair
@@ -19,7 +19,6 @@ from annealtree.explain.text.leaf_table import export_rules
 from annealtree.explain.times import risk_time
 from annealtree.tasks.survival import SurvivalSummary
 
-BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 PHONE = {"width": 360, "height": 740}
 
 # Answers each question through its controls, knowing the rows only by the names on the page.
@@ -47,9 +46,7 @@ ANSWER_ALL = """rows => rows.map(row => {
 
 @pytest.fixture(scope="module")
 def browser():
-    path = next(filter(None, map(shutil.which, BROWSERS)), None)
-    if path is None:
-        pytest.skip(f"none of {', '.join(BROWSERS)} is on PATH")
+    path = chromium()
     with sync_playwright() as playwright:
         flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
         yield playwright.chromium.launch(executable_path=path, args=flags)

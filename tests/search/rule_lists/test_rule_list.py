@@ -16,7 +16,7 @@ from annealtree.core.thresholds import shortest_between
 from annealtree.estimators.saving.storage import checksum
 from annealtree.search.rule_lists import search as rule_search
 
-FIXTURE = Path(__file__).parents[1] / "fixtures" / "rule_list.json"
+FIXTURE = Path(__file__).parents[2] / "fixtures" / "rule_list.json"
 
 
 def small_problem(seed):

@@ -1,14 +1,12 @@
 """Real databases that evaluate an SQL expression on a DataFrame's rows."""
 
 import datetime
-import os
 import sqlite3
 
 import duckdb
 import pandas as pd
-import pytest
+from programs import postgresql
 
-POSTGRES = "ANNEALTREE_TEST_POSTGRES"
 _TYPES = {
     "boolean": "BOOLEAN",
     "integer": "BIGINT",
@@ -50,13 +48,10 @@ class Database:
     def __init__(self, dialect):
         self.dialect = dialect
         if dialect == "postgresql":
-            if not os.environ.get(POSTGRES):
-                pytest.skip(f"{POSTGRES} does not hold the connection string of a scratch server")
             import psycopg
 
-            address = os.environ[POSTGRES]
             self.connection = psycopg.connect(
-                address, autocommit=True, cursor_factory=psycopg.RawCursor
+                postgresql(), autocommit=True, cursor_factory=psycopg.RawCursor
             )
         elif dialect == "duckdb":
             settings = {"threads": 1, "autoinstall_known_extensions": False}

@@ -222,7 +222,7 @@ def test_an_spss_portable_file(tmp_path):
 
 def test_a_sas_file_and_its_catalogue():
     """ReadStat 1.1.8 wrote both files, since pyreadstat cannot."""
-    table = read_table(Path(__file__).parents[1] / "fixtures" / "sas" / "visits.sas7bdat.gz")
+    table = read_table(Path(__file__).parents[2] / "fixtures" / "sas" / "visits.sas7bdat.gz")
     assert table.iloc[0].tolist() == ["male", 34.5, "arm", pd.Timestamp("2024-01-31")]
     assert table["sex"].tolist() == ["male", "female"]
     assert table.iloc[1, 1:].isna().all()
