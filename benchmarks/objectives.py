@@ -18,7 +18,7 @@ from annealtree import AnnealSearch, ExactSearch, OptimalPolicyTree, OptimalTree
 from annealtree.study import paths
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
-from whole_cases import KINDS, Case
+from nonadditive_cases import KINDS, Case
 
 DEPTH, MIN_LEAF, MAX_FPR = 4, 10, 0.1
 

@@ -178,7 +178,7 @@ def _greedy_peer(data: Data, depth: int) -> float:
             min_samples_split=2,
         ).fit(data.X, data.y)
     else:
-        from annealtree.study.experiments.peers import fit_peer
+        from annealtree.study.experiments.protocol import fit_peer
 
         model = fit_peer(*data, max_depth=depth, min_leaf=1, holdout=None, seed=0)
     return plain_loss(data, model.apply(data.X.astype(np.float32)))

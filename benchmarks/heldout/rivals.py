@@ -12,8 +12,8 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import PoissonRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
+from annealtree.validation.rivals import cart, forest
 from benchmarks.heldout import scores, tables
 from benchmarks.heldout.tables import LIMITS, MAX_DEPTH, Split
 
@@ -60,12 +60,9 @@ class BestFirst:
             "random_state": 0,
         }
         if task == "survival":
-            from sksurv.tree import SurvivalTree
-
-            self.tree = SurvivalTree(low_memory=True, **options).fit(X, _coarsened(y)).tree_
+            self.tree = cart(task, low_memory=True, **options).fit(X, _coarsened(y)).tree_
         else:
-            kind = DecisionTreeClassifier if task == "classification" else DecisionTreeRegressor
-            self.tree = kind(**options).fit(X, y).tree_
+            self.tree = cart(task, **options).fit(X, y).tree_
         self.parent = np.zeros(self.tree.node_count, dtype=int)
         inner = np.flatnonzero(self.tree.children_left >= 0)
         self.parent[self.tree.children_left[inner]] = inner
@@ -217,23 +214,22 @@ def survival_forest(data: Split, seed: int, limit: int) -> tuple[np.ndarray, dic
     The forest's risk has no scale. The ratio is a power of it, fitted to the training rows'
     out-of-bag risks by the deviance that scores every method.
     """
-    from sksurv.ensemble import RandomSurvivalForest
-
     X, X_test, _ = one_hot(data)
-    forest = RandomSurvivalForest(
-        N_TREES,
+    model = forest(
+        "survival",
+        n_estimators=N_TREES,
         min_samples_leaf=max(5, round(len(X) ** 0.5 / 2)),
         oob_score=True,
         low_memory=True,
         random_state=seed,
     ).fit(X, _coarsened(data.y))
     # The offset keeps a risk of 0 finite.
-    offset = 0.01 * forest.oob_prediction_.mean()
+    offset = 0.01 * model.oob_prediction_.mean()
     hazard = scores.exposure(data.y, data.y)
     scale = PoissonRegressor(alpha=0, solver="newton-cholesky").fit(
-        np.log(forest.oob_prediction_ + offset)[:, None], data.y["event"] / hazard, hazard
+        np.log(model.oob_prediction_ + offset)[:, None], data.y["event"] / hazard, hazard
     )
-    return scale.predict(np.log(forest.predict(X_test) + offset)[:, None]), {}
+    return scale.predict(np.log(model.predict(X_test) + offset)[:, None]), {}
 
 
 def policy_tree(data: Split, seed: int, limit: int) -> tuple[np.ndarray, dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""The evidence in a report: the tree, its held-out scores beside its peers', and its stability."""
+"""The evidence in a report: the tree, its held-out scores beside its rivals', and its stability."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -12,10 +12,10 @@ import annealtree
 from annealtree.core.intervals import mean_with_interval
 from annealtree.learners.design import TableDesign
 from annealtree.report.data import OwnData
-from annealtree.report.peers import CART, FOREST, fit_peers, score_peers
 from annealtree.tables.column import listed
 from annealtree.tables.new_rows import within_folds
 from annealtree.tables.treatments import group_numbers, positions
+from annealtree.validation.rivals import CART, FOREST, fit_rivals, score_rivals
 from annealtree.validation.stability import Stability, measure_stability
 
 N_FOLDS = 5
@@ -156,10 +156,10 @@ def with_intervals(estimates: Iterable[Any]) -> list[str]:
 def _cross_validate(data: OwnData, fit: Fit, n_estimators: int) -> Comparison:
     options = {"groups": data.groups, "horizon": fit.horizon, "n_folds": N_FOLDS, "random_state": 0}
     found = annealtree.evaluate_tree(fit.tree, data.X, fit.y, **options)
-    peers = score_peers(data.task, data.X, found._truth, found.folds, fit.tree, n_estimators)
+    rivals = score_rivals(data.task, data.X, found._truth, found.folds, fit.tree, n_estimators)
     one_leaf = clone(fit.tree).set_params(max_depth=0, fixed_splits=None)
     baseline = annealtree.evaluate_tree(one_leaf, data.X, fit.y, **options)
-    methods = {OURS: found.scores, **peers, "No split": baseline.scores}
+    methods = {OURS: found.scores, **rivals, "No split": baseline.scores}
     table = {
         SCORE_NAMES[name]: with_intervals(scores.loc[name] for scores in methods.values())
         for name in _COMPARED[data.task]
@@ -180,7 +180,7 @@ def _compare_policies(data: OwnData, fit: Fit, n_estimators: int) -> Comparison:
     chosen = {name: np.zeros(n_rows, dtype=np.int64) for name in (CART, FOREST)}
     single, group = np.zeros(n_rows, dtype=np.int64), group_numbers(data.groups, n_rows)
     for fold, tree in enumerate(found.policies):
-        # The peers, too, learn from rewards that never saw the rows that score them.
+        # The rivals, too, learn from rewards that never saw the rows that score them.
         train, test = found.folds != fold, found.folds == fold
         X, design = data.X[train], TableDesign(data.X[train])
         rewards = clone(fit.rewards).fit_predict(
@@ -188,8 +188,8 @@ def _compare_policies(data: OwnData, fit: Fit, n_estimators: int) -> Comparison:
         )
         net = sign * tree._net(rewards[labels].to_numpy(), tuple(labels))
         advantage = net - net.mean(axis=1, keepdims=True)
-        peers = fit_peers("policy", design.matrix(X), advantage, group[train], tree, n_estimators)
-        for name, model in peers.items():
+        rivals = fit_rivals("policy", design.matrix(X), advantage, group[train], tree, n_estimators)
+        for name, model in rivals.items():
             chosen[name][test] = model.predict(design.matrix(data.X[test])).argmax(axis=1)
         single[test] = labels.get_loc(tree.best_single_)
 

@@ -2,13 +2,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from sklearn.tree import DecisionTreeRegressor
 from study_jobs import make_split
 
 import annealtree
 from annealtree.study.data.catalogue import TASKS
 from annealtree.study.experiments import protocol
-from annealtree.study.experiments.peers import fit_peer, pruned_nodes
+from annealtree.study.experiments.protocol import fit_peer
 from annealtree.study.prepare import divide
 from annealtree.study.profile import read_params
 
@@ -51,16 +50,6 @@ def test_a_row_cap_keeps_the_test_rows_and_the_leaf_s_share():
     assert (len(capped.y_train), capped.min_leaf, capped.capped) == (300, 40, True)
     assert (capped.y_test == whole.y_test).all()
     assert capped.deepest == whole.deepest == 6
-
-
-def test_pruning_in_place_equals_scikit_learn_s():
-    split = make_split()
-    X, y = split.X_train, split.y_train
-    tree = DecisionTreeRegressor(max_depth=4, random_state=0).fit(X, y)
-    for alpha in tree.cost_complexity_pruning_path(X, y).ccp_alphas * 1.0001:
-        pruned = DecisionTreeRegressor(max_depth=4, random_state=0, ccp_alpha=alpha).fit(X, y)
-        ours = tree.tree_.value[pruned_nodes(tree.tree_, alpha)[tree.apply(X)], 0, 0]
-        assert ours == pytest.approx(pruned.predict(X))
 
 
 def test_the_peer_is_pruned_by_the_last_rows():

@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
-from sklearn.model_selection import GridSearchCV
-from sklearn.tree import DecisionTreeRegressor
 
 from annealtree.estimators.policy import OptimalPolicyTree
 from annealtree.rewards.estimation.estimator import RewardEstimator
@@ -18,6 +16,7 @@ from annealtree.rewards.evaluation.scores import HEADLINES
 from annealtree.search.settings import AnnealSearch
 from annealtree.study.cases.warfarin import Records, simulate
 from annealtree.study.profile import Profile, save_csv
+from annealtree.validation.rivals import cart, cross_validated
 
 # The estimates whose intervals are checked, as a `PolicyEvaluation` names them.
 CHECKED = ("value", "gain", "gain_over_current")
@@ -132,9 +131,8 @@ def _prescribe_by_cart(
     """Fit a regression tree to all the rewards, with its size cross-validated, and prescribe."""
     X = pd.get_dummies(X, dtype=float)
     X_new = pd.get_dummies(X_new, dtype=float).reindex(columns=X.columns, fill_value=0.0)
-    cart = DecisionTreeRegressor(random_state=seed)
-    search = GridSearchCV(cart, _CART_GRID, scoring="neg_mean_squared_error").fit(X, rewards)
-    return rewards.columns.to_numpy()[search.predict(X_new).argmax(axis=1)]
+    tuned = cross_validated("policy", cart("policy", random_state=seed), _CART_GRID, X, rewards)
+    return rewards.columns.to_numpy()[tuned.predict(X_new).argmax(axis=1)]
 
 
 def results_folder(profile: Profile) -> Path:

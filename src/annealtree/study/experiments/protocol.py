@@ -23,9 +23,9 @@ from annealtree.search.result import describe
 from annealtree.search.settings import AnnealSearch, LocalSearch, ThesisSearch, Tuning
 from annealtree.study.data.splits import Split
 from annealtree.study.experiments import scores
-from annealtree.study.experiments.peers import fit_peer
 from annealtree.tables.outcomes import survival_target
 from annealtree.tasks.base import make_problem
+from annealtree.validation.rivals import cart, pruned_on_holdout
 
 METHODS = ("peer", "local", "thesis", "anneal")
 PUBLISHED = {"schedule": "geometric", "chain_length": 2, "radius": 3}
@@ -105,6 +105,37 @@ def fit_method(
     # A regression tree's alpha is our complexity in squared outcomes. A policy's has no such match.
     alpha = peer.ccp_alpha / (np.var(y) or 1) if task == "regression" else 0.0
     return _adopt_peer(peer, model.set_params(search="greedy", complexity=float(alpha)), X, y)
+
+
+def fit_peer(
+    task: str,
+    X: np.ndarray,
+    y: np.ndarray,
+    *,
+    max_depth: int,
+    min_leaf: int,
+    holdout: float | None,
+    seed: int,
+    maximize: bool = True,
+    max_leaves: int | None = None,
+) -> Any:
+    """Fit a task's baseline. For a policy it is a regression tree on all the rewards at once.
+
+    Regression and policy trees are pruned by their score on the last `holdout` share of the rows.
+    The others are not: the thesis's scores for them never charge for a split, so pruning would
+    only handicap them.
+    """
+    limits = {
+        "max_depth": max(max_depth, 1),
+        "min_samples_leaf": min_leaf,
+        "max_leaf_nodes": max_leaves,
+        "random_state": seed,
+    }
+    extra = {"min_samples_split": 2, "low_memory": True} if task == "survival" else {}
+    model = cart(task, **limits, **extra)
+    if holdout is None or task in ("classification", "survival"):
+        return model.fit(X, y)
+    return pruned_on_holdout(model, X, y, holdout, maximize)
 
 
 def _adopt_peer(peer: Any, model: Any, X: pd.DataFrame, y: Any) -> Any:

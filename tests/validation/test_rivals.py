@@ -1,0 +1,49 @@
+"""The tuned CARTs, against scikit-learn's own pruning and a plain loop over the folds."""
+
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from sklearn.tree import DecisionTreeRegressor
+from study_jobs import make_split
+
+from annealtree.validation.rivals import cart, cross_validated, fit_rivals, pruned_nodes
+
+
+def test_pruning_in_place_equals_scikit_learn_s():
+    split = make_split()
+    X, y = split.X_train, split.y_train
+    tree = DecisionTreeRegressor(max_depth=4, random_state=0).fit(X, y)
+    for alpha in tree.cost_complexity_pruning_path(X, y).ccp_alphas * 1.0001:
+        pruned = DecisionTreeRegressor(max_depth=4, random_state=0, ccp_alpha=alpha).fit(X, y)
+        ours = tree.tree_.value[pruned_nodes(tree.tree_, alpha)[tree.apply(X)], 0, 0]
+        assert ours == pytest.approx(pruned.predict(X))
+
+
+def test_cross_validation_chooses_the_size_with_the_least_held_out_error():
+    split, sizes = make_split(), (30, 2, 8)
+    X, y, fold = split.X_train, split.y_train, np.arange(120) // 24
+
+    def error(size):
+        tree = DecisionTreeRegressor(max_leaf_nodes=size, random_state=0)
+        return sum(
+            np.sum((tree.fit(X[~held], y[~held]).predict(X[held]) - y[held]) ** 2)
+            for held in fold == np.arange(5)[:, None]
+        )
+
+    model = cart("regression", random_state=0)
+    tuned = cross_validated("regression", model, {"max_leaf_nodes": sizes}, X, y)
+    assert tuned.get_n_leaves() == min(sizes, key=error) == 2
+
+
+@pytest.mark.parametrize("task", ["classification", "regression", "policy"])
+def test_rivals_keep_our_limits_and_need_no_scikit_survival(task, monkeypatch):
+    for module in ("sksurv", "sksurv.tree", "sksurv.ensemble"):
+        monkeypatch.setitem(sys.modules, module, None)
+    split, ours = make_split(task=task), SimpleNamespace(max_depth=3, max_leaves=2)
+    greedy, forest = fit_rivals(
+        task, split.X_train, split.y_train, np.arange(120), ours, 3
+    ).values()
+    assert greedy.get_n_leaves() == 2 and greedy.tree_.feature[0] == 0
+    assert len(forest.estimators_) == 3
