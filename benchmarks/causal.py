@@ -17,7 +17,9 @@ from scipy.special import expit
 
 from annealtree import OptimalPolicyTree, RewardEstimator, evaluate_policy
 from annealtree.estimators.policy import ThinSupportWarning
-from benchmarks.common import RESULTS, collect
+from annealtree.study import paths
+from benchmarks import common
+from benchmarks.common import collect
 from benchmarks.policy import source_key
 
 N_ROWS, N_TRUTH, N_FEATURES, N_FOLDS, N_TREES = 1500, 40_000, 3, 3, 15
@@ -123,7 +125,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--seeds", type=int, default=100, help="each gives two runs a scenario")
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--scenarios", nargs="+", choices=SCENARIOS, default=list(SCENARIOS))
-    parser.add_argument("--output", type=Path, default=RESULTS)
+    parser.add_argument("--output", type=Path, default=common.RESULTS)
     options = parser.parse_args(arguments)
     seeds = range(options.first_seed, options.first_seed + options.seeds)
     cases = [
@@ -133,7 +135,7 @@ def main(arguments: list[str] | None = None) -> None:
         for effect in (1, 0)
     ]
     warnings.simplefilter("ignore", ThinSupportWarning)
-    runs = collect(RESULTS.parents[1] / "runs" / "causal" / f"{source_key()}.csv", cases, measure)
+    runs = collect(paths.RUNS / "causal" / f"{source_key()}.csv", cases, measure)
     runs = runs[runs["seed"].isin(seeds)]
     options.output.mkdir(parents=True, exist_ok=True)
     runs.to_csv(options.output / "causal_runs.csv", index=False, float_format="%.5g")

@@ -14,6 +14,7 @@ from scipy.special import xlogy
 import annealtree
 from annealtree.study import datasets, paths
 
+# `python -m benchmarks` points this at a draft while a suite runs, so read it only when needed.
 RESULTS = paths.RESULTS / "benchmarks"
 TIE = 1e-6
 ESTIMATORS = {

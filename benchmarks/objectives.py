@@ -15,7 +15,7 @@ from sklearn import datasets, metrics
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from annealtree import AnnealSearch, ExactSearch, OptimalPolicyTree, OptimalTreeClassifier
-from annealtree.study import paths
+from benchmarks import common
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 from nonadditive_cases import KINDS, Case
@@ -115,7 +115,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("part", nargs="?", choices=["small", "real"], help="only this one")
     parser.add_argument("--problems", type=int, default=200)
     parser.add_argument("--seeds", type=int, default=1)
-    parser.add_argument("--output", type=Path, default=paths.RESULTS / "benchmarks")
+    parser.add_argument("--output", type=Path, default=common.RESULTS)
     options = parser.parse_args(arguments)
     options.output.mkdir(parents=True, exist_ok=True)
     for part, size in ((small, options.problems), (real, options.seeds)):

@@ -5,7 +5,6 @@ and summed up in policy.csv. A stopped benchmark goes on from the runs that it f
 """
 
 import argparse
-import hashlib
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -18,10 +17,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
-import annealtree
 from annealtree import AnnealSearch, OptimalPolicyTree, RewardEstimator, evaluate_policy
 from annealtree.estimators.policy import ThinSupportWarning
-from benchmarks.common import RESULTS, collect
+from annealtree.study import paths
+from annealtree.study.experiments.fingerprint import digest, modules, source_digest
+from benchmarks import common
+from benchmarks.common import collect
 
 N_ROWS, N_FEATURES, N_TRUTH = 800, 5, 40_000
 N_TREES, EFFORT, DEPTH = 15, 0.05, 2
@@ -232,9 +233,7 @@ def _summarise(study: str, runs: pd.DataFrame) -> Iterator[tuple[str, str, pd.Se
 
 def source_key() -> str:
     """Return a hash of the code, so that runs are never resumed under other code."""
-    folders = Path(__file__).parent, Path(annealtree.__file__).parent
-    files = [file for folder in folders for file in sorted(folder.rglob("*.py"))]
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
+    return digest(modules(Path(__file__).parent), source_digest())[:12]
 
 
 def run_study(name: str, seeds: range, checkpoints: Path) -> pd.DataFrame:
@@ -250,10 +249,10 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--studies", nargs="+", choices=STUDIES, default=list(STUDIES))
-    parser.add_argument("--output", type=Path, default=RESULTS)
+    parser.add_argument("--output", type=Path, default=common.RESULTS)
     options = parser.parse_args(arguments)
     seeds = range(options.first_seed, options.first_seed + options.runs)
-    checkpoints = RESULTS.parents[1] / "runs" / "policy" / source_key()
+    checkpoints = paths.RUNS / "policy" / source_key()
     options.output.mkdir(parents=True, exist_ok=True)
     warnings.simplefilter("ignore", ThinSupportWarning)
     rows = []

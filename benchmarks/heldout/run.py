@@ -93,4 +93,4 @@ def main(arguments: list[str] | None = None) -> None:
     if saved:
         page = common.RESULTS / "heldout.md"
         page.write_text(report.markdown(pd.concat(saved)), encoding="utf-8")
-        print(f"Wrote {page}")
+        print(f"Wrote {page.name}")
