@@ -10,8 +10,6 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 DROP_DEAD_LINKS := @find -L runs/*/inputs -type l -exec rm {} + 2>/dev/null || true
 # DVC's cache fails in a path with braces, and the check moves it out.
 MOVE_CACHE := $(if $(findstring {,$(CURDIR))$(findstring },$(CURDIR)),$(RUN) annealtree.study check)
-# A fit waits for what this is compiling, and reports any failure itself.
-PRECOMPILE := @[ -d results/quick ] || { $(RUN) annealtree.study.pipeline.precompile >/dev/null 2>&1 & }
 
 .PHONY: all full figures lab tutorials report test lint bench lock help
 .DELETE_ON_ERROR:
@@ -19,7 +17,6 @@ PRECOMPILE := @[ -d results/quick ] || { $(RUN) annealtree.study.pipeline.precom
 all: .venv/has-study ## run the default pipeline, offline
 	$(DROP_DEAD_LINKS)
 	$(MOVE_CACHE)
-	$(PRECOMPILE)
 	$(RUN) dvc repro
 	$(RUN) dvc metrics show --recursive results/quick/metrics
 	@echo "The tables and figures are in figures/quick/."

@@ -6,11 +6,11 @@ stages:
     params: [compute, protocol, quick, own.shared_datasets, own.rivals, case_studies, warfarin]
     deps:
       - data
+      - src/annealtree
     outs:
       - runs/quick/inputs/datasets: {cache: false}
       - runs/quick/inputs/rivals: {cache: false}
       - runs/quick/inputs/cohorts: {cache: false}
-      - runs/quick/inputs/checked.txt: {cache: false}
 
   prepare_data:
     cmd: python -m annealtree.study stage prepare_data quick
@@ -19,10 +19,7 @@ stages:
       - data
       - runs/quick/inputs/datasets
       - notebooks/01_prepare_data.ipynb
-      - src/annealtree/core
-      - src/annealtree/study/data
-      - src/annealtree/study/profile.py
-      - src/annealtree/tables
+      - src/annealtree
     outs:
       - runs/quick/data: {cache: false}
       - results/quick/datasets.csv: {cache: false}
@@ -34,37 +31,7 @@ stages:
       - runs/quick/data
       - results/quick/datasets.csv
       - notebooks/02_reward_models.ipynb
-      - src/annealtree/core
-      - src/annealtree/engine
-      - src/annealtree/estimators/parameters.py
-      - src/annealtree/learners/censoring.py
-      - src/annealtree/learners/design.py
-      - src/annealtree/learners/fitting.py
-      - src/annealtree/learners/predictors.py
-      - src/annealtree/rewards/estimation/censored.py
-      - src/annealtree/rewards/estimation/checks.py
-      - src/annealtree/rewards/estimation/crossfit.py
-      - src/annealtree/rewards/estimation/diagnostics.py
-      - src/annealtree/rewards/estimation/doses.py
-      - src/annealtree/rewards/estimation/estimator.py
-      - src/annealtree/rewards/estimation/giveaways.py
-      - src/annealtree/rewards/estimation/models.py
-      - src/annealtree/rewards/estimation/outcomes.py
-      - src/annealtree/rewards/estimation/overlap.py
-      - src/annealtree/rewards/estimation/treatments.py
-      - src/annealtree/search/constraints.py
-      - src/annealtree/search/request.py
-      - src/annealtree/search/settings.py
-      - src/annealtree/study/data
-      - src/annealtree/study/experiments/fingerprint.py
-      - src/annealtree/study/experiments/jobs.py
-      - src/annealtree/study/experiments/measures.py
-      - src/annealtree/study/experiments/reward_models.py
-      - src/annealtree/study/experiments/runs.py
-      - src/annealtree/study/experiments/scores.py
-      - src/annealtree/study/experiments/unused.py
-      - src/annealtree/study/profile.py
-      - src/annealtree/tables
+      - src/annealtree
     outs:
       - runs/quick/rewards: {cache: false}
       - results/quick/rewards.csv: {cache: false}
@@ -78,27 +45,7 @@ stages:
       - runs/quick/rewards
       - runs/quick/inputs/rivals
       - notebooks/03_annealing_runs.ipynb
-      - src/annealtree/core
-      - src/annealtree/engine
-      - src/annealtree/estimators
-      - src/annealtree/explain/notes.py
-      - src/annealtree/learners
-      - src/annealtree/search
-      - src/annealtree/study/chapters.py
-      - src/annealtree/study/data
-      - src/annealtree/study/experiments/fingerprint.py
-      - src/annealtree/study/experiments/jobs.py
-      - src/annealtree/study/experiments/measures.py
-      - src/annealtree/study/experiments/metrics.py
-      - src/annealtree/study/experiments/peers.py
-      - src/annealtree/study/experiments/protocol.py
-      - src/annealtree/study/experiments/rivals.py
-      - src/annealtree/study/experiments/runs.py
-      - src/annealtree/study/experiments/scores.py
-      - src/annealtree/study/experiments/unused.py
-      - src/annealtree/study/profile.py
-      - src/annealtree/tables
-      - src/annealtree/tasks
+      - src/annealtree
     outs:
       - results/quick/classification.csv: {cache: false}
       - results/quick/policy.csv: {cache: false}
@@ -127,118 +74,44 @@ stages:
   study_cases:
     cmd: python -m annealtree.study stage study_cases quick
     params: [case_studies]
-    deps:
+    # The stages that share this list have no checkpoints, so it spares them an edit to a figure.
+    deps: &all_but_presentation
       - data
       - runs/quick/inputs/cohorts
+      - src/annealtree/__init__.py
+      - src/annealtree/_moved.py
       - src/annealtree/core
       - src/annealtree/engine
       - src/annealtree/estimators
-      - src/annealtree/explain/caveats.py
-      - src/annealtree/explain/conditions.py
-      - src/annealtree/explain/code/logic.py
-      - src/annealtree/explain/names.py
-      - src/annealtree/explain/notes.py
-      - src/annealtree/explain/pairs.py
-      - src/annealtree/explain/code/python.py
-      - src/annealtree/explain/code/python_runtime.py
-      - src/annealtree/explain/code/results.py
-      - src/annealtree/explain/text/leaf_table.py
-      - src/annealtree/explain/code/sql.py
-      - src/annealtree/explain/code/sql_dialects.py
-      - src/annealtree/explain/text/tree.py
-      - src/annealtree/explain/times.py
-      - src/annealtree/explain/view.py
-      - src/annealtree/explain/words.py
+      - src/annealtree/explain
       - src/annealtree/learners
-      - src/annealtree/rewards/evaluation/calibration.py
-      - src/annealtree/rewards/estimation/censored.py
-      - src/annealtree/rewards/estimation/checks.py
-      - src/annealtree/rewards/estimation/crossfit.py
-      - src/annealtree/rewards/estimation/diagnostics.py
-      - src/annealtree/rewards/estimation/doses.py
-      - src/annealtree/rewards/evaluation/leaves.py
-      - src/annealtree/rewards/estimation/estimator.py
-      - src/annealtree/rewards/evaluation/policy.py
-      - src/annealtree/rewards/estimation/giveaways.py
-      - src/annealtree/rewards/estimation/matching.py
-      - src/annealtree/rewards/estimation/models.py
-      - src/annealtree/rewards/estimation/outcomes.py
-      - src/annealtree/rewards/estimation/overlap.py
-      - src/annealtree/rewards/evaluation/result.py
-      - src/annealtree/rewards/evaluation/scores.py
-      - src/annealtree/rewards/evaluation/sensitivity.py
-      - src/annealtree/rewards/evaluation/training.py
-      - src/annealtree/rewards/estimation/treatments.py
-      - src/annealtree/rewards/evaluation/verdict.py
+      - src/annealtree/report
+      - src/annealtree/rewards
       - src/annealtree/search
-      - src/annealtree/study/cases/cohorts.py
-      - src/annealtree/study/cases/designs.py
+      - src/annealtree/study/__init__.py
+      - src/annealtree/study/__main__.py
+      - src/annealtree/study/annealing
+      - src/annealtree/study/cases
+      - src/annealtree/study/copies.py
       - src/annealtree/study/data
-      - src/annealtree/study/experiments/measures.py
-      - src/annealtree/study/experiments/peers.py
-      - src/annealtree/study/experiments/protocol.py
-      - src/annealtree/study/experiments/scores.py
+      - src/annealtree/study/datasets.py
+      - src/annealtree/study/experiments
+      - src/annealtree/study/lab.py
+      - src/annealtree/study/own_data.py
+      - src/annealtree/study/paths.py
+      - src/annealtree/study/pipeline
+      - src/annealtree/study/prepare.py
       - src/annealtree/study/profile.py
       - src/annealtree/tables
       - src/annealtree/tasks
+      - src/annealtree/validation
     outs:
       - results/quick/case_studies: {cache: false}
 
   dose_warfarin:
     cmd: python -m annealtree.study stage dose_warfarin quick
     params: [warfarin]
-    deps:
-      - data
-      - runs/quick/inputs/checked.txt
-      - src/annealtree/core
-      - src/annealtree/engine
-      - src/annealtree/estimators
-      - src/annealtree/explain/caveats.py
-      - src/annealtree/explain/conditions.py
-      - src/annealtree/explain/code/logic.py
-      - src/annealtree/explain/names.py
-      - src/annealtree/explain/notes.py
-      - src/annealtree/explain/pairs.py
-      - src/annealtree/explain/code/python.py
-      - src/annealtree/explain/code/python_runtime.py
-      - src/annealtree/explain/code/results.py
-      - src/annealtree/explain/text/leaf_table.py
-      - src/annealtree/explain/code/sql.py
-      - src/annealtree/explain/code/sql_dialects.py
-      - src/annealtree/explain/text/tree.py
-      - src/annealtree/explain/times.py
-      - src/annealtree/explain/view.py
-      - src/annealtree/explain/words.py
-      - src/annealtree/learners
-      - src/annealtree/rewards/evaluation/calibration.py
-      - src/annealtree/rewards/estimation/censored.py
-      - src/annealtree/rewards/estimation/checks.py
-      - src/annealtree/rewards/estimation/crossfit.py
-      - src/annealtree/rewards/estimation/diagnostics.py
-      - src/annealtree/rewards/estimation/doses.py
-      - src/annealtree/rewards/evaluation/leaves.py
-      - src/annealtree/rewards/estimation/estimator.py
-      - src/annealtree/rewards/evaluation/policy.py
-      - src/annealtree/rewards/estimation/giveaways.py
-      - src/annealtree/rewards/estimation/models.py
-      - src/annealtree/rewards/estimation/outcomes.py
-      - src/annealtree/rewards/estimation/overlap.py
-      - src/annealtree/rewards/evaluation/result.py
-      - src/annealtree/rewards/evaluation/scores.py
-      - src/annealtree/rewards/evaluation/sensitivity.py
-      - src/annealtree/rewards/evaluation/training.py
-      - src/annealtree/rewards/estimation/treatments.py
-      - src/annealtree/rewards/evaluation/verdict.py
-      - src/annealtree/search
-      - src/annealtree/study/cases/dosing.py
-      - src/annealtree/study/cases/warfarin.py
-      - src/annealtree/study/data/catalogue.py
-      - src/annealtree/study/datasets.py
-      - src/annealtree/study/data/download.py
-      - src/annealtree/study/data/packaged.py
-      - src/annealtree/study/profile.py
-      - src/annealtree/tables
-      - src/annealtree/tasks
+    deps: *all_but_presentation
     outs:
       - results/quick/warfarin: {cache: false}
 
@@ -250,23 +123,7 @@ stages:
       - notebooks/04_figures.ipynb
       - notebooks/05_case_studies.ipynb
       - notebooks/07_warfarin.ipynb
-      - src/annealtree/core
-      - src/annealtree/engine
-      - src/annealtree/estimators
-      - src/annealtree/explain
-      - src/annealtree/learners
-      - src/annealtree/rewards
-      - src/annealtree/search
-      - src/annealtree/study/cases/cohorts.py
-      - src/annealtree/study/cases/designs.py
-      - src/annealtree/study/cases/dosing.py
-      - src/annealtree/study/cases/warfarin.py
-      - src/annealtree/study/data
-      - src/annealtree/study/experiments
-      - src/annealtree/study/presentation
-      - src/annealtree/study/profile.py
-      - src/annealtree/tables
-      - src/annealtree/tasks
+      - src/annealtree
     outs:
       - figures/quick: {cache: false}
 

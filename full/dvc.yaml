@@ -11,11 +11,11 @@ stages:
     params: [compute, protocol, full, own.shared_datasets, own.rivals, case_studies, warfarin, sparse_trees]
     deps:
       - data
+      - src/annealtree
     outs:
       - runs/full/inputs/datasets: {cache: false}
       - runs/full/inputs/rivals: {cache: false}
       - runs/full/inputs/cohorts: {cache: false}
-      - runs/full/inputs/checked.txt: {cache: false}
 
   prepare_data:
     wdir: ..
@@ -27,10 +27,7 @@ stages:
       - data
       - runs/full/inputs/datasets
       - notebooks/01_prepare_data.ipynb
-      - src/annealtree/core
-      - src/annealtree/study/data
-      - src/annealtree/study/profile.py
-      - src/annealtree/tables
+      - src/annealtree
     outs:
       - runs/full/data: {cache: false}
       - runs/full/results/datasets.csv: {cache: false}
@@ -43,37 +40,7 @@ stages:
       - runs/full/data
       - runs/full/results/datasets.csv
       - notebooks/02_reward_models.ipynb
-      - src/annealtree/core
-      - src/annealtree/engine
-      - src/annealtree/estimators/parameters.py
-      - src/annealtree/learners/censoring.py
-      - src/annealtree/learners/design.py
-      - src/annealtree/learners/fitting.py
-      - src/annealtree/learners/predictors.py
-      - src/annealtree/rewards/estimation/censored.py
-      - src/annealtree/rewards/estimation/checks.py
-      - src/annealtree/rewards/estimation/crossfit.py
-      - src/annealtree/rewards/estimation/diagnostics.py
-      - src/annealtree/rewards/estimation/doses.py
-      - src/annealtree/rewards/estimation/estimator.py
-      - src/annealtree/rewards/estimation/giveaways.py
-      - src/annealtree/rewards/estimation/models.py
-      - src/annealtree/rewards/estimation/outcomes.py
-      - src/annealtree/rewards/estimation/overlap.py
-      - src/annealtree/rewards/estimation/treatments.py
-      - src/annealtree/search/constraints.py
-      - src/annealtree/search/request.py
-      - src/annealtree/search/settings.py
-      - src/annealtree/study/data
-      - src/annealtree/study/experiments/fingerprint.py
-      - src/annealtree/study/experiments/jobs.py
-      - src/annealtree/study/experiments/measures.py
-      - src/annealtree/study/experiments/reward_models.py
-      - src/annealtree/study/experiments/runs.py
-      - src/annealtree/study/experiments/scores.py
-      - src/annealtree/study/experiments/unused.py
-      - src/annealtree/study/profile.py
-      - src/annealtree/tables
+      - src/annealtree
     outs:
       - runs/full/rewards: {cache: false}
       - runs/full/results/rewards.csv: {cache: false}
@@ -88,27 +55,7 @@ stages:
       - runs/full/rewards
       - runs/full/inputs/rivals
       - notebooks/03_annealing_runs.ipynb
-      - src/annealtree/core
-      - src/annealtree/engine
-      - src/annealtree/estimators
-      - src/annealtree/explain/notes.py
-      - src/annealtree/learners
-      - src/annealtree/search
-      - src/annealtree/study/chapters.py
-      - src/annealtree/study/data
-      - src/annealtree/study/experiments/fingerprint.py
-      - src/annealtree/study/experiments/jobs.py
-      - src/annealtree/study/experiments/measures.py
-      - src/annealtree/study/experiments/metrics.py
-      - src/annealtree/study/experiments/peers.py
-      - src/annealtree/study/experiments/protocol.py
-      - src/annealtree/study/experiments/rivals.py
-      - src/annealtree/study/experiments/runs.py
-      - src/annealtree/study/experiments/scores.py
-      - src/annealtree/study/experiments/unused.py
-      - src/annealtree/study/profile.py
-      - src/annealtree/tables
-      - src/annealtree/tasks
+      - src/annealtree
     outs:
       - runs/full/results/classification.csv: {cache: false}
       - runs/full/results/policy.csv: {cache: false}
@@ -129,60 +76,37 @@ stages:
     wdir: ..
     cmd: python -m annealtree.study stage study_cases full
     params: [case_studies]
-    deps:
+    # The stages that share this list have no checkpoints, so it spares them an edit to a figure.
+    deps: &all_but_presentation
       - data
       - runs/full/inputs/cohorts
+      - src/annealtree/__init__.py
+      - src/annealtree/_moved.py
       - src/annealtree/core
       - src/annealtree/engine
       - src/annealtree/estimators
-      - src/annealtree/explain/caveats.py
-      - src/annealtree/explain/conditions.py
-      - src/annealtree/explain/code/logic.py
-      - src/annealtree/explain/names.py
-      - src/annealtree/explain/notes.py
-      - src/annealtree/explain/pairs.py
-      - src/annealtree/explain/code/python.py
-      - src/annealtree/explain/code/python_runtime.py
-      - src/annealtree/explain/code/results.py
-      - src/annealtree/explain/text/leaf_table.py
-      - src/annealtree/explain/code/sql.py
-      - src/annealtree/explain/code/sql_dialects.py
-      - src/annealtree/explain/text/tree.py
-      - src/annealtree/explain/times.py
-      - src/annealtree/explain/view.py
-      - src/annealtree/explain/words.py
+      - src/annealtree/explain
       - src/annealtree/learners
-      - src/annealtree/rewards/evaluation/calibration.py
-      - src/annealtree/rewards/estimation/censored.py
-      - src/annealtree/rewards/estimation/checks.py
-      - src/annealtree/rewards/estimation/crossfit.py
-      - src/annealtree/rewards/estimation/diagnostics.py
-      - src/annealtree/rewards/estimation/doses.py
-      - src/annealtree/rewards/evaluation/leaves.py
-      - src/annealtree/rewards/estimation/estimator.py
-      - src/annealtree/rewards/evaluation/policy.py
-      - src/annealtree/rewards/estimation/giveaways.py
-      - src/annealtree/rewards/estimation/matching.py
-      - src/annealtree/rewards/estimation/models.py
-      - src/annealtree/rewards/estimation/outcomes.py
-      - src/annealtree/rewards/estimation/overlap.py
-      - src/annealtree/rewards/evaluation/result.py
-      - src/annealtree/rewards/evaluation/scores.py
-      - src/annealtree/rewards/evaluation/sensitivity.py
-      - src/annealtree/rewards/evaluation/training.py
-      - src/annealtree/rewards/estimation/treatments.py
-      - src/annealtree/rewards/evaluation/verdict.py
+      - src/annealtree/report
+      - src/annealtree/rewards
       - src/annealtree/search
-      - src/annealtree/study/cases/cohorts.py
-      - src/annealtree/study/cases/designs.py
+      - src/annealtree/study/__init__.py
+      - src/annealtree/study/__main__.py
+      - src/annealtree/study/annealing
+      - src/annealtree/study/cases
+      - src/annealtree/study/copies.py
       - src/annealtree/study/data
-      - src/annealtree/study/experiments/measures.py
-      - src/annealtree/study/experiments/peers.py
-      - src/annealtree/study/experiments/protocol.py
-      - src/annealtree/study/experiments/scores.py
+      - src/annealtree/study/datasets.py
+      - src/annealtree/study/experiments
+      - src/annealtree/study/lab.py
+      - src/annealtree/study/own_data.py
+      - src/annealtree/study/paths.py
+      - src/annealtree/study/pipeline
+      - src/annealtree/study/prepare.py
       - src/annealtree/study/profile.py
       - src/annealtree/tables
       - src/annealtree/tasks
+      - src/annealtree/validation
     outs:
       - runs/full/results/case_studies: {cache: false}
 
@@ -190,58 +114,7 @@ stages:
     wdir: ..
     cmd: python -m annealtree.study stage dose_warfarin full
     params: [warfarin]
-    deps:
-      - data
-      - runs/full/inputs/checked.txt
-      - src/annealtree/core
-      - src/annealtree/engine
-      - src/annealtree/estimators
-      - src/annealtree/explain/caveats.py
-      - src/annealtree/explain/conditions.py
-      - src/annealtree/explain/code/logic.py
-      - src/annealtree/explain/names.py
-      - src/annealtree/explain/notes.py
-      - src/annealtree/explain/pairs.py
-      - src/annealtree/explain/code/python.py
-      - src/annealtree/explain/code/python_runtime.py
-      - src/annealtree/explain/code/results.py
-      - src/annealtree/explain/text/leaf_table.py
-      - src/annealtree/explain/code/sql.py
-      - src/annealtree/explain/code/sql_dialects.py
-      - src/annealtree/explain/text/tree.py
-      - src/annealtree/explain/times.py
-      - src/annealtree/explain/view.py
-      - src/annealtree/explain/words.py
-      - src/annealtree/learners
-      - src/annealtree/rewards/evaluation/calibration.py
-      - src/annealtree/rewards/estimation/censored.py
-      - src/annealtree/rewards/estimation/checks.py
-      - src/annealtree/rewards/estimation/crossfit.py
-      - src/annealtree/rewards/estimation/diagnostics.py
-      - src/annealtree/rewards/estimation/doses.py
-      - src/annealtree/rewards/evaluation/leaves.py
-      - src/annealtree/rewards/estimation/estimator.py
-      - src/annealtree/rewards/evaluation/policy.py
-      - src/annealtree/rewards/estimation/giveaways.py
-      - src/annealtree/rewards/estimation/models.py
-      - src/annealtree/rewards/estimation/outcomes.py
-      - src/annealtree/rewards/estimation/overlap.py
-      - src/annealtree/rewards/evaluation/result.py
-      - src/annealtree/rewards/evaluation/scores.py
-      - src/annealtree/rewards/evaluation/sensitivity.py
-      - src/annealtree/rewards/evaluation/training.py
-      - src/annealtree/rewards/estimation/treatments.py
-      - src/annealtree/rewards/evaluation/verdict.py
-      - src/annealtree/search
-      - src/annealtree/study/cases/dosing.py
-      - src/annealtree/study/cases/warfarin.py
-      - src/annealtree/study/data/catalogue.py
-      - src/annealtree/study/datasets.py
-      - src/annealtree/study/data/download.py
-      - src/annealtree/study/data/packaged.py
-      - src/annealtree/study/profile.py
-      - src/annealtree/tables
-      - src/annealtree/tasks
+    deps: *all_but_presentation
     outs:
       - runs/full/results/warfarin: {cache: false}
 
@@ -249,39 +122,7 @@ stages:
     wdir: ..
     cmd: python -m annealtree.study stage prove_sparse_trees full
     params: [sparse_trees]
-    deps:
-      - data
-      - runs/full/inputs/checked.txt
-      - src/annealtree/core
-      - src/annealtree/engine
-      - src/annealtree/estimators
-      - src/annealtree/explain/caveats.py
-      - src/annealtree/explain/conditions.py
-      - src/annealtree/explain/code/logic.py
-      - src/annealtree/explain/names.py
-      - src/annealtree/explain/notes.py
-      - src/annealtree/explain/pairs.py
-      - src/annealtree/explain/code/python.py
-      - src/annealtree/explain/code/python_runtime.py
-      - src/annealtree/explain/code/results.py
-      - src/annealtree/explain/rule_list.py
-      - src/annealtree/explain/text/leaf_table.py
-      - src/annealtree/explain/code/sql.py
-      - src/annealtree/explain/code/sql_dialects.py
-      - src/annealtree/explain/text/tree.py
-      - src/annealtree/explain/times.py
-      - src/annealtree/explain/view.py
-      - src/annealtree/explain/words.py
-      - src/annealtree/learners
-      - src/annealtree/search
-      - src/annealtree/study/data/catalogue.py
-      - src/annealtree/study/datasets.py
-      - src/annealtree/study/data/download.py
-      - src/annealtree/study/data/packaged.py
-      - src/annealtree/study/experiments/sparse_trees.py
-      - src/annealtree/study/profile.py
-      - src/annealtree/tables
-      - src/annealtree/tasks
+    deps: *all_but_presentation
     outs:
       - runs/full/results/sparse_trees: {cache: false}
 
@@ -301,24 +142,7 @@ stages:
       - notebooks/06_sparse_trees.ipynb
       - notebooks/07_warfarin.ipynb
       - notebooks/08_our_results.ipynb
-      - src/annealtree/core
-      - src/annealtree/engine
-      - src/annealtree/estimators
-      - src/annealtree/explain
-      - src/annealtree/learners
-      - src/annealtree/rewards
-      - src/annealtree/search
-      - src/annealtree/study/cases/cohorts.py
-      - src/annealtree/study/cases/designs.py
-      - src/annealtree/study/cases/dosing.py
-      - src/annealtree/study/cases/warfarin.py
-      - src/annealtree/study/copies.py
-      - src/annealtree/study/data
-      - src/annealtree/study/experiments
-      - src/annealtree/study/presentation
-      - src/annealtree/study/profile.py
-      - src/annealtree/tables
-      - src/annealtree/tasks
+      - src/annealtree
     outs:
       - results/full: {cache: false, persist: true}
       - figures/full: {cache: false, persist: true}

@@ -40,7 +40,9 @@ def _run(arguments: argparse.Namespace) -> None:
     if arguments.command == "smoke":
         return smoke(arguments.profile, arguments.keep)
     if arguments.command == "redraw":
-        return stages.redraw(arguments.profile, arguments.items)
+        from annealtree.study.pipeline.drawing import redraw
+
+        return redraw(arguments.profile, arguments.items)
     params = read_params()
     check_params(params, arguments.profile)
     if arguments.command == "stage":

@@ -11,21 +11,6 @@ from annealtree.study.data import packaged as packages
 from annealtree.study.data.catalogue import TASKS, DatasetUnavailable, Entry
 from annealtree.tables.outcomes import survival_target
 
-__all__ = [
-    "TASKS",
-    "Dataset",
-    "DatasetUnavailable",
-    "load",
-    "load_available",
-    "load_compas",
-    "load_fourclass",
-    "load_support2",
-    "load_table",
-    "names",
-    "published",
-    "survival_target",
-]
-
 
 @dataclass(frozen=True, eq=False)
 class Dataset:

@@ -5,8 +5,9 @@ import pytest
 from study_jobs import fit_or_die, logged_sum, make_split
 
 from annealtree.study.experiments import jobs
-from annealtree.study.experiments.fingerprint import source_digest
+from annealtree.study.experiments.fingerprint import PACKAGE, modules, source_digest
 from annealtree.study.experiments.jobs import Job, run_jobs
+from annealtree.study.profile import write_text
 
 
 @pytest.fixture
@@ -61,29 +62,24 @@ def test_a_kill_loses_no_finished_job(log):
     assert run_sums(log, splits) == ([split.y_train.sum() for split in splits], [1, 0])
 
 
-def test_the_source_digest_follows_imports_and_ignores_prose(tmp_path):
-    files = {
-        "job.py": "from . import near\ndef f():\n    from toy.lazy import g\n    import toy.idle\n",
-        "near.py": "A = 1\n",
-        "lazy.py": "def g():\n    return 1\n",
-        "idle.py": "B = 1\n",
-        "apart.py": "C = 1\n",
-    }
-    package = tmp_path / "toy"
-    package.mkdir()
+def test_the_source_digest_covers_every_folder_but_the_presentation(tmp_path):
+    def digest():
+        return source_digest.__wrapped__(tmp_path)
 
-    def digest(**edits):
-        for name, text in files.items():
-            (package / name).write_text(edits.get(name.removesuffix(".py"), text))
-        return source_digest.__wrapped__("toy.job", ("toy.idle",), tmp_path)
-
+    # One module of each of the package's folders.
+    names = {file.parent: file.relative_to(PACKAGE) for file in modules(PACKAGE)}.values()
+    for name in names:
+        write_text(f"# {name}\n", tmp_path / name)
+    assert len(names) > 20
+    for name in names:
+        before = digest()
+        write_text("A = 1\n", tmp_path / name)
+        assert (digest() == before) == (name.parent.name == "presentation"), name
     before = digest()
-    assert (
-        digest(lazy='"""Doc."""\n\n\ndef g():\n    """Doc."""\n    return (1)  # why\n') == before
-    )
-    assert digest(idle="B = 2\n", apart="C = 2\n") == before
-    assert digest(near="A = 2\n") != before
-    assert digest(lazy="def g():\n    return 2\n") != before
+    for name in ("core/__pycache__/kernel.nbc", "core/.ipynb_checkpoints/tree-checkpoint.py"):
+        write_text("", tmp_path / name)
+    assert digest() == before
+    assert source_digest() == source_digest.__wrapped__(PACKAGE)
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_results_of_one_machine(tmp_path):

@@ -8,7 +8,7 @@ import pytest
 from study_jobs import make_split
 
 from annealtree.study import paths
-from annealtree.study.experiments import protocol, rivals, scores
+from annealtree.study.experiments import own_rivals, protocol, scores
 
 TREES = {
     "classification": "sklearn.tree.DecisionTreeClassifier",
@@ -19,7 +19,7 @@ TREES = {
 
 
 def run(split, path, depth=2, **params):
-    job = rivals.make_job(split, depth, {"class": path, "params": params})
+    job = own_rivals.make_job(split, depth, {"class": path, "params": params})
     return job.function(job.split, **job.settings)
 
 
@@ -30,7 +30,7 @@ def checkout(tmp_path, monkeypatch):
     yield tmp_path
     for name in ("mine", "my_helper"):
         sys.modules.pop(name, None)
-    rivals._digest.cache_clear()
+    own_rivals._digest.cache_clear()
 
 
 @pytest.mark.parametrize("task", TREES)
@@ -70,7 +70,7 @@ def test_a_survival_model_without_leaves_is_scored_by_its_hazards():
 def test_a_rival_without_a_depth_runs_once_and_params_beat_the_protocol():
     split = make_split()
     ridge = {"class": "sklearn.linear_model.Ridge"}
-    assert rivals.make_job(split, 2, ridge).key == rivals.make_job(split, 5, ridge).key
+    assert own_rivals.make_job(split, 2, ridge).key == own_rivals.make_job(split, 5, ridge).key
     assert run(split, TREES["regression"], 5, max_depth=1)["n_splits"] == 1
 
 
@@ -88,12 +88,12 @@ def test_a_module_in_the_checkout_is_watched_with_what_it_imports(checkout):
     split, spec = make_split(), {"class": "mine.Spoiler"}
     assert run(split, "mine.Spoiler")["honest_score"] == pytest.approx(1)
     assert split.X_train.any() and split.y_train.any()
-    files, versions = rivals.sources("mine.Spoiler")
+    files, versions = own_rivals.sources("mine.Spoiler")
     assert files == {name: checkout / f"{name}.py" for name in ("mine", "my_helper")}
     assert versions == [f"numpy {np.__version__}"]
-    before = rivals.make_job(split, 2, spec)
+    before = own_rivals.make_job(split, 2, spec)
     (checkout / "my_helper.py").write_text("import numpy\nSHAPE = (-1,)\n")
-    rivals._digest.cache_clear()
-    assert rivals.make_job(split, 2, spec).key != before.key
+    own_rivals._digest.cache_clear()
+    assert own_rivals.make_job(split, 2, spec).key != before.key
     with pytest.raises(RuntimeError, match="not the same code"):
         before.function(split, **before.settings)

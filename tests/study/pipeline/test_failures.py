@@ -9,7 +9,7 @@ import pytest
 from annealtree.study import datasets
 from annealtree.study.data.catalogue import DatasetUnavailable
 from annealtree.study.data.download import CACHE, MIRROR
-from annealtree.study.pipeline import notebooks, stages
+from annealtree.study.pipeline import drawing, notebooks, stages
 from annealtree.study.pipeline.folders import replace_folders
 from annealtree.study.prepare import prepare_data
 from annealtree.study.profile import Profile, read_params, write_text
@@ -55,15 +55,16 @@ def test_a_figure_that_fails_replaces_nothing(tmp_path, monkeypatch):
 
     replaced = []
     monkeypatch.setattr(notebooks, "run_notebook", run_notebook)
-    monkeypatch.setattr(stages, "replace_folders", replaced.append)
-    monkeypatch.setattr(stages, "RUNS", tmp_path)
-    monkeypatch.setattr("joblib.cpu_count", lambda: 1)  # so the others are drawn before it fails
+    monkeypatch.setattr(drawing, "replace_folders", replaced.append)
+    for module in (stages, drawing):
+        monkeypatch.setattr(module, "RUNS", tmp_path)
+    monkeypatch.setattr(drawing, "cpu_count", lambda: 1)  # so the others are drawn before it fails
     with pytest.raises(ZeroDivisionError):
         stages.draw_figures(stages.working_profile("full"), {})
     assert (tmp_path / "full" / "figures" / "04_figures").exists()
     shutil.rmtree(tmp_path / "full")
     with pytest.raises(ZeroDivisionError):
-        stages.redraw("full", [])
+        drawing.redraw("full", [])
     assert not replaced and not (Profile("full").figures / "04_figures").exists()
 
 

@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 from copy import deepcopy
+from typing import get_args
 
 import pytest
 
@@ -12,7 +13,7 @@ from annealtree.search import settings
 from annealtree.study import paths
 from annealtree.study.cases import cohorts
 from annealtree.study.experiments import protocol
-from annealtree.study.pipeline import inputs, parameters
+from annealtree.study.pipeline import inputs, parameters, schema
 from annealtree.study.pipeline.inputs import check_inputs
 from annealtree.study.pipeline.parameters import ParameterError, check_params
 from annealtree.study.profile import PROFILES, read_params, write_text
@@ -60,8 +61,9 @@ def test_no_parameter_goes_unchecked(profile):
         ),
         ("quick.runs.shown.survival", ABSENT, "quick.runs.shown.survival is missing"),
         ("quick.runs.start", 3, r"quick.runs.start is not a parameter. Did you mean starts\?"),
-        ("quick.runs.starts", True, "a whole number from 1"),
-        ("quick.runs.anneal_effort", float("nan"), "a decimal number above 0"),
+        ("quick.runs.starts", True, "runs.starts is True. It should be a valid integer"),
+        ("quick.runs.anneal_effort", float("nan"), "effort is nan. It should be a finite number"),
+        ("quick.splits.count", 0, "count is 0. It should be greater than or equal to 1"),
         ("quick.runs.depths.policy", [2, 2], "has 2 twice"),
         ("quick.runs.settings.schedules", ["cubic"], r"schedules\[0\].*geometric"),
         ("quick.data.policy", ["auto_mpg", "concret"], "Did you mean concrete"),
@@ -155,6 +157,6 @@ def test_a_rival_for_two_classes_is_refused_only_beside_a_dataset_of_more(monkey
 
 def test_the_repeated_names_agree_with_their_homes():
     assert parameters.METHODS == protocol.METHODS
-    assert set(parameters.SCHEDULES) == set(settings.SCHEDULES)
-    assert set(parameters.REWARDS) == set(estimator.METHODS)
+    assert set(get_args(schema.Schedule)) == set(settings.SCHEDULES)
+    assert set(get_args(schema.RewardMethod)) == set(estimator.METHODS)
     assert set(parameters.STAND_INS) == set(cohorts.STAND_INS)

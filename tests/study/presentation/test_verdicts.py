@@ -5,8 +5,9 @@ from scipy import stats
 
 from annealtree.study.data.catalogue import TASKS
 from annealtree.study.experiments import protocol
+from annealtree.study.experiments.paired import paired
 from annealtree.study.presentation import verdicts
-from annealtree.study.presentation.comparisons import Results, paired
+from annealtree.study.presentation.comparisons import Results
 from annealtree.study.profile import Profile
 
 

@@ -31,25 +31,18 @@ class Job:
     ----------
     cost : float
         A guess at the work, in any unit. It orders the jobs and weighs the progress bar.
-    unused : tuple of str
-        Modules that the function's imports reach but that cannot change its result.
     """
 
     function: Callable[..., Any]
     split: Split
     settings: dict[str, Any]
     cost: float = 1.0
-    unused: tuple[str, ...] = ()
-
-    @property
-    def source(self) -> str:
-        """The digest of the job's code, as this process found it."""
-        return source_digest(self.function.__module__, self.unused)
 
     @cached_property
     def key(self) -> str:
         """A digest of everything that can change the result: code, data and settings."""
-        parts = [self.function.__name__, self.source, self.split.digest, self.settings]
+        name = f"{self.function.__module__}.{self.function.__name__}"
+        parts = [name, source_digest(), self.split.digest, self.settings]
         return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 
     def __str__(self) -> str:
@@ -78,7 +71,7 @@ def run_jobs(
     if pending:
         with _backend(n_jobs, dask_scheduler), _progress(pending, label) as bar:
             parallel = Parallel(return_as="generator_unordered", batch_size=1, max_nbytes=None)
-            calls = (delayed(_attempt)(job, job.key, job.source) for job in pending)
+            calls = (delayed(_attempt)(job, job.key, source_digest()) for job in pending)
             for done, (key, text, error) in enumerate(parallel(calls), 1):
                 if error:
                     failures.append(f"{distinct[key]}\n{error}")
@@ -101,7 +94,7 @@ def _heavy_first(job: Job) -> tuple[float, str]:
 
 
 def _attempt(job: Job, key: str, source: str) -> tuple[str, str, str]:
-    if job.source != source:
+    if source_digest() != source:
         return key, "", "The worker has other code or library versions. Install the same on both."
     try:
         return key, json.dumps(job.function(job.split, **job.settings)), ""

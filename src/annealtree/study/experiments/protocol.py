@@ -1,7 +1,6 @@
 """The four methods under the protocol of the thesis's sections 3.3.1, 4.3.1 and 5.3.1.
 
-`run` and `run_at_equal_time` are the jobs. Only this module and what it imports can change their
-results.
+`run` and `run_at_equal_time` are the jobs.
 """
 
 import tempfile

@@ -9,7 +9,7 @@ import pandas as pd
 
 from annealtree.study.data.catalogue import TASKS, entries
 from annealtree.study.data.splits import Split
-from annealtree.study.experiments import protocol, rivals, unused
+from annealtree.study.experiments import own_rivals, protocol
 from annealtree.study.experiments.jobs import Job, run_jobs
 from annealtree.study.experiments.metrics import save_metrics
 from annealtree.study.experiments.reward_models import estimate_rewards
@@ -49,7 +49,7 @@ class Study:
         for split in splits:
             method = task_protocol(self.params["protocol"], "policy", split.n_rows)["rewards"]
             settings = {"method": method, **forests}
-            jobs.append(Job(estimate_rewards, split, settings, split.cells, unused.DRAWING))
+            jobs.append(Job(estimate_rewards, split, settings, split.cells))
         folder = self.profile.runs / "rewards"
         folder.mkdir(parents=True, exist_ok=True)
         rows = []
@@ -87,7 +87,7 @@ class Study:
                 cells += [self._cell(split, depth, method) for method in protocol.METHODS]
                 for name, spec in theirs.items():
                     run = _run_columns(split, depth) | {"method": name}
-                    cells.append((run, rivals.make_job(split, depth, spec)))
+                    cells.append((run, own_rivals.make_job(split, depth, spec)))
         rows = self._run_cells(cells, "trees")
         shown = []
         for run in rows:
@@ -165,8 +165,7 @@ class Study:
         jobs = []
         for split in (split for task in TASKS for split in self._subset(task, size)):
             settings = {"max_depth": size["depth"], "n_starts": self.n_starts(split)}
-            race = protocol.run_at_equal_time
-            jobs.append(Job(race, split, settings, split.cells, unused.AT_EQUAL_TIME))
+            jobs.append(Job(protocol.run_at_equal_time, split, settings, split.cells))
         runs = pd.DataFrame(
             _run_columns(job.split, size["depth"]) | row
             for job, rows in zip(jobs, self._run(jobs, "equal time"), strict=True)
@@ -190,8 +189,7 @@ class Study:
             and split.dataset == self.size["shown"].get(split.task)
         ):
             settings["keep_tree"] = True
-        idle = unused.BY_ANNEALER if method == "anneal" else unused.BY_PUBLISHED
-        job = Job(protocol.run, split, settings, _guess_seconds(split, settings), idle)
+        job = Job(protocol.run, split, settings, _guess_seconds(split, settings))
         return _run_columns(split, depth) | {"method": method} | variant, job
 
     def _run_cells(self, cells: list[_Cell], label: str) -> list[dict[str, Any]]:

@@ -9,27 +9,40 @@ from typing import Any
 
 import numpy as np
 from scipy.special import xlogy
+from sklearn.metrics import roc_auc_score
 
 from annealtree.core.intervals import mean_interval
 from annealtree.core.survival import concordance, kaplan_meier, nelson_aalen
-from annealtree.study.experiments.measures import (
-    classification_measures,
-    integrated_brier,
-    regression_measures,
-)
-from annealtree.tables.outcomes import read_survival
+from annealtree.tables.outcomes import read_survival, survival_target
+
+_BRIER_TIMES = 20
 
 
 def classification_scores(model: Any, X: Any, y: Any) -> dict[str, float]:
-    """Score held-out rows by the mean of 1 - p(true class), and honestly by the Brier score."""
-    found = classification_measures(model, X, y)
-    return {"thesis_score": found.pop("expected_error"), "honest_score": found.pop("brier")} | found
+    """Score held-out rows by the mean of 1 - p(true class), and honestly by the Brier score.
+
+    The Brier score is summed over the classes, and one that training never saw has probability 0.
+    `auc` is the mean over the classes of one against the rest, and NaN if the rows hold one class.
+    """
+    proba = model.predict_proba(X)
+    truth = np.asarray(y)[:, None] == np.asarray(model.classes_)
+    of_truth = (proba * truth).sum(axis=1)
+    mixed = np.flatnonzero(truth.any(axis=0) & ~truth.all(axis=0))
+    areas = [roc_auc_score(truth[:, k], proba[:, k]) for k in mixed]
+    return {
+        "thesis_score": float(np.mean(1 - of_truth)),
+        "honest_score": float(np.mean(1 - 2 * of_truth + (proba**2).sum(axis=1))),
+        "accuracy": float(np.mean(truth[np.arange(len(truth)), proba.argmax(axis=1)])),
+        "auc": float(np.mean(areas)) if areas else np.nan,
+    }
 
 
 def regression_scores(model: Any, y_train: Any, X: Any, y: Any) -> dict[str, float]:
     """Score held-out rows by squared error over that of the training mean, for both scores."""
-    found = regression_measures(model, y_train, X, y)
-    return dict.fromkeys(("thesis_score", "honest_score"), found.pop("relative_error")) | found
+    y = np.asarray(y, dtype=float)
+    error = float(np.mean((y - model.predict(X)) ** 2))
+    relative = _ratio(error, float(np.mean((y - np.mean(y_train)) ** 2)))
+    return {"thesis_score": relative, "honest_score": relative, "rmse": error**0.5}
 
 
 def policy_scores(
@@ -156,8 +169,27 @@ def _honest_survival_scores(
     return {
         "honest_score": _ratio(_deviance(event, hazard_ratio * hazard), _deviance(event, hazard)),
         "concordance": concordance(time, event, np.asarray(hazard_ratio), np.ones(len(time))),
-        "integrated_brier": integrated_brier(time, event, survival_at),
+        "integrated_brier": _integrated_brier(time, event, survival_at),
     }
+
+
+def _integrated_brier(
+    time: np.ndarray, event: np.ndarray, survival_at: Callable[[np.ndarray], np.ndarray]
+) -> float:
+    """Average the Brier score between the 10th and 90th centile of time. NaN without an event.
+
+    `survival_at(times)` gives the predicted curves, of shape (n_rows, n_times).
+    """
+    from sksurv.metrics import integrated_brier_score
+
+    low, high = np.quantile(time, [0.1, 0.9])
+    # The held-out rows give the censoring curve, which is then defined wherever they need it.
+    # Follow-up past the grid is cut, so that it cannot fall to 0 at an event.
+    y = survival_target(np.minimum(time, high), event & (time < high))
+    if low == high or not y["event"].any():
+        return np.nan
+    grid = np.linspace(low, high, _BRIER_TIMES, endpoint=False)
+    return float(integrated_brier_score(y, y, survival_at(grid), grid))
 
 
 def _leaves(model: Any, X: Any) -> np.ndarray:

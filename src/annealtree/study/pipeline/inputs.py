@@ -17,7 +17,7 @@ from annealtree.study import datasets
 from annealtree.study.cases.cohorts import Indicators, read_cohort
 from annealtree.study.data import catalogue
 from annealtree.study.data.splits import Split
-from annealtree.study.experiments import rivals
+from annealtree.study.experiments import own_rivals
 from annealtree.study.own_data import load_own, locate
 from annealtree.study.paths import ROOT
 from annealtree.study.pipeline.parameters import own_cohorts, refuse
@@ -53,11 +53,10 @@ def link_inputs(params: dict[str, Any], profile: Profile) -> None:
     files: dict[str, Path] = {}
     versions = []
     for spec in own["rivals"].values():
-        modules, packages = rivals.sources(spec["class"])
+        modules, packages = own_rivals.sources(spec["class"])
         files |= modules
         versions += packages
     _link(folder / "rivals", files, *sorted(set(versions)))
-    write_text("A stage that depends on this file runs after the checks.\n", folder / "checked.txt")
 
 
 def dataset_faults(own: dict[str, Any], key: str) -> Iterator[str]:
@@ -102,7 +101,7 @@ def _rival_faults(specs: dict[str, Any], wanted: dict[str, Any]) -> Iterator[str
         n_labels = 3 if _has_many_labels(task, wanted) else 2
         labels = {"classification": "classes", "policy": "treatments"}.get(task)
         try:
-            job = rivals.make_job(_trial_split(task, n_labels), 2, spec)
+            job = own_rivals.make_job(_trial_split(task, n_labels), 2, spec)
             job.function(job.split, **job.settings)
         except Exception as error:  # a rival may raise anything
             table = f"{task} table of {n_labels} {labels}" if labels else f"{task} table"

@@ -4,7 +4,6 @@ DVC would write a checksum of each input and output to dvc.lock, which git track
 declares none of them, always runs, and keeps its own record of what it last saw.
 """
 
-import hashlib
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -12,8 +11,8 @@ from typing import Any
 
 import pandas as pd
 
-import annealtree
 from annealtree.study.data.catalogue import TASKS
+from annealtree.study.experiments.fingerprint import PACKAGE, digest, modules
 from annealtree.study.own_data import locate
 from annealtree.study.paths import NOTEBOOKS, PARAMS, PRIVATE
 from annealtree.study.pipeline.folders import replace_folders
@@ -50,12 +49,8 @@ def run_private(public: Profile, params: dict[str, Any]) -> None:
 def _state(public: Profile, specs: dict[str, Any]) -> str:
     """Digest all that the private results rest on."""
     files = [PARAMS, NOTEBOOKS / f"{_NOTEBOOK}.ipynb", *(locate(s["file"]) for s in specs.values())]
-    files += sorted(Path(annealtree.__file__).parent.rglob("*.py"))
     files += sorted(public.results.glob("*.csv")) + sorted((public.runs / "inputs").glob("*/*"))
-    digest = hashlib.sha256()
-    for file in files:
-        digest.update(hashlib.sha256(file.read_bytes() if file.is_file() else b"").digest())
-    return digest.hexdigest()
+    return digest(files + modules(PACKAGE))
 
 
 def _fit(own: Profile, params: dict[str, Any]) -> None:

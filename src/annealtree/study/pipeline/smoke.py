@@ -158,13 +158,12 @@ def _reproduce(copy: _Copy) -> None:
 
 
 def _notice_edits(copy: _Copy) -> None:
-    plots = [
-        "explain/figures/tree.py",
-        "rewards/estimation/figures.py",
-        "study/presentation/figures.py",
-    ]
+    redrawn = {"check_params", "prepare_data", "estimate_rewards", "anneal", "draw_figures"}
+    others = {"study_cases", "dose_warfarin"}
+    others |= {"prove_sparse_trees"} if copy.profile == "full" else set()
     for files, stages in (
-        ([f"src/annealtree/{name}" for name in plots], {"draw_figures"}),
+        (["src/annealtree/core/tree.py"], redrawn | others),
+        (["src/annealtree/study/presentation/figures.py"], redrawn),
         (["my_rival.py", _SHARED], {"check_params", "prepare_data", "anneal"}),
     ):
         before = {copy.root / name: (copy.root / name).read_bytes() for name in files}

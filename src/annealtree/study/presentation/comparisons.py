@@ -1,17 +1,15 @@
 """Saved results, and paired comparisons across their datasets."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
-from annealtree.core.intervals import mean_interval
 from annealtree.explain.words import counted
 from annealtree.study.data.catalogue import TASKS
 from annealtree.study.datasets import published
+from annealtree.study.experiments.paired import Paired, paired
 from annealtree.study.profile import Profile
 
 SCORES = ("thesis_score", "honest_score")
@@ -23,68 +21,6 @@ NAMES = {
 }
 _BY_DATASET = {"classification": "3_2", "policy": "4_2", "survival": "5_2"}
 _BY_DEPTH = {"classification": "3_1", "survival": "5_1"}
-_TIE = 1e-7  # the result files keep 8 digits
-
-
-@dataclass(frozen=True)
-class Paired:
-    """By how much one method beats another, over datasets: a positive `mean` is a gain.
-
-    `low`, `high` and `p` are from the paired t test; `p_rank` is from Wilcoxon's signed-rank test.
-    """
-
-    mean: float
-    low: float
-    high: float
-    gains: tuple[float, ...]
-
-    def __str__(self) -> str:
-        interval = "" if np.isnan(self.low) else f" [{self.low:+.4f}, {self.high:+.4f}]"
-        return f"{self.mean:+.4f}{interval}" if self.n else ""
-
-    @property
-    def n(self) -> int:
-        """The number of datasets."""
-        return len(self.gains)
-
-    @property
-    def wins(self) -> int:
-        """The number of datasets with a gain."""
-        return sum(gain > 0 for gain in self.gains)
-
-    @property
-    def losses(self) -> int:
-        """The number of datasets with a loss."""
-        return sum(gain < 0 for gain in self.gains)
-
-    @property
-    def record(self) -> str:
-        """Wins, ties and losses."""
-        return f"{self.wins}/{self.n - self.wins - self.losses}/{self.losses}" if self.n else ""
-
-    @property
-    def p(self) -> float:
-        """The p-value of the t test."""
-        return float(stats.ttest_1samp(self.gains, 0).pvalue) if self._varies else np.nan
-
-    @property
-    def p_rank(self) -> float:
-        """The p-value of the signed-rank test, which is slow for a few datasets with ties."""
-        untied = [gain for gain in self.gains if gain]
-        return float(stats.wilcoxon(untied).pvalue) if self._varies else np.nan
-
-    @property
-    def _varies(self) -> bool:
-        return self.n > 0 and bool(np.ptp(self.gains) > _TIE)
-
-
-def paired(gains: pd.Series) -> Paired:
-    """Test whether gains, one a dataset, differ from 0."""
-    values = gains.dropna().to_numpy(dtype=float)
-    values = np.where(np.abs(values) < _TIE, 0.0, values)
-    if not len(values):
-        return Paired(np.nan, np.nan, np.nan, ())
-    return Paired(*mean_interval(values), tuple(values.tolist()))
 
 
 class Results:

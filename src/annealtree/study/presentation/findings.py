@@ -3,7 +3,8 @@
 import numpy as np
 
 from annealtree.explain.words import counted
-from annealtree.study.presentation.comparisons import NAMES, SCORES, Paired, Results, means
+from annealtree.study.experiments.paired import Paired
+from annealtree.study.presentation.comparisons import NAMES, SCORES, Results, means
 from annealtree.study.presentation.markup import escape
 
 

@@ -10,13 +10,13 @@ import pandas as pd
 from annealtree.explain.words import counted
 from annealtree.study import datasets
 from annealtree.study.data.catalogue import TASKS
+from annealtree.study.experiments.paired import paired
 from annealtree.study.experiments.protocol import METHODS, PUBLISHED
 from annealtree.study.presentation.comparisons import (
     NAMES,
     SCORES,
     Results,
     means,
-    paired,
     published_by_depth,
 )
 from annealtree.study.presentation.markup import Table, spelt_out

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from annealtree.study.experiments.paired import Paired, paired
 from annealtree.study.experiments.protocol import PUBLISHED
-from annealtree.study.presentation.comparisons import NAMES, Paired, Results, means, paired
+from annealtree.study.presentation.comparisons import NAMES, Results, means
 from annealtree.study.presentation.markup import Bold, Table
 from annealtree.study.presentation.tables import settings_rows
 from annealtree.study.profile import write_text

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from annealtree.study.chapters import against
+from annealtree.study.experiments.paired import against
 
 
 def test_gains_are_paired_by_dataset_and_read_by_their_interval():

@@ -1,13 +1,14 @@
 """A researcher's rival method: a class that params.yaml names by its import path."""
 
 import ast
-import hashlib
 import inspect
 import pkgutil
 import sys
 import time
+from collections.abc import Iterator
 from functools import cache
 from importlib.metadata import packages_distributions, version
+from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ import numpy as np
 from annealtree.study import paths
 from annealtree.study.data.splits import Split
 from annealtree.study.experiments import scores
-from annealtree.study.experiments.fingerprint import imported
+from annealtree.study.experiments.fingerprint import digest
 from annealtree.study.experiments.jobs import Job
 
 
@@ -51,12 +52,37 @@ def sources(path: str) -> tuple[dict[str, Path], list[str]]:
         files[name] = Path(file)
         if file.endswith(".py") and not {"site-packages", "dist-packages"} & set(Path(file).parts):
             folder = Path(file).parents[name.count(".") + (Path(file).stem == "__init__")]
-            for module, (source, tree) in imported([name], package=folder).items():
-                files[module] = source
-                used |= _absolute_imports(tree)
+            reached = _reached(name, folder)
+            files |= {module: source for module, source in reached.items() if source}
+            used |= reached.keys()
     installed = packages_distributions()
     packages = {package for name in used for package in installed.get(name.split(".")[0], ())}
     return dict(sorted(files.items())), sorted(f"{name} {version(name)}" for name in packages)
+
+
+def _reached(module: str, folder: Path) -> dict[str, Path | None]:
+    """Name all that a module imports through a folder's files, each with its file or None."""
+    found: dict[str, Path | None] = {}
+    pending = [module]
+    while pending:
+        if (name := pending.pop()) not in found:
+            stem = folder.joinpath(*name.split("."))
+            candidates = stem / "__init__.py", stem.with_suffix(".py")
+            file = found[name] = next((path for path in candidates if path.is_file()), None)
+            if file:
+                pending += _imports(file, ".".join(file.relative_to(folder).parent.parts))
+    return found
+
+
+def _imports(file: Path, package: str) -> Iterator[str]:
+    """Name every module that a file may import, within functions too."""
+    for node in ast.walk(ast.parse(file.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = resolve_name("." * node.level + (node.module or ""), package)
+            yield base
+            yield from (f"{base}.{alias.name}" for alias in node.names)
 
 
 def make_job(split: Split, depth: int, spec: dict[str, Any]) -> Job:
@@ -185,15 +211,4 @@ def _arguments(path: str) -> frozenset[str]:
 @cache
 def _digest(path: str) -> str:
     files, versions = sources(path)
-    contents = [(name, file.read_bytes()) for name, file in files.items()]
-    return hashlib.sha256(repr((contents, versions)).encode()).hexdigest()
-
-
-def _absolute_imports(tree: ast.Module) -> set[str]:
-    names = set()
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            names |= {alias.name for alias in node.names}
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            names.add(node.module)
-    return names
+    return digest(files.values(), *files, *versions)
