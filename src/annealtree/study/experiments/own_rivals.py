@@ -20,6 +20,8 @@ from annealtree.study.experiments import scores
 from annealtree.study.experiments.fingerprint import digest
 from annealtree.study.experiments.jobs import Job
 
+_distributions = cache(packages_distributions)  # it reads every installed package's files
+
 
 def find_class(path: str) -> type:
     """Import "module.Class" or "module:Class", from the checkout or from an installed package."""
@@ -55,7 +57,7 @@ def sources(path: str) -> tuple[dict[str, Path], list[str]]:
             reached = _reached(name, folder)
             files |= {module: source for module, source in reached.items() if source}
             used |= reached.keys()
-    installed = packages_distributions()
+    installed = _distributions()
     packages = {package for name in used for package in installed.get(name.split(".")[0], ())}
     return dict(sorted(files.items())), sorted(f"{name} {version(name)}" for name in packages)
 

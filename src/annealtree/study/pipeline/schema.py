@@ -20,13 +20,11 @@ _NOT_NAMES = ("na", "nan", "null", "none", "true", "false", "inf", "infinity")
 
 def faults(params: Any, profile: str) -> Iterator[str]:
     """Yield a sentence for each key of a profile's pipeline that is missing, unknown or wrong."""
-    sections = _SHARED | {profile: _PROFILE}
-    if profile == "full":
-        sections["sparse_trees"] = _SPARSE_TREES
+    model = _PIPELINES[profile]
     # Other sections are left alone: they may belong to stages of the researcher's own.
-    given = {k: v for k, v in params.items() if k in sections} if isinstance(params, dict) else {}
+    sections = params.items() if isinstance(params, dict) else ()
     try:
-        _section(sections).model_validate(given)
+        model.model_validate({key: value for key, value in sections if key in model.model_fields})
     except pydantic.ValidationError as refusal:
         yield from (_sentence(**error) for error in refusal.errors())
 
@@ -234,3 +232,7 @@ _SPARSE_TREES = _section(
         ),
     }
 )
+_PIPELINES = {
+    "quick": _section(_SHARED | {"quick": _PROFILE}),
+    "full": _section(_SHARED | {"full": _PROFILE, "sparse_trees": _SPARSE_TREES}),
+}
