@@ -452,9 +452,8 @@ def structure_by_brute(model, case):
 @pytest.mark.parametrize("loss", LOSSES)
 def test_the_best_tree_of_each_structure_equals_brute_force(loss):
     n_structures = 0
-    shapes = [(12, "ntc", 2), (24, "bbt", 2), (8, "nb", 3), (24, "bbb", 3), (20, "bc", 2)]
-    for seed in range(5 * LOSSES.index(loss), 5 * LOSSES.index(loss) + 6):
-        case, max_leaves = draw_case(seed, loss, shapes), [None, None, 3, 4][seed % 4]
+    for seed in range(20):
+        case, max_leaves = draw_case(seed, loss, RASHOMON_SHAPES), [None, None, 3, 4][seed % 4]
         if seed % 2 and "x0" in case.X.select_dtypes(float) and case.X["x0"].nunique() == 2:
             case.X["x0"], case.trees.categorical[0] = case.X["x0"].astype("category"), True
         epsilon, uses, avoids = [(0.06, (), ()), (0.1, (0,), ()), (0.1, (), (1,))][seed % 3]
@@ -465,14 +464,14 @@ def test_the_best_tree_of_each_structure_equals_brute_force(loss):
             if len(rules) <= (max_leaves or 99) and set(uses) <= features - set(avoids):
                 expected |= {rules: cost} if features.isdisjoint(avoids) else {}
         model = case.model.set_params(max_leaves=max_leaves)
-        options = {"max_trees": 12, "by_structure": True, "uses": uses, "avoids": avoids}
+        options = {"max_trees": 25, "by_structure": True, "uses": uses, "avoids": avoids}
         near = rashomon_set(model, case.X, case.y, epsilon, **options, **case.extra)
         assert (near.count, near.complete) == (len(expected), True), seed
         listed = {structure_by_brute(tree, case): tree.objective_ for tree in near.trees}
         assert listed == pytest.approx({rules: expected[rules] for rules in listed}, abs=1e-8)
-        assert list(listed.values()) == pytest.approx(list(expected.values())[:12], abs=1e-8)
+        assert list(listed.values()) == pytest.approx(list(expected.values())[:25], abs=1e-8)
         n_structures += near.count
-    assert n_structures > 3
+    assert n_structures > 20
 
 
 def test_thresholds_and_the_order_of_splits_make_no_new_structure():

@@ -162,27 +162,35 @@ class Trees:
         return feature, f"is {min(here)}" if len(set(column) - {None}) == 2 else "some levels"
 
     def structures(self, epsilon):
-        """Return the least objective of each structure within epsilon, from every single tree."""
+        """Return the least objective of each structure within epsilon, best first."""
 
+        # A tree's structure follows from its root's split and its subtrees' structures, so of the
+        # subtrees that share one, only the best matters.
         @cache
         def every(rows, depth):
             limit, below = self._optimum(rows, depth) + epsilon + 1e-9, depth and depth - 1
-            trees = [(self.loss(rows), [frozenset()])]
+            best = {((),): self.loss(rows)} if self.loss(rows) <= limit else {}
             for feature, left, right in [] if depth == 0 else self.splits(rows):
                 least = self.complexity + self._optimum(left, below) + self._optimum(right, below)
                 if least > limit:
                     continue
-                first, second = self.branch(feature, left, right), self.branch(feature, right, left)
-                for (a, lefts), (b, rights) in product(every(left, below), every(right, below)):
-                    rules = [r | {first} for r in lefts] + [r | {second} for r in rights]
-                    if len(rules) > 2 or a + b < self.loss(rows) - 1e-9:
-                        trees.append((self.complexity + a + b, rules))
-            return [tree for tree in trees if tree[0] <= limit]
+                lefts = under(self.branch(feature, left, right), left, below)
+                rights = under(self.branch(feature, right, left), right, below)
+                for (first, a), (second, b) in product(lefts, rights):
+                    cost, rules = self.complexity + a + b, first + second
+                    if cost <= limit and (len(rules) > 2 or a + b < self.loss(rows) - 1e-9):
+                        rules = tuple(sorted(rules))
+                        best[rules] = min(cost, best.get(rules, cost))
+            return best
 
-        best = {}
-        for objective, rules in sorted(every(*self._root), key=lambda tree: tree[0]):
-            best.setdefault(tuple(sorted(tuple(sorted(rule)) for rule in rules)), objective)
-        return best
+        @cache
+        def under(branch, rows, depth):
+            return [
+                ([tuple(sorted({branch, *rule})) for rule in rules], cost)
+                for rules, cost in every(rows, depth).items()
+            ]
+
+        return dict(sorted(every(*self._root).items(), key=lambda item: item[1]))
 
 
 def least_regret(X, regret, depth, min_leaf, penalty):
