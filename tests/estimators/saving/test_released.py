@@ -5,6 +5,7 @@ import json
 import pickle
 import subprocess
 import sys
+import warnings
 from importlib.metadata import version
 from pkgutil import resolve_name
 
@@ -13,6 +14,7 @@ import pandas as pd
 import pytest
 from fixtures.released.make import FOLDER, models, outputs, patients, reward_estimators
 from sklearn.base import clone
+from sklearn.exceptions import InconsistentVersionWarning
 
 from annealtree import evaluate_policy, load
 from annealtree._moved import MOVED
@@ -25,17 +27,20 @@ each_model = pytest.mark.parametrize("name", models())
 each_form = pytest.mark.parametrize("form", ["json", "pickle"])
 
 
-def holds_objects_of_libraries(test):
-    """pandas and scikit-learn do not promise to read the pickles of their other versions."""
-    differ = any(version(library) != used for library, used in EXPECTED["versions"].items())
-    reason = "The fixture was pickled with another version of pandas or scikit-learn."
-    test = pytest.mark.xfail(differ, reason=reason, strict=False)(test)
-    return pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")(test)
-
-
 def released(name, form="pickle"):
     path = FOLDER / f"{name}.{form}"
     return load(path) if form == "json" else pickle.loads(path.read_bytes())
+
+
+def with_objects_of_libraries(name):
+    """pandas and scikit-learn do not promise to read the pickles of their other versions."""
+    if all(version(library) == used for library, used in EXPECTED["versions"].items()):
+        return released(name)
+    try:
+        with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
+            return released(name)
+    except Exception as error:
+        pytest.xfail(f"Pickled with another version of pandas or scikit-learn: {error!r}")
 
 
 def assert_as_released(saved, name, without=()):
@@ -96,10 +101,10 @@ def test_a_pickled_policy_still_knows_its_training_rows():
         )
 
 
-@holds_objects_of_libraries
 @pytest.mark.parametrize("name", reward_estimators())
 def test_a_reward_estimator(name):
-    estimator, (fresh, treatment, outcome) = released(name), reward_estimators()[name]
+    estimator = with_objects_of_libraries(name)
+    fresh, treatment, outcome = reward_estimators()[name]
     assert_as_released(estimator, name)
     assert_as_released(pickle.loads(pickle.dumps(estimator)), name)
     assert estimator.get_params() == fresh.get_params() and estimator.plot_diagnostics().axes
@@ -107,10 +112,9 @@ def test_a_reward_estimator(name):
     pd.testing.assert_frame_equal(estimator.fit_predict(*observed), fresh.fit_predict(*observed))
 
 
-@holds_objects_of_libraries
 @pytest.mark.parametrize("name", ["evaluation", "evaluation_by_leaf", "matching"])
 def test_an_evaluation_or_a_matching(name):
-    result = released(name)
+    result = with_objects_of_libraries(name)
     assert_as_released(result, name)
     assert result.plot().has_data() and len(repr(result).splitlines()) > 5
     assert all(tree.export_text() for tree in getattr(result, "policies", ()))
