@@ -1,5 +1,6 @@
 """Settings for every test: no downloads, no windows, and property tests that repeat."""
 
+import gc
 import os
 import signal
 import sys
@@ -11,6 +12,9 @@ from hypothesis import HealthCheck, settings
 os.environ["ANNEALTREE_OFFLINE"] = "1"
 os.environ["MPLBACKEND"] = "Agg"
 os.environ["DVC_NO_ANALYTICS"] = "1"
+# The tests' matrices are small, and idle threads of these pools spin on the other workers' cores.
+for pool in ("OMP", "OPENBLAS", "MKL"):
+    os.environ.setdefault(f"{pool}_NUM_THREADS", "1")
 
 # No deadline: the first example of a test may have to compile a kernel.
 settings.register_profile(
@@ -21,6 +25,11 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("annealtree")
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector the libraries' and the tests' own objects, which all stay."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
