@@ -95,6 +95,8 @@ def test_old_code_is_not_cached_as_a_file_that_was_edited_after_its_import(toy):
 def cached_kernels():
     for package in (annealtree.engine, annealtree.search):
         for found in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+            if found.name.endswith(".compiler"):  # importing it would change a numba it is not for
+                continue
             for value in vars(importlib.import_module(found.name)).values():
                 if is_jitted(value) and value.__module__ == found.name and value.stats.cache_path:
                     yield value
