@@ -7,7 +7,7 @@ channels:
 dependencies:
   - python>=3.11
   - dvc>=3.60
-  - filelock>=3.12
+  - filelock>=3.30
   - git
   - ipykernel
   - jupyterlab>=4.2

@@ -1,12 +1,16 @@
 """Compiled code on disk: damaged files, read-only folders, and several processes at once."""
 
+import errno
 import gc
 import importlib
 import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
+import zipfile
+from types import SimpleNamespace
 
 import filelock
 import numba
@@ -125,6 +129,52 @@ def test_code_is_loaded_from_a_folder_that_has_become_read_only(install, monkeyp
     install.fresh().triple(1)
     monkeypatch.setattr(code_cache, "_is_writable", lambda folder: False)
     assert (install.fresh().triple(5), len(install.compilations())) == (15, 1)
+
+
+def test_a_folder_that_refuses_files_is_asked_only_once_as_on_windows(install, monkeypatch):
+    """There `os.access` calls every folder writable, and `tempfile` tries 2**31 names."""
+    refused, usual = [], os.open
+
+    def refuse(path, *others, **named):
+        if not os.fspath(path).startswith(str(install.cache)):
+            return usual(path, *others, **named)
+        refused.append(path)
+        raise PermissionError
+
+    monkeypatch.setattr(os, "open", refuse)
+    monkeypatch.setattr(tempfile, "_os", SimpleNamespace(**vars(os) | {"name": "nt"}))
+    assert install.fresh().triple(5) == 15
+    assert len(refused) == len(list(install.root.glob("home/**/*.nbc"))) == 1
+
+
+def test_kernels_in_a_zip_are_kept_until_their_source_changes(install, monkeypatch):
+    archive = install.root / "kernels.zip"
+    monkeypatch.syspath_prepend(archive)
+    for factor, n_compiled in ((3, 1), (3, 1), (4, 2)):
+        with zipfile.ZipFile(archive, "w") as zipped:
+            zipped.writestr("kernels.py", SOURCE.replace("3 * x", f"{factor} * x"))
+        sys.path_importer_cache.pop(str(archive), None)
+        kernels = install.fresh()
+        assert kernels.__file__ == str(archive / "kernels.py")
+        assert (kernels.triple(5), len(install.compilations())) == (5 * factor, n_compiled)
+
+
+def test_without_the_systems_locks_no_marker_of_a_dead_process_is_waited_for(
+    install, monkeypatch, capsys
+):
+    def flock(*_):
+        raise OSError(errno.ENOSYS, "This file system has no locks.")
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", flock)
+    monkeypatch.setattr(code_cache, "_PATIENCE", 0.1)
+    monkeypatch.setattr(second_process, "_can_start_python", lambda: True)
+    kernels = install.fresh()
+    file = code_cache.file_to_write(kernels.double, (numba.int64,))
+    for ending in (".lock", ".start.lock"):
+        file.with_name(file.name + ending).write_text("12345\nanother-host\n")
+    with jit.side_by_side():
+        assert kernels.through(jit.address_of(kernels.double, 0), 4) == 8
+    assert "waiting" not in capsys.readouterr().err
 
 
 def test_a_failed_write_leaves_nothing_behind(install, capsys):

@@ -13,7 +13,6 @@ import hashlib
 import os
 import pickle
 import sys
-import tempfile
 import time
 import uuid
 from collections.abc import Iterator
@@ -145,9 +144,12 @@ def _folders(function: Any) -> list[Path]:
 
 
 def _is_writable(folder: Path) -> bool:
+    # Not by `tempfile`, which on Windows takes a refusal for a name in use, and tries on and on.
+    probe = folder / f"{uuid.uuid4().hex}.tmp"
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
+        probe.touch()
+        probe.unlink()
     except OSError:
         return False
     return True
@@ -167,17 +169,25 @@ def _write(file: Path, contents: bytes) -> bool:
     return True
 
 
+def new_lock(file: str) -> Any:
+    """Return a lock that the system frees if its process dies.
+
+    Acquiring it raises TimeoutError while it is held, and another OSError where the file system
+    has no such locks. A marker file would do there, but a killed process would leave it behind.
+    """
+    from filelock import FileLock  # slow to import, and most processes only load
+
+    return FileLock(file, fallback_to_soft=False)
+
+
 @contextmanager
 def _turn(file: str) -> Iterator[None]:
-    """Wait until no other process compiles this kernel. The system frees a dead process's lock."""
-    from filelock import FileLock, Timeout  # slow to import, and most processes only load
-
-    lock = FileLock(file)
-    # The lock only saves work, so go on without it where the file system has none.
-    with suppress(OSError, NotImplementedError, Timeout):
+    """Wait until no other process compiles this kernel."""
+    lock = new_lock(file)
+    with suppress(OSError):  # the lock only saves work, so go on without it
         try:
             lock.acquire(timeout=1)
-        except Timeout:
+        except TimeoutError:
             _say(_WAITING)
             lock.acquire(timeout=_PATIENCE)
     try:

@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from annealtree.engine.compiling.code_cache import announce, file_to_write
+from annealtree.engine.compiling.code_cache import announce, file_to_write, new_lock
 
 _PROGRAM = """
 import importlib, os, pickle, sys
@@ -31,17 +31,12 @@ def compile_elsewhere(kernel: Any, signature: tuple[Any, ...], until: ExitStack)
     file = file_to_write(kernel, signature)
     if file is None or not _can_start_python():
         return False
-    from filelock import FileLock, Timeout  # slow to import, and most processes only load
-
-    try:
-        until.enter_context(FileLock(f"{file}.start.lock", timeout=0))
-    except Timeout:  # in a pool of workers, only the first starts a process
-        return True
-    except (OSError, NotImplementedError):
-        return False
     job = pickle.dumps(sys.path) + pickle.dumps((kernel.__module__, kernel.__name__, signature))
     try:
+        until.enter_context(new_lock(f"{file}.start.lock").acquire(timeout=0))
         until.enter_context(_running(job))
+    except TimeoutError:  # in a pool of workers, only the first starts a process
+        return True
     except OSError:
         return False
     announce(kept=True)

@@ -5,7 +5,7 @@ import hashlib
 import sys
 from functools import cache
 from importlib.util import resolve_name
-from pathlib import Path
+from typing import Any
 
 # Each module's source as it was imported. The file may be edited while the process runs.
 _sources: dict[str, bytes] = {}
@@ -13,8 +13,9 @@ _sources: dict[str, bytes] = {}
 
 def read_source(module: str) -> None:
     """Note a module's source as it is now."""
-    file = getattr(sys.modules[module], "__file__", None)
-    _sources[module] = Path(file).read_bytes() if file else b""
+    found: Any = sys.modules[module]
+    file = getattr(found, "__file__", None)
+    _sources[module] = found.__loader__.get_data(file) if file else b""  # it may be in a zip
 
 
 @cache
