@@ -245,11 +245,12 @@ def test_a_chain_ignores_its_scratch_and_an_oversized_donor():
     for _ in range(5):
         runner = ChainRunner(problem, Run())
         runner.reserve(1)
-        working, *rest = runner.idle.pop()
+        scratch = runner.idle.pop()
+        working = scratch.working
         working.info[:] = rng.integers(0, 3, working.info.shape)
         room = len(working.nodes)
         guarded = np.full((room + len(donor), donor.shape[1]), 77)
-        runner.idle.append((working._replace(nodes=guarded[:room]), *rest))
+        runner.idle.append(scratch._replace(working=working._replace(nodes=guarded[:room])))
         chain = new_chain(problem, one_leaf(problem.columns), 0)
         runner.advance(chain, make_plan(donor, work=1e6, heat=1))
         assert (guarded[room:] == 77).all()

@@ -3,7 +3,7 @@
 import numpy as np
 
 from annealtree.engine.compiling.jit import inline, kernel
-from annealtree.engine.moves import search_floor, take_option
+from annealtree.engine.moves import search_floor, split_node
 from annealtree.engine.nodes import FEATURE, LEAF, SIZE, count_leaves, right_child
 from annealtree.engine.problem import Problem
 from annealtree.engine.splits.sweep import (
@@ -11,6 +11,7 @@ from annealtree.engine.splits.sweep import (
     NO_FEATURES,
     RIGHT_ALONE,
     WITH_SPLIT,
+    WORK,
     Sweeper,
     sweep,
 )
@@ -18,7 +19,7 @@ from annealtree.engine.working_tree import COST, ENERGY, WorkingTree, can_split,
 
 
 @kernel
-def best_leaf(
+def _best_leaf(
     problem: Problem, working: WorkingTree, sweeper: Sweeper, breadth: int
 ) -> tuple[int, float]:
     """Return the leaf whose best split lowers the energy most, and by how much; -1 if none can."""
@@ -38,9 +39,7 @@ def split_leaf(
     problem: Problem, working: WorkingTree, sweeper: Sweeper, leaf: int, breadth: int
 ) -> None:
     """Give a leaf its best split, if it has one."""
-    slot = sweep(problem, working, sweeper, leaf, breadth, 1, search_floor(problem))
-    if sweeper.energies[slot, WITH_SPLIT] < np.inf:
-        take_option(working, sweeper, leaf, slot, WITH_SPLIT)
+    if split_node(problem, working, sweeper, leaf, breadth, search_floor(problem)):
         place(problem, working, leaf)
 
 
@@ -48,14 +47,14 @@ def split_leaf(
 def grow_best_first(problem: Problem, working: WorkingTree, sweeper: Sweeper, breadth: int) -> None:
     """Split the leaf that gains most, however little that is, until the tree reaches the limit."""
     for _ in range(problem.max_leaves - count_leaves(working.nodes, 0)):
-        leaf = -1 if sweeper.halt[0] else best_leaf(problem, working, sweeper, breadth)[0]
+        leaf = -1 if sweeper.halt[0] else _best_leaf(problem, working, sweeper, breadth)[0]
         if leaf < 0:
             break
         split_leaf(problem, working, sweeper, leaf, breadth)
 
 
 @kernel
-def weakest_split(
+def _weakest_split(
     problem: Problem, working: WorkingTree, sweeper: Sweeper
 ) -> tuple[int, int, float]:
     """Find the cheapest way to have one leaf fewer: a split gives way to that leaf's sibling.
@@ -78,9 +77,34 @@ def weakest_split(
 
 
 @kernel
-def cut_back(problem: Problem, working: WorkingTree, sweeper: Sweeper) -> None:
+def _cut_back(problem: Problem, working: WorkingTree, sweeper: Sweeper) -> None:
     """Remove the weakest splits, one at a time, until the tree is within the limit."""
     while count_leaves(working.nodes, 0) > problem.max_leaves:
-        node, heir, _ = weakest_split(problem, working, sweeper)
+        node, heir, _ = _weakest_split(problem, working, sweeper)
         promote(working, node, heir)
         place(problem, working, node)
+
+
+@kernel
+def trade(
+    problem: Problem, working: WorkingTree, sweeper: Sweeper, breadth: int, limit: int
+) -> None:
+    """Cut a tree back to `max_leaves` or grow it to that, then swap weak splits for better ones."""
+    _cut_back(problem, working, sweeper)
+    while sweeper.counters[WORK] < limit and not sweeper.halt[0]:
+        leaf, gain = _best_leaf(problem, working, sweeper, breadth)
+        if gain <= shadow_price(problem, working, sweeper) + problem.tolerance:
+            break
+        before = working.value[0, ENERGY]
+        split_leaf(problem, working, sweeper, leaf, breadth)
+        _cut_back(problem, working, sweeper)
+        if working.value[0, ENERGY] >= before - problem.tolerance:
+            break
+
+
+@kernel
+def shadow_price(problem: Problem, working: WorkingTree, sweeper: Sweeper) -> float:
+    """Return what room for one more leaf costs: nothing below the limit, else the weakest split."""
+    if count_leaves(working.nodes, 0) < problem.max_leaves:
+        return 0.0
+    return max(0.0, _weakest_split(problem, working, sweeper)[2])

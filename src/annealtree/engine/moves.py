@@ -2,12 +2,20 @@
 
 import numpy as np
 
-from annealtree.engine.compiling.jit import inline
+from annealtree.engine.compiling.jit import inline, kernel
 from annealtree.engine.nodes import FEATURE, LEAF, count_leaves, right_child
 from annealtree.engine.problem import Problem
 from annealtree.engine.rng import shuffle_front
-from annealtree.engine.splits.sweep import LEFT_ALONE, RIGHT_ALONE, WITH_SPLIT, Sweeper
-from annealtree.engine.working_tree import WorkingTree, promote, set_split
+from annealtree.engine.splits.sweep import LEFT_ALONE, RIGHT_ALONE, WITH_SPLIT, Sweeper, sweep
+from annealtree.engine.working_tree import (
+    COST,
+    ENERGY,
+    WorkingTree,
+    can_split,
+    place,
+    promote,
+    set_split,
+)
 
 
 @inline
@@ -20,7 +28,7 @@ def search_floor(problem: Problem) -> int:
 
 
 @inline
-def priced_energy(
+def _priced_energy(
     working: WorkingTree, sweeper: Sweeper, node: int, slot: int, option: int, price: float
 ) -> float:
     """Return the energy of one of a sweep's three results, plus `price` for each of its leaves."""
@@ -44,23 +52,53 @@ def best_option(
     """Choose among a sweep's three results (Algorithm 3). Ties go to the split, then the left."""
     if working.nodes[node, FEATURE] == LEAF:
         return WITH_SPLIT
-    left = priced_energy(working, sweeper, node, slot, LEFT_ALONE, price)
-    right = priced_energy(working, sweeper, node, slot, RIGHT_ALONE, price)
-    if (
-        priced_energy(working, sweeper, node, slot, WITH_SPLIT, price)
-        <= min(left, right) + tolerance
-    ):
+    left = _priced_energy(working, sweeper, node, slot, LEFT_ALONE, price)
+    right = _priced_energy(working, sweeper, node, slot, RIGHT_ALONE, price)
+    split = _priced_energy(working, sweeper, node, slot, WITH_SPLIT, price)
+    if split <= min(left, right) + tolerance:
         return WITH_SPLIT
     return LEFT_ALONE if left <= right + tolerance else RIGHT_ALONE
 
 
-@inline
-def take_option(working: WorkingTree, sweeper: Sweeper, node: int, slot: int, option: int) -> None:
-    """Edit the tree as a sweep's result says. The node must then be placed."""
+@kernel
+def take_option(
+    working: WorkingTree, node: int, option: int, splits: np.ndarray, slot: int
+) -> None:
+    """Give a node the split in `splits[slot]`, or its child in its place. It must be placed."""
     if option == WITH_SPLIT:
-        set_split(working, node, sweeper.splits, slot)
+        set_split(working, node, splits, slot)
     else:
         promote(working, node, _kept(working.nodes, node, option))
+
+
+@kernel
+def split_node(
+    problem: Problem, working: WorkingTree, sweeper: Sweeper, node: int, breadth: int, floor: int
+) -> bool:
+    """Give a node its best split, whatever it gains. Say if it had one, and so must be placed."""
+    slot = sweep(problem, working, sweeper, node, breadth, 1, floor)
+    found = sweeper.energies[slot, WITH_SPLIT] < np.inf
+    if found:
+        set_split(working, node, sweeper.splits, slot)
+    return found
+
+
+@inline
+def improve_node(
+    problem: Problem, working: WorkingTree, sweeper: Sweeper, node: int, breadth: int, price: float
+) -> float:
+    """Move a node to its best neighbour, if that is better, and return the gain."""
+    nodes, value = working.nodes, working.value
+    if value[node, COST] <= problem.tolerance or not can_split(problem, working, node):
+        return 0.0
+    slot = sweep(problem, working, sweeper, node, breadth, 1, search_floor(problem))
+    option = best_option(working, sweeper, node, slot, problem.tolerance, price)
+    bar = value[node, ENERGY] + price * count_leaves(nodes, node) - problem.tolerance
+    if _priced_energy(working, sweeper, node, slot, option, price) >= bar:
+        return 0.0
+    take_option(working, node, option, sweeper.splits, slot)
+    place(problem, working, node)
+    return bar - value[node, ENERGY] - price * count_leaves(nodes, node)
 
 
 @inline

@@ -15,7 +15,7 @@ BITS on; there the missing code is a level like any other. Unused fields are 0.
 
 import numpy as np
 
-from annealtree.engine.compiling.jit import entry, inline
+from annealtree.engine.compiling.jit import entry, inline, int64
 from annealtree.engine.problem import Columns
 
 FEATURE, SIZE, CUT, MISSING_LEFT, BITS = range(5)
@@ -64,6 +64,12 @@ def goes_left(columns: Columns, nodes: np.ndarray, node: int, row: int) -> bool:
     return (code < nodes[node, CUT]) | (
         (nodes[node, MISSING_LEFT] == 1) & (code == columns.n_values[feature])
     )
+
+
+@inline
+def flip_level(nodes: np.ndarray, node: int, code: int) -> None:
+    """Send a level to the other side of a categorical split."""
+    nodes[node, BITS + (code >> 6)] ^= int64(1) << (code & 63)
 
 
 @inline

@@ -10,7 +10,7 @@ from annealtree.engine.nodes import (
     find_leaves,
     one_leaf,
 )
-from annealtree.engine.problem import Columns, Problem, sum_by
+from annealtree.engine.problem import Problem, sum_by
 
 
 def prepare_scoring(problem: Problem) -> None:
@@ -25,16 +25,11 @@ def children(nodes: np.ndarray) -> list[tuple[int, int, int]]:
     return list(zip(splits.tolist(), (splits + 1).tolist(), rights.tolist(), strict=True))
 
 
-def node_sums(columns: Columns, stats: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-    """Return the summed statistics of every node."""
-    sums = sum_by(find_leaves(columns, nodes), stats, len(nodes))
+def _node_losses(problem: Problem, nodes: np.ndarray) -> np.ndarray:
+    sums = sum_by(find_leaves(problem.columns, nodes), problem.stats, len(nodes))
     for node, left, right in reversed(children(nodes)):
         sums[node] = sums[left] + sums[right]
-    return sums
-
-
-def _node_losses(problem: Problem, nodes: np.ndarray) -> np.ndarray:
-    return leaf_losses(problem.loss, node_sums(problem.columns, problem.stats, nodes))
+    return leaf_losses(problem.loss, sums)
 
 
 def tree_cost(problem: Problem, nodes: np.ndarray) -> float:

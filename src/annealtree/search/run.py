@@ -19,6 +19,10 @@ T = TypeVar("T")
 _POLL_SECONDS = 0.1
 
 
+class LimitError(Exception):
+    """The time or the memory has run out, deep in a search that then keeps what it has."""
+
+
 class Run:
     """The resources of one fit. Use it as a context manager.
 
@@ -95,6 +99,13 @@ class Run:
         self._limit, self._base, self._goal, self._done = limit, base, goal, self._goal
         self.halt[0] = self.remaining <= 0
 
+    @contextmanager
+    def unrecorded(self) -> Iterator[None]:
+        """Keep a block's objectives, which are of some other problem, out of the history."""
+        recording, self.recording = self.recording, False
+        yield
+        self.recording = recording
+
     def record(self, objective: float) -> None:
         """Note a tree's objective in the history, if it is the best so far."""
         with self._lock:
@@ -105,6 +116,10 @@ class Run:
         """Note that a further fraction of the current share is done."""
         if threading.get_ident() == self._owner:
             self._done = min(self._goal, self._done + fraction * (self._goal - self._base))
+
+    def call(self, job: Callable[..., T], *arguments: Any) -> T:
+        """Run one job in a worker thread, where the time limit and Ctrl-C can stop it."""
+        return self.map(lambda _: job(*arguments), [None])[0]
 
     def map(self, job: Callable[[Any], T], items: Iterable[Any], progress: bool = False) -> list[T]:
         """Run `job` on each item in the worker threads, and return the results in order.

@@ -14,11 +14,11 @@ from annealtree.search.anneal.runner import (
     ALL_TREES,
     ChainRunner,
     TreeSpace,
-    advance_alone,
     best_tree,
     cost_per_leaf,
     make_plan,
     new_chain,
+    polish_tree,
     restart,
     within_limit,
 )
@@ -92,13 +92,11 @@ def _anneal_in_haste(
 ) -> np.ndarray:
     """Anneal on a sample alone, and polish the best tree on all rows if time is left."""
     rows = np.random.default_rng(seed).choice(len(problem.stats), n_rows, replace=False)
-    recording, run.recording = run.recording, False
     finishing = _FINISHING_WORK * len(problem.stats) / WORK_PER_SECOND
-    with run.share(1 - np.clip(finishing / max(run.remaining, 1e-9), 0.1, 0.5)):
+    with run.share(1 - np.clip(finishing / max(run.remaining, 1e-9), 0.1, 0.5)), run.unrecorded():
         nodes = anneal(take_sample(problem, np.sort(rows)), run, seed, None, space=space)[0]
-    run.recording = recording
     limit = UNLIMITED if run.remaining > finishing else 0
-    return space.prune(problem, advance_alone(problem, run, nodes, space, limit))
+    return space.prune(problem, polish_tree(problem, run, nodes, space, limit))
 
 
 def anneal(

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from annealtree.engine.compiling.jit import inline, kernel
+from annealtree.engine.compiling.jit import inline, int64, kernel
 from annealtree.engine.leaf_limit import grow_best_first, split_leaf
-from annealtree.engine.moves import draw_features
+from annealtree.engine.moves import draw_features, split_node
 from annealtree.engine.nodes import FEATURE, LEAF, SIZE, count_leaves
 from annealtree.engine.problem import Problem
-from annealtree.engine.splits.sweep import WITH_SPLIT, Sweeper, sweep
-from annealtree.engine.working_tree import COST, DEPTH, WorkingTree, can_split, place, set_split
+from annealtree.engine.splits.sweep import Sweeper
+from annealtree.engine.working_tree import COST, DEPTH, WorkingTree, can_split, place
 
 
 @kernel
@@ -16,25 +16,22 @@ def grow(
     problem: Problem,
     working: WorkingTree,
     sweeper: Sweeper,
-    top: int,
     count: int,
     breadth: int,
     state: np.ndarray,
 ) -> None:
-    """Split every impure leaf of a subtree, whatever it gains, by the best of `count` features.
+    """Split every impure leaf, whatever it gains, by the best of `count` features.
 
     The last level takes the best of `breadth`, as do all levels if `count` is every feature.
     """
-    nodes, node = working.nodes, top
-    while node < top + nodes[top, SIZE] and not sweeper.halt[0]:
+    nodes, node = working.nodes, int64(0)
+    while node < nodes[0, SIZE] and not sweeper.halt[0]:
         impure = working.value[node, COST] > problem.penalty + problem.tolerance
         if nodes[node, FEATURE] == LEAF and impure and can_split(problem, working, node):
             last = working.info[node, DEPTH] == problem.max_depth - 1
             n_features = breadth if last or count == len(sweeper.features) else count
             draw_features(sweeper, state, n_features)
-            slot = sweep(problem, working, sweeper, node, n_features, 1, 0)
-            if sweeper.energies[slot, WITH_SPLIT] < np.inf:
-                set_split(working, node, sweeper.splits, slot)
+            if split_node(problem, working, sweeper, node, n_features, 0):
                 place(problem, working, node)
         node += 1
 

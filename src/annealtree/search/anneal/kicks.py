@@ -11,7 +11,7 @@ REGROW   a random split over two leaves; it also stands in where another kick ca
 
 import numpy as np
 
-from annealtree.engine.compiling.jit import int64, kernel
+from annealtree.engine.compiling.jit import inline, int64, kernel
 from annealtree.engine.nodes import (
     BITS,
     CUT,
@@ -20,6 +20,7 @@ from annealtree.engine.nodes import (
     MISSING_LEFT,
     SIZE,
     copy_nodes,
+    flip_level,
     right_child,
 )
 from annealtree.engine.problem import Columns
@@ -37,6 +38,15 @@ from annealtree.engine.working_tree import (
 
 KICKS = ("resplit", "insert", "nudge", "lift", "hoist", "cross", "regrow")
 RESPLIT, INSERT, NUDGE, LIFT, HOIST, CROSS, REGROW = range(len(KICKS))
+
+
+@inline
+def draw_kick(state: np.ndarray, odds: np.ndarray) -> int:
+    """Draw a kick by its cumulative odds."""
+    kick, draw = 0, uniform(state) * odds[-1]
+    while odds[kick] <= draw:
+        kick += 1
+    return kick
 
 
 @kernel
@@ -69,7 +79,7 @@ def _draw_split(
         draft[0, MISSING_LEFT] = 0
         for word in range(0 if near else draft.shape[1] - BITS):
             draft[0, BITS + word] = scramble(below(state, 2**52)) << 1 | below(state, 2)
-        draft[0, BITS + (code >> 6)] ^= int64(1) << (code & 63)
+        flip_level(draft, 0, code)
         return
     # The nearest of a few rows' values: the more are drawn, the shorter the step.
     for _ in range(int(min(count, 256) ** uniform(state)) if near else 0):

@@ -17,12 +17,12 @@ from annealtree.engine.working_tree import (
     max_nodes,
     new_working_tree,
 )
-from annealtree.search.anneal.chain import Chain, Plan, run_chain
+from annealtree.search.anneal.chain import Chain, Plan
 from annealtree.search.anneal.kicks import KICKS
+from annealtree.search.anneal.moves import PlainScratch, run_chain
 from annealtree.search.anneal.recipe import RECIPE
 from annealtree.search.anneal.work import (
     UNLIMITED,
-    default_work,
 )
 from annealtree.search.run import Run
 
@@ -31,6 +31,8 @@ T = TypeVar("T")
 
 class TreeSpace:
     """The trees that the annealer may choose among: all, unless a subclass adds constraints."""
+
+    kernel: Any = staticmethod(run_chain)  # advances a chain
 
     def start(self, columns: Columns) -> np.ndarray:
         """Return the smallest tree."""
@@ -44,16 +46,11 @@ class TreeSpace:
         """Estimate the work of growing a chain's first tree, where it dwarfs the rows' visits."""
         return 0.0
 
-    def scratch(self, problem: Problem, working: WorkingTree, sweeper: Sweeper) -> tuple[Any, ...]:
-        """Return the arguments of `kernel` between the problem and the chain."""
+    def scratch(self, problem: Problem, working: WorkingTree, sweeper: Sweeper) -> Any:
+        """Allocate one thread's scratch for `kernel`."""
         record = new_working_tree(problem)._replace(rows=working.rows, spare=working.spare)
         saved = new_working_tree(problem)._replace(spare=working.spare)
-        return working, sweeper, record, saved, working.nodes.copy()
-
-    @property
-    def kernel(self) -> Any:
-        """The kernel that advances a chain."""
-        return run_chain
+        return PlainScratch(working, sweeper, record, saved, working.nodes.copy())
 
     def prepare(self, problem: Problem) -> None:
         """Load or compile the kernels."""
@@ -68,8 +65,8 @@ class TreeSpace:
         return prune(problem, nodes)
 
     def repair(self, problem: Problem, run: Run, nodes: np.ndarray) -> np.ndarray:
-        """Make a tree that was found on other rows feasible."""
-        return repair(problem, run, nodes)
+        """Make a tree that was found on other rows feasible, and change it no further."""
+        return polish_tree(problem, run, nodes, self, 0)
 
 
 ALL_TREES = TreeSpace()
@@ -89,7 +86,7 @@ class ChainRunner:
         self.problem, self.run, self.whole, self.space = space.adapt(problem), run, whole, space
         self.extra_penalty = 0.0  # on each split, beyond the problem's penalty
         self.bins = no_bins() if bins is None else bins  # for the screen
-        self.idle: list[tuple[Any, ...]] = []
+        self.idle: list[Any] = []
 
     def reserve(self, n_chains: int) -> None:
         """Allocate in the calling thread, where memory that it has freed can be used again."""
@@ -105,7 +102,7 @@ class ChainRunner:
     def advance(self, chain: Chain, plan: Plan) -> int:
         scratch = self.idle.pop()
         problem = self.problem._replace(penalty=self.problem.penalty + self.extra_penalty)
-        work: int = self.space.kernel(problem, *scratch, chain, plan)
+        work: int = self.space.kernel(problem, scratch, chain, plan)
         self.idle.append(scratch)
         if self.whole:
             cost = chain.costs[0] - self.extra_penalty * (chain.best[0, SIZE] // 2)
@@ -168,7 +165,7 @@ def prepare_anneal(problem: Problem, space: TreeSpace = ALL_TREES) -> None:
     problem, leaf = problem._replace(max_depth=0), one_leaf(problem.columns)
     runner = ChainRunner(problem, Run(), space=space)
     runner.reserve(1)
-    prepare(space.kernel, problem, *runner.idle[0], new_chain(problem, leaf, 0), make_plan(leaf))
+    prepare(space.kernel, problem, runner.idle[0], new_chain(problem, leaf, 0), make_plan(leaf))
     prepare_bins(problem.columns)
     prepare_scoring(problem)
 
@@ -177,23 +174,12 @@ def within_limit(problem: Problem, tree: np.ndarray, space: TreeSpace) -> np.nda
     return tree if len(tree) < 2 * problem.max_leaves else space.prune(problem, tree)
 
 
-def advance_alone(
-    problem: Problem, run: Run, nodes: np.ndarray, space: TreeSpace, limit: float
+def polish_tree(
+    problem: Problem, run: Run, nodes: np.ndarray, space: TreeSpace, limit: float = UNLIMITED
 ) -> np.ndarray:
+    """Make a tree feasible, and improve it by local search until `limit` work is spent."""
     nodes, problem = within_limit(problem, nodes, space), space.adapt(tighten(problem))
     chain = new_chain(problem, nodes, 0)
     runner = ChainRunner(problem, run, whole=False, space=space)
     runner.advance_once(chain, make_plan(nodes, limit=limit))
     return best_tree(chain)
-
-
-def repair(
-    problem: Problem, run: Run, nodes: np.ndarray, space: TreeSpace = ALL_TREES
-) -> np.ndarray:
-    """Make a tree that was found on other rows feasible, and change it no further."""
-    return advance_alone(problem, run, nodes, space, 0)
-
-
-def polish_tree(problem: Problem, run: Run, nodes: np.ndarray, space: TreeSpace) -> np.ndarray:
-    """Make a tree feasible, and improve it by local search."""
-    return advance_alone(problem, run, nodes, space, default_work(problem))

@@ -83,7 +83,7 @@ def greedy(problem: Problem, run: Run) -> list[np.ndarray]:
     """Grow by the best split of each node, and prune at the penalty."""
     starter, n_features = Starter(problem, run, grows=True), len(problem.columns.codes)
     leaf = one_leaf(problem.columns)
-    ((_, tree),) = run.map(lambda _: starter(leaf, new_state(0), n_features=n_features), [0])
+    _, tree = run.call(lambda: starter(leaf, new_state(0), n_features=n_features))
     return [prune(problem, tree)]
 
 

@@ -6,11 +6,17 @@ import numpy as np
 
 from annealtree.engine.compiling.jit import entry, inline, int64
 from annealtree.engine.leaf_limit import grow_best_first
-from annealtree.engine.moves import best_option, draw_features, reset_features, take_option
+from annealtree.engine.moves import (
+    best_option,
+    draw_features,
+    reset_features,
+    split_node,
+    take_option,
+)
 from annealtree.engine.nodes import FEATURE, LEAF, SIZE, copy_nodes, right_child
 from annealtree.engine.problem import NO_LIMIT, Problem
 from annealtree.engine.rng import shuffle_front
-from annealtree.engine.splits.sweep import WITH_SPLIT, Sweeper, sweep
+from annealtree.engine.splits.sweep import Sweeper, sweep
 from annealtree.engine.working_tree import (
     COST,
     COUNT,
@@ -23,7 +29,6 @@ from annealtree.engine.working_tree import (
     is_flat,
     load,
     place,
-    set_split,
 )
 
 
@@ -88,10 +93,9 @@ def _grow(
                 sweeper.features[start.root_feature], sweeper.features[0] = 0, start.root_feature
             elif n_features < n_all:
                 draw_features(sweeper, state, n_features)
-            slot = sweep(problem, working, sweeper, node, n_features, int64(1), problem.min_leaf)
+            found = split_node(problem, working, sweeper, node, n_features, problem.min_leaf)
             working.blend[SHARP], working.blend[SMOOTH] = 1.0, 0.0
-            if sweeper.energies[slot, WITH_SPLIT] < np.inf:
-                set_split(working, node, sweeper.splits, slot)
+            if found:
                 place(problem, working, node)
         node += 1
     reset_features(sweeper)
@@ -129,7 +133,7 @@ def _descend(
             option = best_option(working, sweeper, node, slot, problem.tolerance, 0.0)
             if sweeper.energies[slot, option] < working.value[node, ENERGY] - problem.tolerance:
                 before = working.value[0, COST]
-                take_option(working, sweeper, node, slot, option)
+                take_option(working, node, option, sweeper.splits, slot)
                 place(problem, working, node)
                 improved |= working.value[0, COST] < before - problem.tolerance
 
@@ -171,7 +175,7 @@ def _anneal(
             accepted = probability >= 0.1 + 0.9 * start.draws[drawn % len(start.draws)]
             drawn += 1
             if accepted:
-                take_option(working, sweeper, node, slot, option)
+                take_option(working, node, option, sweeper.splits, slot)
                 place(problem, working, node)
                 if working.value[0, COST] < best_cost - problem.tolerance:
                     best_cost = working.value[0, COST]

@@ -17,7 +17,7 @@ import numpy as np
 from annealtree.engine.nodes import join, one_leaf
 from annealtree.engine.problem import Problem, limit_binds
 from annealtree.search.exact.solver import Solver, child_depth, root_depth
-from annealtree.search.run import Run
+from annealtree.search.run import LimitError, Run
 
 _BYTES_PER_ITEM = 200  # a split in the graph, or a cost in a tally
 _SLACK = 64  # quanta by which a tree may exceed the budget, through rounding
@@ -25,10 +25,6 @@ _SLACK = 64  # quanta by which a tree may exceed the budget, through rounding
 # A tree's cost, which of the required features it uses (as bits), and its number of splits. That
 # number is left at 0 unless the leaves are limited.
 Key = tuple[int, int, int]
-
-
-class LimitError(Exception):
-    """The time or the memory has run out."""
 
 
 @dataclass(eq=False)

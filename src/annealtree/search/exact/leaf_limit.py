@@ -13,11 +13,11 @@ import numpy as np
 
 from annealtree.engine.problem import Problem
 from annealtree.engine.pruning import prunings, tree_cost
-from annealtree.search.exact.graph import LimitError, TreeGraph
+from annealtree.search.exact.graph import TreeGraph
 from annealtree.search.exact.prover import Prover
 from annealtree.search.exact.solver import Solver
 from annealtree.search.exact.space import Space
-from annealtree.search.run import Run
+from annealtree.search.run import LimitError, Run
 
 
 class LimitedProver(Prover):
@@ -54,7 +54,7 @@ class LimitedProver(Prover):
         run, floor, members = self.run, self.space.floor, self.space.everything()
         solver = Solver(self.space.with_penalty(penalty), megabytes, run)
         budget = min(loss + penalty * n for n, loss in self.losses.items()) - floor
-        (bounds,) = run.map(lambda _: solver.solve(members, self.depth, budget, run.halt), [None])
+        bounds = run.call(solver.solve, members, self.depth, budget, run.halt)
         surcharge = (penalty - self.problem.penalty) * self.max_splits
         self.low = max(self.low, floor + bounds.low - surcharge)
         if bounds.high < budget - self.problem.tolerance:
@@ -74,7 +74,7 @@ class LimitedProver(Prover):
                 return solver
         graph = TreeGraph(self.problem, solver, self.run, megabytes, cheapest_only=True)
         with suppress(LimitError, RecursionError):
-            ((root, keys),) = self.run.map(graph.within, [self.budget])
+            root, keys = self.run.call(graph.within, self.budget)
             if keys:
                 self.offer(next(graph.trees(root, keys[0])))
             self.low = self.cost

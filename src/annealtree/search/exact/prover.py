@@ -65,12 +65,10 @@ class Prover:
         """Continue the solver's search, and say if it ended. If so, keep its tree and bound."""
         run, floor = self.run, self.space.floor
 
-        def job(until: int) -> bool:
-            return solver.resume(
-                run.halt, until, lambda best: run.record((floor + best) / self.problem.scale)
-            )
+        def record(best: float) -> None:
+            run.record((floor + best) / self.problem.scale)
 
-        if not run.map(job, [solver.work + work])[0]:
+        if not run.call(solver.resume, run.halt, solver.work + work, record):
             return False
         bounds = solver.bounds
         self.low = max(self.low, floor + bounds.low)

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from annealtree.engine.problem import Problem, limit_binds, tighten
-from annealtree.search.exact.graph import LimitError, TreeGraph
+from annealtree.search.exact.graph import TreeGraph
 from annealtree.search.exact.leaf_limit import LimitedProver
 from annealtree.search.exact.solver import Solver, fits
 from annealtree.search.exact.space import make_space
 from annealtree.search.exact.structures import Structures
-from annealtree.search.run import Run
+from annealtree.search.run import LimitError, Run
 from annealtree.search.settings import ExactSearch
 
 # The margin is widened by these steps, so that a limit leaves a narrower set that is complete.
@@ -79,7 +79,7 @@ def find_near(
                 done = optimum, width, *within(optimum + width * problem.scale)
         return done
 
-    (widest,) = run.map(widen, [optimum])
+    widest = run.call(widen, optimum)
     if widest is None:
         raise _gave_up(run)
     # The trees are listed in the caller's thread, where Ctrl-C reaches.

@@ -5,7 +5,6 @@ of a shallow subtree sooner than annealing does, so other losses are not refined
 """
 
 import math
-from functools import partial
 
 import numpy as np
 
@@ -72,8 +71,7 @@ class _Refiner:
         budget = self.cost - self.space.floor - self.problem.penalty * (len(parts) - 1)
         # The larger part most often uses up the budget alone.
         for part in sorted(parts, key=_size, reverse=True):
-            solve = partial(self.solver.solve, depth=_DEPTH, budget=budget, halt=self.run.halt)
-            budget -= self.run.map(solve, [part])[0].high
+            budget -= self.run.call(self.solver.solve, part, _DEPTH, budget, self.run.halt).high
             if budget <= self.problem.tolerance:
                 return None
         return [self.solver.tree(part, _DEPTH) for part in parts]

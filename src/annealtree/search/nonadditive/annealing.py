@@ -6,8 +6,7 @@ itself then carry on from the best few trees, for several generations.
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -66,9 +65,9 @@ def improve(
     chained = problem._replace(penalty=max(problem.penalty, _TIE))
     heat, nodes = _TEMPERATURE / math.sqrt(len(problem.stats)), start
     for amount in (math.ceil(work), 0) if work else (0,):
-        sweep, table = new_sweep(chained, nodes, prices, int(new_state(seed)[0]))
+        sweep = new_sweep(chained, nodes, prices, int(new_state(seed)[0]), run.halt)
         current, best = np.zeros_like(sweep.tree.nodes), np.zeros_like(sweep.tree.nodes)
-        run_chain(chained, sweep, table, current, best, amount, heat, run.halt)
+        run_chain(chained, sweep, current, best, amount, heat)
         nodes = best[: best[0, SIZE]].copy()
     return score_tree(problem, objective, nodes)
 
@@ -90,21 +89,13 @@ def _surrogate_problem(
 def prepare_annealing(problem: NonadditiveProblem, objective: Objective) -> None:
     """Load or compile all that the search needs, before its clock starts."""
     leaf, prices = one_leaf(problem.columns), np.ones(max(len(problem.spec.caps), 2))
-    sweep, table = new_sweep(problem, leaf, prices, 0)
-    prepare(run_chain, problem, sweep, table, leaf, leaf, 0, 0.0, np.zeros(1, dtype=np.int64))
+    sweep = new_sweep(problem, leaf, prices, 0, np.zeros(1, dtype=np.int64))
+    prepare(run_chain, problem, sweep, leaf, leaf, 0, 0.0)
     if isinstance(objective, BudgetObjective):
-        prepare(table_loss, problem.spec, table, 0.0, 0)
+        prepare(table_loss, problem.spec, sweep.table, 0.0, 0)
         prices = prices[: objective.n_treatments]
     prepare_anneal(_surrogate_problem(problem, objective, prices, True))
     objective.prices([objective.leaf_sums(problem.columns, leaf)])  # may import scipy
-
-
-@contextmanager
-def unrecorded(run: Run) -> Iterator[None]:
-    """Keep a block's objectives, which are of some other problem, out of the history."""
-    recording, run.recording = run.recording, False
-    yield
-    run.recording = recording
 
 
 class _Population:
@@ -169,7 +160,7 @@ def anneal_nonadditive(
         if isinstance(objective, AreaObjective):
             prices[0] *= (1, 0.3, 1, 3)[step]
         surrogate = _surrogate_problem(problem, objective, prices, smooth)
-        with run.share(_PROPOSING / (_N_PROPOSALS - step * _PROPOSING)), unrecorded(run):
+        with run.share(_PROPOSING / (_N_PROPOSALS - step * _PROPOSING)), run.unrecorded():
             share = None if effort is None else effort * _PROPOSAL_EFFORT
             starts = anneal(surrogate, run, population.seed(), share)[:2]
         population.seen.append(objective.leaf_sums(problem.columns, starts[0]))

@@ -22,7 +22,7 @@ from annealtree.search.nonadditive.sweep import (
     route_rows,
     score,
 )
-from annealtree.search.nonadditive.tree_loss import HUGE, Table
+from annealtree.search.nonadditive.tree_loss import HUGE
 
 _MAX_FEATURES = 24  # tried at one visit of a node
 _N_CUTS = 12
@@ -40,19 +40,13 @@ def _depth(nodes: np.ndarray, node: int) -> int:
 
 @kernel
 def _visit(
-    problem: NonadditiveProblem,
-    sweep: Sweep,
-    table: Table,
-    top: int,
-    n_features: int,
-    n_cuts: int,
-    halt: np.ndarray,
+    problem: NonadditiveProblem, sweep: Sweep, top: int, n_features: int, n_cuts: int
 ) -> bool:
     """Resplit each node of a subtree, parents first. Without features, only move the cuts."""
     nodes, node, changed = sweep.tree.nodes, top, False
-    while node < min(top + nodes[top, SIZE], nodes[0, SIZE]) and not halt[0]:
+    while node < min(top + nodes[top, SIZE], nodes[0, SIZE]) and not sweep.halt[0]:
         if nodes[node, FEATURE] != LEAF or (n_features and _depth(nodes, node) < problem.max_depth):
-            changed |= resplit(problem, sweep, table, node, n_features, n_cuts, halt) == 1
+            changed |= resplit(problem, sweep, node, n_features, n_cuts) == 1
         node += 1
     return changed
 
@@ -69,7 +63,7 @@ def _free_leaf(problem: NonadditiveProblem, sweep: Sweep) -> None:
 
 
 @inline
-def _propose(problem: NonadditiveProblem, sweep: Sweep, table: Table, halt: np.ndarray) -> int:
+def _propose(problem: NonadditiveProblem, sweep: Sweep) -> int:
     """Change a random subtree, and return its root."""
     nodes, state = sweep.tree.nodes, sweep.state
     at_limit = count_leaves(nodes, 0) == problem.max_leaves < 2**problem.max_depth
@@ -85,17 +79,17 @@ def _propose(problem: NonadditiveProblem, sweep: Sweep, table: Table, halt: np.n
         route_rows(problem, sweep)
     if at_random:
         state[MODE] = RANDOM
-        resplit(problem, sweep, table, node, 1 if kind < 0.8 else 0, 2, halt)
+        resplit(problem, sweep, node, 1 if kind < 0.8 else 0, 2)
     state[MODE], n_features = OBJECTIVE, _MAX_FEATURES
     if regrown or uniform(state) < 0.3:
         state[MODE] = SURROGATE
         n_features = 1 + below(state, min(len(problem.columns.codes), _MAX_FEATURES))
     if not at_random:
-        _visit(problem, sweep, table, node, n_features, n_cuts, halt)
+        _visit(problem, sweep, node, n_features, n_cuts)
     elif nodes[node, FEATURE] != LEAF:
         # The children adapt to a random split first, or it would simply be undone.
-        _visit(problem, sweep, table, right_child(nodes, node), n_features, n_cuts, halt)
-        _visit(problem, sweep, table, node + 1, n_features, n_cuts, halt)
+        _visit(problem, sweep, right_child(nodes, node), n_features, n_cuts)
+        _visit(problem, sweep, node + 1, n_features, n_cuts)
     return node
 
 
@@ -103,12 +97,10 @@ def _propose(problem: NonadditiveProblem, sweep: Sweep, table: Table, halt: np.n
 def run_chain(
     problem: NonadditiveProblem,
     sweep: Sweep,
-    table: Table,
     current: np.ndarray,
     best: np.ndarray,
     work: int,
     temperature: float,
-    halt: np.ndarray,
 ) -> float:
     """Anneal the sweep's tree, cooling linearly over about `work` operations.
 
@@ -126,19 +118,12 @@ def run_chain(
         for attempt in range(4 if work else 20):
             # Try few features at first, and go on only while the proposal may yet be accepted.
             quick = attempt == 0 and value < HUGE
-            changed = _visit(
-                problem,
-                sweep,
-                table,
-                top,
-                min(n_features, 2) if quick else n_features,
-                n_cuts,
-                halt,
-            )
+            n_tried = min(n_features, 2) if quick else n_features
+            changed = _visit(problem, sweep, top, n_tried, n_cuts)
             if top > 0:
-                _visit(problem, sweep, table, 0, 0, n_cuts, halt)
-            fill_table(sweep, table)
-            proposed = score(problem, sweep, table, HUGE)
+                _visit(problem, sweep, 0, 0, n_cuts)
+            fill_table(sweep)
+            proposed = score(problem, sweep, HUGE)
             hopeless = proposed > value + 3 * temperature or abs(proposed - value) < TOLERANCE
             spent = work > 0 and state[WORK] >= work
             if hopeless or spent or top >= nodes[0, SIZE] or not (changed or quick):
@@ -153,11 +138,11 @@ def run_chain(
         else:
             copy_nodes(current, 0, nodes, 0, current[0, SIZE])
             route_rows(problem, sweep)
-        if state[WORK] >= work or halt[0] or problem.max_depth == 0:
+        if state[WORK] >= work or sweep.halt[0] or problem.max_depth == 0:
             return lowest
         state[WORK] += 1000
         # Each proposal sees one class or treatment at a somewhat different price.
         sweep.prices[tilted] /= tilt
         tilted, tilt = below(state, len(sweep.prices)), math.exp(1.2 * uniform(state) - 0.6)
         sweep.prices[tilted] *= tilt
-        top = _propose(problem, sweep, table, halt)
+        top = _propose(problem, sweep)

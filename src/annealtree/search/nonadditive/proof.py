@@ -38,16 +38,12 @@ from annealtree.search.nonadditive.objectives import (
 from annealtree.search.nonadditive.sweep import NonadditiveProblem
 from annealtree.search.nonadditive.tree_loss import NEGATIVE, POSITIVE, ROWS, WEIGHT, make_table
 from annealtree.search.request import Proof
-from annealtree.search.run import Run
+from annealtree.search.run import LimitError, Run
 from annealtree.search.settings import ExactSearch
 
 _MAX_LEVELS = 12  # of a category whose every subset is tried
 _CHUNK = 1 << 20  # cells of `left` that are summed between two looks at the clock
 _OVERHEAD = 600  # bytes of Python objects a subproblem
-
-
-class _LimitError(Exception):
-    """The time or the memory has run out."""
 
 
 class _Solved(NamedTuple):
@@ -118,7 +114,7 @@ class _Search:
     def spend(self, n_bytes: float, keep: bool = True) -> None:
         """Account for memory, and stop the search at either limit."""
         if n_bytes > self.room or self.run.stopped:
-            raise _LimitError
+            raise LimitError
         self.room -= n_bytes * keep
 
     def route(self) -> None:
@@ -318,7 +314,7 @@ def prove_nonadditive(
         while finished < limit():
             search.solve(np.ones(len(search.sums), dtype=bool), finished + 1, 0)
             finished += 1
-    except (_LimitError, RecursionError):
+    except (LimitError, RecursionError):
         pass
     # If some splits were left out, only the single leaf has been compared with every rival.
     depth, scope = (0, search.scope) if search.scope and limit() else (finished, "")

@@ -16,7 +16,6 @@ from annealtree.search.nonadditive.annealing import (
     improve,
     prepare_annealing,
     score_tree,
-    unrecorded,
 )
 from annealtree.search.nonadditive.objectives import (
     AreaObjective,
@@ -77,9 +76,7 @@ def _polish(problem: NonadditiveProblem, objective: Objective, run: Run, tree: S
     prices = objective.prices([tree.sums])
     # The depth sizes the chain's arrays, and a proof without a depth limit can outgrow it.
     roomy = problem._replace(max_depth=max(problem.max_depth, len(tree.sums).bit_length()))
-    (polished,) = run.map(
-        lambda nodes: improve(roomy, objective, run, nodes, prices, 0, 0), [tree.nodes]
-    )
+    polished = run.call(improve, roomy, objective, run, tree.nodes, prices, 0, 0)
     no_worse = polished.cost <= tree.cost + objective.tolerance(tree.cost) / 100
     return _merge_siblings(problem, objective, polished if no_worse else tree)
 
@@ -105,7 +102,7 @@ def _tune(
     """Return the complexity in the user's units, tuning it unless it was given."""
     if not isinstance(request.complexity, Tuning):
         return request.complexity
-    with run.share(0.5), unrecorded(run):
+    with run.share(0.5), run.unrecorded():
         penalty = tune_penalty(
             problem, objective, request.complexity, request.groups, run, request.seed, effort
         )
@@ -121,10 +118,7 @@ def _prove(
     with run.share(0.3):
         first = anneal_nonadditive(problem, objective, run, request.seed, _SEED_EFFORT)
     with run.share(0.95):
-        (proof,) = run.map(
-            lambda start: prove_nonadditive(problem, objective, settings, run, start, unlimited),
-            [first],
-        )
+        proof = run.call(prove_nonadditive, problem, objective, settings, run, first, unlimited)
     if problem.max_depth and pools_levels(X, problem.columns):
         scope = f"{proof.scope} The exact search tried only {POOLED}.".strip()
         return Proof(proof.nodes, 0.0, False, scope)

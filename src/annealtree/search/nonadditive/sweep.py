@@ -5,7 +5,7 @@ the table if the node is itself a leaf. Rows with the same value of the feature 
 group changes sides as one. A leaf may fall empty. It then costs nothing, until `route_rows` removes
 it.
 
-This shares the node layout and the tree edits with `engine.sweep`, but not the sweep itself. There
+This shares the node layout and the tree edits with `splits.sweep`, but not the sweep itself. There
 a split's loss depends only on the node's own rows, so every cut is scored from running sums and the
 result is remembered. Here a cut changes the best labels of every other leaf, so each one costs a
 pass over the whole table, and nothing can be remembered. This sweep therefore scores a few evenly
@@ -31,7 +31,7 @@ from annealtree.engine.nodes import (
 )
 from annealtree.engine.problem import Columns
 from annealtree.engine.rng import below, uniform
-from annealtree.engine.working_tree import WorkingTree, promote, set_split
+from annealtree.engine.working_tree import WorkingTree, clear, promote, set_split
 from annealtree.search.nonadditive.tree_loss import (
     BUDGET,
     HUGE,
@@ -50,7 +50,7 @@ from annealtree.search.nonadditive.tree_loss import (
 # What scores a split: the objective, a smooth additive loss that mimics it, or a random number.
 OBJECTIVE, SURROGATE, RANDOM = range(3)
 # The fields of `Sweep.state`. SEED comes first, where `engine.rng` expects it.
-SEED, WORK, MODE, N_LEAVES, N_GROUPS, ADDRESS = range(6)
+SEED, WORK, MODE, N_LEAVES, N_GROUPS = range(5)
 TOLERANCE = 1e-11
 _MAX_FLIPS = 64
 
@@ -71,6 +71,9 @@ class Sweep(NamedTuple):
     """One thread's tree, and its scratch space."""
 
     tree: WorkingTree  # only its nodes are used: no subtree has a cost of its own
+    table: Table
+    halt: np.ndarray
+    address: int  # of the compiled `_resplit`
     split: np.ndarray  # int64 (1, node width): the best split so far
     leaf_sums: np.ndarray  # float64 (n_slots, n_stats): one row a node of `tree`
     prices: np.ndarray  # float64: the cost of missing each class, or each treatment's price
@@ -85,10 +88,10 @@ class Sweep(NamedTuple):
 
 
 @kernel
-def score(problem: NonadditiveProblem, sweep: Sweep, table: Table, cutoff: float) -> float:
+def score(problem: NonadditiveProblem, sweep: Sweep, cutoff: float) -> float:
     """Score the table in the current mode. A tree with a leaf that is too small scores HUGE."""
-    sums, spec, state = table.sums, problem.spec, sweep.state
-    n_leaves, n_filled = state[N_LEAVES], 0
+    table, spec, state = sweep.table, problem.spec, sweep.state
+    sums, n_leaves, n_filled = table.sums, state[N_LEAVES], 0
     for i in range(n_leaves):
         count = sums[table.leaves[i], ROWS]
         if 0 < count < problem.min_leaf:
@@ -147,9 +150,9 @@ def route_rows(problem: NonadditiveProblem, sweep: Sweep) -> None:
 
 
 @kernel
-def fill_table(sweep: Sweep, table: Table) -> None:
+def fill_table(sweep: Sweep) -> None:
     """Fill the table with the tree's leaves."""
-    n_leaves = 0
+    table, n_leaves = sweep.table, 0
     for node in range(sweep.tree.nodes[0, SIZE]):
         if sweep.tree.nodes[node, FEATURE] == LEAF:
             table.leaves[n_leaves] = node
@@ -161,10 +164,10 @@ def fill_table(sweep: Sweep, table: Table) -> None:
 
 @kernel
 def _move_groups(
-    problem: NonadditiveProblem, sweep: Sweep, table: Table, first: int, last: int, side: int
+    problem: NonadditiveProblem, sweep: Sweep, first: int, last: int, side: int
 ) -> None:
     """Put the groups at the positions from `first` up to `last` on one side."""
-    sums, stats = table.sums, problem.stats
+    sums, stats = sweep.table.sums, problem.stats
     for position in range(first, last):
         group = sweep.sequence[position]
         if sweep.side[group] != side:
@@ -178,7 +181,7 @@ def _move_groups(
 
 
 @kernel
-def _best_cut(problem: NonadditiveProblem, sweep: Sweep, table: Table, n_cuts: int) -> float:
+def _best_cut(problem: NonadditiveProblem, sweep: Sweep, n_cuts: int) -> float:
     """Send left the best run of groups that a few cuts find, and return its score."""
     n_groups = sweep.state[N_GROUPS]
     low, high, at, best_at, best = 0, n_groups, 0, 0, HUGE
@@ -188,46 +191,43 @@ def _best_cut(problem: NonadditiveProblem, sweep: Sweep, table: Table, n_cuts: i
         for step in range(-1, (high - start) // stride + 2):
             cut = min(max(start + step * stride, low), high)
             if cut != at or step < 0:
-                _move_groups(problem, sweep, table, at, cut, 1)
-                _move_groups(problem, sweep, table, cut, at, 0)
+                _move_groups(problem, sweep, at, cut, 1)
+                _move_groups(problem, sweep, cut, at, 0)
                 at = cut
-                value = score(problem, sweep, table, best)
+                value = score(problem, sweep, best)
                 if value < best - TOLERANCE:
                     best, best_at = value, cut
         if stride == 1 or best == HUGE:
             break
         low, high = max(best_at - stride + 1, 0), min(best_at + stride - 1, n_groups)
         start, stride = low, (stride + 3) // 4
-    _move_groups(problem, sweep, table, best_at, at, 0)
-    _move_groups(problem, sweep, table, at, best_at, 1)
+    _move_groups(problem, sweep, best_at, at, 0)
+    _move_groups(problem, sweep, at, best_at, 1)
     return best
 
 
 @inline
-def _flip_levels(problem: NonadditiveProblem, sweep: Sweep, table: Table, best: float) -> float:
+def _flip_levels(problem: NonadditiveProblem, sweep: Sweep, best: float) -> float:
     """Move single levels across wherever that helps."""
     n_groups = sweep.state[N_GROUPS]
     first = below(sweep.state, n_groups)
     for step in range(min(n_groups, _MAX_FLIPS)):
         position = (first + step) % n_groups
         side = int64(sweep.side[sweep.sequence[position]])
-        _move_groups(problem, sweep, table, position, position + 1, 1 - side)
-        value = score(problem, sweep, table, best)
+        _move_groups(problem, sweep, position, position + 1, 1 - side)
+        value = score(problem, sweep, best)
         if value < best - TOLERANCE:
             best = value
         else:
-            _move_groups(problem, sweep, table, position, position + 1, side)
+            _move_groups(problem, sweep, position, position + 1, side)
     return best
 
 
 @inline
 def _group_rows(problem: NonadditiveProblem, sweep: Sweep, node: int, feature: int) -> None:
     """List the node's rows by rising code, in groups that are all on the right."""
-    codes, order, end = (
-        problem.columns.codes,
-        problem.columns.order,
-        node + sweep.tree.nodes[node, SIZE],
-    )
+    codes, order = problem.columns.codes, problem.columns.order
+    end = node + sweep.tree.nodes[node, SIZE]
     n_rows = n_groups = 0
     for i in range(order.shape[1]):
         row = order[feature, i]
@@ -265,8 +265,7 @@ def _order_levels(problem: NonadditiveProblem, sweep: Sweep) -> None:
 def _write_split(columns: Columns, sweep: Sweep, feature: int) -> None:
     """Write the groups' present sides as a split."""
     split, missing = sweep.split, columns.n_values[feature]
-    for field in range(split.shape[1]):
-        split[0, field] = 0
+    clear(split, 0)
     split[0, FEATURE] = feature
     if not columns.categorical[feature]:
         split[0, CUT] = missing
@@ -282,13 +281,7 @@ def _write_split(columns: Columns, sweep: Sweep, feature: int) -> None:
 
 @inline
 def _try_feature(
-    problem: NonadditiveProblem,
-    sweep: Sweep,
-    table: Table,
-    node: int,
-    feature: int,
-    n_cuts: int,
-    best: float,
+    problem: NonadditiveProblem, sweep: Sweep, node: int, feature: int, n_cuts: int, best: float
 ) -> float:
     """Write down the feature's best split if it beats `best`, and return the better score."""
     columns = problem.columns
@@ -305,44 +298,39 @@ def _try_feature(
             if categorical:  # start from the present subset
                 row = sweep.rows[sweep.starts[sweep.sequence[position]]]
                 side = int64(goes_left(columns, sweep.tree.nodes, node, int64(row)))
-                _move_groups(problem, sweep, table, position, position + 1, side)
+                _move_groups(problem, sweep, position, position + 1, side)
             else:  # send the missing values left first
                 sweep.sequence[position] = (position + n_groups - 1) % n_groups
         if categorical and attempt:
-            value = score(problem, sweep, table, HUGE)
+            value = score(problem, sweep, HUGE)
         else:
-            value = _best_cut(problem, sweep, table, n_cuts)
+            value = _best_cut(problem, sweep, n_cuts)
         if categorical:
-            value = _flip_levels(problem, sweep, table, value)
+            value = _flip_levels(problem, sweep, value)
         if value < best - TOLERANCE:
             best = value
             _write_split(columns, sweep, feature)
-        _move_groups(problem, sweep, table, 0, n_groups, 0)
+        _move_groups(problem, sweep, 0, n_groups, 0)
     return best
 
 
 @shared
 def _resplit(
-    problem: NonadditiveProblem,
-    sweep: Sweep,
-    table: Table,
-    node: int,
-    n_features: int,
-    n_cuts: int,
-    halt: np.ndarray,
+    problem: NonadditiveProblem, sweep: Sweep, node: int, n_features: int, n_cuts: int
 ) -> int:
     """Give a node the best split on its own feature or `n_features` others, if that scores less.
 
     Its own feature gets four times `n_cuts` cuts. Return 1 if the tree changed.
     """
     nodes, columns, stats, state = sweep.tree.nodes, problem.columns, problem.stats, sweep.state
+    table = sweep.table
     own, end, spare = nodes[node, FEATURE], node + nodes[node, SIZE], len(nodes) - 1
     if own == LEAF and (
         sweep.leaf_sums[node, ROWS] < 2 * problem.min_leaf or nodes[0, SIZE] + 2 > spare
     ):
         return 0
-    fill_table(sweep, table)
-    best = before = HUGE if state[MODE] == RANDOM else score(problem, sweep, table, HUGE)
+    fill_table(sweep)
+    best = before = HUGE if state[MODE] == RANDOM else score(problem, sweep, HUGE)
     if own == LEAF:
         table.leaves[state[N_LEAVES]] = spare
         state[N_LEAVES] += 1
@@ -366,9 +354,9 @@ def _resplit(
     for feature in range(total):
         drawn = below(state, total - feature) < needed
         needed -= drawn
-        if (drawn or feature == always) and not halt[0]:
+        if (drawn or feature == always) and not sweep.halt[0]:
             cuts = 4 * n_cuts if feature == own else n_cuts
-            best = _try_feature(problem, sweep, table, node, feature, cuts, best)
+            best = _try_feature(problem, sweep, node, feature, cuts, best)
     if best == before:
         return 0
     set_split(sweep.tree, node, sweep.split, 0)
@@ -378,22 +366,16 @@ def _resplit(
 
 @inline
 def resplit(
-    problem: NonadditiveProblem,
-    sweep: Sweep,
-    table: Table,
-    node: int,
-    n_features: int,
-    n_cuts: int,
-    halt: np.ndarray,
+    problem: NonadditiveProblem, sweep: Sweep, node: int, n_features: int, n_cuts: int
 ) -> int:
     """Call `_resplit` by its address, so that it is compiled only once."""
-    arguments = problem, sweep, table, int64(node), int64(n_features), int64(n_cuts), halt
-    return call(sweep.state[ADDRESS], arguments)
+    arguments = problem, sweep, int64(node), int64(n_features), int64(n_cuts)
+    return call(sweep.address, arguments)
 
 
 def new_sweep(
-    problem: NonadditiveProblem, start: np.ndarray, prices: np.ndarray, seed: int
-) -> tuple[Sweep, Table]:
+    problem: NonadditiveProblem, start: np.ndarray, prices: np.ndarray, seed: int, halt: np.ndarray
+) -> Sweep:
     """Allocate one thread's arrays, holding the tree `start`. The first call loads the kernel."""
     n_rows, n_stats = problem.stats.shape
     # A leaf is split only while there is room, so this also keeps the tree within `max_leaves`.
@@ -402,10 +384,13 @@ def new_sweep(
     nodes[: len(start)] = start
     sweep = Sweep(
         WorkingTree(nodes, *[unused] * (len(WorkingTree._fields) - 1)),
+        make_table(problem.spec, n_slots, n_stats),
+        halt,
+        0,
         start[:1].copy(),
         np.zeros((n_slots, n_stats)),
         np.array(prices, dtype=np.float64),
-        np.zeros(ADDRESS + 1, dtype=np.int64),
+        np.zeros(N_GROUPS + 1, dtype=np.int64),
         np.empty(n_rows, dtype=np.int32),
         np.empty((n_rows, 2), dtype=np.int32),
         np.empty(n_rows + 1, dtype=np.int32),
@@ -414,7 +399,5 @@ def new_sweep(
         np.empty(n_rows, dtype=np.int8),
         np.empty(n_rows),
     )
-    table = make_table(problem.spec, n_slots, n_stats)
     sweep.state[SEED] = seed
-    sweep.state[ADDRESS] = address_of(_resplit, problem, sweep, table, 0, 0, 0, sweep.state)
-    return sweep, table
+    return sweep._replace(address=address_of(_resplit, problem, sweep, 0, 0, 0))

@@ -67,10 +67,7 @@ def tune_penalty(
         for penalty in PENALTIES:
             priced = part._replace(penalty=float(penalty))
             if len(tree.nodes) > 1:
-                (tree,) = run.map(
-                    lambda given: improve(*given),
-                    [(priced, trained, run, tree.nodes, prices, work, seed)],
-                )
+                tree = run.call(improve, priced, trained, run, tree.nodes, prices, work, seed)
                 leaf = score_tree(priced, trained, one_leaf(columns))
                 tree = leaf if leaf.cost <= tree.cost else tree
             if run.stopped:

@@ -171,35 +171,20 @@ def find_rules(
 
         # Each step runs in the worker thread, which leaves this one free to see Ctrl-C.
         with run.share(0.4 if isinstance(request.complexity, Tuning) else 0.6):
-            (candidates,) = run.map(mined, [np.ones(len(rows), dtype=bool)])
+            candidates = run.call(mined, np.ones(len(rows), dtype=bool))
         if isinstance(request.complexity, Tuning):
-            run.recording = False
-            with run.share(0.5):
-                (penalty,) = run.map(
-                    lambda tuning: _tune(mined, X, rows, label, weight, tuning, request, run),
-                    [request.complexity],
-                )
-            run.recording = True
+            tuning = request.complexity
+            with run.share(0.5), run.unrecorded():
+                penalty = run.call(_tune, mined, X, rows, label, weight, tuning, request, run)
         else:
             penalty = request.complexity
+        most = request.max_rules
         with run.share(0.5):
-            (chosen,) = run.map(
-                lambda seed: _improve(candidates, penalty, request.max_rules, _RESTARTS, run, seed),
-                [request.seed],
-            )
+            chosen = run.call(_improve, candidates, penalty, most, _RESTARTS, run, request.seed)
         trie = make_prefixes(request.max_prefixes, candidates.bits, n_classes)
-        problem = (
-            candidates.layout,
-            candidates.bits,
-            candidates.everything,
-            trie,
-            penalty,
-            request.max_rules,
-        )
-        (bound,) = run.map(
-            lambda incumbent: search_prefixes(*problem, incumbent, run.halt),
-            [_objective(candidates, chosen, penalty)],
-        )
+        bitsets = candidates.layout, candidates.bits, candidates.everything
+        incumbent = _objective(candidates, chosen, penalty)
+        bound = run.call(search_prefixes, *bitsets, trie, penalty, most, incumbent, run.halt)
         prefix, rule = trie.best
         if prefix >= 0:
             chosen = [int(rule)]

@@ -12,9 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from annealtree.engine.compiling.jit import address_of, call, inline, int64, kernel, shared
-from annealtree.engine.moves import search_floor
+from annealtree.engine.moves import search_floor, take_option
 from annealtree.engine.nodes import (
-    BITS,
     CUT,
     FEATURE,
     LEAF,
@@ -23,6 +22,7 @@ from annealtree.engine.nodes import (
     copy_nodes,
     count_leaves,
     find_leaf,
+    flip_level,
     right_child,
 )
 from annealtree.engine.problem import Problem
@@ -37,6 +37,7 @@ from annealtree.engine.splits.sweep import (
     sweep,
 )
 from annealtree.engine.working_tree import (
+    COST,
     COUNT,
     ENERGY,
     ROWS_KEY,
@@ -44,71 +45,73 @@ from annealtree.engine.working_tree import (
     WorkingTree,
     clear,
     new_working_tree,
-    promote,
-    set_split,
 )
 from annealtree.search.steered.constraints import (
     ANYTHING,
     NOTHING,
     THRESHOLD,
-    Rules,
+    CodedConstraints,
     freedom_of,
 )
-from annealtree.search.steered.pooling import (
-    Pools,
-    fine,
-    has_missing,
-    new_pools,
-    weigh,
-    weighing_address,
-)
+from annealtree.search.steered.pooling import Pools, fine, has_missing, new_pools, weigh
 
 NO_CHANGE = -1  # beside the sweep's three options
-# `scores`: the working tree's energy and cost, as in `pooling`; then the energy of the best change,
-# with the price of the leaves that it adds
-BEST = 2
-# `numbers`: where two compiled kernels are, and how many proposals a node gets
-_WEIGH, _CHANGE, PROPOSALS = range(3)
+# `scores`: the working tree's energy and cost, as in `pooling`; the energy of the best change, with
+# the price of the leaves that it adds; and the energy of the saved tree
+BEST, SAVED = 2, 3
 _N_REMEMBERED = 1024
 _N_STOPS = 12  # the thresholds weighed in one pass, before the next closes in on the best
 
 
-class Judge(NamedTuple):
-    """One thread's scratch."""
+class SteeredScratch(NamedTuple):
+    """One thread's tree and scratch."""
 
+    constraints: CodedConstraints
+    address: int  # of the compiled `_best_change`
+    working: WorkingTree
+    sweeper: Sweeper
+    saved: WorkingTree  # the tree before a move
+    draft: np.ndarray  # for a kick
     pools: Pools
     trial: WorkingTree  # its rows are not used
     splits: np.ndarray  # the best change's split, and the one being tried
     scores: np.ndarray
-    numbers: np.ndarray
+    n_proposals: np.ndarray  # (1,): that a node gets
     used: np.ndarray  # a flag for each of the table's columns
     keys: np.ndarray  # of the rows of recent leaves
     remembered: np.ndarray  # their sums
 
 
-def new_judge(problem: Problem, rules: Rules, working: WorkingTree, sweeper: Sweeper) -> Judge:
+def new_scratch(
+    problem: Problem, constraints: CodedConstraints, working: WorkingTree, sweeper: Sweeper
+) -> SteeredScratch:
     """Allocate, and load or compile the kernels."""
     n_nodes = len(working.nodes)
-    judge = Judge(
-        new_pools(problem, rules, n_nodes, min(n_nodes // 2 + 1, 2 * rules.max_leaves + 3)),
+    n_leaves = min(n_nodes // 2 + 1, 2 * constraints.max_leaves + 3)
+    scratch = SteeredScratch(
+        constraints,
+        0,
+        working,
+        sweeper,
+        new_working_tree(problem)._replace(spare=working.spare),
+        working.nodes.copy(),
+        new_pools(problem, constraints, n_nodes, n_leaves),
         new_working_tree(problem)._replace(rows=working.rows, spare=working.spare),
         working.nodes[:2].copy(),
-        np.zeros(3),
-        np.zeros(3, dtype=np.int64),
-        np.zeros(len(rules.reads), dtype=np.int64),
+        np.zeros(4),
+        np.zeros(1, dtype=np.int64),
+        np.zeros(len(constraints.reads), dtype=np.int64),
         np.zeros(_N_REMEMBERED, dtype=np.int64),
         np.zeros((_N_REMEMBERED, problem.stats.shape[1])),
     )
-    judge.numbers[_WEIGH] = weighing_address(problem, rules, judge.pools)
-    arguments = rules, working, sweeper, judge, 0, 0, 0.0, 0.0
-    judge.numbers[_CHANGE] = address_of(_best_change, problem, *arguments)
-    return judge
+    return scratch._replace(address=address_of(_best_change, problem, scratch, 0, 0, 0.0, 0.0))
 
 
 @kernel
-def _gather(stats: np.ndarray, working: WorkingTree, judge: Judge, top: int, size: int) -> None:
+def _gather(stats: np.ndarray, scratch: SteeredScratch, top: int, size: int) -> None:
     """Fill in the leaves' sums for a tree in which subtree `top` is `size` nodes, all empty."""
-    nodes, info, sums, counts = working.nodes, working.info, judge.pools.sums, judge.pools.counts
+    working, sums, counts = scratch.working, scratch.pools.sums, scratch.pools.counts
+    nodes, info = working.nodes, working.info
     end = top + nodes[top, SIZE] if size else top
     for node in range(top, top + size):
         counts[node] = 0
@@ -119,34 +122,29 @@ def _gather(stats: np.ndarray, working: WorkingTree, judge: Judge, top: int, siz
             continue
         key, start, count = info[node, ROWS_KEY], info[node, START], info[node, COUNT]
         slot, to = key & (_N_REMEMBERED - 1), node if node < top else node + top + size - end
-        if judge.keys[slot] != key:
-            judge.keys[slot] = key
-            sum_rows(stats, working.rows[start : start + count], judge.remembered[slot])
+        if scratch.keys[slot] != key:
+            scratch.keys[slot] = key
+            sum_rows(stats, working.rows[start : start + count], scratch.remembered[slot])
         counts[to] = count
         for k in range(sums.shape[1]):
-            sums[to, k] = judge.remembered[slot, k]
+            sums[to, k] = scratch.remembered[slot, k]
 
 
 @inline
-def rescore(
-    problem: Problem, rules: Rules, working: WorkingTree, sweeper: Sweeper, judge: Judge
-) -> float:
+def _weigh(problem: Problem, scratch: SteeredScratch, nodes: np.ndarray, floor: int) -> float:
+    """Return the energy of a tree whose leaves' sums have been filled in."""
+    work = weigh(problem, scratch.pools, nodes, scratch.working.blend, floor)
+    scratch.sweeper.counters[WORK] += work
+    return scratch.pools.result[ENERGY]
+
+
+@inline
+def rescore(problem: Problem, scratch: SteeredScratch) -> float:
     """Note the energy and cost of the placed tree in `scores`, and return the energy."""
-    _gather(problem.stats, working, judge, int64(0), int64(0))
-    pools, address = judge.pools, judge.numbers[_WEIGH]
-    work = weigh(address, problem, rules, working.nodes, working.blend, pools, problem.min_leaf)
-    sweeper.counters[WORK] += work
-    judge.scores[0], judge.scores[1] = pools.result[0], pools.result[1]
-    return judge.scores[ENERGY]
-
-
-@kernel
-def edit(tree: WorkingTree, node: int, option: int, splits: np.ndarray, which: int) -> None:
-    """Give a node the split in `splits[which]`, or put one of its children in its place."""
-    if option == WITH_SPLIT:
-        set_split(tree, node, splits, which)
-    else:
-        promote(tree, node, node + 1 if option == LEFT_ALONE else right_child(tree.nodes, node))
+    _gather(problem.stats, scratch, int64(0), int64(0))
+    scratch.scores[ENERGY] = _weigh(problem, scratch, scratch.working.nodes, problem.min_leaf)
+    scratch.scores[COST] = scratch.pools.result[COST]
+    return scratch.scores[ENERGY]
 
 
 @inline
@@ -157,36 +155,26 @@ def _add_row(stats: np.ndarray, pools: Pools, leaf: int, row: int, times: int) -
 
 
 @kernel
-def _draft(problem: Problem, working: WorkingTree, judge: Judge, node: int, option: int) -> None:
+def _draft(problem: Problem, scratch: SteeredScratch, node: int, option: int) -> None:
     """Make a change in the trial tree, and sum its leaves."""
-    trial, start = judge.trial, working.info[node, START]
+    working, trial, start = scratch.working, scratch.trial, scratch.working.info[node, START]
     copy_nodes(working.nodes, 0, trial.nodes, 0, working.nodes[0, SIZE])
-    edit(trial, node, option, judge.splits, int64(1))
-    _gather(problem.stats, working, judge, node, trial.nodes[node, SIZE])
+    take_option(trial, node, option, scratch.splits, int64(1))
+    _gather(problem.stats, scratch, node, trial.nodes[node, SIZE])
     for row in working.rows[start : start + working.info[node, COUNT]]:
         leaf = find_leaf(problem.columns, trial.nodes, node, row)
-        _add_row(problem.stats, judge.pools, leaf, row, 1)
+        _add_row(problem.stats, scratch.pools, leaf, row, 1)
 
 
 @kernel
-def _offer(
-    problem: Problem,
-    rules: Rules,
-    working: WorkingTree,
-    counters: np.ndarray,
-    judge: Judge,
-    node: int,
-    price: float,
-) -> float:
+def _offer(problem: Problem, scratch: SteeredScratch, node: int, price: float) -> float:
     """Weigh the trial tree, keep its split if it is the best so far, and return its energy."""
-    nodes, pools = judge.trial.nodes, judge.pools
-    address = judge.numbers[_WEIGH]
-    counters[WORK] += weigh(address, problem, rules, nodes, working.blend, pools, problem.min_leaf)
-    energy = pools.result[ENERGY]
-    energy += price * (count_leaves(nodes, 0) - count_leaves(working.nodes, 0))
-    if energy < judge.scores[BEST] - problem.tolerance:
-        judge.scores[BEST] = energy
-        copy_nodes(nodes, node, judge.splits, 0, 1)
+    nodes = scratch.trial.nodes
+    energy = _weigh(problem, scratch, nodes, problem.min_leaf)
+    energy += price * (count_leaves(nodes, 0) - count_leaves(scratch.working.nodes, 0))
+    if energy < scratch.scores[BEST] - problem.tolerance:
+        scratch.scores[BEST] = energy
+        copy_nodes(nodes, node, scratch.splits, 0, 1)
     return energy
 
 
@@ -223,26 +211,20 @@ def _sort_rows(
 
 @inline
 def _try_thresholds(
-    problem: Problem,
-    rules: Rules,
-    working: WorkingTree,
-    sweeper: Sweeper,
-    judge: Judge,
-    node: int,
-    feature: int,
-    price: float,
+    problem: Problem, scratch: SteeredScratch, node: int, feature: int, price: float
 ) -> None:
     """Offer evenly spaced thresholds of a feature, and then ever closer ones around the best."""
-    columns, nodes, pools = problem.columns, judge.trial.nodes, judge.pools
+    working, sweeper = scratch.working, scratch.sweeper
+    columns, nodes, pools = problem.columns, scratch.trial.nodes, scratch.pools
     line = sweeper.lines.spare[1, : _sort_rows(problem, working, sweeper, node, feature)]
     codes, own = columns.codes[feature], working.nodes[node, FEATURE] == feature
     for missing_left in range(1 + has_missing(columns, feature)):
         low, high = 1, len(line) - 1
         while low <= high and not sweeper.halt[0]:
-            clear(judge.splits, 1)
-            judge.splits[1, FEATURE], judge.splits[1, MISSING_LEFT] = feature, missing_left
-            judge.splits[1, CUT] = codes[line[low - 1]]
-            _draft(problem, working, judge, node, int64(WITH_SPLIT))
+            clear(scratch.splits, 1)
+            scratch.splits[1, FEATURE], scratch.splits[1, MISSING_LEFT] = feature, missing_left
+            scratch.splits[1, CUT] = codes[line[low - 1]]
+            _draft(problem, scratch, node, int64(WITH_SPLIT))
             sweeper.counters[WORK] += 2 * working.info[node, COUNT]
             first = low - 1
             while first > 0 and codes[line[first - 1]] == codes[line[first]]:
@@ -258,15 +240,13 @@ def _try_thresholds(
                 if before == after or place < stop:
                     continue
                 cut = _aligned_cut(nodes, node, before, after)
-                nodes[node, CUT], stop = (
-                    cut if cut >= 0 else (before + after + 1) // 2,
-                    place + stride,
-                )
-                energy = _offer(problem, rules, working, sweeper.counters, judge, node, price)
+                nodes[node, CUT] = cut if cut >= 0 else (before + after + 1) // 2
+                stop = place + stride
+                energy = _offer(problem, scratch, node, price)
                 if energy < least:
                     least, best = energy, place
             # Another feature than the node's own is refined only while it is the best so far.
-            leads = least <= judge.scores[BEST] + problem.tolerance
+            leads = least <= scratch.scores[BEST] + problem.tolerance
             if stride == 1 or best < 0 or not (own or leads):
                 break
             low, high = max(low, best - stride + 1), min(high, best + stride - 1)
@@ -276,9 +256,8 @@ def _try_thresholds(
 def flip_missing(problem: Problem, splits: np.ndarray, which: int) -> None:
     """Send a split's missing values to its other side."""
     feature = splits[which, FEATURE]
-    code = problem.columns.n_values[feature]
     if problem.columns.categorical[feature]:
-        splits[which, BITS + (code >> 6)] ^= int64(1) << (code & 63)
+        flip_level(splits, which, problem.columns.n_values[feature])
     else:
         splits[which, MISSING_LEFT] ^= 1
 
@@ -292,33 +271,20 @@ def _is_threshold(problem: Problem, splits: np.ndarray, which: int) -> bool:
 
 @shared
 def _best_change(
-    problem: Problem,
-    rules: Rules,
-    working: WorkingTree,
-    sweeper: Sweeper,
-    judge: Judge,
-    node: int,
-    breadth: int,
-    price: float,
-    bar: float,
+    problem: Problem, scratch: SteeredScratch, node: int, breadth: int, price: float, bar: float
 ) -> int:
-    nodes, scores, counters, features = (
-        working.nodes,
-        judge.scores,
-        sweeper.counters,
-        sweeper.features,
-    )
-    freedom, count = freedom_of(rules, nodes, node), working.info[node, COUNT]
+    constraints, working, sweeper = scratch.constraints, scratch.working, scratch.sweeper
+    nodes, scores, features = working.nodes, scratch.scores, sweeper.features
+    freedom, count = freedom_of(constraints, nodes, node), working.info[node, COUNT]
     is_leaf, tolerance = nodes[node, FEATURE] == LEAF, problem.tolerance
     scores[BEST], chosen = bar, NO_CHANGE
     # What the constraints add to the energy, and so the most that a change can win back from them.
     slack = scores[ENERGY] - working.value[0, ENERGY]
     if slack > tolerance:
-        _gather(problem.stats, working, judge, node, nodes[node, SIZE])
-        address, pools = judge.numbers[_WEIGH], judge.pools
-        counters[WORK] += weigh(address, problem, rules, nodes, working.blend, pools, 0)
+        _gather(problem.stats, scratch, node, nodes[node, SIZE])
+        rest = _weigh(problem, scratch, nodes, 0)
         # Emptying the subtree's leaves keeps the penalty of its splits.
-        rest = pools.result[ENERGY] - problem.penalty * (count_leaves(nodes, node) - 1)
+        rest -= problem.penalty * (count_leaves(nodes, node) - 1)
         for other in range(nodes[0, SIZE]):
             inside = node <= other < node + nodes[node, SIZE]
             if nodes[other, FEATURE] == LEAF and not inside:
@@ -326,13 +292,13 @@ def _best_change(
     else:
         rest = working.value[0, ENERGY] - working.value[node, ENERGY]
     # Without an order or a fine to think of, the sweep's energies are exact.
-    exact = len(rules.directions) == 0 and freedom == ANYTHING
+    exact = len(constraints.directions) == 0 and freedom == ANYTHING
     n_features = len(features) if breadth == SCREENED else breadth
     floor = search_floor(problem) if exact else problem.min_leaf
     # Only a fixed split can lack the rows for a sweep, or have more leaves than it has room for.
-    fits = count >= 2 * problem.min_leaf and count_leaves(nodes, node) <= rules.room
+    fits = count >= 2 * problem.min_leaf and count_leaves(nodes, node) <= constraints.room
     sweeps = freedom == ANYTHING or (freedom == THRESHOLD and fits)
-    for proposal in range(judge.numbers[PROPOSALS] if breadth != NO_FEATURES else 1):
+    for proposal in range(scratch.n_proposals[0] if breadth != NO_FEATURES else 1):
         slot, feature, met = 0, nodes[node, FEATURE], False
         if sweeps:
             slot = sweep(problem, working, sweeper, node, breadth, 1, floor)
@@ -346,30 +312,30 @@ def _best_change(
                     continue
             if sweeps:
                 bound = rest + sweeper.energies[slot, option] + price * added
-                copy_nodes(sweeper.splits, slot, judge.splits, 1, 1)
+                copy_nodes(sweeper.splits, slot, scratch.splits, 1, 1)
             else:
-                copy_nodes(nodes, node, judge.splits, 1, 1)
-                flip_missing(problem, judge.splits, 1)
+                copy_nodes(nodes, node, scratch.splits, 1, 1)
+                flip_missing(problem, scratch.splits, 1)
             met = bound >= scores[BEST] - tolerance and (freedom == ANYTHING or slack <= tolerance)
             if met or bound == np.inf:
                 continue
-            feature, before = judge.splits[1, FEATURE], scores[BEST]
+            feature, before = scratch.splits[1, FEATURE], scores[BEST]
             if exact:
                 scores[BEST], met = bound, True
-                copy_nodes(judge.splits, 1, judge.splits, 0, 1)
+                copy_nodes(scratch.splits, 1, scratch.splits, 0, 1)
             elif freedom != NOTHING and (
-                freedom != THRESHOLD or _is_threshold(problem, judge.splits, 1)
+                freedom != THRESHOLD or _is_threshold(problem, scratch.splits, 1)
             ):
-                _draft(problem, working, judge, node, option)
-                counters[WORK] += count
-                energy = _offer(problem, rules, working, counters, judge, node, price)
+                _draft(problem, scratch, node, option)
+                sweeper.counters[WORK] += count
+                energy = _offer(problem, scratch, node, price)
                 met = energy <= bound + tolerance
             chosen = option if scores[BEST] < before else chosen
         if met or freedom > THRESHOLD or sweeper.halt[0]:
             break
         if not problem.columns.categorical[feature]:
             before = scores[BEST]
-            _try_thresholds(problem, rules, working, sweeper, judge, node, feature, price)
+            _try_thresholds(problem, scratch, node, feature, price)
             chosen = WITH_SPLIT if scores[BEST] < before else chosen
         n_features -= 1
         for i in range(n_features):
@@ -383,21 +349,13 @@ def _best_change(
 
 @inline
 def best_change(
-    problem: Problem,
-    rules: Rules,
-    working: WorkingTree,
-    sweeper: Sweeper,
-    judge: Judge,
-    node: int,
-    breadth: int,
-    price: float,
-    bar: float,
+    problem: Problem, scratch: SteeredScratch, node: int, breadth: int, price: float, bar: float
 ) -> int:
     """Return the sweep's option that gives the tree the least energy below `bar`, or NO_CHANGE.
 
-    The split is then `judge.splits[0]`, and the energy is `judge.scores[BEST]`, in which each added
-    leaf costs `price`. `breadth` is as for `sweep`; with NO_FEATURES, only the loss of one leaf
-    counts as a change. The tree must have been placed and rescored.
+    The split is then `scratch.splits[0]`, and the energy is `scratch.scores[BEST]`, in which each
+    added leaf costs `price`. `breadth` is as for `sweep`; with NO_FEATURES, only the loss of one
+    leaf counts as a change. The tree must have been placed and rescored.
     """
-    numbers = int64(node), int64(breadth), float(price), float(bar)
-    return call(judge.numbers[_CHANGE], (problem, rules, working, sweeper, judge) + numbers)  # noqa: RUF005
+    arguments = problem, scratch, int64(node), int64(breadth), float(price), float(bar)
+    return call(scratch.address, arguments)

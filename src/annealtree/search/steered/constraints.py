@@ -18,7 +18,7 @@ from annealtree.engine.working_tree import COUNT, DEPTH, START, WorkingTree, pla
 ANYTHING, THRESHOLD, MISSING_SIDE, NOTHING = range(4)
 
 
-class Rules(NamedTuple):
+class CodedConstraints(NamedTuple):
     """A *feature* is a column of the problem: a column of the table, or a pair of them."""
 
     skeleton: np.ndarray
@@ -32,23 +32,25 @@ class Rules(NamedTuple):
 
 
 @kernel
-def freedom_of(rules: Rules, nodes: np.ndarray, node: int) -> int:
+def freedom_of(constraints: CodedConstraints, nodes: np.ndarray, node: int) -> int:
     """Say what the search may change at a node."""
     at, twin = int64(0), int64(0)
-    while at != node and rules.skeleton[twin, FEATURE] != LEAF:
+    while at != node and constraints.skeleton[twin, FEATURE] != LEAF:
         if node >= right_child(nodes, at):
-            at, twin = right_child(nodes, at), right_child(rules.skeleton, twin)
+            at, twin = right_child(nodes, at), right_child(constraints.skeleton, twin)
         else:
             at, twin = at + 1, twin + 1
-    return rules.freedom[twin]
+    return constraints.freedom[twin]
 
 
 @kernel
-def lay_out(problem: Problem, rules: Rules, working: WorkingTree, top: int) -> None:
+def lay_out(
+    problem: Problem, constraints: CodedConstraints, working: WorkingTree, top: int
+) -> None:
     """Do as `place` does, but never move or remove a fixed split, however few its rows."""
     nodes, info, node = working.nodes, working.info, top
     while node < top + nodes[top, SIZE]:
-        if freedom_of(rules, nodes, node) == ANYTHING:
+        if freedom_of(constraints, nodes, node) == ANYTHING:
             place(problem, working, node)
             node += nodes[node, SIZE]
             continue
@@ -63,27 +65,31 @@ def lay_out(problem: Problem, rules: Rules, working: WorkingTree, top: int) -> N
 
 
 @inline
-def mark_variables(rules: Rules, nodes: np.ndarray, apart: int, used: np.ndarray) -> int:
+def mark_variables(
+    constraints: CodedConstraints, nodes: np.ndarray, apart: int, used: np.ndarray
+) -> int:
     """Flag the table's columns that the splits read, but for split `apart`, and count them."""
     count = 0
     for column in range(len(used)):
         used[column] = 0
     for node in range(nodes[0, SIZE]):
         for k in range(2 if node != apart and nodes[node, FEATURE] != LEAF else 0):
-            column = rules.reads[nodes[node, FEATURE], k]
+            column = constraints.reads[nodes[node, FEATURE], k]
             count += 1 - used[column]
             used[column] = 1
     return count
 
 
 @kernel
-def list_features(rules: Rules, used: np.ndarray, n_more: int, features: np.ndarray) -> int:
+def list_features(
+    constraints: CodedConstraints, used: np.ndarray, n_more: int, features: np.ndarray
+) -> int:
     """List the features that read at most `n_more` columns beyond those flagged, and count them."""
     count = 0
     for feature in range(len(features)):
-        first, second = rules.reads[feature, 0], rules.reads[feature, 1]
+        first, second = constraints.reads[feature, 0], constraints.reads[feature, 1]
         n_new = 1 - used[first] + (1 - used[second]) * (first != second)
-        if n_new <= n_more and not rules.barred[feature]:
+        if n_new <= n_more and not constraints.barred[feature]:
             features[count] = feature
             count += 1
     return count
@@ -91,11 +97,15 @@ def list_features(rules: Rules, used: np.ndarray, n_more: int, features: np.ndar
 
 @kernel
 def allowed_features(
-    rules: Rules, nodes: np.ndarray, node: int, used: np.ndarray, features: np.ndarray
+    constraints: CodedConstraints,
+    nodes: np.ndarray,
+    node: int,
+    used: np.ndarray,
+    features: np.ndarray,
 ) -> int:
     """List the features on which a node may split, given the other splits, and count them."""
-    if freedom_of(rules, nodes, node) != ANYTHING:
+    if freedom_of(constraints, nodes, node) != ANYTHING:
         features[0] = nodes[node, FEATURE]
         return 1
-    n_more = rules.max_variables - mark_variables(rules, nodes, node, used)
-    return list_features(rules, used, n_more, features)
+    n_more = constraints.max_variables - mark_variables(constraints, nodes, node, used)
+    return list_features(constraints, used, n_more, features)

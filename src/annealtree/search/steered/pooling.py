@@ -16,7 +16,7 @@ from annealtree.engine.losses import DEVIANCE, REGRET, SQUARED, Loss
 from annealtree.engine.nodes import BITS, CUT, FEATURE, LEAF, MISSING_LEFT, SIZE, right_child
 from annealtree.engine.problem import Columns, Problem
 from annealtree.engine.working_tree import COST, ENERGY, leaf_energy
-from annealtree.search.steered.constraints import Rules
+from annealtree.search.steered.constraints import CodedConstraints
 
 # A node's box, for one feature: its range of codes, then a bit for each level that can reach it.
 # The one bit of a numeric feature is for its missing values.
@@ -25,8 +25,10 @@ _find_blocks = kernel(find_blocks)
 
 
 class Pools(NamedTuple):
-    """One thread's scratch."""
+    """One thread's scratch, and the constraints that it serves."""
 
+    constraints: CodedConstraints
+    address: int  # of the compiled `_weigh`
     sums: np.ndarray  # (n_nodes, n_stats): the caller fills in those of the leaves
     counts: np.ndarray  # likewise
     result: np.ndarray  # ENERGY and COST
@@ -40,12 +42,17 @@ class Pools(NamedTuple):
     pooled: np.ndarray  # (1, n_stats)
 
 
-def new_pools(problem: Problem, rules: Rules, n_nodes: int, n_items: int) -> Pools:
-    """Allocate for trees of `n_nodes` nodes, of which `n_items` are ordered at once."""
-    n_stats, n = problem.stats.shape[1], n_items if len(rules.directions) else 0
-    n_axes = min(n, len(rules.reads))
-    n_words = max(1, rules.skeleton.shape[1] - BITS)
-    return Pools(
+def new_pools(problem: Problem, constraints: CodedConstraints, n_nodes: int, n_items: int) -> Pools:
+    """Allocate for trees of `n_nodes` nodes, of which `n_items` are ordered at once.
+
+    The first call loads or compiles the kernel.
+    """
+    n_stats, n = problem.stats.shape[1], n_items if len(constraints.directions) else 0
+    n_axes = min(n, len(constraints.reads))
+    n_words = max(1, constraints.skeleton.shape[1] - BITS)
+    pools = Pools(
+        constraints,
+        0,
         np.zeros((n_nodes, n_stats)),
         np.zeros(n_nodes, dtype=np.int64),
         np.zeros(2),
@@ -58,6 +65,8 @@ def new_pools(problem: Problem, rules: Rules, n_nodes: int, n_items: int) -> Poo
         np.zeros((n, n)),
         np.zeros((1, n_stats)),
     )
+    address = address_of(_weigh, problem, pools, constraints.skeleton, np.zeros(2), 0)
+    return pools._replace(address=address)
 
 
 @inline
@@ -118,9 +127,9 @@ def _can_move(boxes: np.ndarray, a: int, b: int, axis: int, direction: int, pair
 
 
 @kernel
-def _order(columns: Columns, rules: Rules, nodes: np.ndarray, pools: Pools, n: int) -> None:
+def _order(columns: Columns, pools: Pools, nodes: np.ndarray, n: int) -> None:
     """Fill `precedes` for the first `n` items."""
-    boxes, axes, directions = pools.boxes, pools.axes, rules.directions
+    boxes, axes, directions = pools.boxes, pools.axes, pools.constraints.directions
     n_axes = _fill_boxes(columns, nodes, axes, boxes)
     for i in range(n):
         for j in range(n):
@@ -134,7 +143,7 @@ def _order(columns: Columns, rules: Rules, nodes: np.ndarray, pools: Pools, n: i
                 axis = 0 if i != j else n_axes + 1
                 while axis < n_axes:
                     feature = axes[axis]
-                    paired = rules.reads[feature, 0] != feature
+                    paired = pools.constraints.reads[feature, 0] != feature
                     a, b = pools.items[i], pools.items[j]
                     can = _can_move(boxes, a, b, axis, directions[row, feature], paired)
                     axis += 1 if can else n_axes + 1
@@ -160,21 +169,19 @@ def fine(scale: float, floor: int, count: int) -> float:
 
 
 @shared
-def _weigh(
-    problem: Problem, rules: Rules, nodes: np.ndarray, blend: np.ndarray, pools: Pools, floor: int
-) -> int:
+def _weigh(problem: Problem, pools: Pools, nodes: np.ndarray, blend: np.ndarray, floor: int) -> int:
     sums, counts, terms, pooled = pools.sums, pools.counts, pools.terms, pools.pooled
-    n, extra = 0, problem.penalty * (nodes[0, SIZE] // 2)
+    constraints, n, extra = pools.constraints, 0, problem.penalty * (nodes[0, SIZE] // 2)
     for node in range(nodes[0, SIZE]):
         if nodes[node, FEATURE] == LEAF:
             extra += fine(problem.scale, floor, counts[node])
             pools.items[n] = node
             n += counts[node] > 0
-        elif rules.barred[nodes[node, FEATURE]]:  # only a random kick makes such a split
+        elif constraints.barred[nodes[node, FEATURE]]:  # only a random kick makes such a split
             extra += 2 * problem.scale
     out_of_order = False
-    if len(rules.directions):
-        _order(problem.columns, rules, nodes, pools, n)
+    if len(constraints.directions):
+        _order(problem.columns, pools, nodes, n)
         for i in range(n):
             terms[0, i], terms[1, i] = _terms(
                 problem.loss, sums, pools.items[i], counts[pools.items[i]]
@@ -199,45 +206,30 @@ def _weigh(
         energy += leaf_energy(problem.loss, blend, pooled, 0, count)
         cost += leaf_loss(problem.loss, pooled, 0)
     pools.result[ENERGY], pools.result[COST] = energy, cost
-    return 50 + 10 * n + n * n * (len(rules.directions) + 2 * out_of_order)
-
-
-def weighing_address(problem: Problem, rules: Rules, pools: Pools) -> int:
-    """Load or compile the kernel behind `weigh`."""
-    return address_of(_weigh, problem, rules, rules.skeleton, np.zeros(2), pools, 0)
+    return 50 + 10 * n + n * n * (len(constraints.directions) + 2 * out_of_order)
 
 
 @inline
-def weigh(
-    address: int,
-    problem: Problem,
-    rules: Rules,
-    nodes: np.ndarray,
-    blend: np.ndarray,
-    pools: Pools,
-    floor: int,
-) -> int:
+def weigh(problem: Problem, pools: Pools, nodes: np.ndarray, blend: np.ndarray, floor: int) -> int:
     """Put a tree's energy and cost in `pools.result`, and return the work spent.
 
     Each leaf with fewer than `floor` rows is fined. An empty one is left out of the order.
     """
-    return call(address, (problem, rules, nodes, blend, pools, int64(floor)))
+    return call(pools.address, (problem, pools, nodes, blend, int64(floor)))
 
 
 @entry
-def weigh_tree(
-    address: int, problem: Problem, rules: Rules, nodes: np.ndarray, blend: np.ndarray, pools: Pools
-) -> None:
+def weigh_tree(problem: Problem, pools: Pools, nodes: np.ndarray, blend: np.ndarray) -> None:
     """Do as `weigh` does, from Python and without fines."""
-    weigh(address, problem, rules, nodes, blend, pools, 0)
+    weigh(problem, pools, nodes, blend, 0)
 
 
 @entry
-def order_nodes(columns: Columns, rules: Rules, nodes: np.ndarray, pools: Pools) -> None:
+def order_nodes(columns: Columns, pools: Pools, nodes: np.ndarray) -> None:
     """Fill `precedes` for all of a tree's nodes, which gives the order of any pruning's leaves."""
     for node in range(nodes[0, SIZE]):
         pools.items[node] = node
-    _order(columns, rules, nodes, pools, nodes[0, SIZE])
+    _order(columns, pools, nodes, nodes[0, SIZE])
 
 
 @entry

@@ -2,7 +2,6 @@
 
 import heapq
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -13,25 +12,24 @@ from annealtree.engine.nodes import FEATURE, LEAF, SIZE, find_leaves
 from annealtree.engine.problem import Columns, Problem, possible_leaves, sum_by, tighten
 from annealtree.engine.pruning import keep_splits
 from annealtree.engine.splits.sweep import Sweeper
-from annealtree.engine.working_tree import COST, WorkingTree, max_nodes, new_working_tree
+from annealtree.engine.working_tree import COST, WorkingTree, max_nodes
 from annealtree.search.anneal.runner import (
     ALL_TREES,
     TreeSpace,
     polish_tree,
     prepare_anneal,
-    repair,
 )
+from annealtree.search.anneal.work import default_work
 from annealtree.search.constraints import MAX_MONOTONE_LEAVES, Steering
 from annealtree.search.run import Run
-from annealtree.search.steered.chain import run_steered_chain
-from annealtree.search.steered.changes import new_judge
-from annealtree.search.steered.constraints import Rules
+from annealtree.search.steered.changes import SteeredScratch, new_scratch
+from annealtree.search.steered.constraints import CodedConstraints
+from annealtree.search.steered.moves import run_steered_chain
 from annealtree.search.steered.pooling import (
     compiled_blocks,
     new_pools,
     order_nodes,
     weigh_tree,
-    weighing_address,
 )
 from annealtree.search.training_set import TrainingSet, add_up, parents
 
@@ -39,20 +37,19 @@ from annealtree.search.training_set import TrainingSet, add_up, parents
 class _Prunings:
     """The loss, under the constraints, of any pruning of one tree."""
 
-    def __init__(self, problem: Problem, rules: Rules, nodes: np.ndarray) -> None:
-        self.problem, self.rules, self.nodes = problem._replace(penalty=0.0), rules, nodes
+    def __init__(self, problem: Problem, constraints: CodedConstraints, nodes: np.ndarray) -> None:
+        self.problem, self.nodes = problem._replace(penalty=0.0), nodes
         self.parent, leaf = parents(nodes), find_leaves(problem.columns, nodes)
         self.counts = add_up(np.bincount(leaf, minlength=len(nodes)), self.parent)
-        self.pools = new_pools(problem, rules, len(nodes), len(nodes) // 2 + 1)
+        self.pools = new_pools(problem, constraints, len(nodes), len(nodes) // 2 + 1)
         self.pools.sums[:] = add_up(sum_by(leaf, problem.stats, len(nodes)), self.parent)
-        self.address = weighing_address(problem, rules, self.pools)
 
     def loss(self, kept: np.ndarray) -> float:
         """Return the summed loss with some splits kept, each along with its ancestors."""
         nodes = self.nodes.copy()
         nodes[~kept, FEATURE] = LEAF
         self.pools.counts[:] = self.counts * np.append(True, kept[self.parent[1:]])
-        weigh_tree(self.address, self.problem, self.rules, nodes, np.array([1.0, 0.0]), self.pools)
+        weigh_tree(self.problem, self.pools, nodes, np.array([1.0, 0.0]))
         return float(self.pools.result[COST])
 
     def weakest_first(self, fixed: np.ndarray) -> Iterator[tuple[float, np.ndarray]]:
@@ -77,15 +74,17 @@ class _Prunings:
 class SteeredSpace(TreeSpace):
     """The trees that meet some constraints, on the table's columns and then some pairs."""
 
+    kernel = staticmethod(run_steered_chain)
+
     def __init__(self, steering: Steering, pairs: tuple[Pair, ...]) -> None:
         self.steering, signs = steering, steering.constraints.signs
         self.directions = directions(signs, pairs)
         self.reads = np.array([(j, j) for j in range(len(signs))] + [pair[:2] for pair in pairs])
         self.max_variables = steering.constraints.max_variables or len(signs)
 
-    def rules(self, problem: Problem) -> Rules:
+    def _coded(self, problem: Problem) -> CodedConstraints:
         """State the constraints for the kernels."""
-        return Rules(
+        return CodedConstraints(
             self.steering.skeleton,
             self.steering.freedom,
             self.directions,
@@ -117,25 +116,17 @@ class SteeredSpace(TreeSpace):
         n_leaves = min(problem.max_leaves, possible_leaves(problem))
         return 200.0 * n_leaves**3 if len(self.directions) and n_leaves > 32 else 0.0
 
-    def scratch(self, problem: Problem, working: WorkingTree, sweeper: Sweeper) -> tuple[Any, ...]:
-        """Return the arguments of `kernel` between the problem and the chain."""
-        rules, saved = self.rules(problem), new_working_tree(problem)._replace(spare=working.spare)
-        judge = new_judge(problem, rules, working, sweeper)
-        return rules, working, sweeper, judge, saved, working.nodes.copy()
-
-    @property
-    def kernel(self) -> Any:
-        """The kernel that advances a chain."""
-        return run_steered_chain
+    def scratch(self, problem: Problem, working: WorkingTree, sweeper: Sweeper) -> SteeredScratch:
+        """Allocate one thread's scratch for `kernel`."""
+        return new_scratch(problem, self._coded(problem), working, sweeper)
 
     def prepare(self, problem: Problem) -> None:
         """Load or compile the kernels."""
         prepare_anneal(problem, self)
-        rules, nodes = self.rules(problem), self.steering.skeleton
-        pools = new_pools(problem, rules, 1, 1)
-        prepare(weigh_tree, 0, problem, rules, nodes, np.zeros(2), pools)
+        pools, nodes = new_pools(problem, self._coded(problem), 1, 1), self.steering.skeleton
+        prepare(weigh_tree, problem, pools, nodes, np.zeros(2))
         if len(self.directions):
-            prepare(order_nodes, problem.columns, rules, nodes, pools)
+            prepare(order_nodes, problem.columns, pools, nodes)
             prepare(compiled_blocks, pools.precedes, pools.terms, 0, pools.links, pools.flow)
 
     def _fixed(self, nodes: np.ndarray) -> np.ndarray:
@@ -156,13 +147,13 @@ class SteeredSpace(TreeSpace):
         splits = nodes[:, FEATURE] != LEAF
         if len(np.unique(self.reads[nodes[splits, FEATURE]])) > self.max_variables:
             return np.inf
-        loss = _Prunings(problem, self.rules(problem), nodes).loss(splits)
+        loss = _Prunings(problem, self._coded(problem), nodes).loss(splits)
         return loss + problem.penalty * int(splits.sum())
 
     def prune(self, problem: Problem, nodes: np.ndarray) -> np.ndarray:
         """Remove the weakest links that do not pay, or are past the limit, but no fixed split."""
         kept = nodes[:, FEATURE] != LEAF
-        prunings = _Prunings(problem, self.rules(problem), nodes)
+        prunings = _Prunings(problem, self._coded(problem), nodes)
         for gain, fewer in prunings.weakest_first(self._fixed(nodes)):
             if gain > problem.penalty + problem.tolerance and kept.sum() < problem.max_leaves:
                 break
@@ -172,7 +163,7 @@ class SteeredSpace(TreeSpace):
     def vanishing_points(self, problem: Problem, nodes: np.ndarray) -> np.ndarray:
         """Return the penalty from which each node no longer splits: infinity if it is fixed."""
         point, reached = np.where(nodes[:, FEATURE] != LEAF, np.inf, 0.0), 0.0
-        prunings = _Prunings(problem, self.rules(problem), nodes)
+        prunings = _Prunings(problem, self._coded(problem), nodes)
         for gain, kept in prunings.weakest_first(self._fixed(nodes)):
             reached = max(reached, gain)
             point[~kept & np.isinf(point)] = reached
@@ -180,19 +171,17 @@ class SteeredSpace(TreeSpace):
 
     def order(self, problem: Problem, nodes: np.ndarray) -> np.ndarray:
         """Say which of a tree's nodes would precede which, were both leaves."""
-        rules = self.rules(problem)
-        pools = new_pools(problem, rules, len(nodes), len(nodes))
-        order_nodes(problem.columns, rules, np.ascontiguousarray(nodes), pools)
+        pools = new_pools(problem, self._coded(problem), len(nodes), len(nodes))
+        order_nodes(problem.columns, pools, np.ascontiguousarray(nodes))
         return pools.precedes
 
     def repair(self, problem: Problem, run: Run, nodes: np.ndarray) -> np.ndarray:
         """Make a tree that was found on other rows feasible, if need be by moving fixed splits."""
-        skeleton, nodes = self.steering.skeleton, repair(problem, run, nodes, self)
+        skeleton, nodes = self.steering.skeleton, super().repair(problem, run, nodes)
         least = self._shortfall(problem, skeleton)
-        if self._shortfall(problem, nodes) > least:
-            nodes = polish_tree(problem, run, nodes, self)
-        if self._shortfall(problem, nodes) > least:
-            nodes = polish_tree(problem, run, skeleton, self)
+        for start in (nodes, skeleton):
+            if self._shortfall(problem, nodes) > least:
+                nodes = polish_tree(problem, run, start, self, default_work(problem))
         return nodes if self._shortfall(problem, nodes) <= least else skeleton
 
 
