@@ -324,7 +324,7 @@ def test_a_saved_constrained_tree_still_loads():
         ({"fixed_splits": {"": ("grade", 2)}}, "one of its levels"),
         ({"fixed_splits": {"": ("site", ["q"])}}, "lists 'q' for column 'site'"),
         ({"fixed_splits": {"": ("site", "a"), "L": ("site", "b")}}, r"\['L'\] sends none"),
-        *(({"search": name}, "Only search='anneal'") for name in ("greedy", "thesis", "exact")),
+        *(({"search": name}, "or use search='anneal'") for name in ("greedy", "thesis", "exact")),
         ({"criterion": "auc"}, "monotonic_cst and fixed_splits and max_variables cannot"),
     ],
 )
@@ -343,7 +343,7 @@ def test_monotonicity_needs_one_number_to_bind():
     model, X, y = steered("policy", min_received=2)
     with pytest.raises(ValueError, match="monotonic_cst and min_received"):
         model.fit(X, y, treatment=rng.choice(y.columns, len(X)))
-    with pytest.raises(ValueError, match="rashomon_set cannot honour monotonic_cst"):
+    with pytest.raises(ValueError, match="monotonic_cst cannot be combined with rashomon_set"):
         rashomon_set(*steered("regression"), 0.01)
 
 

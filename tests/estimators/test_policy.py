@@ -129,7 +129,7 @@ def test_grid_search_finds_the_depth_when_minimising():
         ({"budget": 0.5}, RISING, None, "budget must map"),
         ({"budget": {"treated": 50}}, RISING, None, "shares from 0 to 1"),
         ({"budget": [0.5, 0.5]}, RISING, None, "one treatment unlimited"),
-        ({"budget": {"treated": 0.5}}, RISING, None, "needs search='anneal'"),
+        ({"budget": {"treated": 0.5}}, RISING, None, "use search='anneal'"),
         ({"min_received": 1}, RISING, None, "needs fit"),
         ({"min_received": 3}, RISING, ["control", "treated"] * 2, "at most 2 received"),
     ],

@@ -179,7 +179,7 @@ def test_a_policy_keeps_its_rules_on_support(fitted):
     tree = make("policy", max_depth=0).fit(X, rewards)
     with pytest.warns(UserWarning, match="extrapolation"):
         tree.edit(X, rewards, {0: ("age", 50)}, treatment=given)
-    with pytest.raises(ValueError, match="min_received=20"):
+    with pytest.raises(ValueError, match="Lower min_received"):
         tree.set_params(min_received=20).edit(X, rewards, {0: ("age", 21)}, treatment=given)
 
 

@@ -200,11 +200,11 @@ def test_only_real_rows_count_as_having_received_a_treatment():
         ("regression", {"teacher": Fixed(np.nan)}, "teacher predicts NaN"),
         ("survival", {"teacher": LinearRegression()}, "teacher could not be fitted"),
         ("classification", {"teacher": LinearRegression()}, "predict_proba"),
-        ("regression", {"teacher": LinearRegression(), "search": "exact"}, "leave teacher at"),
+        ("regression", {"teacher": LinearRegression(), "search": "exact"}, "teacher.*exact"),
         (
             "policy",
             {"teacher": Fixed(), "search": "anneal", "budget": {"drug": 0.2}},
-            "leave teacher",
+            "teacher.*budget",
         ),
     ],
 )

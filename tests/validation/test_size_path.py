@@ -53,7 +53,7 @@ def test_an_outcome_without_variation_has_one_size():
 
 def test_what_it_cannot_do_is_refused():
     X, y = planted("regression", 40)
-    with pytest.raises(ValueError, match="size_path needs a heuristic search"):
+    with pytest.raises(ValueError, match="cannot be combined with size_path"):
         size_path(make("regression", "exact"), X, y)
     with pytest.raises(ValueError, match="one of the four tree estimators"):
         size_path(DecisionTreeRegressor(), X, y)

@@ -16,9 +16,11 @@ Saving, loading and every export then work without more code.
 from __future__ import annotations
 
 import textwrap
+import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from inspect import signature
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -29,7 +31,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from annealtree.core.checks import is_auto
 from annealtree.core.tree import Tree
-from annealtree.estimators import constraints, revision
+from annealtree.estimators import constraints
 from annealtree.estimators.explained import ExplainedTree
 from annealtree.estimators.model import as_typed, weighty
 from annealtree.estimators.parameters import (
@@ -38,12 +40,14 @@ from annealtree.estimators.parameters import (
     pairable_columns,
     resolve_search,
 )
+from annealtree.estimators.revision import Revision, revision_note
 from annealtree.estimators.saving import state
 from annealtree.explain.notes import joined
 from annealtree.explain.pairs import missing_rule
 from annealtree.explain.view import TreeView
 from annealtree.search.request import Found, Request
-from annealtree.search.settings import AnnealSearch, ExactSearch, Settings, Tuning
+from annealtree.search.settings import Settings, Tuning
+from annealtree.search.support import check_support
 from annealtree.tables.outcomes import read_weights
 from annealtree.tables.schema import Schema
 from annealtree.tables.treatments import group_numbers
@@ -136,17 +140,6 @@ def shared_docs(cls: _Class) -> _Class:
     return cls
 
 
-def _check_teacher(request: Request, task: Task, objective: Any) -> None:
-    from annealtree.learners.teachers import check_teacher  # only a fit needs the learners
-
-    check_teacher(request.teacher, task)
-    if isinstance(request.search, ExactSearch) or objective is not None:
-        raise ValueError(
-            "A teacher needs a heuristic search and a loss that sums over the leaves. With "
-            "search='exact', this criterion or a budget, leave teacher at 'auto' or None."
-        )
-
-
 def name_of(y: Any) -> str:
     """Return the name of a Series, or an empty string."""
     return str(y.name) if isinstance(y, pd.Series) and y.name is not None else ""
@@ -185,13 +178,18 @@ class Outcome:
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """The rows of positive weight, encoded, and what to ask of the search."""
+    """The rows of positive weight, encoded, and what to ask of the search.
+
+    `cautions` are warnings for the user, to be given once the fit has succeeded.
+    """
 
     schema: Schema
     X: np.ndarray
     outcome: Outcome
     task: Task
     request: Request
+    revision: Revision | None = None
+    cautions: tuple[str, ...] = ()
 
 
 class BaseOptimalTree(ExplainedTree):
@@ -202,6 +200,7 @@ class BaseOptimalTree(ExplainedTree):
     # As scikit-learn's group splitters do, so that routing groups to those needs no extra call.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
     _labels_attribute: ClassVar[str] = ""  # the public name of `Outcome.labels`
+    _splits_of: Any = None  # in an unfitted clone of a tree from `refit` or `edit`: that tree
 
     def __init__(
         self,
@@ -305,8 +304,9 @@ class BaseOptimalTree(ExplainedTree):
         -------
         estimator
         """
-        plan = revision.Plan(self, "refit")
-        return revision.revised_copy(plan, X, y, sample_weight, **fit_params)
+        return self._revisable(fit_params)._fit(
+            X, y, sample_weight, Revision(self, "refit"), **fit_params
+        )
 
     def edit(
         self, X: Any, y: Any, changes: Any, sample_weight: Any = None, **fit_params: Any
@@ -328,38 +328,69 @@ class BaseOptimalTree(ExplainedTree):
         -------
         estimator
         """
-        plan = revision.Plan(self, "edit", changes)
-        return revision.revised_copy(plan, X, y, sample_weight, **fit_params)
+        return self._revisable(fit_params)._fit(
+            X, y, sample_weight, Revision(self, "edit", changes), **fit_params
+        )
+
+    def _revisable(self, fit_params: Mapping[str, Any]) -> Self:
+        """Return the copy that `refit` or `edit` fits."""
+        check_is_fitted(self)
+        signature(self.fit).bind_partial(**fit_params)  # refuses a misspelt keyword
+        return clone(self)
+
+    def _keeps_splits_of(self) -> Any:
+        """Return the revised tree whose splits every later fit keeps, or None if they search."""
+        if self.__sklearn_is_fitted__():
+            return self if self._fitted.revised else None
+        return self._splits_of
 
     def __sklearn_clone__(self) -> Self:
         copy = super().__sklearn_clone__()
-        if (plan := revision.plan_of(self)) is not None:
-            copy._plan = plan
+        if (source := self._keeps_splits_of()) is not None:
+            copy._splits_of = source
         return copy
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
-        if (plan := revision.plan_of(self)) is not None:
-            revision.revise(self, plan, X, y, sample_weight, **fit_params)
-            return self
-        training = self._prepare(X, y, sample_weight, **fit_params)
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        if "_plan" in attributes:  # in a pickle of release 0.2.0
+            attributes["_splits_of"] = attributes.pop("_plan").source
+        super().__setstate__(attributes)
+
+    def _fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        revision: Revision | None = None,
+        **fit_params: Any,
+    ) -> Self:
+        if revision is None and (source := self._keeps_splits_of()) is not None:
+            revision = Revision(source)
+        training = self._prepare(X, y, sample_weight, revision, **fit_params)
         from annealtree.search.find import find_tree  # predicting and loading need no numba
 
         found = find_tree(training.X, training.schema.categorical, training.task, training.request)
-        return self._adopt(training, found)
+        self._adopt(training, found)
+        for caution in (*training.cautions, *self._cautions()):
+            warnings.warn(caution, stacklevel=3)
+        return self
+
+    def _cautions(self) -> list[Warning]:
+        """Return what the user must be told of the tree that was just fitted."""
+        return []
 
     def _prepare(
         self,
         X: Any,
         y: Any,
         sample_weight: Any = None,
-        encode: Callable[[Any], tuple[Schema, np.ndarray]] = Schema.infer_and_encode,
+        revision: Revision | None = None,
         **fit_params: Any,
     ) -> Training:
         """Check and encode the arguments of `fit`, without changing the estimator."""
         table = self._read_table(X, y, sample_weight=sample_weight, **fit_params)
         outcome = self._read_outcome(y, read_weights(sample_weight, len(table)), **fit_params)
         check_labels(len(table), len(outcome.labels))
-        schema, matrix = encode(table)
+        schema, matrix = revision.encode(table) if revision else Schema.infer_and_encode(table)
         outcome = self._given_features(outcome, schema, matrix)
         kept = weighty(outcome.weight)
         if not kept.all():
@@ -368,36 +399,27 @@ class BaseOptimalTree(ExplainedTree):
         if fit_params.get("groups") is not None:
             request = replace(request, groups=group_numbers(fit_params["groups"], len(table))[kept])
         objective = self._objective(outcome)
-        if objective is not None and not isinstance(request.search, AnnealSearch | ExactSearch):
-            raise ValueError(
-                "This criterion or budget scores the whole tree, which needs search='anneal' or "
-                f"search='exact', not {self.search!r}."
-            )
-        paired = self.max_split_features == 2
-        if paired and (objective is not None or isinstance(request.search, ExactSearch)):
-            raise ValueError(
-                "max_split_features=2 needs a heuristic search and a loss that sums over the "
-                "leaves. With search='exact', this criterion or a budget, leave it at 1."
-            )
         signs = constraints.read_signs(self.monotonic_cst, schema)
         signs *= self._monotone_in(outcome)[0] if signs.any() else 1
-        demanded = constraints.read_constraints(self, schema, matrix, signs)
-        request = replace(request, constraints=demanded)
-        constraints.check_constraints(request, objective)
-        task = self._task(outcome)
-        if request.teacher is not None and not is_auto(request.teacher):
-            _check_teacher(request, task, objective)
-        if not kept.all():
-            matrix = matrix[kept]
-        if paired:
-            request = replace(request, pairable=pairable_columns(schema, matrix))
-        return Training(
-            schema,
-            matrix,
-            outcome,
-            task,
-            replace(request, objective=objective, pick_threshold=schema.pick_threshold),
+        request = replace(
+            request,
+            objective=objective,
+            constraints=constraints.read_constraints(self, schema, matrix, signs),
+            pick_threshold=schema.pick_threshold,
         )
+        task, matrix = self._task(outcome), matrix if kept.all() else matrix[kept]
+        cautions: tuple[str, ...] = ()
+        if revision:
+            request, cautions = revision.restrict(request, schema, matrix, task.weight)
+        check_support(request)
+        constraints.check_constraints(request)
+        if request.teacher is not None and not is_auto(request.teacher):
+            from annealtree.learners.teachers import check_teacher  # only a fit needs the learners
+
+            check_teacher(request.teacher, task)
+        if request.max_split_features == 2:
+            request = replace(request, pairable=pairable_columns(schema, matrix))
+        return Training(schema, matrix, outcome, task, request, revision, cautions)
 
     def _adopt(self, training: Training, found: Found) -> Self:
         """Become the fitted model of any tree found for these training rows."""
@@ -411,7 +433,8 @@ class BaseOptimalTree(ExplainedTree):
             note = constraints.monotone_note(sign * signs, training.schema, bound)
             fitted = fitted._replace(monotone=note)
         shape = constraints.shape_note(training.request.constraints, training.schema)
-        self._set_fitted(fitted._replace(shape=shape))
+        fitted = fitted._replace(shape=shape)
+        self._set_fitted(training.revision.mark(fitted) if training.revision else fitted)
         return self
 
     def _fitted_copy(self, training: Training, found: Found) -> Self:
@@ -421,7 +444,7 @@ class BaseOptimalTree(ExplainedTree):
     def _set_fitted(self, fitted: state.Fitted) -> None:
         found = fitted.found
         self._fitted = fitted
-        self.__dict__.pop("_plan", None)
+        self.__dict__.pop("_splits_of", None)
         self.tree_, self.summary_ = found.tree, fitted.summary
         self.n_splits_ = len(found.tree.splits)
         self.loss_, self.complexity_ = float(found.loss), float(found.complexity)
@@ -490,7 +513,7 @@ class BaseOptimalTree(ExplainedTree):
         fitted = self._fitted
         taught = f"A teacher guided the search: {self.teacher_}." if self.teacher_ else ""
         steered = fitted.monotone, "" if fitted.revised == "edit" else fitted.shape
-        revised = revision.revision_note(fitted)
+        revised = revision_note(fitted)
         notes = missing_rule(self.tree_.pairs), fitted.note, *steered, self.scope_, taught, revised
         toward = "the teacher's" if self.teacher_ else "their parents'"
         return TreeView(

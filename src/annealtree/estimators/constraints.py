@@ -16,7 +16,6 @@ from annealtree.estimators.parameters import MAX_FEATURES
 from annealtree.explain.notes import column_name, joined, phrase
 from annealtree.search.constraints import MAX_MONOTONE_LEAVES, Constraints, FixedSplit
 from annealtree.search.request import Request
-from annealtree.search.settings import AnnealSearch
 from annealtree.tables.column import Column, as_level, listed
 from annealtree.tables.schema import Schema
 
@@ -174,19 +173,12 @@ def read_constraints(
     return constraints if constraints.names else None
 
 
-def check_constraints(request: Request, objective: Any) -> None:
-    """Refuse constraints that the search cannot honour, or that the limits leave no room for."""
+def check_constraints(request: Request) -> None:
+    """Refuse constraints that the limits leave no room for."""
     constraints = request.constraints
     if constraints is None:
         return
-    names, fixed = " and ".join(constraints.names), constraints.fixed
-    if not isinstance(request.search, AnnealSearch):
-        raise ValueError(f"Only search='anneal' can honour {names}. Use that search.")
-    if objective is not None:
-        raise ValueError(
-            f"{names} cannot be combined with a criterion or a budget that scores the whole tree. "
-            "Use a loss that sums over the leaves, with misclassification_costs or costs."
-        )
+    fixed = constraints.fixed
     depth = max(map(len, fixed), default=-1) + 1
     n_columns = len({split.feature for split in fixed.values()})
     for name, limit, needed in (

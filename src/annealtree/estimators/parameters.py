@@ -14,7 +14,7 @@ from sklearn.utils import check_random_state
 
 from annealtree.core.checks import as_float, check_amount, check_number, is_auto
 from annealtree.search.request import MAX_DEPTH, Request
-from annealtree.search.settings import SEARCHES, ExactSearch, Settings, Tuning
+from annealtree.search.settings import SEARCHES, Settings, Tuning
 from annealtree.tables.schema import Schema
 
 MAX_ROWS = 100_000_000
@@ -133,7 +133,7 @@ def make_request(model: Any, n_rows: int) -> Request:
     search, complexity = resolve_search(model.search), _resolve_complexity(model.complexity)
     if model.max_depth is not None:
         check_number("max_depth", model.max_depth, 0, MAX_DEPTH, whole=True)
-    elif not isinstance(search, ExactSearch) or isinstance(complexity, Tuning) or complexity == 0:
+    elif isinstance(complexity, Tuning) or complexity == 0:
         raise ValueError(
             "max_depth=None needs search='exact' and a positive complexity, such as 0.01. "
             f"Otherwise give a depth from 0 to {MAX_DEPTH}."
@@ -156,6 +156,7 @@ def make_request(model: Any, n_rows: int) -> Request:
         search=search,
         max_depth=None if model.max_depth is None else int(model.max_depth),
         max_leaves=None if model.max_leaves is None else int(model.max_leaves),
+        max_split_features=int(model.max_split_features),
         min_leaf=_resolve_min_leaf(model.min_samples_leaf, n_rows),
         complexity=complexity,
         teacher=model.teacher,

@@ -196,16 +196,17 @@ class OptimalPolicyTree(BaseOptimalTree):
         -------
         self
         """
-        self._fit(X, y, sample_weight, treatment=treatment, groups=groups)
-        thin = self._thin_leaves()
-        if thin:
-            warnings.warn(
+        return self._fit(X, y, sample_weight, treatment=treatment, groups=groups)
+
+    def _cautions(self) -> list[Warning]:
+        if not (thin := self._thin_leaves()):
+            return []
+        return [
+            ThinSupportWarning(
                 f"{'; '.join(thin[:3])}{'; and more' * (len(thin) > 3)}. Such a prescription is "
-                "extrapolation, not evidence. Set min_received to forbid it.",
-                ThinSupportWarning,
-                stacklevel=2,
+                "extrapolation, not evidence. Set min_received to forbid it."
             )
-        return self
+        ]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the prescriptions' mean reward net of costs, negated when minimising."""

@@ -8,11 +8,11 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
-from annealtree.core.checks import check_amount, check_number, is_auto
+from annealtree.core.checks import check_amount, check_number
 from annealtree.estimators.base import BaseOptimalTree
 from annealtree.search.settings import ExactSearch, Tuning
+from annealtree.search.support import RASHOMON, check_support
 
 Model = TypeVar("Model", bound=BaseOptimalTree)
 
@@ -136,6 +136,7 @@ def rashomon_set(
     from annealtree.engine.problem import rank_columns
     from annealtree.search.exact.caveats import POOLED, pools_levels, rounding_caveat
     from annealtree.search.exact.rashomon import find_near
+    from annealtree.search.find import find_tree
     from annealtree.search.result import describe
     from annealtree.search.run import Run
     from annealtree.tasks.base import make_problem
@@ -154,39 +155,27 @@ def rashomon_set(
         time_limit = check_amount("time_limit", time_limit, positive=True, other="None")
     training = estimator._prepare(X, y, sample_weight, **fit_params)
     request, names = training.request, training.schema.names
-    if request.objective is not None:
-        raise ValueError(
-            "rashomon_set needs a loss that sums over the leaves. Use the criterion 'gini', "
-            "'entropy' or 'error', or a policy without a budget."
-        )
-    if request.teacher is not None and not is_auto(request.teacher):
-        raise ValueError("rashomon_set ranks trees on the real rows. Leave teacher at 'auto'.")
-    if request.constraints is not None:
-        raise ValueError(
-            f"rashomon_set cannot honour {' and '.join(request.constraints.names)}. Leave them "
-            "out; uses and avoids can choose the columns."
-        )
-    if estimator.max_split_features != 1:
-        raise ValueError("rashomon_set lists one-feature splits. Leave max_split_features at 1.")
+    categorical = training.schema.categorical
+    check_support(request, RASHOMON)
     used, avoided = _positions("uses", uses, names), _positions("avoids", avoids, names)
     if used & avoided:
         raise ValueError(f"{names[min(used & avoided)]!r} is in both uses and avoids. Drop one.")
     if isinstance(request.complexity, Tuning) or request.min_leaf is None:
-        fitted = estimator
-        if not estimator.__sklearn_is_fitted__():
-            fitted = (
-                clone(estimator).set_params(teacher=None)._fit(X, y, sample_weight, **fit_params)
-            )
+        if estimator.__sklearn_is_fitted__():
+            tuned = estimator._fitted.found
+        else:
+            untaught = replace(request, teacher=None)
+            tuned = find_tree(training.X, categorical, training.task, untaught)
         if isinstance(request.complexity, Tuning):
             # A pull toward a teacher says nothing of how far to pull toward a parent.
-            shrinkage = request.shrinkage if fitted.teacher_ else fitted.shrinkage_
-            request = replace(request, complexity=fitted.complexity_, shrinkage=shrinkage)
-        request = replace(request, min_leaf=request.min_leaf or fitted.min_samples_leaf_)
+            taught = getattr(estimator, "teacher_", None)
+            shrinkage = request.shrinkage if taught else tuned.shrinkage
+            request = replace(request, complexity=tuned.complexity, shrinkage=shrinkage)
+        request = replace(request, min_leaf=request.min_leaf or tuned.min_leaf)
     request = replace(request, robustness=0.0)
     assert request.min_leaf is not None
     assert not isinstance(request.complexity, Tuning)
 
-    categorical = training.schema.categorical
     columns = rank_columns(training.X, categorical, request.min_category_size)
     depth = -1 if request.max_depth is None else request.max_depth
     problem = make_problem(

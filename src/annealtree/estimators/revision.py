@@ -7,19 +7,18 @@ cross-validation would search afresh, and score another tree under this one's na
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
-from sklearn.utils.validation import check_is_fitted
 
 from annealtree.core.pairs import Pair, feature_values
 from annealtree.core.tree import Tree
 from annealtree.estimators.constraints import clear_of_rounding, read_split
 from annealtree.explain.pairs import formula
+from annealtree.search.request import Request
 from annealtree.tables.column import UNSEEN, Column, as_level, listed
 from annealtree.tables.schema import Schema
 
@@ -32,14 +31,6 @@ _NOTES = {
     "refit": "The splits come from an earlier fit, and the leaves from these rows.",
     "edit": "The tree was edited by hand.",
 }
-
-
-class Plan(NamedTuple):
-    """Where a fit takes its splits from. `action` is "refit", "edit", or None for a later fit."""
-
-    source: Any
-    action: str | None = None
-    changes: Any = None
 
 
 class _Split(NamedTuple):
@@ -57,36 +48,17 @@ def revision_note(fitted: Any) -> str:
     if fitted.revised is None:
         return ""
     note = _NOTES.get(fitted.revised, "")
-    if empty := _empty_leaves(fitted):
+    leaves = fitted.found.tree.leaves
+    if empty := leaves[fitted.summary.rows[leaves] == 0].tolist():
         note += f" No row reached leaf {listed(empty, 20)}, which shows its parent's figures."
     return note
-
-
-def _empty_leaves(fitted: Any) -> list[int]:
-    leaves = fitted.found.tree.leaves
-    return leaves[fitted.summary.rows[leaves] == 0].tolist()
-
-
-def plan_of(model: Any) -> Plan | None:
-    """Return the splits that an estimator's next fit must keep, or None if it searches."""
-    if model.__sklearn_is_fitted__():
-        return Plan(model) if model._fitted.revised else None
-    return model.__dict__.get("_plan")
 
 
 def searching_copy(model: Any) -> Any:
     """Return an unfitted copy that searches for its splits, even if the model was revised."""
     copy = clone(model)
-    copy.__dict__.pop("_plan", None)
+    copy.__dict__.pop("_splits_of", None)
     return copy
-
-
-def revised_copy(plan: Plan, X: Any, y: Any, sample_weight: Any, **fit_params: Any) -> Any:
-    """Return a new estimator, fitted by a plan."""
-    check_is_fitted(plan.source)
-    copy = clone(plan.source)
-    copy._plan = plan
-    return copy.fit(X, y, sample_weight, **fit_params)
 
 
 def _with_new_levels(column: Column, values: pd.Series) -> Column:
@@ -98,24 +70,6 @@ def _with_new_levels(column: Column, values: pd.Series) -> Column:
     new = dict.fromkeys(map(as_level, values[column.encode(values) == UNSEEN].unique()))
     ordered = sorted(new, key=lambda level: (isinstance(level, str), level))
     return replace(column, levels=(*column.levels, *ordered))
-
-
-def _encode(model: Any, table: Any) -> tuple[Schema, np.ndarray]:
-    """Encode rows as the model does. A DataFrame may lack the columns that it does not test."""
-    model._encode(table)  # for the checks and the warnings of `predict`
-    old, frame = model.schema_, pd.DataFrame(table, copy=False)
-    places = dict(enumerate(range(len(old))))
-    if old.named and frame.columns.tolist() != list(range(frame.shape[1])):
-        labels = {str(label): place for place, label in enumerate(frame.columns)}
-        places = {j: labels[name] for j, name in enumerate(old.names) if name in labels}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)
-        columns = [
-            _with_new_levels(column, frame.iloc[:, places[j]]) if j in places else column
-            for j, column in enumerate(old)
-        ]
-        schema = replace(old, columns=tuple(columns))
-        return schema, schema.encode(table, type(model).__name__, places)
 
 
 def _read_changes(changes: Any, tree: Tree, schema: Schema, X: np.ndarray) -> dict[int, _Split]:
@@ -216,54 +170,70 @@ def _rebuild(
     return tree, sorted(dropped)
 
 
-def revise(model: Any, plan: Plan, X: Any, y: Any, sample_weight: Any, **fit_params: Any) -> None:
-    """Fit an estimator by a plan."""
-    from annealtree.search.result import describe_tree  # predicting and loading need no numba
+class Revision(NamedTuple):
+    """The fitted tree that gives a fit its splits. `action` is "refit", "edit", or None later."""
 
-    source, action, changes = plan
-    reader = searching_copy(model).set_params(teacher=None)
-    training = reader._prepare(X, y, sample_weight, encode=partial(_encode, source), **fit_params)
-    task, request = training.task, training.request
-    if action == "edit":
-        changes = _read_changes(changes, source.tree_, training.schema, training.X)
-    tree, dropped = _rebuild(source.tree_, changes, training.X, task.weight)
+    source: Any
+    action: str | None = None
+    changes: Any = None
 
-    # A strength that was tuned toward a teacher says nothing of shrinking toward the parent.
-    tuned = 0.0 if source.teacher_ else source.shrinkage_
-    sizes = np.bincount(tree.apply(training.X))
-    request = replace(
-        request,
-        complexity=source.complexity_,
-        shrinkage=tuned if request.shrinkage is None else request.shrinkage,
-        robustness=0.0,
-        min_leaf=min(source.min_samples_leaf_, int(sizes[sizes > 0].min())),
-    )
-    found = describe_tree(tree, training.X, task, request)
-    if np.isinf(found.estimates).all(axis=1).any():
-        raise ValueError(
-            f"A leaf has no treatment that min_received={model.min_received} of its rows received. "
-            "Lower min_received, or merge that leaf with edit."
-        )
-    if request.objective is not None:
-        from annealtree.search.nonadditive.search import label_leaves
+    def encode(self, table: Any) -> tuple[Schema, np.ndarray]:
+        """Encode rows as the source does. A DataFrame may lack the untested columns."""
+        self.source._encode(table)  # for the checks and the warnings of `predict`
+        old, frame = self.source.schema_, pd.DataFrame(table, copy=False)
+        places = dict(enumerate(range(len(old))))
+        if old.named and frame.columns.tolist() != list(range(frame.shape[1])):
+            labels = {str(label): place for place, label in enumerate(frame.columns)}
+            places = {j: labels[name] for j, name in enumerate(old.names) if name in labels}
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)
+            columns = [
+                _with_new_levels(column, frame.iloc[:, places[j]]) if j in places else column
+                for j, column in enumerate(old)
+            ]
+            schema = replace(old, columns=tuple(columns))
+            return schema, schema.encode(table, type(self.source).__name__, places)
 
-        found = label_leaves(found, training.X, task, request)
-    kind = action if action == "edit" else source._fitted.revised or "refit"
-    model._adopt(training, replace(found, history=np.empty((0, 2))))
-    # An edit may overrule a fixed split or the limit on variables, so it claims neither.
-    shape = "" if kind == "edit" else source._fitted.shape
-    model._set_fitted(model._fitted._replace(revised=kind, shape=shape))
-    if action is None:
-        warnings.warn(KEPT_SPLITS, stacklevel=4)
-    if dropped:
-        warnings.warn(
-            f"After this edit, the split at node {listed(dropped, 20)} has no rows on one side. It "
-            "is dropped, along with that side.",
-            stacklevel=6,
+    def restrict(
+        self, request: Request, schema: Schema, X: np.ndarray, weight: np.ndarray
+    ) -> tuple[Request, tuple[str, ...]]:
+        """Return the request to estimate the leaves alone, and what the user must be told."""
+        source, changes = self.source, None
+        if self.action == "edit":
+            changes = _read_changes(self.changes, source.tree_, schema, X)
+        tree, dropped = _rebuild(source.tree_, changes, X, weight)
+        sizes = np.bincount(tree.apply(X), minlength=tree.n_nodes)[tree.leaves]
+        cautions = [] if self.action else [KEPT_SPLITS]
+        if dropped:
+            cautions.append(
+                f"After this edit, the split at node {listed(dropped, 20)} has no rows on one "
+                "side. It is dropped, along with that side."
+            )
+        if empty := tree.leaves[sizes == 0].tolist():
+            cautions.append(
+                f"No row reaches leaf {listed(empty, 20)}, so it gets its parent's estimate. "
+                "edit(X, y, {}) would drop such leaves."
+            )
+        # A strength that was tuned toward a teacher says nothing of shrinking toward the parent.
+        tuned = 0.0 if source.teacher_ else source.shrinkage_
+        request = replace(
+            request,
+            kept=tree,
+            teacher=None,
+            complexity=source.complexity_,
+            shrinkage=tuned if request.shrinkage is None else request.shrinkage,
+            robustness=0.0,
+            min_leaf=min(source.min_samples_leaf_, int(sizes[sizes > 0].min())),
         )
-    if empty := _empty_leaves(model._fitted):
-        warnings.warn(
-            f"No row reaches leaf {listed(empty, 20)}, so it gets its parent's estimate. "
-            "edit(X, y, {}) would drop such leaves.",
-            stacklevel=6,
-        )
+        return request, tuple(cautions)
+
+    def mark(self, fitted: Any) -> Any:
+        """Record in a `Fitted` how its tree came about."""
+        before = self.source._fitted
+        if "edit" in (self.action, before.revised):
+            # An edit may overrule a fixed split or the limit on variables, so it claims neither.
+            return fitted._replace(revised="edit", shape="")
+        return fitted._replace(revised="refit", shape=before.shape)
+
+
+Plan = Revision  # its name in pickles of release 0.2.0

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from annealtree.core.tree import Tree
 from annealtree.engine.nodes import one_leaf
 from annealtree.engine.problem import Problem
 from annealtree.search.baselines import multistart
@@ -12,7 +13,7 @@ from annealtree.search.exact.caveats import POOLED, ROUNDING, pools_levels
 from annealtree.search.heuristics import prepare_searches, search_rows
 from annealtree.search.pairs.selection import with_pairs
 from annealtree.search.request import Found, Proof, Request
-from annealtree.search.result import describe_rows
+from annealtree.search.result import describe_rows, describe_tree
 from annealtree.search.run import Run
 from annealtree.search.settings import (
     ExactSearch,
@@ -44,15 +45,30 @@ def _prove(
     return proof._asdict()
 
 
+def _estimate_leaves(tree: Tree, X: np.ndarray, task: Task, request: Request) -> Found:
+    """Describe a tree whose splits are given. Nothing is searched, so it has no history."""
+    found = describe_tree(tree, X, task, request)
+    if np.isinf(found.estimates).all(axis=1).any():
+        raise ValueError(
+            "A leaf has no treatment that as many of its rows received as min_received asks. "
+            "Lower min_received, or merge that leaf with edit."
+        )
+    if request.objective is not None:
+        from annealtree.search.nonadditive.search import label_leaves
+
+        found = label_leaves(found, X, task, request)
+    return replace(found, history=np.empty((0, 2)))
+
+
 def find_tree(X: np.ndarray, categorical: np.ndarray, task: Task, request: Request) -> Found:
     """Find the best tree that the request allows. The caller has checked every input."""
+    if request.kept is not None:
+        return _estimate_leaves(request.kept, X, task, request)
     if request.objective is not None:
         from annealtree.search.nonadditive.search import find_nonadditive
 
         return find_nonadditive(X, categorical, task, request)
     exact = isinstance(request.search, ExactSearch)
-    if exact and request.robustness:
-        raise ValueError("search='exact' proves the plain loss. Leave robustness at 'auto' or 0.")
     rows, request = training_set(X, categorical, task, request)
     prepare_searches(rows, request)
     peer = getattr(request.search, "peer", None)

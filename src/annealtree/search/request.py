@@ -37,11 +37,13 @@ class Request:
     # Chooses a threshold t with below < t <= above, given the feature and those two values.
     pick_threshold: Callable[[int, float, float], float] = _plain_threshold
     max_leaves: int | None = None
+    max_split_features: int = 1
     teacher: Any = None  # "auto", None or an estimator
     groups: np.ndarray | None = None  # a whole number a row; a group stays whole in every fold
     # The columns that a split on two features may use, each with its sorted values and then NaN.
     pairable: Mapping[int, np.ndarray] = field(default_factory=dict)
     constraints: Constraints | None = None
+    kept: Tree | None = None  # splits that are given, so that only the leaves are estimated
     positive: int = 1  # of two classes, the one that `objective` counts as positive
 
     @property

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import pandas as pd
 
 from annealtree.estimators.base import BaseOptimalTree
-from annealtree.search.settings import ExactSearch
+from annealtree.search.support import SIZE_PATH, check_support
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -81,11 +81,7 @@ def size_path(
     signature(tree.fit).bind(X, y, sample_weight, **fit_params)  # refuses a misspelt keyword
     training = tree._prepare(X, y, sample_weight, **fit_params)
     request = training.request
-    if request.objective is not None or isinstance(request.search, ExactSearch):
-        raise ValueError(
-            "size_path needs a heuristic search and a loss that sums over the leaves. With "
-            "search='exact', this criterion or a budget, try sizes with GridSearchCV."
-        )
+    check_support(request, SIZE_PATH)
     if len(training.X) < 2:
         raise ValueError("size_path needs two or more rows, so that some can be held out.")
     from annealtree.search.sizes import find_sizes  # predicting and loading need no numba

@@ -535,7 +535,7 @@ def test_a_limit_before_the_optimum_is_an_error(max_leaves):
         ({"uses": "age"}, ValueError, "uses has 'age'"),
         ({"avoids": [2]}, ValueError, "avoids has 2"),
         ({"uses": "x0", "avoids": 0}, ValueError, "'x0' is in both"),
-        ({"estimator": OptimalTreeClassifier(criterion="f1")}, ValueError, "sums over the leaves"),
+        ({"estimator": OptimalTreeClassifier(criterion="f1")}, ValueError, "whole tree.*rashomon"),
         ({"by_structure": "yes"}, ValueError, "by_structure must be"),
         ({"estimator": ExactSearch()}, TypeError, "not ExactSearch"),
     ],

@@ -251,7 +251,7 @@ def test_budgets_are_used_to_the_last_row():
 
 def test_an_impossible_budget_and_other_searches_are_refused():
     case = Case("budget", 1)
-    with pytest.raises(ValueError, match="needs search='anneal' or search='exact'"):
+    with pytest.raises(ValueError, match="use search='anneal' or search='exact'"):
         case.solve(GreedySearch())
     with pytest.raises(ValueError, match="robustness needs"):
         case.solve(AnnealSearch(), robustness=0.1)

@@ -40,20 +40,6 @@ _SEED_EFFORT, _SEED_DEPTH = 0.2, 5  # of the annealing that starts an exact sear
 _MOST_CREDITED = 31
 
 
-def _check(request: Request) -> AnnealSearch | ExactSearch:
-    if not isinstance(request.search, AnnealSearch | ExactSearch):
-        raise ValueError(
-            "This criterion or budget scores the whole tree, which needs search='anneal' or "
-            f"search='exact', not {request.search!r}."
-        )
-    if request.robustness:
-        raise ValueError(
-            "robustness needs a loss that sums over the leaves. Leave it at 'auto' or 0 with "
-            "this criterion or budget."
-        )
-    return request.search
-
-
 def _merge_siblings(problem: NonadditiveProblem, objective: Objective, tree: Scored) -> Scored:
     """Merge sibling leaves that the objective treats alike, which never raises the loss."""
     while True:
@@ -159,7 +145,7 @@ def label_leaves(found: Found, X: np.ndarray, task: Task, request: Request) -> F
 
 def find_nonadditive(X: np.ndarray, categorical: np.ndarray, task: Task, request: Request) -> Found:
     """Find the best tree for `request.objective`, and label its leaves."""
-    settings, objective = _check(request), _objective(request, task)
+    settings, objective = request.search, _objective(request, task)
     columns = rank_columns(X, categorical, request.min_category_size)
     max_leaves = request.max_leaves or NO_LIMIT
     depth = min(_SEED_DEPTH if request.max_depth is None else request.max_depth, max_leaves - 1)
