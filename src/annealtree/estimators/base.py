@@ -15,13 +15,12 @@ Saving, loading and every export then work without more code.
 
 from __future__ import annotations
 
-import textwrap
 import warnings
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from inspect import signature
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -33,7 +32,7 @@ from annealtree.core.checks import is_auto
 from annealtree.core.tree import Tree
 from annealtree.estimators import constraints
 from annealtree.estimators.explained import ExplainedTree
-from annealtree.estimators.model import as_typed, weighty
+from annealtree.estimators.model import as_typed, filling_docs, weighty
 from annealtree.estimators.parameters import (
     check_labels,
     make_request,
@@ -55,8 +54,6 @@ from annealtree.tasks.summary import Summary
 
 if TYPE_CHECKING:
     from annealtree.tasks.base import Task
-
-_Class = TypeVar("_Class", bound=type)
 
 _SHARED_DOCS = {
     "{parameters}": """\
@@ -131,13 +128,7 @@ tree_, schema_, summary_
 }
 
 
-def shared_docs(cls: _Class) -> _Class:
-    """Fill `{parameters}` and `{attributes}` in a class's docstring."""
-    for mark, text in _SHARED_DOCS.items():
-        if cls.__doc__ and mark in cls.__doc__:
-            indent = cls.__doc__.partition(mark)[0].rpartition("\n")[2]
-            cls.__doc__ = cls.__doc__.replace(indent + mark, textwrap.indent(text, indent))
-    return cls
+shared_docs = filling_docs(_SHARED_DOCS)
 
 
 def name_of(y: Any) -> str:
@@ -192,54 +183,38 @@ class Training:
     cautions: tuple[str, ...] = ()
 
 
+@dataclass(repr=False, eq=False)
 class BaseOptimalTree(ExplainedTree):
-    """The base of the tree estimators. Use one of its subclasses."""
+    """The base of the tree estimators. Use one of its subclasses.
+
+    The fields are the parameters that all share. A subclass lists only its own.
+    """
 
     _inner_attributes: ClassVar[tuple[str, ...]] = ("_fitted", "tree_", "schema_", "summary_")
     _summary_type: ClassVar[type[Summary]]
     # As scikit-learn's group splitters do, so that routing groups to those needs no extra call.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
     _labels_attribute: ClassVar[str] = ""  # the public name of `Outcome.labels`
-    _splits_of: Any = None  # in an unfitted clone of a tree from `refit` or `edit`: that tree
+    _splits_of = None  # in an unfitted clone of a tree from `refit` or `edit`: that tree
 
-    def __init__(
-        self,
-        max_depth: int | None = 4,
-        *,
-        max_leaves: int | None = None,
-        max_split_features: int = 1,
-        max_variables: int | None = None,
-        monotonic_cst: Any = None,
-        fixed_splits: Mapping[str, Any] | None = None,
-        min_samples_leaf: int | float | str = "auto",
-        complexity: float | str | Tuning = "auto",
-        search: str | Settings = "anneal",
-        teacher: Any = "auto",
-        time_limit: float | None = None,
-        shrinkage: float | str = "auto",
-        robustness: float | str = "auto",
-        min_category_size: int = 5,
-        n_jobs: int | None = -1,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.max_depth = max_depth
-        self.max_leaves = max_leaves
-        self.max_split_features = max_split_features
-        self.max_variables = max_variables
-        self.monotonic_cst = monotonic_cst
-        self.fixed_splits = fixed_splits
-        self.min_samples_leaf = min_samples_leaf
-        self.complexity = complexity
-        self.search = search
-        self.teacher = teacher
-        self.time_limit = time_limit
-        self.shrinkage = shrinkage
-        self.robustness = robustness
-        self.min_category_size = min_category_size
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    max_depth: int | None = 4
+    _: KW_ONLY
+    max_leaves: int | None = None
+    max_split_features: int = 1
+    max_variables: int | None = None
+    monotonic_cst: Any = None
+    fixed_splits: Mapping[str, Any] | None = None
+    min_samples_leaf: int | float | str = "auto"
+    complexity: float | str | Tuning = "auto"
+    search: str | Settings = "anneal"
+    teacher: Any = "auto"
+    time_limit: float | None = None
+    shrinkage: float | str = "auto"
+    robustness: float | str = "auto"
+    min_category_size: int = 5
+    n_jobs: int | None = -1
+    random_state: Any = None
+    verbose: bool = False
 
     @abstractmethod
     def _read_outcome(self, y: Any, weight: np.ndarray, **fit_params: Any) -> Outcome:
@@ -370,7 +345,7 @@ class BaseOptimalTree(ExplainedTree):
 
         found = find_tree(training.X, training.schema.categorical, training.task, training.request)
         self._adopt(training, found)
-        for caution in (*training.cautions, *self._cautions()):
+        for caution in [*map(UserWarning, training.cautions), *self._cautions()]:
             warnings.warn(caution, stacklevel=3)
         return self
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -37,7 +37,6 @@ if TYPE_CHECKING:
     from annealtree.core.tree import Tree
     from annealtree.explain.view import TreeView
     from annealtree.search.request import Found
-    from annealtree.search.settings import Settings, Tuning
     from annealtree.tables.schema import Schema
     from annealtree.tasks.base import Task
 
@@ -58,6 +57,7 @@ def _monotone_again(training: Training, found: Found) -> Found:
 
 
 @shared_docs
+@dataclass(repr=False, eq=False, kw_only=True)
 class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
     """A small classification tree, optimised as a whole.
 
@@ -101,62 +101,15 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
 
     _summary_type = ClassSummary
     _labels_attribute = "classes_"
-    classes_: np.ndarray
+    classes_: np.ndarray = field(init=False)
 
-    def __init__(
-        self,
-        max_depth: int | None = 4,
-        *,
-        max_leaves: int | None = None,
-        max_split_features: int = 1,
-        max_variables: int | None = None,
-        monotonic_cst: Any = None,
-        fixed_splits: Mapping[str, Any] | None = None,
-        min_samples_leaf: int | float | str = "auto",
-        complexity: float | str | Tuning = "auto",
-        search: str | Settings = "anneal",
-        teacher: Any = "auto",
-        time_limit: float | None = None,
-        shrinkage: float | str = "auto",
-        robustness: float | str = "auto",
-        min_category_size: int = 5,
-        n_jobs: int | None = -1,
-        random_state: Any = None,
-        verbose: bool = False,
-        criterion: str | Callable[[float, float], float] = "gini",
-        max_fpr: float = 0.1,
-        class_weight: Mapping[Any, float] | str | None = None,
-        misclassification_costs: Any = None,
-        pos_label: Any = None,
-        horizon: float | None = None,
-        cause: int | None = None,
-    ) -> None:
-        super().__init__(
-            max_depth,
-            max_leaves=max_leaves,
-            max_split_features=max_split_features,
-            max_variables=max_variables,
-            monotonic_cst=monotonic_cst,
-            fixed_splits=fixed_splits,
-            min_samples_leaf=min_samples_leaf,
-            complexity=complexity,
-            search=search,
-            teacher=teacher,
-            time_limit=time_limit,
-            shrinkage=shrinkage,
-            robustness=robustness,
-            min_category_size=min_category_size,
-            n_jobs=n_jobs,
-            random_state=random_state,
-            verbose=verbose,
-        )
-        self.criterion = criterion
-        self.max_fpr = max_fpr
-        self.class_weight = class_weight
-        self.misclassification_costs = misclassification_costs
-        self.pos_label = pos_label
-        self.horizon = horizon
-        self.cause = cause
+    criterion: str | Callable[[float, float], float] = "gini"
+    max_fpr: float = 0.1
+    class_weight: Mapping[Any, float] | str | None = None
+    misclassification_costs: Any = None
+    pos_label: Any = None
+    horizon: float | None = None
+    cause: int | None = None
 
     def _read_classes(self, y: Any, weight: np.ndarray) -> Outcome:
         if self.horizon is None:

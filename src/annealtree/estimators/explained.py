@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import textwrap
 from abc import abstractmethod
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
-from annealtree.estimators.model import TableModel
+from annealtree.estimators.model import TableModel, filling_docs
 from annealtree.explain.code.logic import Program, tree_cases
 from annealtree.explain.code.results import leaf_results
 from annealtree.explain.names import Names, displayed
@@ -17,8 +15,6 @@ from annealtree.explain.view import TreeView
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 _DISPLAY_DOCS = {
     "{features}": """\
@@ -36,13 +32,7 @@ time_unit : str, optional
 }
 
 
-def display_docs(method: _Method) -> _Method:
-    """Fill `{features}`, `{classes}` and `{time}` in a method's docstring."""
-    for mark, text in _DISPLAY_DOCS.items():
-        if method.__doc__ and mark in method.__doc__:
-            indent = method.__doc__.partition(mark)[0].rpartition("\n")[2]
-            method.__doc__ = method.__doc__.replace(indent + mark, textwrap.indent(text, indent))
-    return method
+display_docs = filling_docs(_DISPLAY_DOCS)
 
 
 class ExplainedTree(TableModel):

@@ -1,8 +1,10 @@
 """What trees and rule lists share: reading rows, saving, exports to code, Jupyter's display."""
 
+import textwrap
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 from os import PathLike
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -20,6 +22,20 @@ from annealtree.tables.schema import Schema, as_table
 # A row this much lighter than the heaviest counts as weight 0, so that no sum underflows.
 _NEGLIGIBLE = 1e-100
 _STATE = "versioned state"  # its key in a pickle; the space keeps it apart from any attribute
+_Documented = TypeVar("_Documented")
+
+
+def filling_docs(texts: Mapping[str, str]) -> Callable[[_Documented], _Documented]:
+    """Return a decorator that fills a docstring's marks, such as `{parameters}`, with `texts`."""
+
+    def fill(owner: _Documented) -> _Documented:
+        for mark, text in texts.items():
+            if owner.__doc__ and mark in owner.__doc__:
+                indent = owner.__doc__.partition(mark)[0].rpartition("\n")[2]
+                owner.__doc__ = owner.__doc__.replace(indent + mark, textwrap.indent(text, indent))
+        return owner
+
+    return fill
 
 
 def weighty(weight: np.ndarray) -> np.ndarray:

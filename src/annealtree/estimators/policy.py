@@ -5,8 +5,7 @@ from __future__ import annotations
 import warnings
 import zlib
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -19,7 +18,6 @@ from annealtree.estimators.model import weighty
 from annealtree.estimators.parameters import MAX_ROWS
 from annealtree.explain.notes import joined, label_name, phrase
 from annealtree.search.nonadditive.criteria import Budget
-from annealtree.search.settings import Settings, Tuning
 from annealtree.tables.column import as_level, listed
 from annealtree.tables.outcomes import check_length, read_numbers, read_weights, warn_if_reordered
 from annealtree.tables.treatments import (
@@ -83,6 +81,7 @@ def _fingerprint(X: np.ndarray) -> tuple[int, int]:
 
 
 @shared_docs
+@dataclass(repr=False, eq=False, kw_only=True)
 class OptimalPolicyTree(BaseOptimalTree):
     """A small tree that prescribes the treatment with the best mean reward in each leaf.
 
@@ -116,56 +115,12 @@ class OptimalPolicyTree(BaseOptimalTree):
 
     _summary_type = PolicySummary
     _labels_attribute = "treatments_"
-    treatments_: np.ndarray
+    treatments_: np.ndarray = field(init=False)
 
-    def __init__(
-        self,
-        max_depth: int | None = 4,
-        *,
-        maximize: bool = True,
-        costs: Any = None,
-        budget: Any = None,
-        min_received: int = 0,
-        max_leaves: int | None = None,
-        max_split_features: int = 1,
-        max_variables: int | None = None,
-        monotonic_cst: Any = None,
-        fixed_splits: Mapping[str, Any] | None = None,
-        min_samples_leaf: int | float | str = "auto",
-        complexity: float | str | Tuning = "auto",
-        search: str | Settings = "anneal",
-        teacher: Any = "auto",
-        time_limit: float | None = None,
-        shrinkage: float | str = "auto",
-        robustness: float | str = "auto",
-        min_category_size: int = 5,
-        n_jobs: int | None = -1,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        super().__init__(
-            max_depth,
-            max_leaves=max_leaves,
-            max_split_features=max_split_features,
-            max_variables=max_variables,
-            monotonic_cst=monotonic_cst,
-            fixed_splits=fixed_splits,
-            min_samples_leaf=min_samples_leaf,
-            complexity=complexity,
-            search=search,
-            teacher=teacher,
-            time_limit=time_limit,
-            shrinkage=shrinkage,
-            robustness=robustness,
-            min_category_size=min_category_size,
-            n_jobs=n_jobs,
-            random_state=random_state,
-            verbose=verbose,
-        )
-        self.maximize = maximize
-        self.costs = costs
-        self.budget = budget
-        self.min_received = min_received
+    maximize: bool = True
+    costs: Any = None
+    budget: Any = None
+    min_received: int = 0
 
     def fit(
         self,

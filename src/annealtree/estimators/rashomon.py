@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from numbers import Integral
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -11,8 +10,10 @@ import pandas as pd
 
 from annealtree.core.checks import check_amount, check_number
 from annealtree.estimators.base import BaseOptimalTree
+from annealtree.estimators.constraints import read_feature
 from annealtree.search.settings import ExactSearch, Tuning
 from annealtree.search.support import RASHOMON, check_support
+from annealtree.tables.schema import Schema
 
 Model = TypeVar("Model", bound=BaseOptimalTree)
 
@@ -59,22 +60,10 @@ class RashomonSet(Generic[Model]):
         return pd.DataFrame(rows, columns=["objective", "loss", "n_splits", "features"])
 
 
-def _positions(parameter: str, features: Any, names: list[str]) -> set[int]:
+def _positions(parameter: str, features: Any, schema: Schema) -> set[int]:
     if isinstance(features, str) or not isinstance(features, Iterable):
         features = [features]
-    found = set()
-    for feature in features:
-        is_number = isinstance(feature, Integral) and not isinstance(feature, bool)
-        if str(feature) in names:
-            found.add(names.index(str(feature)))
-        elif is_number and 0 <= feature < len(names):
-            found.add(int(feature))
-        else:
-            raise ValueError(
-                f"{parameter} has {feature!r}, which is no column of X. Give names, such as "
-                f"{names[0]!r}, or positions from 0 to {len(names) - 1}."
-            )
-    return found
+    return {read_feature(feature, schema, parameter) for feature in features}
 
 
 def rashomon_set(
@@ -157,7 +146,8 @@ def rashomon_set(
     request, names = training.request, training.schema.names
     categorical = training.schema.categorical
     check_support(request, RASHOMON)
-    used, avoided = _positions("uses", uses, names), _positions("avoids", avoids, names)
+    used = _positions("uses", uses, training.schema)
+    avoided = _positions("avoids", avoids, training.schema)
     if used & avoided:
         raise ValueError(f"{names[min(used & avoided)]!r} is in both uses and avoids. Drop one.")
     if isinstance(request.complexity, Tuning) or request.min_leaf is None:

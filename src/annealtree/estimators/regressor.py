@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,7 +16,6 @@ from annealtree.tasks.regression import CRITERIA, RegressionSummary, summarise_r
 if TYPE_CHECKING:
     from annealtree.core.tree import Tree
     from annealtree.search.request import Found
-    from annealtree.search.settings import Settings, Tuning
     from annealtree.tasks.base import Task
 
 
@@ -33,6 +32,7 @@ def _check_counts(y: np.ndarray, weight: np.ndarray) -> None:
 
 
 @shared_docs
+@dataclass(repr=False, eq=False, kw_only=True)
 class OptimalTreeRegressor(RegressorMixin, BaseOptimalTree):
     """A small regression tree, optimised as a whole.
 
@@ -52,48 +52,7 @@ class OptimalTreeRegressor(RegressorMixin, BaseOptimalTree):
 
     _summary_type = RegressionSummary
 
-    def __init__(
-        self,
-        max_depth: int | None = 4,
-        *,
-        max_leaves: int | None = None,
-        max_split_features: int = 1,
-        max_variables: int | None = None,
-        monotonic_cst: Any = None,
-        fixed_splits: Mapping[str, Any] | None = None,
-        min_samples_leaf: int | float | str = "auto",
-        complexity: float | str | Tuning = "auto",
-        search: str | Settings = "anneal",
-        teacher: Any = "auto",
-        time_limit: float | None = None,
-        shrinkage: float | str = "auto",
-        robustness: float | str = "auto",
-        min_category_size: int = 5,
-        n_jobs: int | None = -1,
-        random_state: Any = None,
-        verbose: bool = False,
-        criterion: str = "squared_error",
-    ) -> None:
-        super().__init__(
-            max_depth,
-            max_leaves=max_leaves,
-            max_split_features=max_split_features,
-            max_variables=max_variables,
-            monotonic_cst=monotonic_cst,
-            fixed_splits=fixed_splits,
-            min_samples_leaf=min_samples_leaf,
-            complexity=complexity,
-            search=search,
-            teacher=teacher,
-            time_limit=time_limit,
-            shrinkage=shrinkage,
-            robustness=robustness,
-            min_category_size=min_category_size,
-            n_jobs=n_jobs,
-            random_state=random_state,
-            verbose=verbose,
-        )
-        self.criterion = criterion
+    criterion: str = "squared_error"
 
     def _read_outcome(self, y: Any, weight: np.ndarray, **fit_params: Any) -> Outcome:
         if not isinstance(self.criterion, str) or self.criterion not in CRITERIA:

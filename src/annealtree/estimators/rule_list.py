@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -44,6 +45,7 @@ _INTEGER_LIMITS = {
 }
 
 
+@dataclass(repr=False, eq=False)
 class OptimalRuleList(ClassifierMixin, TableModel):
     """A list of if-then rules with the least weighted error plus a cost per rule (CORELS).
 
@@ -98,32 +100,18 @@ class OptimalRuleList(ClassifierMixin, TableModel):
 
     _inner_attributes = ("_rules", "schema_", "summary_")
 
-    def __init__(
-        self,
-        complexity: float | str | Tuning = 0.01,
-        *,
-        max_rules: int = 10,
-        max_conditions: int = 2,
-        max_thresholds: int = 8,
-        min_support: float = 0.01,
-        max_candidates: int = 500,
-        max_prefixes: int = 1_000_000,
-        time_limit: float | None = None,
-        class_weight: Mapping[Any, float] | str | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.complexity = complexity
-        self.max_rules = max_rules
-        self.max_conditions = max_conditions
-        self.max_thresholds = max_thresholds
-        self.min_support = min_support
-        self.max_candidates = max_candidates
-        self.max_prefixes = max_prefixes
-        self.time_limit = time_limit
-        self.class_weight = class_weight
-        self.random_state = random_state
-        self.verbose = verbose
+    complexity: float | str | Tuning = 0.01
+    _: KW_ONLY
+    max_rules: int = 10
+    max_conditions: int = 2
+    max_thresholds: int = 8
+    min_support: float = 0.01
+    max_candidates: int = 500
+    max_prefixes: int = 1_000_000
+    time_limit: float | None = None
+    class_weight: Mapping[Any, float] | str | None = None
+    random_state: Any = None
+    verbose: bool = False
 
     def _request(self, schema: Schema) -> RuleRequest:
         from annealtree.search.rule_lists.search import Mining, RuleRequest

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 from typing import TYPE_CHECKING, Any, Self
 
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
     from annealtree.core.tree import Tree
     from annealtree.estimators.saving.state import Fitted
     from annealtree.search.request import Found
-    from annealtree.search.settings import Settings, Tuning
     from annealtree.tables.schema import Schema
     from annealtree.tasks.base import Task
 
@@ -68,6 +67,7 @@ class StepFunction:
 
 
 @shared_docs
+@dataclass(repr=False, eq=False, kw_only=True)
 class OptimalSurvivalTree(BaseOptimalTree):
     """A small survival tree for censored times, optimised as a whole.
 
@@ -93,50 +93,9 @@ class OptimalSurvivalTree(BaseOptimalTree):
 
     _inner_attributes = (*BaseOptimalTree._inner_attributes, "unique_times_")
     _summary_type = SurvivalSummary
-    summary_: SurvivalSummary
+    summary_: SurvivalSummary = field(init=False)
 
-    def __init__(
-        self,
-        max_depth: int | None = 4,
-        *,
-        max_leaves: int | None = None,
-        max_split_features: int = 1,
-        max_variables: int | None = None,
-        monotonic_cst: Any = None,
-        fixed_splits: Mapping[str, Any] | None = None,
-        min_samples_leaf: int | float | str = "auto",
-        complexity: float | str | Tuning = "auto",
-        search: str | Settings = "anneal",
-        teacher: Any = "auto",
-        time_limit: float | None = None,
-        shrinkage: float | str = "auto",
-        robustness: float | str = "auto",
-        min_category_size: int = 5,
-        n_jobs: int | None = -1,
-        random_state: Any = None,
-        verbose: bool = False,
-        cause: int | None = None,
-    ) -> None:
-        super().__init__(
-            max_depth,
-            max_leaves=max_leaves,
-            max_split_features=max_split_features,
-            max_variables=max_variables,
-            monotonic_cst=monotonic_cst,
-            fixed_splits=fixed_splits,
-            min_samples_leaf=min_samples_leaf,
-            complexity=complexity,
-            search=search,
-            teacher=teacher,
-            time_limit=time_limit,
-            shrinkage=shrinkage,
-            robustness=robustness,
-            min_category_size=min_category_size,
-            n_jobs=n_jobs,
-            random_state=random_state,
-            verbose=verbose,
-        )
-        self.cause = cause
+    cause: int | None = None
 
     def _read_outcome(self, y: Any, weight: np.ndarray, **fit_params: Any) -> Outcome:
         rows, name = read_follow_up(y, len(weight), self.cause)
