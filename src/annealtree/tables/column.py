@@ -253,6 +253,9 @@ def _factorize(name: str, values: pd.Series) -> tuple[np.ndarray, pd.Index]:
     try:
         if hasattr(getattr(values.dtype, "pyarrow_dtype", None), "ordered"):
             values = values.astype(object)
+        if values.dtype == object:  # pandas 2 would guess at their type, and overflow on 10**400
+            codes, distinct = pd.factorize(values.to_numpy())
+            return codes, pd.Index(distinct, dtype=object)
         return pd.factorize(values)
     except (TypeError, NotImplementedError) as error:
         raise TypeError(

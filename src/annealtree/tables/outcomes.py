@@ -59,7 +59,8 @@ def _complete(values: Any, name: str, n_rows: int) -> np.ndarray:
             f"{name} should be a 1d array, one value a row, not of shape {array.shape}."
         )
     check_length(name, len(array), n_rows)
-    _refuse_rows(name, pd.isna(array), "missing (NaN)", "Drop such rows, or fill them in.")
+    if not array.dtype.names:  # pandas 2 fails on records, which the callers refuse
+        _refuse_rows(name, pd.isna(array), "missing (NaN)", "Drop such rows, or fill them in.")
     if array.dtype == object:
         inferred = pd.Series(array, dtype=object).infer_objects()
         return inferred.to_numpy() if inferred.dtype.kind in "biuf" else array
