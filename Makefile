@@ -4,6 +4,9 @@ PYTHON ?= python3
 PROFILE := full
 BIN := .venv/bin
 RUN := $(BIN)/python -m
+LOWEST := .venv/lowest
+# Each worker starts with a run of whole modules, so few of their fixtures are made twice.
+PARALLEL := --numprocesses logical --maxprocesses 8 --dist worksteal
 # DVC's stages find `python` on the path.
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 # DVC watches your own files through these links, and stops at one whose file has gone.
@@ -11,7 +14,7 @@ DROP_DEAD_LINKS := @find -L runs/*/inputs -type l -exec rm {} + 2>/dev/null || t
 # DVC's cache fails in a path with braces, and the check moves it out.
 MOVE_CACHE := $(if $(findstring {,$(CURDIR))$(findstring },$(CURDIR)),$(RUN) annealtree.study check)
 
-.PHONY: all full figures lab tutorials report test lint bench lock help
+.PHONY: all full figures lab tutorials report test test-quick test-slow test-lowest lint bench lock help
 .DELETE_ON_ERROR:
 
 all: .venv/has-study ## run the default pipeline, offline
@@ -49,8 +52,23 @@ report: .venv/has-report ## write one page on your table: DATA=file TARGET=colum
 	$(if $(UNKNOWN),$(error There is no option $(UNKNOWN). Choose from $(OPTIONS)))
 	@$(RUN) annealtree.report
 
-test: .venv/has-dev ## run the tests; ARGS goes to pytest
-	$(RUN) pytest $(ARGS)
+# The tests start many Python processes, which would each parse all that they import.
+test test-quick test-slow test-lowest: export PYTHONDONTWRITEBYTECODE :=
+
+test: .venv/has-dev ## run the tests on every core; ARGS goes to pytest
+	$(RUN) pytest $(PARALLEL) $(ARGS)
+
+test-quick: .venv/has-dev ## run a minute's worth of the tests, from every package
+	$(RUN) pytest $(PARALLEL) --quick $(ARGS)
+
+test-slow: .venv/has-dev ## run the long simulations in benchmarks/checks
+	$(RUN) pytest $(PARALLEL) benchmarks/checks $(ARGS)
+
+# Its compiled kernels are kept apart, since each numba would replace the other's. Old libraries
+# use what their newer dependencies deprecate; `make test` is the check on our own use of such things.
+test-lowest: $(LOWEST)/has-test ## test the library with the oldest versions that it allows
+	NUMBA_CACHE_DIR="$$PWD/$(LOWEST)/kernels" $(LOWEST)/bin/python -m pytest $(PARALLEL) \
+		-W ignore::DeprecationWarning --ignore tests/study --ignore-glob 'tests/test_*.py' $(ARGS)
 
 lint: .venv/has-dev ## check style, types and the order of imports
 	$(RUN) ruff check .
@@ -66,12 +84,21 @@ lock: | $(BIN)/uv ## bring requirements.lock up to date; ARGS=--upgrade takes th
 		--custom-compile-command "make lock" --output-file requirements.lock pyproject.toml $(ARGS)
 
 help: ## list the targets
-	@sed -n 's/^\([a-z]*\):.*## /\1: /p' Makefile
+	@sed -n 's/^\([a-z-]*\):.*## /\1: /p' Makefile
 
 # One stamp for each extra of pyproject.toml. uv installs them far faster than pip.
 .venv/has-%: pyproject.toml requirements.lock | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
 		--constraint requirements.lock --editable ".[$*]"
+	@touch $@
+
+# What users install is held at its oldest. The tests' own tools are the newest that agree with it.
+$(LOWEST)/has-test: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip compile --quiet --python $(LOWEST) --resolution lowest-direct \
+		--extra report --extra readstat --output-file $(LOWEST)/versions.txt pyproject.toml
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --compile-bytecode \
+		--constraint $(LOWEST)/versions.txt --editable ".[test]"
 	@touch $@
 
 $(BIN)/uv:

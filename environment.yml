@@ -11,14 +11,14 @@ dependencies:
   - git
   - ipykernel
   - jupyterlab>=4.2
-  - matplotlib-base>=3.8
+  - matplotlib-base>=3.8.4
   - numba>=0.62,<0.69
   - numpy>=2.0
-  - pandas>=2.2
+  - pandas>=2.2.2
   - papermill>=2.6
   - pooch>=1.8
-  - pyarrow>=16
-  - scikit-learn>=1.6
+  - pyarrow>=17
+  - scikit-learn>=1.6.1
   - scikit-survival>=0.24
   - scipy>=1.13
   - pip

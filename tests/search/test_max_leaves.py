@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from four_tasks import each_search, each_task, make, mixed_table, noisy_outcome
 from oracles.brute import Trees, regret_loss
-from problems import LOSSES, SOFT_LOSSES, random_task
+from problems import LOSSES, n_leaves, plain_objective, random_task
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from annealtree import AnnealSearch
-from annealtree.engine.nodes import FEATURE, LEAF, SIZE, find_leaves, join, one_leaf
+from annealtree.engine.nodes import SIZE, join, one_leaf
 from annealtree.engine.problem import rank_columns
 from annealtree.engine.pruning import prune, prunings, tree_cost
 from annealtree.search.anneal.annealer import anneal
@@ -20,46 +20,12 @@ from annealtree.search.run import Run
 from annealtree.tasks.base import make_problem
 
 
-def n_leaves(nodes):
-    return int((nodes[:, FEATURE] == LEAF).sum())
-
-
-def plain_objective(columns, nodes, loss, complexity):
-    leaf = find_leaves(columns, nodes)
-    losses = [loss(np.flatnonzero(leaf == node)) for node in np.unique(leaf)]
-    return sum(losses) + complexity * (n_leaves(nodes) - 1)
-
-
 def smooth_problem(kind, n_rows, depth, complexity=0.0, max_leaves=None):
     rng = np.random.default_rng(LOSSES.index(kind))
     X = rng.normal(size=(n_rows, 4))
     task, loss = random_task(kind, np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2], rng, weighted=True)
     columns = rank_columns(X, np.zeros(4, dtype=bool))
     return make_problem(columns, task, depth, 1, complexity, max_leaves), loss
-
-
-@pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("kind", LOSSES + SOFT_LOSSES)
-def test_annealing_reaches_the_optimum_under_the_limit(kind, seed):
-    rng = np.random.default_rng([seed, (LOSSES + SOFT_LOSSES).index(kind)])
-    X = np.column_stack([rng.integers(0, k, 60) for k in (5, 3, 3, 2)]).astype(float)
-    signal = np.sin(2 * X[:, 0]) + (X[:, 1] == 1) * X[:, 2] - X[:, 3] * (X[:, 0] > 2)
-    X[rng.random(X.shape) < [0, 0, 0.1, 0]] = np.nan
-    categorical = np.array([False, True, False, False])
-    depth, limit, min_leaf, complexity = [
-        (4, 3, 1, 0.0),
-        (3, 5, 4, 0.0),
-        (4, 6, 1, 0.002),
-        (4, 5, 2, 0.03),
-    ][seed]
-    task, loss = random_task(kind, signal, rng, weighted=seed % 2)
-    columns = rank_columns(X, categorical)
-    with Run() as run:
-        found = anneal(make_problem(columns, task, depth, min_leaf, complexity, limit), run, 0, 1)
-    trees = Trees(X, categorical, lambda r: loss(np.array(sorted(r))), depth, min_leaf, complexity)
-    assert max(map(n_leaves, found)) <= limit
-    objective = plain_objective(columns, found[0], loss, complexity)
-    assert objective == pytest.approx(trees.limited_optimum(limit))
 
 
 @pytest.mark.filterwarnings("ignore:Leaf .* prescribes")

@@ -6,6 +6,7 @@ import threading
 import numpy as np
 import pytest
 from oracles.naive import every_split
+from planted import TASKS, outcome
 from problems import LOSSES, random_task
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -29,25 +30,6 @@ from annealtree.search.run import Run
 from annealtree.tasks.base import make_problem
 
 QUICK = [AnnealSearch(0.02), ThesisSearch(10), LocalSearch(10)]
-TASKS = {
-    "classification": OptimalTreeClassifier,
-    "regression": OptimalTreeRegressor,
-    "survival": OptimalSurvivalTree,
-    "policy": OptimalPolicyTree,
-}
-
-
-def outcome(task, group, rng):
-    """Return an outcome that is clearly better where `group` is true."""
-    noise = rng.normal(size=len(group))
-    if task == "classification":
-        return group ^ (noise > 1.6)
-    if task == "regression":
-        return 3 * group + noise
-    if task == "policy":
-        return np.column_stack([np.zeros(len(group)), 3 * group - 1.5 + noise])
-    time, event = rng.exponential(np.exp(2.5 * group)), rng.random(len(group)) < 0.9
-    return np.rec.fromarrays([event, time], names="event,time")
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -60,27 +42,6 @@ def test_a_planted_tree_is_recovered(task, search):
     leaf = model.fit(X, outcome(task, group, rng)).apply(X)
     assert model.n_splits_ == 3
     assert len(set(zip(leaf, group, strict=True))) == 4
-
-
-def test_a_greedy_survival_tree_gives_way_to_a_smaller_one():
-    sizes = []
-    for seed in range(10):
-        rng = np.random.default_rng(seed)
-        X = rng.integers(0, 6, (600, 4))
-        y = outcome("survival", np.where(X[:, 1] < 3, X[:, 3] < 4, X[:, 0] >= 4), rng)
-        model = OptimalSurvivalTree(max_depth=3, search=AnnealSearch(0.05), random_state=0)
-        sizes.append(model.fit(X, y).n_splits_)
-    assert sizes.count(3) >= 8  # greedy growth starts at the wrong root, and needs five splits
-
-
-@pytest.mark.parametrize("task", TASKS)
-def test_noise_mostly_gives_one_leaf(task):
-    sizes = []
-    for seed in range(10):
-        rng = np.random.default_rng(seed)
-        X, y = rng.normal(size=(150, 4)), outcome(task, rng.random(150) < 0.5, rng)
-        sizes.append(TASKS[task](search=AnnealSearch(0.02), random_state=0).fit(X, y).n_splits_)
-    assert sizes.count(0) >= 7
 
 
 def test_the_annealer_finds_parity_where_greedy_growth_sees_nothing():

@@ -87,3 +87,11 @@ class Case:
             used = np.bincount(found.labels[leaf], self.weight, len(self.shares))
             assert (used / self.weight.sum() <= np.add(self.shares, 1e-9)).all()
         return found, found.loss + self.complexity * len(tree.splits)
+
+
+def limited_cases(kind, seeds):
+    """Yield problems under `max_leaves`, most of them of depth 3."""
+    for seed in seeds:
+        case = Case(kind, 4 * seed + (seed % 3 == 0), max_leaves=[3, 4, 5, 3, 2, 3, 1][seed % 7])
+        case.min_leaf, case.complexity = 1, case.complexity / 5  # so that the limit often binds
+        yield case

@@ -4,6 +4,7 @@ import numpy as np
 from oracles import naive
 
 from annealtree.engine.losses import Loss
+from annealtree.engine.nodes import FEATURE, LEAF, find_leaves
 from annealtree.tasks.classification import CRITERIA, ClassTask, class_task
 from annealtree.tasks.policy import policy_task
 from annealtree.tasks.regression import squared_error_task
@@ -36,3 +37,13 @@ def random_task(kind, signal, rng, weighted):
     y, criterion = noisy.argsort().argsort() * width // n, kind.rstrip("3")
     loss = naive.classification_loss(y, weight, criterion)
     return class_task(y, width, weight, criterion), loss
+
+
+def n_leaves(nodes):
+    return int((nodes[:, FEATURE] == LEAF).sum())
+
+
+def plain_objective(columns, nodes, loss, complexity):
+    leaf = find_leaves(columns, nodes)
+    losses = [loss(np.flatnonzero(leaf == node)) for node in np.unique(leaf)]
+    return sum(losses) + complexity * (n_leaves(nodes) - 1)

@@ -1,11 +1,9 @@
 """The screen must pass the feature that trying every split would choose."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from problems import SOFT_LOSSES, random_task
 
-from annealtree import OptimalSurvivalTree
 from annealtree.engine.nodes import CUT, FEATURE, SIZE, one_leaf
 from annealtree.engine.problem import rank_columns
 from annealtree.engine.splits.bins import make_bins
@@ -61,22 +59,6 @@ def test_the_screen_finds_the_true_root_above_two_good_subtrees(seed):
     tree[[0, 1, 4], FEATURE], tree[[0, 1, 4], SIZE], tree[[0, 1, 4], CUT] = [0, 1, 2], [7, 3, 3], 50
     objective, tree = polish(problem, tree)
     assert (objective, tree[0, FEATURE]) == (pytest.approx(0, abs=1e-9), root)
-
-
-def test_faint_survival_signal_is_seldom_screened_away():
-    gaps = []
-    for seed in range(8):
-        rng = np.random.default_rng(seed)
-        X = rng.normal(size=(400, 25))
-        y = {"event": rng.random(400) < 0.3, "time": rng.exponential(size=400)}
-        ours, local = (
-            OptimalSurvivalTree(2, complexity=0, search=search, random_state=seed)
-            .fit(X, pd.DataFrame(y))
-            .loss_
-            for search in ("anneal", "local")
-        )
-        gaps.append(ours - local)
-    assert np.count_nonzero(np.array(gaps) > 1e-9) <= 1 and np.mean(gaps) < 0
 
 
 def test_a_common_value_leaves_the_bins_to_the_rare_ones():

@@ -6,7 +6,7 @@ import threading
 import numpy as np
 import pandas as pd
 import pytest
-from nonadditive_cases import KINDS, Case
+from nonadditive_cases import KINDS, Case, limited_cases
 from oracles import naive_nonadditive
 from sklearn import metrics
 
@@ -64,47 +64,12 @@ def test_certificates_equal_brute_force(kind, unseeded):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_annealing_and_the_seeded_proof_reach_the_optimum(kind):
-    reached = 0
-    for seed in range(100, 106):
-        case = Case(kind, seed)
-        optimum = case.optimum()
-        found, objective = case.solve(AnnealSearch(0.2))
-        assert not found.optimal and found.lower_bound <= optimum + 1e-9 <= objective + 2e-9
-        assert found.history[-1, 1] == pytest.approx(objective, abs=1e-9)
-        reached += objective < optimum + 1e-9
-        if seed % 2:
-            assert case.solve(ExactSearch())[1] == pytest.approx(optimum, abs=1e-9)
-    assert reached >= 5
-
-
-def limited_cases(kind, seeds):
-    """Yield problems under `max_leaves`, most of them of depth 3."""
-    for seed in seeds:
-        case = Case(kind, 4 * seed + (seed % 3 == 0), max_leaves=[3, 4, 5, 3, 2, 3, 1][seed % 7])
-        case.min_leaf, case.complexity = 1, case.complexity / 5  # so that the limit often binds
-        yield case
-
-
-@pytest.mark.parametrize("kind", KINDS)
 def test_certificates_under_a_leaf_limit_equal_brute_force(kind, unseeded):
     for case in limited_cases(kind, range(28)):
         optimum = pytest.approx(case.optimum(), abs=1e-9)
         # Depth 3 is no limit on these three binary features.
         found, objective = case.solve(ExactSearch(), max_depth=2 if case.depth == 2 else None)
         assert found.optimal and (objective, found.lower_bound) == (optimum, optimum)
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_annealing_under_a_leaf_limit_reaches_the_optimum(kind):
-    n_reached = n_bound = 0
-    for case in limited_cases(kind, range(12)):
-        optimum, objective = case.optimum(), case.solve(AnnealSearch(0.1))[1]
-        assert objective >= optimum - 1e-9
-        case.max_leaves = None
-        n_reached += objective < optimum + 1e-9
-        n_bound += case.optimum() < optimum - 1e-9
-    assert n_reached >= 11 and n_bound
 
 
 @pytest.mark.parametrize("search", [QUICK["search"], ExactSearch(max_thresholds=4)])
@@ -272,29 +237,6 @@ def test_an_impossible_budget_and_other_searches_are_refused():
 def test_a_function_that_is_no_loss_is_refused(table, function, message):
     with pytest.raises(ValueError, match=message):
         OptimalTreeClassifier(criterion=function, **QUICK).fit(*table)
-
-
-@pytest.mark.parametrize("kind", ["f1", "auc", "budget"])
-def test_tuning_mostly_keeps_the_planted_split_alone(kind):
-    found = []
-    for seed in range(4):
-        rng = np.random.default_rng(seed)
-        X = rng.random((300, 3))
-        y = (X[:, 2] > 0.7) ^ (rng.random(300) < 0.05)
-        if kind == "budget":
-            tree = OptimalPolicyTree(2, budget={1: 0.4}, **QUICK)
-            y = np.column_stack([0 * y, 2 * y - 1])
-        else:
-            tree = OptimalTreeClassifier(2, criterion=kind, **QUICK)
-        found.append(tree.fit(X, y).tree_.feature.tolist())
-    assert found.count([2, -1, -1]) >= 3
-
-
-def test_tuning_mostly_returns_one_leaf_on_noise():
-    rng = np.random.default_rng(0)
-    tree = OptimalTreeClassifier(2, criterion="auc", **QUICK)
-    sizes = [tree.fit(rng.random((150, 3)), rng.random(150) < 0.4).n_splits_ for _ in range(6)]
-    assert sizes.count(0) >= 4
 
 
 def test_one_tree_per_seed_on_any_number_of_threads(table, tmp_path, capsys):

@@ -129,17 +129,6 @@ def test_groups_that_cannot_serve_are_refused(groups, message):
 
 
 @pytest.mark.parametrize("teacher", ["auto", None])
-@pytest.mark.parametrize("seed", range(3))
-def test_many_levels_are_used_only_where_they_matter(teacher, seed):
-    rng = np.random.default_rng(seed)
-    x, (noise, site) = rng.normal(size=2000), rng.integers(0, 50, (2, 2000))
-    X = pd.DataFrame({"x": x, "noise": pd.Categorical(noise), "site": pd.Categorical(site)})
-    y = x / 2 + 0.6 * (site % 2) + rng.normal(size=2000)
-    used = tuned("regression", teacher=teacher).fit(X, y).feature_importances_ > 0
-    assert used.tolist() == [True, False, True]
-
-
-@pytest.mark.parametrize("teacher", ["auto", None])
 @pytest.mark.parametrize("sizes", [[300] + [20] * 10, [450, 50], [400] + [1] * 100])
 def test_one_large_group_does_not_hide_a_plain_signal(teacher, sizes):
     rng = np.random.default_rng(0)

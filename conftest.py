@@ -1,4 +1,4 @@
-"""Settings for every test: no downloads, no windows, and property tests that repeat."""
+"""Settings for tests/ and benchmarks/checks/: no downloads, no windows, and repeatable examples."""
 
 import gc
 import os
