@@ -112,6 +112,10 @@ def test_like_gives_the_models_own_levels(read):
     assert read("x\n2.0\n1\n", like=fitted(grades))["x"].dtype == grades.dtype
     tree = fitted(pd.Categorical(["NA", "DE"]))
     assert read("x,y\nNA,0\n,0\n", like=tree)["x"].isna().tolist() == [False, True]
+    if read("x,y\nNA,0\nDE,0\n")["x"].dtype == object:  # in pandas 2, whose NaNs keep their word
+        text = "x,y\nNA,0\nDE,0\n,0\n"
+        assert tree.predict(read(text)).tolist() == [1, 0, *tree.predict(rows([None]))]
+        return
     with pytest.warns(UserWarning, match="level 'NA', which read_table read as missing"):
         assert tree.predict(read("x,y\nNA,0\nDE,0\n")).tolist() == [1, 0]
     with pytest.raises(ValueError, match="like=model"):

@@ -21,7 +21,7 @@ TABLE = pd.DataFrame(
         "name": ["Zoë", "Bo", "Cy"],
         "age": [34, np.nan, 51],
         "income": [52300.5, -1200.75, 98000],
-        "visit": pd.to_datetime(["2021-03-14", "2020-11-02", "2022-01-25"]),
+        "visit": pd.to_datetime(["2021-03-14", "2020-11-02", "2022-01-25"]).as_unit("us"),
         "smoker": [True, False, True],
     }
 )

@@ -56,7 +56,7 @@ def arrow(values, kind=None):
         (pd.Categorical([20, None, 10], [30, 20, 10]), "category", [1, NAN, 0]),
         (arrow(["b", None, "a"]), "category", [1, NAN, 0]),
         (arrow(["2", None, "1"], pa.dictionary(pa.int8(), pa.string())), "category", [1, NAN, 0]),
-        (arrow(["b", None, "a"], pa.dictionary(pa.int8(), pa.string(), 1)), "ordered", [0, NAN, 1]),
+        (arrow(pd.Categorical(["b", None, "a"], ["b", "a"], True)), "ordered", [0, NAN, 1]),
         (pd.Categorical(["a", None, "c"], list("cba"), ordered=True), "ordered", [2, NAN, 0]),
         (pd.cut([9, NAN, 1], [0, 5, 10]), "ordered", [1, NAN, 0]),
         (DATES, "date", [2 * DAY, NAN, DAY]),
