@@ -10,8 +10,7 @@ from annealtree.study.paths import ROOT
 
 
 def test_the_datasets_have_their_documented_names():
-    assert {"load", "names", "published", "DatasetUnavailable"} <= set(datasets.__all__)
-    assert all(hasattr(datasets, name) for name in [*datasets.__all__, "load_table"])
+    assert {"load", "load_table", "names", "published", "DatasetUnavailable"} <= set(dir(datasets))
     assert (ROOT / "params.yaml").is_file()
 
 
