@@ -46,7 +46,6 @@ from annealtree.explain.pairs import missing_rule
 from annealtree.explain.view import TreeView
 from annealtree.search.request import Found, Request
 from annealtree.search.settings import Settings, Tuning
-from annealtree.search.support import check_support
 from annealtree.tables.outcomes import read_weights
 from annealtree.tables.schema import Schema
 from annealtree.tables.treatments import group_numbers
@@ -386,7 +385,6 @@ class BaseOptimalTree(ExplainedTree):
         cautions: tuple[str, ...] = ()
         if revision:
             request, cautions = revision.restrict(request, schema, matrix, task.weight)
-        check_support(request)
         constraints.check_constraints(request)
         if request.teacher is not None and not is_auto(request.teacher):
             from annealtree.learners.teachers import check_teacher  # only a fit needs the learners

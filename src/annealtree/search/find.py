@@ -21,6 +21,7 @@ from annealtree.search.settings import (
 )
 from annealtree.search.steered.skeleton import training_set
 from annealtree.search.steered.space import space_of
+from annealtree.search.support import check_support
 from annealtree.search.tuning.tuner import tune_and_teach
 from annealtree.tasks.base import Task
 
@@ -61,7 +62,8 @@ def _estimate_leaves(tree: Tree, X: np.ndarray, task: Task, request: Request) ->
 
 
 def find_tree(X: np.ndarray, categorical: np.ndarray, task: Task, request: Request) -> Found:
-    """Find the best tree that the request allows. The caller has checked every input."""
+    """Find the best tree that the request allows. The caller has checked each input alone."""
+    check_support(request)
     if request.kept is not None:
         return _estimate_leaves(request.kept, X, task, request)
     if request.objective is not None:

@@ -218,7 +218,7 @@ def test_an_impossible_budget_and_other_searches_are_refused():
     case = Case("budget", 1)
     with pytest.raises(ValueError, match="use search='anneal' or search='exact'"):
         case.solve(GreedySearch())
-    with pytest.raises(ValueError, match="robustness needs"):
+    with pytest.raises(ValueError, match="robustness cannot be combined"):
         case.solve(AnnealSearch(), robustness=0.1)
     case.objective = Budget(dict.fromkeys(range(len(case.shares)), 0.2))
     with pytest.raises(ValueError, match="budget cannot be met"):
