@@ -292,7 +292,7 @@ def test_constraints_are_named_saved_cloned_and_pickled(task, tmp_path):
     assert clone(loaded).set_params(n_jobs=2).fit(X, y).export_text() == text
     model.set_params(monotonic_cst=None, fixed_splits=None, max_variables=None)
     model.save(tmp_path / "model.json")
-    assert json.loads((tmp_path / "model.json").read_text())["format_version"] == 2
+    assert json.loads((tmp_path / "model.json").read_text())["format_version"] == 3
 
 
 def test_a_saved_constrained_tree_still_loads():

@@ -206,7 +206,7 @@ def test_entry_and_causes_are_saved_printed_and_drawn(kind, tmp_path):
     X, y = registry()
     model = model_of(kind, 5, max_depth=1, complexity=0, cause=1).fit(X, y)
     model.save(tmp_path / "tree.json")
-    assert json.loads((tmp_path / "tree.json").read_text())["format_version"] == 2
+    assert json.loads((tmp_path / "tree.json").read_text())["format_version"] == 3
     for copy in (annealtree.load(tmp_path / "tree.json"), pickle.loads(pickle.dumps(model))):
         np.testing.assert_array_equal(risks(copy, X, 5), risks(model, X, 5))
         assert copy.export_text() == model.export_text()
@@ -237,7 +237,7 @@ def test_saved_files_of_format_2_still_load(kind):
 def test_a_file_with_incidences_is_format_2_whatever_the_parameters_say(tmp_path):
     model = make("survival", cause=1).fit(np.zeros((4, 1)), CAUSES)
     model.set_params(cause=None).save(tmp_path / "tree.json")
-    assert json.loads((tmp_path / "tree.json").read_text())["format_version"] == 2
+    assert json.loads((tmp_path / "tree.json").read_text())["format_version"] == 3
 
 
 @each_model

@@ -39,14 +39,14 @@ def fitted():
 
 
 def use_everywhere(tree, X, path):
-    """Show the tree in every way, and check that it survives saving. Return the file's format."""
+    """Show the tree in every way, and check that it survives saving."""
     tree.export_text(), tree.export_rules(), tree.export_dot(), tree.plot(), tree.export_html()
     tree.export_sql(), tree.export_python()
     tree.save(path)
     for again in (annealtree.load(path), pickle.loads(pickle.dumps(tree))):
         assert np.array_equal(again.predict(X), tree.predict(X))
         assert again.export_text() == tree.export_text()
-    return json.loads(path.read_text(encoding="utf-8"))["format_version"]
+    assert json.loads(path.read_text(encoding="utf-8"))["format_version"] == 3
 
 
 @each_task
@@ -108,7 +108,7 @@ def test_an_empty_leaf_gets_its_parents_estimate(task, shrinkage, tmp_path):
         assert one == pytest.approx(other) if task != "policy" else one == other
         assert new.loss_ == pytest.approx(tree.edit(X, y, {1: None}, kept).loss_)
     assert "No row reached leaf 2" in new.export_text()
-    assert use_everywhere(new, X, tmp_path / "tree.json") == 2
+    use_everywhere(new, X, tmp_path / "tree.json")
 
 
 def test_an_edit_uses_the_original_numbers_and_keeps_the_subtrees(fitted, tmp_path):
@@ -118,7 +118,7 @@ def test_an_edit_uses_the_original_numbers_and_keeps_the_subtrees(fitted, tmp_pa
     assert np.array_equal(new.apply(X), cell)
     assert new.predict(X) == pytest.approx(pd.Series(y).groupby(cell).transform("mean"))
     assert "edited by hand" in new.export_text() and "edited" in new.refit(X, y).export_text()
-    assert use_everywhere(new, X, tmp_path / "tree.json") == 1
+    use_everywhere(new, X, tmp_path / "tree.json")
 
 
 def test_the_listed_levels_keep_the_left_subtree_even_in_a_loaded_tree(fitted, tmp_path):

@@ -103,7 +103,7 @@ def test_the_default_is_taught_and_says_so_but_keeps_no_teacher(task, tmp_path):
     assert "built-in" in model.teacher_ and model.teacher_ in " ".join(model.export_text().split())
     assert b"sklearn.tree" not in pickle.dumps(model)
     model.save(tmp_path / "tree.json")
-    assert json.loads((tmp_path / "tree.json").read_text())["format_version"] == 1
+    assert json.loads((tmp_path / "tree.json").read_text())["format_version"] == 3
     for copy in (annealtree.load(tmp_path / "tree.json"), pickle.loads(pickle.dumps(model))):
         assert (copy.teacher_, copy.export_text()) == (model.teacher_, model.export_text())
     threaded = make(task, AnnealSearch(0.2), **TUNED, n_jobs=3).fit(X, y)

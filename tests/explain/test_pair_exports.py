@@ -42,7 +42,7 @@ def test_saved_models_predict_as_when_they_were_written(task, tmp_path):
     model = saved(task)
     assert {pair.slope is None for pair in model.tree_.pairs} == {True, False}
     model.save(tmp_path / "again.json")
-    assert json.loads((tmp_path / "again.json").read_text())["format_version"] == 2
+    assert json.loads((tmp_path / "again.json").read_text())["format_version"] == 3
     for copy in model, load(tmp_path / "again.json"), pickle.loads(pickle.dumps(model)):
         pd.testing.assert_series_equal(pd.Series(copy.predict(X), name=task), ROWS[task])
 
@@ -87,7 +87,7 @@ def test_a_name_that_looks_like_arithmetic_is_bracketed():
 
 def test_a_tree_with_pairs_stays_format_2_if_the_parameter_is_reset(tmp_path):
     saved("regression").set_params(max_split_features=1).save(tmp_path / "model.json")
-    assert json.loads((tmp_path / "model.json").read_text())["format_version"] == 2
+    assert json.loads((tmp_path / "model.json").read_text())["format_version"] == 3
 
 
 @pytest.mark.parametrize(

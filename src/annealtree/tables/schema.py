@@ -286,7 +286,6 @@ class Schema:
             for column, private in zip(self, ignored, strict=True)
         ]
         saved = {"named": self.named, "columns": columns}
-        # Beside the columns, since release 0.1.0 would refuse any new key within them.
         if spellings := {c.name: found for c in self if (found := c.spelling.to_json())}:
             saved["spellings"] = spellings
         if self.extents is not None:

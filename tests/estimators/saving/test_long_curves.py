@@ -50,7 +50,7 @@ def test_files_and_pickles_are_small_and_give_the_same_curves(options, tmp_path)
         each.save(path := tmp_path / "model.json")
         assert_same_curves(each, load(path))
         assert_same_curves(each, pickle.loads(pickle.dumps(each)))
-    assert json.loads(path.read_text())["format_version"] == 2
+    assert json.loads(path.read_text())["format_version"] == 3
     assert path.stat().st_size < len(json.dumps(model.summary_.to_dict())) / 4
     assert len(pickle.dumps(model)) < sum(a.nbytes for a in model.summary_.arrays().values()) / 4
     load(path).save(tmp_path / "again.json")
@@ -66,10 +66,9 @@ def test_files_and_pickles_are_small_and_give_the_same_curves(options, tmp_path)
     assert load(path).predict_survival_function(X[:1], times=0.5) == pytest.approx(survival)
 
 
-def test_short_curves_stay_in_format_1(tmp_path):
+def test_short_curves_are_saved_in_full(tmp_path):
     cohort(500)[0].save(tmp_path / "model.json")
     saved = json.loads((tmp_path / "model.json").read_text())
-    assert saved["format_version"] == 1
     assert "survival" in saved["state"]["summary"]
 
 

@@ -67,7 +67,9 @@ def test_a_model_predicts_the_same_and_works_in_every_way(name, form, tmp_path):
 
     model.save(tmp_path / "again.json")
     again = json.loads((tmp_path / "again.json").read_text())
-    assert again == json.loads((FOLDER / f"{name}.json").read_text())
+    old = json.loads((FOLDER / f"{name}.json").read_text())
+    assert again["model"] == old["model"] and again["state"] == old["state"]
+    assert again["parameters"].items() >= old["parameters"].items()
     assert outputs(pickle.loads(pickle.dumps(model))) == outputs(model)
 
 

@@ -60,36 +60,31 @@ def saved_document(model, path):
 
 
 @each_task
-def test_default_parameters_give_exactly_those_of_format_1(task, path):
-    document = saved_document(make(task).fit(X4, two_groups(task, GROUPS)), path)
-    released = json.loads((FIXTURES / f"{task}.json").read_text())
-    assert document["format_version"] == 1
-    assert list(document["parameters"]) == list(released["parameters"])
+def test_a_file_names_every_parameter(task, path):
+    model = make(task).fit(X4, two_groups(task, GROUPS))
+    document = saved_document(model, path)
+    assert document["format_version"] == 3
+    assert list(document["parameters"]) == list(model.get_params(deep=False))
 
 
-def test_a_poisson_tree_is_format_2(path):
+def test_a_poisson_tree_keeps_its_criterion(path):
     model = make("regression", criterion="poisson").fit(X4, GROUPS)
-    assert saved_document(model, path)["format_version"] == 2
+    model.save(path)
     assert load(path).criterion == "poisson"
     assert load(path).predict(X4).tolist() == model.predict(X4).tolist()
 
 
-def test_a_parameter_that_format_1_lacks_is_saved_only_when_it_is_set(path, monkeypatch):
-    older = storage._FORMAT_1["OptimalTreeRegressor"].replace("max_depth", "")
-    monkeypatch.setitem(storage._FORMAT_1, "OptimalTreeRegressor", older)
-    document = saved_document(make("regression").fit(X4, GROUPS), path)
-    assert document["format_version"] == 1 and "max_depth" not in document["parameters"]
-    assert load(path).max_depth == 4
+def test_a_parameter_that_a_file_lacks_gets_its_default(path):
     document = saved_document(make("regression", max_depth=1).fit(X4, GROUPS), path)
-    assert document["format_version"] == 2
     assert load(path).max_depth == 1
+    del document["parameters"]["max_depth"]
+    path.write_text(json.dumps(document | {"checksum": storage.checksum(document)}))
+    assert load(path).max_depth == 4
 
 
-@pytest.mark.parametrize(("effort", "version"), [(1.0, 1), (0.5, 2)])
-def test_so_is_a_new_parameter_of_a_settings_object(effort, version, path, monkeypatch):
-    monkeypatch.setitem(storage._FORMAT_1, "AnnealSearch", "")
-    model = make("regression").fit(X4, GROUPS).set_params(search=AnnealSearch(effort))
-    assert saved_document(model, path)["format_version"] == version
+@pytest.mark.parametrize("effort", [1.0, 0.5])
+def test_a_settings_object_keeps_its_parameters(effort, path):
+    make("regression").fit(X4, GROUPS).set_params(search=AnnealSearch(effort)).save(path)
     assert load(path).search.effort == effort
 
 
@@ -119,7 +114,7 @@ def test_a_truncated_file_is_refused(path):
     [
         ('"threshold": 3.0', '"threshold": 3.5', "edited.*checksum"),
         ('"threshold": 3.0', '"threshold": NaN', "edited"),
-        ('"format_version": 1', '"format_version": 3', "newer.*Upgrade"),
+        ('"format_version": 3', '"format_version": 4', "newer.*Upgrade"),
         ('"format": "annealtree"', '"format": "other"', "not a model"),
         ('"checksum"', '"sum"', "'checksum' is missing"),
     ],

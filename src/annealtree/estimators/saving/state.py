@@ -28,8 +28,8 @@ class Fitted(NamedTuple):
     """All that a fit learns. `prediction` has one entry for each node.
 
     A field with a default is optional: it is saved only when it has another value, and older files
-    and pickles get the default. Release 0.1.0 ignores it, so it must not change any prediction.
-    Add such a field last, with a type that JSON holds, such as `str | None`.
+    and pickles get the default. Add such a field last, with a type that JSON holds, such as
+    `str | None`.
     """
 
     schema: Schema

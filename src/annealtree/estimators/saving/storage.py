@@ -3,9 +3,8 @@
 To make an estimator savable, list its public name in `MODELS` and give it the two methods that
 `TableModel` describes, `_to_state` and `_from_state`. Its parameters are saved and restored here.
 
-A new parameter needs no code here. It is left out of the file while it is at its default, and
-otherwise makes the file format 2. So its default must mean what it meant to have no such parameter
-when predicting, printing and plotting.
+A new parameter needs no code here. An older file lacks it and gets its default, so that default
+must mean what it meant to have no such parameter when predicting, printing and plotting.
 """
 
 import datetime
@@ -30,7 +29,7 @@ import annealtree
 from annealtree.search.settings import SEARCHES, Tuning
 
 FORMAT = "annealtree"
-FORMAT_VERSION = 2  # the newest that we read and write
+FORMAT_VERSION = 3  # what we write; the older ones are read too
 MODELS = (
     "OptimalPolicyTree",
     "OptimalRuleList",
@@ -41,24 +40,6 @@ MODELS = (
 _SETTINGS = {kind.__name__: kind for kind in (*SEARCHES.values(), Tuning)}
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 _FAULTS = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
-
-# The classes and parameters that annealtree 0.1.0 knows. Never add to this table.
-_SHARED = "complexity time_limit random_state verbose"
-_TREE = f"{_SHARED} max_depth min_samples_leaf search shrinkage robustness min_category_size n_jobs"
-_FORMAT_1 = {
-    "OptimalPolicyTree": f"{_TREE} maximize costs budget min_received",
-    "OptimalSurvivalTree": _TREE,
-    "OptimalTreeClassifier": f"{_TREE} criterion max_fpr class_weight horizon",
-    "OptimalTreeRegressor": _TREE,
-    "OptimalRuleList": f"{_SHARED} max_rules max_conditions max_thresholds min_support "
-    "max_candidates max_prefixes class_weight",
-    "AnnealSearch": "effort",
-    "ExactSearch": "memory_limit max_thresholds",
-    "GreedySearch": "",
-    "LocalSearch": "n_starts",
-    "ThesisSearch": "n_starts schedule rate chain_length radius peer",
-    "Tuning": "n_folds holdout score",
-}
 
 
 @dataclass(frozen=True, repr=False)
@@ -122,15 +103,6 @@ def _value_from_json(saved: Any) -> Any:
     return builders[kind](_value_from_json(content))
 
 
-def _has_newer_type(saved: Any) -> bool:
-    """Say whether a saved value holds a type that format 1 lacks."""
-    if isinstance(saved, dict):
-        return bool({"frame", "date", "duration"} & set(saved)) or _has_newer_type(
-            [*saved.values()]
-        )
-    return isinstance(saved, list) and any(map(_has_newer_type, saved))
-
-
 def parameter_defaults(kind: type) -> dict[str, Any]:
     """Return the default of each parameter of a class of ours, or of the one that it extends."""
     ours = next(base for base in kind.__mro__ if base.__module__.startswith("annealtree."))
@@ -139,22 +111,7 @@ def parameter_defaults(kind: type) -> dict[str, Any]:
 
 
 def _parameters_to_json(owner: Any, kind: type) -> dict[str, Any]:
-    """Return the parameters, without those that format 1 lacks and that are at their defaults."""
-    in_format_1 = _FORMAT_1.get(kind.__name__, "").split()
-    saved = {}
-    for name, default in parameter_defaults(kind).items():
-        value = _value_to_json(getattr(owner, name))
-        if name in in_format_1 or value != _value_to_json(default):
-            saved[name] = value
-    return saved
-
-
-def _fits_format_1(kind: str, parameters: dict[str, Any]) -> bool:
-    """Say whether format 1 has this class and these saved parameters, settings objects included."""
-    if kind not in _FORMAT_1 or not set(parameters) <= set(_FORMAT_1[kind].split()):
-        return False
-    objects = [value for value in parameters.values() if isinstance(value, dict)]
-    return all(_fits_format_1(*value["settings"]) for value in objects if "settings" in value)
+    return {name: _value_to_json(getattr(owner, name)) for name in parameter_defaults(kind)}
 
 
 def _parameters_from_json(saved: dict[str, Any]) -> dict[str, Any]:
@@ -165,7 +122,7 @@ def labels_to_json(labels: np.ndarray) -> dict[str, Any]:
     """Return classes or treatments as JSON that gives them back with their type."""
     dated = labels.dtype.kind in "Mm"
     values = _value_to_json(labels.astype(np.int64) if dated else labels)
-    if not dated and (_has_newer_type(values) or _value_from_json(values) != labels.tolist()):
+    if not dated and _value_from_json(values) != labels.tolist():
         raise ValueError(
             f"Labels such as {labels[0]!r} cannot be saved as JSON. Fit with text or numbers."
         )
@@ -218,19 +175,12 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     check_is_fitted(model)
     # A user's subclass is saved as the estimator that it extends.
     kind = next(base for base in type(model).__mro__ if base.__name__ in MODELS)
-    parameters, state = _parameters_to_json(model, kind), model._to_state()
-    # The state counts too, since the parameters may have been set again after the fit.
-    newer = bool({"pairs", "monotone", "shape"} & set(state))
-    newer |= bool({"competing", "life_table"} & set(state["summary"]))
-    newer |= 0 in state["summary"]["rows"]  # `refit` may leave a leaf empty
-    newer |= _has_newer_type(parameters)
-    oldest = _fits_format_1(kind.__name__, parameters) and not newer
     document = {
         "format": FORMAT,
-        "format_version": 1 if oldest else FORMAT_VERSION,
+        "format_version": FORMAT_VERSION,
         "model": kind.__name__,
-        "parameters": parameters,
-        "state": state,
+        "parameters": _parameters_to_json(model, kind),
+        "state": model._to_state(),
     }
     document["checksum"] = checksum(document)
     text = _written(document) + "\n"
