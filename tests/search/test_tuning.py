@@ -13,7 +13,7 @@ from annealtree.engine.nodes import find_leaves
 from annealtree.engine.problem import rank_columns
 from annealtree.engine.pruning import prune
 from annealtree.search.baselines import multistart as published
-from annealtree.search.folds import copies, held_out_masks
+from annealtree.search.folds import held_out_masks
 from annealtree.search.run import Run
 from annealtree.search.training_set import TrainingSet
 from annealtree.search.tuning import curves as tuning
@@ -97,17 +97,6 @@ def test_rows_of_noise_given_twice_make_one_leaf(task):
     assert tuned(task).fit(X[twice], y).get_n_leaves() == 1
 
 
-@pytest.mark.parametrize(
-    ("levels", "n_columns", "expected"),
-    [(3, 2, False), (3, 4, False), (2, 30, True), (99, 3, True)],
-)
-def test_equal_rows_are_copies_only_where_chance_cannot_explain_them(levels, n_columns, expected):
-    X = np.random.default_rng(0).integers(0, levels, (150, n_columns)).astype(float)
-    X = np.vstack([X, X[:50]])
-    assert (copies(X, X[:, 0] > 0) is not None) == expected
-    assert copies(X, np.arange(200)) is None  # their outcomes differ
-
-
 @pytest.mark.parametrize("params", [{}, {"criterion": "f1"}])
 def test_groups_keep_a_tree_from_learning_who_is_who(params):
     rng = np.random.default_rng(0)
@@ -162,13 +151,6 @@ def test_eight_leaves_are_enough_unless_more_are_much_better():
     assert 4 < tuned("regression").fit(X, noisy).get_n_leaves() <= 8
     assert tuned("regression", max_leaves=16).fit(X, noisy).get_n_leaves() > 8
     assert tuned("regression").fit(X, clean).get_n_leaves() > 12
-
-
-def test_rows_that_come_very_often_draw_a_warning():
-    X = np.repeat(np.random.default_rng(0).normal(size=(60, 4)), 11, axis=0)
-    with pytest.warns(UserWarning, match="pass groups"):
-        assert copies(X, X[:, 0] > 0) is None
-    assert copies(X[:, :1], X[:, 0] > 0) is None  # one column's values are simply its kinds
 
 
 def test_groups_that_are_routed_to_a_splitter_need_no_request():

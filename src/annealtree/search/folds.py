@@ -4,16 +4,12 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from scipy.special import exprel
 
 from annealtree.core.folds import deal_folds
 from annealtree.search.settings import Tuning
+from annealtree.tables.cases import row_kinds
 
-# Where few rows are distinct, or each comes very often, each may be a kind of case that new rows
-# will repeat. A tree should then learn it by heart.
-_MIN_DISTINCT, _MAX_COPIES = 20, 10
-_BEYOND_CHANCE = 5  # times as many repeats as independent columns would give
-_AGREEING = 0.9  # the share of repeats whose outcome must be the same too
+_MOST = 0.5  # of the repeats, which chance or a category must account for
 
 
 def fold_numbers(
@@ -59,30 +55,74 @@ def held_out_masks(
     return masks
 
 
-def copies(X: np.ndarray, outcome: np.ndarray) -> np.ndarray | None:
-    """Group the rows that are copies of one another, or return None if the table has none.
+def tuning_groups(
+    X: np.ndarray,
+    categorical: np.ndarray,
+    outcome: np.ndarray,
+    groups: np.ndarray | None,
+    tuning: Tuning,
+    min_category_size: int = 1,
+) -> np.ndarray | None:
+    """Return the groups that tuning keeps whole: the given ones, or else any of `copies`."""
+    if groups is not None or tuning.score != "honest" or tuning.holdout is not None:
+        return groups
+    return copies(X, categorical, outcome, min_category_size)
 
-    A copy on each side of a fold rewards a tree for memorising. Equal rows are not copies where the
-    columns take so few values that rows agree by chance, or where their outcomes differ.
+
+def copies(
+    X: np.ndarray, categorical: np.ndarray, outcome: np.ndarray, min_category_size: int = 1
+) -> np.ndarray | None:
+    """Group the rows with equal features, or return None if new rows would repeat them too.
+
+    A fold should imitate new rows. A copy on each side of it rewards a tree for memorising, but
+    where chance or a category makes rows equal, what the tree learns of them holds for new rows.
     """
-    group = pd.factorize(np.array([hash(row.tobytes()) for row in X], dtype=np.int64))[0]
-    n_distinct, n_repeats = group.max() + 1, len(X) - group.max() - 1
-    if not n_repeats or n_distinct < _MIN_DISTINCT:
+    kind = row_kinds(X)
+    if not _n_repeats(kind) or _is_chance(X, kind):
         return None
-    first = np.unique(group, return_index=True)[1]
-    differing = (outcome != outcome[first[group]]).reshape(len(X), -1).any(axis=1).sum()
-    chance = 1.0  # that two rows are equal, were the columns independent
-    for column in X[first].T:
-        chance *= ((np.unique(column, return_counts=True)[1] / n_distinct) ** 2).sum()
-    expected = len(X) * (1 - exprel(-len(X) * chance))  # repeats, among 1 / chance possible rows
-    if n_repeats < _BEYOND_CHANCE * expected or differing > (1 - _AGREEING) * n_repeats:
+    first = np.unique(kind, return_index=True)[1]
+    own = ~_attributes(X, categorical, kind, first, min_category_size)
+    if own.all() or not _is_chance(X[:, own], kind):
+        return kind
+    if (outcome != outcome[first[kind]]).any():
         return None
-    if len(X) <= _MAX_COPIES * n_distinct:
-        return group
+    # Copies of patients under their ids look just like a table to be learnt by heart.
     warnings.warn(
-        f"The {len(X):,} rows repeat only {n_distinct:,} distinct ones. If they are copies, the "
-        "tree will be too large: pass groups to fit, with one label for all copies of a row. If "
-        "new rows will repeat them too, pass groups=range(len(X)).",
+        f"The {len(X):,} rows repeat only {len(first):,} distinct ones, outcome and all. They are "
+        "taken for copies, and held out together. If they are separate cases, whose outcome "
+        "follows from a category, pass groups=range(len(X)). If they are copies, drop them, or "
+        "pass their ids as groups.",
         stacklevel=2,
     )
-    return None
+    return kind
+
+
+def _n_repeats(kind: np.ndarray) -> int:
+    return len(kind) - 1 - int(kind.max())
+
+
+def _is_chance(X: np.ndarray, kind: np.ndarray) -> bool:
+    """Say whether most repeats remain once half of the columns are shuffled against the rest.
+
+    Shuffling each column alone would also undo what related columns, such as symptoms, share.
+    """
+    by_values = np.argsort([len(pd.unique(column)) for column in X.T], kind="stable")
+    one, other = (row_kinds(X[:, by_values[start::2]]) for start in (0, 1))
+    shuffled = np.column_stack([one, np.random.default_rng(0).permutation(other)])
+    return _n_repeats(row_kinds(shuffled)) >= _MOST * _n_repeats(kind)
+
+
+def _attributes(
+    X: np.ndarray, categorical: np.ndarray, kind: np.ndarray, first: np.ndarray, min_size: int
+) -> np.ndarray:
+    """Mark the columns that only describe a category's levels, as beds do a hospital."""
+    repeats, found = np.bincount(kind) - 1, np.zeros(X.shape[1], dtype=bool)
+    codes = np.column_stack([pd.factorize(column)[0] + 1 for column in X[first].T])
+    for j in np.flatnonzero(categorical):
+        _, example, level = np.unique(codes[:, j], return_index=True, return_inverse=True)
+        # A tree cannot learn a rare level, only memorise it by the other columns.
+        learnable = np.bincount(level, repeats + 1)[level] >= min_size
+        if not found[j] and repeats[learnable].sum() >= _MOST * repeats.sum():
+            found |= (codes == codes[example[level]]).all(axis=0)
+            found[j] = False
+    return found

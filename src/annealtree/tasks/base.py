@@ -88,6 +88,11 @@ class Task(ABC):
         return sums[:, 0 if self.family == "poisson" else 1]
 
     @property
+    def observed(self) -> np.ndarray:
+        """Each row's outcome, for telling whether two rows agree."""
+        return self.labels()[0] if self.outcome is None else self.outcome
+
+    @property
     def strata(self) -> np.ndarray:
         """A whole number for each row, which folds should share out evenly."""
         return np.zeros(len(self.stats), dtype=np.int64)

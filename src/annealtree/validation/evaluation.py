@@ -111,7 +111,6 @@ def check_tree(tree: Any) -> None:
 
 
 def _deal(truth: ObservedOutcome, n_folds: int, seed: int) -> np.ndarray:
-    check_number("n_folds", n_folds, 2, 1000, whole=True)
     kept, fold = truth.weight > 0, np.zeros(len(truth.weight), dtype=np.int64)
     group, shuffle = pd.factorize(truth.group[kept])[0], np.random.default_rng(seed).permutation
     fold[kept] = deal_folds(truth.strata[kept], group, n_folds, shuffle)
@@ -330,7 +329,8 @@ def evaluate_tree(
     n_rows = int(np.count_nonzero(truth.weight))
     trees, fold = [tree], np.zeros(len(truth.weight), dtype=np.int64)
     if refit:
-        truth = with_copies_grouped(truth, X) if groups is None else truth
+        check_number("n_folds", n_folds, 2, 1000, whole=True)
+        truth = with_copies_grouped(truth, tree, X, n_folds) if groups is None else truth
         fold = _deal(truth, n_folds, seed)
         given = read_weights(sample_weight, len(fold)) * (truth.weight > 0)
         trees = [

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from annealtree.core.checks import check_amount
+from annealtree.core.checks import check_amount, check_number
 from annealtree.core.follow_up import FollowUp
 from annealtree.estimators.base import BaseOptimalTree, name_of
 from annealtree.estimators.classifier import OptimalTreeClassifier
 from annealtree.estimators.horizon import own_features
 from annealtree.estimators.model import weighty
+from annealtree.estimators.parameters import MAX_ROWS
 from annealtree.estimators.regressor import OptimalTreeRegressor
 from annealtree.explain.words import counted, visible
 from annealtree.learners.horizon import follow_until
@@ -140,17 +141,21 @@ def read_truth(
     return _censored(tree, table, y, weight, group, own or horizon, frozen, cautions), cautions
 
 
-def with_copies_grouped(truth: ObservedOutcome, X: Any) -> ObservedOutcome:
+def with_copies_grouped(
+    truth: ObservedOutcome, tree: BaseOptimalTree, X: Any, n_folds: int
+) -> ObservedOutcome:
     """Make one group of the rows that are copies, which would otherwise flatter a tree."""
     from annealtree.search.folds import copies
 
+    check_number("min_category_size", tree.min_category_size, 1, MAX_ROWS, whole=True)
     kept = truth.weight > 0
     if isinstance(truth, Censored):
         outcome = np.column_stack([truth.rows.time, truth.strata])
     else:
         outcome = truth.y if isinstance(truth, Numbers) else truth.strata
-    found = copies(own_features(X, Schema(()))[1][kept], outcome[kept])
-    if found is None:
+    schema, matrix = own_features(X, Schema(()))
+    found = copies(matrix[kept], schema.categorical, outcome[kept], tree.min_category_size)
+    if found is None or found.max() + 1 < n_folds:
         return truth
     group = np.zeros(len(kept), dtype=np.int64)
     group[kept] = found

@@ -10,6 +10,7 @@ from annealtree.engine.problem import NO_LIMIT, rank_columns
 from annealtree.engine.pruning import keep_splits
 from annealtree.search.defaults import auto_leaf
 from annealtree.search.exact.caveats import POOLED, pools_levels
+from annealtree.search.folds import tuning_groups
 from annealtree.search.nonadditive.annealing import (
     Scored,
     anneal_nonadditive,
@@ -172,6 +173,9 @@ def find_nonadditive(X: np.ndarray, categorical: np.ndarray, task: Task, request
     # Leaves of single rows would fit any ranking or reward, so tuning also bounds their size.
     tuned = isinstance(request.complexity, Tuning)
     min_leaf = request.min_leaf or (auto_leaf(len(X)) if tuned else 1)
+    if isinstance(request.complexity, Tuning):
+        how = request.groups, request.complexity, request.min_category_size
+        request = replace(request, groups=tuning_groups(X, categorical, task.observed, *how))
     problem = NonadditiveProblem(
         columns, objective.stats, objective.spec, depth, min_leaf, 0.0, max_leaves
     )

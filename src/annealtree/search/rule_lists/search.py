@@ -7,7 +7,7 @@ import numpy as np
 
 from annealtree.core.rule_list import Rule, first_match
 from annealtree.engine.compiling.jit import prepare
-from annealtree.search.folds import held_out_masks
+from annealtree.search.folds import held_out_masks, tuning_groups
 from annealtree.search.rule_lists.mining import Candidates, Mining, mine
 from annealtree.search.rule_lists.prefixes import (
     PARENT,
@@ -36,6 +36,7 @@ class RuleRequest(NamedTuple):
     time_limit: float | None
     seed: int
     verbose: bool
+    groups: np.ndarray | None = None  # a whole number a row; a group stays whole in every fold
 
 
 class FoundRules(NamedTuple):
@@ -123,8 +124,8 @@ def _tune(
     run: Run,
 ) -> float:
     """Choose the complexity by the held-out error of lists from the local search."""
-    folds = []
-    for held in held_out_masks(np.zeros(len(rows), dtype=bool), None, tuning, request.seed, True):
+    folds, strata = [], np.zeros(len(rows), dtype=bool)
+    for held in held_out_masks(strata, request.groups, tuning, request.seed, True):
         if run.stopped:
             break
         candidates, errors = mined(~held), []
@@ -174,6 +175,9 @@ def find_rules(
             (candidates,) = run.map(mined, [np.ones(len(rows), dtype=bool)])
         if isinstance(request.complexity, Tuning):
             run.recording = False
+            given = None if request.groups is None else request.groups[rows]
+            groups = tuning_groups(X[rows], categorical, label, given, request.complexity)
+            request = request._replace(groups=groups)
             with run.share(0.5):
                 (penalty,) = run.map(
                     lambda tuning: _tune(mined, X, rows, label, weight, tuning, request, run),

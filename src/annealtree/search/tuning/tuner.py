@@ -18,7 +18,7 @@ from annealtree.engine.pruning import prune
 from annealtree.learners.stack import Taught
 from annealtree.learners.teachers import StackedTeacher
 from annealtree.search import defaults
-from annealtree.search.folds import copies, held_out_masks
+from annealtree.search.folds import held_out_masks, tuning_groups
 from annealtree.search.heuristics import search_rows
 from annealtree.search.pairs.selection import with_pairs
 from annealtree.search.request import Request
@@ -86,8 +86,9 @@ class Tuner:
             columns, task = take_rows(rows.columns, drawn), rows.task.take(drawn)
             self.sample = replace(rows, columns=columns, task=task)
         task, self.honest = self.sample.task, tuning.score == "honest"
-        if groups is None and self.honest and tuning.holdout is None:
-            groups = copies(X, task.labels()[0] if task.outcome is None else task.outcome)
+        groups = tuning_groups(
+            X, rows.columns.categorical, task.observed, groups, tuning, request.min_category_size
+        )
         self.X, self.request = X, replace(request, groups=groups)
         self.held_out = held_out_masks(task.strata, groups, tuning, request.seed)
         self.keeps_folds = bool(request.pairable) or self._tests_levels()
