@@ -1,12 +1,12 @@
 """Read the parameters that name classes: their weights, their costs and the positive one."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from annealtree.core.cautions import warn
 from annealtree.core.checks import check_amount
 from annealtree.tables.column import listed
 
@@ -53,10 +53,9 @@ def warn_if_majority(classes: np.ndarray, label: np.ndarray) -> None:
     """Warn if the second class is positive only by its place, and is the commoner one."""
     names = classes.tolist()
     if names != [0, 1] and label.mean() > 0.5:  # 1 and True are positive by convention
-        warnings.warn(
+        warn(
             f"criterion='f1' counts {listed(names[1:])} as the positive class, though it is "
             f"{label.mean():.0%} of the rows. Set pos_label to the class that is to be found.",
-            stacklevel=2,
         )
 
 
@@ -76,7 +75,7 @@ def _costs_by_name(given: Mapping[Any, Any], names: list[Any]) -> list[list[Any]
     if unknown and any(name not in keys for name in names):
         raise ValueError(fault)
     if unknown and any(b not in given.get(a, {}) for a in names for b in names if a != b):
-        warnings.warn(f"{fault} Check the spelling: an error left out costs 1.", stacklevel=2)
+        warn(f"{fault} Check the spelling: an error left out costs 1.")
     return [[given.get(true, {}).get(said, int(true != said)) for said in names] for true in names]
 
 

@@ -6,13 +6,13 @@ comes from all its rows, since a censored row shows that there was no event unti
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from annealtree.core.cautions import muted, warn
 from annealtree.estimators.base import Outcome, Training
 from annealtree.explain.notes import (
     column_name,
@@ -89,8 +89,7 @@ def own_features(X: Any, fitted: Schema) -> tuple[Schema, np.ndarray]:
     """Encode a model's features afresh, since a site that it never saw has its own follow-up."""
     if isinstance(X, pd.DataFrame) and (known := X.columns.isin(fitted.names)).any():
         X = X.loc[:, known]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # `fit` and `predict` have given them
+    with muted():  # `fit` and `predict` have given them
         return Schema.infer_and_encode(X)
 
 
@@ -124,7 +123,7 @@ def horizon_outcome(
         notes.append(phrase("Follow-up depends on ", listed_columns(schema, cohort.features), "."))
     if cohort.unfollowed.any():
         notes.append(_unfollowed_in_words(cohort, schema, X))
-        warnings.warn(str(notes[-1]), stacklevel=2)
+        warn(str(notes[-1]))
     about = {"label": cohort.rows.event.astype(np.intp)}, cohort.known_weight, classes, name
     return HorizonOutcome(*about, joined(notes), cohort=cohort, X=X, first_entry=first)
 
@@ -178,7 +177,7 @@ def with_own_risks(training: Training, found: Found) -> tuple[Training, Found]:
             f"In leaf {listed(unsound)}, few rows or none are at risk for part of the time up to "
             f"horizon={outcome.cohort.horizon:g}, so the risk there is not known."
         )
-        warnings.warn(caution, stacklevel=2)
+        warn(caution)
         outcome = replace(outcome, note=joined([outcome.note, caution]))
     outcome = replace(outcome, summary=summary)
     return replace(training, outcome=outcome), replace(found, estimates=estimates)

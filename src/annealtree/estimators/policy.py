@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 import zlib
 from collections import Counter
 from collections.abc import Mapping
@@ -13,6 +12,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from annealtree.core.cautions import warn
 from annealtree.core.checks import check_number
 from annealtree.estimators.base import BaseOptimalTree, Outcome, Training, shared_docs
 from annealtree.estimators.model import weighty
@@ -47,13 +47,12 @@ def is_thin(received: Any, rows: Any) -> Any:
     return received < np.maximum(0.02 * rows, np.minimum(5, 0.2 * rows))
 
 
-def warn_of_thin_leaves(finding: str, stacklevel: int = 4) -> None:
+def warn_of_thin_leaves(finding: str) -> None:
     """Warn that an evaluation met a leaf whose treatment hardly any of its rows received."""
-    warnings.warn(
+    warn(
         f"{finding}. The value of such a leaf rests on the outcome model alone, and the intervals "
         "do not show that doubt. Set min_received to forbid it.",
         ThinSupportWarning,
-        stacklevel=stacklevel,
     )
 
 
@@ -199,11 +198,10 @@ class OptimalPolicyTree(BaseOptimalTree):
         self._fit(X, y, sample_weight, treatment=treatment, groups=groups)
         thin = self._thin_leaves()
         if thin:
-            warnings.warn(
+            warn(
                 f"{'; '.join(thin[:3])}{'; and more' * (len(thin) > 3)}. Such a prescription is "
                 "extrapolation, not evidence. Set min_received to forbid it.",
                 ThinSupportWarning,
-                stacklevel=2,
             )
         return self
 

@@ -1,6 +1,5 @@
 """The Rashomon set: every tree whose objective is within epsilon of the optimum."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from numbers import Integral
@@ -10,6 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from annealtree.core.cautions import warn
 from annealtree.core.checks import check_amount, check_number, is_auto
 from annealtree.estimators.base import BaseOptimalTree
 from annealtree.search.settings import ExactSearch, Tuning
@@ -200,10 +200,9 @@ def rashomon_set(
     scope = f"The search tried only {' and '.join(reductions)}." if reductions else ""
     scope = rounding_caveat(problem) or scope
     if near.margin < epsilon:
-        warnings.warn(
+        warn(
             "The time or memory limit was reached, so this is the set for "
             f"epsilon={near.margin:g}, not {epsilon:g}. Raise the limit or lower max_depth.",
-            stacklevel=2,
         )
     trees = []
     for nodes in near.best:

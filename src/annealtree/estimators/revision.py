@@ -4,7 +4,6 @@ A revised estimator keeps its splits in every later fit, and so do its clones. O
 cross-validation would search afresh, and score another tree under this one's name.
 """
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -16,6 +15,7 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
+from annealtree.core.cautions import muted, warn
 from annealtree.core.pairs import Pair, feature_values
 from annealtree.core.tree import Tree
 from annealtree.estimators.constraints import clear_of_rounding, read_split
@@ -108,8 +108,7 @@ def _encode(model: Any, table: Any) -> tuple[Schema, np.ndarray]:
     if old.named and frame.columns.tolist() != list(range(frame.shape[1])):
         labels = {str(label): place for place, label in enumerate(frame.columns)}
         places = {j: labels[name] for j, name in enumerate(old.names) if name in labels}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)
+    with muted():
         columns = [
             _with_new_levels(column, frame.iloc[:, places[j]]) if j in places else column
             for j, column in enumerate(old)
@@ -254,16 +253,14 @@ def revise(model: Any, plan: Plan, X: Any, y: Any, sample_weight: Any, **fit_par
     shape = "" if kind == "edit" else source._fitted.shape
     model._set_fitted(model._fitted._replace(revised=kind, shape=shape))
     if action is None:
-        warnings.warn(KEPT_SPLITS, stacklevel=4)
+        warn(KEPT_SPLITS)
     if dropped:
-        warnings.warn(
+        warn(
             f"After this edit, the split at node {listed(dropped, 20)} has no rows on one side. It "
             "is dropped, along with that side.",
-            stacklevel=6,
         )
     if empty := _empty_leaves(model._fitted):
-        warnings.warn(
+        warn(
             f"No row reaches leaf {listed(empty, 20)}, so it gets its parent's estimate. "
             "edit(X, y, {}) would drop such leaves.",
-            stacklevel=6,
         )

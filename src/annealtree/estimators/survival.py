@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
+from annealtree.core.cautions import warn
 from annealtree.core.follow_up import as_typed
 from annealtree.core.survival import follow_up_concordance, steps_taken
 from annealtree.estimators.base import BaseOptimalTree, Outcome, Training, shared_docs
@@ -291,9 +291,8 @@ class OptimalSurvivalTree(BaseOptimalTree):
         weight = weights_at_risk(rows, read_weights(sample_weight, len(risk)))
         score = follow_up_concordance(rows, risk, weight)
         if np.isnan(score):
-            warnings.warn(
+            warn(
                 "The concordance is undefined, since no row outlives another's event.",
                 UndefinedMetricWarning,
-                stacklevel=2,
             )
         return score

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from annealtree.core.cautions import warn
 from annealtree.core.follow_up import FollowUp
 from annealtree.core.intervals import Z_95
 from annealtree.core.survival import aalen_johansen, final_risk
@@ -70,7 +70,7 @@ def _caution_on_entry(outcome: Outcome, leaf: np.ndarray) -> str:
         "curve there is unreliable from then on. Start at a later time: raise each earlier entry "
         "to it, and drop the rows that end before it."
     )
-    warnings.warn(caution, stacklevel=2)
+    warn(caution)
     return caution
 
 
@@ -97,7 +97,7 @@ def _caution_on_dropout(cohort: Cohort, place: np.ndarray, leaf: np.ndarray, sch
         "OptimalTreeClassifier(horizon=...) applies such weights.",
     )
     if errors > Z_95:
-        warnings.warn(str(caution), stacklevel=2)
+        warn(str(caution))
     return caution
 
 

@@ -1,6 +1,5 @@
 """Check and fit any scikit-learn model, with a seed and with weights."""
 
-import warnings
 from numbers import Integral
 from typing import Any
 
@@ -11,6 +10,8 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
+
+from annealtree.core.cautions import filters_restored
 
 # On a smaller matrix, starting threads takes longer than it saves.
 _CELLS_FOR_THREADS = 2000
@@ -185,5 +186,5 @@ def fit_forest(
 ) -> Any:
     """Fit a copy of a forest on threads. It predicts on one, so that its sums keep one order."""
     forest.set_params(n_jobs=n_threads if X.size >= _CELLS_FOR_THREADS else 1)
-    with warnings.catch_warnings():  # scikit-learn's threads can leave the filters altered
+    with filters_restored:
         return fit_copy(forest, X, y, weight, seed).set_params(n_jobs=1)

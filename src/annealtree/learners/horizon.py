@@ -1,12 +1,12 @@
 """Who has had the event by a horizon, when some rows are censored before it or enter late."""
 
-import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from annealtree.core.cautions import warn
 from annealtree.core.follow_up import FollowUp, sum_from
 from annealtree.core.survival import Curve, aalen_johansen, final_risk, risk_and_influence
 from annealtree.learners.censoring import CensoringModel, fit_censoring
@@ -244,10 +244,9 @@ def follow_until(
             "earlier horizon, or leave out the features that fix when a row is followed."
         )
     if chance[known].min() < 0.05:
-        warnings.warn(
+        warn(
             f"Some rows had under a 5% chance of being observed, so each of them stands for up to "
             f"{1 / chance[known].min():.0f} rows in the search for horizon={horizon:g}.",
-            stacklevel=2,
         )
     known_weight = np.divide(weight, chance, out=np.zeros(len(X)), where=known)
     weight = np.where(unfollowed, 0.0, weight)

@@ -3,7 +3,6 @@
 No one kind is best on every table, and the blend's weights are all that is tuned.
 """
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, Protocol
 
@@ -12,6 +11,7 @@ from scipy.optimize import nnls
 from sklearn import config_context
 from sklearn.ensemble import HistGradientBoostingRegressor
 
+from annealtree.core.cautions import filters_restored
 from annealtree.learners.extra_trees import extra_trees
 from annealtree.learners.ridge import additive_basis, kernel_basis, ridge_path
 from annealtree.learners.thread_pools import one_blas_thread, thread_pools
@@ -163,9 +163,8 @@ def stacked_labels(
     """
     n_folds = int(fold.max()) + 1
     X, n_trees = np.ascontiguousarray(X, dtype=np.float32), -(-_N_TREES // n_folds)
-    # The folds use the threads. BLAS's own would also change the order of its sums. And
-    # scikit-learn's threads can leave the warning filters altered, so those are restored.
-    with one_blas_thread(), warnings.catch_warnings():
+    # The folds use the threads. BLAS's own would also change the order of its sums.
+    with one_blas_thread(), filters_restored:
         members = run.map(
             lambda k: _fit_fold(X, task, rows[fold != k], n_trees, seed + k, run), range(n_folds)
         )

@@ -1,7 +1,6 @@
 """From a user's file and column names to features and an outcome, with all that was left out."""
 
 import difflib
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from annealtree.core.cautions import muted, recorded
 from annealtree.explain.words import counted
 from annealtree.tables.column import listed
 from annealtree.tables.outcomes import is_used_both_ways, suggests_no_event
@@ -66,11 +66,9 @@ class OwnData:
     @contextmanager
     def recording(self, keep: bool = True) -> Iterator[None]:
         """Keep the warnings of a block for the page, or drop those that would only repeat."""
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", UserWarning)
+        with recorded() as new:
             yield
-        new = [str(warning.message) for warning in caught if keep]
-        self.warnings[:] = dict.fromkeys(self.warnings + new)
+        self.warnings[:] = dict.fromkeys(self.warnings + new * keep)
 
 
 def _find(table: pd.DataFrame, role: str, name: str) -> None:
@@ -160,8 +158,7 @@ def _read_rows(
     path: str | Path, roles: dict[str, str], reading: dict[str, Any]
 ) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
     """Return a file's table, those of its rows that have every role's value, and notes."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # They are among the table's notes too.
+    with muted():  # They are among the table's notes too.
         table = read_table(path, **reading)
     notes = list(table.attrs.pop("notes"))
     kept = table = table.rename(columns=str)
@@ -203,8 +200,7 @@ def _describe_columns(table: pd.DataFrame, kept: pd.DataFrame, use: dict[str, st
     """Return `OwnData.columns`, given the use of those columns that cannot be features."""
     kinds, use = dict.fromkeys(table, ""), dict(use)
     for name in table.columns.difference(list(use)):
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", UserWarning)  # The fit gives them again.
+        with muted():  # The fit gives them again.
             kinds[name] = Column.infer(name, kept[name]).kind
         use[name] = _use_of_feature(table[name], kinds[name])
     columns = pd.DataFrame({"kind": kinds, "missing": table.isna().sum()}, index=table.columns)

@@ -1,10 +1,9 @@
 """The rows that each fold holds out, for every model that is tuned."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 
+from annealtree.core.cautions import warn
 from annealtree.core.folds import deal_folds
 from annealtree.search.settings import Tuning
 from annealtree.tables.cases import row_kinds
@@ -87,12 +86,11 @@ def copies(
     if (outcome != outcome[first[kind]]).any():
         return None
     # Copies of patients under their ids look just like a table to be learnt by heart.
-    warnings.warn(
+    warn(
         f"The {len(X):,} rows repeat only {len(first):,} distinct ones, outcome and all. They are "
         "taken for copies, and held out together. If they are separate cases, whose outcome "
         "follows from a category, pass groups=range(len(X)). If they are copies, drop them, or "
         "pass their ids as groups.",
-        stacklevel=2,
     )
     return kind
 

@@ -1,11 +1,11 @@
 """The best tree of each size, with the held-out loss of trees of that size."""
 
-import warnings
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from annealtree.core.cautions import warn
 from annealtree.engine.nodes import one_leaf
 from annealtree.search import defaults
 from annealtree.search.heuristics import prepare_searches, search_rows
@@ -86,9 +86,8 @@ def find_sizes(X: np.ndarray, categorical: np.ndarray, task: Task, request: Requ
             loss, shrinkage = _validate(folds, sized, run)
             nodes = _search(rows, sized, run, True)
             if run.stopped and sizes:
-                warnings.warn(
+                warn(
                     f"time_limit ran out before the tree of {n_leaves} leaves. Raise it for more.",
-                    stacklevel=3,
                 )
                 break
             run.advance((1 - _TUNING_SHARE) / largest)

@@ -3,7 +3,6 @@
 import datetime
 import math
 import re
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -14,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from annealtree.core.cautions import warn
 from annealtree.core.thresholds import threshold_between
 from annealtree.tables import datetimes
 from annealtree.tables.cells import Cells, matches
@@ -62,10 +62,9 @@ def check_integers(name: str, values: pd.Series) -> None:
 
 def _warn_if_merged(name: str, n_integers: int, n_floats: int) -> None:
     if n_floats < n_integers:
-        warnings.warn(
+        warn(
             f"Column {name!r} has integers above 2^53, some of which count as equal. Subtract "
             "its minimum, or declare it categorical with .astype('category').",
-            stacklevel=2,
         )
 
 
@@ -317,15 +316,14 @@ def _kind_of(name: str, codes: np.ndarray, distinct: pd.Index) -> tuple[str, boo
     cells = _cells(name, values, codes[codes >= 0])
     reading = infer(cells, Options())
     for doubt in reading.doubts:
-        warnings.warn(doubt, stacklevel=2)
+        warn(doubt)
     if reading.looks_like:
         _question_category(cells, reading)
     elif reading.kind not in ("category", "empty"):
         if words := cells.distinct(reading.missing & (cells.scope == AMONG_VALUES)):
-            warnings.warn(
+            warn(
                 f"Column {name!r} looks like {reading.kind}s, so {listed(words)} counts as "
                 "missing. If it is a level, declare the column with .astype('category').",
-                stacklevel=2,
             )
         if reading.kind == "number" and matches(cells.text, r"-?\d{16,}").any():
             large = np.abs(reading.values) > 2**53
@@ -351,4 +349,4 @@ def _question_category(cells: Cells, reading: Reading) -> None:
     )
     if many and numeric:
         raise ValueError(message)
-    warnings.warn(f"{message} It is used as categories.", stacklevel=2)
+    warn(f"{message} It is used as categories.")

@@ -1,13 +1,12 @@
 """New rows against the training rows: undoing what a reader assumed, and warning of differences."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from annealtree.core.cautions import muted, warn
 from annealtree.tables import parsing
 from annealtree.tables.cells import Cells, spell
 from annealtree.tables.column import UNSEEN, Column, format_number, listed
@@ -19,16 +18,9 @@ from annealtree.tables.type_inference import number_codes
 _LIKE = "Read the file with read_table(path, like=model)."
 
 
-def _warn(message: str) -> None:
-    warnings.warn(message, stacklevel=5)
-
-
-@contextmanager
-def within_folds() -> Iterator[None]:
+def within_folds() -> AbstractContextManager[None]:
     """Silence the warnings about new rows. A fold lacks some of its own table's levels anyway."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Column .* (has unseen levels|seems to be on another)")
-        yield
+    return muted("Column .* (has unseen levels|seems to be on another)")
 
 
 def _levels_by_value(column: Column, values: pd.Series, origin: Origin) -> dict[Any, list[str]]:
@@ -103,7 +95,7 @@ def _as_written(column: Column, values: pd.Series, origin: Origin) -> pd.Series:
         said = f"Column {name!r} has the level {lost[0]!r}, which read_table read as missing"
         if len(origin.blanked) > 1:
             raise ValueError(f"{said}, as it did other cells. {_LIKE}")
-        _warn(f"{said}. Its {gone.sum():,} missing values count as that level. {_LIKE}")
+        warn(f"{said}. Its {gone.sum():,} missing values count as that level. {_LIKE}")
         cells[gone] = lost[0]
     if values.dtype.kind in "iufbMm" and origin.written is not None:
         texts = _levels_by_value(column, values, origin)
@@ -144,7 +136,7 @@ def _warn_of_unseen(column: Column, values: pd.Series, encoded: np.ndarray) -> N
     fate = "They count as missing."
     if column.kind == "category":
         fate = "A tree sends them to the heavier side of a split."
-    _warn(
+    warn(
         f"Column {column.name!r} has unseen levels in {unseen.sum():,} of {len(unseen):,} rows: "
         f"{listed(new)}. {fate} {remedy}"
     )
@@ -174,7 +166,7 @@ def warn_of_scale(column: Column, values: np.ndarray, extent: Extent, unit: str)
         return
     codes = number_codes(column.spelling.missing)
     if n_coded := np.isin(values, codes).sum():
-        _warn(
+        warn(
             f"Column {name!r} holds {listed(np.intersect1d(values, codes).tolist())} in "
             f"{n_coded:,} rows, which meant missing in the training file. {_LIKE}"
         )
@@ -188,7 +180,7 @@ def warn_of_scale(column: Column, values: np.ndarray, extent: Extent, unit: str)
         differ |= not alike and _percent_scale(unit, now) != _percent_scale(fitted, then)
     if differ:
         words = {"": "plain numbers", "%": "per cent, as in 55", FRACTION: "fractions, as in 0.55"}
-        _warn(
+        warn(
             f"Column {name!r} is in {words.get(unit, unit)} in {len(values):,} rows, but was in "
             f"{words.get(fitted, fitted)} in fit. Put it on that scale. "
             + _LIKE
@@ -209,7 +201,7 @@ def warn_of_scale(column: Column, values: np.ndarray, extent: Extent, unit: str)
             far = sizes > 0
     if far.any():
         ends = " to ".join(f"{end:.4g}" for end in (values[far].min(), values[far].max()))
-        _warn(
+        warn(
             f"Column {name!r} seems to be on another scale in {far.sum():,} of {len(values):,} "
             f"rows. They run from {ends}, and the training rows from about {format_number(low)} "
             f"to {format_number(high)}. Check its units, and convert it."
@@ -218,7 +210,7 @@ def warn_of_scale(column: Column, values: np.ndarray, extent: Extent, unit: str)
 
 def warn_of_revision(column: Column) -> None:
     """Say that an old model may have been fitted on misread values."""
-    _warn(
+    warn(
         f"Column {column.name!r} is read differently than annealtree 0.1.0 read it, and this model "
         "dates from then. If it was fitted on such a file, it learned wrong values: fit it again."
     )

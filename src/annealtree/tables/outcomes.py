@@ -1,7 +1,6 @@
 """Reading outcomes and weights: labels, numbers and censored times. Rows count from 0."""
 
 import re
-import warnings
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import column_or_1d
 
+from annealtree.core.cautions import warn
 from annealtree.core.checks import check_number
 from annealtree.core.follow_up import FollowUp, as_typed, tie_times
 from annealtree.core.survival import censoring_curve
@@ -142,10 +142,9 @@ def _survival_fields(y: Any) -> tuple[Any, Any, Any]:
     else:
         raise ValueError(_SURVIVAL_FORMS + (f", but it has {listed(names)}." if names else "."))
     if unused := [name for name in others if name not in (time, event)]:
-        warnings.warn(
+        warn(
             f"y has {listed(unused)}, which is not used. Only 'time', 'event' and 'entry', the "
             "time at which a row came under observation, are read. Rename or drop the others.",
-            stacklevel=2,
         )
     return time, event, entry
 
@@ -181,7 +180,7 @@ def _read_events(y: Any, name: Any, n_rows: int, cause: Any) -> np.ndarray:
         raise ValueError(f"Which value of {label} is the event? Its name suggests False. {remedy}")
     # In scikit-survival's arrays True is the event, though some call it "cens" or "censor".
     if is_used_both_ways(name) and not (_CENSOR.search(words) and isinstance(y, np.ndarray)):
-        warnings.warn(f"True in {label} is read as the event. {remedy}", stacklevel=2)
+        warn(f"True in {label} is read as the event. {remedy}")
     if cause is None:
         _refuse_rows(
             label,
@@ -229,10 +228,9 @@ def weights_at_risk(rows: FollowUp, weight: np.ndarray) -> np.ndarray:
         return weight
     if not weight[~empty].any():
         raise ValueError("Every row's entry equals its time, so none is ever at risk. Check y.")
-    warnings.warn(
+    warn(
         f"{np.count_nonzero(empty):,} of the rows, such as row {empty.argmax()} (counting from 0), "
         "have no time at risk, since entry equals time. They are left out.",
-        stacklevel=2,
     )
     return np.where(empty, 0.0, weight)
 
@@ -283,10 +281,9 @@ def status_at_horizon(
     check_followed(time[weight > 0], known[weight > 0], horizon)
     chance = censoring_curve(time, event, weight).before(np.minimum(time, horizon))
     if chance[known].min() < 0.05:
-        warnings.warn(
+        warn(
             f"Under 5% of rows stay uncensored until horizon={horizon:g}, so each of them stands "
             f"for up to {1 / chance[known].min():.0f} rows. An earlier horizon is more reliable.",
-            stacklevel=2,
         )
     return happened, np.divide(weight, chance, out=np.zeros(len(time)), where=known)
 
@@ -301,8 +298,7 @@ def warn_if_reordered(X: Any, **by_row: Any) -> None:
         if other.equals(index) or (len(other), other.nlevels) != (len(index), index.nlevels):
             continue
         if other.isin(index).all() and index.isin(other).all():
-            warnings.warn(
+            warn(
                 f"{name} has the index of X in another order, but rows are matched by position. "
                 f"Pass {name}.loc[X.index] to match them by index, or reset both indexes.",
-                stacklevel=2,
             )

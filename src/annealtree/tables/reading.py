@@ -2,7 +2,6 @@
 
 import io
 import os
-import warnings
 from collections.abc import Iterable
 from numbers import Integral
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from annealtree.core.cautions import warn
 from annealtree.tables.cells import spell
 from annealtree.tables.conversion import Converter
 from annealtree.tables.files import typed, workbook
@@ -115,7 +115,7 @@ def read_table(
     except ValueError as error:
         raise ValueError(f"{file.name}: {error}") from error.__cause__
     for doubt in converter.doubts:
-        warnings.warn(f"{file.name}: {doubt}", stacklevel=2)
+        warn(f"{file.name}: {doubt}")
     table.attrs = {"notes": converter.notes + converter.doubts}
     attach(table, converter.origins)
     return table

@@ -1,6 +1,5 @@
 """The columns that a model was fitted on, and the float matrix that the engine gets from them."""
 
-import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,6 +12,7 @@ import pandas as pd
 from scipy.sparse import issparse
 from sklearn.utils import check_array
 
+from annealtree.core.cautions import warn
 from annealtree.tables import new_rows
 from annealtree.tables.column import KINDS, Column, as_level, check_integers, listed
 from annealtree.tables.extents import Extent, Extents, column_ranges
@@ -348,10 +348,9 @@ class Schema:
                 f"as input: {listed(self.names, 20)}."
             )
         if self.named:
-            warnings.warn(
+            warn(
                 f"X does not have valid feature names, but {owner} was fitted with feature "
                 "names. Its columns are taken by position.",
-                stacklevel=3,
             )
         return list(used)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import textwrap
-import warnings
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +11,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from annealtree.core import scores
+from annealtree.core.cautions import warn
 from annealtree.core.checks import check_number
 from annealtree.core.folds import deal_folds
 from annealtree.estimators.base import BaseOptimalTree
@@ -351,7 +351,7 @@ def evaluate_tree(
     if refit and trees[0]._fitted.revised:
         notes.append(KEPT_SPLITS)  # the folds' fits have warned of it
     for caution in (cautions := cautions + _cautions(trees, leaves, truth)):
-        warnings.warn(caution, stacklevel=2)
+        warn(caution)
     return TreeEvaluation(
         truth.scores(forecast, fold, by_fold),
         leaves,

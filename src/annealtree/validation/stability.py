@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from inspect import signature
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from annealtree.core.cautions import muted
 from annealtree.core.checks import check_number
 from annealtree.core.tree import Tree
 from annealtree.estimators.base import BaseOptimalTree
@@ -100,8 +100,7 @@ def measure_stability(
     present, others = np.unique(group[weight > 0]), []
     if len(present) < 3:
         raise ValueError("split_stability needs three or more rows or groups, to leave some out.")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # they concern trees that nobody sees
+    with muted():  # they concern trees that nobody sees
         for _ in range(n_resamples):
             # A bootstrap's repeated rows would pass for signal, and grow larger trees. Weights of
             # 0 keep every level's number the same in all the trees.

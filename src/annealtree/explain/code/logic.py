@@ -5,12 +5,12 @@ the order of categories are settled here, once.
 """
 
 import math
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
+from annealtree.core.cautions import warn
 from annealtree.core.pairs import Pair
 from annealtree.explain.conditions import Condition, side_of
 from annealtree.explain.view import TreeView
@@ -170,9 +170,8 @@ class Program(NamedTuple):
         columns = columns_read(self.schema, list(self.cases.tests())).values()
         if coded := [column for column in columns if column.spelling.missing]:
             codes = dict.fromkeys(code for column in coded for code in column.spelling.missing)
-            warnings.warn(
+            warn(
                 f"In the training file, {listed(list(codes))} meant missing in "
                 f"{listed([column.name for column in coded])}. The export takes such a code for a "
                 "real value, so turn it into NULL or None first.",
-                stacklevel=4,
             )

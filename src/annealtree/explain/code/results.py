@@ -1,8 +1,8 @@
 """What exported code returns at each leaf: the prediction, a probability, or the leaf's number."""
 
-import warnings
 from typing import Any
 
+from annealtree.core.cautions import warn
 from annealtree.core.checks import check_amount
 from annealtree.explain.times import ends_before, first_time
 from annealtree.explain.view import TreeView
@@ -52,11 +52,10 @@ def _probabilities(view: TreeView, label: Any, horizon: float | None) -> tuple[A
         time = check_amount("horizon", horizon, positive=True)
         curves = {leaf: summary.curve(leaf) for leaf in leaves.tolist()}
         if short := [k for k, c in curves.items() if ends_before(c, time) or time <= first_time(c)]:
-            warnings.warn(
+            warn(
                 f"No row of leaf {listed(short)} is under observation at horizon="
                 f"{format_number(time)}, so the exported risk there may be too low. Choose a time "
                 "within the follow-up, in the units of the fit.",
-                stacklevel=5,
             )
         risks = [summary.risk(leaf, [time])[0][0] for leaf in leaves]
         return risks, f"risk of the event by time {format_number(time)}"

@@ -27,6 +27,7 @@ INK, GREY, RULE = "#1a1a1a", "#5c5c5c", "#dedede"
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#777777")
 # On a screen, fitting glyphs to pixels can widen a text beyond its outline.
 _SLACK = 1.07
+_WIDE_GLYPH = "Wi"  # as wide as any one character
 
 
 def _lacking(path: str, characters: set[str]) -> set[str]:
@@ -66,6 +67,11 @@ def font(text: str, size: float, bold: bool = False) -> FontProperties:
 
 @lru_cache(maxsize=4096)
 def _outline_width(text: str, font: FontProperties) -> float:
+    lacking = {character for character in text if not character.isascii()}
+    for family in font.get_family() if lacking else ():
+        lacking = _lacking(font_manager.findfont(FontProperties(family=[family])), lacking)
+    # A browser may have a glyph that no font here has, so measuring one must not warn.
+    text = text.translate(dict.fromkeys(map(ord, lacking), _WIDE_GLYPH))
     return text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]
 
 

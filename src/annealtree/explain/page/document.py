@@ -7,7 +7,6 @@ import base64
 import hashlib
 import html
 import json
-import warnings
 from datetime import datetime, time, timedelta
 from importlib.resources import files
 from string import Template
@@ -101,9 +100,7 @@ def _data(view: TreeView) -> dict[str, Any]:
     branches, _ = trace(view)
     nodes = list(range(tree.n_nodes))
     found, extents = findings(view), view.schema.extents or [None] * len(view.schema)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # the browser has its own fonts
-        charts, caption = draw_panels(view, nodes, compact=False, show_risk=True)
+    charts, caption = draw_panels(view, nodes, compact=False, show_risk=True)
     notes = [*footnotes(view), _FLATTERY, *unseen_rules(view, "second")]
     return {
         "questions": {

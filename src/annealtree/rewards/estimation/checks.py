@@ -1,9 +1,8 @@
 """Warnings about input that would give plausible but wrong rewards."""
 
-import warnings
-
 import numpy as np
 
+from annealtree.core.cautions import warn
 from annealtree.rewards.estimation.crossfit import Observed, Predictions
 from annealtree.rewards.estimation.giveaways import Giveaway
 from annealtree.rewards.estimation.overlap import UNKNOWABLE_SHARE
@@ -35,12 +34,11 @@ def warn_if_chances_misfit(data: Observed, group: np.ndarray) -> bool:
     if misfit:
         stated, seen = (np.average(v, axis=0, weights=data.weight) for v in (chances, received))
         k = int(np.abs(stated - seen).argmax())
-        warnings.warn(
+        warn(
             f"propensity does not fit the treatments received: {labels[k]!r} has a mean chance of "
             f"{stated[k]:.0%}, and {seen[k]:.0%} of rows received it. One number or column is the "
             f"chance of {labels[-1]!r}. Name the treatments in a dict or a DataFrame; if whole "
             "groups were randomised, give groups.",
-            stacklevel=4,
         )
     return misfit
 
@@ -58,11 +56,10 @@ def check_giveaway(found: Giveaway | None, randomised: bool, method: str) -> str
             "randomised, give groups."
         )
     if randomised:
-        warnings.warn(
+        warn(
             f"The feature {found.name!r} predicts the treatment better than propensity allows, so "
             f"the rewards may be confounded. {remedy} If the treatment was not randomised, leave "
             "propensity out; if whole groups were randomised, give groups.",
-            stacklevel=4,
         )
         return ""
     if found.copies and method == "weighted":
@@ -92,9 +89,8 @@ def warn_if_mostly_floored(data: Observed, predictions: Predictions, floor: floa
     floored = (evidence * (predictions.propensity < floor)).sum(axis=0) > evidence.sum(axis=0) / 2
     if floored.any():
         label = data.treatments.labels[floored.argmax()]
-        warnings.warn(
+        warn(
             f"Most rows that received {label!r} have a propensity below min_propensity={floor:g}, "
             "so its rewards are not fully corrected for confounding. Lower min_propensity, merge "
             "rare treatments, or for a dose widen bandwidth.",
-            stacklevel=3,
         )

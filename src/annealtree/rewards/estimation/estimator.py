@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,6 +10,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from annealtree.core.cautions import warn
 from annealtree.core.checks import check_amount, check_number
 from annealtree.core.folds import deal_folds
 from annealtree.estimators.parameters import check_labels, check_size, resolve_seed, resolve_threads
@@ -167,7 +167,7 @@ class RewardEstimator(BaseEstimator):
         if self.method != "direct":
             warn_if_mostly_floored(data, predictions, self._floor)
         for note in filter(None, [giveaway, short_follow_up(data, predictions)]):
-            warnings.warn(note, stacklevel=2)
+            warn(note)
         self._design, self._data, self._predictions = design, data, predictions
         self._models = models
         self.folds_, self.n_features_in_ = folds, len(design.schema)

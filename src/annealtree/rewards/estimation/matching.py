@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
+from annealtree.core.cautions import warn
 from annealtree.core.checks import check_amount, check_number
 from annealtree.core.folds import deal_folds
 from annealtree.estimators.parameters import check_size, resolve_seed
@@ -161,10 +161,9 @@ def prognostic_match(
     pairs["distance"] = np.abs(score[pairs["treated"]] - score[pairs["control"]])
     unmatched = np.setdiff1d(cases, pairs["treated"])
     if len(unmatched):
-        warnings.warn(
+        warn(
             f"{len(unmatched):,} of {len(cases):,} treated rows found no control, so the matched "
             "cohort does not stand for all the treated. See .unmatched.",
-            stacklevel=2,
         )
     measures = [("prognostic score", score), *_measures(design.schema, table)]
     return Matching(pairs, unmatched, score, _balance(measures, is_treated, pairs))

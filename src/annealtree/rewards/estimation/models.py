@@ -1,6 +1,5 @@
 """The outcome and propensity models behind the rewards: the user's own, or random forests."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,6 +8,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.utils import get_tags
 
+from annealtree.core.cautions import muted
 from annealtree.estimators.survival import OptimalSurvivalTree
 from annealtree.learners.fitting import fit_copy, fit_forest, is_estimator, nested, require_method
 from annealtree.learners.predictors import Constant, Mean, Probabilities, SurvivalMean
@@ -143,8 +143,7 @@ def _fit_hazard(model: Any, part: Part, y: np.ndarray) -> Any:
     for inner in nested(model):
         if isinstance(inner, OptimalSurvivalTree):
             inner.cause = None  # the causes are already told apart
-    with warnings.catch_warnings():  # the rewards correct for this themselves
-        warnings.filterwarnings("ignore", "Censoring depends on", UserWarning)
+    with muted("Censoring depends on"):  # the rewards correct for this themselves
         return _fit(model, part, y)
 
 

@@ -6,10 +6,7 @@ than its interval shows. So each is followed by a penalised linear model, of its
 the features. Each fold's linear model is fitted on the other folds.
 """
 
-import warnings
-
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, RidgeCV
 
 from annealtree.rewards.estimation.crossfit import Observed, Predictions
@@ -78,9 +75,8 @@ def calibrate_chances(data: Observed, predictions: Predictions, folds: np.ndarra
         for fold in range(folds.max() + 1):
             train = used & (folds != fold)
             weight = data.weight[train] / data.weight[train].mean()
-            with warnings.catch_warnings():  # a fit that stops early is judged like any other
-                warnings.simplefilter("ignore", ConvergenceWarning)
-                line = LogisticRegression(tol=1e-3).fit(design[train], column[train], weight)
+            line = LogisticRegression(tol=1e-3, max_iter=10_000)
+            line.fit(design[train], column[train], weight)
             chances[folds == fold] = line.predict_proba(design[folds == fold])
         candidates.append(chances)
     rows = np.arange(len(column))

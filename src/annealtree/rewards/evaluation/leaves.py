@@ -52,7 +52,7 @@ def describe_leaves(scores: Scores, table: Any) -> tuple[pd.DataFrame, pd.DataFr
                 f"{counts.sum():,} new rows received"
             )
     if thin:
-        warn_of_thin_leaves("; ".join(thin), stacklevel=5)
+        warn_of_thin_leaves("; ".join(thin))
     by_leaf = pd.DataFrame(leaves, pd.Index(tree.tree_.leaves, name="leaf"))
     return by_leaf, pd.DataFrame(effects).set_index("leaf")
 

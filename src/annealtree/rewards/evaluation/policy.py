@@ -1,12 +1,12 @@
 """Does a policy help? Score it on rows that neither the tree nor its rewards have seen."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from annealtree.core.cautions import warn
 from annealtree.core.checks import check_number
 from annealtree.core.intervals import mean_with_interval
 from annealtree.estimators.parameters import resolve_seed
@@ -155,10 +155,9 @@ def _warn_of_training_rows(tree: OptimalPolicyTree, table: Any) -> None:
         return  # a tree needs only the columns that it tests, but its training table had all
     encoded = tree.schema_.encode(table, type(tree).__name__)
     if tree._is_training_table(encoded):
-        warnings.warn(
+        warn(
             "X is the table that this tree was fitted on, where even a placebo gains. Give new "
             "rows, or leave refit=True to cross-fit the whole procedure.",
-            stacklevel=3,
         )
 
 

@@ -1,6 +1,5 @@
 """Grow the trees that an evaluation scores, keeping the rows that will score them unseen."""
 
-import warnings
 from itertools import combinations
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from annealtree.core.cautions import muted
 from annealtree.core.checks import check_number
 from annealtree.core.folds import deal_folds
 from annealtree.estimators.parameters import resolve_seed
@@ -47,8 +47,7 @@ def _grow(
     labels = pd.Index(list(data.treatments.labels))
     frame = pd.DataFrame(rewards, columns=labels)
     frame = frame.iloc[:, _column_order(policy, data.treatments.labels)]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ThinSupportWarning)
+    with muted(category=ThinSupportWarning):
         fitted = fit_with(
             seeded(policy, rng),
             table,

@@ -4,7 +4,6 @@ Each fold is searched once on the real labels and once on a teacher's, at comple
 those trees gives the held-out loss at every complexity.
 """
 
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import takewhile
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from annealtree.core.cautions import warn
 from annealtree.core.checks import is_auto
 from annealtree.engine.problem import take_rows
 from annealtree.engine.pruning import prune
@@ -240,10 +240,9 @@ def settle(
         tuner = Tuner(X, rows, request, request.complexity, run)
         trial = tuner.validate()
     if tuner is None or trial is None:
-        warnings.warn(
+        warn(
             "time_limit left no time to tune the complexity, so a cautious guess was used. "
             "Raise the limit, or give the complexity as a number.",
-            stacklevel=5,
         )
         rows, teacher = (rows, None) if tuner is None else (tuner.rows, tuner.teacher)
         return rows, replace(untuned, complexity=_GUESS / len(X), teacher=teacher)

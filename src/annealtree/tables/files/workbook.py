@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from annealtree.core.cautions import filters_restored
 from annealtree.tables.cells import spell
 from annealtree.tables.files.layout import SAMPLE, Grid
 from annealtree.tables.files.unpacking import check_size
@@ -62,7 +63,8 @@ def _open_xlsx(content: bytes) -> Any:
         unsaved = ("", 0)[: 1 + stale] if found else ()
     book = None
     # openpyxl is stricter than calamine, and has no one type of error. The values do without it.
-    with suppress(Exception), warnings.catch_warnings(action="ignore"):
+    with suppress(Exception), filters_restored:
+        warnings.filterwarnings("ignore", module="openpyxl")  # of the parts that it leaves out
         book = load_workbook(io.BytesIO(content), read_only=True, keep_links=False)
         book.unsaved_values = unsaved
     for sheet in book.worksheets if book else ():
