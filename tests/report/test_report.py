@@ -253,3 +253,15 @@ def test_an_event_column_whose_name_says_censored_is_not_taken_at_its_word(tmp_p
     path.write_text(f"x,days,cens\n{rows}")
     data = read_own_data(path, "days", event="cens")
     assert data.y["event"].sum() == 24 and "is read as the event" in data.warnings[0]
+
+
+def test_a_table_of_counts_is_reported_as_its_cases(tmp_path):
+    cells = pd.DataFrame({"smoker": ["n", "n", "y", "y"], "ill": [0, 1] * 2, "n": [90, 10, 20, 30]})
+    cells.to_csv(path := tmp_path / "cells.csv", index=False)
+    data = read_own_data(path, "ill", counts="n")
+    assert list(data.X) == ["smoker"] and "the file's 4 rows" in data.notes[0]
+    tree = fit_tree(data, teacher="none").tree
+    assert tree.summary_.rows.tolist() in ([150, 100, 50], [150, 50, 100])
+    cells.assign(n=[90, 10, -1, 30]).to_csv(path, index=False)
+    with pytest.raises(ValueError, match="counts is negative at row 2"):
+        read_own_data(path, "ill", counts="n")

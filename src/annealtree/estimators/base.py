@@ -44,9 +44,8 @@ from annealtree.explain.pairs import missing_rule
 from annealtree.explain.view import TreeView
 from annealtree.search.request import Found, Request
 from annealtree.search.settings import AnnealSearch, ExactSearch, Settings, Tuning
-from annealtree.tables.outcomes import read_weights
+from annealtree.tables.cases import Cases, warn_if_counts
 from annealtree.tables.schema import Schema
-from annealtree.tables.treatments import group_numbers
 from annealtree.tasks.summary import Summary
 
 if TYPE_CHECKING:
@@ -199,8 +198,6 @@ class BaseOptimalTree(ExplainedTree):
 
     _inner_attributes: ClassVar[tuple[str, ...]] = ("_fitted", "tree_", "schema_", "summary_")
     _summary_type: ClassVar[type[Summary]]
-    # As scikit-learn's group splitters do, so that routing groups to those needs no extra call.
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
     _labels_attribute: ClassVar[str] = ""  # the public name of `Outcome.labels`
 
     def __init__(
@@ -270,7 +267,9 @@ class BaseOptimalTree(ExplainedTree):
     def _node_predictions(self, found: Found) -> np.ndarray:
         """Return each node's prediction: a number, or a position among the labels."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, counts: Any = None
+    ) -> Self:
         """Search for the best tree.
 
         Parameters
@@ -283,12 +282,15 @@ class BaseOptimalTree(ExplainedTree):
             A row of weight 0 is left out.
         groups : array-like of shape (n_rows,), optional
             The patient or site of each row, where one has several. Tuning keeps a group whole.
+        counts : array-like of shape (n_rows,), optional
+            How many like cases each row stands for. The result is as for that many independent
+            rows, in tuning, leaf sizes, printed counts and intervals.
 
         Returns
         -------
         self
         """
-        return self._fit(X, y, sample_weight, groups=groups)
+        return self._fit(X, y, sample_weight, groups=groups, counts=counts)
 
     def refit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
         """Return a new estimator with the same splits, whose leaves come from these rows.
@@ -357,16 +359,20 @@ class BaseOptimalTree(ExplainedTree):
     ) -> Training:
         """Check and encode the arguments of `fit`, without changing the estimator."""
         table = self._read_table(X, y, sample_weight=sample_weight, **fit_params)
-        outcome = self._read_outcome(y, read_weights(sample_weight, len(table)), **fit_params)
+        cases = Cases.read(sample_weight, fit_params.get("counts"), len(table))
+        outcome = self._read_outcome(y, cases.weight, **fit_params)
         check_labels(len(table), len(outcome.labels))
         schema, matrix = encode(table)
-        outcome = self._given_features(outcome, schema, matrix)
+        rows = cases.rows(len(schema) + len(outcome.labels))
+        given, matrix = outcome.take(rows), matrix[rows]
+        outcome = self._given_features(given, schema, matrix)
         kept = weighty(outcome.weight)
         if not kept.all():
             outcome = outcome.take(kept)
         request = make_request(self, len(outcome.weight))
-        if fit_params.get("groups") is not None:
-            request = replace(request, groups=group_numbers(fit_params["groups"], len(table))[kept])
+        request = replace(request, groups=cases.tuning_groups(fit_params.get("groups"), kept))
+        if isinstance(request.complexity, Tuning) and request.groups is None:
+            warn_if_counts(given.weight, matrix, given.values.values())
         objective = self._objective(outcome)
         if objective is not None and not isinstance(request.search, AnnealSearch | ExactSearch):
             raise ValueError(

@@ -23,6 +23,7 @@ from annealtree.estimators.horizon import (
 )
 from annealtree.explain.notes import joined, label_name, phrase
 from annealtree.search.nonadditive.criteria import NONADDITIVE_CRITERIA, classification_objective
+from annealtree.tables.cases import Cases, times_counts
 from annealtree.tables.column import listed
 from annealtree.tables.outcomes import (
     read_follow_up,
@@ -304,13 +305,19 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
         leaf = self.apply(X)
         return self._fitted.found.estimates[leaf]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, counts: Any = None) -> float:
         """Return the accuracy. With a `horizon`, these rows' own censoring weights apply."""
-        warn_if_reordered(X, y=y, sample_weight=sample_weight)
+        warn_if_reordered(X, y=y, sample_weight=sample_weight, counts=counts)
         predicted = self.predict(X)
-        truth = self._read_classes(y, read_weights(sample_weight, len(predicted)))
-        if self.horizon is not None:
-            truth = self._labelled(truth, *own_features(X, self.schema_))
+        if self.horizon is None:
+            weight = read_weights(times_counts(sample_weight, counts, X), len(predicted))
+            truth = self._read_classes(y, weight)
+        else:  # the censoring model depends on how many cases there are
+            cases = Cases.read(sample_weight, counts, len(predicted))
+            schema, matrix = own_features(X, self.schema_)
+            rows = cases.rows(len(schema))
+            truth = self._read_classes(y, cases.weight).take(rows)
+            truth, predicted = self._labelled(truth, schema, matrix[rows]), predicted[rows]
         if isinstance(truth.labels[0], str) != isinstance(self.classes_[0], str):
             raise ValueError(
                 f"y holds {listed(truth.labels.tolist())}, but the classes are "

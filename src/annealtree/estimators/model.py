@@ -41,6 +41,9 @@ class TableModel(BaseEstimator, ABC):
     time_limit: float | None
     # The attributes that hold objects of our own classes. A pickle holds the state in their place.
     _inner_attributes: ClassVar[tuple[str, ...]]
+    # Under metadata routing these arrive with no extra call, as groups do at a group splitter.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True, "counts": True}
+    __metadata_request__score: ClassVar[dict[str, bool]] = {"counts": True}
 
     @abstractmethod
     def _to_state(self, for_pickle: bool = False) -> dict[str, Any]:

@@ -15,11 +15,11 @@ from sklearn.utils.validation import check_is_fitted
 from annealtree.core.cautions import warn
 from annealtree.core.checks import check_number
 from annealtree.estimators.base import BaseOptimalTree, Outcome, Training, shared_docs
-from annealtree.estimators.model import weighty
 from annealtree.estimators.parameters import MAX_ROWS
 from annealtree.explain.notes import joined, label_name, phrase
 from annealtree.search.nonadditive.criteria import Budget
 from annealtree.search.settings import Settings, Tuning
+from annealtree.tables.cases import times_counts
 from annealtree.tables.column import as_level, listed
 from annealtree.tables.outcomes import check_length, read_numbers, read_weights, warn_if_reordered
 from annealtree.tables.treatments import (
@@ -174,6 +174,7 @@ class OptimalPolicyTree(BaseOptimalTree):
         *,
         treatment: Any = None,
         groups: Any = None,
+        counts: Any = None,
     ) -> Self:
         """Search for the best policy.
 
@@ -190,12 +191,15 @@ class OptimalPolicyTree(BaseOptimalTree):
             hardly any of its rows received raises a `ThinSupportWarning`.
         groups : array-like of shape (n_rows,), optional
             The patient or site of each row, where one has several. Tuning keeps a group whole.
+        counts : array-like of shape (n_rows,), optional
+            How many like cases each row stands for. The result is as for that many independent
+            rows, in tuning, leaf sizes, printed counts and intervals.
 
         Returns
         -------
         self
         """
-        self._fit(X, y, sample_weight, treatment=treatment, groups=groups)
+        self._fit(X, y, sample_weight, treatment=treatment, groups=groups, counts=counts)
         thin = self._thin_leaves()
         if thin:
             warn(
@@ -205,9 +209,10 @@ class OptimalPolicyTree(BaseOptimalTree):
             )
         return self
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, counts: Any = None) -> float:
         """Return the prescriptions' mean reward net of costs, negated when minimising."""
-        warn_if_reordered(X, y=y, sample_weight=sample_weight)
+        warn_if_reordered(X, y=y, sample_weight=sample_weight, counts=counts)
+        sample_weight = times_counts(sample_weight, counts, X)
         chosen = self._choices(X)
         rewards, labels = _read_rewards(y, len(chosen))
         treatments = tuple(self.treatments_)
@@ -270,24 +275,25 @@ class OptimalPolicyTree(BaseOptimalTree):
     def _read_outcome(self, y: Any, weight: np.ndarray, **fit_params: Any) -> Outcome:
         rewards, labels = _read_rewards(y, len(weight))
         check_number("min_received", self.min_received, 0, MAX_ROWS, whole=True)
-        unlimited = self._shares(tuple(labels)) == 1
         values = {"rewards": self._net(rewards, tuple(labels))}
         if fit_params.get("treatment") is not None:
             column = as_column(fit_params["treatment"], "treatment", len(weight))
             doses = isinstance(y, pd.DataFrame) and DOSE_MARK in y.attrs
             values["received"] = received_columns(column, tuple(labels), doses)
-            counts = np.bincount(values["received"][weighty(weight)], minlength=len(labels))
-            if counts[unlimited].max() < self.min_received:
-                raise ValueError(
-                    f"min_received={self.min_received} allows no treatment for all rows: at most "
-                    f"{counts[unlimited].max():,} received one that has no budget. Lower it."
-                )
         elif self.min_received:
             raise ValueError("min_received needs fit(X, rewards, treatment=...).")
         return Outcome(values, weight, labels)
 
     def _task(self, outcome: Outcome) -> Task:
         rewards, received = self._sign() * outcome["rewards"], outcome.values.get("received")
+        if received is not None:
+            unlimited = self._shares(tuple(outcome.labels)) == 1
+            most = np.bincount(received, minlength=len(unlimited))[unlimited].max()
+            if most < self.min_received:
+                raise ValueError(
+                    f"min_received={self.min_received} allows no treatment for all rows: at most "
+                    f"{most:,} received one that has no budget. Lower it."
+                )
         return policy_task(rewards, outcome.weight, received, int(self.min_received))
 
     def _objective(self, outcome: Outcome) -> Budget | None:

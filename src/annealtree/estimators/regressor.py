@@ -10,7 +10,8 @@ from sklearn.base import RegressorMixin
 
 from annealtree.estimators.base import BaseOptimalTree, Outcome, name_of, shared_docs
 from annealtree.estimators.model import weighty
-from annealtree.tables.outcomes import read_numbers, warn_if_reordered
+from annealtree.tables.cases import times_counts
+from annealtree.tables.outcomes import read_numbers, warn_if_reordered, warn_of_strays
 from annealtree.tasks.regression import CRITERIA, RegressionSummary, summarise_regression
 
 if TYPE_CHECKING:
@@ -103,6 +104,7 @@ class OptimalTreeRegressor(RegressorMixin, BaseOptimalTree):
             _check_counts(values, weight)
         if float(values.max()) - float(values.min()) == np.inf:
             raise ValueError("The range of y overflows a float. Divide y by a large number.")
+        warn_of_strays(values, weight, "y")
         return Outcome({"y": values}, weight, name=name_of(y))
 
     def _task(self, outcome: Outcome) -> Task:
@@ -111,10 +113,10 @@ class OptimalTreeRegressor(RegressorMixin, BaseOptimalTree):
     def _summarise(self, tree: Tree, leaf: np.ndarray, outcome: Outcome) -> RegressionSummary:
         return summarise_regression(tree, leaf, outcome["y"], outcome.weight)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, counts: Any = None) -> float:
         """Return the coefficient of determination, R squared."""
-        warn_if_reordered(X, y=y, sample_weight=sample_weight)
-        return super().score(X, y, sample_weight)
+        warn_if_reordered(X, y=y, sample_weight=sample_weight, counts=counts)
+        return super().score(X, y, times_counts(sample_weight, counts, X))
 
     def _node_predictions(self, found: Found) -> np.ndarray:
         return found.estimates[:, 0]

@@ -26,7 +26,8 @@ from annealtree.explain.names import Names, displayed
 from annealtree.explain.rule_list import RuleListView, chain
 from annealtree.explain.view import TreeView
 from annealtree.search.settings import Tuning
-from annealtree.tables.outcomes import read_labels, read_weights, warn_if_reordered
+from annealtree.tables.cases import Cases, times_counts, warn_if_counts
+from annealtree.tables.outcomes import read_labels, warn_if_reordered
 from annealtree.tables.schema import Schema
 from annealtree.tasks.classification import ClassSummary, summarise_classes
 
@@ -154,7 +155,9 @@ class OptimalRuleList(ClassifierMixin, TableModel):
             bool(self.verbose),
         )
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, counts: Any = None
+    ) -> Self:
         """Mine the candidate rules, and search for their best list.
 
         Parameters
@@ -165,6 +168,10 @@ class OptimalRuleList(ClassifierMixin, TableModel):
             The labels, of two or more classes.
         sample_weight : array-like of shape (n_rows,), optional
             A row of weight 0 is left out.
+        groups : array-like of shape (n_rows,), optional
+            The patient or site of each row, where one has several. Tuning keeps a group whole.
+        counts : array-like of shape (n_rows,), optional
+            How many like cases each row stands for. The result is as for that many rows.
 
         Returns
         -------
@@ -172,22 +179,26 @@ class OptimalRuleList(ClassifierMixin, TableModel):
         """
         from annealtree.search.rule_lists.search import find_rules  # only fitting needs numba
 
-        table = self._read_table(X, y, sample_weight=sample_weight)
-        weight = read_weights(sample_weight, len(table))
+        table = self._read_table(X, y, sample_weight=sample_weight, groups=groups, counts=counts)
+        cases = Cases.read(sample_weight, counts, len(table))
         schema, matrix = Schema.infer_and_encode(table)
         classes, label = read_labels(y, len(table))
         check_labels(len(table), len(classes))
-        request = self._request(schema)
+        request, rows = self._request(schema), cases.rows(len(schema) + len(classes))
+        matrix, label, weight = matrix[rows], label[rows], cases.weight[rows]
+        if isinstance(request.complexity, Tuning) and groups is None and counts is None:
+            warn_if_counts(weight, matrix, [label])
         with np.errstate(over="ignore"):
             weight = weight * class_weights(self.class_weight, classes, label, weight)[label]
         kept = weighty(weight)
+        request = request._replace(groups=cases.tuning_groups(groups, kept))
         if not kept.all():
             matrix, label, weight = matrix[kept], label[kept], weight[kept]
         found = find_rules(matrix, schema.categorical, label, len(classes), weight, request)
         # A rule that catches no row, or leaves none, is dropped.
         matched = first_match(found.rules, matrix)
-        used = np.flatnonzero(counts := np.bincount(matched))
-        position = (np.cumsum(counts > 0) - 1)[matched]
+        used = np.flatnonzero(caught := np.bincount(matched))
+        position = (np.cumsum(caught > 0) - 1)[matched]
         rules = tuple(found.rules[i] for i in used[:-1])
         shape = chain(len(rules))
         summary = summarise_classes(shape, shape.leaves[position], label, len(classes), weight)
@@ -278,10 +289,10 @@ class OptimalRuleList(ClassifierMixin, TableModel):
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, counts: Any = None) -> float:
         """Return the accuracy."""
-        warn_if_reordered(X, y=y, sample_weight=sample_weight)
-        return super().score(X, y, sample_weight)
+        warn_if_reordered(X, y=y, sample_weight=sample_weight, counts=counts)
+        return super().score(X, y, times_counts(sample_weight, counts, X))
 
     def _view(self, feature_names: Names = None, class_names: Names = None) -> RuleListView:
         check_is_fitted(self)

@@ -17,6 +17,7 @@ from annealtree.estimators.base import BaseOptimalTree, Outcome, Training, share
 from annealtree.estimators.explained import display_docs
 from annealtree.estimators.survival_outcome import rows_of, survival_note, survival_outcome
 from annealtree.explain.names import Names, displayed
+from annealtree.tables.cases import times_counts
 from annealtree.tables.outcomes import (
     read_follow_up,
     read_weights,
@@ -279,13 +280,14 @@ class OptimalSurvivalTree(BaseOptimalTree):
             view, ax, nodes=nodes, show_risk=show_risk, bands=bands, fontsize=fontsize
         )
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, counts: Any = None) -> float:
         """Return Harrell's concordance index of the risk scores: 0.5 is chance and 1 is perfect.
 
         An event is compared with the rows that had entered by then. With `cause`, a row that a
         competing event ended outlives every event.
         """
-        warn_if_reordered(X, y=y, sample_weight=sample_weight)
+        warn_if_reordered(X, y=y, sample_weight=sample_weight, counts=counts)
+        sample_weight = times_counts(sample_weight, counts, X)
         risk = self.predict(X)
         rows, _ = read_follow_up(y, len(risk), self.cause)
         weight = weights_at_risk(rows, read_weights(sample_weight, len(risk)))

@@ -71,6 +71,7 @@ _ANALYSIS: _Options = {
     "cause": (int, "the event of interest, where 0 is censored and 1, 2, ... are competing causes"),
     "entry": (str, "the column of the time at which each row came under observation"),
     "groups": (str, "the column of the patient or site, where one has several rows"),
+    "counts": (str, "the column of how many like cases each row stands for"),
     "second_cohort": (str, "another file with the same columns, on which to test the tree"),
     "treatment": (str, "the column of the treatment that each row received"),
     "horizon": (float, "for a censored outcome, the time at which risks or a policy are judged"),

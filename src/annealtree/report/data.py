@@ -12,6 +12,7 @@ import pandas as pd
 
 from annealtree.core.cautions import muted, recorded
 from annealtree.explain.words import counted
+from annealtree.tables.cases import Cases
 from annealtree.tables.column import listed
 from annealtree.tables.outcomes import is_used_both_ways, suggests_no_event
 from annealtree.tables.reading import read_table
@@ -36,7 +37,7 @@ class OwnData:
     y : Series, or for a censored outcome a DataFrame of the event, the time and any entry
     treatment : Series or None
     n_read : int
-        The rows in the file.
+        The rows in the file, or with counts its cases.
     columns : DataFrame
         For each column of the file: its kind, its missing and distinct values, and its use.
     notes, warnings : list of str
@@ -161,9 +162,18 @@ def _read_rows(
     with muted():  # They are among the table's notes too.
         table = read_table(path, **reading)
     notes = list(table.attrs.pop("notes"))
-    kept = table = table.rename(columns=str)
+    table = table.rename(columns=str)
     for role, name in roles.items():
         _find(table, role, name)
+    if "counts" in roles:
+        cases = Cases.read(None, table[roles["counts"]], len(table))
+        notes.append(
+            f"Each of the file's {counted(len(table), 'row')} stands for as many cases as "
+            f"{roles['counts']!r} says. Everywhere else on this page, a row is one such case."
+        )
+        table = table.iloc[cases.rows(table.shape[1])]
+    kept = table
+    for role, name in roles.items():
         if absent := int(kept[name].isna().sum()):
             notes.append(f"Dropped {counted(absent, 'row')} with no value of the {role}, {name!r}.")
             kept = kept[kept[name].notna()]
@@ -193,7 +203,10 @@ def _with_outcome(data: OwnData, kept: pd.DataFrame) -> OwnData:
                 f"Column {data.roles['event']!r} marks {counted(n_events, 'event')}{of}. Scores on "
                 f"held-out rows need at least {_FEWEST_EVENTS}."
             )
-    return replace(data, y=y, treatment=given.get("treatment"), groups=given.get("groups"))
+    separate = pd.Series(kept.index) if "counts" in given else None  # so, not taken for copies
+    return replace(
+        data, y=y, treatment=given.get("treatment"), groups=given.get("groups", separate)
+    )
 
 
 def _describe_columns(table: pd.DataFrame, kept: pd.DataFrame, use: dict[str, str]) -> pd.DataFrame:
@@ -219,11 +232,13 @@ def read_own_data(
     entry: str | None = None,
     treatment: str | None = None,
     groups: str | None = None,
+    counts: str | None = None,
     drop: list[str] | None = None,
     reading: dict[str, Any] | None = None,
 ) -> OwnData:
     """Read a file for a report. `reading` holds options of `read_table`."""
     named = dict(target=target, event=event, entry=entry, treatment=treatment, groups=groups)
+    named["counts"] = counts
     roles = {role: name for role, name in named.items() if name is not None}
     if len(set(roles.values())) < len(roles):
         raise ValueError(f"{' and '.join(roles)} must be different columns.")

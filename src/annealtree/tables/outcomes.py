@@ -27,6 +27,7 @@ _NO_EVENT = re.compile(
 # Names that are used both ways round.
 _CENSOR = re.compile(r"^(is)?cens(or|$|flag|stat|ind)")
 _EITHER = re.compile(r"^(is)?(survival|lost|ltfu|drop(ped)?out|withdr[ae]wn?)(flag|status)?$")
+_TAIL = 20  # values by which a tail is judged; at most one row in so many is a stray
 
 
 def check_length(name: str, n_values: int, n_rows: int) -> None:
@@ -95,6 +96,45 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     if not weight.any():
         raise ValueError("sample_weight is zero for every row. At least one must be positive.")
     return weight
+
+
+def read_counts(counts: Any, n_rows: int) -> np.ndarray:
+    """Return one whole number of 0 or more for each row, as floats."""
+    if isinstance(counts, Real):
+        counts = np.full(n_rows, counts)
+    values = read_numbers(counts, "counts", n_rows)
+    _refuse_rows("counts", values < 0, "negative", "A count must be 0 or more.")
+    _refuse_rows("counts", values > 2**53, "too large", "Check the counts.")
+    whole = values.round()  # a share times a total is whole only to within rounding
+    remedy = "Round the counts, or pass them as sample_weight if they are weights."
+    _refuse_rows("counts", ~np.isclose(values, whole, 1e-12, 0), "not a whole number", remedy)
+    return whole
+
+
+def warn_of_strays(values: np.ndarray, weight: np.ndarray, name: str) -> None:
+    """Warn of a few values that lie far beyond what the tail of the others leads one to expect.
+
+    On a log scale, the gap after the farthest of many values is about the mean by which the next
+    ones exceed a threshold (Hill's estimate), or less. So a skewed outcome is allowed wide gaps.
+    """
+    rows = np.flatnonzero(weight > 0)
+    away = np.abs(values[rows] / 2 - np.median(values[rows] / 2))
+    far = np.log(np.sort(away[away > 0])[::-1])
+    for n_strays in np.flatnonzero(-np.diff(far[: len(rows) // _TAIL + 2]) > np.log(5))[::-1] + 1:
+        tail, strays = far[n_strays : n_strays + _TAIL], np.argsort(-away, kind="stable")[:n_strays]
+        codes = np.unique(values[rows[strays]])
+        gap, usual = far[n_strays - 1] - tail[0], np.mean(tail - tail[-1])
+        if len(codes) <= 3 and len(tail) >= _TAIL / 2 and gap > 10 * usual:
+            others = np.delete(values[rows], strays)
+            more = f" and {n_strays - 1:,} more" if n_strays > 1 else ""
+            warnings.warn(
+                f"{name} is {' or '.join(f'{code:g}' for code in codes)} at row "
+                f"{rows[strays].min()} (counting from 0){more}, while all other rows lie from "
+                f"{others.min():.3g} to {others.max():.3g}. It is used as it is, and may decide "
+                "the result. If it is a slip, or a code for missing, correct or drop it.",
+                stacklevel=2,
+            )
+            return
 
 
 def read_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:

@@ -20,9 +20,10 @@ from annealtree.estimators.policy import OptimalPolicyTree
 from annealtree.estimators.revision import KEPT_SPLITS
 from annealtree.explain.times import ends_before, first_time
 from annealtree.explain.words import counted, rounded
+from annealtree.tables.cases import Cases
 from annealtree.tables.column import format_number, listed
 from annealtree.tables.new_rows import within_folds
-from annealtree.tables.outcomes import read_weights
+from annealtree.tables.schema import as_table
 from annealtree.tasks.survival import SurvivalSummary
 from annealtree.validation.outcomes import Censored, Classes, Forecast, Numbers, ObservedOutcome
 from annealtree.validation.reading import node_forecast, read_truth, with_copies_grouped
@@ -62,7 +63,8 @@ class TreeEvaluation:
     trees : list of fitted estimators
         The tree of each fold, or the frozen tree alone.
     folds : ndarray of shape (n_rows,)
-        Which of `trees` predicted each row.
+        Which of `trees` predicted each row. With `counts`, a row's cases are dealt to several
+        folds, so it has a column for each tree: how many of the row's cases that one predicted.
     """
 
     scores: pd.DataFrame
@@ -117,13 +119,13 @@ def _deal(truth: ObservedOutcome, n_folds: int, seed: int) -> np.ndarray:
     return fold
 
 
-def _fit_without(tree: Any, X: Any, y: Any, weight: np.ndarray, groups: Any, seed: int) -> Any:
+def _fit_without(tree: Any, X: Any, y: Any, seed: int, **by_row: Any) -> Any:
     """Fit a copy. Weights of 0 hold rows out, so every fold knows the same classes and levels."""
     try:
         copy = clone(tree)
         if copy.random_state is None:
             copy.set_params(random_state=seed)
-        return copy.fit(X, y, weight, groups=groups)
+        return copy.fit(X, y, **by_row)
     except ValueError as error:
         error.add_note(
             "This happened in a fold of evaluate_tree, which trains on some of the rows."
@@ -275,6 +277,7 @@ def evaluate_tree(
     refit: bool = True,
     groups: Any = None,
     sample_weight: Any = None,
+    counts: Any = None,
     horizon: float | None = None,
     n_folds: int = 5,
     random_state: Any = None,
@@ -297,6 +300,8 @@ def evaluate_tree(
         The rows of one group share a fold, and count as one for the intervals.
     sample_weight : array-like of shape (n_rows,), optional
         Weights the fits and the scores. A row of weight 0 is left out.
+    counts : array-like of shape (n_rows,), optional
+        How many like cases each row stands for. The result is as for that many independent rows.
     horizon : float, optional
         For a survival tree, the time at which risks are compared. By default it is about the median
         of the times in `y`. A classifier with a horizon uses its own.
@@ -323,21 +328,21 @@ def evaluate_tree(
         raise ValueError(f"refit must be True or False, not {refit!r}.")
     seed = resolve_seed(random_state) if refit else 0
     reached = [] if refit else [tree.apply(X)]
-    truth, cautions = read_truth(
-        tree, X, y, groups=groups, sample_weight=sample_weight, horizon=horizon, frozen=not refit
-    )
+    by_row = {"groups": groups, "sample_weight": sample_weight, "counts": counts}
+    truth, cautions = read_truth(tree, X, y, **by_row, horizon=horizon, frozen=not refit)
+    cases = Cases.read(sample_weight, counts, len(as_table(X)))
     n_rows = int(np.count_nonzero(truth.weight))
     trees, fold = [tree], np.zeros(len(truth.weight), dtype=np.int64)
     if refit:
         check_number("n_folds", n_folds, 2, 1000, whole=True)
-        truth = with_copies_grouped(truth, tree, X, n_folds) if groups is None else truth
+        if groups is None and counts is None:
+            truth = with_copies_grouped(truth, tree, X, cases.weight, n_folds)
         fold = _deal(truth, n_folds, seed)
-        given = read_weights(sample_weight, len(fold)) * (truth.weight > 0)
-        trees = [
-            _fit_without(tree, X, y, given * (fold != k), groups, seed) for k in range(n_folds)
-        ]
+        parts = (cases.only((truth.weight > 0) & (fold != k)) for k in range(n_folds))
+        trees = [_fit_without(tree, X, y, seed, groups=groups, **part) for part in parts]
         with within_folds():
             reached = [fitted.apply(X) for fitted in trees]
+    reached = [leaf[cases.rows()] for leaf in reached]
     by_fold = [node_forecast(t, truth).take(leaf) for t, leaf in zip(trees, reached, strict=True)]
     forecast, by_fold = Forecast.held_out(by_fold, fold), by_fold if refit else []
     tables = {k: _leaves(t, reached[k], truth, fold == k) for k, t in enumerate(trees)}
@@ -361,6 +366,6 @@ def evaluate_tree(
         truth.cohort.horizon if isinstance(truth, Censored) else None,
         (*notes, *cautions, *_remarks(tree, leaves, truth)),
         trees,
-        fold,
+        fold if counts is None else np.transpose([cases.tally(fold == k) for k in tables]),
         _truth=truth,
     )

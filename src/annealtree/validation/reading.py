@@ -17,10 +17,11 @@ from annealtree.estimators.parameters import MAX_ROWS
 from annealtree.estimators.regressor import OptimalTreeRegressor
 from annealtree.explain.words import counted, visible
 from annealtree.learners.horizon import follow_until
+from annealtree.tables.cases import Cases, warn_if_counts
 from annealtree.tables.column import as_level, format_number, listed
-from annealtree.tables.outcomes import read_follow_up, read_numbers, read_weights, weights_at_risk
+from annealtree.tables.outcomes import read_follow_up, read_numbers, warn_of_strays, weights_at_risk
 from annealtree.tables.schema import Schema
-from annealtree.tables.treatments import group_numbers, positions
+from annealtree.tables.treatments import positions
 from annealtree.tasks.survival import SurvivalSummary
 from annealtree.validation.outcomes import (
     Censored,
@@ -44,10 +45,16 @@ def _usual_horizon(rows: FollowUp, weight: np.ndarray) -> float:
 
 
 def _classes(
-    tree: Any, y: Any, weight: np.ndarray, group: np.ndarray, frozen: bool, cautions: list[str]
+    tree: Any,
+    y: Any,
+    weight: np.ndarray,
+    group: np.ndarray,
+    row: Any,
+    frozen: bool,
+    cautions: list[str],
 ) -> Classes:
     outcome = tree._read_classes(y, weight)
-    classes, label = outcome.labels, outcome["label"]
+    classes, label = outcome.labels, outcome["label"][row]
     if frozen:
         place = positions(classes, tuple(tree.classes_))
         if (new := place < 0).any():
@@ -64,7 +71,7 @@ def _classes(
     if len(classes) == 2:
         positive = tree._positive(classes)
         quantity = f"probability of {visible(as_level(classes[positive]))}"
-    return Classes(weight, group, quantity, label, positive, tree._costs(classes))
+    return Classes(weight[row], group, quantity, label, positive, tree._costs(classes))
 
 
 def _censored(
@@ -73,14 +80,17 @@ def _censored(
     y: Any,
     weight: np.ndarray,
     group: np.ndarray,
+    row: Any,
     horizon: float | None,
     frozen: bool,
     cautions: list[str],
 ) -> Censored:
     if horizon is None:
-        horizon = _usual_horizon(read_follow_up(y, len(weight), tree.cause)[0], weight)
+        horizon = _usual_horizon(
+            read_follow_up(y, len(weight), tree.cause)[0].take(row), weight[row]
+        )
     rows, _ = read_follow_up(y, len(weight), tree.cause, horizon)
-    weight = weights_at_risk(rows, weight)
+    rows, weight = rows.take(row), weights_at_risk(rows, weight)[row]
     event = "the event" if tree.cause is None else f"cause {tree.cause}"
     if not (rows.event & (rows.time <= horizon))[weight > 0].any():
         raise ValueError(
@@ -88,7 +98,7 @@ def _censored(
             "the times."
         )
     schema, encoded = own_features(table, tree.schema_ if frozen else Schema(()))
-    cohort = follow_until(horizon, encoded, schema.categorical, rows, weight)
+    cohort = follow_until(horizon, encoded[row], schema.categorical, rows, weight)
     if cohort.unfollowed.any():
         cautions.append(
             f"For {counted(int(cohort.unfollowed.sum()), 'row')}, marked out by "
@@ -110,14 +120,15 @@ def read_truth(
     *,
     groups: Any = None,
     sample_weight: Any = None,
+    counts: Any = None,
     horizon: float | None = None,
     frozen: bool = False,
 ) -> tuple[ObservedOutcome, list[str]]:
-    """Check the rows, and return their outcome with any cautions. A `frozen` tree is fitted."""
-    table = tree._read_table(X, y, sample_weight=sample_weight, groups=groups)
-    weight = read_weights(sample_weight, len(table))
-    weight = weight / weight.max() * weighty(weight)
-    group, cautions = group_numbers(groups, len(table)), list[str]()
+    """Check the rows, and return each case's outcome, with cautions. A `frozen` tree is fitted."""
+    table = tree._read_table(X, y, sample_weight=sample_weight, groups=groups, counts=counts)
+    cases = Cases.read(sample_weight, counts, len(table))
+    weight = cases.weight / cases.weight.max() * weighty(cases.weight)
+    row, group, cautions = cases.rows(table.shape[1]), cases.groups(groups), list[str]()
     if horizon is not None:
         horizon = check_amount("horizon", horizon, positive=True, other="None")
     regressor, own = isinstance(tree, OptimalTreeRegressor), getattr(tree, "horizon", None)
@@ -125,12 +136,14 @@ def read_truth(
         if horizon is not None:
             raise ValueError("horizon is for a tree of censored times. Leave it out.")
         if not regressor:
-            return _classes(tree, y, weight, group, frozen, cautions), cautions
-        values, counts = read_numbers(y, "y", len(table)), tree.criterion == "poisson"
-        if counts and (values < 0).any():
+            return _classes(tree, y, weight, group, row, frozen, cautions), cautions
+        values, poisson = read_numbers(y, "y", len(table)), tree.criterion == "poisson"
+        if poisson and (values < 0).any():
             tree._read_outcome(y, weight)  # it names the row
+        if frozen:  # otherwise the fits do
+            warn_of_strays(values, weight, "y")
         name = visible(name_of(y) or "outcome")
-        return Numbers(weight, group, f"mean {name}", values, counts), cautions
+        return Numbers(weight[row], group, f"mean {name}", values[row], poisson), cautions
     if own is not None:
         own = check_amount("horizon", own, positive=True, other="None")
         if horizon not in (None, own):
@@ -138,11 +151,11 @@ def read_truth(
                 f"The classifier predicts the event by its own horizon, {own:g}, not by "
                 f"horizon={horizon:g}. Leave horizon out."
             )
-    return _censored(tree, table, y, weight, group, own or horizon, frozen, cautions), cautions
+    return _censored(tree, table, y, weight, group, row, own or horizon, frozen, cautions), cautions
 
 
 def with_copies_grouped(
-    truth: ObservedOutcome, tree: BaseOptimalTree, X: Any, n_folds: int
+    truth: ObservedOutcome, tree: BaseOptimalTree, X: Any, weight: np.ndarray, n_folds: int
 ) -> ObservedOutcome:
     """Make one group of the rows that are copies, which would otherwise flatter a tree."""
     from annealtree.search.folds import copies
@@ -154,6 +167,7 @@ def with_copies_grouped(
     else:
         outcome = truth.y if isinstance(truth, Numbers) else truth.strata
     schema, matrix = own_features(X, Schema(()))
+    warn_if_counts(weight, matrix, [outcome])
     found = copies(matrix[kept], schema.categorical, outcome[kept], tree.min_category_size)
     if found is None or found.max() + 1 < n_folds:
         return truth

@@ -64,7 +64,7 @@ def size_path(
     X, y, sample_weight
         As for `fit`.
     **fit_params
-        Other keywords of `fit`, such as `groups`.
+        Other keywords of `fit`, such as `groups` or `counts`.
 
     Returns
     -------

@@ -16,8 +16,7 @@ from annealtree.estimators.base import BaseOptimalTree
 from annealtree.estimators.parameters import resolve_seed
 from annealtree.estimators.revision import searching_copy
 from annealtree.explain.conditions import trace
-from annealtree.tables.outcomes import read_weights
-from annealtree.tables.treatments import group_numbers
+from annealtree.tables.cases import Cases
 from annealtree.validation.evaluation import check_tree
 
 # Two splits are similar if the sides that they give the same rows correlate at least this well.
@@ -45,11 +44,11 @@ def _most_similar(tree: Tree, X: np.ndarray, rows: np.ndarray, left: np.ndarray)
     return best if best is not None and similarity[best] >= SIMILAR else None
 
 
-def _splits(model: Any, others: list[Any], X: Any, kept: np.ndarray) -> pd.DataFrame:
+def _splits(model: Any, others: list[Any], X: Any, cases: np.ndarray) -> pd.DataFrame:
     """Compare by rows and by names, since the model may number columns and levels differently."""
     own, theirs, tree = model._encode(X), others[0].schema_.encode(X), model.tree_
     branches, views = trace(model._view())[0], [other._view() for other in others]
-    reaching, records = {0: np.flatnonzero(kept)}, []
+    reaching, records = {0: cases}, []
     for node in tree.splits.tolist():
         rows, branch = reaching[node], branches[node + 1]
         left = tree.goes_left(node, tree.values(node, own, rows))
@@ -95,9 +94,10 @@ def measure_stability(
         tree = clone(tree)
         tree.set_params(random_state=seed if tree.random_state is None else tree.random_state)
         tree.fit(X, y, sample_weight, **fit_params)
-    weight = read_weights(sample_weight, len(tree.apply(X)))
-    group = group_numbers(fit_params.get("groups"), len(weight))
-    present, others = np.unique(group[weight > 0]), []
+    cases = Cases.read(sample_weight, fit_params.get("counts"), len(tree.apply(X)))
+    rows = np.arange(len(cases.weight))[cases.rows()]
+    group, kept = cases.groups(fit_params.get("groups")), cases.weight[rows] > 0
+    present, others = np.unique(group[kept]), []
     if len(present) < 3:
         raise ValueError("split_stability needs three or more rows or groups, to leave some out.")
     with muted():  # they concern trees that nobody sees
@@ -106,8 +106,8 @@ def measure_stability(
             # 0 keep every level's number the same in all the trees.
             drawn = np.isin(group, rng.permutation(present)[: round(_DRAWN * len(present))])
             again = searching_copy(tree).set_params(random_state=int(rng.integers(2**31)))
-            others.append(again.fit(X, y, weight * drawn, **fit_params))
-        splits = _splits(tree, others, X, weight > 0)
+            others.append(again.fit(X, y, **fit_params | cases.only(drawn)))
+        splits = _splits(tree, others, X, rows[kept])
     return Stability(splits, _columns(others), np.array([other.n_splits_ for other in others]))
 
 
@@ -132,7 +132,7 @@ def split_stability(
     n_resamples : int, default=20
     random_state : int, RandomState or Generator, optional
     **fit_params
-        Other keywords of `fit`. With `groups`, whole groups are drawn.
+        Other keywords of `fit`. With `groups`, whole groups are drawn; with `counts`, cases.
 
     Returns
     -------

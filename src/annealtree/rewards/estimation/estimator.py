@@ -32,7 +32,8 @@ from annealtree.rewards.estimation.giveaways import find_giveaway
 from annealtree.rewards.estimation.models import Learners
 from annealtree.rewards.estimation.outcomes import Outcome
 from annealtree.rewards.estimation.treatments import Treatments
-from annealtree.tables.outcomes import read_weights, warn_if_reordered
+from annealtree.tables.cases import refuse_counts
+from annealtree.tables.outcomes import read_weights, warn_if_reordered, warn_of_strays
 from annealtree.tables.schema import as_table
 from annealtree.tables.treatments import DOSE_MARK, as_column, group_numbers
 
@@ -141,7 +142,14 @@ class RewardEstimator(BaseEstimator):
         self.random_state = random_state
 
     def fit(
-        self, X: Any, treatment: Any, outcome: Any, *, groups: Any = None, sample_weight: Any = None
+        self,
+        X: Any,
+        treatment: Any,
+        outcome: Any,
+        *,
+        groups: Any = None,
+        sample_weight: Any = None,
+        counts: None = None,
     ) -> Self:
         """Cross-fit the inner models.
 
@@ -157,11 +165,14 @@ class RewardEstimator(BaseEstimator):
             Rows of one group, such as a patient or a school, share a fold.
         sample_weight : array-like of shape (n_rows,), optional
             Passed to the inner models. Rows of weight 0 get rewards, but train nothing.
+        counts : None
+            Not supported, since each case gets its own rewards. Repeat the rows instead.
 
         Returns
         -------
         self
         """
+        refuse_counts(counts, "RewardEstimator")
         design, data, giveaway = self._observe(X, treatment, outcome, groups, sample_weight)
         folds, predictions, models = self._cross_fit(data, keep_models=True)
         if self.method != "direct":
@@ -181,10 +192,17 @@ class RewardEstimator(BaseEstimator):
         return self
 
     def fit_predict(
-        self, X: Any, treatment: Any, outcome: Any, *, groups: Any = None, sample_weight: Any = None
+        self,
+        X: Any,
+        treatment: Any,
+        outcome: Any,
+        *,
+        groups: Any = None,
+        sample_weight: Any = None,
+        counts: None = None,
     ) -> pd.DataFrame:
         """Return the cross-fitted rewards, a column per treatment. The arguments are `fit`'s."""
-        self.fit(X, treatment, outcome, groups=groups, sample_weight=sample_weight)
+        self.fit(X, treatment, outcome, groups=groups, sample_weight=sample_weight, counts=counts)
         return self.rewards_.copy()
 
     def predict(self, X: Any) -> pd.DataFrame:
@@ -249,6 +267,8 @@ class RewardEstimator(BaseEstimator):
         check_labels(n_rows, len(treatments.labels))
         assignment = treatments.assign(column)
         read = Outcome.read(outcome, n_rows, self.horizon, self.survival_reward, self.cause)
+        if not read.censored:
+            warn_of_strays(read.value, weight, "outcome")
         if read.censored and not treatments.are_doses:
             for k, label in enumerate(treatments.labels):
                 arm = read.take((assignment.column == k) & (weight > 0))

@@ -22,6 +22,7 @@ from annealtree.rewards.evaluation.scores import HEADLINES, Scores
 from annealtree.rewards.evaluation.sensitivity import tipping_points
 from annealtree.rewards.evaluation.training import grow_by_fold, grow_on_part, seeded, take
 from annealtree.rewards.evaluation.verdict import disagreements
+from annealtree.tables.cases import refuse_counts
 from annealtree.tables.outcomes import check_length, warn_if_reordered
 from annealtree.tables.schema import Schema, as_table
 
@@ -38,6 +39,7 @@ def evaluate_policy(
     confounders: Any = None,
     groups: Any = None,
     sample_weight: Any = None,
+    counts: None = None,
     random_state: Any = None,
 ) -> PolicyEvaluation:
     """Estimate what a policy tree gains on rows that it has not seen.
@@ -68,6 +70,8 @@ def evaluate_policy(
         Rows of one group share a fold, and count as one for the intervals. The tree's own
         tuning, a grid search and the inner models keep them whole too.
     sample_weight : array-like of shape (n_rows,), optional
+    counts : None
+        Not supported, since each case gets its own rewards. Repeat the rows instead.
     random_state : int, RandomState or Generator, optional
         Seeds the rewards and the trees, where they have no seed of their own.
 
@@ -75,6 +79,7 @@ def evaluate_policy(
     -------
     PolicyEvaluation
     """
+    refuse_counts(counts, "evaluate_policy")
     template = getattr(policy, "estimator", policy)
     if not isinstance(template, OptimalPolicyTree):
         raise TypeError(f"policy must be an OptimalPolicyTree, not {type(policy).__name__}.")
