@@ -14,7 +14,7 @@ from annealtree.core.survival import exposures, steps_taken
 from annealtree.learners.design import TableDesign
 from annealtree.search.folds import fold_numbers
 from annealtree.tables.outcomes import survival_target
-from annealtree.validation.outcomes import Censored, Classes, Forecast, Numbers, Truth
+from annealtree.validation.outcomes import Censored, Classes, Forecast, Numbers, ObservedOutcome
 
 CART, FOREST = "CART", "Random forest"
 _TUNING_FOLDS, _MOST_ALPHAS, _MOST_TIMES = 5, 12, 100
@@ -84,7 +84,7 @@ def _plain_times(truth: Censored, train: np.ndarray) -> tuple[np.ndarray, np.nda
     return survival_target(exposure, rows.event), clock
 
 
-def _forecast(model: Any, X: np.ndarray, truth: Truth, times: np.ndarray) -> Forecast:
+def _forecast(model: Any, X: np.ndarray, truth: ObservedOutcome, times: np.ndarray) -> Forecast:
     if isinstance(truth, Classes):
         chances = np.zeros((len(X), truth.label.max() + 1))
         chances[:, model.classes_] = model.predict_proba(X)
@@ -97,7 +97,12 @@ def _forecast(model: Any, X: np.ndarray, truth: Truth, times: np.ndarray) -> For
 
 
 def score_peers(
-    task: str, X: pd.DataFrame, truth: Truth, folds: np.ndarray, tree: Any, n_estimators: int
+    task: str,
+    X: pd.DataFrame,
+    truth: ObservedOutcome,
+    folds: np.ndarray,
+    tree: Any,
+    n_estimators: int,
 ) -> dict[str, pd.DataFrame]:
     """Score each peer on the tree's own folds, as `evaluate_tree` scores the tree."""
     forecasts: dict[str, list[Forecast]] = {CART: [], FOREST: []}
