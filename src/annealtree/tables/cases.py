@@ -5,7 +5,6 @@ user's own rows, and before anything is estimated, so that nothing else need kno
 """
 
 import math
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from annealtree.core.cautions import warn
 from annealtree.tables.outcomes import read_counts, read_weights
 from annealtree.tables.schema import as_table
 from annealtree.tables.treatments import group_numbers
@@ -112,12 +112,11 @@ def warn_if_counts(weight: np.ndarray, X: np.ndarray, outcome: Iterable[np.ndarr
     if given.min() == given.max() or (given % 1).any() or np.minimum(given, 2**53).mean() < 2:
         return
     if _are_cells(X[kept]) or _are_cells(np.column_stack([X, *outcome])[kept]):
-        warnings.warn(
+        warn(
             "sample_weight holds whole numbers, and each row is a different combination of a few "
             "values. If the numbers count cases, pass them as counts= instead: as weights they "
             f"leave only {len(given):,} cases to cross-validate on. If they are a survey's "
             "weights, add counts=1 to say so.",
-            stacklevel=2,
         )
 
 

@@ -127,12 +127,11 @@ def warn_of_strays(values: np.ndarray, weight: np.ndarray, name: str) -> None:
         if len(codes) <= 3 and len(tail) >= _TAIL / 2 and gap > 10 * usual:
             others = np.delete(values[rows], strays)
             more = f" and {n_strays - 1:,} more" if n_strays > 1 else ""
-            warnings.warn(
+            warn(
                 f"{name} is {' or '.join(f'{code:g}' for code in codes)} at row "
                 f"{rows[strays].min()} (counting from 0){more}, while all other rows lie from "
                 f"{others.min():.3g} to {others.max():.3g}. It is used as it is, and may decide "
                 "the result. If it is a slip, or a code for missing, correct or drop it.",
-                stacklevel=2,
             )
             return
 
