@@ -133,6 +133,7 @@ def test_regression_agrees_with_scikit_learn():
     }
     result = evaluate_tree(tree, X, y, refit=False, **by)
     assert result.scores["estimate"].to_dict() == pytest.approx(expected)
+    tree = small("regression").fit(X0, y0)
     for node, row in evaluate_tree(tree, X, y, refit=False).leaves.iterrows():
         interval = stats.ttest_1samp(y[tree.apply(X) == node], 0).confidence_interval()
         assert (row.low, row.high) == pytest.approx(tuple(interval))
@@ -229,7 +230,8 @@ def test_each_fold_is_scored_by_a_tree_that_never_saw_it(task):
     )
     for k, fitted in enumerate(result.trees):
         train, test = result.folds != k, result.folds == k
-        assert fitted.export_text() == clone(tree).fit(X[train], y[train]).export_text()
+        alone = clone(tree).fit(X[train], y[train], groups=groups[train])
+        assert fitted.export_text() == alone.export_text()
         alone = evaluate_tree(fitted, X[test], y[test], refit=False, groups=groups[test], **by)
         columns = ["rows", "predicted", "observed", "low", "high"]
         assert result.leaves.loc[k][columns].to_numpy() == pytest.approx(

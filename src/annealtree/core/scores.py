@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit, stdtrit
+from scipy.special import expit, logit
 
 from annealtree.core.follow_up import FollowUp
-from annealtree.core.intervals import Z_95, Estimate, mean_with_interval
+from annealtree.core.intervals import Estimate, Sample, wilson
 
 Scale = Literal["plain", "share", "positive", "skill"]
 _NEWTON_STEPS = 30
@@ -216,46 +216,30 @@ def logistic_slope(
     return _undefined(len(weight))  # the risks separate the outcomes, so the slope is infinite
 
 
-def wilson(share: float, n_rows: float) -> Estimate:
-    """Return a share of so many independent rows, with Wilson's interval."""
-    pull = Z_95**2 / n_rows
-    centre = (share + pull / 2) / (1 + pull)
-    half = (pull * share * (1 - share) + pull**2 / 4) ** 0.5 / (1 + pull)
-    return Estimate(share, min(max(centre - half, 0.0), share), max(min(centre + half, 1.0), share))
-
-
-def effective_size(weight: np.ndarray, group: np.ndarray) -> float:
-    """Return Kish's effective number of groups."""
-    totals = np.bincount(group, weight / weight.max())
-    return float(totals.sum() ** 2 / (totals @ totals))
-
-
 def interval(
     score: Score, weight: np.ndarray, group: np.ndarray, by_tree: Sequence[Score] = ()
 ) -> Estimate:
     """Return a score with its 95% interval, for which the rows of a group count as one.
 
-    `by_tree` holds the score of each fold's tree on all rows; see `mean_with_interval`. A share
-    gets Wilson's interval, for as many independent rows as would give its variance (Korn and
-    Graubard, 1998). Other bounded scores get Student's, on the log scale.
+    `by_tree` holds the score of each fold's tree on all rows; see `Sample.error`. A share gets
+    Wilson's interval. Other bounded scores get Student's, on the log scale.
     """
-    value, kept = score.value, weight > 0
+    value = score.value
     if np.isnan(value):
         return Estimate(np.nan, np.nan, np.nan)
-    share, n_rows = weight[kept] / weight.sum(), np.count_nonzero(kept)
-    trees = [other.influence[kept] / share for other in by_tree if not np.isnan(other.value)]
-    found = mean_with_interval(
-        score.influence[kept] / share, share, group[kept], np.array(trees) if trees else None
-    )
-    half = (found.high - found.low) / 2
+    sample = Sample(weight, group)
+    influences = [other.influence for other in by_tree if not np.isnan(other.value)]
+    trees = np.array(influences) if influences else None
+    half = sample.margin(score.influence, trees)
     if score.scale == "plain" or np.isnan(half):
         return Estimate(value, value - half, value + half)
     if score.scale == "share":
-        if not 1e-12 < value < 1 - 1e-12:
+        if 1e-12 < value < 1 - 1e-12:
+            n_rows = sample.effective_rows(value, score.influence, trees) if half else np.inf
+        else:
             assert score.support is not None
-            return wilson(float(round(value)), effective_size(score.support, group))
-        variance = (half / stdtrit(n_rows - 1, 0.975)) ** 2 * (n_rows - 1) / n_rows
-        return wilson(value, value * (1 - value) / variance) if half else Estimate(*[value] * 3)
+            value, n_rows = float(round(value)), Sample(score.support, group).size
+        return Estimate(value, *map(float, wilson(value, n_rows)))
     size = value if score.scale == "positive" else 1 - value
     stretch = np.exp(min(half / size, 700)) if size > 0 else np.nan
     low, high = size / stretch if size > 0 else 0.0, size * stretch

@@ -165,6 +165,8 @@ class Outcome:
     name : str
     note : str
         A remark on the outcome, to print under the tree.
+    group : ndarray of shape (n_rows,), optional
+        Numbers the groups, if the fit was given any.
     """
 
     values: Mapping[str, np.ndarray]
@@ -172,6 +174,7 @@ class Outcome:
     labels: np.ndarray = field(default_factory=lambda: np.empty(0))
     name: str = ""
     note: str = ""
+    group: np.ndarray | None = None
 
     def __getitem__(self, key: str) -> np.ndarray:
         return self.values[key]
@@ -179,7 +182,8 @@ class Outcome:
     def take(self, rows: np.ndarray) -> Outcome:
         """Return the outcome of some rows."""
         values = {key: array[rows] for key, array in self.values.items()}
-        return replace(self, values=values, weight=self.weight[rows])
+        group = None if self.group is None else self.group[rows]
+        return replace(self, values=values, weight=self.weight[rows], group=group)
 
 
 @dataclass(frozen=True, eq=False)
@@ -281,7 +285,8 @@ class BaseOptimalTree(ExplainedTree):
         sample_weight : array-like of shape (n_rows,), optional
             A row of weight 0 is left out.
         groups : array-like of shape (n_rows,), optional
-            The patient or site of each row, where one has several. Tuning keeps a group whole.
+            The patient or site of each row, where one has several. Tuning keeps a group whole,
+            and the intervals allow for it.
         counts : array-like of shape (n_rows,), optional
             How many like cases each row stands for. The result is as for that many independent
             rows, in tuning, leaf sizes, printed counts and intervals.
@@ -365,12 +370,14 @@ class BaseOptimalTree(ExplainedTree):
         schema, matrix = encode(table)
         rows = cases.rows(len(schema) + len(outcome.labels))
         given, matrix = outcome.take(rows), matrix[rows]
+        if (groups := fit_params.get("groups")) is not None:
+            given = replace(given, group=cases.groups(groups))
         outcome = self._given_features(given, schema, matrix)
         kept = weighty(outcome.weight)
         if not kept.all():
             outcome = outcome.take(kept)
         request = make_request(self, len(outcome.weight))
-        request = replace(request, groups=cases.tuning_groups(fit_params.get("groups"), kept))
+        request = replace(request, groups=cases.tuning_groups(groups, kept))
         if isinstance(request.complexity, Tuning) and request.groups is None:
             warn_if_counts(given.weight, matrix, given.values.values())
         objective = self._objective(outcome)

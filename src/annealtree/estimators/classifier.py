@@ -176,7 +176,7 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
         if self.horizon is None:
             return outcome
         rows, horizon = FollowUp(**outcome.values), check_amount("horizon", self.horizon)
-        return horizon_outcome(horizon, self.cause, rows, outcome.weight, schema, X)
+        return horizon_outcome(horizon, self.cause, rows, outcome.weight, schema, X, outcome.group)
 
     def _read_outcome(self, y: Any, weight: np.ndarray, **fit_params: Any) -> Outcome:
         names = (*_LEAF_CRITERIA, *NONADDITIVE_CRITERIA)
@@ -277,7 +277,8 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
     def _summarise(self, tree: Tree, leaf: np.ndarray, outcome: Outcome) -> ClassSummary:
         if isinstance(outcome, HorizonOutcome) and outcome.summary is not None:
             return outcome.summary
-        return summarise_classes(tree, leaf, outcome["label"], len(outcome.labels), outcome.weight)
+        label, n_classes = outcome["label"], len(outcome.labels)
+        return summarise_classes(tree, leaf, label, n_classes, outcome.weight, outcome.group)
 
     def _node_predictions(self, found: Found) -> np.ndarray:
         likeliest = found.estimates.argmax(axis=1)

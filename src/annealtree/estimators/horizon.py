@@ -100,6 +100,7 @@ def horizon_outcome(
     weight: np.ndarray,
     schema: Schema,
     X: np.ndarray,
+    group: np.ndarray | None,
 ) -> HorizonOutcome:
     """Label the rows, weight them, and say how."""
     cohort = follow_until(horizon, X, schema.categorical, rows, weight)
@@ -125,7 +126,7 @@ def horizon_outcome(
         notes.append(_unfollowed_in_words(cohort, schema, X))
         warn(str(notes[-1]))
     about = {"label": cohort.rows.event.astype(np.intp)}, cohort.known_weight, classes, name
-    return HorizonOutcome(*about, joined(notes), cohort=cohort, X=X, first_entry=first)
+    return HorizonOutcome(*about, joined(notes), group, cohort=cohort, X=X, first_entry=first)
 
 
 def marked_if_old(note: str) -> str:

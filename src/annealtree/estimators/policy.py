@@ -190,7 +190,8 @@ class OptimalPolicyTree(BaseOptimalTree):
             What each row received. Leaves then show their counts, and one that prescribes what
             hardly any of its rows received raises a `ThinSupportWarning`.
         groups : array-like of shape (n_rows,), optional
-            The patient or site of each row, where one has several. Tuning keeps a group whole.
+            The patient or site of each row, where one has several. Tuning keeps a group whole,
+            and the intervals allow for it.
         counts : array-like of shape (n_rows,), optional
             How many like cases each row stands for. The result is as for that many independent
             rows, in tuning, leaf sizes, printed counts and intervals.
@@ -316,7 +317,9 @@ class OptimalPolicyTree(BaseOptimalTree):
 
     def _summarise(self, tree: Tree, leaf: np.ndarray, outcome: Outcome) -> PolicySummary:
         received = outcome.values.get("received")
-        return summarise_policy(tree, leaf, outcome["rewards"], outcome.weight, received)
+        return summarise_policy(
+            tree, leaf, outcome["rewards"], outcome.weight, received, outcome.group
+        )
 
     def _node_predictions(self, found: Found) -> np.ndarray:
         prediction = found.estimates.argmin(axis=1)

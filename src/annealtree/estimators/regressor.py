@@ -111,7 +111,8 @@ class OptimalTreeRegressor(RegressorMixin, BaseOptimalTree):
         return CRITERIA[self.criterion](outcome["y"], outcome.weight)
 
     def _summarise(self, tree: Tree, leaf: np.ndarray, outcome: Outcome) -> RegressionSummary:
-        return summarise_regression(tree, leaf, outcome["y"], outcome.weight)
+        rates = self.criterion == "poisson"
+        return summarise_regression(tree, leaf, outcome["y"], outcome.weight, outcome.group, rates)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, counts: Any = None) -> float:
         """Return the coefficient of determination, R squared."""

@@ -169,7 +169,8 @@ class OptimalRuleList(ClassifierMixin, TableModel):
         sample_weight : array-like of shape (n_rows,), optional
             A row of weight 0 is left out.
         groups : array-like of shape (n_rows,), optional
-            The patient or site of each row, where one has several. Tuning keeps a group whole.
+            The patient or site of each row, where one has several. Tuning keeps a group whole,
+            and the intervals allow for it.
         counts : array-like of shape (n_rows,), optional
             How many like cases each row stands for. The result is as for that many rows.
 
@@ -201,7 +202,8 @@ class OptimalRuleList(ClassifierMixin, TableModel):
         position = (np.cumsum(caught > 0) - 1)[matched]
         rules = tuple(found.rules[i] for i in used[:-1])
         shape = chain(len(rules))
-        summary = summarise_classes(shape, shape.leaves[position], label, len(classes), weight)
+        leaf = shape.leaves[position]
+        summary = summarise_classes(shape, leaf, label, len(classes), weight, request.groups)
         self._set_fitted(schema, rules, classes, summary, name_of(y))
         self._set_certificate(found.complexity, found.lower_bound, len(found.candidates))
         self.history_ = found.history

@@ -52,7 +52,7 @@ def survival_outcome(outcome: Outcome, schema: Schema, X: np.ndarray) -> Surviva
     if cohort is not None:
         place[checked[cohort.weight > 0]] = np.flatnonzero(cohort.weight)
     values = {**outcome.values, "stratum": stratum, "place": place}
-    return SurvivalOutcome(values, weight, name=outcome.name, cohort=cohort)
+    return SurvivalOutcome(values, weight, name=outcome.name, group=outcome.group, cohort=cohort)
 
 
 def _caution_on_entry(outcome: Outcome, leaf: np.ndarray) -> str:

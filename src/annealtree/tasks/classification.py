@@ -4,11 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from annealtree.core.intervals import Z_95
+from annealtree.core.intervals import weight_ratio, wilson
 from annealtree.core.tree import Tree
 from annealtree.engine.losses import ENTROPY, ERROR, GINI, REGRET, Loss
 from annealtree.tasks.base import Task, mean_one, shrunk_means
-from annealtree.tasks.summary import Summary, node_sizes, tally_by_node
+from annealtree.tasks.summary import (
+    Summary,
+    independent,
+    node_sizes,
+    samples_by_node,
+    tally_by_node,
+)
 
 CRITERIA = {"gini": GINI, "entropy": ENTROPY, "error": ERROR}
 
@@ -92,30 +98,47 @@ def with_costs(task: ClassTask, costs: np.ndarray) -> CostTask:
 
 @dataclass(frozen=True, eq=False)
 class ClassSummary(Summary):
-    """`shares` is the weighted share of each class, of shape (n_nodes, n_classes)."""
+    """`shares` is the weighted share of each class, of shape (n_nodes, n_classes).
+
+    `share_rows` has the effective number of rows behind each share.
+    """
 
     shares: np.ndarray
+    share_rows: np.ndarray | None = None
 
     def interval(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the ends of Wilson's interval for each share."""
-        pull = Z_95**2 / self.effective_rows[:, None]
-        centre = (self.shares + pull / 2) / (1 + pull)
-        half = np.sqrt(pull * self.shares * (1 - self.shares) + pull**2 / 4) / (1 + pull)
-        return np.clip(centre - half, 0, self.shares), np.clip(centre + half, self.shares, 1)
+        rows = self.effective_rows[:, None] if self.share_rows is None else self.share_rows
+        return wilson(self.shares, rows)
 
     def _shapes(self, n_nodes: int, n_labels: int) -> dict[str, tuple[int, ...]]:
-        return {"shares": (n_nodes, n_labels)}
+        return dict.fromkeys(("shares", "share_rows"), (n_nodes, n_labels))
 
     def _sound(self) -> bool:
-        return bool(((self.shares >= 0) & (self.shares <= 1)).all())
+        counted = self.share_rows is None or (self.share_rows > 0).all()
+        return bool(counted and ((self.shares >= 0) & (self.shares <= 1)).all())
 
 
 def summarise_classes(
-    tree: Tree, leaf: np.ndarray, label: np.ndarray, n_classes: int, weight: np.ndarray
+    tree: Tree,
+    leaf: np.ndarray,
+    label: np.ndarray,
+    n_classes: int,
+    weight: np.ndarray,
+    group: np.ndarray | None = None,
 ) -> ClassSummary:
     """Summarise labels in 0..n_classes-1."""
     tally = tally_by_node(tree, leaf, label, n_classes, weight / weight.max())
     rows, total, effective = node_sizes(tree, leaf, weight)
     for node in np.flatnonzero(rows == 0):  # as in `rows_by_node`
         tally[node] = tally[tree.parent[node]]
-    return ClassSummary(rows, total, effective, tally / tally.sum(axis=1, keepdims=True))
+    shares = tally / tally.sum(axis=1, keepdims=True)
+    if independent(weight, group):
+        return ClassSummary(rows, total, effective, shares)
+    # Of two classes, each share is as sure as the other.
+    ratios = [weight_ratio(weight, label == k) for k in range(1 if n_classes == 2 else n_classes)]
+    behind = np.empty(shares.shape)
+    for node, (own, sample) in enumerate(samples_by_node(tree, leaf, weight, group)):
+        labels = label[own]
+        behind[node] = [sample.rows_behind(labels == k, ratio) for k, ratio in enumerate(ratios)]
+    return ClassSummary(rows, total, effective, shares, behind)

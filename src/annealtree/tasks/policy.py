@@ -8,7 +8,14 @@ import numpy as np
 from annealtree.core.tree import Tree
 from annealtree.engine.losses import GUARDED_REGRET, REGRET, Loss
 from annealtree.tasks.base import Task, mean_one, shrunk_means
-from annealtree.tasks.summary import Summary, mean_and_std, node_sizes, rows_by_node, tally_by_node
+from annealtree.tasks.summary import (
+    MeanSummary,
+    errors_of_means,
+    mean_and_std,
+    node_sizes,
+    rows_by_node,
+    tally_by_node,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,14 +110,12 @@ def policy_task(
 
 
 @dataclass(frozen=True, eq=False)
-class PolicySummary(Summary):
+class PolicySummary(MeanSummary):
     """The rewards' weighted `mean` and `std`, and the rows that `received` each treatment.
 
     All three have shape (n_nodes, n_treatments). `received` is all 0 where it is not known.
     """
 
-    mean: np.ndarray
-    std: np.ndarray
     received: np.ndarray
 
     @property
@@ -118,13 +123,8 @@ class PolicySummary(Summary):
         """Whether the fit was told which treatment each row received."""
         return bool(self.received.any())
 
-    def interval(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the ends of the interval for each mean reward."""
-        half = self._half_width(self.std)
-        return self.mean - half, self.mean + half
-
     def _shapes(self, n_nodes: int, n_labels: int) -> dict[str, tuple[int, ...]]:
-        return dict.fromkeys(("mean", "std", "received"), (n_nodes, n_labels))
+        return dict.fromkeys(("mean", "std", "error", "received"), (n_nodes, n_labels))
 
 
 def summarise_policy(
@@ -133,6 +133,7 @@ def summarise_policy(
     rewards: np.ndarray,
     weight: np.ndarray,
     received: np.ndarray | None = None,
+    group: np.ndarray | None = None,
 ) -> PolicySummary:
     """Summarise rewards as the user gave them. `received` holds column numbers of `rewards`."""
     moments = np.array([mean_and_std(rewards[r], weight[r]) for r in rows_by_node(tree, leaf)])
@@ -140,4 +141,5 @@ def summarise_policy(
     if received is not None:
         counts = tally_by_node(tree, leaf, received, rewards.shape[1], None)
     rows, total, effective = node_sizes(tree, leaf, weight)
-    return PolicySummary(rows, total, effective, moments[:, 0], moments[:, 1], counts)
+    errors = errors_of_means(tree, leaf, rewards, weight, group)
+    return PolicySummary(rows, total, effective, moments[:, 0], moments[:, 1], counts, **errors)

@@ -6,11 +6,18 @@ from functools import cached_property
 
 import numpy as np
 
+from annealtree.core.intervals import Events, rate_interval
 from annealtree.core.tree import Tree
 from annealtree.engine.losses import DEVIANCE, SQUARED, TINY, Loss
 from annealtree.tasks.base import Task, mean_one, shrunk_means
 from annealtree.tasks.rates import RateTask, rate_stats
-from annealtree.tasks.summary import Summary, mean_and_std, node_sizes
+from annealtree.tasks.summary import (
+    MeanSummary,
+    errors_of_means,
+    mean_and_std,
+    node_sizes,
+    samples_by_node,
+)
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 
@@ -112,26 +119,39 @@ CRITERIA: dict[str, Callable[[np.ndarray, np.ndarray], Task]] = {
 
 
 @dataclass(frozen=True, eq=False)
-class RegressionSummary(Summary):
-    """The target's weighted `mean`, `std` and `quantiles` (one column for each of QUANTILES)."""
+class RegressionSummary(MeanSummary):
+    """The target's weighted `mean`, `std` and `quantiles` (one column for each of QUANTILES).
 
-    mean: np.ndarray
-    std: np.ndarray
+    For counts, `dispersion` is the variance of the mean over the mean.
+    """
+
     quantiles: np.ndarray
+    dispersion: np.ndarray | None = None
 
     def interval(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the ends of Student's interval for each mean."""
-        half = self._half_width(self.std)
-        return self.mean - half, self.mean + half
+        """Return the ends of each mean's interval: Student's, or for counts Wilson's."""
+        if self.dispersion is None:
+            return super().interval()
+        with np.errstate(over="ignore", invalid="ignore"):
+            return rate_interval(self.mean, self.dispersion)
 
     def _shapes(self, n_nodes: int, n_labels: int) -> dict[str, tuple[int, ...]]:
         return {"quantiles": (n_nodes, len(QUANTILES))}
 
+    def _sound(self) -> bool:
+        counts = self.dispersion is None or np.min([self.dispersion, self.mean]) >= 0
+        return bool(counts) and super()._sound()
+
 
 def summarise_regression(
-    tree: Tree, leaf: np.ndarray, y: np.ndarray, weight: np.ndarray
+    tree: Tree,
+    leaf: np.ndarray,
+    y: np.ndarray,
+    weight: np.ndarray,
+    group: np.ndarray | None = None,
+    rates: bool = False,
 ) -> RegressionSummary:
-    """Summarise a numeric target."""
+    """Summarise a numeric target. With `rates`, it holds counts or their like."""
     table = np.empty((tree.n_nodes, 2 + len(QUANTILES)))
     order, equal = np.argsort(y), weight.min() == weight.max()
     by_value = [leaf.astype(np.min_scalar_type(tree.n_nodes)), y, *[weight] * (not equal)]
@@ -141,4 +161,9 @@ def summarise_regression(
         below = np.arange(1.0, len(values) + 1) if share is None else share.cumsum()
         table[node, 2:] = values[np.searchsorted(below / below[-1], QUANTILES)]
     rows, total, effective = node_sizes(tree, leaf, weight)
-    return RegressionSummary(rows, total, effective, table[:, 0], table[:, 1], table[:, 2:])
+    described = rows, total, effective, table[:, 0], table[:, 1], table[:, 2:]
+    if not rates:
+        return RegressionSummary(*described, **errors_of_means(tree, leaf, y, weight, group))
+    events, samples = Events.of(y, weight), samples_by_node(tree, leaf, weight, group)
+    dispersion = [sample.dispersion(y[own], events) for own, sample in samples]
+    return RegressionSummary(*described, np.minimum(dispersion, np.finfo(float).max))

@@ -6,16 +6,18 @@ marked `repr=False`, and is not among the `arrays`.
 Unless said otherwise, an array has one row a node. The `summarise_*` functions take `leaf`, the
 node that each row reaches (`Tree.apply`), and positive weights.
 
-Intervals are at 95%. They rest on Kish's effective number of rows, so that rescaling the weights
-changes nothing, and they take the tree as given.
+Intervals are at 95%, and take the tree as given. Under unequal weights or groups, a summary holds
+what `core.intervals` works out for each node. Otherwise `effective_rows` is all that they need, and
+a model of format 1 or 2 has nothing else.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar
 
 import numpy as np
 
+from annealtree.core.intervals import Sample, student
 from annealtree.core.tree import Tree
 
 _COUNTS = {"rows", "events", "competing", "received", "start", "at_risk"}
@@ -24,7 +26,7 @@ _S = TypeVar("_S", bound="Summary")
 
 @dataclass(frozen=True, eq=False)
 class Summary:
-    """The size of each node: its rows, their summed weight, and their effective number."""
+    """The size of each node: its rows, their summed weight, and Kish's effective number."""
 
     rows: np.ndarray
     weight: np.ndarray
@@ -36,7 +38,7 @@ class Summary:
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Return the arrays that apply, by name."""
-        every = {field.name: getattr(self, field.name) for field in fields(self) if field.repr}
+        every = {part.name: getattr(self, part.name) for part in fields(self) if part.repr}
         return {name: array for name, array in every.items() if array is not None}
 
     def to_saved(self) -> dict[str, Any]:
@@ -51,14 +53,12 @@ class Summary:
     @classmethod
     def from_dict(cls: type[_S], lists: Mapping[str, Any], n_nodes: int, n_labels: int = 0) -> _S:
         """Undo `to_dict`, or raise ValueError. `n_labels` counts the classes or treatments."""
-        names = [field.name for field in fields(cls) if field.repr]
-        required = [field.name for field in fields(cls) if field.default is not None]
-        if isinstance(lists, Mapping) and set(lists) <= set(required):
-            names = required
-        if not isinstance(lists, Mapping) or set(lists) != set(names):
-            raise ValueError(f"the summary must hold exactly {', '.join(names)}")
+        names = [part.name for part in fields(cls) if part.repr]
+        required = [part.name for part in fields(cls) if part.default is not None]
+        if not isinstance(lists, Mapping) or not set(required) <= set(lists) <= set(names):
+            raise ValueError(f"the summary must hold {', '.join(required)}, and no unknown key")
         arrays = {}
-        for name in names:
+        for name in lists:
             array = np.array(lists[name])
             if array.dtype.kind not in ("i" if name in _COUNTS else "if"):
                 raise ValueError(f"the summary's {name} holds values of the wrong type")
@@ -79,13 +79,58 @@ class Summary:
     def _sound(self) -> bool:
         return True
 
-    def _half_width(self, std: np.ndarray) -> np.ndarray:
-        """Half of Student's interval for a mean; NaN for a node of fewer than two rows."""
-        from scipy.special import stdtrit
 
-        freedom = np.where(self.effective_rows > 2 - 1e-9, self.effective_rows - 1, np.nan)
+@dataclass(frozen=True, eq=False)
+class MeanSummary(Summary):
+    """A weighted `mean` and `std`, the mean's standard `error`, and its degrees of `freedom`."""
+
+    mean: np.ndarray
+    std: np.ndarray
+    error: np.ndarray | None = field(default=None, kw_only=True)
+    freedom: np.ndarray | None = field(default=None, kw_only=True)
+
+    def interval(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the ends of Student's interval for each mean; NaN for a node of one group."""
+        error, freedom = self.error, self.freedom
+        if error is None or freedom is None:
+            freedom = self.effective_rows - 1
+            error = (self.std.T / np.sqrt(np.maximum(freedom, 1e-9))).T
         with np.errstate(over="ignore"):
-            return (std.T * (stdtrit(freedom, 0.975) / np.sqrt(freedom))).T
+            half = (error.T * student(freedom)).T
+            return self.mean - half, self.mean + half
+
+    def _sound(self) -> bool:
+        if self.error is None or self.freedom is None:
+            return self.error is self.freedom
+        return bool((self.error >= 0).all() and (self.freedom >= 0).all())
+
+
+def independent(weight: np.ndarray, group: np.ndarray | None) -> bool:
+    """Say whether rows weigh the same and share no group, so that textbook intervals hold."""
+    return bool(weight.min() == weight.max() and (group is None or np.bincount(group).max() == 1))
+
+
+def samples_by_node(
+    tree: Tree, leaf: np.ndarray, weight: np.ndarray, group: np.ndarray | None
+) -> Iterator[tuple[np.ndarray, Sample]]:
+    """Yield the rows of each node, as `rows_by_node` does, with their weights and groups."""
+    for rows in rows_by_node(tree, leaf):
+        yield rows, Sample(weight[rows], None if group is None else group[rows])
+
+
+def errors_of_means(
+    tree: Tree, leaf: np.ndarray, values: np.ndarray, weight: np.ndarray, group: np.ndarray | None
+) -> dict[str, np.ndarray]:
+    """Return the fields `error` and `freedom` of a `MeanSummary`, if it needs them."""
+    if independent(weight, group):
+        return {}
+    errors, freedom = [], []
+    for rows, sample in samples_by_node(tree, leaf, weight, group):
+        halves = values[rows].reshape(len(rows), -1).T / 2  # so that no difference overflows
+        errors.append([2 * sample.error(sample.share * (v - sample.share @ v)) for v in halves])
+        freedom.append(sample.freedom)
+    error = np.reshape(errors, (tree.n_nodes, *values.shape[1:]))
+    return {"error": np.minimum(error, np.finfo(float).max), "freedom": np.array(freedom)}
 
 
 def rows_by_node(tree: Tree, leaf: np.ndarray) -> Iterator[np.ndarray]:

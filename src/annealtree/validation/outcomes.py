@@ -14,8 +14,17 @@ from scipy.special import stdtrit, xlogy
 
 from annealtree.core import scores
 from annealtree.core.follow_up import FollowUp
-from annealtree.core.intervals import Z_95, Estimate
-from annealtree.core.scores import Scale, Score
+from annealtree.core.intervals import (
+    Z_95,
+    Estimate,
+    Events,
+    Sample,
+    mean_with_interval,
+    rate_interval,
+    weight_ratio,
+    wilson,
+)
+from annealtree.core.scores import Score
 from annealtree.learners.horizon import Cohort
 
 _N_TIMES = 10  # over which the Brier score is averaged
@@ -100,9 +109,8 @@ class ObservedOutcome(ABC):
         ]
         return pd.DataFrame(rows, pd.Index(list(found), name="score"))
 
-    def _mean_of(self, values: np.ndarray, members: np.ndarray, scale: Scale) -> Estimate:
-        weight = self.weight[members]
-        return scores.interval(scores.mean(values, weight, scale), weight, self.group[members])
+    def _sample(self, members: np.ndarray) -> Sample:
+        return Sample(self.weight[members], self.group[members])
 
     def _expected(self, risk: np.ndarray) -> Score:
         return scores.mean(risk, self.weight)
@@ -132,8 +140,12 @@ class Numbers(ObservedOutcome):
         return forecast.prediction
 
     def observed(self, members: np.ndarray, forecast: Forecast) -> Estimate:
-        """Return the mean, with Student's interval."""
-        return self._mean_of(self.y[members], members, "plain")
+        """Return the mean, with Student's interval, or for counts with Wilson's."""
+        found = mean_with_interval(self.y[members], self.weight[members], self.group[members])
+        if not self.counts or np.isnan(found.low) or not self.y[self.weight > 0].any():
+            return found
+        spread = self._sample(members).dispersion(self.y[members], Events.of(self.y, self.weight))
+        return Estimate(found.estimate, *map(float, rate_interval(found.estimate, spread)))
 
     def _scores(self, forecast: Forecast, fold: np.ndarray) -> dict[str, Score]:
         # Dividing by a power of two is exact, and keeps the squares of huge values finite.
@@ -185,9 +197,12 @@ class Classes(ObservedOutcome):
 
     def observed(self, members: np.ndarray, forecast: Forecast) -> Estimate:
         """Return that class's share, with Wilson's interval."""
-        return self._mean_of(
-            self.label[members] == self._named(forecast.take(members)), members, "share"
-        )
+        named, sample = self.label == self._named(forecast), self._sample(members)
+        share = float(np.average(named[members], weights=self.weight[members]))
+        if sample.n_groups < 2:
+            return Estimate(share, np.nan, np.nan)
+        n_rows = sample.rows_behind(named[members], weight_ratio(self.weight, named))
+        return Estimate(share, *map(float, wilson(share, n_rows)))
 
     def _scores(self, forecast: Forecast, fold: np.ndarray) -> dict[str, Score]:
         label, weight = self.label, self.weight
@@ -278,8 +293,8 @@ class Censored(ObservedOutcome):
             known = self.cohort.known_weight[members]
             if not known.any():
                 return _UNKNOWN
-            size = scores.effective_size(known, self.group[members])
-            return scores.wilson(float(round(risk)), size)
+            size = Sample(known, self.group[members]).size
+            return Estimate(float(round(risk)), *map(float, wilson(round(risk), size)))
         if n_groups < 2:
             return Estimate(risk, np.nan, np.nan)
         # Few groups tell their variance poorly. Without groups, this factor is 1.

@@ -42,7 +42,8 @@ def _measures(view: TreeView) -> dict[str, Any]:
     summary = view.summary
     if isinstance(summary, RegressionSummary):
         quantiles = zip(QUANTILES, summary.quantiles.T, strict=True)
-        return {"mean": summary.mean, "std": summary.std} | {f"{q:.0%}": v for q, v in quantiles}
+        spread = {"mean": summary.mean, "std": summary.std} | {f"{q:.0%}": v for q, v in quantiles}
+        return spread | dict(zip(("mean_low", "mean_high"), summary.interval(), strict=True))
     if isinstance(summary, SurvivalSummary):
         return _survival_measures(view, summary)
     if isinstance(summary, ClassSummary):
