@@ -162,6 +162,13 @@ def test_bad_counts_are_refused(wrong, message):
         evaluate_tree(make("classification"), X, y, counts=counts)
 
 
+def test_an_evaluation_refuses_more_forecasts_than_memory_holds():
+    X, y = np.arange(1000.0)[:, None], np.arange(1000) % 500
+    tree = make("classification", max_depth=0).fit(X, y)
+    with pytest.raises(ValueError, match="counts add up to 300,000 cases"):
+        evaluate_tree(tree, X, y, counts=300, refit=False)
+
+
 def test_messages_are_about_the_table_as_given():
     X, y, counts = cells()
     tree = make("regression")

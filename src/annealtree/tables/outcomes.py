@@ -128,7 +128,7 @@ def warn_of_strays(values: np.ndarray, weight: np.ndarray, name: str) -> None:
             others = np.delete(values[rows], strays)
             more = f" and {n_strays - 1:,} more" if n_strays > 1 else ""
             warn(
-                f"{name} is {' or '.join(f'{code:g}' for code in codes)} at row "
+                f"{name} is {' or '.join(f'{code:.10g}' for code in codes)} at row "
                 f"{rows[strays].min()} (counting from 0){more}, while all other rows lie from "
                 f"{others.min():.3g} to {others.max():.3g}. It is used as it is, and may decide "
                 "the result. If it is a slip, or a code for missing, correct or drop it.",

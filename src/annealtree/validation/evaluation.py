@@ -342,7 +342,9 @@ def evaluate_tree(
         trees = [_fit_without(tree, X, y, seed, groups=groups, **part) for part in parts]
         with within_folds():
             reached = [fitted.apply(X) for fitted in trees]
-    reached = [leaf[cases.rows()] for leaf in reached]
+    # Every tree's forecast of every case is kept, with a column for each class or time.
+    rows = cases.rows(len(trees) * (1 + node_forecast(trees[0], truth).chances.shape[1]))
+    reached = [leaf[rows] for leaf in reached]
     by_fold = [node_forecast(t, truth).take(leaf) for t, leaf in zip(trees, reached, strict=True)]
     forecast, by_fold = Forecast.held_out(by_fold, fold), by_fold if refit else []
     tables = {k: _leaves(t, reached[k], truth, fold == k) for k, t in enumerate(trees)}
