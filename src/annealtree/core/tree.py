@@ -25,9 +25,9 @@ class Tree:
         Values below it go left. It is infinite where a split asks only whether the value is
         missing, and NaN at leaves and categorical splits.
     levels : tuple of tuple of int
-        The category numbers that go left. All others go right, unseen ones too, and the right
-        child is the heavier one unless the split asks only whether the value is missing: then
-        this is empty and `missing_left` is true.
+        The category numbers that go left. All others go right, rare and unseen ones too. The right
+        child is the one that the rare levels' rows take, or without any the heavier one. If the
+        split asks only whether the value is missing, this is empty and `missing_left` is true.
     missing_left : ndarray of bool
         Whether a missing value goes left.
     saw_missing : ndarray of bool
@@ -84,6 +84,10 @@ class Tree:
         """Return the one or two columns that a split reads."""
         tested = self.tested(node, n_columns)
         return tested[:2] if isinstance(tested, Pair) else (tested,)
+
+    def tested_columns(self, n_columns: int) -> set[int]:
+        """Return the columns that any split reads."""
+        return {column for node in self.splits for column in self.columns_of(node, n_columns)}
 
     def values(self, node: int, X: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Return what a split tests, for some rows of an encoded table."""

@@ -31,8 +31,10 @@ from annealtree.core.checks import is_auto
 from annealtree.core.tree import Tree
 from annealtree.estimators import constraints, revision
 from annealtree.estimators.explained import ExplainedTree
+from annealtree.estimators.leaks import warn_of_copies
 from annealtree.estimators.model import as_typed, weighty
 from annealtree.estimators.parameters import (
+    category_size,
     check_labels,
     make_request,
     pairable_columns,
@@ -45,6 +47,7 @@ from annealtree.explain.view import TreeView
 from annealtree.search.request import Found, Request
 from annealtree.search.settings import AnnealSearch, ExactSearch, Settings, Tuning
 from annealtree.tables.cases import Cases, warn_if_counts
+from annealtree.tables.rare_levels import hide_rare_levels, pools_levels, warn_of_ids
 from annealtree.tables.schema import Schema
 from annealtree.tasks.summary import Summary
 
@@ -94,7 +97,8 @@ shrinkage : float or "auto", default="auto"
 robustness : float or "auto", default="auto"
     From 0 to 1: how strongly to train against perturbed data. "auto" is 0.
 min_category_size : int, default=5
-    In a column of more than 10 levels, those with fewer rows stay together in every split.
+    In a column of more than 10 levels, those with fewer rows are treated as unseen ones, and no
+    saved file or export names them.
 n_jobs : int, default=-1
     The number of threads; -1 is all cores, or inside a joblib worker its share of them.
 random_state : int, RandomState or Generator, optional
@@ -372,11 +376,14 @@ class BaseOptimalTree(ExplainedTree):
         given, matrix = outcome.take(rows), matrix[rows]
         if (groups := fit_params.get("groups")) is not None:
             given = replace(given, group=cases.groups(groups))
+        warn_of_copies(schema, matrix, given.values, given.weight)
+        named = constraints.named_levels(self.fixed_splits, schema)
+        schema = hide_rare_levels(schema, matrix, given.weight > 0, category_size(self), named)
         outcome = self._given_features(given, schema, matrix)
         kept = weighty(outcome.weight)
         if not kept.all():
             outcome = outcome.take(kept)
-        request = make_request(self, len(outcome.weight))
+        request = replace(make_request(self, len(outcome.weight)), pooled=pools_levels(schema))
         request = replace(request, groups=cases.tuning_groups(groups, kept))
         if isinstance(request.complexity, Tuning) and request.groups is None:
             warn_if_counts(given.weight, matrix, given.values.values())
@@ -418,7 +425,10 @@ class BaseOptimalTree(ExplainedTree):
         summary = self._summarise(found.tree, found.tree.apply(training.X), outcome)
         prediction = self._node_predictions(found)
         about = outcome.labels, outcome.name, outcome.note, found.teacher
-        fitted = state.Fitted(training.schema, found, summary, prediction, *about)
+        tested = found.tree.tested_columns(len(training.schema))
+        warn_of_ids(training.schema, training.X, tested)
+        schema = training.schema.as_tested(training.X, tested)
+        fitted = state.Fitted(schema, found, summary, prediction, *about)
         if (signs := training.request.monotone) is not None:
             sign, bound = self._monotone_in(outcome)
             note = constraints.monotone_note(sign * signs, training.schema, bound)
@@ -460,8 +470,7 @@ class BaseOptimalTree(ExplainedTree):
         self._set_fitted(state.fitted_from_json(saved, self._summary_type, labelled))
 
     def _used_columns(self) -> set[int]:
-        tree, n_columns = self.tree_, len(self.schema_)
-        return {column for node in tree.splits for column in tree.columns_of(node, n_columns)}
+        return self.tree_.tested_columns(len(self.schema_))
 
     def apply(self, X: Any) -> np.ndarray:
         """Return the node number of the leaf that each row reaches."""

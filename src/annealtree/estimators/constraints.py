@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
+from annealtree.core.cautions import warn
 from annealtree.core.checks import check_number
 from annealtree.core.thresholds import shortest_between
 from annealtree.estimators.parameters import MAX_FEATURES
@@ -17,7 +18,7 @@ from annealtree.explain.notes import column_name, joined, phrase
 from annealtree.search.constraints import MAX_MONOTONE_LEAVES, Constraints, FixedSplit
 from annealtree.search.request import Request
 from annealtree.search.settings import AnnealSearch
-from annealtree.tables.column import Column, as_level, listed
+from annealtree.tables.column import Column, Level, as_level, listed
 from annealtree.tables.schema import Schema
 
 
@@ -61,6 +62,11 @@ def read_signs(monotonic_cst: Any, schema: Schema) -> np.ndarray:
             )
         if signs[feature]:
             raise ValueError(f"monotonic_cst names column {name!r} twice. Remove one.")
+        if sign and schema[feature].rare_share:
+            warn(
+                f"monotonic_cst cannot bind the rare levels of column {name!r}, which count as "
+                "missing. Merge them with their neighbours, or set min_category_size=1."
+            )
         signs[feature] = int(float(sign))
     return signs
 
@@ -70,6 +76,11 @@ def _read_levels(levels: Any, feature: int, column: Column, parameter: str) -> F
     given = list(levels) if is_list_like(levels) else [levels]
     present = [level for level in given if pd.isna(level) is not True]
     unknown = [level for level in present if as_level(level) not in column.levels]
+    if rare := [level for level in unknown if as_level(level) in column.rare]:
+        raise ValueError(
+            f"{parameter} lists {listed(rare)} for column {column.name!r}, which has fewer rows "
+            "than min_category_size. Lower that, if the model may hold such levels."
+        )
     if unknown or not given:
         raise ValueError(
             f"{parameter} lists {listed(unknown) or 'no level'} for column {column.name!r}. "
@@ -158,6 +169,16 @@ def _read_fixed(fixed_splits: Any, schema: Schema) -> dict[str, FixedSplit]:
         path: read_split(fixed_splits[path], schema, f"fixed_splits[{path!r}]")
         for path in sorted(fixed_splits)
     }
+
+
+def named_levels(fixed_splits: Any, schema: Schema) -> dict[int, set[Level]]:
+    """Return the levels that `fixed_splits` lists or takes as a threshold, by feature."""
+    named: dict[int, set[Level]] = {}
+    for feature, threshold, numbers, _ in _read_fixed(fixed_splits, schema).values():
+        if levels := schema[feature].levels:
+            numbers = numbers or () if threshold is None else (int(threshold),)
+            named.setdefault(feature, set()).update(levels[k] for k in numbers)
+    return named
 
 
 def read_constraints(

@@ -128,6 +128,12 @@ def pairable_columns(schema: Schema, X: np.ndarray) -> dict[int, np.ndarray]:
     return {j: values for j, values in distinct.items() if len(values) > 2}
 
 
+def category_size(model: Any) -> int:
+    """Return `min_category_size`, checked."""
+    check_number("min_category_size", model.min_category_size, 1, MAX_ROWS, whole=True)
+    return int(model.min_category_size)
+
+
 def make_request(model: Any, n_rows: int) -> Request:
     """Check a tree estimator's shared parameters, and resolve them for this many rows."""
     search, complexity = resolve_search(model.search), _resolve_complexity(model.complexity)
@@ -141,7 +147,6 @@ def make_request(model: Any, n_rows: int) -> Request:
     if model.max_leaves is not None:
         check_number("max_leaves", model.max_leaves, 1, MAX_ROWS, whole=True)
     check_number("max_split_features", model.max_split_features, 1, 2, whole=True)
-    check_number("min_category_size", model.min_category_size, 1, MAX_ROWS, whole=True)
     if not isinstance(model.verbose, Integral | np.bool_):
         raise ValueError(f"verbose must be True or False, not {model.verbose!r}.")
     shrinkage = robustness = time_limit = None
@@ -161,7 +166,7 @@ def make_request(model: Any, n_rows: int) -> Request:
         teacher=model.teacher,
         shrinkage=shrinkage,
         robustness=robustness,
-        min_category_size=int(model.min_category_size),
+        min_category_size=category_size(model),
         time_limit=time_limit,
         n_threads=resolve_threads(model.n_jobs),
         seed=resolve_seed(model.random_state),

@@ -134,7 +134,7 @@ def rashomon_set(
     >>> print(near.count, near.trees[0].export_text())
     """
     from annealtree.engine.problem import rank_columns
-    from annealtree.search.exact.caveats import POOLED, pools_levels, rounding_caveat
+    from annealtree.search.exact.caveats import POOLED, rounding_caveat
     from annealtree.search.exact.rashomon import find_near
     from annealtree.search.result import describe
     from annealtree.search.run import Run
@@ -187,7 +187,7 @@ def rashomon_set(
     assert not isinstance(request.complexity, Tuning)
 
     categorical = training.schema.categorical
-    columns = rank_columns(training.X, categorical, request.min_category_size)
+    columns = rank_columns(training.X, categorical)
     depth = -1 if request.max_depth is None else request.max_depth
     problem = make_problem(
         columns, training.task, depth, request.min_leaf, request.complexity, request.max_leaves
@@ -196,7 +196,7 @@ def rashomon_set(
     with Run(1, time_limit) as run:
         near = find_near(problem, settings, run, epsilon, max_trees, used, avoided, by_structure)
 
-    reductions = near.reductions + [POOLED] * pools_levels(training.X, columns)
+    reductions = near.reductions + [POOLED] * request.pooled
     scope = f"The search tried only {' and '.join(reductions)}." if reductions else ""
     scope = rounding_caveat(problem) or scope
     if near.margin < epsilon:

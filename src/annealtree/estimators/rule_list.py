@@ -16,8 +16,9 @@ from annealtree.core.rule_list import Clause, Rule, first_match
 from annealtree.estimators.base import name_of
 from annealtree.estimators.classifier import class_weights
 from annealtree.estimators.explained import display_docs
+from annealtree.estimators.leaks import warn_of_copies
 from annealtree.estimators.model import TableModel, as_typed, weighty
-from annealtree.estimators.parameters import check_labels, resolve_seed
+from annealtree.estimators.parameters import category_size, check_labels, resolve_seed
 from annealtree.estimators.saving import storage
 from annealtree.estimators.saving.state import require, shared_state, threshold_fits
 from annealtree.explain.code.logic import Program
@@ -28,6 +29,7 @@ from annealtree.explain.view import TreeView
 from annealtree.search.settings import Tuning
 from annealtree.tables.cases import Cases, times_counts, warn_if_counts
 from annealtree.tables.outcomes import read_labels, warn_if_reordered
+from annealtree.tables.rare_levels import hide_rare_levels, warn_of_ids
 from annealtree.tables.schema import Schema
 from annealtree.tasks.classification import ClassSummary, summarise_classes
 
@@ -70,6 +72,9 @@ class OptimalRuleList(ClassifierMixin, TableModel):
     time_limit : float, optional
         Seconds for mining, tuning and searching; compiling and encoding come on top. If time is
         short, the search uses a sample of the rows or the most promising columns: see `scope_`.
+    min_category_size : int, default=5
+        In a column of more than 10 levels, those with fewer rows are treated as unseen ones, and
+        no saved file or export names them.
     class_weight : dict or "balanced", optional
         Multiplies the rows' weights.
     random_state : int, RandomState or None
@@ -110,6 +115,7 @@ class OptimalRuleList(ClassifierMixin, TableModel):
         max_candidates: int = 500,
         max_prefixes: int = 1_000_000,
         time_limit: float | None = None,
+        min_category_size: int = 5,
         class_weight: Mapping[Any, float] | str | None = None,
         random_state: Any = None,
         verbose: bool = False,
@@ -122,6 +128,7 @@ class OptimalRuleList(ClassifierMixin, TableModel):
         self.max_candidates = max_candidates
         self.max_prefixes = max_prefixes
         self.time_limit = time_limit
+        self.min_category_size = min_category_size
         self.class_weight = class_weight
         self.random_state = random_state
         self.verbose = verbose
@@ -187,6 +194,8 @@ class OptimalRuleList(ClassifierMixin, TableModel):
         check_labels(len(table), len(classes))
         request, rows = self._request(schema), cases.rows(len(schema) + len(classes))
         matrix, label, weight = matrix[rows], label[rows], cases.weight[rows]
+        warn_of_copies(schema, matrix, {"label": label}, weight)
+        schema = hide_rare_levels(schema, matrix, weight > 0, category_size(self))
         if isinstance(request.complexity, Tuning) and groups is None and counts is None:
             warn_if_counts(weight, matrix, [label])
         with np.errstate(over="ignore"):
@@ -204,6 +213,8 @@ class OptimalRuleList(ClassifierMixin, TableModel):
         shape = chain(len(rules))
         leaf = shape.leaves[position]
         summary = summarise_classes(shape, leaf, label, len(classes), weight, request.groups)
+        warn_of_ids(schema, matrix, _compared_columns(rules))
+        schema = schema.as_tested(matrix, {clause.feature for rule in rules for clause in rule})
         self._set_fitted(schema, rules, classes, summary, name_of(y))
         self._set_certificate(found.complexity, found.lower_bound, len(found.candidates))
         self.history_ = found.history
@@ -248,7 +259,7 @@ class OptimalRuleList(ClassifierMixin, TableModel):
             [c._asdict() | {"value": c.value if math.isfinite(c.value) else None} for c in rule]
             for rule in self._rules
         ]
-        tested = {c.feature for rule in self._rules for c in rule if math.isfinite(c.value)}
+        tested = _compared_columns(self._rules)
         return {
             "rules": rules,
             "target_name": self._target_name,
@@ -377,6 +388,11 @@ class OptimalRuleList(ClassifierMixin, TableModel):
 
     def _image(self) -> dict[str, bytes]:
         return {"image/png": self._view().png()}
+
+
+def _compared_columns(rules: tuple[Rule, ...]) -> set[int]:
+    """Return the columns of which some rule asks more than whether the value is missing."""
+    return {clause.feature for rule in rules for clause in rule if math.isfinite(clause.value)}
 
 
 def _read_clause(saved: dict[str, Any], schema: Schema) -> Clause:

@@ -72,7 +72,8 @@ class Condition:
         """Return a category's levels as words, and whether they are the ones left out."""
         numbers, n_levels = sorted(self.levels), len(self.column.levels)
         inverted = self.unseen
-        if inverted and 0 < n_levels - len(numbers) <= max(len(numbers), _SHORT_LIST):
+        short = 0 < n_levels - len(numbers) <= max(len(numbers), _SHORT_LIST)
+        if inverted and short and not self.column.rare_share:  # a list would leave those out
             numbers, inverted = sorted(set(range(n_levels)) - self.levels), False
         return [self._level(number) for number in numbers], inverted
 
@@ -166,9 +167,12 @@ def trace(view: TreeView) -> tuple[dict[int, Condition], dict[int, dict[int, Con
 
 def unseen_rules(view: TreeView, second_branch: str) -> list[str]:
     """Say where the tree sends a level that training never saw, if it splits on any levels."""
-    kinds = {view.column(node).kind for node in view.tree.splits}
+    columns = [view.column(node) for node in view.tree.splits]
+    kinds, rare = {c.kind for c in columns}, {c.kind for c in columns if c.rare_share}
+    level = "A level rare or" if "category" in rare else "A level"
+    ordered = "A rare or" if "ordered" in rare else "An"
     rules = {
-        "category": f"A level unseen in training takes the {second_branch} branch.",
-        "ordered": "An unseen level of an ordered category counts as missing.",
+        "category": f"{level} unseen in training takes the {second_branch} branch.",
+        "ordered": f"{ordered} unseen level of an ordered category counts as missing.",
     }
     return [rule for kind, rule in rules.items() if kind in kinds]

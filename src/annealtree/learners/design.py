@@ -34,10 +34,10 @@ class ColumnRecipe:
         present = values[~np.isnan(values)].astype(np.float64)
         flag_missing = 0 < len(present) < len(values)
         if categorical:
-            counts = np.bincount(present.astype(np.int64))
+            levels, counts = np.unique(present, return_counts=True)
             common = np.argsort(-counts, kind="stable")[:_MAX_LEVELS]
             enough = min(_MIN_ROWS, max(2, len(values) // 10))
-            return cls(np.sort(common[counts[common] >= enough]), flag_missing)
+            return cls(levels[np.sort(common[counts[common] >= enough])], flag_missing)
         if not len(present):
             return cls(np.empty(0), False)
         median = float(np.quantile(present, 0.5, method="lower"))

@@ -12,6 +12,7 @@ import pandas as pd
 
 from annealtree.core.cautions import muted, recorded
 from annealtree.explain.words import counted
+from annealtree.report.redaction import common_text
 from annealtree.tables.cases import Cases
 from annealtree.tables.column import listed
 from annealtree.tables.outcomes import is_used_both_ways, suggests_no_event
@@ -46,6 +47,8 @@ class OwnData:
     cause : int or None
     roles, event_value, reading
         How the file was read, so that a second one can be read alike.
+    common : set of str
+        The file's text that the page may quote: column names, and cells that are not rare.
     """
 
     name: str
@@ -63,6 +66,7 @@ class OwnData:
     roles: dict[str, str] = field(default_factory=dict)
     event_value: str | None = None
     reading: dict[str, Any] = field(default_factory=dict)
+    common: set[str] = field(default_factory=set)
 
     @contextmanager
     def recording(self, keep: bool = True) -> Iterator[None]:
@@ -263,7 +267,7 @@ def read_own_data(
         raise ValueError("No column is left to split on. The file needs at least one feature.")
     own = OwnData(Path(data).name, chosen, target, X, None, None, len(table), columns, notes)
     own = replace(own, cause=cause, roles=roles, event_value=event_value, reading=reading or {})
-    return _with_outcome(own, kept)
+    return _with_outcome(replace(own, common=common_text(table)), kept)
 
 
 def read_second_cohort(path: str | Path, first: OwnData, tree: Any) -> OwnData:
@@ -279,7 +283,7 @@ def read_second_cohort(path: str | Path, first: OwnData, tree: Any) -> OwnData:
         shared = [name for name in first.X if name in kept]
         X = kept[shared] if shared else kept[[]].reindex(columns=first.X.columns)
         second = replace(first, name=Path(path).name, X=X, n_read=len(table), notes=notes)
-        return _with_outcome(replace(second, warnings=[]), kept)
+        return _with_outcome(replace(second, warnings=[], common=common_text(table, 0)), kept)
     except ValueError as error:
         raise ValueError(f"In the second cohort, {Path(path).name}: {error}") from error
 

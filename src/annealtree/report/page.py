@@ -17,6 +17,7 @@ from annealtree.explain.names import displayed
 from annealtree.explain.words import evidence, outcome, percent, rounded
 from annealtree.report.data import OwnData
 from annealtree.report.evidence import SCORE_NAMES, Comparison, Fit, Validation, with_intervals
+from annealtree.report.redaction import quotations, redacted
 from annealtree.validation.stability import SIMILAR, Stability
 
 _COLUMN_INCHES = 62 / 6  # the page's 62 rem, at 96 pixels an inch
@@ -104,6 +105,14 @@ def _evaluation(evaluation: Any, data: OwnData) -> dict[str, Any]:
     return shown | {"scores": _cells(pd.DataFrame({"Estimate (95% interval)": texts}, names), "")}
 
 
+def _harmless(tree: Any, *cohorts: OwnData) -> set[str]:
+    """Return the quotations that the page's notes and warnings may keep."""
+    rare = {str(level) for column in tree.schema_ for level in column.rare}
+    common = set().union(*(cohort.common for cohort in cohorts)) - rare
+    levels = [level for column in tree.schema_ for level in column.levels]
+    return quotations([*common, *levels, *cohorts[0].columns.index, *tree._view().labels])
+
+
 def render(
     data: OwnData,
     fit: Fit,
@@ -136,6 +145,8 @@ def render(
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
+    harmless = _harmless(tree, data, *([] if validation is None else [validation.data]))
+    environment.filters["redacted"] = lambda message: redacted(message, harmless)
     template = files("annealtree.report").joinpath("page.html.jinja").read_text(encoding="utf-8")
     return environment.from_string(template).render(
         data=data,

@@ -8,7 +8,7 @@ import numpy as np
 from annealtree.engine.nodes import one_leaf
 from annealtree.engine.problem import Problem
 from annealtree.search.baselines import multistart as published
-from annealtree.search.exact.caveats import POOLED, ROUNDING, pools_levels
+from annealtree.search.exact.caveats import POOLED, ROUNDING
 from annealtree.search.heuristics import prepare_searches, search_rows
 from annealtree.search.pairs.selection import with_pairs
 from annealtree.search.request import Found, Proof, Request
@@ -26,16 +26,14 @@ from annealtree.tasks.base import Task
 _TUNING_SHARE = 0.5  # of the time limit
 
 
-def _prove(
-    problem: Problem, task: Task, run: Run, request: Request, X: np.ndarray
-) -> dict[str, Any]:
+def _prove(problem: Problem, task: Task, run: Run, request: Request) -> dict[str, Any]:
     """Return the fields of a `Proof` that claims no more than was searched."""
     from annealtree.search.exact.search import prove
 
     assert isinstance(request.search, ExactSearch)
     proof = prove(problem, request.search, run, request.seed)
     scope = ""
-    if pools_levels(X, problem.columns):
+    if request.pooled:
         scope = f"The exact search tried only {POOLED}; min_category_size=1 tries all."
     elif task.scale == 0 and task.weight.min() < 1e-9 * task.weight.max():
         scope = ROUNDING  # one leaf looks perfect, but the light rows may be lost in the sums
@@ -71,7 +69,7 @@ def find_tree(X: np.ndarray, categorical: np.ndarray, task: Task, request: Reque
         problem = rows.problem(request, request.complexity)
         claims: dict[str, Any] = {}
         if exact:
-            claims = _prove(problem, task, run, request, X)
+            claims = _prove(problem, task, run, request)
             nodes = claims.pop("nodes")
         elif (request.complexity >= 1 or task.scale == 0) and request.min_leaves == 1:
             nodes = one_leaf(rows.columns)

@@ -29,6 +29,7 @@ class Request:
     shrinkage: float | None = None
     robustness: float | None = None
     min_category_size: int = 5
+    pooled: bool = False  # whether X gives several rare levels one number
     time_limit: float | None = None
     n_threads: int = 1
     seed: int = 0

@@ -18,6 +18,7 @@ from annealtree.search.run import Run
 from annealtree.search.settings import Tuning
 from annealtree.search.steered.decoding import decode_steered
 from annealtree.search.training_set import TaughtRows, TrainingSet, node_sums
+from annealtree.tables.column import UNSEEN
 from annealtree.tasks.base import Task
 
 
@@ -60,8 +61,11 @@ def decode(
             swap = given.swap
         elif only_missing:
             swap = left[missing][0] != columns.categorical[column]
+        elif columns.categorical[column]:
+            rare = left[values == UNSEEN]  # they have no number by which a split could list them
+            swap = rare[0] if len(rare) else heavier_left
         else:
-            swap = columns.categorical[column] and heavier_left
+            swap = False
         if swap:
             first, second, left, heavier_left = second, first, ~left, not heavier_left
         feature[at], right[at], saw_missing[at] = column, at + 1 + nodes[first, SIZE], missing.any()

@@ -85,6 +85,13 @@ class Column:
         Whether dates came with a time zone. They are then compared and printed in UTC.
     spelling : Spelling
         How the training rows were written, if they came as text.
+    rare : tuple
+        The levels that had too few training rows to get a number. They are encoded as unseen ones
+        are, and serve only to spare them a warning. No output but a pickle may hold them.
+    rare_share : float
+        Roughly, the share of the training rows that had one of those.
+    n_settled : int
+        How many of the first levels a fit has already kept, so that a refit keeps them too.
     """
 
     name: str
@@ -92,6 +99,9 @@ class Column:
     levels: tuple[Level, ...] = ()
     utc: bool = False
     spelling: Spelling = field(default=Spelling(), compare=False, repr=False)
+    rare: tuple[Level, ...] = field(default=(), compare=False, repr=False)
+    rare_share: float = field(default=0.0, compare=False, repr=False)
+    n_settled: int = field(default=0, compare=False, repr=False)
 
     @classmethod
     def infer(cls, name: str, values: pd.Series) -> "Column":
@@ -232,7 +242,8 @@ class Column:
         if math.isnan(value):
             return "missing"
         if self.kind in ("category", "ordered"):
-            return "unseen" if value == UNSEEN else str(self.levels[int(value)])
+            unnamed = "a rare level" if self.rare_share else "unseen"
+            return unnamed if value == UNSEEN else str(self.levels[int(value)])
         if self.kind == "boolean":
             return str(bool(value))
         if self.kind == "date":

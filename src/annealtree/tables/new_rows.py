@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import bdtrc
 
 from annealtree.core.cautions import muted, warn
 from annealtree.tables import parsing
@@ -16,11 +17,12 @@ from annealtree.tables.spelling import FRACTION, Origin
 from annealtree.tables.type_inference import number_codes
 
 _LIKE = "Read the file with read_table(path, like=model)."
+_SEVERAL = 5  # rows: fewer may all lack a value without any slip
 
 
 def within_folds() -> AbstractContextManager[None]:
     """Silence the warnings about new rows. A fold lacks some of its own table's levels anyway."""
-    return muted("Column .* (has unseen levels|seems to be on another)")
+    return muted("Column .* (has unseen levels|is missing in|seems to be on another)")
 
 
 def _levels_by_value(column: Column, values: pd.Series, origin: Origin) -> dict[Any, list[str]]:
@@ -127,19 +129,40 @@ def _warn_of_unseen(column: Column, values: pd.Series, encoded: np.ndarray) -> N
     unseen = (encoded == UNSEEN) | (np.isnan(encoded) & values.notna().to_numpy())
     if not unseen.any():
         return
-    new = with_words(values, column.levels)[unseen].drop_duplicates().tolist()
+    codes, distinct = pd.factorize(with_words(values, column.levels)[unseen].astype(object))
+    rare = Column(column.name, "category", column.rare).places_of(distinct)
+    is_new = np.array([place is None for place in rare], dtype=bool)
+    new, count = distinct[is_new].tolist(), int(is_new[codes].sum())
     alike = {spell(level).casefold(): level for level in column.levels}
     twin = next((level for level in new if spell(level).casefold() in alike), None)
+    # A loaded model cannot tell its rare levels from new ones, but knows how many to expect.
+    unsure = column.rare_share and not column.rare and twin is None
+    if not count or (
+        unsure and bdtrc(count - 1, len(values), min(2 * column.rare_share, 1)) > 1e-4
+    ):
+        return
     remedy = f"Check that it is coded as in fit, where it held {listed(column.levels)}."
     if twin is not None:
         remedy = f"Respell them: fit had {alike[spell(twin).casefold()]!r}, not {twin!r}."
     fate = "They count as missing."
     if column.kind == "category":
         fate = "A tree sends them to the heavier side of a split."
+    if column.kind == "category" and column.rare_share:
+        fate = "They go the way of the levels that were rare in training."
     warn(
-        f"Column {column.name!r} has unseen levels in {unseen.sum():,} of {len(unseen):,} rows: "
+        f"Column {column.name!r} has unseen levels in {count:,} of {len(unseen):,} rows: "
         f"{listed(new)}. {fate} {remedy}"
     )
+
+
+def warn_if_empty(column: Column, values: np.ndarray) -> None:
+    """Warn if a column that training had filled in is missing in nearly all of several rows."""
+    if len(values) >= _SEVERAL and (count := np.isnan(values).sum()) >= 0.9 * len(values):
+        warn(
+            f"Column {column.name!r} is missing in {count:,} of {len(values):,} rows, but seldom "
+            "or never was in training. They all take one side wherever it is tested, so their "
+            "predictions may be far off. Check how the column was read or joined."
+        )
 
 
 def _percent_scale(unit: str, largest: float) -> str:

@@ -1,7 +1,7 @@
 """The columns that a model was fitted on, and the float matrix that the engine gets from them."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
@@ -19,6 +19,7 @@ from annealtree.tables.extents import Extent, Extents, column_ranges
 from annealtree.tables.spelling import FRACTION, Origin, Spelling, origins_of
 
 _COPIED = 2**20  # Cells of a DataFrame that are converted at once.
+_SELDOM = 0.05
 _PLAIN_KINDS = dict.fromkeys("iuf", "number") | {"b": "boolean"}
 
 
@@ -81,11 +82,14 @@ class Schema:
         Whether the table had column names. If not, they are x0, x1, ...
     extents : sequence of Extent or None, optional
         Where each column of numbers lay in training. A model of release 0.1.0 has none.
+    filled : tuple of int
+        The columns that the model tests, and that training seldom or never lacked.
     """
 
     columns: tuple[Column, ...]
     named: bool = True
     extents: Sequence[Extent | None] | None = field(default=None, compare=False, repr=False)
+    filled: tuple[int, ...] = field(default=(), compare=False, repr=False)
 
     @classmethod
     def infer(cls, X: Any) -> "Schema":
@@ -129,6 +133,11 @@ class Schema:
                 columns[j] = replace(columns[j], kind="empty")
         extents = Extents.of(matrix, ranges, draft._kinds == "number")
         return cls(tuple(columns), named, extents), matrix, ranges
+
+    def as_tested(self, matrix: np.ndarray, tested: Iterable[int]) -> "Schema":
+        """Return the schema of a model that tests some columns of these training rows."""
+        filled = (j for j in sorted(tested) if np.isnan(matrix[:, j]).mean() < _SELDOM)
+        return replace(self, filled=tuple(map(int, filled)))
 
     def __len__(self) -> int:
         return len(self.columns)
@@ -232,6 +241,8 @@ class Schema:
     ) -> None:
         column, unit = self[feature], origin.spelling.unit
         extent = self.extents[feature] if self.extents else None
+        if feature in self.filled:
+            new_rows.warn_if_empty(column, values)
         if self.extents is None and origin.revised:
             new_rows.warn_of_revision(column)
         elif self.extents is None and unit in ("%", FRACTION) and thresholds:
@@ -272,8 +283,8 @@ class Schema:
     def to_json(self, tested: Container[int] | None = None) -> dict[str, Any]:
         """Return the schema as plain lists and dicts.
 
-        A category that is not among the `tested` features loses its levels. They may be patient
-        ids, which should not travel with a model that ignores them.
+        Given the `tested` features, it is for sharing: it lacks the rare levels, and all those of
+        a category that is not tested. They may be patient ids.
         """
         ignored = [
             tested is not None and column.kind == "category" and feature not in tested
@@ -283,9 +294,13 @@ class Schema:
             {"name": column.name, "kind": column.kind}
             | ({"levels": list(column.levels)} if column.levels and not private else {})
             | ({"utc": True} if column.utc else {})
+            | ({"rare": list(column.rare)} if column.rare and tested is None else {})
+            | ({"rare_share": column.rare_share} if column.rare_share and not private else {})
             for column, private in zip(self, ignored, strict=True)
         ]
         saved = {"named": self.named, "columns": columns}
+        if self.filled:
+            saved["filled"] = list(self.filled)
         if spellings := {c.name: found for c in self if (found := c.spelling.to_json())}:
             saved["spellings"] = spellings
         if self.extents is not None:
@@ -301,7 +316,10 @@ class Schema:
         """Rebuild what `to_json` returned, or raise a ValueError, KeyError or TypeError."""
         columns, spellings = [], dict(saved.get("spellings", {}))
         for fields in saved["columns"]:
-            column = Column(**{**fields, "levels": tuple(fields.get("levels", ()))})
+            levels, rare = (tuple(fields.get(key, ())) for key in ("levels", "rare"))
+            column = Column(**{**fields, "levels": levels, "rare": rare, "n_settled": len(levels)})
+            if not 0 <= column.rare_share <= 1:
+                raise ValueError(f"column {column.name!r} has an impossible share of rare levels")
             if not isinstance(column.name, str) or column.kind not in KINDS:
                 raise ValueError(f"column {column.name!r} has no valid name and kind")
             if tuple(dict.fromkeys(map(as_level, column.levels))) != column.levels:
@@ -314,7 +332,7 @@ class Schema:
         if "extents" in saved:
             found = {name: Extent(*map(float, e)) for name, e in dict(saved["extents"]).items()}
             extents = tuple(found.get(column.name) for column in columns)
-        return cls(tuple(columns), bool(saved["named"]), extents)
+        return cls(tuple(columns), bool(saved["named"]), extents, tuple(saved.get("filled", ())))
 
     def _find_columns(
         self, table: pd.DataFrame | np.ndarray, used: Sequence[int], owner: str

@@ -120,7 +120,7 @@ def _deal(truth: ObservedOutcome, n_folds: int, seed: int) -> np.ndarray:
 
 
 def _fit_without(tree: Any, X: Any, y: Any, seed: int, **by_row: Any) -> Any:
-    """Fit a copy. Weights of 0 hold rows out, so every fold knows the same classes and levels."""
+    """Fit a copy. Weights of 0 hold rows out, so every fold knows the same classes and kinds."""
     try:
         copy = clone(tree)
         if copy.random_state is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from inspect import signature
 from typing import Any, NamedTuple
 
@@ -11,12 +12,12 @@ from sklearn.base import clone
 
 from annealtree.core.cautions import muted
 from annealtree.core.checks import check_number
-from annealtree.core.tree import Tree
 from annealtree.estimators.base import BaseOptimalTree
 from annealtree.estimators.parameters import resolve_seed
 from annealtree.estimators.revision import searching_copy
 from annealtree.explain.conditions import trace
 from annealtree.tables.cases import Cases
+from annealtree.tables.column import Column
 from annealtree.validation.evaluation import check_tree
 
 # Two splits are similar if the sides that they give the same rows correlate at least this well.
@@ -33,21 +34,37 @@ class Stability(NamedTuple):
     n_splits: np.ndarray
 
 
-def _most_similar(tree: Tree, X: np.ndarray, rows: np.ndarray, left: np.ndarray) -> int | None:
+def _sides(model: Any, X: Any) -> dict[int, np.ndarray]:
+    """Say which rows each split would send left, whether or not they reach it."""
+    tree, encoded = model.tree_, model._encode(X)
+    rows = np.arange(len(encoded))
+    return {k: tree.goes_left(k, tree.values(k, encoded, rows)) for k in tree.splits.tolist()}
+
+
+def _most_similar(sides: dict[int, np.ndarray], rows: np.ndarray, left: np.ndarray) -> int | None:
     """Return the split that divides some rows most nearly as `left` does, if any is similar."""
     similarity = {}
-    for node in tree.splits.tolist():
-        other = tree.goes_left(node, tree.values(node, X, rows))
+    for node, side in sides.items():
+        other = side[rows]
         if other.any() and not other.all():
             similarity[node] = abs(np.corrcoef(left, other)[0, 1])
     best = max(similarity, key=similarity.__getitem__, default=None)
     return best if best is not None and similarity[best] >= SIMILAR else None
 
 
+def _on_scale_of(own: Column, other: Column, threshold: float) -> float | None:
+    """Restate another tree's threshold, since it may number ordered levels otherwise."""
+    if own.kind != "ordered":
+        return threshold
+    return own.places_of([other.levels[math.ceil(threshold)]])[0]
+
+
 def _splits(model: Any, others: list[Any], X: Any, cases: np.ndarray) -> pd.DataFrame:
     """Compare by rows and by names, since the model may number columns and levels differently."""
-    own, theirs, tree = model._encode(X), others[0].schema_.encode(X), model.tree_
-    branches, views = trace(model._view())[0], [other._view() for other in others]
+    own, tree = model._encode(X), model.tree_
+    branches = trace(model._view())[0]
+    # Each tree's sides, and not its matrix: they differ in which levels are rare.
+    views = [(other._view(), _sides(other, X)) for other in others]
     reaching, records = {0: cases}, []
     for node in tree.splits.tolist():
         rows, branch = reaching[node], branches[node + 1]
@@ -55,12 +72,13 @@ def _splits(model: Any, others: list[Any], X: Any, cases: np.ndarray) -> pd.Data
         reaching[node + 1], reaching[tree.right[node]] = rows[left], rows[~left]
         shares, ends = [np.nan, np.nan], []
         if left.any() and not left.all():
-            found = [(view, _most_similar(view.tree, theirs, rows, left)) for view in views]
+            found = [(view, _most_similar(sides, rows, left)) for view, sides in views]
             similar = [(v.column(k), v.tree.threshold[k]) for v, k in found if k is not None]
             same = [(column, cut) for column, cut in similar if column.name == branch.column.name]
             shares = [len(similar) / len(others), len(same) / len(others)]
-            if cuts := sorted(cut for _, cut in same if np.isfinite(cut)):
-                ends = [same[0][0].format_threshold(cut) for cut in (cuts[0], cuts[-1])]
+            cuts = [_on_scale_of(branch.column, *split) for split in same if np.isfinite(split[1])]
+            if cuts := sorted(cut for cut in cuts if cut is not None):
+                ends = [branch.column.format_threshold(cut) for cut in (cuts[0], cuts[-1])]
         thresholds = " to ".join(dict.fromkeys(ends))
         records.append((branch.words(exact=False), tree.depth[node], *shares, thresholds))
     return pd.DataFrame(records, pd.Index(tree.splits, name="node"), _COLUMNS)
@@ -103,7 +121,7 @@ def measure_stability(
     with muted():  # they concern trees that nobody sees
         for _ in range(n_resamples):
             # A bootstrap's repeated rows would pass for signal, and grow larger trees. Weights of
-            # 0 keep every level's number the same in all the trees.
+            # 0 keep every column's kind the same in all the trees.
             drawn = np.isin(group, rng.permutation(present)[: round(_DRAWN * len(present))])
             again = searching_copy(tree).set_params(random_state=int(rng.integers(2**31)))
             others.append(again.fit(X, y, **fit_params | cases.only(drawn)))

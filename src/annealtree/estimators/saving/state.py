@@ -150,8 +150,8 @@ def shared_state(
 
 def fitted_to_json(fitted: Fitted, for_pickle: bool = False) -> dict[str, Any]:
     """Return a tree's state, as `TableModel._to_state` describes it."""
-    found, n_columns = fitted.found, len(fitted.schema)
-    tested = {j for node in found.tree.splits for j in found.tree.columns_of(node, n_columns)}
+    found = fitted.found
+    tested = found.tree.tested_columns(len(fitted.schema))
     optional = {
         name: getattr(fitted, name)
         for name, default in Fitted._field_defaults.items()

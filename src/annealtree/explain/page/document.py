@@ -55,6 +55,7 @@ def _test(view: TreeView, node: int, test: Test) -> dict[str, Any]:
         "value": value,
         "missing": test.missing,
         "sawMissing": bool(view.tree.saw_missing[node]),
+        "sawRare": bool(column.rare_share),
         "threshold": column.format_threshold(view.tree.threshold[node]) if compared else "",
     }
 

@@ -31,7 +31,8 @@ function cautionFor(test, values, value) {
       "Treat the result with care.";
   }
   const unseen = value === OTHER && Array.isArray(test.value);
-  return unseen && `Training never met this value of ${test.name}. Treat the result with care.`;
+  const met = test.sawRare ? "seldom or never met" : "never met";
+  return unseen && `Training ${met} this value of ${test.name}. Treat the result with care.`;
 }
 
 const span = ([low, high]) => `about ${low} to ${high}`;

@@ -51,10 +51,11 @@ def explain_row(view: TreeView, row: np.ndarray) -> str:
         if isinstance(tested, Pair):
             reason = visible(worked_out(tested, view.schema, row, threshold))
         elif math.isnan(value):
-            said = "missing or an unseen level" if branch.column.kind == "ordered" else "missing"
+            level = "a rare or unseen level" if branch.column.rare_share else "an unseen level"
+            said = f"missing or {level}" if branch.column.kind == "ordered" else "missing"
             reason = said + ", which training never met here" * (not branch.saw_missing)
         elif branch.column.kind == "category" and value == UNSEEN:
-            reason = "a level unseen in training"
+            reason = f"a level {'rare or ' * bool(branch.column.rare_share)}unseen in training"
         else:
             reason = visible(branch.column.format_value(value))
         rows = counted(view.summary.rows[node], "training row")

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from annealtree.core.cautions import warn
 from annealtree.core.checks import check_amount, check_number
 from annealtree.core.folds import deal_folds
+from annealtree.estimators.leaks import warn_of_copies
 from annealtree.estimators.parameters import check_labels, check_size, resolve_seed, resolve_threads
 from annealtree.learners.design import TableDesign
 from annealtree.rewards.estimation.checks import (
@@ -286,6 +287,7 @@ class RewardEstimator(BaseEstimator):
                 )
         design = TableDesign(table)
         encoded = design.schema.encode(table)
+        warn_of_copies(design.schema, encoded, read.parts, weight)
         matrix = design.transform(encoded)
         group = group_numbers(groups, n_rows)
         data = Observed(matrix, treatments, assignment, read, weight / weight.max(), known, group)

@@ -12,6 +12,7 @@ from scipy.optimize import linear_sum_assignment
 from annealtree.core.cautions import warn
 from annealtree.core.checks import check_amount, check_number
 from annealtree.core.folds import deal_folds
+from annealtree.estimators.leaks import warn_of_copies
 from annealtree.estimators.parameters import check_size, resolve_seed
 from annealtree.learners.design import TableDesign
 from annealtree.rewards.estimation.models import Learners, Part
@@ -19,6 +20,7 @@ from annealtree.rewards.estimation.outcomes import Outcome
 from annealtree.rewards.estimation.treatments import Treatments
 from annealtree.tables.column import listed
 from annealtree.tables.outcomes import warn_if_reordered
+from annealtree.tables.rare_levels import hide_rare_levels
 from annealtree.tables.schema import Schema, as_table
 from annealtree.tables.treatments import as_column, group_numbers, positions
 
@@ -138,7 +140,9 @@ def prognostic_match(
     learners = Learners(model)
     learners.check(read)
     design = TableDesign(table)
-    matrix = design.matrix(table)
+    encoded = design.schema.encode(table)
+    warn_of_copies(design.schema, encoded, read.parts, np.ones(len(table)))
+    matrix = design.transform(encoded)
     rng = np.random.RandomState(resolve_seed(random_state))
     group = group_numbers(groups, len(table))
     folds = deal_folds(is_treated.astype(int), group, n_folds, rng.permutation)
@@ -165,7 +169,7 @@ def prognostic_match(
             f"{len(unmatched):,} of {len(cases):,} treated rows found no control, so the matched "
             "cohort does not stand for all the treated. See .unmatched.",
         )
-    measures = [("prognostic score", score), *_measures(design.schema, table)]
+    measures = [("prognostic score", score), *_measures(design.schema, encoded)]
     return Matching(pairs, unmatched, score, _balance(measures, is_treated, pairs))
 
 
@@ -203,17 +207,17 @@ def _match(
     return pairs.sort_values(["treated", "control"], ignore_index=True)
 
 
-def _measures(schema: Schema, table: Any) -> list[tuple[str, np.ndarray]]:
+def _measures(schema: Schema, encoded: np.ndarray) -> list[tuple[str, np.ndarray]]:
     """Return each feature as numbers to average: itself or its levels, and its missingness."""
     measures = []
-    for column, values in zip(schema, schema.encode(table).T, strict=True):
+    shown = hide_rare_levels(schema, encoded.copy(), np.ones(len(encoded), dtype=bool))
+    for column, common, values in zip(schema, shown, encoded.T, strict=True):
         missing = np.isnan(values)
         if column.levels:
             counts = np.bincount(values[~missing].astype(np.int64))
             for level in np.sort(np.argsort(-counts, kind="stable")[:_LEVELS_SHOWN]):
-                measures.append(
-                    (f"{column.name} = {column.levels[level]}", 1.0 * (values == level))
-                )
+                if (name := column.levels[level]) in common.levels:
+                    measures.append((f"{column.name} = {name}", 1.0 * (values == level)))
         elif not missing.all():
             measures.append((column.name, values.astype(np.float64)))
         if missing.any():

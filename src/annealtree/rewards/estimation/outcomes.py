@@ -99,6 +99,14 @@ class Outcome:
         return read
 
     @property
+    def parts(self) -> dict[str, np.ndarray]:
+        """What was observed, under the names that a tree's outcome gives it."""
+        if not self.censored:
+            return {"y": self.value}
+        competing = {} if self.competing is None else {"competing": self.competing}
+        return {"time": self.time, "event": self.event} | competing
+
+    @property
     def censored(self) -> bool:
         """Whether the outcome came as times and events."""
         return self.horizon > 0

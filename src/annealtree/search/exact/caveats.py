@@ -1,10 +1,9 @@
 """What keeps a finished exact search from being a proof about the user's own table."""
 
 import numpy as np
-import pandas as pd
 
 from annealtree.engine import losses
-from annealtree.engine.problem import Columns, Problem
+from annealtree.engine.problem import Problem
 
 POOLED = "splits that keep a column's rare levels together"
 ROUNDING = (
@@ -13,14 +12,6 @@ ROUNDING = (
 )
 _MOST_DOUBT = 1e-6  # in the units of `objective_`
 _EPSILON = 100 * np.finfo(np.float64).eps
-
-
-def pools_levels(X: np.ndarray, columns: Columns) -> bool:
-    """Say whether ranking gave some rare levels of a column one code."""
-    return any(
-        pd.Series(X[:, feature]).nunique() > columns.n_values[feature]
-        for feature in np.flatnonzero(columns.categorical)
-    )
 
 
 def rounding_caveat(problem: Problem) -> str:

@@ -9,7 +9,7 @@ from annealtree.engine.nodes import FEATURE, LEAF, SIZE
 from annealtree.engine.problem import NO_LIMIT, rank_columns
 from annealtree.engine.pruning import keep_splits
 from annealtree.search.defaults import auto_leaf
-from annealtree.search.exact.caveats import POOLED, pools_levels
+from annealtree.search.exact.caveats import POOLED
 from annealtree.search.folds import tuning_groups
 from annealtree.search.nonadditive.annealing import (
     Scored,
@@ -113,9 +113,7 @@ def _tune(
     return penalty * objective.unit
 
 
-def _prove(
-    problem: NonadditiveProblem, objective: Objective, run: Run, request: Request, X: np.ndarray
-) -> Proof:
+def _prove(problem: NonadditiveProblem, objective: Objective, run: Run, request: Request) -> Proof:
     """Anneal briefly for a first tree, then better it or prove it optimal."""
     settings, unlimited = request.search, request.max_depth is None
     assert isinstance(settings, ExactSearch)
@@ -126,7 +124,7 @@ def _prove(
             lambda start: prove_nonadditive(problem, objective, settings, run, start, unlimited),
             [first],
         )
-    if problem.max_depth and pools_levels(X, problem.columns):
+    if problem.max_depth and request.pooled:
         scope = f"{proof.scope} The exact search tried only {POOLED}.".strip()
         return Proof(proof.nodes, 0.0, False, scope)
     return proof
@@ -167,7 +165,7 @@ def label_leaves(found: Found, X: np.ndarray, task: Task, request: Request) -> F
 def find_nonadditive(X: np.ndarray, categorical: np.ndarray, task: Task, request: Request) -> Found:
     """Find the best tree for `request.objective`, and label its leaves."""
     settings, objective = _check(request), _objective(request, task)
-    columns = rank_columns(X, categorical, request.min_category_size)
+    columns = rank_columns(X, categorical)
     max_leaves = request.max_leaves or NO_LIMIT
     depth = min(_SEED_DEPTH if request.max_depth is None else request.max_depth, max_leaves - 1)
     # Leaves of single rows would fit any ranking or reward, so tuning also bounds their size.
@@ -189,7 +187,7 @@ def find_nonadditive(X: np.ndarray, categorical: np.ndarray, task: Task, request
         complexity = _tune(problem, objective, run, request, effort)
         problem = problem._replace(penalty=float(complexity / objective.unit))
         if isinstance(settings, ExactSearch):
-            proof = _prove(problem, objective, run, request, X)
+            proof = _prove(problem, objective, run, request)
             best = score_tree(problem, objective, proof.nodes)
         else:
             with run.share(0.95):

@@ -10,6 +10,7 @@ from annealtree.core.rule_list import Clause, Rule
 from annealtree.search.rule_lists.tally import BitLayout, tally_pairs
 from annealtree.search.rule_lists.triage import columns_by_promise
 from annealtree.search.run import Run
+from annealtree.tables.column import UNSEEN
 
 _MAX_PADDED_GROUPS = 256
 _TRIED_REGARDLESS = 500
@@ -56,7 +57,8 @@ def _clauses(
     codes = np.full(len(values), -1, dtype=np.int32)
     if categorical:
         common = np.argsort(-shares, kind="stable")[: mining.max_candidates]
-        common = np.sort(common[shares[common] >= mining.min_support - 1e-12])
+        named = distinct[common] != UNSEEN  # rare levels meet only "!=", as unseen ones do
+        common = np.sort(common[named & (shares[common] >= mining.min_support - 1e-12)])
         for sign in ("=", "!="):
             with_gaps = gaps and sign == "!="
             clauses += [Clause(feature, sign, float(v), with_gaps) for v in distinct[common]]

@@ -18,6 +18,7 @@ from annealtree.search.monotone import pooled_loss
 from annealtree.search.pairs.thresholds import pair_threshold
 from annealtree.search.request import Request
 from annealtree.search.training_set import TrainingSet
+from annealtree.tables.column import UNSEEN
 
 
 class _Column:
@@ -81,13 +82,14 @@ class _Column:
         return stated
 
     def categorical(self, fixed: Mapping[int, FixedSplit]) -> dict[int, StatedSplit]:
-        """State the splits. A level that training never met follows the commonest one."""
+        """State the splits. A new level follows the rare ones, or without any the commonest."""
         codes, stated = np.arange(self.n_values + 1), {}
-        commonest = np.bincount(self.codes[self.present], minlength=1).argmax()
+        rare = self.values == UNSEEN
+        guide = np.bincount(self.codes[rare if rare.any() else self.present], minlength=1).argmax()
         for node in self.splits:
             left = (self.nodes[node, BITS + (codes >> 6)] >> (codes & 63)) & 1 == 1
             listed = fixed[node].levels if node in fixed else None
-            swap = listed is None and bool(left[commonest])
+            swap = listed is None and bool(left[guide])
             left ^= swap
             levels = np.unique(self.values[left[self.codes] & self.present]).astype(int).tolist()
             missing_left = bool(left[-1]) and not self.present.all()

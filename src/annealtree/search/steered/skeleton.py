@@ -24,18 +24,6 @@ _ONE_SIDED = (
 _EFFORT = 0.02  # of the search for thresholds that leave every side its rows
 
 
-def _rank(X: np.ndarray, categorical: np.ndarray, request: Request) -> Columns:
-    """Rank the columns, and part any pooled rare levels that a fixed split parts."""
-    columns = rank_columns(X, categorical, request.min_category_size, request.n_threads)
-    for split in request.constraints.fixed.values() if request.constraints else ():
-        if split.levels is not None:
-            values, codes = X[:, split.feature], columns.codes[split.feature]
-            parted = np.where(np.isnan(values), np.nan, 2 * codes + np.isin(values, split.levels))
-            for field, own in zip(columns, rank_columns(parted[:, None], np.ones(1)), strict=True):
-                field[split.feature] = own[0]
-    return columns
-
-
 def _check_values(path: str, fixed: Mapping[str, FixedSplit], X: np.ndarray) -> None:
     """Refuse a threshold or levels that leave a side none of the values that can reach them."""
     split = fixed[path]
@@ -106,7 +94,8 @@ def training_set(
     An automatic least leaf size gives way to a fixed split with a smaller side.
     """
     auto_leaf, request = request.min_leaf is None, defaults.resolve(request, len(X))
-    rows = TrainingSet(_rank(X, categorical, request), task, request.min_leaf or 1)
+    columns = rank_columns(X, categorical, n_threads=request.n_threads)
+    rows = TrainingSet(columns, task, request.min_leaf or 1)
     if request.constraints is None:
         return rows, request
     fixed, steering = request.constraints.fixed, _steering(request.constraints, X, rows.columns)

@@ -1,0 +1,50 @@
+"""The report repeats notes and warnings, but none of the rare cells that they quote."""
+
+import base64
+import re
+
+import numpy as np
+import pandas as pd
+
+from annealtree.report.data import read_own_data, read_second_cohort
+from annealtree.report.evidence import compare, fit_tree, stability, validate
+from annealtree.report.page import render
+from annealtree.report.redaction import quotations, redacted
+
+MARK = "SECRET"
+
+
+def cohort(path, seed):
+    rng, n = np.random.default_rng(seed), 120
+    names = np.array([f'{MARK} O\'Neil {seed} "{k}"' for k in range(n)], dtype=object)
+    rare, site = np.arange(n) % 3 == 0, rng.choice(["north", "south"], n)
+    table = pd.DataFrame(
+        {
+            "remark": np.where(rare, names, site),
+            "name": pd.Series(names).mask(rng.random(n) < 0.3),
+            "dose": np.where(np.arange(n) % 5 == 0, names, rng.integers(50, size=n)),
+            "twins": [f"{MARK.lower()} 0", *(f"{MARK} {k // 2}" for k in range(n - 1))],
+            "ill": (rare | (site == "north")) ^ (rng.random(n) < 0.1),
+        }
+    )
+    path.write_text(table.to_csv(index=False) + f"Checked by {MARK},,,,\n")
+    return path
+
+
+def test_no_rare_cell_of_either_cohort_reaches_the_page(tmp_path, monkeypatch):
+    monkeypatch.setattr("annealtree.report.evidence.N_FOLDS", 2)
+    data = read_own_data(cohort(tmp_path / "first.csv", 0), "ill")
+    fit = fit_tree(data, max_depth=2, search="greedy", complexity=0.01, n_jobs=1)
+    comparison = compare(data, fit, n_estimators=2)
+    second = read_second_cohort(cohort(tmp_path / "second.csv", 1), data, fit.tree)
+    page = render(data, fit, comparison, stability(data, fit, 2), validate(second, fit, comparison))
+    assert sum(MARK in note for note in data.notes) >= 3 and MARK in second.warnings[0]
+    assert "has unseen levels in 40 of 120 rows" in page and "north" in page + str(data.common)
+    pictures = [base64.b64decode(found).decode() for found in re.findall(r"base64,([^\"]*)", page)]
+    assert MARK not in "".join([page, *pictures]).upper()
+
+
+def test_a_message_keeps_its_advice():
+    message = "The model's 'dose' holds 'Ann', 'n/a'. Pass decimal=',' or use .astype('category')."
+    assert redacted(message, quotations(["dose"])) == message.replace("Ann", "…")
+    assert redacted("in 3 of 9 rows: 1234, 77. They", ()) == "in 3 of 9 rows: '…'. They"
