@@ -66,7 +66,12 @@ def test_only_the_copy_is_found_in_a_wide_table(seed):
     sparse = rng.random((n, 300)) < 0.02
     X = np.column_stack([3 - 2 * y, nearly, rng.permutation(n), np.ones(n), sparse])
     X = np.column_stack([X, score if seed % 2 else np.sign(y)])  # one follows from the other
-    assert copies_of(y, X, np.arange(X.shape[1]) == 2, np.arange(n)) == [0]
+    assert copies_of(y, X, np.arange(n)) == [0]
+
+
+def test_a_patients_repeated_rows_make_no_copies(X):
+    rows = np.repeat(np.arange(20), 10)
+    assert not copies_of(X["a"].to_numpy()[rows], X[["b", "c"]].to_numpy()[rows], np.arange(N))
 
 
 @pytest.mark.parametrize("model", [make("classification", max_depth=1), OptimalRuleList(0.1)])

@@ -188,7 +188,7 @@ def test_the_verdict_says_when_a_gain_is_extrapolated():
     X, treatment, outcome = simulate(900, 2)
     sound = evaluate(stump(), X, treatment, outcome)
     assert sound.extrapolated == 0
-    assert sound.verdict == "The policy does better than the best single treatment."
+    assert sound.verdict == f"The policy does better than the best single treatment. {sound.aim}"
     # A column that gives the treatment away leaves no overlap, though every leaf holds both arms.
     found = evaluate(stump(), X, treatment, outcome, confounders=10.0 * (treatment == "drug"))
     assert found.extrapolated == 1

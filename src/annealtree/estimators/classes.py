@@ -9,6 +9,9 @@ import pandas as pd
 from annealtree.core.cautions import warn
 from annealtree.core.checks import check_amount
 from annealtree.tables.column import listed
+from annealtree.tables.treatments import positions
+
+RECODE = "Code them as in fit, or drop those rows."
 
 
 def class_weights(
@@ -47,6 +50,43 @@ def read_positive(pos_label: Any, classes: np.ndarray) -> int:
             f"pos_label must be one of the classes, {listed(names)}, not {pos_label!r}."
         )
     return int(names.index(pos_label))
+
+
+def match_classes(labels: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, str]:
+    """Return each label's place among a model's classes, or -1, and a caution if any has none.
+
+    Labels that seem to be those classes in another coding are refused.
+    """
+    place = positions(labels, tuple(classes))
+    if not (new := place < 0).any():
+        return place, ""
+    fault = (
+        f"y holds {listed(labels[new].tolist())}, but the tree's classes are "
+        f"{listed(classes.tolist(), 20)}."
+    )
+    plain = [{str(v).strip().casefold() for v in of} for of in (labels[new], classes)]
+    if new.all() or plain[0] & plain[1] or len(classes) == 2 > np.count_nonzero(~new):
+        raise ValueError(f"{fault} {RECODE}")
+    return place, fault
+
+
+def accuracy(
+    predicted: np.ndarray,
+    classes: np.ndarray,
+    labels: np.ndarray,
+    label: np.ndarray,
+    weight: np.ndarray,
+) -> float:
+    """Return the weighted share of rows whose `label`, a place in `labels`, is `predicted`."""
+    if isinstance(labels[0], str) != isinstance(classes[0], str):
+        raise ValueError(
+            f"y holds {listed(labels.tolist())}, but the classes are "
+            f"{listed(classes.tolist())}. Give the labels the type that they had in fit."
+        )
+    if fault := match_classes(labels, classes)[1]:
+        warn(f"{fault} Those rows count as errors.")
+    right = predicted.astype(object) == labels.astype(object)[label]
+    return float(np.average(right, weights=weight / weight.max()))
 
 
 def warn_if_majority(classes: np.ndarray, label: np.ndarray) -> None:

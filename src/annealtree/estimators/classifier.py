@@ -13,7 +13,13 @@ from sklearn.base import ClassifierMixin
 from annealtree.core.checks import check_amount
 from annealtree.core.follow_up import FollowUp
 from annealtree.estimators.base import BaseOptimalTree, Outcome, Training, name_of, shared_docs
-from annealtree.estimators.classes import class_weights, read_costs, read_positive, warn_if_majority
+from annealtree.estimators.classes import (
+    accuracy,
+    class_weights,
+    read_costs,
+    read_positive,
+    warn_if_majority,
+)
 from annealtree.estimators.horizon import (
     HorizonOutcome,
     horizon_outcome,
@@ -168,6 +174,13 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
             classes, label = read_labels(y, len(weight))
             return Outcome({"label": label}, weight, classes, name_of(y))
         horizon = check_amount("horizon", self.horizon, positive=True, other="None")
+        if getattr(y, "ndim", 0) == 1 and np.asarray(y).dtype.kind in "iu":
+            raise ValueError(
+                "With a horizon, y must hold the columns 'time' and 'event', but one column of "
+                "whole numbers arrived. cross_val_predict(method='predict_proba') makes that of "
+                "them, since it takes y for classes. For held-out risks use evaluate_tree, or "
+                "cross_validate with return_estimator=True and return_indices=True."
+            )
         rows, _ = read_follow_up(y, len(weight), self.cause, horizon)
         return Outcome(vars(rows), weights_at_risk(rows, weight), np.array([False, True]))
 
@@ -319,13 +332,7 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
             rows = cases.rows(len(schema))
             truth = self._read_classes(y, cases.weight).take(rows)
             truth, predicted = self._labelled(truth, schema, matrix[rows]), predicted[rows]
-        if isinstance(truth.labels[0], str) != isinstance(self.classes_[0], str):
-            raise ValueError(
-                f"y holds {listed(truth.labels.tolist())}, but the classes are "
-                f"{listed(self.classes_.tolist())}. Give the labels the type that they had in fit."
-            )
-        right = predicted.astype(object) == truth.labels.astype(object)[truth["label"]]
-        return float(np.average(right, weights=truth.weight / truth.weight.max()))
+        return accuracy(predicted, self.classes_, truth.labels, truth["label"], truth.weight)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -14,6 +14,7 @@ from annealtree.explain.code.logic import Program, tree_cases
 from annealtree.explain.code.results import leaf_results
 from annealtree.explain.names import Names, displayed
 from annealtree.explain.view import TreeView
+from annealtree.explain.words import aim_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -54,7 +55,8 @@ class ExplainedTree(TableModel):
 
     def _program(self, output: str, label: Any, horizon: float | None) -> Program:
         view = self._view()
-        return Program(view.schema, tree_cases(view), *leaf_results(view, output, label, horizon))
+        results, meaning = leaf_results(view, output, label, horizon)
+        return Program(view.schema, tree_cases(view), results, meaning, aim_of(view))
 
     @display_docs
     def export_text(

@@ -11,6 +11,7 @@ from annealtree.tables.schema import Schema
 
 _FEWEST_ROWS = 30  # with fewer, some column may match by chance
 _FEWEST_UNUSUAL = 5  # likewise, rows outside the commonest value
+_MOST_CLASSES = 10
 _MANY_VALUES = 20  # from which a column in the outcome's order is taken for a rounded copy
 _PARTS = {
     "y": "the outcome",
@@ -30,7 +31,7 @@ def _follow(block: np.ndarray, rises: np.ndarray, ordered: bool) -> np.ndarray:
     return varies & ~(up | down)[~rises].any(axis=0) & (one_way | (not ordered))
 
 
-def _is_copy(values: np.ndarray, outcome: np.ndarray, categorical: bool) -> bool:
+def _is_copy(values: np.ndarray, outcome: np.ndarray) -> bool:
     """Compare a column with a sorted outcome, on the rows where it has a value."""
     present = ~np.isnan(values)
     values, outcome = values[present], outcome[present]
@@ -38,20 +39,18 @@ def _is_copy(values: np.ndarray, outcome: np.ndarray, categorical: bool) -> bool
     if 2 * len(values) < len(present) or len(values) - sizes.max() < _FEWEST_UNUSUAL:
         return False
     rises, n_values = outcome[1:] > outcome[:-1], len(pd.unique(values))
-    if _has_classes(len(sizes), len(values)) and n_values == len(sizes):
+    if n_values == len(sizes) and _has_classes(n_values, len(values)):
         return bool(_follow(values[:, None], rises, ordered=False)[0])
-    fine = not categorical and n_values >= min(len(sizes), _MANY_VALUES)
+    fine = n_values >= min(len(sizes), _MANY_VALUES)
     return bool(fine and _follow(values[:, None], rises, ordered=True)[0])
 
 
 def _has_classes(n_values: int, n_rows: int) -> bool:
-    """Say whether values recur so often that a match in any order is no accident."""
-    return _FEWEST_UNUSUAL * n_values <= n_rows
+    """Say whether a match in any order is no accident, as it is for a patient's repeated rows."""
+    return n_values <= min(_MOST_CLASSES, n_rows / _FEWEST_UNUSUAL)
 
 
-def copies_of(
-    outcome: np.ndarray, X: np.ndarray, categorical: np.ndarray, rows: np.ndarray
-) -> list[int]:
+def copies_of(outcome: np.ndarray, X: np.ndarray, rows: np.ndarray) -> list[int]:
     """Return the columns that, on some rows, recode the outcome or rank them just as it does.
 
     A column from which the outcome merely follows, as by a threshold, is no copy.
@@ -66,7 +65,7 @@ def copies_of(
         at = np.union1d(np.linspace(0, len(rows) - 1, size).astype(np.intp), ends)
         block = X[np.ix_(rows[at], suspects)]
         suspects = suspects[_follow(block, ranked[at][1:] > ranked[at][:-1], ordered)]
-    return [j for j in suspects.tolist() if _is_copy(X[rows, j], ranked, categorical[j])]
+    return [j for j in suspects.tolist() if _is_copy(X[rows, j], ranked)]
 
 
 def warn_of_copies(
@@ -80,7 +79,7 @@ def warn_of_copies(
     if "competing" in outcome and outcome["competing"].any():
         parts.append((_PARTS["event"], outcome["event"] + 2 * outcome["competing"]))
     for part, values in parts:
-        if found := copies_of(values, X, schema.categorical, rows):
+        if found := copies_of(values, X, rows):
             warn(
                 f"Column {listed([schema[j].name for j in found])} of X repeats {part}, so the "
                 "results will mislead. Drop it from X, unless it was truly known beforehand."

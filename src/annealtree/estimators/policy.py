@@ -24,6 +24,7 @@ from annealtree.tables.column import as_level, listed
 from annealtree.tables.outcomes import check_length, read_numbers, read_weights, warn_if_reordered
 from annealtree.tables.treatments import (
     DOSE_MARK,
+    OUTCOME_MARK,
     as_column,
     by_treatment,
     positions,
@@ -184,6 +185,7 @@ class OptimalPolicyTree(BaseOptimalTree):
             The features that the policy may use, as they come.
         y : DataFrame or array of shape (n_rows, n_treatments)
             The rewards. The columns' labels name the treatments; an array's are 0, 1, ...
+            `y.attrs["outcome"]`, which `RewardEstimator` sets, names the outcome in every export.
         sample_weight : array-like of shape (n_rows,), optional
             A row of weight 0 is left out.
         treatment : array-like of shape (n_rows,), optional
@@ -283,7 +285,8 @@ class OptimalPolicyTree(BaseOptimalTree):
             values["received"] = received_columns(column, tuple(labels), doses)
         elif self.min_received:
             raise ValueError("min_received needs fit(X, rewards, treatment=...).")
-        return Outcome(values, weight, labels)
+        name = y.attrs.get(OUTCOME_MARK, "") if isinstance(y, pd.DataFrame) else ""
+        return Outcome(values, weight, labels, str(name))
 
     def _task(self, outcome: Outcome) -> Task:
         rewards, received = self._sign() * outcome["rewards"], outcome.values.get("received")
@@ -354,7 +357,6 @@ class OptimalPolicyTree(BaseOptimalTree):
         view = super()._view()
         notes = [
             view.note,
-            "Lower rewards are better." * (not self.maximize),
             "Rewards are net of costs." * (self.costs is not None),
             "Prescriptions are held to a budget." * (self.budget is not None),
         ]

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from annealtree.core.checks import check_amount, check_number, is_auto
 from annealtree.core.rule_list import Clause, Rule, first_match
 from annealtree.estimators.base import name_of
-from annealtree.estimators.classifier import class_weights
+from annealtree.estimators.classes import accuracy, class_weights
 from annealtree.estimators.explained import display_docs
 from annealtree.estimators.leaks import warn_of_copies
 from annealtree.estimators.model import TableModel, as_typed, weighty
@@ -28,7 +28,7 @@ from annealtree.explain.rule_list import RuleListView, chain
 from annealtree.explain.view import TreeView
 from annealtree.search.settings import Tuning
 from annealtree.tables.cases import Cases, times_counts, warn_if_counts
-from annealtree.tables.outcomes import read_labels, warn_if_reordered
+from annealtree.tables.outcomes import read_labels, read_weights, warn_if_reordered
 from annealtree.tables.rare_levels import hide_rare_levels, warn_of_ids
 from annealtree.tables.schema import Schema
 from annealtree.tasks.classification import ClassSummary, summarise_classes
@@ -305,7 +305,9 @@ class OptimalRuleList(ClassifierMixin, TableModel):
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, counts: Any = None) -> float:
         """Return the accuracy."""
         warn_if_reordered(X, y=y, sample_weight=sample_weight, counts=counts)
-        return super().score(X, y, times_counts(sample_weight, counts, X))
+        predicted = self.predict(X)
+        weight = read_weights(times_counts(sample_weight, counts, X), len(predicted))
+        return accuracy(predicted, self.classes_, *read_labels(y, len(predicted)), weight)
 
     def _view(self, feature_names: Names = None, class_names: Names = None) -> RuleListView:
         check_is_fitted(self)

@@ -35,7 +35,7 @@ def _visibly_adjusted(view: TreeView) -> bool:
 def footnotes(view: TreeView) -> list[str]:
     """Return the sentences to print under a tree, which end with the fit's own note."""
     predicted, observed, weighted = _TERMS[type(view.summary)]
-    notes = []
+    notes = [aim] if (aim := words.aim_of(view)) else []
     if _visibly_adjusted(view):
         how = " and ".join(view.adjustments) or "adjusted by the fit"
         notes.append(

@@ -19,7 +19,7 @@ from annealtree.explain.code.logic import Cases, Test
 from annealtree.explain.conditions import Condition
 from annealtree.explain.text.leaf_table import export_rules
 from annealtree.explain.view import TreeView
-from annealtree.explain.words import counted, evidence, outcome
+from annealtree.explain.words import cell, counted, evidence, outcome
 from annealtree.tables.schema import Column, Schema
 
 if TYPE_CHECKING:
@@ -109,7 +109,10 @@ class RuleListView:
     def table(self) -> pd.DataFrame:
         """Return one row a rule, the default last."""
         frame = export_rules(self.leaves).drop(columns="short_rule")
-        frame["rule"] = [*self.conditions, "all other rows" if self.rules else "all rows"]
+        frame["rule"] = [
+            *map(cell, self.conditions),
+            "all other rows" if self.rules else "all rows",
+        ]
         return frame.reset_index(drop=True).rename_axis("position")
 
     def _drawing(self) -> Drawing:

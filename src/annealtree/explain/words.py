@@ -2,6 +2,7 @@
 
 import math
 import re
+from typing import Any
 
 import numpy as np
 
@@ -13,12 +14,34 @@ from annealtree.tasks.regression import RegressionSummary
 from annealtree.tasks.survival import SurvivalSummary
 
 _UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+_FORMULA = re.compile(r"\s*[-+=@].", re.DOTALL)
+_NUMBER = re.compile(r"\s*[-+]\d*\.?\d+(e[-+]?\d+)?")
 MOST_LABELS = 6
 
 
 def visible(text: object) -> str:
     """Return a user's text as typed, but for control characters, which become escapes."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def cell(value: Any) -> Any:
+    """Return a table's cell, in brackets if a spreadsheet would take its text for a formula."""
+    formula = isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value)
+    return f"({value})" if formula else value
+
+
+def aim(outcome: str, maximize: bool) -> str:
+    """Say what a policy seeks, given its outcome's name, which may be empty."""
+    direction = "higher" if maximize else "lower"
+    if not outcome:
+        return f"A {direction} outcome is taken as better."
+    return f"The outcome is {visible(outcome)}, and {direction} is taken as better."
+
+
+def aim_of(view: TreeView) -> str:
+    """Say what a tree seeks, if it is a policy."""
+    is_policy = isinstance(view.summary, PolicySummary)
+    return aim(view.target_name, not view.lower_is_better) * is_policy
 
 
 def counted(count: int, noun: str) -> str:

@@ -52,6 +52,12 @@ _ESTIMATORS = {
 }
 
 
+def score_name(score: str) -> str:
+    """Return the heading of a score, such as "f1" or "f1[died]"."""
+    name, _, label = score.partition("[")
+    return SCORE_NAMES[name].replace(" ↑", f" for {label[:-1]} ↑" if label else " ↑")
+
+
 @dataclass(frozen=True, eq=False)
 class Fit:
     """A tree, what it was fitted to besides X, and for a policy the fitted reward estimator."""

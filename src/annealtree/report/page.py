@@ -16,7 +16,7 @@ from annealtree.explain.caveats import footnotes
 from annealtree.explain.names import displayed
 from annealtree.explain.words import evidence, outcome, percent, rounded
 from annealtree.report.data import OwnData
-from annealtree.report.evidence import SCORE_NAMES, Comparison, Fit, Validation, with_intervals
+from annealtree.report.evidence import Comparison, Fit, Validation, score_name, with_intervals
 from annealtree.report.redaction import quotations, redacted
 from annealtree.validation.stability import SIMILAR, Stability
 
@@ -90,7 +90,7 @@ def _evaluation(evaluation: Any, data: OwnData) -> dict[str, Any]:
         names, estimates = evaluation.table.index.str.capitalize(), evaluation.table
         shown = {"verdict": evaluation.verdict, "picture": _picture(evaluation.plot().figure)}
     else:
-        names, estimates = evaluation.scores.index.map(SCORE_NAMES), evaluation.scores
+        names, estimates = evaluation.scores.index.map(score_name), evaluation.scores
         shown = {
             "quantity": evaluation.quantity,
             "picture": _picture(evaluation.plot()),

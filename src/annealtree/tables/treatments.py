@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from annealtree.tables.column import as_level, listed
 from annealtree.tables.outcomes import check_length, read_numbers
 
 # Set in `DataFrame.attrs` of rewards whose columns are candidate doses.
 DOSE_MARK = "annealtree_doses"
+OUTCOME_MARK = "outcome"  # likewise, the name of what the rewards measure
 
 
 def as_column(values: Any, name: str, n_rows: int) -> pd.Series:
@@ -48,6 +50,16 @@ def by_treatment(given: Any, name: str, labels: tuple[Any, ...], default: float)
     numbers = np.full(len(labels), default)
     if given is None:
         return numbers
+    parts = given.values() if isinstance(given, Mapping) else given if is_list_like(given) else ()
+    if isinstance(given, pd.DataFrame) or any(map(is_list_like, parts)):
+        way_round = (
+            " For a cost that differs by row, take it off the rewards yourself, as in "
+            "rewards['drug'] -= cost, or add it to them when minimising."
+        )
+        raise ValueError(
+            f"{name} takes one number for each treatment, not one for each row."
+            + way_round * (name == "costs")
+        )
     if isinstance(given, Mapping | pd.Series):
         keys, values = list(given.keys()), [value for _, value in given.items()]
         places = positions(pd.Series(keys, dtype=object), labels)

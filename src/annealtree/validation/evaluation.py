@@ -254,6 +254,12 @@ def _cautions(trees: list[Any], leaves: pd.DataFrame, truth: ObservedOutcome) ->
 
 def _remarks(tree: Any, leaves: pd.DataFrame, truth: ObservedOutcome) -> list[str]:
     found = []
+    if isinstance(truth, Classes) and truth.both:
+        unnamed = f", and those without a name are for {truth.both[1]}" * truth.plain
+        found.append(
+            f"No class was named as the positive one, so sensitivity and F1 are given for each"
+            f"{unnamed}. Give pos_label to choose."
+        )
     if getattr(tree, "class_weight", None) is not None:
         found.append(
             "class_weight shifts the predicted probabilities, but these scores weigh the classes "
@@ -279,6 +285,7 @@ def evaluate_tree(
     sample_weight: Any = None,
     counts: Any = None,
     horizon: float | None = None,
+    pos_label: Any = None,
     n_folds: int = 5,
     random_state: Any = None,
 ) -> TreeEvaluation:
@@ -305,6 +312,9 @@ def evaluate_tree(
     horizon : float, optional
         For a survival tree, the time at which risks are compared. By default it is about the median
         of the times in `y`. A classifier with a horizon uses its own.
+    pos_label : object, optional
+        Of two classes, the one to be found; by default the tree's own. Without either, sensitivity
+        and F1 are given for both, unless the labels say which is meant, as 0 and 1 do.
     n_folds : int, default=5
     random_state : int, RandomState or Generator, optional
         Seeds the folds, and the trees if they have no seed of their own.
@@ -329,7 +339,9 @@ def evaluate_tree(
     seed = resolve_seed(random_state) if refit else 0
     reached = [] if refit else [tree.apply(X)]
     by_row = {"groups": groups, "sample_weight": sample_weight, "counts": counts}
-    truth, cautions = read_truth(tree, X, y, **by_row, horizon=horizon, frozen=not refit)
+    truth, cautions = read_truth(
+        tree, X, y, **by_row, horizon=horizon, pos_label=pos_label, frozen=not refit
+    )
     cases = Cases.read(sample_weight, counts, len(as_table(X)))
     n_rows = int(np.count_nonzero(truth.weight))
     trees, fold = [tree], np.zeros(len(truth.weight), dtype=np.int64)

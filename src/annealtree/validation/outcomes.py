@@ -169,12 +169,15 @@ class Numbers(ObservedOutcome):
 class Classes(ObservedOutcome):
     """Each row's class, as a position. `positive` is None unless there are two classes.
 
-    `costs` is a table of true class by predicted class, if the tree has one.
+    `costs` is a table of true class by predicted class, if the tree has one. Of two classes, `both`
+    has the names if each is to be scored as the positive one. `plain` keeps the unnamed scores.
     """
 
     label: np.ndarray
     positive: int | None
     costs: np.ndarray | None
+    both: tuple[str, ...] = ()
+    plain: bool = True
 
     @property
     def strata(self) -> np.ndarray:
@@ -207,6 +210,11 @@ class Classes(ObservedOutcome):
     def _scores(self, forecast: Forecast, fold: np.ndarray) -> dict[str, Score]:
         label, weight = self.label, self.weight
         found = _label_scores(forecast.prediction, label, weight, self.positive, self.costs)
+        for k, name in enumerate(self.both):
+            own = _label_scores(forecast.prediction, label, weight, k, None)
+            found |= {f"{score}[{name}]": own[score] for score in ("sensitivity", "f1")}
+        if not self.plain:
+            del found["sensitivity"], found["specificity"], found["f1"]
         if self.positive is not None:
             return found | self._risk_scores(self.predicted(forecast), fold)
         is_class = label[:, None] == np.arange(forecast.chances.shape[1])

@@ -10,6 +10,7 @@ import numpy as np
 from annealtree.core.checks import check_amount, check_number
 from annealtree.core.follow_up import FollowUp
 from annealtree.estimators.base import BaseOptimalTree, name_of
+from annealtree.estimators.classes import RECODE, match_classes, read_positive
 from annealtree.estimators.classifier import OptimalTreeClassifier
 from annealtree.estimators.horizon import own_features
 from annealtree.estimators.model import weighty
@@ -21,7 +22,6 @@ from annealtree.tables.cases import Cases, warn_if_counts
 from annealtree.tables.column import as_level, format_number, listed
 from annealtree.tables.outcomes import read_follow_up, read_numbers, warn_of_strays, weights_at_risk
 from annealtree.tables.schema import Schema
-from annealtree.tables.treatments import positions
 from annealtree.tasks.survival import SurvivalSummary
 from annealtree.validation.outcomes import (
     Censored,
@@ -31,6 +31,9 @@ from annealtree.validation.outcomes import (
     Numbers,
     ObservedOutcome,
 )
+
+_YES = ("1", "1.0", "true", "yes")
+_COMMON = 0.6  # of the rows
 
 
 def _usual_horizon(rows: FollowUp, weight: np.ndarray) -> float:
@@ -50,28 +53,33 @@ def _classes(
     weight: np.ndarray,
     group: np.ndarray,
     row: Any,
+    pos_label: Any,
     frozen: bool,
     cautions: list[str],
 ) -> Classes:
     outcome = tree._read_classes(y, weight)
     classes, label = outcome.labels, outcome["label"][row]
     if frozen:
-        place = positions(classes, tuple(tree.classes_))
-        if (new := place < 0).any():
-            fault = (
-                f"y holds {listed(classes[new].tolist())}, but the tree's classes are "
-                f"{listed(tree.classes_.tolist(), 20)}."
-            )
-            if new.all() or len(tree.classes_) == 2 or tree._costs(tree.classes_) is not None:
-                raise ValueError(f"{fault} Code them as in fit, or drop those rows.")
+        place, fault = match_classes(classes, tree.classes_)
+        if fault:
+            if len(tree.classes_) == 2 or tree._costs(tree.classes_) is not None:
+                raise ValueError(f"{fault} {RECODE}")
             cautions.append(f"{fault} Those rows count as errors.")
         # One position past the tree's own classes stands for all the new ones.
-        classes, label = tree.classes_, np.where(new, len(tree.classes_), place)[label]
-    positive, quantity = None, "probability of the predicted class"
-    if len(classes) == 2:
-        positive = tree._positive(classes)
-        quantity = f"probability of {visible(as_level(classes[positive]))}"
-    return Classes(weight[row], group, quantity, label, positive, tree._costs(classes))
+        classes, label = tree.classes_, np.where(place < 0, len(tree.classes_), place)[label]
+    positive, costs = read_positive(pos_label, classes), tree._costs(classes)
+    if len(classes) != 2:
+        return Classes(weight[row], group, "probability of the predicted class", label, None, costs)
+    names = tuple(visible(as_level(name)) for name in classes)
+    truth = Classes(weight[row], group, f"probability of {names[positive]}", label, positive, costs)
+    if pos_label is not None:
+        return truth
+    # The second class is positive only by its place, unless its name says so. If it is much the
+    # commoner one, its scores look good even for a tree that never finds the other.
+    says_so = names[positive].casefold() in _YES
+    flatters = np.average(label == positive, weights=truth.weight) > _COMMON
+    both = names if flatters or not says_so else ()
+    return replace(truth, both=both, plain=says_so or not flatters)
 
 
 def _censored(
@@ -82,6 +90,7 @@ def _censored(
     group: np.ndarray,
     row: Any,
     horizon: float | None,
+    pos_label: Any,
     frozen: bool,
     cautions: list[str],
 ) -> Censored:
@@ -110,7 +119,7 @@ def _censored(
     if not isinstance(tree, OptimalTreeClassifier):
         return Censored(*shared)
     classes = np.array([False, True])
-    return CensoredClasses(*shared, tree._positive(classes), tree._costs(classes))
+    return CensoredClasses(*shared, read_positive(pos_label, classes), tree._costs(classes))
 
 
 def read_truth(
@@ -122,6 +131,7 @@ def read_truth(
     sample_weight: Any = None,
     counts: Any = None,
     horizon: float | None = None,
+    pos_label: Any = None,
     frozen: bool = False,
 ) -> tuple[ObservedOutcome, list[str]]:
     """Check the rows, and return each case's outcome, with cautions. A `frozen` tree is fitted."""
@@ -131,12 +141,16 @@ def read_truth(
     row, group, cautions = cases.rows(table.shape[1]), cases.groups(groups), list[str]()
     if horizon is not None:
         horizon = check_amount("horizon", horizon, positive=True, other="None")
+    if isinstance(tree, OptimalTreeClassifier):
+        pos_label = tree.pos_label if pos_label is None else pos_label
+    elif pos_label is not None:
+        raise ValueError("pos_label is for a classifier of two classes. Leave it out.")
     regressor, own = isinstance(tree, OptimalTreeRegressor), getattr(tree, "horizon", None)
     if regressor or (isinstance(tree, OptimalTreeClassifier) and own is None):
         if horizon is not None:
             raise ValueError("horizon is for a tree of censored times. Leave it out.")
         if not regressor:
-            return _classes(tree, y, weight, group, row, frozen, cautions), cautions
+            return _classes(tree, y, weight, group, row, pos_label, frozen, cautions), cautions
         values, poisson = read_numbers(y, "y", len(table)), tree.criterion == "poisson"
         if poisson and (values < 0).any():
             tree._read_outcome(y, weight)  # it names the row
@@ -151,7 +165,8 @@ def read_truth(
                 f"The classifier predicts the event by its own horizon, {own:g}, not by "
                 f"horizon={horizon:g}. Leave horizon out."
             )
-    return _censored(tree, table, y, weight, group, row, own or horizon, frozen, cautions), cautions
+    how = own or horizon, pos_label, frozen, cautions
+    return _censored(tree, table, y, weight, group, row, *how), cautions
 
 
 def with_copies_grouped(

@@ -16,6 +16,7 @@ from annealtree.estimators.base import BaseOptimalTree
 from annealtree.estimators.parameters import resolve_seed
 from annealtree.estimators.revision import searching_copy
 from annealtree.explain.conditions import trace
+from annealtree.explain.words import cell
 from annealtree.tables.cases import Cases
 from annealtree.tables.column import Column
 from annealtree.validation.evaluation import check_tree
@@ -79,13 +80,13 @@ def _splits(model: Any, others: list[Any], X: Any, cases: np.ndarray) -> pd.Data
             cuts = [_on_scale_of(branch.column, *split) for split in same if np.isfinite(split[1])]
             if cuts := sorted(cut for cut in cuts if cut is not None):
                 ends = [branch.column.format_threshold(cut) for cut in (cuts[0], cuts[-1])]
-        thresholds = " to ".join(dict.fromkeys(ends))
-        records.append((branch.words(exact=False), tree.depth[node], *shares, thresholds))
+        thresholds = cell(" to ".join(dict.fromkeys(ends)))
+        records.append((cell(branch.words(exact=False)), tree.depth[node], *shares, thresholds))
     return pd.DataFrame(records, pd.Index(tree.splits, name="node"), _COLUMNS)
 
 
 def _columns(others: list[Any]) -> pd.DataFrame:
-    names = others[0].schema_.names
+    names = list(map(cell, others[0].schema_.names))
     used = np.zeros((len(others), len(names), 2), dtype=bool)
     for k, other in enumerate(others):
         for node in other.tree_.splits:

@@ -164,6 +164,7 @@ class Program(NamedTuple):
     cases: Cases
     results: Mapping[int, Level]
     meaning: str
+    remark: str = ""  # a sentence that whoever uses the code must see
 
     def warn_of_codes(self) -> None:
         """Say that exported code, unlike `read_table`, takes a code such as -999 at face value."""

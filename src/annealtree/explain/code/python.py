@@ -115,9 +115,10 @@ def export_python(program: Program) -> str:
     names, assignments = _variables(program)
     helpers = _helpers(assignments)
     imports = [line for use, line in _IMPORTS.items() if re.search(use, "".join(helpers))]
-    meaning = program.meaning.replace("\\", "\\\\").replace('"', '\\"')
+    about = f"Return the {program.meaning}, for a dict of values by column name. {program.remark}"
+    about = about.strip().replace("\\", "\\\\").replace('"', '\\"')
     body = [
-        f'"""Return the {meaning}, for a dict of values by column name."""',
+        f'"""{about}"""',
         *assignments,
         *_statements(program, program.cases, names),
     ]

@@ -58,7 +58,10 @@ def _probabilities(view: TreeView, label: Any, horizon: float | None) -> tuple[A
                 "within the follow-up, in the units of the fit.",
             )
         risks = [summary.risk(leaf, [time])[0][0] for leaf in leaves]
-        return risks, f"risk of the event by time {format_number(time)}"
+        return (
+            risks,
+            f"{'weighted ' * view.weighted}risk of the event by time {format_number(time)}",
+        )
     if not isinstance(summary, ClassSummary):
         raise ValueError(
             "output='probability' needs a classifier or a survival tree. Use 'prediction'."
@@ -71,4 +74,4 @@ def _probabilities(view: TreeView, label: Any, horizon: float | None) -> tuple[A
             f"not {label!r}."
         )
     values = probabilities(view, summary)[leaves, classes.index(chosen)]
-    return values, f"probability of the class {chosen!r}"
+    return values, f"{'weighted share' if view.weighted else 'probability'} of the class {chosen!r}"

@@ -1,5 +1,6 @@
 """A model as one SQL expression. `sql_dialects.py` has what differs between databases."""
 
+import re
 from collections.abc import Iterator
 
 from annealtree.core.pairs import Pair
@@ -85,4 +86,7 @@ def export_sql(program: Program, dialect_name: str) -> str:
         code = "CASE\n" + "".join(f"{_INDENT}{line}\n" for line in lines) + "END"
     else:
         code = f"({results[program.cases.otherwise]})"
-    return dialect.as_float(code) if float in map(type, values.values()) else code
+    code = dialect.as_float(code) if float in map(type, values.values()) else code
+    # Words alone, so that no name can end the comment or pass for a driver's placeholder.
+    remark = re.sub(r"[^\w .,]", " ", program.remark)
+    return f"{code} /* {remark} */" if remark else code

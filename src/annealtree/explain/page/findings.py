@@ -94,8 +94,8 @@ def _rewards(view: TreeView, summary: PolicySummary) -> list[Finding]:
             ]
             for k in words.shown_labels(view, node)
         ]
-        outcome, remark = words.outcome(view, node), _reason(view, node)
-        found.append(Finding("Prescribed treatment", outcome, remark, table))
+        outcome, remark = words.outcome(view, node), f"{_reason(view, node)} {words.aim_of(view)}"
+        found.append(Finding("Prescribed treatment", outcome, remark.strip(), table))
     return found
 
 

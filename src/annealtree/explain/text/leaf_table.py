@@ -8,7 +8,7 @@ import pandas as pd
 from annealtree.explain.conditions import Condition, trace
 from annealtree.explain.times import numbers_at_risk, risk_time
 from annealtree.explain.view import TreeView
-from annealtree.explain.words import probabilities
+from annealtree.explain.words import cell, probabilities
 from annealtree.tasks.classification import ClassSummary
 from annealtree.tasks.policy import PolicySummary
 from annealtree.tasks.regression import QUANTILES, RegressionSummary
@@ -18,7 +18,7 @@ from annealtree.tasks.survival import SurvivalSummary
 def rule_words(path: dict[int, Condition], exact: bool) -> str:
     """Write a path's conditions. Unless `exact`, leave out the cases that training never met."""
     terms = [condition.words(exact, bracket=len(path) > 1) for condition in path.values()]
-    return " and ".join(terms) or "all rows"
+    return " and ".join([*map(cell, terms[:1]), *terms[1:]]) or "all rows"
 
 
 def _survival_measures(view: TreeView, summary: SurvivalSummary) -> dict[str, Any]:
@@ -72,7 +72,7 @@ def export_rules(view: TreeView) -> pd.DataFrame:
     _, paths = trace(view)
     prediction: Any = view.prediction[leaves]
     if view.labels:
-        prediction = [view.labels[int(k)] for k in prediction]
+        prediction = [cell(view.labels[int(k)]) for k in prediction]
     columns = {
         "rule": [rule_words(paths[leaf], exact=True) for leaf in leaves],
         "short_rule": [rule_words(paths[leaf], exact=False) for leaf in leaves],
@@ -81,4 +81,7 @@ def export_rules(view: TreeView) -> pd.DataFrame:
         "weight": view.summary.weight[leaves],
     }
     columns |= {name: values[leaves] for name, values in _measures(view).items()}
+    if isinstance(view.summary, PolicySummary):
+        columns["outcome"] = cell(view.target_name or "reward")
+        columns["better"] = "lower" if view.lower_is_better else "higher"
     return pd.DataFrame(columns, index=pd.Index(leaves, name="leaf"))

@@ -9,7 +9,7 @@ from annealtree.explain.caveats import footnotes
 from annealtree.explain.conditions import trace, unseen_rules
 from annealtree.explain.pairs import worked_out
 from annealtree.explain.view import TreeView
-from annealtree.explain.words import counted, evidence, outcome, visible
+from annealtree.explain.words import aim_of, counted, evidence, outcome, visible
 from annealtree.tables.column import UNSEEN
 
 
@@ -60,4 +60,4 @@ def explain_row(view: TreeView, row: np.ndarray) -> str:
             reason = visible(branch.column.format_value(value))
         rows = counted(view.summary.rows[node], "training row")
         lines.append(f"{branch.name} is {reason}, so it takes the branch {test} ({rows}).")
-    return "\n".join([*lines, f"Prediction: {_leaf(view, node)}"])
+    return "\n".join([*lines, f"Prediction: {_leaf(view, node)} {aim_of(view)}".rstrip()])

@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.metrics import r2_score, roc_auc_score
 
 from annealtree.core.survival import follow_up_concordance
+from annealtree.explain.words import cell
 from annealtree.rewards.estimation.censored import MIN_FOLLOWED
 from annealtree.rewards.estimation.crossfit import Observed, Predictions, inverse_weights
 from annealtree.rewards.estimation.outcomes import Outcome
@@ -59,4 +60,6 @@ def diagnostics_table(
             floored = outcome.known & (predictions.followed < MIN_FOLLOWED)
             record["n_censoring_floored"] = int((arm & floored).sum())
         records.append(record)
-    return pd.DataFrame(records, pd.Index(list(data.treatments.labels), name="treatment"))
+    return pd.DataFrame(
+        records, pd.Index(list(map(cell, data.treatments.labels)), name="treatment")
+    )

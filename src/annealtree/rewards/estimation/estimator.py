@@ -36,7 +36,7 @@ from annealtree.rewards.estimation.treatments import Treatments
 from annealtree.tables.cases import refuse_counts
 from annealtree.tables.outcomes import read_weights, warn_if_reordered, warn_of_strays
 from annealtree.tables.schema import as_table
-from annealtree.tables.treatments import DOSE_MARK, as_column, group_numbers
+from annealtree.tables.treatments import DOSE_MARK, OUTCOME_MARK, as_column, group_numbers
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -361,6 +361,8 @@ class RewardEstimator(BaseEstimator):
 def _frame(values: np.ndarray, data: Observed, X: Any) -> pd.DataFrame:
     index = X.index if isinstance(X, pd.DataFrame) else None
     frame = pd.DataFrame(values, index, list(data.treatments.labels), copy=True)
+    if data.outcome.name:
+        frame.attrs[OUTCOME_MARK] = data.outcome.name
     if data.treatments.are_doses:
         frame.attrs[DOSE_MARK] = True
     return frame

@@ -177,6 +177,8 @@ def plot_diagnostics(
             used = arm & (weight > 0)
             observed = data.outcome.value[used]
             _calibration(_plain(axes[1]), predictions.fitted[used], observed, weight[used])
+            observed_as = f"Observed: {visible(data.outcome.name)}".removesuffix(": ")
+            axes[1].set_ylabel(textwrap.fill(observed_as, 24), parse_math=False)
             title = f"Outcome model: {_SCORES[score]} {facts[score]:.2f}"
             axes[1].set_title(title, loc="left", fontsize=9)
     grid[0, 0].legend(frameon=False, fontsize=8)
@@ -199,7 +201,6 @@ def _overlap(ax: Axes, chance: np.ndarray, arm: np.ndarray, floor: float) -> Non
 
 def _calibration(ax: Axes, fitted: np.ndarray, observed: np.ndarray, weight: np.ndarray) -> None:
     """Plot the mean outcome against the mean prediction, in up to ten bins of equal size."""
-    ax.set_ylabel("Observed")
     if not len(fitted):
         return
     bins = np.array_split(np.argsort(fitted), np.clip(len(fitted) // 30, 1, 10))

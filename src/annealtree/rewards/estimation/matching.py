@@ -14,6 +14,7 @@ from annealtree.core.checks import check_amount, check_number
 from annealtree.core.folds import deal_folds
 from annealtree.estimators.leaks import warn_of_copies
 from annealtree.estimators.parameters import check_size, resolve_seed
+from annealtree.explain.words import cell
 from annealtree.learners.design import TableDesign
 from annealtree.rewards.estimation.models import Learners, Part
 from annealtree.rewards.estimation.outcomes import Outcome
@@ -245,4 +246,4 @@ def _balance(
         balance[f"control_{stage}"] = controls.mean() * unit
         difference = cases.mean() - controls.mean()
         balance[f"smd_{stage}"] = (difference / spread).mask(difference == 0, 0.0)
-    return pd.DataFrame(balance).set_axis(pd.Index(names, name="feature"))
+    return pd.DataFrame(balance).set_axis(pd.Index(map(cell, names), name="feature"))

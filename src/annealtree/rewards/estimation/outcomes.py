@@ -9,7 +9,8 @@ import pandas as pd
 
 from annealtree.core.checks import check_amount
 from annealtree.core.follow_up import FollowUp
-from annealtree.tables.column import listed
+from annealtree.estimators.base import name_of
+from annealtree.tables.column import format_number, listed
 from annealtree.tables.outcomes import check_followed, read_follow_up, read_numbers
 
 SURVIVAL_REWARDS = ("probability", "mean_time")
@@ -37,6 +38,8 @@ class Outcome:
         False where the row was censored before the horizon, so that `value` means nothing.
     competing : ndarray of bool, or None
         Where the row ended in another cause, so that it will never have the event.
+    name : str
+        What `value` measures, or empty.
     """
 
     value: np.ndarray
@@ -46,6 +49,7 @@ class Outcome:
     horizon: float = 0.0
     mean_time: bool = False
     competing: np.ndarray | None = None
+    name: str = ""
 
     @classmethod
     def read(
@@ -72,7 +76,9 @@ class Outcome:
                     f"'event', and give a horizon; or leave {name} out."
                 )
             value = _read_plain(outcome, n_rows)
-            return cls(value, np.ones(n_rows, dtype=bool), value, np.ones(n_rows, dtype=bool))
+            named = outcome.iloc[:, 0] if isinstance(outcome, pd.DataFrame) else outcome
+            every = np.ones(n_rows, dtype=bool)
+            return cls(value, every, value, every, name=name_of(named))
         if horizon is None:
             raise ValueError(
                 "A censored outcome needs a horizon in the units of its times, such as "
@@ -94,7 +100,10 @@ class Outcome:
         mean_time = reward == "mean_time"
         value = np.where(happened, time, horizon) if mean_time else 1.0 - happened
         known = rows.ended | (time >= horizon)
-        read = cls(value, known, time, event, horizon, mean_time, rows.competing)
+        free = f"free of {'the event' if cause is None else f'cause {cause}'}"
+        name = f"the time spent {free} up to" if mean_time else f"being {free} at"
+        name += f" time {format_number(horizon)}"
+        read = cls(value, known, time, event, horizon, mean_time, rows.competing, name)
         read.check_followed("No row")
         return read
 

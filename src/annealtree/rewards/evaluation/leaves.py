@@ -7,6 +7,7 @@ import pandas as pd
 
 from annealtree.core.intervals import Z_95, Estimate, mean_with_interval
 from annealtree.estimators.policy import is_thin, warn_of_thin_leaves
+from annealtree.explain.words import cell
 from annealtree.rewards.estimation.crossfit import Observed
 from annealtree.rewards.estimation.overlap import UNKNOWABLE_SHARE, unsupported_share
 from annealtree.rewards.evaluation.scores import HEADLINES, Scores
@@ -29,7 +30,7 @@ def describe_leaves(scores: Scores, table: Any) -> tuple[pd.DataFrame, pd.DataFr
         weight = data.weight * (reached == leaf)
         k = scores.places[tree._fitted.prediction[leaf]]
         counts = np.bincount(data.assignment.column[weight > 0], minlength=len(labels))
-        about = {"rule": rule, "treatment": labels[k], "rows": counts.sum()}
+        about = {"rule": rule, "treatment": cell(labels[k]), "rows": counts.sum()}
         # The training rows rank the alternatives, so that the held-out rows choose nothing.
         ranked = scores.places[np.argsort(-tree._sign() * summary.mean[leaf], kind="stable")]
         own = [_effect(scores, weight, counts, k, other) for other in ranked if other != k]
@@ -92,7 +93,7 @@ def _effect(
         contrast = np.subtract(*np.eye(len(counts))[pair])
         estimate = _widened(estimate, contrast, scores.data, weight)
     return {
-        "alternative": scores.data.treatments.labels[other],
+        "alternative": cell(scores.data.treatments.labels[other]),
         "received_treatment": counts[k],
         "received_alternative": counts[other],
         **dict(zip(("effect", "effect_low", "effect_high"), estimate, strict=True)),
@@ -107,6 +108,6 @@ def chosen_effects(effects: pd.DataFrame, labels: tuple[Any, ...], against: Any)
         place = positions([against], labels)[0]
         if place < 0:
             raise ValueError(f"against must be one of {listed(labels, 20)}, not {against!r}.")
-        wanted = positions(effects["alternative"], labels) == place
+        wanted = positions(effects["alternative"], tuple(map(cell, labels))) == place
     by_leaf = wanted.reshape(-1, len(labels) - 1)
     return effects.iloc[np.arange(len(by_leaf)) * by_leaf.shape[1] + by_leaf.argmax(axis=1)]

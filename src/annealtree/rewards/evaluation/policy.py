@@ -11,6 +11,7 @@ from annealtree.core.checks import check_number
 from annealtree.core.intervals import mean_with_interval
 from annealtree.estimators.parameters import resolve_seed
 from annealtree.estimators.policy import OptimalPolicyTree
+from annealtree.explain.words import cell
 from annealtree.rewards.estimation.checks import short_follow_up, warn_if_mostly_floored
 from annealtree.rewards.estimation.diagnostics import diagnostics_table
 from annealtree.rewards.estimation.estimator import RewardEstimator
@@ -183,7 +184,7 @@ def _gather(
             headlines |= {name: estimates[key][0], f"{name}_interval": estimates[key][1:]}
     treatments = pd.DataFrame(
         [mean_with_interval(column, weight, scores.group) for column in scores.rewards.T],
-        labels.rename("treatment"),
+        labels.map(cell).rename("treatment"),
         ["value", "low", "high"],
     )
     for name, column in ("prescribed", scores.chosen), ("received", data.assignment.column):
@@ -213,4 +214,5 @@ def _gather(
         notes=notes,
         short_follow_up=bool(scores.unfollowed.any()),
         randomised=estimator.propensity is not None,
+        outcome=data.outcome.name,
     )

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import textwrap
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from annealtree.explain.words import aim
 from annealtree.rewards.estimation.overlap import UNKNOWABLE_SHARE
 from annealtree.rewards.evaluation.verdict import sensitivity_in_words, verdict
 
@@ -70,6 +72,8 @@ class PolicyEvaluation:
         Whether some rows are unsupported because their follow-up ends before the horizon.
     randomised : bool
         Whether the rewards were given a trial's `propensity`.
+    outcome : str
+        The name of the outcome, or empty.
     """
 
     value: float
@@ -98,6 +102,12 @@ class PolicyEvaluation:
     notes: tuple[str, ...] = ()
     short_follow_up: bool = False
     randomised: bool = False
+    outcome: str = ""
+
+    @property
+    def aim(self) -> str:
+        """A sentence that names the outcome, and says whether more of it counts as a gain."""
+        return aim(self.outcome, self.policies[0].maximize)
 
     @property
     def cannot_be_known(self) -> tuple[str, ...]:
@@ -125,7 +135,7 @@ class PolicyEvaluation:
         """Draw the gains with their intervals, and each leaf's if there are `leaves`."""
         from annealtree.rewards.estimation.figures import plot_gains
 
-        return plot_gains(self.table, self.leaves, self.cannot_be_known, ax)
+        return self._with_aim(plot_gains(self.table, self.leaves, self.cannot_be_known, ax))
 
     def plot_effects(self, ax: Axes | None = None, *, against: Any = None) -> Axes:
         """Draw a forest plot: the effect of each leaf's treatment, with its interval.
@@ -146,7 +156,7 @@ class PolicyEvaluation:
                 "evaluate_policy with test_size=0.5, or with refit=False and new rows."
             )
         shown = chosen_effects(self.effects, tuple(self.rewards.columns), against)
-        return plot_effects(shown, self.policies[0].maximize, ax)
+        return self._with_aim(plot_effects(shown, self.policies[0].maximize, ax))
 
     def plot_sensitivity(self, ax: Axes | None = None) -> Axes:
         """Draw how far a hidden confounder of each strength could lower the gains."""
@@ -154,4 +164,8 @@ class PolicyEvaluation:
 
         if self.sensitivity is None or self.tipping_points is None:
             raise ValueError("This result is from an older version. Call evaluate_policy again.")
-        return plot_sensitivity(self.sensitivity, self.tipping_points, ax)
+        return self._with_aim(plot_sensitivity(self.sensitivity, self.tipping_points, ax))
+
+    def _with_aim(self, ax: Axes) -> Axes:
+        ax.set_title(textwrap.fill(self.aim, 60), fontsize=9, parse_math=False)
+        return ax

@@ -15,7 +15,7 @@ from annealtree.estimators.policy import OptimalPolicyTree, ThinSupportWarning, 
 from annealtree.learners.fitting import fit_with
 from annealtree.rewards.estimation.crossfit import Observed, Predictions
 from annealtree.rewards.estimation.estimator import RewardEstimator
-from annealtree.tables.treatments import positions
+from annealtree.tables.treatments import OUTCOME_MARK, positions
 
 
 def seeded(model: Any, rng: np.random.RandomState) -> Any:
@@ -47,6 +47,7 @@ def _grow(
     labels = pd.Index(list(data.treatments.labels))
     frame = pd.DataFrame(rewards, columns=labels)
     frame = frame.iloc[:, _column_order(policy, data.treatments.labels)]
+    frame.attrs[OUTCOME_MARK] = data.outcome.name
     with muted(category=ThinSupportWarning):
         fitted = fit_with(
             seeded(policy, rng),

@@ -56,6 +56,7 @@ def verdict(found: Any) -> str:
         sentences.append(_finding(found, current, _RIVALS[current]))
     elif "policy" in found.cannot_be_known and not {single, lottery} & {*found.cannot_be_known}:
         sentences.append("Its value cannot be known: many rows lack the evidence for it.")
+    sentences.append(found.aim)
     clear = found.gain_interval[0] > 0 and not found.cannot_be_known
     return " ".join(sentences if clear else [*sentences, *found.notes])
 
