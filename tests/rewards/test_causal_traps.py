@@ -70,6 +70,7 @@ def test_the_forests_shrinkage_does_not_bias_an_evaluation():
     assert found.value - found.gain_over_current == pytest.approx(data[2].mean())
 
 
+@pytest.mark.filterwarnings("ignore:Column .x0. of X repeats the outcome")
 def test_weak_overlap_is_seen_through_a_forest():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1500, 6))

@@ -19,7 +19,7 @@ def test_held_out_rows_reach_neither_the_tree_nor_its_rewards():
     held = np.isin(np.arange(600), before.held_out)
     assert held.sum() == 180 and not held.reshape(-1, 3).std(axis=1).any()
     assert before.rewards.index.equals(X.index[held])
-    after = evaluate(stump(), X, treatment, outcome + 50 * held * X["x2"], **options)
+    after = evaluate(stump(), X, treatment, outcome + 50 * held * X["x2"].values, **options)
     assert after.policies[0].export_rules().equals(before.policies[0].export_rules())
     assert before.leaves["rows"].sum() == 180
     assert before.leaves["rule"].tolist() == before.policies[0].export_rules().short_rule.tolist()

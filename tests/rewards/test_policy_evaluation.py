@@ -20,7 +20,7 @@ def test_a_folds_outcomes_reach_neither_its_tree_nor_the_models_that_score_it():
     before = evaluate(stump(), X, treatment, outcome, groups=groups)
     held = before.folds == 0
     assert (before.folds.reshape(-1, 3).std(axis=1) == 0).all()
-    after = evaluate(stump(), X, treatment, outcome + 50 * held * X["x2"], groups=groups)
+    after = evaluate(stump(), X, treatment, outcome + 50 * held * X["x2"].values, groups=groups)
     assert after.policies[0].export_rules().equals(before.policies[0].export_rules())
     assert not after.policies[1].export_rules().equals(before.policies[1].export_rules())
     unobserved = held & (treatment == "none")
