@@ -18,10 +18,16 @@ from file_formats import WRITERS, save
 from pandas.testing import assert_frame_equal
 from pyarrow import parquet
 
-from annealtree import read_table
+from annealtree import OptimalTreeRegressor, read_table
 from annealtree.tables.files import unpacking
+from annealtree.tables.spelling import origins_of
 
 TABLE = pd.DataFrame({"age": [34, 51, 68], "site": ["arm", "leg", "Zürich"]})
+
+
+def stump(X):
+    tree = OptimalTreeRegressor(1, search="greedy", complexity=0, min_samples_leaf=1, n_jobs=1)
+    return tree.fit(X, np.arange(len(X)) >= len(X) / 2)
 
 
 @pytest.fixture
@@ -106,6 +112,67 @@ def test_a_workbooks_numbers_are_not_read_as_text(workbook):
     assert table.T.to_numpy().tolist() == [[1.234, 70.5], ["02139", "10001"]]
 
 
+@pytest.mark.parametrize("line", [2, 302])
+def test_a_format_counts_wherever_it_first_appears(workbook, line):
+    def show(sheet):
+        sheet.cell(line, 1).number_format, sheet.cell(line, 2).number_format = "00000", "0.0%"
+        sheet.cell(line, 3).number_format = '0"%"'
+
+    rows = [["zip", "share", "label"], *([2139, 0, 55] for _ in range(301))]
+    rows[line - 1][1] = 0.55
+    table = workbook(rows, show)
+    assert set(table["zip"]) == {"02139"}
+    assert [origin.spelling.unit for origin in origins_of(table).values()] == ["", "fraction", ""]
+
+
+def test_an_opendocument_sheet_has_its_formats_and_merged_cells(tmp_path):
+    def cell(shown, value=None, kind="float", more=""):
+        typed = f'"{kind}" office:value="{value}"' if value is not None else '"string"'
+        start = f"<table:table-cell office:value-type={typed} {more}>"
+        return f"{start}<text:p>{shown}</text:p></table:table-cell>"
+
+    def row(*cells, times=1):
+        start = f'<table:table-row table:number-rows-repeated="{times}">'
+        return f"{start}{''.join(cells)}</table:table-row>"
+
+    gap, twice = '<table:table-cell table:number-columns-repeated="2"/>', "table:number-%s='2'"
+    shares = cell("55%", 0.55, "percentage", twice % "columns-repeated")
+    sheets = {
+        "key": [row(cell("5%", 0.05, "percentage"))],
+        "data": [
+            row("<table:table-cell/>", times=3),
+            row(gap, *map(cell, ["arm", "a", "b", "zip"])),
+            row(gap, cell("none"), shares, cell("501", 501), times=2),
+            row(gap, cell("drug", more=twice % "rows-spanned"), shares, cell("02139", 2139)),
+            row(gap, "<table:covered-table-cell/>", shares, cell("10001", 10001)),
+        ],
+    }
+    space = "urn:oasis:names:tc:opendocument:xmlns"
+    spaces = " ".join(f'xmlns:{name}="{space}:{name}:1.0"' for name in ("office", "table", "text"))
+    body = "".join(
+        f'<table:table table:name="{name}">{"".join(rows)}</table:table>'
+        for name, rows in sheets.items()
+    )
+    with zipfile.ZipFile(path := tmp_path / "book.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", f'<manifest xmlns="{space}:manifest:1.0"/>')
+        archive.writestr(
+            "content.xml",
+            f"<office:document-content {spaces}><office:body><office:spreadsheet>{body}"
+            "</office:spreadsheet></office:body></office:document-content>",
+        )
+    assert read_table(path, sheet="data").to_dict("list") == {
+        "arm": ["none", "none", "drug", "drug"],
+        "a": [0.55] * 4,
+        "b": [0.55] * 4,
+        "zip": ["00501", "00501", "02139", "10001"],
+    }
+    (tmp_path / "text.csv").write_text("b\n35%\n65%\n")
+    tree = stump(read_table(tmp_path / "text.csv"))
+    table = read_table(path, sheet="data", like=tree)
+    assert table[["a", "b"]].iloc[0].tolist() == [0.55, 55]
+
+
 @pytest.mark.parametrize("suffix", ["gz", "bz2", "xz", "zip", "zst"])
 def test_compressed_text(tmp_path, suffix):
     path = tmp_path / f"table.csv.{suffix}"
@@ -182,6 +249,81 @@ def test_parquet_integers_that_are_all_missing(tmp_path):
     assert_frame_equal(read_table(save(table, tmp_path, "table.parquet")), table)
 
 
+@pytest.mark.parametrize("ordered", [False, True])
+@pytest.mark.parametrize(
+    "levels", [[10, 20], [0.5, 2.5], [False, True], ["low", "high"], [2**60, 2**60 + 1]], ids=str
+)
+def test_a_parquet_categorical_of_any_type(tmp_path, levels, ordered):
+    table = pd.DataFrame({"x": pd.Categorical.from_codes([1, -1, 0], levels, ordered), "n": 1})
+    assert_frame_equal(read_table(save(table, tmp_path, "table.parquet")), table)
+
+
+SPSS_DAY = (datetime.date(2024, 4, 1) - datetime.date(1582, 10, 14)).days * 86_400
+SAS_DAY = (datetime.date(2024, 4, 1) - datetime.date(1960, 1, 1)).days
+
+
+@pytest.mark.parametrize(
+    ("writer", "formats", "stored", "value"),
+    [
+        ("sav", "TIME8 TIME11.2 DTIME11 MTIME5", 108_000.25, pd.Timedelta("30h 250ms")),
+        ("sav", "TIME8", -1800, pd.Timedelta("-30min")),
+        ("sav", "MOYR8 QYR6 WKYR10 DATE11 JDATE7", SPSS_DAY, pd.Timestamp("2024-04-01")),
+        ("sav", "DATETIME20 YMDHMS19", SPSS_DAY + 90, pd.Timestamp("2024-04-01 00:01:30")),
+        ("sav", "WKDAY9 MONTH3 F8.2", 4, 4),
+        ("xport", "TIME8. HHMM5. HOUR2. MMSS8. E8601TM8.", 108_000, pd.Timedelta("30h")),
+        ("xport", "TOD8.", SAS_DAY * 86_400 + 3600, pd.Timedelta("1h")),
+        ("xport", "DATE9. MONYY7. YYQ6. YEAR4. E8601DA10.", SAS_DAY, pd.Timestamp("2024-04-01")),
+        ("xport", "DATETIME20. DTDATE9. E8601DZ20.", SAS_DAY * 86_400, pd.Timestamp("2024-04-01")),
+        ("xport", "BEST12. DOLLAR8.2", 4, 4),
+    ],
+)
+def test_times_in_spss_and_sas(tmp_path, writer, formats, stored, value):
+    shown = {f"x{k}": form for k, form in enumerate(formats.split())}
+    table = pd.DataFrame(dict.fromkeys(shown, (float(stored), np.nan))).assign(n=1)
+    path = tmp_path / ("table.sav" if writer == "sav" else "table.xpt")
+    getattr(pyreadstat, f"write_{writer}")(table, path, variable_format=shown)
+    table = read_table(path).drop(columns="n")
+    assert table.iloc[0].tolist() == [value] * len(shown)
+    assert table.iloc[1].isna().all()
+
+
+def test_a_model_of_a_dates_bare_numbers_keeps_its_answers(tmp_path):
+    table = pd.DataFrame({"x": SPSS_DAY + 86_400.0 * np.array([0, 30])})
+    pyreadstat.write_sav(table, path := tmp_path / "table.sav", variable_format={"x": "MOYR8"})
+    tree = stump(table)
+    for like in (None, tree):
+        assert tree.predict(read_table(path, like=like)).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("measure", ["ordinal", "nominal", "Stata"])
+def test_labels_keep_the_order_of_their_codes(tmp_path, measure):
+    grades = ["none", "mild", "moderate", "severe", "critical"]
+    labels, table = {"x": dict(enumerate(grades, 1))}, pd.DataFrame({"x": [4, 1, 3, 2]})
+    if measure == "Stata":
+        table.to_stata(path := tmp_path / "table.dta", write_index=False, value_labels=labels)
+    else:
+        labels["x"][9] = "refused"
+        about = {"variable_measure": {"x": measure}, "missing_ranges": {"x": [9]}}
+        path = tmp_path / "table.sav"
+        pyreadstat.write_sav(table, path, variable_value_labels=labels, **about)
+    table = read_table(path)
+    assert table["x"].tolist() == ["severe", "none", "moderate", "mild"]
+    column = stump(table).schema_[0]
+    expected = ("ordered", grades) if measure == "ordinal" else ("category", grades[:4])
+    assert (column.kind, list(column.levels)) == expected
+
+
+@pytest.mark.parametrize("version", [114, 117, 118])
+def test_the_encoding_of_an_old_stata_file(tmp_path, version):
+    def saved(text):  # pandas writes the old formats only as Latin-1, which has every byte.
+        return text.encode("cp1251").decode("latin-1") if version < 118 else text
+
+    table, path = pd.DataFrame({"city": [saved("Омск")], "sex": [1]}), tmp_path / "table.dta"
+    labels = {"sex": {1: saved("муж")}}
+    table.to_stata(path, write_index=False, version=version, value_labels=labels)
+    assert read_table(path, encoding="cp1251").iloc[0].tolist() == ["Омск", "муж"]
+
+
 LABELS = {"sex": {1: "male", 2: "female", 3: "female", 9: "refused"}, "age": {999: "not asked"}}
 CODED = pd.DataFrame({"sex": [1, 2, 3, 9], "age": [34, 51, 68, 999]})
 
@@ -199,7 +341,7 @@ def test_stata_labels_and_missing_codes(tmp_path):
     assert table["n"].isna().tolist() == [False, False, True, False]
     table = read_table(path, missing=["refused", 999])
     assert table.iloc[3, :2].isna().all()
-    assert table["sex"].cat.categories.tolist() == ["female", "male"]
+    assert table["sex"].cat.categories.tolist() == ["male", "female"]
 
 
 def test_spss_labels_and_missing_codes(tmp_path):

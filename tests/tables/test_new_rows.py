@@ -12,6 +12,7 @@ from four_tasks import each_task, make, two_groups
 
 import annealtree
 from annealtree import OptimalRuleList, read_table
+from annealtree.tables import new_rows, spelling
 from annealtree.tables.missing import WORDS
 
 OLD = Path(__file__).parents[1] / "fixtures" / "released" / "readings"
@@ -105,6 +106,22 @@ def test_like_goes_by_the_training_file(read):
             read(text, like=tree)
     with pytest.raises(ValueError, match="like must be a fitted"):
         read("x\n1\n", like=make("regression"))
+
+
+@pytest.mark.parametrize("typed", ["1.234", "2.000"])
+def test_an_assumed_decimal_point_is_refused_after_a_join_too(read, monkeypatch, typed):
+    monkeypatch.setattr(new_rows, "GUESSED", guessed := {})
+    monkeypatch.setattr(spelling, "GUESSED", guessed)
+    tree = fitted(read("x;y\n0,5;0\n900;0\n1.234,5;0\n2.500;0\n"))
+    text, other = f"id,x\n1,{typed}\n2,900\n", pd.DataFrame({"id": [1, 2], "z": 0})
+    alone, alike = read(text), read(text, like=tree)
+    for joined in (alone.merge(other), other.merge(alone), pd.concat([alone, rows([7])])):
+        with pytest.raises(ValueError, match=r"'x' was read with decimal='.'.* like=model"):
+            tree.predict(joined)
+    assert tree.predict(alike.merge(other)).tolist() == [1, 0]
+    assert tree.predict(rows([900, 1.5])).tolist() == [0, 0]
+    assert fitted([0, 1, 800, 900]).predict(alone.merge(other)).tolist() == [0, 1]
+    assert tree.predict(read(text, decimal=".").merge(other)).tolist() == [0, 0]
 
 
 def test_like_gives_the_models_own_levels(read):

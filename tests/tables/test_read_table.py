@@ -305,6 +305,30 @@ def test_a_row_that_swallows_others(read, rows):
     assert len(read('id,note,y\n1,"Dear Ann,\nthanks",0\n2,,1\n')) == 2
 
 
+@pytest.mark.parametrize("delimiter", [",", "\t", "§"])
+def test_quotes_and_backslashes_stay_as_typed(read, delimiter):
+    cells = {
+        r"C:\new\a": r"C:\new\a",
+        r'"C:\new\a"': r"C:\new\a",
+        '"C:\\dir\\"': "C:\\dir\\",
+        r"\"hi\"": r"\"hi\"",
+        r'"say \"hi\", C:\new"': r'say "hi", C:\new',
+        '"big" one': '"big" one',
+        '"a" and "b"': '"a" and "b"',
+        ' "a" and "b"': '"a" and "b"',
+        ' "a, ""b""" ': 'a, "b"',
+        '"two\nlines"': "two\nlines",
+        '5" x 7"': '5" x 7"',
+    }
+    for before in (0, 300):  # also beyond the lines that are sampled
+        typed = ["plain"] * before + list(cells)
+        text = f"a{delimiter}b\n" + "".join(f"{cell}{delimiter}{cell}\n" for cell in typed)
+        table = read(text, delimiter=delimiter)[before:]
+        assert table["a"].tolist() == table["b"].tolist() == list(cells.values())
+    with pytest.raises(ValueError, match=r"line 4 .* stray quote"):
+        read('a|b\n1|"x\ny"\n2|"big\n3|"small"\n'.replace("|", delimiter), delimiter=delimiter)
+
+
 def test_spaces_and_row_labels(read):
     expected = pd.DataFrame({"age": [34, 51], "name": ['Ann "A" Lee', "Bo"]})
     r = '"age" "name"\n"1" 34 "Ann \\"A\\" Lee"\n"2" 51 "Bo"\n'

@@ -40,25 +40,10 @@ def matches(text: pa.Array, pattern: str) -> np.ndarray:
     return flags(pc.match_substring_regex(text, f"^(?:{pattern})$"))
 
 
-def raw(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """Return an array's bytes and where each value starts, for tests too simple for a pattern."""
-    _, offsets, data = text.buffers()
-    starts = np.frombuffer(offsets, np.int64 if text.type == TEXT else np.int32)
-    starts = starts[text.offset : text.offset + len(text) + 1]
-    content = np.frombuffer(data or b"", np.uint8)[starts[0] : starts[-1]]
-    return content, starts - starts[0] if starts[0] else starts
-
-
 def tidy(text: pa.Array) -> pa.Array:
     """Do what `spell` does, to a whole array."""
-    data = raw(text)[0]
-    if len(data) and data.min() <= ord(" "):
-        text = pc.ascii_trim(text, "\0 \t\n\r\v\f")
-    if len(data) and data.max() > 127:
-        # Only accents that stand apart, jamo and invisible characters call for Python.
-        odd = pc.match_substring_regex(
-            text, r"[\pM\p{Cf}\x85\x{1100}-\x{11ff}\x{2126}-\x{212b}]|[^\PZ ]"
-        )
+    text = pc.ascii_trim(text, "\0 \t\n\r\v\f")
+    if (odd := pc.invert(pc.string_is_ascii(text))).true_count:
         spelled = [spell(cell) for cell in text.filter(odd).to_pylist()]
         text = pc.replace_with_mask(text, odd, pa.array(spelled, text.type))
     return text
@@ -104,33 +89,24 @@ class Cells:
         stored = np.array([isinstance(value, float) for value in distinct], dtype=bool)
         return cls(name, text, np.arange(len(text)) if codes is None else codes, stored)
 
-    @cached_property
-    def _raw(self) -> tuple[np.ndarray, np.ndarray]:
-        return raw(self.text)
-
-    def byte(self, place: int) -> np.ndarray:
-        """Return each value's byte at a place, where -1 is the last. Too short a value gives 0."""
-        data, starts = self._raw
-        if not len(data):
-            return np.zeros(len(self.text), dtype=np.uint8)
-        at = starts[1:] - 1 if place < 0 else starts[:-1] + place
-        return data.take(at, mode="clip") * (starts[1:] - starts[:-1] > max(place, 0))
+    @property
+    def blank(self) -> np.ndarray:
+        """Where a value is empty."""
+        return flags(pc.binary_length(self.text)) == 0
 
     def holds(self, characters: str) -> bool:
         """Say whether any of some ASCII characters occurs anywhere."""
-        data = self._raw[0]
+        data = np.frombuffer(self.text.buffers()[2] or b"", np.uint8)
         return any((part == c).any() for part in (data[:999], data) for c in characters.encode())
 
     @cached_property
     def scope(self) -> np.ndarray:
         """Where each value means "missing", as `missing.scope` has it."""
         scopes = np.full(len(self.text), NEVER, dtype=np.int8)
-        at = np.flatnonzero(self.byte(-1) - np.uint8(ord("0")) > 9)  # No such word ends in a digit.
-        if len(at):
-            at = at[flags(pc.is_in(pc.ascii_lower(self.text.take(at)), _WORDS))]
-            words = self.text.take(at).dictionary_encode()
-            found = np.array([scope(word) for word in words.dictionary.to_pylist()], dtype=np.int8)
-            scopes[at] = found[words.indices.to_numpy()]
+        found = pc.is_in(pc.ascii_lower(self.text), _WORDS)
+        words = self.text.filter(found).dictionary_encode()
+        distinct = np.array([scope(word) for word in words.dictionary.to_pylist()], dtype=np.int8)
+        scopes[flags(found)] = distinct[words.indices.to_numpy()]
         return scopes
 
     def count(self, mask: np.ndarray) -> int:

@@ -125,6 +125,9 @@ class Column:
                 return cls(name, kind, utc=utc, spelling=spelling)
             distinct = _factorize(name, with_words(values, distinct))[1]
         levels = dict.fromkeys(map(as_level, distinct))
+        if isinstance(dtype, pd.CategoricalDtype) and dtype.categories.inferred_type == "string":
+            # Words keep the order that they were given, such as that of a file's codes.
+            return cls(name, "category", tuple(map(as_level, distinct.sort_values())))
         return cls(name, "category", tuple(sorted(levels, key=lambda v: (isinstance(v, str), v))))
 
     def encode(self, values: pd.Series, decimal: str | None = None) -> np.ndarray:

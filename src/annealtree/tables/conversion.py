@@ -15,9 +15,9 @@ from annealtree.tables import parsing
 from annealtree.tables.cells import SAMPLE_ROWS, Cells, matches, spell
 from annealtree.tables.column import Column, as_level, format_number, listed
 from annealtree.tables.files.layout import Grid
-from annealtree.tables.files.typed import Labels
+from annealtree.tables.files.typed import Declared
 from annealtree.tables.missing import AMONG_VALUES, DASH, NEVER, tagged_nan
-from annealtree.tables.spelling import FRACTION, Origin, Spelling
+from annealtree.tables.spelling import FRACTION, Origin, Spelling, remember
 from annealtree.tables.type_inference import (
     Options,
     Reading,
@@ -82,7 +82,7 @@ class Converter:
         for place, cells in enumerate(grid.release(names)):
             name = cells.name
             if not header[place] and name not in self.fitted:
-                if not cells.byte(0).any():
+                if cells.blank.all():
                     continue
                 if any(header):
                     self.notes.append(f"Column {place + 1} has no name, and is called {name!r}.")
@@ -219,7 +219,7 @@ class Converter:
             values = values.astype("boolean") if reading.kind == "boolean" else values
         blanked = cells.distinct(reading.missing)
         if words := [word for word in blanked if word]:
-            count = cells.count(reading.missing & (cells.byte(0) != 0))
+            count = cells.count(reading.missing & ~cells.blank)
             self.notes.append(f"Read {words} as missing in column {name!r} ({count} of its cells).")
             text = reading.kind == "category" and not reading.codes and name not in self.fitted
             if text and (reading.missing & (cells.scope == DASH)).any():
@@ -272,6 +272,8 @@ class Converter:
     ) -> tuple[Any, Spelling]:
         name, present = cells.name, ~reading.missing
         numbers = np.where(present, reading.values, np.nan)
+        guessed = reading.assumed and spelling.decimal == "."
+        remember(name, numbers[matches(cells.text, r".*\..*")] if guessed else numbers, guessed)
         if spelling.decimal == ",":
             self.notes.append(f"Read the commas in column {name!r} as decimal marks.")
         if spelling.unit not in ("", FRACTION):
@@ -348,14 +350,15 @@ class Converter:
             self.doubts.append(f"{cells.cite(bare)} has no time zone, and was read as UTC.")
         return dates.dt.tz_localize("UTC")
 
-    def from_typed(self, table: pd.DataFrame, labels: Labels, as_given: list[Any]) -> pd.DataFrame:
+    def from_typed(self, table: Any, declared: dict[str, Declared], as_given: list) -> pd.DataFrame:
         """Apply the options and the value labels to a table that has its types already."""
         self._match_names(list(map(str, table.columns)))
         columns = {}
         for label, values in table.items():
             name, column = str(label), self.fitted.get(str(label))
             missing = (*self.options.missing, *(column.spelling.missing if column else ()))
-            names = {code: spell(text) for code, text in labels.get(name, {}).items()}
+            labels, ordinal, clock = declared.get(name, Declared({}))
+            names = {code: spell(text) for code, text in labels.items()}
             codes = [*number_codes(missing), *(c for c in names if names[c] in missing)]
             gone = _among(values, missing, codes) if missing else np.zeros(len(values), dtype=bool)
             values = values.mask(gone) if gone.any() else values
@@ -365,8 +368,11 @@ class Converter:
                 written = [(code, names[code]) for code in distinct if code in names]
                 wanted = 2 * len(written) >= len(distinct) or values.dtype.kind not in "iuf"
                 if name in self.categorical or (bool(column.levels) if column else wanted):
-                    spelled = {code: names.get(code, spell(code)) for code in distinct}
-                    values = values.map(spelled).astype("category")
+                    # A rank that no row has still has its place, for the rows to predict.
+                    ranked = sorted({*distinct, *(names if ordinal else ())})
+                    spelled = {code: names.get(code, spell(code)) for code in ranked}
+                    levels = dict.fromkeys(spelled[code] for code in ranked if code not in codes)
+                    values = values.map(spelled).astype(pd.CategoricalDtype([*levels], ordinal))
                 elif column is None:
                     self.doubts.append(
                         f"Read column {name!r} as numbers, since only some have labels, such as "
@@ -380,7 +386,8 @@ class Converter:
             far = values.dtype.kind == "M" and not values.dt.year.dropna().between(1678, 2261).all()
             # Release 0.1.0 wrapped such dates round, and matched `missing` only type for type.
             revised = bool(far or (gone.any() and not table[label][gone].isin(as_given).all()))
-            self.origins[name] = Origin(Spelling(missing=missing), written=written, revised=revised)
+            spelling = Spelling(missing=missing)
+            self.origins[name] = Origin(spelling, written=written, revised=revised, clock=clock)
         return pd.DataFrame(columns, copy=False)
 
 

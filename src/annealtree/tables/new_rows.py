@@ -13,7 +13,7 @@ from annealtree.tables.cells import Cells, spell
 from annealtree.tables.column import UNSEEN, Column, format_number, listed
 from annealtree.tables.extents import FEWEST, Extent
 from annealtree.tables.missing import DASH, has_signs, holds_tags, scope, with_words
-from annealtree.tables.spelling import FRACTION, Origin
+from annealtree.tables.spelling import FRACTION, GUESSED, Origin, Spelling
 from annealtree.tables.type_inference import number_codes
 
 _LIKE = "Read the file with read_table(path, like=model)."
@@ -69,9 +69,18 @@ def check_assumptions(column: Column, origin: Origin) -> None:
                 )
 
 
+def check_guesses(column: Column, values: np.ndarray) -> None:
+    """Do the same for numbers that have lost their origin, as they do in a join."""
+    if column.spelling.decimal == "," and np.isin(values, GUESSED.get(column.name, ())).any():
+        check_assumptions(column, Origin(Spelling("."), assumed=True))
+
+
 def _as_written(column: Column, values: pd.Series, origin: Origin) -> pd.Series:
     """Undo what `read_table` made of the file alone, where the model knows better."""
     name, read = column.name, origin.spelling
+    if column.kind == "number" and origin.clock and values.dtype.kind in "Mm":
+        start, seconds = origin.clock
+        return (values - np.datetime64(start) if start else values) / np.timedelta64(seconds, "s")
     if column.kind in ("number", "boolean") and isinstance(values.dtype, pd.CategoricalDtype):
         codes: dict[str, Any] = {}
         for code, label in origin.written or ():

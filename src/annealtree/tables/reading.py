@@ -15,7 +15,7 @@ from annealtree.tables.cells import spell
 from annealtree.tables.conversion import Converter
 from annealtree.tables.files import typed, workbook
 from annealtree.tables.files.layout import find_table
-from annealtree.tables.files.text import read_text
+from annealtree.tables.files.text import decode, read_text
 from annealtree.tables.files.unpacking import unpack
 from annealtree.tables.spelling import attach
 from annealtree.tables.type_inference import Options
@@ -58,7 +58,7 @@ def read_table(
     dayfirst : bool, optional
         Needed only where a column does not show whether 01/02/2024 is in January or February.
     encoding : str, optional
-        Of a text, SPSS or SAS file. The default is UTF-8, or what the file declares.
+        The default is UTF-8, or what the file declares; for Stata 13 and older, Latin-1.
     missing : iterable of str or float
         Further spellings of "missing", such as "not measured" or -999.
     categorical : iterable of str
@@ -99,19 +99,17 @@ def read_table(
     named = like is not None and like.schema_.named
     known = {column.name: column.levels for column in like.schema_} if named else {}
     try:
-        suffix, opener = unpack(file)
-        if suffix in (*typed.FORMATS, *workbook.SUFFIXES):
-            with opener() as stream:
-                content = stream.read()
-        if suffix in typed.FORMATS:
-            table, labels = typed.read_typed(io.BytesIO(content), suffix, file, encoding)
-            table = converter.from_typed(table, labels, missing)
-        else:
-            if suffix in workbook.SUFFIXES:
-                grid = workbook.read_workbook(content, sheet)
+        suffix, stream = unpack(file)
+        with stream:
+            if suffix in typed.FORMATS:
+                content = typed.read_typed(io.BytesIO(stream.read()), suffix, file, encoding)
+                table = converter.from_typed(*content, missing)
             else:
-                grid = read_text(opener, encoding or "utf-8-sig", delimiter, known)
-            table = converter.from_grid(grid, *find_table(grid, header_line, skipped, known))
+                if suffix in workbook.SUFFIXES:
+                    grid = workbook.read_workbook(stream.read(), sheet)
+                else:
+                    grid = read_text(decode(stream, encoding or "utf-8-sig"), delimiter, known)
+                table = converter.from_grid(grid, *find_table(grid, header_line, skipped, known))
     except ValueError as error:
         raise ValueError(f"{file.name}: {error}") from error.__cause__
     for doubt in converter.doubts:

@@ -199,6 +199,8 @@ class Schema:
         for feature, ends, origin in (
             zip(used, ranges.tolist(), origins, strict=True) if new else ()
         ):
+            if origin is None:
+                new_rows.check_guesses(self[feature], matrix[:, feature])
             self._compare(feature, matrix[:, feature], ends, origin or Origin(), thresholds)
         return matrix
 

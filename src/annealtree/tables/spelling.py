@@ -3,10 +3,14 @@
 import json
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 FRACTION = "fraction"  # The unit of a workbook's cell that shows 55% and holds 0.55.
 _KEY = "spellings"
+# By column name, the numbers whose point was only assumed to be decimal, as in 1.234. A join drops
+# a table's `attrs`, and a float has no bit to spare, so the process itself has to remember them.
+GUESSED: dict[str, np.ndarray] = {}
 
 
 class Spelling(NamedTuple):
@@ -65,6 +69,8 @@ class Origin(NamedTuple):
         Whether release 0.1.0 read other values from the same file.
     either_way : bool
         Whether the numbers could all be read with the other decimal mark, to other values.
+    clock : (str, int), optional
+        For times that the file holds as numbers: the date of 0, if any, and the seconds in 1.
     """
 
     spelling: Spelling = Spelling()
@@ -73,6 +79,13 @@ class Origin(NamedTuple):
     written: Any = None
     revised: bool = False
     either_way: bool = False
+    clock: Any = None
+
+
+def remember(name: str, numbers: np.ndarray, guessed: bool) -> None:
+    """Add a column's numbers to GUESSED, or take out those that a file has now given for sure."""
+    if guessed or name in GUESSED:
+        GUESSED[name] = (np.union1d if guessed else np.setdiff1d)(GUESSED.get(name, ()), numbers)
 
 
 def attach(table: pd.DataFrame, origins: dict[str, Origin]) -> None:

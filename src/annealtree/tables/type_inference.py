@@ -85,7 +85,7 @@ def number_codes(missing: Iterable[str]) -> list[float]:
 
 def declared_missing(cells: Cells, options: Options) -> np.ndarray:
     """Say which values are blank, or missing by the user's word."""
-    missing = cells.byte(0) == 0
+    missing = cells.blank
     for word in options.missing:
         missing |= flags(pc.equal(cells.text, word))
         if re.fullmatch(r"-?\d+", word):  # Also among words. But 9.000 may be thousands.
@@ -257,8 +257,7 @@ def infer(cells: Cells, options: Options) -> Reading:
 
     numbers = _numbers(cells, present, options)
     fits = present & ~_unread(numbers)
-    zeros = fits & (cells.byte(0) == ord("0"))
-    if zeros.any() and (zeros & (cells.byte(1) - np.uint8(ord("0")) <= 9)).any():
+    if (fits & flags(pc.greater_equal(cells.text, "00")) & flags(pc.less(cells.text, "0:"))).any():
         text.codes, text.spelling = True, numbers.spelling  # Nobody writes a measurement as 007.
         text.notes.append(f"Read column {cells.name!r} as text, since it has leading zeros.")
         return text

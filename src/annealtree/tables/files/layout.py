@@ -69,12 +69,10 @@ class Grid:
 
     def find(self, row: list[str]) -> list[int]:
         """Return the lines that hold just these cells."""
-        at = None
+        at = np.arange(len(self.lines))
         for column, cell in zip(self.columns, row + [""] * len(self.columns), strict=False):
-            if at is None or len(at):
-                chunks = (column if at is None else column.take(at)).chunks
-                equal = np.concatenate([[], *(flags(pc.equal(tidy(c), cell)) for c in chunks)])
-                at = np.flatnonzero(equal) if at is None else at[equal == 1]
+            if len(at):
+                at = at[flags(pc.equal(tidy(column.take(at).combine_chunks()), cell))]
         bare = [cell for cell in row if cell]
         ragged = [n for n, r in self.ragged.items() if list(filter(None, map(spell, r))) == bare]
         return sorted([*self.lines[at].tolist(), *ragged])
@@ -112,21 +110,14 @@ class Grid:
                 "for a line cut short or a delimiter outside quotes, or leave the line out with "
                 f"skip_lines=[{line}]. If a title was taken for the names, pass header_line=."
             )
-        blank = (
-            pa.chunked_array([pa.repeat("", len(self.lines))])
-            if width > len(self.columns)
-            else None
-        )
+        blank = pa.chunked_array([pa.repeat("", len(self.lines))])
         self.columns = (self.columns + [blank] * width)[:width]
         if self.ragged:
-            self.lines = np.append(self.lines, list(self.ragged))
-            order = np.argsort(self.lines)
+            order = np.argsort(lines := np.append(self.lines, list(self.ragged)))
             for place, column in enumerate(self.columns):
-                more = pa.array(
-                    [row[place] if place < len(row) else "" for row in self.ragged.values()]
-                )
+                more = ["".join(row[place : place + 1]) for row in self.ragged.values()]
                 self.columns[place] = pa.chunked_array([*column.chunks, more]).take(order)
-            self.lines, self.ragged = self.lines[order], {}
+            self.lines, self.ragged = lines[order], {}
 
     def release(self, names: list[str]) -> Iterator[Cells]:
         """Hand over the columns one by one, so that each is freed once it has been read."""

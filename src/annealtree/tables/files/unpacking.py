@@ -5,7 +5,6 @@ import gzip
 import lzma
 import zipfile
 import zlib
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path, PurePath
 from typing import IO, Any
@@ -13,7 +12,6 @@ from typing import IO, Any
 import pyarrow as pa
 
 MOST_BYTES = 4 * 10**9
-Opener = Callable[[], IO[bytes]]
 
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _OPENERS[".zst"] = partial(pa.input_stream, compression="zstd")
@@ -33,39 +31,29 @@ def check_size(n_bytes: int) -> None:
         )
 
 
-def _only_member(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
-    # macOS adds hidden files of its own.
-    members = [
-        m for m in archive.infolist() if not m.is_dir() and PurePath(m.filename).name[0] != "."
-    ]
-    if len(members) != 1:
-        names = [member.filename for member in members[:10]]
-        raise ValueError(f"it must hold one file, but holds {names}. Unzip the one that you need.")
-    return members[0]
-
-
 def _open_member(file: Path) -> IO[bytes]:
     with zipfile.ZipFile(file) as archive:  # It stays open for as long as its member does.
-        return archive.open(_only_member(archive))
+        # macOS adds hidden files of its own.
+        names = [n for n in archive.namelist() if n[-1] != "/" and PurePath(n).name[0] != "."]
+        if len(names) != 1:
+            raise ValueError(f"it must hold one file, but holds {names[:10]}. Unzip what you need.")
+        check_size(archive.getinfo(names[0]).file_size)
+        return archive.open(names[0])
 
 
-def unpack(file: Path) -> tuple[str, Opener]:
-    """Check a file's unpacked size. Return the extension of its content, and a way to open that."""
-    suffix, name, size = file.suffix.lower(), file.stem, 0
+def unpack(file: Path) -> tuple[str, IO[bytes]]:
+    """Check a file's unpacked size. Return the extension of its content, and that content, open."""
+    suffix, size = file.suffix.lower(), 0
     if suffix not in (*_OPENERS, ".zip"):
         check_size(file.stat().st_size)
-        return suffix, lambda: file.open("rb")
-    opener = partial(_OPENERS.get(suffix, _open_member), file)
+        return suffix, file.open("rb")
+    opener = _OPENERS.get(suffix, _open_member)
     try:
-        if suffix == ".zip":
-            with zipfile.ZipFile(file) as archive:
-                name = _only_member(archive).filename
-                check_size(archive.getinfo(name).file_size)
-        with opener() as stream:  # A dry run, so that too large a file takes no memory.
+        with opener(file) as stream:  # A dry run, so that too large a file takes no memory.
             while block := stream.read(2**20):
                 check_size(size := size + len(block))
     except _DAMAGE as error:
         raise ValueError(
             f"it is damaged, locked by a password or not a {suffix} file ({error}). Copy it again."
         ) from error
-    return PurePath(name).suffix.lower(), opener
+    return PurePath(stream.name if suffix == ".zip" else file.stem).suffix.lower(), opener(file)
