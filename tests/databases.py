@@ -3,6 +3,7 @@
 import datetime
 import os
 import sqlite3
+import warnings
 
 import duckdb
 import pandas as pd
@@ -89,9 +90,42 @@ class Database:
             self.connection.cursor().executemany(insert, list(zip(*cells.values(), strict=True)))
         self._loaded = table
 
-    def evaluate(self, expression, table):
-        """Return an expression's value in each row."""
-        if table is not self._loaded:
+    def declare(self, kind, values):
+        """Make the table one column, x, of an SQL type. The database converts each value's text."""
+        self.connection.execute("DROP TABLE IF EXISTS handed_over")
+        self.connection.execute(f"CREATE TEMPORARY TABLE handed_over (place INTEGER, x {kind})")
+        for place, value in enumerate(values):
+            cell = "NULL" if value is None else f"'{value}'"
+            self.connection.execute(f"INSERT INTO handed_over VALUES ({place}, {cell})")
+        self._loaded = None
+
+    def write(self, table):
+        """Replace the table by what `DataFrame.to_sql` writes."""
+        self.connection.execute("DROP TABLE IF EXISTS handed_over")
+        options, target = {"index_label": "place"}, self.connection
+        if self.dialect == "postgresql":
+            import psycopg
+            from sqlalchemy import StaticPool, create_engine
+
+            target = create_engine(
+                "postgresql+psycopg://", creator=lambda: self.connection, poolclass=StaticPool
+            )
+            options["schema"], self.connection.cursor_factory = "pg_temp", psycopg.Cursor
+        elif self.dialect == "duckdb":
+            # pandas names SQLite's types, which here would have 32 bits and no time zone.
+            wide = ("BIGINT", "DOUBLE PRECISION", "TIMESTAMPTZ")
+            types = {name: _type(table[name]).replace("INTERVAL", "BIGINT") for name in table}
+            options |= {"dtype": {n: t for n, t in types.items() if t in wide}, "method": "multi"}
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "the 'timedelta' type|pandas only supports")
+            table.to_sql("handed_over", target, **options)
+        if self.dialect == "postgresql":
+            self.connection.cursor_factory = psycopg.RawCursor
+        self._loaded = None
+
+    def evaluate(self, expression, table=None):
+        """Return an expression's value in each row of a table, by default the last."""
+        if table is not None and table is not self._loaded:
             self.load(table)
         query = f"SELECT {expression} FROM handed_over ORDER BY place"
         return [value for (value,) in self.connection.execute(query).fetchall()]

@@ -1,6 +1,7 @@
 """What trees and rule lists share: reading rows, saving, exports to code, Jupyter's display."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from os import PathLike
 from typing import Any, ClassVar
 
@@ -115,11 +116,12 @@ class TableModel(BaseEstimator, ABC):
         *,
         label: Any = None,
         horizon: float | None = None,
+        duration_unit: str | Mapping[str, str] | None = None,
     ) -> str:
         """Return the model as one SQL expression, over columns that are named as in the fit.
 
-        It is NULL for a row with a value that `predict` would refuse. docs/guide/hand_over.md
-        lists the types that the columns must have.
+        It is NULL for a row with a value that `predict` would refuse, or that its column's type
+        leaves in doubt. docs/guide/hand_over.md lists the types.
 
         Parameters
         ----------
@@ -131,12 +133,15 @@ class TableModel(BaseEstimator, ABC):
             else the second.
         horizon : float, optional
             For a survival tree's probability: the time by which the event happens.
+        duration_unit : {"D", "h", "min", "s", "ms", "us", "ns"} or dict by column, optional
+            The unit of durations that the database holds as numbers. `DataFrame.to_sql` stores
+            them in the column's `.dt.unit`. Without it, SQLite takes seconds, with a warning.
 
         Returns
         -------
         str
         """
-        return export_sql(self._program(output, label, horizon), dialect)
+        return export_sql(self._program(output, label, horizon), dialect, duration_unit)
 
     def export_python(
         self, output: str = "prediction", *, label: Any = None, horizon: float | None = None

@@ -1,11 +1,13 @@
 """A model as one SQL expression. `sql_dialects.py` has what differs between databases."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from datetime import timedelta
 
+from annealtree.core.cautions import warn
 from annealtree.core.pairs import Pair
 from annealtree.explain.code.logic import Cases, Program, Test, columns_read
-from annealtree.explain.code.sql_dialects import DIALECTS, Dialect, is_text
+from annealtree.explain.code.sql_dialects import DIALECTS, MICROSECONDS, Dialect, is_text
 from annealtree.tables.column import Level, listed
 from annealtree.tables.schema import Schema
 
@@ -23,6 +25,26 @@ def _check_names(dialect: Dialect, schema: Schema, read: list[int]) -> None:
                 f"{dialect.name} cannot tell the columns {listed(names)} apart. Rename one, and "
                 "fit again."
             )
+
+
+def _read_units(given: str | Mapping[str, str] | None, schema: Schema) -> dict[str, str]:
+    """Return `duration_unit` by column."""
+    if given is None:
+        return {}
+    durations = [column.name for column in schema if column.kind == "duration"]
+    for unit in given.values() if isinstance(given, Mapping) else [given]:
+        if not isinstance(unit, str) or unit not in MICROSECONDS:
+            raise ValueError(
+                f"duration_unit must be one of {listed(list(MICROSECONDS), 7)}, or a dict of them "
+                f"by column, not {unit!r}."
+            )
+    if not isinstance(given, Mapping):
+        return dict.fromkeys(durations, given)
+    if strays := [name for name in given if str(name) not in durations]:
+        raise ValueError(
+            f"duration_unit names {listed(strays)}, but the durations are {durations}."
+        )
+    return {str(name): unit for name, unit in given.items()}
 
 
 def _condition(dialect: Dialect, schema: Schema, test: Test) -> str:
@@ -65,14 +87,26 @@ def _lines(
     yield f"ELSE {results[cases.otherwise]}"
 
 
-def export_sql(program: Program, dialect_name: str) -> str:
+def export_sql(
+    program: Program, dialect_name: str, duration_unit: str | Mapping[str, str] | None = None
+) -> str:
     """Write an expression over columns that are named as in the fit."""
     if not isinstance(dialect_name, str) or dialect_name not in DIALECTS:
         raise ValueError(f"dialect must be one of {listed(list(DIALECTS))}, not {dialect_name!r}.")
-    dialect, schema = DIALECTS[dialect_name], program.schema
-    read = list(columns_read(schema, list(program.cases.tests())))
-    _check_names(dialect, schema, read)
+    schema, tests = program.schema, list(program.cases.tests())
+    dialect = DIALECTS[dialect_name](_read_units(duration_unit, schema))
+    read = columns_read(schema, tests)
+    _check_names(dialect, schema, list(read))
     program.warn_of_codes()
+    timed = [
+        schema[j].name for test in tests if isinstance(test.value, timedelta) for j in test.columns
+    ]
+    if dialect.assumed_unit and (untold := sorted(set(timed).difference(dialect.units))):
+        warn(
+            f"{dialect.name} has no type for durations, so a number in {listed(untold)} is taken "
+            "for seconds. DataFrame.to_sql stores a count of the column's own unit, such as "
+            f"X[{untold[0]!r}].dt.unit. Pass that as duration_unit, or 's' to confirm."
+        )
     # All the results of a CASE have one type.
     values: dict[int, Level] = dict(program.results)
     types = set(map(type, values.values()))
@@ -80,7 +114,9 @@ def export_sql(program: Program, dialect_name: str) -> str:
         values = {leaf: str(value) for leaf, value in values.items()}
     results = {leaf: dialect.literal(value) for leaf, value in values.items()}
     if program.cases.cases:
-        faults = filter(None, (dialect.fault(schema[position]) for position in read))
+        # A category that is tested only for being missing may hold anything.
+        kept = [c for c in read.values() if c.levels or c.kind not in ("category", "ordered")]
+        faults = (fault for column in kept for fault in dialect.faults(column))
         lines = [f"WHEN {fault} THEN NULL" for fault in faults]
         lines += _lines(dialect, schema, program.cases, results)
         code = "CASE\n" + "".join(f"{_INDENT}{line}\n" for line in lines) + "END"
