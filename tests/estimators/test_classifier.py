@@ -9,7 +9,7 @@ from sklearn.model_selection import cross_val_score
 from sksurv.nonparametric import kaplan_meier_estimator
 from sksurv.util import Surv
 
-from annealtree import load
+from annealtree import OptimalRuleList, evaluate_tree, load
 
 
 def classifier(search="greedy", **params):
@@ -126,3 +126,29 @@ def test_labels_of_another_type_are_not_scored_as_all_wrong():
     model = classifier().fit([[1], [2]], [0, 1])
     with pytest.raises(ValueError, match="'0', '1', but the classes are 0, 1"):
         model.score([[1], [2]], ["0", "1"])
+
+
+@pytest.mark.parametrize(
+    ("order", "positive"), [(["healthy", "cancer"], "cancer"), (["yes", "no"], "yes")]
+)
+def test_the_later_of_two_categories_is_positive(tmp_path, order, positive):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": np.arange(120.0)})
+    other = next(label for label in order if label != positive)
+    words = np.where(rng.random(120) < np.where(X["x"] < 80, 0.1, 0.8), positive, other)
+    y = pd.Series(pd.Categorical(words, order))
+    tree = classifier(max_depth=1).fit(X, y)
+    named = classifier(max_depth=1, pos_label=positive).fit(X, words)
+    assert tree.classes_.tolist() == sorted(order)
+    assert metrics.get_scorer("roc_auc")(tree, X, y) > 0.7
+    tree.save(tmp_path / "tree.json")
+    for model in (tree, load(tmp_path / "tree.json"), tree.refit(X, words)):
+        assert model.export_text().startswith(named.export_text().partition("\n\n")[0])
+        assert model.export_sql(output="probability") == named.export_sql(output="probability")
+    for rows, labels, refit in ((X, y, True), (X[::-2], words[::-2], False)):
+        result = evaluate_tree(tree, rows, labels, refit=refit, random_state=0)
+        assert result.quantity == f"probability of {positive}"
+    rules = OptimalRuleList(max_rules=1, complexity=0.01).fit(X, y)
+    rules.save(tmp_path / "rules.json")
+    for model in (rules, load(tmp_path / "rules.json")):
+        assert f"probability of the class {positive!r}" in model.export_python("probability")

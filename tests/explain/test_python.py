@@ -110,3 +110,25 @@ def test_text_is_never_read_with_another_decimal_mark_than_in_predict(marks):
             leaf = predict({"x": text})
             assert leaf == leaves_of(view, pd.DataFrame({"x": [text]}))[0], text
     assert predict({"x": "2000"}) == predict({"x": 2000.0}) != predict({"x": 2.0})
+
+
+@pytest.mark.parametrize(
+    ("fitted", "given"),
+    [
+        (["AA", "Aa", "aa", "aa "], ["AA", "Aa", "aa", "aa ", "AA      "]),
+        (["02139", "10001", "007", "7"], [2139, 10001, 7, "2139"]),
+        (pd.Categorical([10, 20, 30]), ["10", "20.0", 30.0]),
+        (pd.Categorical([0.1, 0.2, 0.5]), [np.float32(0.1), np.float32(0.5), Decimal("0.2")]),
+        (pd.Categorical(DATES), [*DATES, *DATES.date]),
+    ],
+)
+def test_a_value_as_a_database_returns_it(fitted, given):
+    view = random_view("regression", len(fitted), table=pd.DataFrame({"x": fitted}))
+    leaves = leaves_of(view, pd.DataFrame({"x": pd.Series(given, dtype=object)}))
+    assert [compiled(view)({"x": value}) for value in given] == leaves.tolist()
+
+
+def test_a_bare_number_is_no_duration():
+    view = random_view("regression", 2, table=pd.DataFrame({"x": pd.to_timedelta([1, 9], "h")}))
+    with pytest.raises(ValueError, match="must be a timedelta"):
+        compiled(view)({"x": 3600})

@@ -265,3 +265,14 @@ def test_a_table_of_counts_is_reported_as_its_cases(tmp_path):
     cells.assign(n=[90, 10, -1, 30]).to_csv(path, index=False)
     with pytest.raises(ValueError, match="counts is negative at row 2"):
         read_own_data(path, "ill", counts="n")
+
+
+def test_a_labelled_outcome_is_reported_for_its_higher_code(tmp_path):
+    table, path = (
+        pd.DataFrame({"x": np.arange(40) / 2, "y": [0] * 25 + [1] * 15}),
+        tmp_path / "a.dta",
+    )
+    table.to_stata(path, write_index=False, value_labels={"y": {0: "healthy", 1: "cancer"}})
+    data = read_own_data(path, "y")
+    fit = fit_tree(data, search="greedy", complexity=0.01, n_jobs=1)
+    assert compare(data, fit, n_estimators=2).evaluation.quantity == "probability of cancer"

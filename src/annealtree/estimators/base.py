@@ -171,6 +171,8 @@ class Outcome:
         A remark on the outcome, to print under the tree.
     group : ndarray of shape (n_rows,), optional
         Numbers the groups, if the fit was given any.
+    positive : int, optional
+        The place of the positive class, if `y` itself says that it is not the last.
     """
 
     values: Mapping[str, np.ndarray]
@@ -179,6 +181,7 @@ class Outcome:
     name: str = ""
     note: str = ""
     group: np.ndarray | None = None
+    positive: int | None = None
 
     def __getitem__(self, key: str) -> np.ndarray:
         return self.values[key]
@@ -364,6 +367,7 @@ class BaseOptimalTree(ExplainedTree):
         y: Any,
         sample_weight: Any = None,
         encode: Callable[[Any], tuple[Schema, np.ndarray]] = Schema.infer_and_encode,
+        revised: state.Fitted | None = None,
         **fit_params: Any,
     ) -> Training:
         """Check and encode the arguments of `fit`, without changing the estimator."""
@@ -371,6 +375,8 @@ class BaseOptimalTree(ExplainedTree):
         cases = Cases.read(sample_weight, fit_params.get("counts"), len(table))
         outcome = self._read_outcome(y, cases.weight, **fit_params)
         check_labels(len(table), len(outcome.labels))
+        if revised is not None and np.array_equal(revised.labels, outcome.labels):
+            outcome = replace(outcome, positive=revised.positive)
         schema, matrix = encode(table)
         rows = cases.rows(len(schema) + len(outcome.labels))
         given, matrix = outcome.take(rows), matrix[rows]
@@ -429,6 +435,7 @@ class BaseOptimalTree(ExplainedTree):
         warn_of_ids(training.schema, training.X, tested)
         schema = training.schema.as_tested(training.X, tested)
         fitted = state.Fitted(schema, found, summary, prediction, *about)
+        fitted = fitted._replace(positive=outcome.positive)
         if (signs := training.request.monotone) is not None:
             sign, bound = self._monotone_in(outcome)
             note = constraints.monotone_note(sign * signs, training.schema, bound)

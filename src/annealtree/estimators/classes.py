@@ -38,11 +38,27 @@ def class_weights(
     return np.array([check_amount(f"class_weight[{c!r}]", class_weight.get(c, 1)) for c in names])
 
 
-def read_positive(pos_label: Any, classes: np.ndarray) -> int:
-    """Return the place of the positive class: that of `pos_label`, or else the last."""
+def declared_positive(y: Any, classes: np.ndarray) -> int | None:
+    """Return 0 if y is a categorical of two words that ranks them against the alphabet.
+
+    `classes_` must stay sorted, since scikit-learn's scorers take it to be.
+    """
+    dtype = y.dtypes.iloc[0] if isinstance(y, pd.DataFrame) else getattr(y, "dtype", None)
+    if not isinstance(dtype, pd.CategoricalDtype) or len(classes) != 2:
+        return None
+    # Surveys code 1 for yes and 2 for no.
+    if not isinstance(classes[1], str) or classes[1].lower() in ("yes", "true"):
+        return None
+    return (
+        0 if dtype.categories.get_loc(classes[0]) > dtype.categories.get_loc(classes[1]) else None
+    )
+
+
+def read_positive(pos_label: Any, classes: np.ndarray, declared: int | None = None) -> int:
+    """Return the place of the positive class: that of `pos_label`, the `declared`, or the last."""
     names = classes.tolist()
     if pos_label is None:
-        return len(names) - 1
+        return len(names) - 1 if declared is None else declared
     if len(names) > 2:
         raise ValueError(f"pos_label needs two classes, but y has {len(names):,}. Leave it out.")
     if np.ndim(pos_label) or pos_label not in names:
@@ -89,13 +105,13 @@ def accuracy(
     return float(np.average(right, weights=weight / weight.max()))
 
 
-def warn_if_majority(classes: np.ndarray, label: np.ndarray) -> None:
-    """Warn if the second class is positive only by its place, and is the commoner one."""
-    names = classes.tolist()
-    if names != [0, 1] and label.mean() > 0.5:  # 1 and True are positive by convention
+def warn_if_majority(classes: np.ndarray, label: np.ndarray, positive: int) -> None:
+    """Warn if a class is positive only by its place, and is the commoner one."""
+    names, share = classes.tolist(), (label == positive).mean()
+    if names != [0, 1] and share > 0.5:  # 1 and True are positive by convention
         warn(
-            f"criterion='f1' counts {listed(names[1:])} as the positive class, though it is "
-            f"{label.mean():.0%} of the rows. Set pos_label to the class that is to be found.",
+            f"criterion='f1' counts {listed([names[positive]])} as the positive class, though it "
+            f"is {share:.0%} of the rows. Set pos_label to the class that is to be found.",
         )
 
 

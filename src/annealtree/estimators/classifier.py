@@ -16,6 +16,7 @@ from annealtree.estimators.base import BaseOptimalTree, Outcome, Training, name_
 from annealtree.estimators.classes import (
     accuracy,
     class_weights,
+    declared_positive,
     read_costs,
     read_positive,
     warn_if_majority,
@@ -90,7 +91,8 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
         cheapest label, and the search weighs the costs. `predict_proba` stays a plain probability.
     pos_label : object, optional
         Of two classes, the one that "f1", the ROC areas, a callable criterion and `monotonic_cst`
-        count as positive, and whose chance the exports give. By default, the second of `classes_`.
+        count as positive, and whose chance the exports give. By default, the second of `classes_`;
+        but of a categorical's two words, other than yes and no, the later in its own order.
     horizon : float, optional
         Predict whether the event happens by this time. `y` is then as for
         `OptimalSurvivalTree`, and the classes are False and True. Censoring may depend on the
@@ -172,7 +174,8 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
             if isinstance(y, pd.DataFrame) and {"time", "event"} <= set(y):
                 y = y.to_records()  # so that the error below points to the horizon
             classes, label = read_labels(y, len(weight))
-            return Outcome({"label": label}, weight, classes, name_of(y))
+            positive = declared_positive(y, classes)
+            return Outcome({"label": label}, weight, classes, name_of(y), positive=positive)
         horizon = check_amount("horizon", self.horizon, positive=True, other="None")
         if getattr(y, "ndim", 0) == 1 and np.asarray(y).dtype.kind in "iu":
             raise ValueError(
@@ -228,9 +231,9 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
         """Return the costs, true class by predicted class."""
         return read_costs(self.misclassification_costs, labels)
 
-    def _positive(self, labels: np.ndarray) -> int:
-        """Return the place of the positive class."""
-        return read_positive(self.pos_label, labels)
+    def _positive(self, labels: np.ndarray, declared: int | None = None) -> int:
+        """Return the place of the positive class, given `Outcome.positive`."""
+        return read_positive(self.pos_label, labels, declared)
 
     def _monotone_in(self, outcome: Outcome) -> tuple[int, str]:
         if len(outcome.labels) > 2:
@@ -238,21 +241,21 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
                 f"monotonic_cst needs two classes, but y has {len(outcome.labels):,}, whose "
                 "chances cannot all be ordered. Merge classes, or leave it out."
             )
-        positive = self._positive(outcome.labels)
+        positive = self._positive(outcome.labels, outcome.positive)
         orientation = 0 if len(outcome.labels) < 2 else 1 if positive else -1
         return orientation, phrase("The chance of ", label_name(outcome.labels, positive))
 
     def _prepare(self, *args: Any, **keywords: Any) -> Training:
         training = super()._prepare(*args, **keywords)
         outcome, notes = training.outcome, [training.outcome.note]
-        positive = self._positive(outcome.labels)
+        positive = self._positive(outcome.labels, outcome.positive)
         if self._costs(outcome.labels) is not None:
             notes.append("The splits and labels weigh each kind of error by its cost.")
         if training.request.objective is not None:
             name = label_name(outcome.labels, positive)
             notes.append(phrase("The criterion counts ", name, " as the positive class."))
             if self.criterion == "f1" and self.pos_label is None:
-                warn_if_majority(outcome.labels, outcome["label"])
+                warn_if_majority(outcome.labels, outcome["label"], positive)
         return replace(
             training,
             outcome=replace(outcome, note=joined(notes)),
@@ -302,7 +305,8 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
 
     def _view(self) -> TreeView:
         view = replace(super()._view(), probabilities=self._fitted.found.estimates)
-        view = replace(view, positive=self._positive(self.classes_), note=marked_if_old(view.note))
+        positive = self._positive(self.classes_, self._fitted.positive)
+        view = replace(view, positive=positive, note=marked_if_old(view.note))
         if self.misclassification_costs is not None:
             return replace(view, label_rules=("for the least expected cost",))
         if self.criterion == "f1" or callable(self.criterion):

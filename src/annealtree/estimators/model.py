@@ -129,8 +129,7 @@ class TableModel(BaseEstimator, ABC):
         output : {"prediction", "probability", "leaf"}, default="prediction"
             What `predict` gives, one probability, or what `apply` gives.
         label : optional
-            The class whose probability is wanted. Of two classes, by default `pos_label`, or
-            else the second.
+            The class whose probability is wanted. Of two classes, by default the positive one.
         horizon : float, optional
             For a survival tree's probability: the time by which the event happens.
         duration_unit : {"D", "h", "min", "s", "ms", "us", "ns"} or dict by column, optional

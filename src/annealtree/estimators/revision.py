@@ -221,7 +221,9 @@ def revise(model: Any, plan: Plan, X: Any, y: Any, sample_weight: Any, **fit_par
 
     source, action, changes = plan
     reader = searching_copy(model).set_params(teacher=None)
-    training = reader._prepare(X, y, sample_weight, encode=partial(_encode, source), **fit_params)
+    training = reader._prepare(
+        X, y, sample_weight, partial(_encode, source), source._fitted, **fit_params
+    )
     task, request = training.task, training.request
     if action == "edit":
         changes = _read_changes(changes, source.tree_, training.schema, training.X)

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from annealtree.core.checks import check_amount, check_number, is_auto
 from annealtree.core.rule_list import Clause, Rule, first_match
 from annealtree.estimators.base import name_of
-from annealtree.estimators.classes import accuracy, class_weights
+from annealtree.estimators.classes import accuracy, class_weights, declared_positive
 from annealtree.estimators.explained import display_docs
 from annealtree.estimators.leaks import warn_of_copies
 from annealtree.estimators.model import TableModel, as_typed, weighty
@@ -103,6 +103,7 @@ class OptimalRuleList(ClassifierMixin, TableModel):
     """
 
     _inner_attributes = ("_rules", "schema_", "summary_")
+    _positive: int | None = None  # the positive class, if y says that it is not the second
 
     def __init__(
         self,
@@ -216,6 +217,7 @@ class OptimalRuleList(ClassifierMixin, TableModel):
         warn_of_ids(schema, matrix, _compared_columns(rules))
         schema = schema.as_tested(matrix, {clause.feature for rule in rules for clause in rule})
         self._set_fitted(schema, rules, classes, summary, name_of(y))
+        self._positive = declared_positive(y, classes)
         self._set_certificate(found.complexity, found.lower_bound, len(found.candidates))
         self.history_ = found.history
         if found.n_rows < len(matrix):  # Its objectives are the sample's.
@@ -267,6 +269,7 @@ class OptimalRuleList(ClassifierMixin, TableModel):
             "lower_bound": self.lower_bound_,
             "n_candidates": self.n_candidates_,
             "scope": self.scope_,
+            **({} if self._positive is None else {"positive": self._positive}),
             **shared_state(self.schema_, tested, self.classes_, self.summary_, for_pickle),
         }
 
@@ -279,6 +282,8 @@ class OptimalRuleList(ClassifierMixin, TableModel):
         sound = np.allclose(summary.shares.sum(axis=1), 1) and (summary.weight > 0).all()
         require(sound, "the class probabilities are impossible")
         self._set_fitted(schema, rules, classes, summary, str(saved["target_name"]))
+        self._positive = saved.get("positive")
+        require(self._positive in (None, 0), "the positive class is unknown")
         complexity = check_amount("complexity", saved["complexity"])
         lower_bound = check_amount("lower_bound", saved["lower_bound"])
         self._set_certificate(complexity, lower_bound, int(saved["n_candidates"]))
@@ -319,6 +324,7 @@ class OptimalRuleList(ClassifierMixin, TableModel):
             as_typed(self.classes_),
             target_name=self._target_name,
             note=self.scope_,
+            positive=1 if self._positive is None else self._positive,
         )
         return RuleListView(self._rules, displayed(leaves, feature_names, class_names))
 

@@ -67,14 +67,15 @@ def _classes(
             cautions.append(f"{fault} Those rows count as errors.")
         # One position past the tree's own classes stands for all the new ones.
         classes, label = tree.classes_, np.where(place < 0, len(tree.classes_), place)[label]
-    positive, costs = read_positive(pos_label, classes), tree._costs(classes)
+    declared = (tree._fitted if frozen else outcome).positive
+    positive, costs = read_positive(pos_label, classes, declared), tree._costs(classes)
     if len(classes) != 2:
         return Classes(weight[row], group, "probability of the predicted class", label, None, costs)
     names = tuple(visible(as_level(name)) for name in classes)
     truth = Classes(weight[row], group, f"probability of {names[positive]}", label, positive, costs)
     if pos_label is not None:
         return truth
-    # The second class is positive only by its place, unless its name says so. If it is much the
+    # The class is positive only by its place, unless its name says so. If it is much the
     # commoner one, its scores look good even for a tree that never finds the other.
     says_so = names[positive].casefold() in _YES
     flatters = np.average(label == positive, weights=truth.weight) > _COMMON

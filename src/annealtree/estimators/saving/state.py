@@ -44,6 +44,7 @@ class Fitted(NamedTuple):
     monotone: str = ""  # a sentence on `monotonic_cst`
     shape: str = ""  # likewise, on `fixed_splits` and `max_variables`
     first_entry: float = 0.0  # the time from which a classifier's risks by a horizon run
+    positive: int | None = None  # `Outcome.positive`
 
 
 def require(condition: Any, fault: str) -> None:
@@ -223,6 +224,7 @@ def fitted_from_json(saved: dict[str, Any], summary_type: type[Summary], labelle
         require(isinstance(value, get_type_hints(Fitted)[key]), f"{key} has the wrong type")
     fitted = Fitted(schema, found, summary, prediction, labels, name, note, **optional)
     require(0 <= fitted.first_entry < math.inf, "first_entry is impossible")
+    require(fitted.positive in (None, *range(len(labels))), "the positive class is unknown")
     for key, mentions in saved.get("mentions", {}).items():
         require(key in _NOTES, "a mention does not fit its note")
         marked: dict[str, Any] = {key: read_note(saved[key], mentions, schema, len(labels))}
