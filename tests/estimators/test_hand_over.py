@@ -18,7 +18,8 @@ def assert_exports_give(expected, model, X, output="prediction", **options):
     for dialect in ("sqlite", "duckdb"):
         database = Database(dialect)
         with closing(database.connection):
-            assert database.evaluate(model.export_sql(dialect, output, **options), X) == expected
+            code = model.export_sql(dialect, output, duration_unit="s", **options)
+            assert database.evaluate(code, X) == expected
 
 
 def cohort(task, seed=0):

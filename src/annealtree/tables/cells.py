@@ -103,10 +103,11 @@ class Cells:
     def scope(self) -> np.ndarray:
         """Where each value means "missing", as `missing.scope` has it."""
         scopes = np.full(len(self.text), NEVER, dtype=np.int8)
-        found = pc.is_in(pc.ascii_lower(self.text), _WORDS)
-        words = self.text.filter(found).dictionary_encode()
-        distinct = np.array([scope(word) for word in words.dictionary.to_pylist()], dtype=np.int8)
-        scopes[flags(found)] = distinct[words.indices.to_numpy()]
+        at = np.flatnonzero(flags(pc.binary_length(self.text)) <= max(map(len, WORDS)))
+        at = at[flags(pc.is_in(pc.ascii_lower(self.text.take(at)), _WORDS))]
+        words = self.text.take(at).dictionary_encode()
+        found = np.array([scope(word) for word in words.dictionary.to_pylist()], dtype=np.int8)
+        scopes[at] = found[words.indices.to_numpy()]
         return scopes
 
     def count(self, mask: np.ndarray) -> int:

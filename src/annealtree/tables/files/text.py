@@ -36,7 +36,8 @@ def _requote(text: str, delimiter: str) -> tuple[str, dict[int, str | None]]:
         rf'(?P<typed>[^"{stop}]*+"[^{stop}]*)',  # as in: "big" one
         "(?P<unclosed>)",
     )
-    cells = re.compile(rf'[{stop}](?:"[^"\n]*+{close}| *+"(?:{"|".join(forms)}))')
+    plain = rf'"[^"\n]*+{close}(?:[^"]*+(?<=[{stop}])"[^"\n]*+{close}){{0,999}}'  # skipped in runs
+    cells = re.compile(rf'[{stop}](?:{plain}| *+"(?:{"|".join(forms)}))')
     text, parts, line, done = f"\n{text}\n", [], 0, 0
     tall: dict[int, str | None] = {}
     for cell in cells.finditer(text):
