@@ -132,12 +132,24 @@ def test_a_steered_tree_exports_what_it_predicts_under_display_names(task):
     assert "pnodes" not in model.export_text(feature_names=["Nodes"])
 
 
-@pytest.mark.parametrize("export", ["export_sql", "export_python"])
-def test_code_is_exported_with_a_warning_of_the_files_codes_for_missing(export, tmp_path):
+def test_a_files_code_for_missing_means_the_same_in_new_rows(tmp_path):
     path = tmp_path / "cohort.csv"
     path.write_text("age,unused\n" + "40,1\n70,1\n-999,1\n" * 9)
-    X = annealtree.read_table(path, missing=["-999"])
+    X = annealtree.read_table(path, missing=["-999", "lost"])
+    make("regression").fit(X, X["age"].fillna(99)).save(tmp_path / "tree.json")
+    model, rows = annealtree.load(tmp_path / "tree.json"), pd.DataFrame({"age": [40.0, -999]})
+    with pytest.warns(UserWarning, match="-999.* in 1 rows.* count as missing"):
+        assert model.predict(rows).tolist() == [40, 99]
+    assert rows["age"][1] == -999
+    assert_exports_give([40, 99], model, rows)
+
+
+@pytest.mark.parametrize("export", ["export_sql", "export_python"])
+def test_a_code_that_may_be_a_real_value_is_exported_with_a_warning(export, tmp_path):
+    path = tmp_path / "cohort.csv"
+    path.write_text("age,unused\n" + "40,1\n100,1\n99,1\n" * 9)
+    X = annealtree.read_table(path, missing=["99"])
     model = make("regression").fit(X, X["age"].fillna(0))
-    with pytest.warns(UserWarning, match="'-999' meant missing in 'age'\\. ") as caught:
+    with pytest.warns(UserWarning, match="'99' meant missing in 'age'\\. ") as caught:
         getattr(model, export)()
     assert caught[0].filename == __file__

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from drawn_trees import TASKS, random_view
-from handed_over import AWKWARD, extreme_pairs, random_case, stump
+from handed_over import AWKWARD, extreme_pairs, leaves_of, random_case, stump
 from playwright.sync_api import sync_playwright
 from scipy import stats
 
@@ -129,6 +129,19 @@ def test_the_questionnaire_agrees_with_predict_and_asks_only_what_it_needs(visit
             assert outcome == words.outcome(view, leaf)
     for row, leaf, names in zip(rows.itertuples(index=False), leaves, asked, strict=True):
         assert names == needed(view, row, leaf)
+
+
+def test_levels_that_look_alike_and_codes_for_missing_go_as_in_predict(visit):
+    table = pd.DataFrame({"x": ["AA", "Aa", "aa", "02139", "2139"]})
+    view = random_view("regression", 5, table=table)
+    assert list(next(answer_all(visit(view), view, table))) == leaves_of(view, table).tolist()
+    rows = pd.DataFrame({"x": [1.0, -999]})
+    view = stump(rows, 1.5, missing_left=False)
+    columns = (replace(view.schema[0], codes=(-999.0,)),)
+    view = replace(view, schema=replace(view.schema, columns=columns))
+    assert (
+        list(next(answer_all(visit(view), view, rows))) == leaves_of(view, rows).tolist() == [1, 2]
+    )
 
 
 def test_formulas_overflow_and_divide_as_in_predict(visit):

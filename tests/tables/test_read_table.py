@@ -1,6 +1,9 @@
 """A file as people save it gives the clean file's table, or a message that names the cause."""
 
+import csv
+import io
 import re
+import warnings
 
 import numpy as np
 import openpyxl
@@ -327,6 +330,20 @@ def test_quotes_and_backslashes_stay_as_typed(read, delimiter):
         assert table["a"].tolist() == table["b"].tolist() == list(cells.values())
     with pytest.raises(ValueError, match=r"line 4 .* stray quote"):
         read('a|b\n1|"x\ny"\n2|"big\n3|"small"\n'.replace("|", delimiter), delimiter=delimiter)
+
+
+@pytest.mark.parametrize("delimiter", [",", "\t", " ", "§"])
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+def test_any_text_that_csv_writes_comes_back(read, delimiter, quoting):
+    rng = np.random.default_rng(0)
+    parts = rng.choice(['"', '"', "\\", ",", " ", "\n", "§", "w", ""], (400, 3, 4))
+    rows = [["".join(cell).strip() + rng.choice(["w", 'w"', "w\\"]) for cell in r] for r in parts]
+    csv.writer(text := io.StringIO(), delimiter=delimiter, quoting=quoting).writerows(
+        ["abc", *rows]
+    )
+    with warnings.catch_warnings(action="ignore"):  # of cells that look like rows
+        table = read(text.getvalue(), delimiter=delimiter, header_line=1)
+    assert table.to_numpy().tolist() == rows
 
 
 def test_spaces_and_row_labels(read):

@@ -92,6 +92,8 @@ class Column:
         Roughly, the share of the training rows that had one of those.
     n_settled : int
         How many of the first levels a fit has already kept, so that a refit keeps them too.
+    codes : tuple of float
+        The numbers, such as -999, that meant missing in the training file and do so in new rows.
     """
 
     name: str
@@ -102,6 +104,7 @@ class Column:
     rare: tuple[Level, ...] = field(default=(), compare=False, repr=False)
     rare_share: float = field(default=0.0, compare=False, repr=False)
     n_settled: int = field(default=0, compare=False, repr=False)
+    codes: tuple[float, ...] = field(default=(), compare=False, repr=False)
 
     @classmethod
     def infer(cls, name: str, values: pd.Series) -> "Column":

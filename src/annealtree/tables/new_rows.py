@@ -1,6 +1,7 @@
 """New rows against the training rows: undoing what a reader assumed, and warning of differences."""
 
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -174,6 +175,15 @@ def warn_if_empty(column: Column, values: np.ndarray) -> None:
         )
 
 
+def with_codes(column: Column, low: float, high: float) -> Column:
+    """Keep the codes for "missing" that lie outside a column's training range.
+
+    `missing=` applies to a whole file, so a code within the range may be another column's.
+    """
+    codes = [code for code in number_codes(column.spelling.missing) if not low <= code <= high]
+    return replace(column, codes=tuple(codes)) if column.kind == "number" else column
+
+
 def _percent_scale(unit: str, largest: float) -> str:
     return unit or (FRACTION if largest <= 2 else "%")
 
@@ -198,9 +208,11 @@ def warn_of_scale(column: Column, values: np.ndarray, extent: Extent, unit: str)
         return
     codes = number_codes(column.spelling.missing)
     if n_coded := np.isin(values, codes).sum():
+        found = np.intersect1d(values, codes).tolist()
+        fate = "They count as missing." if set(found) <= set(column.codes) else _LIKE
         warn(
-            f"Column {name!r} holds {listed(np.intersect1d(values, codes).tolist())} in "
-            f"{n_coded:,} rows, which meant missing in the training file. {_LIKE}"
+            f"Column {name!r} holds {listed(found)} in {n_coded:,} rows, which meant missing in "
+            f"the training file. {fate}"
         )
         return
     low, high, usual = extent

@@ -131,6 +131,8 @@ class Schema:
         if isinstance(table, pd.DataFrame):
             for j in np.flatnonzero(plain & np.isnan(ranges[0])).tolist():
                 columns[j] = replace(columns[j], kind="empty")
+        if known:
+            columns = list(map(new_rows.with_codes, columns, *ranges))
         extents = Extents.of(matrix, ranges, draft._kinds == "number")
         return cls(tuple(columns), named, extents), matrix, ranges
 
@@ -202,6 +204,10 @@ class Schema:
             if origin is None:
                 new_rows.check_guesses(self[feature], matrix[:, feature])
             self._compare(feature, matrix[:, feature], ends, origin or Origin(), thresholds)
+        if coded := [feature for feature in used if self[feature].codes]:
+            matrix = matrix.copy(order="K")
+            for feature in coded:
+                matrix[np.isin(matrix[:, feature], self[feature].codes), feature] = np.nan
         return matrix
 
     def _matrix(
@@ -296,6 +302,7 @@ class Schema:
             {"name": column.name, "kind": column.kind}
             | ({"levels": list(column.levels)} if column.levels and not private else {})
             | ({"utc": True} if column.utc else {})
+            | ({"codes": list(column.codes)} if column.codes else {})
             | ({"rare": list(column.rare)} if column.rare and tested is None else {})
             | ({"rare_share": column.rare_share} if column.rare_share and not private else {})
             for column, private in zip(self, ignored, strict=True)
@@ -327,7 +334,9 @@ class Schema:
             if tuple(dict.fromkeys(map(as_level, column.levels))) != column.levels:
                 raise ValueError(f"column {column.name!r} has repeated or impossible levels")
             spelling = Spelling.from_json(spellings.get(column.name, {}))
-            columns.append(replace(column, spelling=spelling))
+            columns.append(
+                replace(column, spelling=spelling, codes=tuple(map(float, column.codes)))
+            )
         if not columns or len({column.name for column in columns}) < len(columns):
             raise ValueError("the columns are missing or repeated")
         extents = None

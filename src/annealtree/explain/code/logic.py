@@ -14,9 +14,10 @@ from annealtree.core.cautions import warn
 from annealtree.core.pairs import Pair
 from annealtree.explain.conditions import Condition, side_of
 from annealtree.explain.view import TreeView
-from annealtree.tables.column import Column, Level, listed
+from annealtree.tables.column import Column, Level, format_number, listed
 from annealtree.tables.datetimes import round_time
 from annealtree.tables.schema import Schema
+from annealtree.tables.type_inference import number_codes
 
 _OPPOSITES = {"<": ">=", "in": "not in", "always": "never"}
 _OPPOSITES |= {second: first for first, second in _OPPOSITES.items()}
@@ -157,6 +158,13 @@ def columns_read(schema: Schema, tests: list[Test]) -> dict[int, Column]:
     }
 
 
+def _codes_left(column: Column) -> list[str]:
+    if column.kind != "number":
+        return list(column.spelling.missing)
+    numbers = number_codes(column.spelling.missing)  # A word among them gives NULL or an error.
+    return [format_number(code) for code in numbers if code not in column.codes]
+
+
 class Program(NamedTuple):
     """A model to write as code: its columns, its cases, and each leaf's result."""
 
@@ -167,12 +175,13 @@ class Program(NamedTuple):
     remark: str = ""  # a sentence that whoever uses the code must see
 
     def warn_of_codes(self) -> None:
-        """Say that exported code, unlike `read_table`, takes a code such as -999 at face value."""
+        """Name the codes for "missing" that exported code takes at face value."""
         columns = columns_read(self.schema, list(self.cases.tests())).values()
-        if coded := [column for column in columns if column.spelling.missing]:
-            codes = dict.fromkeys(code for column in coded for code in column.spelling.missing)
+        left = {column.name: _codes_left(column) for column in columns}
+        if coded := [name for name in left if left[name]]:
+            codes = dict.fromkeys(code for name in coded for code in left[name])
             warn(
                 f"In the training file, {listed(list(codes))} meant missing in "
-                f"{listed([column.name for column in coded])}. The export takes such a code for a "
+                f"{listed(coded)}. The export takes such a code for a "
                 "real value, so turn it into NULL or None first.",
             )

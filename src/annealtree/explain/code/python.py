@@ -63,6 +63,8 @@ def _variables(program: Program) -> tuple[dict[int | Pair, str], list[str]]:
 
     for position, column in columns_read(program.schema, tests).items():
         assign(position, column.name, _reading(column))
+        if column.codes:
+            lines.append("{0} = None if {0} in {1} else {0}".format(names[position], column.codes))
     for pair in dict.fromkeys(test.subject for test in tests):
         if isinstance(pair, Pair):
             first, second = names[pair.first], names[pair.second]

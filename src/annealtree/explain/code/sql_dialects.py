@@ -93,7 +93,14 @@ class Dialect(ABC):
 
     def number(self, column: Column) -> str:
         """Read a column as doubles, whatever type of number it has. NaN would sort last."""
-        return f"NULLIF(CAST({self.column(column)} AS DOUBLE PRECISION), 'NaN')"
+        return self._unless_coded(
+            f"NULLIF(CAST({self.column(column)} AS DOUBLE PRECISION), 'NaN')", column
+        )
+
+    def _unless_coded(self, number: str, column: Column) -> str:
+        for code in column.codes:
+            number = f"NULLIF({number}, {self._float(code)})"
+        return number
 
     def value(self, column: Column, compared: Any) -> str:
         """Read a column, to be compared with some levels or a `threshold`."""
@@ -350,7 +357,7 @@ class SQLite(Dialect):
 
     def number(self, column: Column) -> str:
         """It stores NaN as NULL."""
-        return f"CAST({self.column(column)} AS REAL)"
+        return self._unless_coded(f"CAST({self.column(column)} AS REAL)", column)
 
     _boolean = _as_printed = number
 

@@ -75,6 +75,7 @@ def _question(column: Column, thresholds: list[Any], extent: Extent | None) -> d
         "levels": levels,
         "extent": extent and extent[:2],
         "scale": _SCALES.get(column.spelling.unit, ""),
+        "codes": column.codes,
         "utc": column.utc,
         "clock": column.utc or any(moment.time() != time() for moment in moments),
     }

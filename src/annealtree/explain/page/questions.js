@@ -81,7 +81,7 @@ function readNumber(typed) {
 
 // Each of these returns a form's fields, and a function that reads an answer from them.
 
-function numberFields() {
+function numberFields({ codes }) {
   const input = make("input", { inputmode: "decimal", "aria-labelledby": "question" });
   // A phone's number pad may have no minus.
   const negate = button({ class: "sign", "aria-label": "Change the sign" }, () => {
@@ -90,6 +90,7 @@ function numberFields() {
   }, "\u00b1");
   return [[input, negate], () => {
     const value = readNumber(input.value);
+    if (codes.includes(value)) return { value: null, text: `${value}, a code for not known` };
     return { value, text: String(value) };
   }];
 }

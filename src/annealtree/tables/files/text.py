@@ -26,8 +26,6 @@ def _requote(text: str, delimiter: str) -> tuple[str, dict[int, str | None]]:
 
     Return too, by line, the cells that span lines, and None for one that is never closed.
     """
-    if '"' not in text:
-        return text, {}
     stop = re.escape(delimiter + "\t" * (delimiter == " ")) + "\n"
     close = rf'"(?=[ \t]*[{stop}])'
     forms = (
@@ -38,18 +36,19 @@ def _requote(text: str, delimiter: str) -> tuple[str, dict[int, str | None]]:
     )
     plain = rf'"[^"\n]*+{close}(?:[^"]*+(?<=[{stop}])"[^"\n]*+{close}){{0,999}}'  # skipped in runs
     cells = re.compile(rf'[{stop}](?:{plain}| *+"(?:{"|".join(forms)}))')
-    text, parts, line, done = f"\n{text}\n", [], 0, 0
+    end = text.find("\n", text.rfind('"') + 1) + 1 or len(text)  # Often only the names are quoted.
+    quoted, parts, line, done = f"\n{text[:end]}\n", [], 0, 0
     tall: dict[int, str | None] = {}
-    for cell in cells.finditer(text):
+    for cell in cells.finditer(quoted):
         if form := cell.lastgroup:
             held = cell[form].replace('\\"' if form == "escaped" else '""', '"')
             held = '"' + cell[form] if form in ("typed", "unclosed") else held
-            parts += text[done : cell.start() + 1], '"' + held.replace('"', '""') + '"'
+            parts += quoted[done : cell.start() + 1], '"' + held.replace('"', '""') + '"'
             line, done = line + parts[-2].count("\n"), cell.end()
             if form == "unclosed" or "\n" in held:
                 tall[line] = None if form == "unclosed" else held
                 line += held.count("\n")
-    return "".join([*parts, text[done:]])[1:-1], tall
+    return "".join([*parts, quoted[done:-1], text[end:]])[1:] if parts else text, tall
 
 
 def _split(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
