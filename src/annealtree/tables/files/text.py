@@ -37,7 +37,7 @@ def _requote(text: str, delimiter: str) -> tuple[str, dict[int, str | None]]:
     plain = rf'"[^"\n]*+{close}(?:[^"]*+(?<=[{stop}])"[^"\n]*+{close}){{0,999}}'  # skipped in runs
     cells = re.compile(rf'[{stop}](?:{plain}| *+"(?:{"|".join(forms)}))')
     end = text.find("\n", text.rfind('"') + 1) + 1 or len(text)  # Often only the names are quoted.
-    quoted, parts, line, done = f"\n{text[:end]}\n", [], 0, 0
+    quoted, parts, line, done = f"\n{text[:end]}\n", list[str](), 0, 0
     tall: dict[int, str | None] = {}
     for cell in cells.finditer(quoted):
         if form := cell.lastgroup:
