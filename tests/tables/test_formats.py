@@ -233,15 +233,16 @@ def test_parquet_times_and_missing_codes(tmp_path):
         "n": [1, -999, 3],
         "word": ["-999", "a", "b"],
         "id": [2**60 + 1, None, 1],
+        "hash": pa.array([2**64 - 1, None, 1], pa.uint64()),
     }
     path = tmp_path / "table.parquet"
     parquet.write_table(pa.table(columns), path, use_deprecated_int96_timestamps=True)
     table = read_table(path)
     assert table["end"][1].year == 9999
-    assert table["id"][0] == 2**60 + 1
+    assert (table["id"][0], int(table["hash"][0])) == (2**60 + 1, 2**64 - 1)
     for code in ("-999", -999, -999.0):
         table = read_table(path, missing=[code, "9999-12-31"])
-        assert table.isna().sum().tolist() == [2, 1, 1, 1]
+        assert table.isna().sum().tolist() == [2, 1, 1, 1, 1]
 
 
 def test_parquet_integers_that_are_all_missing(tmp_path):

@@ -59,10 +59,10 @@ def _parquet(stream: IO[bytes]) -> pd.DataFrame:
         column, field = columns.get(str(name), pa.nulls(0)), saved.get(str(name), {})
         gaps = pa.types.is_integer(column.type) and values.dtype.kind == "f"
         if field.get("pandas_type") == "categorical":  # Arrow restores only those of text.
-            exact = column.to_pandas(integer_object_nulls=True).tolist()
-            table[name] = pd.Categorical(exact, ordered=field["metadata"]["ordered"])
+            table[name] = pd.Categorical(column.to_pylist(), ordered=field["metadata"]["ordered"])
         elif gaps and values.abs().max() >= 2**53:  # As floats, long ids would merge.
-            table[name] = pd.array(column.to_pylist())
+            exact = "Int64" if pa.types.is_signed_integer(column.type) else "UInt64"
+            table[name] = pd.array(column.to_pylist(), exact)
     return table
 
 
