@@ -223,10 +223,11 @@ def test_pooled_levels_or_vanishing_weights_void_a_certificate():
 def test_tuning_without_time_says_so_and_does_not_report_noise():
     X = np.random.default_rng(0).normal(size=(500, 3))
     with pytest.warns(UserWarning, match="no time to tune"):
-        model = OptimalTreeRegressor(time_limit=1e-9).fit(X, X[:, 0])
+        model = OptimalTreeRegressor(time_limit=1e-9).fit(X, X[:, 0] ** 2)
     assert model.complexity_ == pytest.approx(0.01)
 
 
+@pytest.mark.filterwarnings("ignore:Column .x0. of X repeats the outcome")
 def test_a_peer_with_smaller_leaves_is_cut_back():
     X = np.random.default_rng(0).normal(size=(400, 3))
     search = ThesisSearch(1, peer=DecisionTreeRegressor(max_depth=6).fit(X, X[:, 0]))

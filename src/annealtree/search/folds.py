@@ -7,6 +7,7 @@ from annealtree.core.cautions import warn
 from annealtree.core.folds import deal_folds
 from annealtree.search.settings import Tuning
 from annealtree.tables.cases import row_kinds
+from annealtree.tables.column import UNSEEN
 
 _MOST = 0.5  # of the repeats, which chance or a category must account for
 
@@ -119,8 +120,9 @@ def _attributes(
     for j in np.flatnonzero(categorical):
         _, example, level = np.unique(codes[:, j], return_index=True, return_inverse=True)
         # A tree cannot learn a rare level, only memorise it by the other columns.
-        learnable = np.bincount(level, repeats + 1)[level] >= min_size
+        named = X[first, j] != UNSEEN  # a fit gives all its rare levels this one number
+        learnable = named & (np.bincount(level, repeats + 1)[level] >= min_size)
         if not found[j] and repeats[learnable].sum() >= _MOST * repeats.sum():
-            found |= (codes == codes[example[level]]).all(axis=0)
+            found |= (codes == codes[example[level]])[named].all(axis=0)
             found[j] = False
     return found

@@ -255,6 +255,7 @@ def _cautions(trees: list[Any], leaves: pd.DataFrame, truth: ObservedOutcome) ->
 def _remarks(tree: Any, leaves: pd.DataFrame, truth: ObservedOutcome) -> list[str]:
     found = []
     if isinstance(truth, Classes) and truth.both:
+        assert truth.positive is not None
         unnamed = (
             f", and those without a name are for {truth.both[truth.positive or 0]}" * truth.plain
         )
