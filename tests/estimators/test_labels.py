@@ -2,6 +2,8 @@
 
 import io
 import sqlite3
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import numpy as np
@@ -107,6 +109,32 @@ def test_score_counts_a_truly_new_class_as_an_error():
     tree = make("classification", max_depth=1).fit(X, y)
     with pytest.warns(UserWarning, match="'maybe'.*count as errors"):
         assert tree.score(X, np.where(np.arange(N) < 10, "maybe", y)) == 0.95
+
+
+@pytest.mark.parametrize("params", [{}, {"class_weight": "balanced"}, {"shrinkage": 5}])
+def test_refit_and_edit_keep_the_classes_that_the_new_rows_lack(params, tmp_path):
+    y = np.where(DIED, "ill", np.where(X["b"] > 0, "fit", "well"))
+    tree, rows = make("classification", max_depth=1, **params).fit(X, y), y != "ill"
+    for new in (tree.refit(X[rows], y[rows]), tree.edit(X[rows], y[rows], {0: ("b", 0)})):
+        assert new.classes_.tolist() == ["fit", "ill", "well"]
+        assert not new.predict_proba(X)[:, 1].any() and new.export_html()
+        new.save(tmp_path / "tree.json")
+    assert new.score(X[rows], y[rows]) == 1
+    assert annealtree.load(tmp_path / "tree.json").export_text() == new.export_text()
+    assert tree.refit(X, np.where(rows, y, "sick")).classes_.tolist() == [*sorted({*y, "sick"})]
+    assert tree.refit(X, DIED).classes_.tolist() == [False, True]
+
+
+def test_refit_keeps_the_positive_class_without_a_row_of_it():
+    tree = make("classification", max_depth=1, pos_label=True).fit(X, DIED)
+    assert tree.refit(X, np.zeros(N, dtype=bool)).predict_proba(X[:1]).tolist() == [[1, 0]]
+
+
+def test_refit_from_several_threads_silences_no_warning():
+    tree = make("classification", max_depth=1).fit(X, DIED)
+    with warnings.catch_warnings(), ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: tree.refit(X, DIED), range(40)))
+        assert not [f for f in warnings.filters if f[0] == "ignore" and f[2] is UserWarning]
 
 
 def test_exported_code_calls_a_weighted_share_what_the_text_does():

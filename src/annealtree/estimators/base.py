@@ -186,6 +186,16 @@ class Outcome:
     def __getitem__(self, key: str) -> np.ndarray:
         return self.values[key]
 
+    def with_classes(self, known: np.ndarray) -> Outcome:
+        """Add the classes of an earlier fit, unless these are another outcome's altogether."""
+        own, old = self.labels.tolist(), known.tolist()
+        if "label" not in self.values or set(own).isdisjoint(old):
+            return self
+        labels = known if set(own) <= set(old) else np.union1d(known, self.labels)
+        place = np.array(list(map(labels.tolist().index, own)))
+        values = {**self.values, "label": place[self["label"]]}
+        return replace(self, values=values, labels=labels, positive=None)
+
     def take(self, rows: np.ndarray) -> Outcome:
         """Return the outcome of some rows."""
         values = {key: array[rows] for key, array in self.values.items()}
@@ -368,12 +378,15 @@ class BaseOptimalTree(ExplainedTree):
         sample_weight: Any = None,
         encode: Callable[[Any], tuple[Schema, np.ndarray]] = Schema.infer_and_encode,
         revised: state.Fitted | None = None,
+        keep_classes: bool = False,
         **fit_params: Any,
     ) -> Training:
         """Check and encode the arguments of `fit`, without changing the estimator."""
         table = self._read_table(X, y, sample_weight=sample_weight, **fit_params)
         cases = Cases.read(sample_weight, fit_params.get("counts"), len(table))
         outcome = self._read_outcome(y, cases.weight, **fit_params)
+        if revised is not None and keep_classes:
+            outcome = outcome.with_classes(revised.labels)
         check_labels(len(table), len(outcome.labels))
         if revised is not None and np.array_equal(revised.labels, outcome.labels):
             outcome = replace(outcome, positive=revised.positive)

@@ -222,7 +222,7 @@ def revise(model: Any, plan: Plan, X: Any, y: Any, sample_weight: Any, **fit_par
     source, action, changes = plan
     reader = searching_copy(model).set_params(teacher=None)
     training = reader._prepare(
-        X, y, sample_weight, partial(_encode, source), source._fitted, **fit_params
+        X, y, sample_weight, partial(_encode, source), source._fitted, bool(action), **fit_params
     )
     task, request = training.task, training.request
     if action == "edit":
