@@ -41,8 +41,9 @@ def test_filters_come_back_when_guarded_blocks_overlap():
     assert warnings.filters == before
 
 
-def test_the_library_sets_no_filter_but_one_on_the_warnings_of_openpyxl():
-    root, setting = Path(annealtree.__file__).parent, "catch_warnings|simplefilter|filterwarnings"
+def test_the_library_warns_through_one_function_and_filters_only_openpyxl():
+    root = Path(annealtree.__file__).parent
+    setting = r"warnings\.warn\(|catch_warnings|simplefilter|filterwarnings"
     found = {
         path.name
         for path in root.rglob("*.py")

@@ -445,7 +445,7 @@ class BaseOptimalTree(ExplainedTree):
         prediction = self._node_predictions(found)
         about = outcome.labels, outcome.name, outcome.note, found.teacher
         tested = found.tree.tested_columns(len(training.schema))
-        warn_of_ids(training.schema, training.X, tested)
+        warn_of_ids(training.schema, training.X, tested, self.min_category_size)
         schema = training.schema.as_tested(training.X, tested)
         fitted = state.Fitted(schema, found, summary, prediction, *about)
         fitted = fitted._replace(positive=outcome.positive)

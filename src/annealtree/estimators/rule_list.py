@@ -214,7 +214,7 @@ class OptimalRuleList(ClassifierMixin, TableModel):
         shape = chain(len(rules))
         leaf = shape.leaves[position]
         summary = summarise_classes(shape, leaf, label, len(classes), weight, request.groups)
-        warn_of_ids(schema, matrix, _compared_columns(rules))
+        warn_of_ids(schema, matrix, _compared_columns(rules), self.min_category_size)
         schema = schema.as_tested(matrix, {clause.feature for rule in rules for clause in rule})
         self._set_fitted(schema, rules, classes, summary, name_of(y))
         self._positive = declared_positive(y, classes)

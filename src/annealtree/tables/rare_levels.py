@@ -70,8 +70,10 @@ def pools_levels(schema: Schema) -> bool:
     return any(c.rare_share and (c.kind == "ordered" or len(c.rare) > 1) for c in schema)
 
 
-def warn_of_ids(schema: Schema, matrix: np.ndarray, tested: Iterable[int]) -> None:
+def warn_of_ids(schema: Schema, matrix: np.ndarray, tested: Iterable[int], min_size: int) -> None:
     """Warn of each tested column whose levels, which the model keeps, mostly have few rows."""
+    if min_size >= FEW_ROWS:  # such levels are then an earlier fit's, or named by the user
+        return
     for feature in sorted(tested):
         column = schema[feature]
         if len(column.levels) <= FEW_LEVELS:
