@@ -256,9 +256,7 @@ def _remarks(tree: Any, leaves: pd.DataFrame, truth: ObservedOutcome) -> list[st
     found = []
     if isinstance(truth, Classes) and truth.both:
         assert truth.positive is not None
-        unnamed = (
-            f", and those without a name are for {truth.both[truth.positive or 0]}" * truth.plain
-        )
+        unnamed = f", and those without a name are for {truth.both[truth.positive]}" * truth.plain
         found.append(
             f"No class was named as the positive one, so sensitivity and F1 are given for each"
             f"{unnamed}. Give pos_label to choose."
