@@ -159,15 +159,16 @@ def test_durations_are_refused_as_times(times):
         one_risk("horizon", LATE, times)
 
 
-def test_shrunk_ratios_and_unshrunk_curves_each_say_so():
+def test_ratios_and_predicted_risks_are_shrunk_and_observed_ones_are_not():
     X, y = registry()
     plain, shrunk = (
         make("survival", max_depth=1, cause=1, shrinkage=rows).fit(X, y) for rows in (0, 200)
     )
     assert np.ptp(shrunk.predict(X)) < 0.8 * np.ptp(plain.predict(X))
-    np.testing.assert_array_equal(risks(shrunk, X, 5), risks(plain, X, 5))
+    assert np.ptp(risks(shrunk, X, 5)) < 0.8 * np.ptp(risks(plain, X, 5))
+    assert shrunk.export_rules()["incidence"].equals(plain.export_rules()["incidence"])
     assert "shrunk" not in plain.export_text()
-    assert "ratios are shrunk" in " ".join(shrunk.export_text().split())
+    assert "ratios and predicted risks are shrunk" in " ".join(shrunk.export_text().split())
 
 
 def assert_finds_the_marker(model, X):

@@ -7,10 +7,11 @@ import pandas as pd
 import pytest
 from four_tasks import make
 
+from annealtree import evaluate_tree
 from annealtree.core.follow_up import FollowUp
 from annealtree.learners.horizon import follow_until
 from annealtree.tables.outcomes import read_follow_up
-from benchmarks.censoring import HORIZON, SCENARIOS, simulate
+from benchmarks.censoring import HORIZON, RATES, SCENARIOS, simulate, with_rates
 
 
 def classifier(**parameters):
@@ -55,15 +56,47 @@ def test_weights_at_an_earlier_time_are_one_over_the_true_chance_of_staying():
     assert np.abs(np.log(weight[known] / expected[known])).mean() < 0.03
 
 
-def test_dropout_of_the_frail_is_corrected_by_the_classifier_and_named_by_the_tree():
-    X, y, risk = simulate("dropout", 10_000, 0)
-    marked = X["marker"] == 1
-    corrected = classifier().fit(X, y).predict_proba(X[marked])[0, 1]
-    assert corrected == pytest.approx(risk[marked].mean(), abs=0.012)
-    with pytest.warns(UserWarning, match="Censoring depends on .*'frailty'.* biases the curve"):
-        tree = make("survival", max_depth=1).fit(X, y)
-    assert tree.predict_cumulative_incidence(X[marked], times=HORIZON)[0, 0] < corrected - 0.02
-    assert "biases" in tree.export_text()
+@pytest.mark.filterwarnings("ignore:Follow-up does not", "ignore:Some rows had under")
+@pytest.mark.parametrize("scenario", list(RATES)[1:])
+def test_both_models_correct_the_dropout_that_the_features_explain(scenario):
+    """Plain curves are 2 to 6 points off. In two scenarios, one of the inner models is wrong."""
+    (X, y, _), everyone = simulate(scenario, 20_000, 0), with_rates(scenario, 100_000, 1, False)
+    truth = everyone.risk.mean()
+    tree = make("survival", max_depth=0, cause=1).fit(X, y)
+    assert tree.predict_cumulative_incidence(X[:1], times=HORIZON) == pytest.approx(
+        truth, abs=0.012
+    )
+    assert "and the curves are corrected for that" in tree.export_text()
+    model = classifier(max_depth=0, cause=1).fit(X, y)
+    assert model.predict_proba(X[:1])[0, 1] == pytest.approx(truth, abs=0.012)
+    _, low, high = tree.summary_.risk(0, HORIZON)
+    assert np.ptp(model.summary_.interval(), axis=0)[0, 1] == pytest.approx(high - low, rel=0.2)
+
+
+def test_tied_times_are_corrected_as_by_standardising_over_the_kinds_of_row():
+    rng = np.random.default_rng(0)
+    frail = rng.integers(2, size=4000)
+    onset, leaves = rng.geometric(np.where(frail, [[0.4], [0.4]], [[0.1], [0.05]]))
+    y = pd.DataFrame({"time": np.minimum(onset, leaves), "event": onset <= leaves})
+    whole, apart = (make("survival", max_depth=k).fit(frail[:, None], y) for k in (0, 1))
+    found, expected = (
+        tree.predict_survival_function(frail[:, None], times=[1, 2, 3, 4]).mean(axis=0)
+        for tree in (whole, apart)
+    )
+    np.testing.assert_allclose(found, expected, atol=0.004)
+
+
+@pytest.mark.filterwarnings("ignore:For .* rows", "ignore:Some rows", "ignore:These look like")
+@pytest.mark.filterwarnings("ignore:Follow-up does not")
+def test_evaluate_tree_observes_the_corrected_risks():
+    X, y, _ = simulate("the fit leave", 3000, 0)
+    tree, model = make("survival", max_depth=1).fit(X, y), classifier().fit(X, y)
+    leaves = evaluate_tree(tree, X, y, refit=False, horizon=HORIZON).leaves
+    rules = tree.export_rules(horizon=HORIZON)[["risk", "risk_low", "risk_high"]]
+    np.testing.assert_allclose(leaves[["observed", "low", "high"]], rules, atol=0.006)
+    leaves = evaluate_tree(model, X, y, refit=False).leaves
+    rules = model.export_rules()[["share[True]", "share_low[True]", "share_high[True]"]]
+    np.testing.assert_allclose(leaves[["observed", "low", "high"]], rules)
 
 
 def entering_late(n_rows, dropout, last_entry, seed=0):
@@ -81,28 +114,28 @@ def entering_late(n_rows, dropout, last_entry, seed=0):
 @pytest.mark.parametrize(
     ("dropout", "last_entry"), [((50, 2.5), (0.01, 0.01)), ((50, 2.5), (3, 3)), ((20, 20), (0, 4))]
 )
-def test_uneven_follow_up_is_corrected_and_named_under_delayed_entry_too(dropout, last_entry):
+def test_uneven_follow_up_is_corrected_under_delayed_entry_too(dropout, last_entry):
     X, y, risk = entering_late(20_000, dropout, last_entry)
     corrected = classifier(max_depth=0).fit(X, y).predict_proba(X[:1])[0, 1]
     assert corrected == pytest.approx(risk, abs=0.015)
     cohort = cohort_of(X, y)
     share = np.average(cohort.rows.event, weights=cohort.known_weight)
     assert share == pytest.approx(risk, abs=0.015)
-    with pytest.warns(UserWarning, match="Entry or censoring depends on 'frail'"):
-        tree = make("survival", max_depth=0).fit(X, y)
-    assert tree.predict_cumulative_incidence(X[:1], times=HORIZON)[0, 0] < risk - 0.03
-    assert "biases" not in make("survival", max_depth=1).fit(X, y).export_text()
+    tree = make("survival", max_depth=0).fit(X, y)
+    assert tree.predict_cumulative_incidence(X[:1], times=HORIZON) == pytest.approx(risk, abs=0.015)
 
 
 def test_the_variance_allows_for_the_estimate_of_those_who_never_entered():
     cohorts = [cohort_of(*entering_late(800, (20, 20), (0, 4), seed)[:2]) for seed in range(200)]
-    risk, variance, _ = np.transpose([one.risk(np.flatnonzero(one.weight)) for one in cohorts])
-    assert variance.mean() ** 0.5 == pytest.approx(risk.std(), rel=0.1)
+    risk, rows, _ = np.transpose([one.risk(np.flatnonzero(one.weight)) for one in cohorts])
+    assert np.mean(risk * (1 - risk) / rows) ** 0.5 == pytest.approx(risk.std(), rel=0.1)
 
 
-def test_entry_that_is_alike_at_the_origin_draws_no_remark():
+def test_entry_that_is_alike_at_the_origin_changes_little():
     X, y, _ = entering_late(5000, (20, 20), (4, 4))
-    assert "biases" not in make("survival", max_depth=0).fit(X, y).export_text()
+    trees = [make("survival", max_depth=0).fit(each, y) for each in (X, 0 * X)]
+    risk, plain = (tree.summary_.risk(0, HORIZON)[0] for tree in trees)
+    assert risk == pytest.approx(plain, abs=0.005)
 
 
 def test_the_first_entry_is_kept_by_a_classifier():
@@ -113,18 +146,21 @@ def test_the_first_entry_is_kept_by_a_classifier():
     assert classifier().fit(X, y.drop(columns="entry"))._fitted.first_entry == 0
 
 
-def test_follow_up_that_says_nothing_of_the_risk_draws_no_remark():
+def test_follow_up_that_says_nothing_of_the_risk_changes_little():
     X, y, _ = simulate("site", 3000, 0)
-    assert "biases" not in make("survival", max_depth=1).fit(X, y).export_text()
+    trees = [make("survival", max_depth=1).fit(each, y) for each in (X, X[["marker"]])]
+    risks, plain = (tree.export_rules(horizon=HORIZON)["risk"] for tree in trees)
+    np.testing.assert_allclose(risks, plain, atol=0.01)  # the standard error is 0.014
 
 
-def test_a_site_that_never_reaches_the_horizon_is_left_out_by_name():
+def test_a_site_that_never_reaches_the_horizon_is_named_and_its_risk_extrapolated():
     X, y = two_sites(short=2)
     with pytest.warns(UserWarning, match=r"300 rows \(site is new\)"):
         model = classifier().fit(X, y)
-    old = y[X["site"] == "old"]
     assert model.n_splits_ == 0
-    assert model.predict_proba(X)[1, 1] == pytest.approx((old["time"] <= HORIZON).mean())
+    low, high = (end[0, 1] for end in model.summary_.interval())
+    assert low < 1 - np.exp(-0.5) < high
+    assert high - low > 2 * 1.96 * (0.39 * 0.61 / 600) ** 0.5  # as if all had been followed
 
 
 def test_only_the_feature_that_marks_the_unfollowed_rows_describes_them():
@@ -188,5 +224,5 @@ def test_copies_of_a_patient_add_nothing_to_a_clustered_risk():
     twice = FollowUp.right_censored(*(np.tile(y[name], 2) for name in ("time", "event")))
     cohort = follow_until(7.0, np.zeros((200, 1)), np.zeros(1, bool), twice, np.ones(200))
     once, clustered = cohort.risk(np.arange(100)), cohort.risk(np.arange(200), np.arange(200) % 100)
-    assert clustered.variance == pytest.approx(once.variance)
-    assert cohort.risk(np.arange(200)).variance == pytest.approx(once.variance / 2)
+    assert clustered.rows == pytest.approx(once.rows)
+    assert cohort.risk(np.arange(200)).rows == pytest.approx(2 * once.rows)

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from annealtree.learners.design import Design
-from annealtree.learners.horizon import feature_matrix
+from annealtree.learners.design import feature_matrix
 from annealtree.tables import new_rows
 from annealtree.tables.column import Column
 from annealtree.tables.extents import Extent, column_ranges

@@ -45,6 +45,14 @@ def rate_interval(rate: Any, dispersion: Any) -> tuple[Any, Any]:
     return np.clip(rate + pull / 2 - half, 0, rate), rate + pull / 2 + half
 
 
+def log_log(survival: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the ends of the usual interval of a survival curve, given the variance of its log."""
+    inside = (survival > 0) & (survival < 1)
+    log = np.log(survival, out=np.ones(len(inside)), where=inside)
+    stretch = np.exp(np.minimum(Z_95 * np.sqrt(variance) / np.abs(log), 700))
+    return survival**stretch, survival ** (1 / stretch)
+
+
 def weight_ratio(weight: np.ndarray, event: np.ndarray) -> float:
     """Return how many times as much a row weighs if it has the event, as under class weights.
 

@@ -1,12 +1,13 @@
 """Curves and scores for censored times, with delayed entry and competing causes."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from annealtree.core.follow_up import TIME_TOLERANCE, FollowUp
-from annealtree.core.intervals import Z_95
+from annealtree.core.intervals import log_log
 from annealtree.core.life_table import COMPETING, ENTRY, EVENT, LifeTable
 
 
@@ -19,7 +20,7 @@ class Curve(NamedTuple):
     """A Kaplan-Meier curve, with one entry for each distinct time of its rows, censored or not.
 
     With delayed entry, it has one for each time of entry too.
-    `variance` is Greenwood's, of log(survival), and `at_risk` counts rows.
+    `variance` is that of log(survival), and `at_risk` counts rows.
     """
 
     time: np.ndarray
@@ -55,16 +56,36 @@ class Curve(NamedTuple):
 
     def band(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the ends of the pointwise log-log interval."""
-        inside = (self.survival > 0) & (self.survival < 1)
-        log = np.log(self.survival, out=np.ones(len(inside)), where=inside)
-        stretch = np.exp(np.minimum(Z_95 * np.sqrt(self.variance) / np.abs(log), 700))
-        return self.survival**stretch, self.survival ** (1 / stretch)
+        return log_log(self.survival, self.variance)
+
+    @property
+    def end(self) -> float:
+        """The last of the curve's times at which a row is at risk."""
+        return float(self.time[np.flatnonzero(self.at_risk).max(initial=0)])
+
+    def only_at(self, times: np.ndarray) -> "Curve":
+        """Return the curve's values at some rising times, and nothing of those between."""
+        variance = np.append(0.0, self.variance)[steps_taken(self.time, times)]
+        return Curve(times, self.at(times), variance, self.at_risk_at(times * (1 - TIME_TOLERANCE)))
 
     @property
     def median(self) -> float:
         """The first time at which survival is one half or less; infinite if it never is."""
         reached = np.flatnonzero(self.survival <= 0.5 + 1e-12)
         return float(self.time[reached[0]]) if len(reached) else np.inf
+
+
+class Correction(NamedTuple):
+    """What a life table cannot tell of its curves, for the pieces of time that end at `time`.
+
+    Within a piece, dropout multiplies the hazards of the `event` and of the `competing` ones by
+    these factors. `rows` is the effective number behind the risk at its end.
+    """
+
+    time: np.ndarray
+    event: np.ndarray
+    competing: np.ndarray
+    rows: np.ndarray
 
 
 class CensoringCurve(NamedTuple):
@@ -121,6 +142,14 @@ class _Hazards(NamedTuple):
         bare = entering[step == 0].all() and not table.time[entering].any()
         return cls(*(values[int(bare) :] for values in steps))
 
+    def corrected(self, correction: Correction) -> "_Hazards":
+        piece = np.searchsorted(correction.time, self.time).clip(max=len(correction.time) - 1)
+        own, other = correction.event[piece], correction.competing[piece]
+        of_any = np.maximum(self.of_any * other + self.of_event * (own - other), 0.0)
+        most = 1 - (1 - self.of_any) / 10  # so that a curve reaches 0 only with its last rows
+        scale = np.divide(most, of_any, out=np.ones(len(most)), where=of_any > most)
+        return self._replace(of_event=self.of_event * own * scale, of_any=np.minimum(of_any, most))
+
     @property
     def survival(self) -> np.ndarray:
         return np.cumprod(1 - self.of_any)
@@ -145,13 +174,27 @@ def aalen_johansen(rows: FollowUp, weight: np.ndarray) -> tuple[Curve, Curve]:
     return curves_of(LifeTable.of(rows, weight))
 
 
-def curves_of(table: LifeTable) -> tuple[Curve, Curve]:
+def curves_of(table: LifeTable, correction: Correction | None = None) -> tuple[Curve, Curve]:
     """Return the two curves of `aalen_johansen`, for the rows of a life table."""
-    steps = _Hazards.of(table)
+    steps, causes = _Hazards.of(table), bool((table.kind == COMPETING).any())
+    if correction is None:
+        return _curves(steps, causes)
+    free, spared = _curves(steps.corrected(correction), causes)
+    # Greenwood's variance gives the shape between the times at which the right one is known.
+    _, left, plain, _ = spared.only_at(correction.time)
+    if not (known := (left > 0) & (left < 1) & (plain > 0)).any():
+        return free, spared
+    factors = (1 - left[known]) / left[known] / correction.rows[known] / plain[known]
+    factor = np.interp(free.time, correction.time[known], factors)
+    free, spared = (curve._replace(variance=curve.variance * factor) for curve in (free, spared))
+    return free, spared
+
+
+def _curves(steps: _Hazards, causes: bool) -> tuple[Curve, Curve]:
     per_row = steps.per_row
     greenwood = steps.over_survivors(steps.of_any) * per_row
     free = Curve(steps.time, steps.survival, greenwood.cumsum(), steps.at_risk)
-    if not (table.kind == COMPETING).any():
+    if not causes:
         return free, free
     risk, before = steps.incidence, steps.before
     own = before * steps.of_event * per_row
@@ -170,28 +213,23 @@ def kaplan_meier(time: np.ndarray, event: np.ndarray, weight: np.ndarray) -> Cur
     return aalen_johansen(FollowUp.right_censored(time, event), weight)[0]
 
 
-def final_risk(rows: FollowUp, weight: np.ndarray, subject: np.ndarray) -> tuple[float, float]:
-    """Return the cumulative incidence at the last time, and its infinitesimal jackknife variance.
+def risks_and_influences(
+    rows: FollowUp, weight: np.ndarray, times: np.ndarray
+) -> Iterator[tuple[float, np.ndarray]]:
+    """Yield the cumulative incidence by each time, and its slope in each row's log weight.
 
-    A subject may have several rows, one after another, so that its weight can change with time.
+    Each of the times must be some row's.
     """
-    risk, influence = risk_and_influence(rows, weight)
-    return risk, float(np.square(np.bincount(subject, influence)).sum())
-
-
-def risk_and_influence(rows: FollowUp, weight: np.ndarray) -> tuple[float, np.ndarray]:
-    """Return the cumulative incidence at the last time, and its slope in each row's log weight."""
     weight = weight / weight.max()
     steps = _Hazards.of(LifeTable.of(rows, weight))
     risk, before = steps.incidence, steps.before
-    to_come = steps.over_survivors(risk[-1] - risk)
-    drift = (before * steps.of_event - to_come * steps.of_any) / steps.exposed
-    drift = np.append(0.0, drift.cumsum())
     first, last = (np.searchsorted(steps.time, t, side="right") for t in (rows.entry, rows.time))
-    jump = (before[last - 1] * rows.event - to_come[last - 1] * rows.ended) / steps.exposed[
-        last - 1
-    ]
-    return float(risk[-1]), weight * (jump - drift[last] + drift[first])
+    for step in np.searchsorted(steps.time, times):
+        each = (steps.time <= steps.time[step]) * (steps.of_any > 0) / steps.exposed
+        own, to_come = before * each, steps.over_survivors(risk[step] - risk) * each
+        drift = np.append(0.0, np.cumsum(own * steps.of_event - to_come * steps.of_any))
+        jump = own[last - 1] * rows.event - to_come[last - 1] * rows.ended
+        yield float(risk[step]), weight * (jump - drift[last] + drift[first])
 
 
 def exposures(

@@ -284,6 +284,10 @@ class BaseOptimalTree(ExplainedTree):
     def _summarise(self, tree: Tree, leaf: np.ndarray, outcome: Outcome) -> Summary:
         """Describe the training rows of each node, given each row's leaf."""
 
+    def _with_predictions(self, summary: Summary, training: Training, found: Found) -> Summary:
+        """Add any predictions that rest on the summary, as a survival tree's curves do."""
+        return summary
+
     @abstractmethod
     def _node_predictions(self, found: Found) -> np.ndarray:
         """Return each node's prediction: a number, or a position among the labels."""
@@ -442,6 +446,7 @@ class BaseOptimalTree(ExplainedTree):
         """Become the fitted model of any tree found for these training rows."""
         outcome = training.outcome
         summary = self._summarise(found.tree, found.tree.apply(training.X), outcome)
+        summary = self._with_predictions(summary, training, found)
         prediction = self._node_predictions(found)
         about = outcome.labels, outcome.name, outcome.note, found.teacher
         tested = found.tree.tested_columns(len(training.schema))

@@ -26,8 +26,8 @@ from annealtree.explain.words import counted
 from annealtree.learners.horizon import Cohort, follow_until
 from annealtree.tables.column import Column, format_number, listed
 from annealtree.tables.schema import Schema
-from annealtree.tasks.classification import ClassSummary, summarise_classes
-from annealtree.tasks.summary import rows_by_node
+from annealtree.tasks.classification import ClassSummary
+from annealtree.tasks.summary import node_sizes, rows_by_node
 
 if TYPE_CHECKING:
     from annealtree.core.follow_up import FollowUp
@@ -37,10 +37,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class HorizonOutcome(Outcome):
-    """Labels under censoring weights. `cohort` and `X` keep every row, known or not."""
+    """Labels under censoring weights. `cohort`, `X` and `every_group` keep the unknown rows too."""
 
     cohort: Cohort
     X: np.ndarray
+    every_group: np.ndarray | None
     first_entry: float  # the time from which the risks run
     factors: np.ndarray = field(default_factory=lambda: np.ones(2))  # from `class_weight`
     summary: ClassSummary | None = None  # of the tree that is being adopted
@@ -68,8 +69,8 @@ def _overlap(column: Column, values: np.ndarray, others: np.ndarray) -> float:
 
 
 def _unfollowed_in_words(cohort: Cohort, schema: Schema, X: np.ndarray) -> str:
-    rows = np.flatnonzero(cohort.unfollowed)
-    overlap = {j: _overlap(schema[j], X[rows, j], X[cohort.weight > 0, j]) for j in cohort.features}
+    rows, followed = np.flatnonzero(cohort.unfollowed), cohort.followed_weight > 0
+    overlap = {j: _overlap(schema[j], X[rows, j], X[followed, j]) for j in cohort.features}
     telling = sorted(overlap, key=overlap.__getitem__)[:3]
     telling = telling[:1] + [j for j in telling[1:] if overlap[j] < 0.5]
     kinds = (
@@ -80,8 +81,8 @@ def _unfollowed_in_words(cohort: Cohort, schema: Schema, X: np.ndarray) -> str:
     return phrase(
         f"Follow-up does not {span} horizon={cohort.horizon:g} for {counted(len(rows), 'row')} (",
         joined(kinds, "; "),
-        "). Their risk cannot be known, so they are left out: the tree's risks rest on "
-        "the other rows, and may not hold for these. An earlier horizon may include them.",
+        "). They do not guide the splits, and their risk over the time that is not seen is "
+        "extrapolated from the other rows. An earlier horizon may avoid that.",
     )
 
 
@@ -108,14 +109,13 @@ def horizon_outcome(
     name = f"event{f' of cause {cause}' * (cause is not None)} by {format_number(horizon)}"
     method = "Aalen-Johansen" if cohort.rows.competing[used].any() else "Kaplan-Meier"
     if cohort.features:
-        method += ", weighted by follow-up"
+        method += ", corrected for follow-up"
     share = cohort.risk(np.flatnonzero(used)).risk
-    which = "the rows that are followed" if cohort.unfollowed.any() else "all rows"
     classes, first = np.array([False, True]), max(float(rows.entry[used].min()), 0.0)
     notes: list[str] = [
-        phrase(label_name(classes, 1), f" is the {name}: {share:.1%} of {which} ({method}).")
+        phrase(label_name(classes, 1), f" is the {name}: {share:.1%} of all rows ({method}).")
     ]
-    if lost := np.count_nonzero(used) - np.count_nonzero(cohort.known_weight):
+    if lost := np.count_nonzero(cohort.followed_weight) - np.count_nonzero(cohort.known_weight):
         notes.append(f"Weights make up for the {lost:,} censored earlier.")
     if cohort.rows.delayed:
         start = format_number(first)
@@ -126,7 +126,8 @@ def horizon_outcome(
         notes.append(_unfollowed_in_words(cohort, schema, X))
         warn(str(notes[-1]))
     about = {"label": cohort.rows.event.astype(np.intp)}, cohort.known_weight, classes, name
-    return HorizonOutcome(*about, joined(notes), group, cohort=cohort, X=X, first_entry=first)
+    every: dict[str, Any] = {"cohort": cohort, "X": X, "every_group": group, "first_entry": first}
+    return HorizonOutcome(*about, joined(notes), group, **every)
 
 
 def marked_if_old(note: str) -> str:
@@ -140,19 +141,19 @@ def _summarise(
     tree: Tree, leaf: np.ndarray, outcome: HorizonOutcome
 ) -> tuple[ClassSummary, np.ndarray]:
     """Return a summary whose shares are the nodes' own risks, and say which of those are sound."""
-    summary = summarise_classes(tree, leaf, outcome["label"], 2, outcome.weight)
-    used = np.flatnonzero(outcome.cohort.weight > 0)
-    risks = [outcome.cohort.risk(used[r]) for r in rows_by_node(tree, tree.apply(outcome.X[used]))]
-    risk, variance, sound = map(np.array, zip(*risks, strict=True))
-    risk = np.where(risk > 1 - 1e-12, 1.0, risk)
-    # Wilson's interval, for as many uncensored rows as would give this variance.
-    inside = (risk > 0) & (risk < 1) & (variance > 0)
-    effective = np.divide(risk * (1 - risk), variance, out=summary.effective_rows, where=inside)
-    shares = np.column_stack([1 - risk, risk]) * outcome.factors
+    cohort, group, factors = outcome.cohort, outcome.every_group, outcome.factors
+    used = np.flatnonzero(cohort.weight > 0)
+    members = (used[rows] for rows in rows_by_node(tree, tree.apply(outcome.X[used])))
+    risks = [cohort.risk(rows, None if group is None else group[rows]) for rows in members]
+    risk, behind, sound = map(np.array, zip(*risks, strict=True))
+    shares = np.column_stack([1 - risk, risk]) * factors
     total = shares.sum(axis=1, keepdims=True)
-    shares = np.divide(shares, total, out=summary.shares, where=total > 0)
-    effective = np.where(sound, np.maximum(effective, 1.0), 1.0)
-    return replace(summary, shares=shares, effective_rows=effective), sound
+    shares = np.divide(shares, total, out=np.tile(factors, (len(risk), 1)), where=total > 0)
+    if factors.all():  # class weights multiply the odds, which leaves their log as sure as it was
+        behind = behind * total[:, 0] ** 2 / factors.prod()
+    behind = np.where(sound, behind, 1.0)[:, None].repeat(2, axis=1)
+    rows, weight, effective = node_sizes(tree, leaf, outcome.weight)
+    return ClassSummary(rows, weight, effective, shares, behind), sound
 
 
 def with_own_risks(training: Training, found: Found) -> tuple[Training, Found]:
@@ -171,7 +172,8 @@ def with_own_risks(training: Training, found: Found) -> tuple[Training, Found]:
         change[node] = (weight[node] * change[node] + inherited) / (weight[node] + found.shrinkage)
     estimates = (found.estimates + change).clip(0, 1) if found.shrinkage else summary.shares
     for node in empty.tolist():
-        for values in (estimates, summary.shares):
+        for values in (estimates, summary.shares, summary.share_rows, sound):
+            assert values is not None
             values[node] = values[tree.parent[node]]
     if unsound := [node for node in tree.leaves.tolist() if not sound[node]]:
         caution = (

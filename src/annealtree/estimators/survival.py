@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
@@ -9,14 +10,26 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
+from sklearn.utils.validation import check_is_fitted
 
 from annealtree.core.cautions import warn
+from annealtree.core.checks import check_amount, is_auto
 from annealtree.core.follow_up import as_typed
 from annealtree.core.survival import follow_up_concordance, steps_taken
 from annealtree.estimators.base import BaseOptimalTree, Outcome, Training, shared_docs
 from annealtree.estimators.explained import display_docs
-from annealtree.estimators.survival_outcome import rows_of, survival_note, survival_outcome
+from annealtree.estimators.survival_outcome import (
+    entry_note,
+    observed_curves,
+    rows_of,
+    survival_note,
+    survival_outcome,
+    with_predictions,
+)
 from annealtree.explain.names import Names, displayed
+from annealtree.explain.notes import reworded
+from annealtree.explain.times import first_time
+from annealtree.search.settings import AnnealSearch, ExactSearch
 from annealtree.tables.cases import times_counts
 from annealtree.tables.outcomes import (
     read_follow_up,
@@ -24,17 +37,19 @@ from annealtree.tables.outcomes import (
     warn_if_reordered,
     weights_at_risk,
 )
-from annealtree.tasks.survival import SurvivalSummary, follow_up_task, summarise_follow_up
+from annealtree.tasks.survival import SurvivalSummary, follow_up_task
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from annealtree.core.tree import Tree
     from annealtree.estimators.saving.state import Fitted
+    from annealtree.explain.view import TreeView
     from annealtree.search.request import Found
     from annealtree.search.settings import Settings, Tuning
     from annealtree.tables.schema import Schema
     from annealtree.tasks.base import Task
+    from annealtree.tasks.summary import Summary
 
 
 def _read_times(times: Any) -> np.ndarray:
@@ -75,7 +90,8 @@ class OptimalSurvivalTree(BaseOptimalTree):
     `y` is a DataFrame with the columns "time" and "event", or scikit-survival's structured array.
     A column "entry" gives the time at which each row came under observation, from the same origin.
     `loss_` is the deviance of a proportional hazard for each leaf, relative to a single leaf's.
-    `predict` gives that hazard ratio as the risk score, and the curves are each leaf's own.
+    `predict` gives that hazard ratio as the risk score. The curves are corrected for dropout that
+    the features explain, and the predicted ones are steadied in small leaves unless `shrinkage=0`.
 
     Parameters
     ----------
@@ -157,14 +173,29 @@ class OptimalSurvivalTree(BaseOptimalTree):
         return follow_up_task(rows_of(outcome), outcome.weight, outcome["stratum"])
 
     def _monotone_in(self, outcome: Outcome) -> tuple[int, str]:
-        return 1, "The hazard ratio, though not the observed curves,"
+        return 1, "The predicted risk"
 
     def _summarise(self, tree: Tree, leaf: np.ndarray, outcome: Outcome) -> SurvivalSummary:
-        return summarise_follow_up(tree, leaf, rows_of(outcome), outcome.weight)
+        return observed_curves(tree, leaf, outcome)
 
     def _adopt(self, training: Training, found: Found) -> Self:
         outcome = replace(training.outcome, note=survival_note(training, found, self.cause))
+        # All rows are the baseline, whatever a teacher makes of them.
+        found = replace(found, estimates=np.vstack([[1.0], found.estimates[1:]]))
         return super()._adopt(replace(training, outcome=outcome), found)
+
+    def _with_predictions(self, summary: Summary, training: Training, found: Found) -> Summary:
+        assert isinstance(summary, SurvivalSummary)
+        # The baselines are kept as published, and `shrinkage=0` asks for the leaves' own curves.
+        ours = isinstance(training.request.search, AnnealSearch | ExactSearch)
+        steady = found.shrinkage > 0 or (ours and is_auto(self.shrinkage))
+        return with_predictions(summary, training, found, steady)
+
+    def _view(self) -> TreeView:
+        view = super()._view()
+        if self.summary_.predicted is None or self.shrinkage_ or self._fitted.monotone:
+            return view
+        return replace(view, adjustments=("steadied in small leaves",))
 
     def _node_predictions(self, found: Found) -> np.ndarray:
         return found.estimates[:, 0]
@@ -176,9 +207,10 @@ class OptimalSurvivalTree(BaseOptimalTree):
     def predict_survival_function(
         self, X: Any, return_array: bool = False, *, times: Any = None
     ) -> np.ndarray:
-        """Return the Kaplan-Meier curve of each row's leaf. It stays level after its last row.
+        """Return each row's predicted chance of being free of the event, as a curve over time.
 
-        With `cause`, it is the chance of being free of every kind of event.
+        It is the Kaplan-Meier curve of the row's leaf, corrected for dropout and steadied. It stays
+        level after the last training time. With `cause`, it is freedom from every kind of event.
 
         Parameters
         ----------
@@ -194,17 +226,19 @@ class OptimalSurvivalTree(BaseOptimalTree):
             A callable step function for each row, shared within a leaf; or the values, of
             shape (n_rows, n_times).
         """
-        return self._curves(
-            X, lambda leaf, t: self.summary_.curve(leaf).at(t), 1.0, return_array, times
-        )
+
+        def survival(leaf: int, times: np.ndarray) -> np.ndarray:
+            return self.summary_.predicted_curves(leaf)[0].at(times)
+
+        return self._curves(X, survival, 1.0, return_array, times)
 
     def predict_cumulative_hazard_function(
         self, X: Any, return_array: bool = False, *, times: Any = None
     ) -> np.ndarray:
-        """Return the Nelson-Aalen curve of each row's leaf, as `predict_survival_function` does."""
+        """Return the summed hazard of the curves of `predict_survival_function`, in their form."""
 
         def hazard(leaf: int, times: np.ndarray) -> np.ndarray:
-            return self.summary_.curve(leaf).cumulative_hazard_at(times)
+            return self.summary_.predicted_curves(leaf)[0].cumulative_hazard_at(times)
 
         return self._curves(X, hazard, 0.0, return_array, times)
 
@@ -213,14 +247,39 @@ class OptimalSurvivalTree(BaseOptimalTree):
     ) -> np.ndarray:
         """Return the chance of the event by each time, as `predict_survival_function` does.
 
-        With `cause`, this is the Aalen-Johansen curve of each row's leaf. Without, it is one minus
-        the survival function.
+        With `cause`, it rests on the Aalen-Johansen curve of the row's leaf. Without, it is one
+        minus the survival function.
         """
+        check_is_fitted(self)
+        return self._curves(X, self.summary_.predicted_risk, 0.0, return_array, times)
 
-        def incidence(leaf: int, times: np.ndarray) -> np.ndarray:
-            return 1 - self.summary_.event_curve(leaf).at(times)
+    def coarsen_times(self, step: float) -> Self:
+        """Return a copy to share, which holds no patient's exact time.
 
-        return self._curves(X, incidence, 0.0, return_array, times)
+        A fitted tree holds every time of entry and exit, by leaf. The copy knows its curves only at
+        the multiples of `step`. There its risks and intervals are this tree's, and in between they
+        stay level. Counts remain exact, so choose a step within which several patients leave.
+
+        Parameters
+        ----------
+        step : float
+            In the units of the fit, such as 365.25 for whole years where times are in days.
+
+        Returns
+        -------
+        OptimalSurvivalTree
+        """
+        check_is_fitted(self)
+        step, last = check_amount("step", step, positive=True), self.unique_times_[-1]
+        if not last * 1e-6 <= step <= last:
+            raise ValueError(
+                f"step={step:g} does not suit times that run to {last:g}. Give it in their units."
+            )
+        summary = self.summary_.coarsened(step)
+        starts = (entry_note(first_time(each.curve(0))) for each in (self.summary_, summary))
+        note, shared = reworded(self._fitted.note, *starts), copy.copy(self)
+        shared._set_fitted(self._fitted._replace(summary=summary, note=note))
+        return shared
 
     def _curves(
         self,

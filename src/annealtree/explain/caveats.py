@@ -36,6 +36,8 @@ def footnotes(view: TreeView) -> list[str]:
     """Return the sentences to print under a tree, which end with the fit's own note."""
     predicted, observed, weighted = _TERMS[type(view.summary)]
     notes = [aim] if (aim := words.aim_of(view)) else []
+    if isinstance(view.summary, SurvivalSummary) and view.summary.predicted is not None:
+        predicted, observed = "Hazard ratios and predicted risks", "The other figures"
     if _visibly_adjusted(view):
         how = " and ".join(view.adjustments) or "adjusted by the fit"
         notes.append(

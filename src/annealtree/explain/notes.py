@@ -74,6 +74,18 @@ def label_name(labels: Any, position: int) -> Note:
     return _mention(listed([labels[position]]), LABEL, position)
 
 
+def reworded(note: str, old: str, new: str) -> str:
+    """Replace some words that name no column or label, if the note has them."""
+    if (at := note.find(old)) < 0:
+        return note
+    shift = len(new) - len(old)
+    mentions = [
+        m._replace(start=m.start + shift, end=m.end + shift) if m.start > at else m
+        for m in mentions_in(note)
+    ]
+    return Note(note.replace(old, new, 1), mentions)
+
+
 def renamed(note: str, columns: Mapping[int, str], labels: Mapping[int, str]) -> str:
     """Return a note's text, with new names for some columns and labels, given by position."""
     text, done = "", 0

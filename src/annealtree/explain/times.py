@@ -17,7 +17,7 @@ def first_time(curve: Curve) -> float:
 
 def ends_before(curve: Curve, time: float) -> bool:
     """Say whether follow-up stops short of a time, so that the risk may have gone on rising."""
-    return bool(time > curve.time[-1] * (1 + TIME_TOLERANCE) and curve.survival[-1] > 0)
+    return bool(time > curve.end * (1 + TIME_TOLERANCE) and curve.survival[-1] > 0)
 
 
 def numbers_at_risk(curve: Curve, times: np.ndarray) -> np.ndarray:

@@ -139,6 +139,14 @@ def risk(view: TreeView, node: int, interval: bool = False) -> str:
     return f"{name} {chance} {by_time(view, time)}" + f" ({span})" * interval
 
 
+def predicted_risk(view: TreeView, node: int) -> list[str]:
+    """Give a node's predicted risk by the chosen time, unless it reads as the observed one does."""
+    summary, time = view.summary, risk_time(view)
+    assert isinstance(summary, SurvivalSummary)
+    predicted = percent(float(summary.predicted_risk(node, time)))
+    return [f"predicted {predicted}"] * (predicted != percent(float(summary.risk(node, time)[0])))
+
+
 def median(view: TreeView, summary: SurvivalSummary, node: int) -> str:
     """Give a node's median survival time. It means little where causes compete."""
     time = summary.curve(node).median
@@ -197,7 +205,7 @@ def evidence(view: TreeView, node: int) -> list[str]:
         else:
             phrases.append(weighted + median(view, summary, node))
         if summary.has_causes or view.horizon is not None:
-            phrases.append(weighted + risk(view, node, interval=True))
+            phrases += [weighted + risk(view, node, interval=True), *predicted_risk(view, node)]
     elif isinstance(summary, PolicySummary):
         for k in shown_labels(view, node):
             reward = rounded(summary.mean[node, k], summary.std[0].max())

@@ -34,7 +34,9 @@ class _Steps(NamedTuple):
     def of(cls, rows: FollowUp, lost: np.ndarray, weight: np.ndarray) -> "_Steps":
         time, place = np.unique(rows.time[lost], return_inverse=True)
         first = np.searchsorted(time, rows.entry, side="right")
-        last = np.searchsorted(time, rows.time) + lost  # an event precedes a tied censoring
+        # An event precedes a tied censoring.
+        tied = np.isin(rows.time, time) & (lost | ~rows.ended)
+        last = np.searchsorted(time, rows.time) + tied
         return cls(time, np.bincount(place, weight[lost], len(time)), first, last)
 
     def exposed(self, weight: np.ndarray) -> np.ndarray:
@@ -50,9 +52,12 @@ class _Steps(NamedTuple):
 
 
 def _residuals(
-    rows: FollowUp, lost: np.ndarray, weight: np.ndarray
+    rows: FollowUp, lost: np.ndarray, weight: np.ndarray, entries: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return observed less expected censorings, and their variances, by row and period."""
+    """Return observed less expected censorings, and their variances, by row and period.
+
+    With `entries`, the ranks of the times of entry count as one more period.
+    """
     steps = _Steps.of(rows, lost, weight)
     hazard = steps.censored / steps.exposed(weight)
     earlier = steps.censored.cumsum() - steps.censored
@@ -64,7 +69,7 @@ def _residuals(
         residual.append(weight * (observed - expected))
         # Midway to the observed count, which keeps the test sound where few are expected.
         variance.append(weight**2 * (observed + expected) / 2)
-    if rows.delayed:
+    if entries:
         rank = np.searchsorted(np.sort(rows.entry), rows.entry).astype(np.float64)
         rank -= np.average(rank, weights=weight)
         residual.append(weight * rank)
@@ -79,7 +84,7 @@ def _best_split(
     """Return the column and the cut that best separate follow-up, if chance cannot explain it."""
     if len(X) < 2 * _MIN_ROWS:
         return None
-    residual, variance = _residuals(rows, lost, weight)
+    residual, variance = _residuals(rows, lost, weight, rows.delayed)
     if not residual.size:
         return None
     both, total = np.hstack([residual, variance]), variance.sum(axis=0)
@@ -190,7 +195,8 @@ class CensoringModel:
         clipped = X[:, self.columns].clip(self.low, self.high)
         return 4 * (clipped - self.low) / (self.high - self.low) - 2
 
-    def _ratios(self, X: np.ndarray) -> np.ndarray:
+    def ratios(self, X: np.ndarray) -> np.ndarray:
+        """Return each row's rate, relative to its stratum's baseline."""
         return np.exp((self._terms(X) @ self.slopes).clip(-_MAX_LOG_RATIO, _MAX_LOG_RATIO))
 
     def _chances(
@@ -199,7 +205,49 @@ class CensoringModel:
         stratum, hazard = self.strata(X), np.empty(times.shape)
         for k, (steps, total) in enumerate(self.baselines):
             hazard[stratum == k] = total[np.searchsorted(steps, times[stratum == k], side)]
-        return np.exp(-hazard * self._ratios(X)[:, None])
+        return np.exp(-hazard * self.ratios(X)[:, None])
+
+
+def _cox_model(
+    X: np.ndarray,
+    columns: np.ndarray,
+    lost: np.ndarray,
+    weight: np.ndarray,
+    strata: list[tuple[np.ndarray, _Steps]],
+) -> CensoringModel:
+    """Return a model that has only Cox's terms."""
+    low, high = np.quantile(X[:, columns], [0.005, 0.995], axis=0)
+    columns, low, high = (part[low < high] for part in (columns, low, high))
+    model = CensoringModel([], columns, low, high, np.zeros(len(columns)), [])
+    if not len(columns) or not lost.any():
+        return model
+    return replace(model, slopes=_cox(model._terms(X), lost, weight, strata))
+
+
+def relative_risks(
+    X: np.ndarray, rows: FollowUp, ended: np.ndarray, weight: np.ndarray, columns: list[int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's relative rate of some ending, by the same Cox model as for censoring.
+
+    It has these `columns`, and any others that pass the test. A row of weight 0 is only predicted.
+    The second result has a column for each independent error of the slopes: how far one standard
+    error of it moves each row's log rate.
+    """
+    kept = weight > 0
+    own, rows, ended, weight = X[kept], rows.take(kept), ended[kept], weight[kept]
+    weight, steps = weight / weight.mean(), _Steps.of(rows, ended, weight / weight.mean())
+    chosen = np.union1d(columns, _cox_columns(own, rows, ended, weight))
+    model = _cox_model(own, chosen, ended, weight, [(np.arange(len(own)), steps)])
+    ratios, terms = model.ratios(X), model._terms(X)
+
+    risk, residuals = weight * ratios[kept], terms[kept][ended]
+    for residual, term in zip(residuals.T, terms[kept].T, strict=True):  # Schoenfeld's
+        mean = steps.exposed(risk * (term + 3)) / steps.exposed(risk) - 3  # it sums only weights
+        residual -= mean[steps.last[ended] - 1]
+    scores = weight[ended, None] * residuals
+    parts = scores @ np.linalg.inv(scores.T @ residuals + np.eye(terms.shape[1]))
+    variances, directions = np.linalg.eigh(parts.T @ parts)
+    return ratios, terms @ (directions * np.sqrt(variances.clip(0)))
 
 
 def fit_censoring(
@@ -237,13 +285,9 @@ def fit_censoring(
     strata = [(own, _Steps.of(rows.take(own), lost[own], weight[own])) for own in members]
 
     columns = np.empty(0, dtype=np.intp) if rows.delayed else _cox_columns(X, rows, lost, weight)
-    low, high = np.quantile(X[:, columns], [0.005, 0.995], axis=0)
-    columns, low, high = (part[low < high] for part in (columns, low, high))
-    model = CensoringModel(splits, columns, low, high, np.zeros(len(columns)), [])
-    if len(columns):
-        model = replace(model, slopes=_cox(model._terms(X), lost, weight, strata))
+    model = replace(_cox_model(X, columns, lost, weight, strata), splits=splits)
 
-    ratio, baselines = model._ratios(X), []
+    ratio, baselines = model.ratios(X), []
     for own, steps in strata:
         # Kaplan and Meier's step, as a hazard, for a row of the mean ratio among those at risk.
         exposed = steps.exposed(weight[own])

@@ -87,6 +87,21 @@ class Design:
         return matrix if matrix.shape[1] else np.zeros((len(matrix), 1))
 
 
+def feature_matrix(X: np.ndarray, categorical: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the design matrix of some encoded rows, and the feature behind each of its columns."""
+    blocks = {
+        j: Design(categorical[[j]], X[:, [j]]).transform(X[:, [j]])
+        for j in np.flatnonzero(categorical | ~kept_as_given(X)).tolist()
+    }
+    widths = np.ones(X.shape[1], dtype=np.intp)
+    widths[list(blocks)] = [block.shape[1] for block in blocks.values()]
+    source, ends = np.repeat(np.arange(X.shape[1]), widths), widths.cumsum()
+    matrix = (X[:, source] if blocks else X).astype(np.float64, copy=False)
+    for j, block in blocks.items():
+        matrix[:, ends[j] - widths[j] : ends[j]] = block
+    return matrix, source
+
+
 class TableDesign(Design):
     """The design of a table as the user gave it."""
 

@@ -1,6 +1,6 @@
 """Survival: a leaf estimates a hazard ratio to the Nelson-Aalen hazard of all rows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,7 +9,8 @@ import numpy as np
 from annealtree.core.follow_up import TIME_TOLERANCE, FollowUp
 from annealtree.core.intervals import Z_95
 from annealtree.core.life_table import CENSORED, COMPETING, EVENT, LifeTable
-from annealtree.core.survival import Curve, curves_of, exposures, steps_taken
+from annealtree.core.steadying import keeping_pace
+from annealtree.core.survival import Correction, Curve, curves_of, exposures, steps_taken
 from annealtree.core.tree import Tree
 from annealtree.engine.losses import (
     DEVIANCE,
@@ -19,8 +20,9 @@ from annealtree.tasks.base import mean_one, shrunk_means
 from annealtree.tasks.rates import RateTask
 from annealtree.tasks.summary import Summary, node_sizes
 
-# Curves of fewer steps are saved in full, in under 1 MB, so that release 0.1.0 can read them.
+# Curves of fewer steps are saved in full, in under 1 MB.
 _LONG_CURVES = 10_000
+_BESIDE_TABLE = "rows", "weight", "effective_rows", "worth", "predicted", "predicted_competing"
 
 
 class SurvivalTask(RateTask):
@@ -72,6 +74,29 @@ def follow_up_task(
     return SurvivalTask(Loss(DEVIANCE), stats, weight, outcome=outcome)
 
 
+def _end_to_end(curves: Iterable[tuple[Curve, Curve]], causes: bool) -> dict[str, Any]:
+    """Lay out each node's two curves, as `curves_of` gives them, as the fields of a summary."""
+    free, spared = zip(*curves, strict=True)
+    parts = dict(zip(Curve._fields, map(np.concatenate, zip(*free, strict=True)), strict=True))
+    if causes:
+        parts["incidence"] = np.concatenate([1 - curve.survival for curve in spared])
+        parts["incidence_variance"] = np.concatenate([curve.variance for curve in spared])
+    return parts | {"start": np.cumsum([0, *(len(curve.time) for curve in free)])}
+
+
+def _read_corrections(saved: Any, n_nodes: int) -> list[Correction | None] | None:
+    if saved is None:
+        return None
+    pieces = np.array(saved["pieces"])
+    columns = np.array([saved[name] for name in Correction._fields], dtype=np.float64)
+    fits = pieces.shape == (n_nodes,) and pieces.dtype.kind == "i" and pieces.min() >= 0
+    if not (fits and columns.shape[1:] == (pieces.sum(),) and (columns[1:] > 0).all()):
+        raise ValueError("the life table's corrections are impossible")
+    return [
+        Correction(*own) if own.size else None for own in np.hsplit(columns, pieces.cumsum()[:-1])
+    ]
+
+
 @dataclass(frozen=True, eq=False)
 class SurvivalSummary(Summary):
     """`events` counts rows. The curves lie end to end: a node's is `start[node]:start[node+1]`.
@@ -79,8 +104,13 @@ class SurvivalSummary(Summary):
     With competing causes, `events` counts those of interest and `competing` the others. `survival`
     is then freedom from any, and `incidence_variance` is that of log(1 - incidence).
 
-    The curves follow from `life_table`, which is saved in their place if they are long. A summary
-    that was loaded from its curves has none.
+    The curves describe a node's own rows, corrected for dropout. They follow from `life_table` and
+    any `corrections`, which are saved in their place if they are long. A summary that was loaded
+    from its curves has neither.
+
+    `worth` has two columns: what a row at risk counts for while the risk is 0, and once it is 1.
+    `predicted` has each node's predicted risk at a few times, if that is not its own. The root's
+    is its own, and marks those times. `predicted_competing` is the same for the other causes.
     """
 
     events: np.ndarray
@@ -92,33 +122,59 @@ class SurvivalSummary(Summary):
     competing: np.ndarray | None = None
     incidence: np.ndarray | None = None
     incidence_variance: np.ndarray | None = None
+    worth: np.ndarray | None = None
+    predicted: np.ndarray | None = None
+    predicted_competing: np.ndarray | None = None
     life_table: LifeTable | None = field(default=None, repr=False)
+    corrections: list[Correction | None] | None = field(default=None, repr=False)
 
     @classmethod
-    def of(cls, tree: Tree, table: LifeTable, sizes: list[np.ndarray]) -> "SurvivalSummary":
+    def of(
+        cls,
+        tree: Tree,
+        table: LifeTable,
+        sizes: list[np.ndarray],
+        corrections: list[Correction | None] | None = None,
+    ) -> "SurvivalSummary":
         """Work out every node's curves, given the fields of `Summary`."""
-        free, spared = zip(*map(curves_of, table.by_node(tree)), strict=True)
-        start = np.cumsum([0, *(len(curve.time) for curve in free)])
-        time, survival, variance, at_risk = map(np.concatenate, zip(*free, strict=True))
-        rows, weight, effective = sizes
-        curves = start, time, survival, variance, at_risk
-        summary = cls(rows, weight, effective, table.n_rows(tree, EVENT), *curves, life_table=table)
-        if not (competing := table.n_rows(tree, COMPETING)).any():
-            return summary
-        return replace(
-            summary,
-            competing=competing,
-            incidence=np.concatenate([1 - curve.survival for curve in spared]),
-            incidence_variance=np.concatenate([curve.variance for curve in spared]),
+        curves = map(curves_of, table.by_node(tree), corrections or [None] * tree.n_nodes)
+        competing = table.n_rows(tree, COMPETING)
+        return cls(
+            *sizes,
+            events=table.n_rows(tree, EVENT),
+            competing=competing if competing.any() else None,
+            life_table=table,
+            corrections=corrections,
+            **_end_to_end(curves, competing.any()),
         )
+
+    def coarsened(self, step: float) -> "SurvivalSummary":
+        """Return a summary that knows the curves only at the multiples of `step`."""
+        curves = []
+        for node in range(len(self.rows)):
+            free = self.curve(node)
+            cells = np.append(free.time, [0.0] * int(free.at_risk[0] > 0)) / step
+            near = np.union1d(
+                np.floor(cells * (1 + TIME_TOLERANCE)), np.ceil(cells * (1 - TIME_TOLERANCE))
+            )
+            times = np.unique([float(f"{time:.12g}") for time in near * step])
+            curves.append((free.only_at(times), self.event_curve(node).only_at(times)))
+        parts = _end_to_end(curves, self.has_causes)
+        return replace(self, life_table=None, corrections=None, **parts)
 
     def to_saved(self) -> dict[str, Any]:
         """Return the curves, or if they are long the life table."""
-        table = self.life_table
+        table, arrays = self.life_table, self.arrays()
         if table is None or len(self.time) < max(_LONG_CURVES, len(table.time)):
-            return self.arrays()
-        sizes = Summary(self.rows, self.weight, self.effective_rows)
-        return sizes.arrays() | {"life_table": table.to_saved()}
+            return arrays
+        saved: dict[str, Any] = {name: arrays[name] for name in _BESIDE_TABLE if name in arrays}
+        if self.corrections and any(self.corrections):
+            columns = map(np.concatenate, zip(*filter(None, self.corrections), strict=True))
+            pieces = np.array([len(own.time) if own else 0 for own in self.corrections])
+            saved["corrections"] = dict(
+                zip(Correction._fields, columns, strict=True), pieces=pieces
+            )
+        return saved | {"life_table": table.to_saved()}
 
     @classmethod
     def from_saved(
@@ -129,19 +185,23 @@ class SurvivalSummary(Summary):
             return super().from_saved(saved, tree, n_labels)
         rest = dict(saved)
         table = LifeTable.from_saved(rest.pop("life_table"), tree)
-        sizes = Summary.from_dict(rest, tree.n_nodes)
+        corrections = _read_corrections(rest.pop("corrections", None), tree.n_nodes)
+        sizes = Summary.from_dict(
+            {name: rest.pop(name) for name in _BESIDE_TABLE[:3]}, tree.n_nodes
+        )
         if (table.n_rows(tree, CENSORED, EVENT, COMPETING) != sizes.rows).any() or (
             (sizes.rows[table.leaf] == 0).any()
         ):
             raise ValueError("the life table does not hold the leaves' rows")
         with np.errstate(all="ignore"):
-            summary = cls.of(tree, table, list(sizes.arrays().values()))
+            summary = cls.of(tree, table, list(sizes.arrays().values()), corrections)
         falls = [
             np.diff(c.survival, prepend=1) < 0 for c in map(summary.curve, range(tree.n_nodes))
         ]
         if (summary.at_risk < np.concatenate(falls)).any():
             raise ValueError("the life table has rows that leave before they enter")
-        return replace(cls.from_dict(summary.arrays(), tree.n_nodes), life_table=table)
+        checked = cls.from_dict(rest | summary.arrays(), tree.n_nodes)
+        return replace(checked, life_table=table, corrections=corrections)
 
     @property
     def has_causes(self) -> bool:
@@ -149,7 +209,7 @@ class SurvivalSummary(Summary):
         return self.competing is not None
 
     def curve(self, node: int) -> Curve:
-        """Return the Kaplan-Meier curve of a node."""
+        """Return the chance of being free of any event, in a node's own rows."""
         span = slice(self.start[node], self.start[node + 1])
         return Curve(self.time[span], self.survival[span], self.variance[span], self.at_risk[span])
 
@@ -162,8 +222,37 @@ class SurvivalSummary(Summary):
             survival=1 - self.incidence[span], variance=self.incidence_variance[span]
         )
 
+    def competing_curve(self, node: int) -> Curve:
+        """Return the chance of not having had a competing event. It has no variance of its own."""
+        curve = self.curve(node)
+        spared = 1 - (self.event_curve(node).survival - curve.survival)
+        return curve._replace(survival=np.minimum.accumulate(spared.clip(0, 1)))
+
+    def predicted_curves(self, node: int) -> tuple[Curve, Curve]:
+        """Return what is predicted in place of `curve` and of `event_curve`. Neither has a band."""
+        if self.predicted is None:
+            return self.curve(node), self.event_curve(node)
+        everyone = self.event_curve(0)
+        spared = free = 1 - keeping_pace(1 - everyone.survival, *self.predicted[[0, node]])
+        if (other := self.predicted_competing) is not None:
+            competing = keeping_pace(1 - self.competing_curve(0).survival, *other[[0, node]])
+            free = spared - np.minimum(competing, spared[-1])
+        return everyone._replace(survival=free), everyone._replace(survival=spared)
+
+    def predicted_risk(self, node: int, times: Any) -> np.ndarray:
+        """Return the predicted chance of the event by each time."""
+        return 1 - self.predicted_curves(node)[1].at(np.asarray(times, dtype=np.float64))
+
+    def band(self, node: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the ends of the band around `event_curve`: the intervals of `risk`."""
+        curve = self.event_curve(node)
+        if self.worth is None:  # formats 1 and 2 drew no band where the risk is 0 or 1
+            return curve.band()
+        _, low, high = self.risk(node, curve.time)
+        return 1 - high, 1 - low
+
     def risk(self, node: int, times: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the chance of the event by each time, and the ends of its log-log interval.
+        """Return the observed risk by each time, and the ends of its log-log interval.
 
         Where the chance is 0 or 1, the interval is Wilson's. Past the node's last row, it reaches
         up to the chance if everyone still free of events had the event.
@@ -174,24 +263,39 @@ class SurvivalSummary(Summary):
         # A risk of 1 rests on the last step alone, but is no less than the risks before it.
         final = int(curve.survival.argmin())
         earlier = 1 - curve.band()[1][:final].min(initial=1.0)
-        seen = curve.at_risk_at(np.minimum(times, curve.time[-1]))
+        seen = curve.at_risk_at(np.minimum(times, curve.end))
         seen = np.where(risk < 1, seen, curve.at_risk[final])
         worth = self.effective_rows[node] / self.rows[node] if self.rows[node] else 1.0
+        if self.worth is not None:
+            worth = np.where(risk < 1, *self.worth[node])
         reach = Z_95**2 / (seen * worth + Z_95**2)
         low = np.where(risk == 1, np.maximum(1 - reach, earlier), low)
         high = np.where(risk == 0, reach, high)
-        unseen = self.curve(node).survival[-1] * (times > curve.time[-1] * (1 + TIME_TOLERANCE))
+        unseen = self.curve(node).survival[-1] * (times > curve.end * (1 + TIME_TOLERANCE))
         return risk, low, np.minimum(high + unseen, 1.0)
 
     def _shapes(self, n_nodes: int, n_labels: int) -> dict[str, tuple[int, ...]]:
         by_time = (*Curve._fields, "incidence", "incidence_variance")
-        return {"start": (n_nodes + 1,)} | dict.fromkeys(by_time, (self.time.size,))
+        shapes: dict[str, tuple[int, ...]] = {"start": (n_nodes + 1,), "worth": (n_nodes, 2)}
+        for name in "predicted", "predicted_competing":
+            shapes[name] = n_nodes, max(np.size(getattr(self, name)) // n_nodes, 1)
+        return shapes | dict.fromkeys(by_time, (self.time.size,))
 
     def _sound(self) -> bool:
         if self.start[0] != 0 or self.start[-1] != len(self.time) or min(np.diff(self.start)) < 1:
             return False
+        if (
+            len(
+                {part is None for part in (self.competing, self.incidence, self.incidence_variance)}
+            )
+            > 1
+        ):
+            return False
+        for risks in self.predicted, self.predicted_competing:
+            if risks is not None and (np.diff(risks, prepend=0, append=1) < 0).any():
+                return False
         nodes = range(len(self.rows))
-        return all(
+        return (self.worth is None or bool((self.worth > 0).all())) and all(
             (np.diff(curve.time) > 0).all()
             and (np.diff(curve.survival, prepend=1, append=0) <= 0).all()
             and (curve.variance >= 0).all()

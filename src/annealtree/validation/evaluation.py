@@ -209,12 +209,14 @@ def _trained_on(tree: Any, leaves: pd.DataFrame, truth: ObservedOutcome) -> bool
 
 
 def _unfollowed_leaves(tree: Any, truth: ObservedOutcome) -> list[int]:
-    """Return the leaves whose training curves end, above 0, before the horizon."""
+    """Return the leaves whose predicted curves end, above 0, before the horizon."""
     if not isinstance(tree.summary_, SurvivalSummary):
         return []
     assert isinstance(truth, Censored)
     leaves, horizon = tree.tree_.leaves.tolist(), truth.cohort.horizon
-    return [leaf for leaf in leaves if ends_before(tree.summary_.curve(leaf), horizon)]
+    return [
+        leaf for leaf in leaves if ends_before(tree.summary_.predicted_curves(leaf)[0], horizon)
+    ]
 
 
 def _caution_on_start(tree: Any, truth: Censored) -> list[str]:

@@ -10,15 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit, xlogy
+from scipy.special import xlogy
 
 from annealtree.core import scores
 from annealtree.core.follow_up import FollowUp
 from annealtree.core.intervals import (
-    Z_95,
     Estimate,
     Events,
     Sample,
+    log_log,
     mean_with_interval,
     rate_interval,
     weight_ratio,
@@ -269,7 +269,7 @@ class Censored(ObservedOutcome):
 
     @property
     def calibrated_weight(self) -> np.ndarray:
-        """The weights, but 0 for the kinds of row that are not followed until the horizon."""
+        """The weights, but 0 for the rows that enter after the horizon."""
         return self.cohort.weight
 
     @cached_property
@@ -289,27 +289,25 @@ class Censored(ObservedOutcome):
     def _expected(self, risk: np.ndarray) -> Score:
         # Those who lived to enter late are healthier than the rows that the weights stand for.
         delayed = self.cohort.rows.delayed
-        return scores.mean(risk, self.cohort.known_weight if delayed else self.cohort.weight)
+        return scores.mean(
+            risk, self.cohort.known_weight if delayed else self.cohort.followed_weight
+        )
 
     def observed(self, members: np.ndarray, forecast: Forecast) -> Estimate:
-        """Return the Kaplan-Meier or Aalen-Johansen risk, with a log-log interval."""
-        risk, variance, sound = self.cohort.risk(members, self.group[members])
-        n_rows, n_groups = len(members), len(np.unique(self.group[members]))
+        """Return the Kaplan-Meier or Aalen-Johansen risk, corrected for dropout."""
+        risk, n_rows, sound = self.cohort.risk(members, self.group[members])
         if not sound:
             return _UNKNOWN
-        if not 1e-12 < risk < 1 - 1e-12:
-            known = self.cohort.known_weight[members]
-            if not known.any():
-                return _UNKNOWN
-            size = Sample(known, self.group[members]).size
-            return Estimate(float(round(risk)), *map(float, wilson(round(risk), size)))
-        if n_groups < 2:
+        if risk not in (0, 1) and self._sample(members).n_groups < 2:
             return Estimate(risk, np.nan, np.nan)
-        # Few groups tell their variance poorly. Without groups, this factor is 1.
-        few = [stdtrit(n - 1, 0.975) * np.sqrt(n / (n - 1)) for n in (n_groups, n_rows)]
-        half = Z_95 * np.sqrt(variance) * few[0] / few[1]
-        stretch = np.exp(min(half / ((risk - 1) * np.log1p(-risk)), 700))
-        return Estimate(risk, 1 - (1 - risk) ** (1 / stretch), 1 - (1 - risk) ** stretch)
+        return Estimate(float(risk), *map(float, self._interval(risk, n_rows)))
+
+    def _interval(self, risk: float, n_rows: float) -> tuple[float, float]:
+        """Return the interval that the tree prints for such a risk."""
+        if risk in (0, 1):
+            return wilson(risk, n_rows)
+        low, high = log_log(np.array([1 - risk]), np.array([risk / (1 - risk) / n_rows]))
+        return 1 - high[0], 1 - low[0]
 
     def _scores(self, forecast: Forecast, fold: np.ndarray) -> dict[str, Score]:
         rows = self.rows
@@ -331,6 +329,9 @@ class CensoredClasses(Censored):
 
     positive: int
     costs: np.ndarray | None
+
+    def _interval(self, risk: float, n_rows: float) -> tuple[float, float]:
+        return wilson(risk, n_rows)
 
     def _scores(self, forecast: Forecast, fold: np.ndarray) -> dict[str, Score]:
         event, known = self.binary

@@ -113,8 +113,8 @@ def _censored(
         cautions.append(
             f"For {counted(int(cohort.unfollowed.sum()), 'row')}, marked out by "
             f"{listed([schema[j].name for j in cohort.features])}, follow-up does not cover the "
-            f"time up to horizon={horizon:g}. They are left out of all that concerns the risk by "
-            "then. An earlier horizon may include them."
+            f"time up to horizon={horizon:g}. They are left out of the scores of the risk by "
+            "then, and their observed risk is extrapolated. An earlier horizon may include them."
         )
     shared = weight, group, f"risk of {event} by time {format_number(horizon)}", rows, cohort
     if not isinstance(tree, OptimalTreeClassifier):
@@ -197,7 +197,7 @@ def node_forecast(tree: BaseOptimalTree, truth: ObservedOutcome) -> Forecast:
     summary, prediction = tree.summary_, tree._fitted.prediction
     if isinstance(summary, SurvivalSummary):
         assert isinstance(truth, Censored)
-        curves = map(summary.event_curve, range(len(prediction)))
+        curves = (summary.predicted_curves(node)[1] for node in range(len(prediction)))
         return Forecast(prediction, np.array([1 - curve.at(truth.times) for curve in curves]))
     if isinstance(truth, Numbers):
         return Forecast(prediction, np.empty((len(prediction), 0)))

@@ -56,7 +56,11 @@ def test_files_and_pickles_are_small_and_give_the_same_curves(options, tmp_path)
     load(path).save(tmp_path / "again.json")
     assert (tmp_path / "again.json").read_bytes() == path.read_bytes()
 
-    # The product-limit estimate of one leaf, from its definition.
+    # The product-limit estimate of one leaf, from its definition. Blind to the features, a fit
+    # cannot correct for dropout.
+    X = np.column_stack([np.arange(len(X)) % 16, np.zeros((len(X), 2))])
+    model.fit(X, y, weight).save(path)
+    assert "life_table" in path.read_text()
     leaf, weight = model.apply(X), np.ones(len(X)) if weight is None else weight
     own, w, survival = y[leaf == leaf[0]], weight[leaf == leaf[0]], 1.0
     for time in np.unique(own["time"][own["time"] <= 0.5].round(12)):

@@ -50,18 +50,16 @@ def _probabilities(view: TreeView, label: Any, horizon: float | None) -> tuple[A
                 "time as horizon, in the units of the fit."
             )
         time = check_amount("horizon", horizon, positive=True)
-        curves = {leaf: summary.curve(leaf) for leaf in leaves.tolist()}
+        curves = {leaf: summary.predicted_curves(leaf)[0] for leaf in leaves.tolist()}
         if short := [k for k, c in curves.items() if ends_before(c, time) or time <= first_time(c)]:
             warn(
                 f"No row of leaf {listed(short)} is under observation at horizon="
                 f"{format_number(time)}, so the exported risk there may be too low. Choose a time "
                 "within the follow-up, in the units of the fit.",
             )
-        risks = [summary.risk(leaf, [time])[0][0] for leaf in leaves]
-        return (
-            risks,
-            f"{'weighted ' * view.weighted}risk of the event by time {format_number(time)}",
-        )
+        risks = [summary.predicted_risk(leaf, [time])[0] for leaf in leaves]
+        meaning = f"risk of the event by time {format_number(time)}"
+        return risks, "weighted " * view.weighted + meaning
     if not isinstance(summary, ClassSummary):
         raise ValueError(
             "output='probability' needs a classifier or a survival tree. Use 'prediction'."

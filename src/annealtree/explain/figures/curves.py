@@ -58,7 +58,7 @@ def _draw_curve(
 ) -> Line2D:
     curve = summary.event_curve(node)
     time = np.append(first_time(curve), curve.time)
-    values = np.insert([curve.survival, *curve.band()], 0, 1.0, axis=1)
+    values = np.insert([curve.survival, *summary.band(node)], 0, 1.0, axis=1)
     middle, low, high = 1 - values if rising else values
     row, colour = divmod(place, len(COLOURS))
     style: dict[str, Any] = {"color": COLOURS[colour], "linestyle": _DASHES[row % len(_DASHES)]}
@@ -128,7 +128,7 @@ def plot_curves(
     names, (_, paths) = [_name(view, node) for node in shown], trace(view)
     entries = [
         wrap(f"{name}: {_rule(paths[node])}", _LINE, 5)
-        + wrap(words.risk(view, node, interval=True), _LINE)
+        + wrap(", ".join([words.risk(view, node, True), *words.predicted_risk(view, node)]), _LINE)
         for name, node in zip(names, shown, strict=True)
     ]
     entries = [

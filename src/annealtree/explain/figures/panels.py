@@ -271,7 +271,7 @@ def _survival_panels(
             chart.box(axis.left, y - 0.25, axis.right, y + 0.25, RULE)
             above = _LINE / 2 if share else _LINE - 2  # the lowest keeps clear of the first time
             chart.text(axis.left - 3, y - above, label, SMALL, False, GREY, "right")
-        (x, low), (_, high) = (corners(curve, end) for end in curve.band())
+        (x, low), (_, high) = (corners(curve, end) for end in summary.band(node))
         chart.shape(np.append(x, x[::-1]), np.append(low, high[::-1]), colour, 0.22)
         if node:
             chart.line(*corners(everyone, everyone.survival), "#a6a6a6", 0.6)

@@ -41,7 +41,8 @@ _NAME_LINE, _DETAIL_LINE, _LEVELS_SHOWN = 26, 34, 75
 def _survival_heading(view: TreeView, summary: SurvivalSummary, node: int) -> tuple[str, list[str]]:
     interval = words.risk_at(summary, node, risk_time(view))[1]
     size = words.counted(summary.rows[node], "row"), words.counted(summary.events[node], "event")
-    details = [f"95% interval: {interval}", f"{_place(view, node)}, {', '.join(size)}"]
+    details = [f"95% interval: {interval}", *words.predicted_risk(view, node)]
+    details.append(f"{_place(view, node)}, {', '.join(size)}")
     if summary.competing is None:
         details.append(words.median(view, summary, node))
     else:

@@ -103,15 +103,24 @@ def _risks(view: TreeView, summary: SurvivalSummary) -> list[Finding]:
     horizon, first, last = risk_time(view), first_time(summary.curve(0)), summary.curve(0).time[-1]
     ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(first, last)
     times = sorted({horizon, *(float(f"{tick:.12g}") for tick in ticks if first < tick <= last)})
-    measure = _own(view, "cumulative incidence" if summary.has_causes else "risk of the event")
+    name = "cumulative incidence" if summary.has_causes else "risk of the event"
+    measure = _own(view, name)
     found = []
     for node in range(view.tree.n_nodes):
         table = [[words.time_axis(view), measure, _INTERVAL]]
         table += [[f"{time:.12g}", *words.risk_at(summary, node, time)] for time in times]
         risk, interval = words.risk_at(summary, node, horizon)
-        remark = f"{_INTERVAL}: {interval}. Against all training rows, this group has "
-        remark += f"{words.outcome(view, node)}."
-        found.append(Finding(f"{measure} {words.by_time(view, horizon)}", risk, remark, table))
+        heading, remark = measure, f"{_INTERVAL}: {interval}."
+        if summary.predicted is not None:
+            heading = f"Predicted {name}"
+            remark = f"{measure} in training: {risk} ({_INTERVAL}: {interval})."
+            predicted = list(map(words.percent, summary.predicted_risk(node, times)))
+            table[0][1] += " in training"
+            for row, cell in zip(table, [heading, *predicted], strict=True):
+                row.insert(1, cell)
+            risk = predicted[times.index(horizon)]
+        remark += f" Against all training rows, this group has {words.outcome(view, node)}."
+        found.append(Finding(f"{heading} {words.by_time(view, horizon)}", risk, remark, table))
     return found
 
 

@@ -34,6 +34,8 @@ def _survival_measures(view: TreeView, summary: SurvivalSummary) -> dict[str, An
         at_risk = np.concatenate([numbers_at_risk(curve, np.array([time])) for curve in curves])
         measures |= {"time": np.full(len(risk), time), name: risk}
         measures |= {f"{name}_low": low, f"{name}_high": high, "at_risk": at_risk}
+        predicted = [summary.predicted_risk(node, time) for node in range(len(curves))]
+        measures[f"predicted_{name}"] = np.array(predicted)
     return measures
 
 
