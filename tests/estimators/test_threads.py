@@ -51,7 +51,7 @@ def test_cross_validation_shares_the_cores(twelve_cores, monkeypatch):
     monkeypatch.setattr(Run, "__init__", lambda run, *a: started.extend(a[:1]) or start(run, *a))
     X = np.random.default_rng(0).random((40, 2))
     with parallel_config("threading"):
-        cross_val_score(OptimalTreeRegressor(1, complexity=0), X, X[:, 0], cv=4, n_jobs=4)
+        cross_val_score(OptimalTreeRegressor(1, complexity=0), X, X.sum(1), cv=4, n_jobs=4)
     assert [n for n in started if n > 1] == [3] * 4
 
 

@@ -352,6 +352,7 @@ def test_the_chains_hold_every_subset_once(n_levels):
 
 
 @pytest.mark.parametrize("reduced", ["thresholds", "levels"])
+@pytest.mark.filterwarnings("ignore:Column .x. looks like ids")
 def test_a_reduced_search_claims_nothing(reduced):
     rng = np.random.default_rng(0)
     X, y = pd.DataFrame({"x": np.arange(210) % 70}), rng.integers(2, size=210)

@@ -229,7 +229,7 @@ def test_the_tree_is_the_same_on_any_number_of_threads():
 @pytest.mark.filterwarnings("ignore:time_limit left no time")
 def test_a_time_limit_ends_the_choice_of_pairs(limit):
     X = np.random.default_rng(0).normal(size=(20_000, 20))
-    paired("regression", "anneal").fit(X[:50], X[:50, 0])  # loads the kernels
+    paired("regression", "anneal").fit(X[:50], X[:50].sum(axis=1))  # loads the kernels
     model = OptimalTreeRegressor(max_split_features=2, time_limit=limit, n_jobs=1, random_state=0)
     began = time.process_time()
     model.fit(X, X.sum(axis=1))

@@ -57,7 +57,7 @@ def copies_of(outcome: np.ndarray, X: np.ndarray, rows: np.ndarray) -> list[int]
     """
     rows = rows[np.argsort(outcome[rows])]
     ranked = outcome[rows]
-    ordered = not _has_classes(1 + np.count_nonzero(ranked[1:] > ranked[:-1]), len(rows))
+    ordered = not _has_classes(1 + int((ranked[1:] > ranked[:-1]).sum()), len(rows))
     suspects = np.arange(X.shape[1])
     for size in _SAMPLES:
         # The ends come in full, since a rare class lies there and some of its cells may be empty.

@@ -77,8 +77,10 @@ def _splits(model: Any, others: list[Any], X: Any, cases: np.ndarray) -> pd.Data
             similar = [(v.column(k), v.tree.threshold[k]) for v, k in found if k is not None]
             same = [(column, cut) for column, cut in similar if column.name == branch.column.name]
             shares = [len(similar) / len(others), len(same) / len(others)]
-            cuts = [_on_scale_of(branch.column, *split) for split in same if np.isfinite(split[1])]
-            if cuts := sorted(cut for cut in cuts if cut is not None):
+            scaled = [
+                _on_scale_of(branch.column, *split) for split in same if np.isfinite(split[1])
+            ]
+            if cuts := sorted(cut for cut in scaled if cut is not None):
                 ends = [branch.column.format_threshold(cut) for cut in (cuts[0], cuts[-1])]
         thresholds = cell(" to ".join(dict.fromkeys(ends)))
         records.append((cell(branch.words(exact=False)), tree.depth[node], *shares, thresholds))
