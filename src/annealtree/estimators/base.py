@@ -15,11 +15,11 @@ Saving, loading and every export then work without more code.
 
 from __future__ import annotations
 
-import textwrap
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field, replace
+from inspect import signature
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -27,12 +27,13 @@ from scipy.sparse import csr_matrix
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
+from annealtree.core.cautions import warn
 from annealtree.core.checks import is_auto
 from annealtree.core.tree import Tree
-from annealtree.estimators import constraints, revision
+from annealtree.estimators import constraints
 from annealtree.estimators.explained import ExplainedTree
 from annealtree.estimators.leaks import warn_of_copies
-from annealtree.estimators.model import as_typed, weighty
+from annealtree.estimators.model import as_typed, filling_docs, weighty
 from annealtree.estimators.parameters import (
     category_size,
     check_labels,
@@ -40,12 +41,14 @@ from annealtree.estimators.parameters import (
     pairable_columns,
     resolve_search,
 )
+from annealtree.estimators.revision import Revision, revision_note
 from annealtree.estimators.saving import state
 from annealtree.explain.notes import joined
 from annealtree.explain.pairs import missing_rule
 from annealtree.explain.view import TreeView
 from annealtree.search.request import Found, Request
-from annealtree.search.settings import AnnealSearch, ExactSearch, Settings, Tuning
+from annealtree.search.settings import Settings, Tuning
+from annealtree.search.support import check_support
 from annealtree.tables.cases import Cases, warn_if_counts
 from annealtree.tables.rare_levels import hide_rare_levels, pools_levels, warn_of_ids
 from annealtree.tables.schema import Schema
@@ -53,8 +56,6 @@ from annealtree.tasks.summary import Summary
 
 if TYPE_CHECKING:
     from annealtree.tasks.base import Task
-
-_Class = TypeVar("_Class", bound=type)
 
 _SHARED_DOCS = {
     "{parameters}": """\
@@ -130,24 +131,7 @@ tree_, schema_, summary_
 }
 
 
-def shared_docs(cls: _Class) -> _Class:
-    """Fill `{parameters}` and `{attributes}` in a class's docstring."""
-    for mark, text in _SHARED_DOCS.items():
-        if cls.__doc__ and mark in cls.__doc__:
-            indent = cls.__doc__.partition(mark)[0].rpartition("\n")[2]
-            cls.__doc__ = cls.__doc__.replace(indent + mark, textwrap.indent(text, indent))
-    return cls
-
-
-def _check_teacher(request: Request, task: Task, objective: Any) -> None:
-    from annealtree.learners.teachers import check_teacher  # only a fit needs the learners
-
-    check_teacher(request.teacher, task)
-    if isinstance(request.search, ExactSearch) or objective is not None:
-        raise ValueError(
-            "A teacher needs a heuristic search and a loss that sums over the leaves. With "
-            "search='exact', this criterion or a budget, leave teacher at 'auto' or None."
-        )
+shared_docs = filling_docs(_SHARED_DOCS)
 
 
 def name_of(y: Any) -> str:
@@ -205,60 +189,50 @@ class Outcome:
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """The rows of positive weight, encoded, and what to ask of the search."""
+    """The rows of positive weight, encoded, and what to ask of the search.
+
+    `cautions` are warnings for the user, to be given once the fit has succeeded.
+    """
 
     schema: Schema
     X: np.ndarray
     outcome: Outcome
     task: Task
     request: Request
+    revision: Revision | None = None
+    cautions: tuple[str, ...] = ()
 
 
+@dataclass(repr=False, eq=False)
 class BaseOptimalTree(ExplainedTree):
-    """The base of the tree estimators. Use one of its subclasses."""
+    """The base of the tree estimators. Use one of its subclasses.
+
+    The fields are the parameters that all share. A subclass lists only its own.
+    """
 
     _inner_attributes: ClassVar[tuple[str, ...]] = ("_fitted", "tree_", "schema_", "summary_")
     _summary_type: ClassVar[type[Summary]]
     _labels_attribute: ClassVar[str] = ""  # the public name of `Outcome.labels`
+    _splits_of = None  # in an unfitted clone of a tree from `refit` or `edit`: that tree
 
-    def __init__(
-        self,
-        max_depth: int | None = 4,
-        *,
-        max_leaves: int | None = None,
-        max_split_features: int = 1,
-        max_variables: int | None = None,
-        monotonic_cst: Any = None,
-        fixed_splits: Mapping[str, Any] | None = None,
-        min_samples_leaf: int | float | str = "auto",
-        complexity: float | str | Tuning = "auto",
-        search: str | Settings = "anneal",
-        teacher: Any = "auto",
-        time_limit: float | None = None,
-        shrinkage: float | str = "auto",
-        robustness: float | str = "auto",
-        min_category_size: int = 5,
-        n_jobs: int | None = -1,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.max_depth = max_depth
-        self.max_leaves = max_leaves
-        self.max_split_features = max_split_features
-        self.max_variables = max_variables
-        self.monotonic_cst = monotonic_cst
-        self.fixed_splits = fixed_splits
-        self.min_samples_leaf = min_samples_leaf
-        self.complexity = complexity
-        self.search = search
-        self.teacher = teacher
-        self.time_limit = time_limit
-        self.shrinkage = shrinkage
-        self.robustness = robustness
-        self.min_category_size = min_category_size
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    max_depth: int | None = 4
+    _: KW_ONLY
+    max_leaves: int | None = None
+    max_split_features: int = 1
+    max_variables: int | None = None
+    monotonic_cst: Any = None
+    fixed_splits: Mapping[str, Any] | None = None
+    min_samples_leaf: int | float | str = "auto"
+    complexity: float | str | Tuning = "auto"
+    search: str | Settings = "anneal"
+    teacher: Any = "auto"
+    time_limit: float | None = None
+    shrinkage: float | str = "auto"
+    robustness: float | str = "auto"
+    min_category_size: int = 5
+    n_jobs: int | None = -1
+    random_state: Any = None
+    verbose: bool = False
 
     @abstractmethod
     def _read_outcome(self, y: Any, weight: np.ndarray, **fit_params: Any) -> Outcome:
@@ -333,8 +307,9 @@ class BaseOptimalTree(ExplainedTree):
         -------
         estimator
         """
-        plan = revision.Plan(self, "refit")
-        return revision.revised_copy(plan, X, y, sample_weight, **fit_params)
+        return self._revisable(fit_params)._fit(
+            X, y, sample_weight, Revision(self, "refit"), **fit_params
+        )
 
     def edit(
         self, X: Any, y: Any, changes: Any, sample_weight: Any = None, **fit_params: Any
@@ -356,45 +331,71 @@ class BaseOptimalTree(ExplainedTree):
         -------
         estimator
         """
-        plan = revision.Plan(self, "edit", changes)
-        return revision.revised_copy(plan, X, y, sample_weight, **fit_params)
+        return self._revisable(fit_params)._fit(
+            X, y, sample_weight, Revision(self, "edit", changes), **fit_params
+        )
+
+    def _revisable(self, fit_params: Mapping[str, Any]) -> Self:
+        """Return the copy that `refit` or `edit` fits."""
+        check_is_fitted(self)
+        signature(self.fit).bind_partial(**fit_params)  # refuses a misspelt keyword
+        return clone(self)
+
+    def _keeps_splits_of(self) -> Any:
+        """Return the revised tree whose splits every later fit keeps, or None if they search."""
+        if self.__sklearn_is_fitted__():
+            return self if self._fitted.revised else None
+        return self._splits_of
 
     def __sklearn_clone__(self) -> Self:
         copy = super().__sklearn_clone__()
-        if (plan := revision.plan_of(self)) is not None:
-            copy._plan = plan
+        if (source := self._keeps_splits_of()) is not None:
+            copy._splits_of = source
         return copy
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
-        if (plan := revision.plan_of(self)) is not None:
-            revision.revise(self, plan, X, y, sample_weight, **fit_params)
-            return self
-        training = self._prepare(X, y, sample_weight, **fit_params)
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        if "_plan" in attributes:  # in a pickle of release 0.2.0
+            attributes["_splits_of"] = attributes.pop("_plan").source
+        super().__setstate__(attributes)
+
+    def _fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        revision: Revision | None = None,
+        **fit_params: Any,
+    ) -> Self:
+        if revision is None and (source := self._keeps_splits_of()) is not None:
+            revision = Revision(source)
+        training = self._prepare(X, y, sample_weight, revision, **fit_params)
         from annealtree.search.find import find_tree  # predicting and loading need no numba
 
         found = find_tree(training.X, training.schema.categorical, training.task, training.request)
-        return self._adopt(training, found)
+        self._adopt(training, found)
+        for caution in training.cautions:
+            warn(caution)
+        self._warn_of_leaves()
+        return self
+
+    def _warn_of_leaves(self) -> None:
+        """Tell the user what to distrust in the tree that was just fitted."""
 
     def _prepare(
         self,
         X: Any,
         y: Any,
         sample_weight: Any = None,
-        encode: Callable[[Any], tuple[Schema, np.ndarray]] = Schema.infer_and_encode,
-        revised: state.Fitted | None = None,
-        keep_classes: bool = False,
+        revision: Revision | None = None,
         **fit_params: Any,
     ) -> Training:
         """Check and encode the arguments of `fit`, without changing the estimator."""
         table = self._read_table(X, y, sample_weight=sample_weight, **fit_params)
         cases = Cases.read(sample_weight, fit_params.get("counts"), len(table))
         outcome = self._read_outcome(y, cases.weight, **fit_params)
-        if revised is not None and keep_classes:
-            outcome = outcome.with_classes(revised.labels)
+        outcome = revision.with_labels(outcome) if revision else outcome
         check_labels(len(table), len(outcome.labels))
-        if revised is not None and np.array_equal(revised.labels, outcome.labels):
-            outcome = replace(outcome, positive=revised.positive)
-        schema, matrix = encode(table)
+        schema, matrix = revision.encode(table) if revision else Schema.infer_and_encode(table)
         rows = cases.rows(len(schema) + len(outcome.labels))
         given, matrix = outcome.take(rows), matrix[rows]
         if (groups := fit_params.get("groups")) is not None:
@@ -411,36 +412,27 @@ class BaseOptimalTree(ExplainedTree):
         if isinstance(request.complexity, Tuning) and request.groups is None:
             warn_if_counts(given.weight, matrix, given.values.values())
         objective = self._objective(outcome)
-        if objective is not None and not isinstance(request.search, AnnealSearch | ExactSearch):
-            raise ValueError(
-                "This criterion or budget scores the whole tree, which needs search='anneal' or "
-                f"search='exact', not {self.search!r}."
-            )
-        paired = self.max_split_features == 2
-        if paired and (objective is not None or isinstance(request.search, ExactSearch)):
-            raise ValueError(
-                "max_split_features=2 needs a heuristic search and a loss that sums over the "
-                "leaves. With search='exact', this criterion or a budget, leave it at 1."
-            )
         signs = constraints.read_signs(self.monotonic_cst, schema)
         signs *= self._monotone_in(outcome)[0] if signs.any() else 1
-        demanded = constraints.read_constraints(self, schema, matrix, signs)
-        request = replace(request, constraints=demanded)
-        constraints.check_constraints(request, objective)
-        task = self._task(outcome)
-        if request.teacher is not None and not is_auto(request.teacher):
-            _check_teacher(request, task, objective)
-        if not kept.all():
-            matrix = matrix[kept]
-        if paired:
-            request = replace(request, pairable=pairable_columns(schema, matrix))
-        return Training(
-            schema,
-            matrix,
-            outcome,
-            task,
-            replace(request, objective=objective, pick_threshold=schema.pick_threshold),
+        request = replace(
+            request,
+            objective=objective,
+            constraints=constraints.read_constraints(self, schema, matrix, signs),
+            pick_threshold=schema.pick_threshold,
         )
+        task, matrix = self._task(outcome), matrix if kept.all() else matrix[kept]
+        cautions: tuple[str, ...] = ()
+        if revision:
+            request, cautions = revision.restrict(request, schema, matrix, task.weight)
+        check_support(request)
+        constraints.check_constraints(request)
+        if request.teacher is not None and not is_auto(request.teacher):
+            from annealtree.learners.teachers import check_teacher  # only a fit needs the learners
+
+            check_teacher(request.teacher, task)
+        if request.max_split_features == 2:
+            request = replace(request, pairable=pairable_columns(schema, matrix))
+        return Training(schema, matrix, outcome, task, request, revision, cautions)
 
     def _adopt(self, training: Training, found: Found) -> Self:
         """Become the fitted model of any tree found for these training rows."""
@@ -459,7 +451,8 @@ class BaseOptimalTree(ExplainedTree):
             note = constraints.monotone_note(sign * signs, training.schema, bound)
             fitted = fitted._replace(monotone=note)
         shape = constraints.shape_note(training.request.constraints, training.schema)
-        self._set_fitted(fitted._replace(shape=shape))
+        fitted = fitted._replace(shape=shape)
+        self._set_fitted(training.revision.mark(fitted) if training.revision else fitted)
         return self
 
     def _fitted_copy(self, training: Training, found: Found) -> Self:
@@ -469,7 +462,7 @@ class BaseOptimalTree(ExplainedTree):
     def _set_fitted(self, fitted: state.Fitted) -> None:
         found = fitted.found
         self._fitted = fitted
-        self.__dict__.pop("_plan", None)
+        self.__dict__.pop("_splits_of", None)
         self.tree_, self.summary_ = found.tree, fitted.summary
         self.n_splits_ = len(found.tree.splits)
         self.loss_, self.complexity_ = float(found.loss), float(found.complexity)
@@ -537,7 +530,7 @@ class BaseOptimalTree(ExplainedTree):
         fitted = self._fitted
         taught = f"A teacher guided the search: {self.teacher_}." if self.teacher_ else ""
         steered = fitted.monotone, "" if fitted.revised == "edit" else fitted.shape
-        revised = revision.revision_note(fitted)
+        revised = revision_note(fitted)
         notes = missing_rule(self.tree_.pairs), fitted.note, *steered, self.scope_, taught, revised
         toward = "the teacher's" if self.teacher_ else "their parents'"
         return TreeView(

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from annealtree.core.tree import Tree
 from annealtree.engine.nodes import one_leaf
 from annealtree.engine.problem import Problem
-from annealtree.search.baselines import multistart as published
+from annealtree.search.baselines import multistart
 from annealtree.search.exact.caveats import POOLED, ROUNDING
 from annealtree.search.heuristics import prepare_searches, search_rows
 from annealtree.search.pairs.selection import with_pairs
 from annealtree.search.request import Found, Proof, Request
-from annealtree.search.result import describe_rows
+from annealtree.search.result import describe_rows, describe_tree
 from annealtree.search.run import Run
 from annealtree.search.settings import (
     ExactSearch,
@@ -20,7 +21,7 @@ from annealtree.search.settings import (
 )
 from annealtree.search.steered.skeleton import training_set
 from annealtree.search.steered.space import space_of
-from annealtree.search.tuning.tuner import settle
+from annealtree.search.tuning.tuner import tune_and_teach
 from annealtree.tasks.base import Task
 
 _TUNING_SHARE = 0.5  # of the time limit
@@ -42,24 +43,39 @@ def _prove(problem: Problem, task: Task, run: Run, request: Request) -> dict[str
     return proof._asdict()
 
 
+def _estimate_leaves(tree: Tree, X: np.ndarray, task: Task, request: Request) -> Found:
+    """Describe a tree whose splits are given. Nothing is searched, so it has no history."""
+    found = describe_tree(tree, X, task, request)
+    if np.isinf(found.estimates).all(axis=1).any():
+        raise ValueError(
+            "A leaf has no treatment that as many of its rows received as min_received asks. "
+            "Lower min_received, or merge that leaf with edit."
+        )
+    if request.objective is not None:
+        from annealtree.search.nonadditive.search import label_leaves
+
+        found = label_leaves(found, X, task, request)
+    return replace(found, history=np.empty((0, 2)))
+
+
 def find_tree(X: np.ndarray, categorical: np.ndarray, task: Task, request: Request) -> Found:
     """Find the best tree that the request allows. The caller has checked every input."""
+    if request.kept is not None:
+        return _estimate_leaves(request.kept, X, task, request)
     if request.objective is not None:
         from annealtree.search.nonadditive.search import find_nonadditive
 
         return find_nonadditive(X, categorical, task, request)
     exact = isinstance(request.search, ExactSearch)
-    if exact and request.robustness:
-        raise ValueError("search='exact' proves the plain loss. Leave robustness at 'auto' or 0.")
     rows, request = training_set(X, categorical, task, request)
     prepare_searches(rows, request)
     peer = getattr(request.search, "peer", None)
     if peer is not None:
-        peer = published.import_peer(peer, X, rows.problem(request, 0.0))
+        peer = multistart.import_peer(peer, X, rows.problem(request, 0.0))
     with Run(request.n_threads, request.time_limit, request.verbose) as run:
         run.recording = False
         with run.share(_TUNING_SHARE):
-            rows, request = settle(X, rows, request, run)
+            rows, request = tune_and_teach(X, rows, request, run)
         assert not isinstance(request.complexity, Tuning)
         if request.complexity < 1:
             rows, _ = with_pairs(rows, request, run)

@@ -64,7 +64,7 @@ class Starter:
 
 
 @side_by_side()
-def prepare_published(problem: Problem) -> None:
+def prepare_baselines(problem: Problem) -> None:
     """Load or compile the kernels."""
     starter = Starter(problem._replace(max_depth=0), Run())
     prepare(run_start, *starter.arguments(one_leaf(problem.columns), new_state(0)))
@@ -83,7 +83,7 @@ def greedy(problem: Problem, run: Run) -> list[np.ndarray]:
     """Grow by the best split of each node, and prune at the penalty."""
     starter, n_features = Starter(problem, run, grows=True), len(problem.columns.codes)
     leaf = one_leaf(problem.columns)
-    ((_, tree),) = run.map(lambda _: starter(leaf, new_state(0), n_features=n_features), [0])
+    _, tree = run.call(lambda: starter(leaf, new_state(0), n_features=n_features))
     return [prune(problem, tree)]
 
 

@@ -5,7 +5,6 @@ of a shallow subtree sooner than annealing does, so other losses are not refined
 """
 
 import math
-from functools import partial
 
 import numpy as np
 
@@ -72,18 +71,17 @@ class _Refiner:
         budget = self.cost - self.space.floor - self.problem.penalty * (len(parts) - 1)
         # The larger part most often uses up the budget alone.
         for part in sorted(parts, key=_size, reverse=True):
-            solve = partial(self.solver.solve, depth=_DEPTH, budget=budget, halt=self.run.halt)
-            budget -= self.run.map(solve, [part])[0].high
+            budget -= self.run.call(self.solver.solve, part, _DEPTH, budget, self.run.halt).high
             if budget <= self.problem.tolerance:
                 return None
         return [self.solver.tree(part, _DEPTH) for part in parts]
 
     def try_root(self, root: np.ndarray) -> None:
         """Put the best subtrees under a node's split, unless that has been done."""
-        for number, chain in enumerate(self.space.chains):
-            if (chain.feature, chain.missing_left) != (root[FEATURE], root[MISSING_LEFT]):
+        for number, ordering in enumerate(self.space.orderings):
+            if (ordering.feature, ordering.missing_left) != (root[FEATURE], root[MISSING_LEFT]):
                 continue
-            split = number << 32 | int(chain.rank_of_code[max(0, root[CUT] - 1)]) + 1
+            split = number << 32 | int(ordering.rank_of_code[max(0, root[CUT] - 1)]) + 1
             left = self.space.left_of(split)
             right = self.space.everything() ^ left
             if split not in self.tried and left.any() and right.any() and not self.done:

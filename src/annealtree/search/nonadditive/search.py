@@ -17,7 +17,6 @@ from annealtree.search.nonadditive.annealing import (
     improve,
     prepare_annealing,
     score_tree,
-    unrecorded,
 )
 from annealtree.search.nonadditive.objectives import (
     AreaObjective,
@@ -42,20 +41,6 @@ _SEED_EFFORT, _SEED_DEPTH = 0.2, 5  # of the annealing that starts an exact sear
 _MOST_CREDITED = 31
 
 
-def _check(request: Request) -> AnnealSearch | ExactSearch:
-    if not isinstance(request.search, AnnealSearch | ExactSearch):
-        raise ValueError(
-            "This criterion or budget scores the whole tree, which needs search='anneal' or "
-            f"search='exact', not {request.search!r}."
-        )
-    if request.robustness:
-        raise ValueError(
-            "robustness needs a loss that sums over the leaves. Leave it at 'auto' or 0 with "
-            "this criterion or budget."
-        )
-    return request.search
-
-
 def _merge_siblings(problem: NonadditiveProblem, objective: Objective, tree: Scored) -> Scored:
     """Merge sibling leaves that the objective treats alike, which never raises the loss."""
     while True:
@@ -78,9 +63,7 @@ def _polish(problem: NonadditiveProblem, objective: Objective, run: Run, tree: S
     prices = objective.prices([tree.sums])
     # The depth sizes the chain's arrays, and a proof without a depth limit can outgrow it.
     roomy = problem._replace(max_depth=max(problem.max_depth, len(tree.sums).bit_length()))
-    (polished,) = run.map(
-        lambda nodes: improve(roomy, objective, run, nodes, prices, 0, 0), [tree.nodes]
-    )
+    polished = run.call(improve, roomy, objective, run, tree.nodes, prices, 0, 0)
     no_worse = polished.cost <= tree.cost + objective.tolerance(tree.cost) / 100
     return _merge_siblings(problem, objective, polished if no_worse else tree)
 
@@ -106,7 +89,7 @@ def _tune(
     """Return the complexity in the user's units, tuning it unless it was given."""
     if not isinstance(request.complexity, Tuning):
         return request.complexity
-    with run.share(0.5), unrecorded(run):
+    with run.share(0.5), run.unrecorded():
         penalty = tune_penalty(
             problem, objective, request.complexity, request.groups, run, request.seed, effort
         )
@@ -120,10 +103,7 @@ def _prove(problem: NonadditiveProblem, objective: Objective, run: Run, request:
     with run.share(0.3):
         first = anneal_nonadditive(problem, objective, run, request.seed, _SEED_EFFORT)
     with run.share(0.95):
-        (proof,) = run.map(
-            lambda start: prove_nonadditive(problem, objective, settings, run, start, unlimited),
-            [first],
-        )
+        proof = run.call(prove_nonadditive, problem, objective, settings, run, first, unlimited)
     if problem.max_depth and request.pooled:
         scope = f"{proof.scope} The exact search tried only {POOLED}.".strip()
         return Proof(proof.nodes, 0.0, False, scope)
@@ -164,7 +144,7 @@ def label_leaves(found: Found, X: np.ndarray, task: Task, request: Request) -> F
 
 def find_nonadditive(X: np.ndarray, categorical: np.ndarray, task: Task, request: Request) -> Found:
     """Find the best tree for `request.objective`, and label its leaves."""
-    settings, objective = _check(request), _objective(request, task)
+    settings, objective = request.search, _objective(request, task)
     columns = rank_columns(X, categorical)
     max_leaves = request.max_leaves or NO_LIMIT
     depth = min(_SEED_DEPTH if request.max_depth is None else request.max_depth, max_leaves - 1)
