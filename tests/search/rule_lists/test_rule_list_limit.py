@@ -18,6 +18,7 @@ def columns_read(monkeypatch):
 
 
 @pytest.mark.parametrize("complexity", [0.01, "auto"])
+@pytest.mark.filterwarnings("ignore:Column .x2998. of X repeats the outcome")
 def test_a_wide_table_is_mined_in_time_and_from_its_best_column(columns_read, complexity):
     X = np.random.default_rng(0).normal(size=(100, 3000))
     X[:, -2] = X[:, -2] > 0.3
