@@ -72,29 +72,14 @@ def _by_code(codes: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return keys.astype(np.int32)  # the lower half
 
 
-def _pool_rare_levels(values: np.ndarray, min_category_size: int) -> None:
-    levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    rare = levels[counts < min_category_size]
-    if len(levels) > 10 and len(rare):
-        values[np.isin(values, rare)] = rare[0]
-
-
-def rank_columns(
-    X: np.ndarray, categorical: np.ndarray, min_category_size: int = 1, n_threads: int = 1
-) -> Columns:
-    """Rank the columns of a float matrix in which NaN is missing.
-
-    In a categorical column of more than 10 levels, those with fewer than `min_category_size` rows
-    share one code, so that a split cannot pick out single rows by name.
-    """
+def rank_columns(X: np.ndarray, categorical: np.ndarray, *, n_threads: int = 1) -> Columns:
+    """Rank the columns of a float matrix in which NaN is missing."""
     n_rows, n_features = X.shape
     codes = np.empty((n_features, n_rows), dtype=np.int32)
     order, n_values = np.empty_like(codes), np.zeros(n_features, dtype=np.int64)
 
     def rank(block: slice) -> None:
         values = np.array(X[:, block].T, dtype=np.float64, order="C")
-        for feature in np.flatnonzero(categorical[block]):
-            _pool_rare_levels(values[feature], min_category_size)
         order[block] = rows = np.argsort(values, axis=1).astype(np.int32)
         values = np.take_along_axis(values, rows, axis=1)
         rises = np.zeros(values.shape, dtype=bool)
