@@ -79,11 +79,10 @@ def test_curves_and_risks_are_kaplan_meiers(cohort, horizon, weighted):
 
 
 def test_fractional_weights_with_entry_agree_with_statsmodels():
-    _, y = flchain()
+    X, y = flchain()
     weight = np.random.default_rng(0).uniform(0.2, 3, len(y))
     # statsmodels counts a row as at risk at its entry, so its rows enter a moment later.
     theirs = SurvfuncRight(y["time"], y["event"], y["entry"] + 1e-3, freq_weights=weight)
-    X = np.zeros((len(y), 1))  # women enter later, for which the curve would be corrected
     tree = make("survival", max_depth=0).fit(X, y, weight)
     ours = tree.predict_survival_function(X[:1], times=theirs.surv_times)[0]
     np.testing.assert_allclose(ours, theirs.surv_prob, atol=1e-10)

@@ -66,7 +66,7 @@ def test_both_models_correct_the_dropout_that_the_features_explain(scenario):
     assert tree.predict_cumulative_incidence(X[:1], times=HORIZON) == pytest.approx(
         truth, abs=0.012
     )
-    assert "and the curves are corrected for that" in tree.export_text()
+    assert "and the risks are corrected for that" in tree.export_text()
     model = classifier(max_depth=0, cause=1).fit(X, y)
     assert model.predict_proba(X[:1])[0, 1] == pytest.approx(truth, abs=0.012)
     _, low, high = tree.summary_.risk(0, HORIZON)
@@ -136,6 +136,33 @@ def test_entry_that_is_alike_at_the_origin_changes_little():
     trees = [make("survival", max_depth=0).fit(each, y) for each in (X, 0 * X)]
     risk, plain = (tree.summary_.risk(0, HORIZON)[0] for tree in trees)
     assert risk == pytest.approx(plain, abs=0.005)
+
+
+@pytest.mark.filterwarnings("ignore:Some rows had under", "ignore:Follow-up does not")
+def test_a_feature_that_rises_with_age_does_not_bend_a_curve_by_age():
+    """Carried back to the age of 50, the old entrants' markers would raise the risk by far."""
+    rng = np.random.default_rng(0)
+    entry = rng.uniform(50, 85, 6000)
+    X = pd.DataFrame({"marker": (entry - 50) / 10 + rng.normal(size=6000)})
+    lives = rng.exponential(200 * np.exp(-0.7 * X["marker"]))
+    y = pd.DataFrame({"entry": entry, "time": entry + np.minimum(lives, 5), "event": lives < 5})
+    tree, plain = (make("survival", max_depth=0).fit(each, y) for each in (X, 0 * X))
+    risk = plain.summary_.risk(0, 80)[0]
+    assert tree.summary_.risk(0, 80)[0] == risk
+    assert classifier(max_depth=0, horizon=80).fit(X, y).summary_.shares[0, 1] == pytest.approx(
+        risk
+    )
+    assert "depends on 'marker'. The risks are not corrected" in tree.export_text()
+
+
+def test_corrected_intervals_stay_near_the_risk_to_the_end_of_follow_up():
+    for seed in range(5):
+        X, y, _ = simulate("the frail leave", 1000, seed)
+        summary = make("survival", max_depth=1).fit(X, y).summary_
+        for node in range(3):
+            curve = summary.curve(node)
+            low, high = summary.band(node)
+            assert (high - low)[curve.at_risk >= 10].max() < 0.55  # as for 10 rows
 
 
 def test_the_first_entry_is_kept_by_a_classifier():

@@ -14,11 +14,11 @@ import pandas as pd
 
 from annealtree.core.cautions import muted, warn
 from annealtree.estimators.base import Outcome, Training
+from annealtree.estimators.survival_outcome import dropout_note
 from annealtree.explain.notes import (
     column_name,
     joined,
     label_name,
-    listed_columns,
     mentions_in,
     phrase,
 )
@@ -108,8 +108,6 @@ def horizon_outcome(
     used = cohort.weight > 0
     name = f"event{f' of cause {cause}' * (cause is not None)} by {format_number(horizon)}"
     method = "Aalen-Johansen" if cohort.rows.competing[used].any() else "Kaplan-Meier"
-    if cohort.features:
-        method += ", corrected for follow-up"
     share = cohort.risk(np.flatnonzero(used)).risk
     classes, first = np.array([False, True]), max(float(rows.entry[used].min()), 0.0)
     notes: list[str] = [
@@ -120,8 +118,8 @@ def horizon_outcome(
     if cohort.rows.delayed:
         start = format_number(first)
         notes.append(f"Rows count from their entry, so risks run from the first, at {start}.")
-    if cohort.features:
-        notes.append(phrase("Follow-up depends on ", listed_columns(schema, cohort.features), "."))
+    if cohort.dropout is not None:
+        notes.append(dropout_note(cohort.dropout, schema))
     if cohort.unfollowed.any():
         notes.append(_unfollowed_in_words(cohort, schema, X))
         warn(str(notes[-1]))

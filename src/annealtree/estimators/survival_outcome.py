@@ -59,7 +59,7 @@ def observed_curves(tree: Tree, leaf: np.ndarray, outcome: Outcome) -> SurvivalS
     ratio, corrections, worth = weight_ratio(weight, rows.event), [], []
     for own, sample in samples_by_node(tree, leaf, weight, outcome.group):
         leaving = None if dropout is None else dropout.take(outcome["place"][own])
-        needed = not plain or (leaving is not None and leaving.uneven)
+        needed = not plain or (leaving is not None and leaving.applies)
         corrections.append(correction(rows.take(own), sample, ratio, leaving) if needed else None)
         worth.append(sample.size / len(own))
     summary = SurvivalSummary.of(tree, table, sizes, corrections)
@@ -144,6 +144,17 @@ def entry_note(first: float) -> str:
     return f"Rows count from their entry, so curves run from the first, at {format_number(first)}."
 
 
+def dropout_note(dropout: Dropout, schema: Schema) -> str:
+    """Say on which features follow-up depends, and whether the risks allow for that."""
+    ending = ", and the risks are corrected for that."
+    if not dropout.correctable:
+        ending = (
+            ". The risks are not corrected for that, since no row enters near time 0, and features "
+            "that are measured at entry may not hold at other times."
+        )
+    return phrase("Follow-up depends on ", listed_columns(schema, dropout.features), ending)
+
+
 def survival_note(training: Training, found: Found, cause: int | None) -> str:
     """Say what the tree's numbers are, and where they are in doubt."""
     outcome, leaf, notes = training.outcome, found.tree.apply(training.X), []
@@ -157,8 +168,5 @@ def survival_note(training: Training, found: Found, cause: int | None) -> str:
         notes.append(entry_note(rows.entry.min()))
         notes.append(_caution_on_entry(outcome, leaf))
     if isinstance(outcome, SurvivalOutcome) and outcome.dropout is not None:
-        columns = listed_columns(training.schema, outcome.dropout.features)
-        notes.append(
-            phrase("Follow-up depends on ", columns, ", and the curves are corrected for that.")
-        )
+        notes.append(dropout_note(outcome.dropout, training.schema))
     return joined(notes)

@@ -24,8 +24,9 @@ from annealtree.learners.censoring import CensoringModel, fit_censoring, relativ
 from annealtree.learners.design import feature_matrix
 
 _MOST_WEIGHT = 20.0  # rows that one row may stand for; past that, the outcome's model takes over
-_MOST_SCREENED = 20_000  # rows, so that finding no dependence costs little beside a large fit
+_MOST_MODELLED = 20_000  # rows for the model of censoring, so that it costs little in a large fit
 _N_PIECES = 24
+_NEAR_ORIGIN = 0.1  # of the median time
 
 
 class _Seen(NamedTuple):
@@ -74,6 +75,9 @@ class Dropout:
         Of the event, and of any competing one.
     doubt : ndarray of shape (n_rows, n_terms)
         The independent errors of the event's log relative risk, as `relative_risks` gives them.
+    correctable : bool
+        False if no row enters near time 0, as when time is age. The features are then those at
+        entry, and a correction would wrongly take them to hold at every other age.
     """
 
     features: list[int]
@@ -82,6 +86,7 @@ class Dropout:
     relative_risk: np.ndarray
     doubt: np.ndarray
     seen: list[_Seen]
+    correctable: bool
 
     @classmethod
     def of(
@@ -103,17 +108,19 @@ class Dropout:
         fits = [relative_risks(matrix, rows, ends, weight, model.used) for ends in _causes(rows)]
         risks, doubts = zip(*fits, strict=True)
         features = np.unique(source[model.used]).tolist()
-        return cls(features, stratum, model.ratios(matrix), np.array(risks), doubts[0], seen)
+        near = rows.entry[weight > 0].min() <= _NEAR_ORIGIN * np.median(rows.time[weight > 0])
+        by_row = stratum, model.ratios(matrix), np.array(risks), doubts[0]
+        return cls(features, *by_row, seen, bool(near))
 
     def take(self, rows: np.ndarray) -> "Dropout":
         """Return some rows."""
         own = self.stratum[rows], self.leaving[rows], self.relative_risk[:, rows], self.doubt[rows]
-        return Dropout(self.features, *own, self.seen)
+        return Dropout(self.features, *own, self.seen, self.correctable)
 
     @property
-    def uneven(self) -> bool:
-        """Whether the rows differ in follow-up. If not, their plain curve is right."""
-        return bool(np.ptp(self.stratum) or np.ptp(self.leaving))
+    def applies(self) -> bool:
+        """Whether to correct these rows. If they are followed alike, their plain curve is right."""
+        return self.correctable and bool(np.ptp(self.stratum) or np.ptp(self.leaving))
 
     def _pieces(self, rows: FollowUp, weight: np.ndarray, ends: np.ndarray) -> Iterator[_Piece]:
         causes, times = _causes(rows), np.unique(rows.time[rows.ended])
@@ -177,7 +184,7 @@ class Dropout:
         weight = weight / weight.max()
         origin = self._at_origin(rows, weight, ends) if rows.delayed else weight
         free, had, total = origin, np.zeros(len(weight)), origin.sum()
-        doubt = np.zeros(self.doubt.shape[1])
+        risk, left, doubt = 0.0, 1.0, np.zeros(self.doubt.shape[1])
         for piece in self._pieces(rows, weight, ends):
             expected = free * piece.slowing * piece.expected
             # The rows that are seen stand for all, however many the weights happen to add up to.
@@ -185,14 +192,18 @@ class Dropout:
             lost = expected + scale * piece.errors * piece.slowing
             hazard = _ratio(lost.sum(axis=1), free.sum() - piece.lag * lost.sum())
             factors = np.where(hazard > 0, _ratio(hazard, piece.hazard), 1.0)
-            # Where they are unlike the rest, the risk leans on the slopes, and shares their error.
+            factors = factors.clip(1 / _MOST_WEIGHT, _MOST_WEIGHT)
+            # The sum of `had` may stray past 1 where few rows are left, so follow the curve.
+            hazard = factors * piece.hazard
+            ending = hazard / max(1 + piece.lag * hazard.sum(), hazard.sum() / 0.9)
+            risk, left = risk + left * float(ending[0]), left * (1 - ending.sum())
+            # Where the rows seen are unlike the rest, the risk shares the error of the slopes.
             leaning = (expected[0] - scale[0] * piece.seen[0]) @ self.doubt / total
-            doubt = doubt * max(1 - hazard[0] / (1 + piece.lag * hazard.sum()), 0) + leaning
+            doubt = doubt * (1 - ending[0]) + leaning
             free, had = free - lost.sum(axis=0), had + lost[0]
-            risk = float(had.sum() / total)
-            influence = (had - risk * origin) / total
+            influence = (had - had.sum() / total * origin) / total
             influence *= np.sqrt(1 + doubt @ doubt / max(influence @ influence, 1e-100))
-            yield factors.clip(1 / _MOST_WEIGHT, _MOST_WEIGHT)[[0, -1]], risk, influence
+            yield factors[[0, -1]], risk, influence
 
 
 def _causes(rows: FollowUp) -> np.ndarray:
@@ -207,14 +218,15 @@ def fit_dropout(
     X: np.ndarray, categorical: np.ndarray, rows: FollowUp, weight: np.ndarray
 ) -> Dropout | None:
     """Model the follow-up of some encoded rows, or return None if it depends on no feature."""
-    kept = np.flatnonzero(weight)
-    if len(kept) > _MOST_SCREENED:
-        some = np.random.default_rng(0).choice(kept, _MOST_SCREENED, replace=False)
-        matrix, _ = feature_matrix(X[some], categorical)
+    some = np.flatnonzero(weight)
+    if len(some) > _MOST_MODELLED:
+        some = np.random.default_rng(0).choice(some, _MOST_MODELLED, replace=False)
+        matrix, _ = feature_matrix(X[some], categorical)  # that of all rows may be large
         if not fit_censoring(matrix, rows.take(some), weight[some]).used:
             return None
     matrix, source = feature_matrix(X, categorical)
-    return Dropout.of(fit_censoring(matrix, rows, weight), matrix, source, rows, weight)
+    model = fit_censoring(matrix[some], rows.take(some), weight[some])
+    return Dropout.of(model, matrix, source, rows, weight)
 
 
 def correction(
@@ -231,7 +243,7 @@ def correction(
     ends = np.unique(times)
     if len(ends) > _N_PIECES:
         ends = np.unique(np.quantile(times, np.linspace(0, 1, _N_PIECES + 1)[1:], method="lower"))
-    if dropout is not None and dropout.uneven:
+    if dropout is not None and dropout.applies:
         found = dropout.follow(rows, sample.share, ends)
     else:
         ends = ends[-1:] if last_only else ends
