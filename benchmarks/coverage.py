@@ -18,7 +18,8 @@ from annealtree.core.follow_up import FollowUp
 from annealtree.core.intervals import Z_95, student, wilson
 from annealtree.core.survival import kaplan_meier
 from annealtree.core.tree import Tree
-from annealtree.estimators.survival_outcome import SurvivalOutcome, observed_curves
+from annealtree.estimators.survival_curves import observed_curves
+from annealtree.estimators.survival_outcome import SurvivalOutcome
 from annealtree.learners.horizon import follow_until
 from annealtree.tasks.classification import summarise_classes
 from annealtree.tasks.policy import summarise_policy
@@ -26,7 +27,7 @@ from annealtree.tasks.regression import summarise_regression
 from annealtree.tasks.survival import summarise_survival
 from benchmarks.common import collect
 
-N_ROWS, HORIZON, N_PEER_RUNS = 500, 1.0, 200
+N_ROWS, HORIZON, N_PEER_RUNS = 500, 1.0, 150
 MEASURES = "rare share", "share", "mean", "rate", "reward", "risk", "horizon risk"
 DESIGNS = "plain", "class", "case-control", "survey", "groups", "8 groups", "survey, groups"
 GROUP_ROWS = {"groups": 5, "8 groups": 63, "survey, groups": 5}
@@ -128,10 +129,10 @@ def sandwich(measure: str, rows: Rows) -> tuple[float, float]:
 
 
 def _jackknifed_risk(rows: Rows) -> tuple[float, float]:
-    """Leave out each of up to 25 random sets of groups from statsmodels' weighted curve."""
+    """Leave out each of up to 16 sets of groups from statsmodels' weighted curve."""
     from statsmodels.duration.survfunc import SurvfuncRight
 
-    part = (np.arange(len(rows.y)) if rows.group is None else rows.group) % 25
+    part = (np.arange(len(rows.y)) if rows.group is None else rows.group) % 16
     found = []
     for k in (-1, *np.unique(part)):
         y, case, weight = (values[part != k] for values in rows[:3])
@@ -165,7 +166,7 @@ def coverage(measure: str, design: str, runs: int) -> list[dict]:
 def main(arguments: list[str] | None = None) -> None:
     """Measure what results/benchmarks/coverage.csv lacks, and print the tables."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=2000)
+    parser.add_argument("--runs", type=int, default=1500)
     runs = parser.parse_args(arguments).runs
     cases = [{"measure": m, "design": d, "runs": runs} for m in MEASURES for d in DESIGNS]
     table = collect("coverage", cases, coverage).query("runs == @runs")

@@ -47,6 +47,14 @@ def test_copies_within_groups_add_nothing_to_a_mean(task, parameters, tmp_path):
         assert ends(each) == pytest.approx(ends(one_leaf(task, y, **parameters)))
 
 
+def test_rows_that_tuning_takes_for_copies_count_as_one_unless_their_outcomes_differ():
+    X, y = np.random.default_rng(0).normal(size=(100, 3)).repeat(5, axis=0), np.arange(500) < 200
+    model = make("classification", max_depth=0, complexity="auto")
+    assert ends(model.fit(X, y)) == pytest.approx(wilson(40, 100))
+    assert ends(model.fit(X, y, counts=np.ones(500))) == pytest.approx(wilson(200, 500))
+    assert ends(model.fit(X, np.arange(500) % 5 < 2)) == pytest.approx(wilson(200, 500))
+
+
 @pytest.mark.parametrize("factor", [8, 0.1])
 @pytest.mark.parametrize("n_events", [0, 10, 150, 500])
 def test_class_weights_multiply_the_odds_at_both_ends(factor, n_events):

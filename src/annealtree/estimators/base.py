@@ -46,6 +46,7 @@ from annealtree.estimators.saving import state
 from annealtree.explain.notes import joined
 from annealtree.explain.pairs import missing_rule
 from annealtree.explain.view import TreeView
+from annealtree.search.folds import exact_copies
 from annealtree.search.request import Found, Request
 from annealtree.search.settings import Settings, Tuning
 from annealtree.search.support import check_support
@@ -154,7 +155,7 @@ class Outcome:
     note : str
         A remark on the outcome, to print under the tree.
     group : ndarray of shape (n_rows,), optional
-        Numbers the groups, if the fit was given any.
+        Numbers the groups that count as one for the intervals: the given ones, or any copies.
     positive : int, optional
         The place of the positive class, if `y` itself says that it is not the last.
     """
@@ -398,11 +399,17 @@ class BaseOptimalTree(ExplainedTree):
         schema, matrix = revision.encode(table) if revision else Schema.infer_and_encode(table)
         rows = cases.rows(len(schema) + len(outcome.labels))
         given, matrix = outcome.take(rows), matrix[rows]
-        if (groups := fit_params.get("groups")) is not None:
-            given = replace(given, group=cases.groups(groups))
         warn_of_copies(schema, matrix, given.values, given.weight)
         named = constraints.named_levels(self.fixed_splits, schema)
         schema = hide_rare_levels(schema, matrix, given.weight > 0, category_size(self), named)
+        if (groups := fit_params.get("groups")) is not None:
+            given = replace(given, group=cases.groups(groups))
+        elif cases.counts is None and (
+            is_auto(self.complexity) or isinstance(self.complexity, Tuning)
+        ):
+            observed = np.column_stack(list(given.values.values()))
+            copied = exact_copies(matrix, schema.categorical, observed, category_size(self))
+            given = replace(given, group=copied)
         outcome = self._given_features(given, schema, matrix)
         kept = weighty(outcome.weight)
         if not kept.all():

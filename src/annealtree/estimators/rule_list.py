@@ -27,6 +27,7 @@ from annealtree.explain.code.results import leaf_results
 from annealtree.explain.names import Names, displayed
 from annealtree.explain.rule_list import RuleListView, chain
 from annealtree.explain.view import TreeView
+from annealtree.search.folds import exact_copies
 from annealtree.search.settings import Tuning
 from annealtree.tables.cases import Cases, times_counts, warn_if_counts
 from annealtree.tables.outcomes import read_labels, read_weights, warn_if_reordered
@@ -199,8 +200,10 @@ class OptimalRuleList(ClassifierMixin, TableModel):
         position = (np.cumsum(caught > 0) - 1)[matched]
         rules = tuple(found.rules[i] for i in used[:-1])
         shape = chain(len(rules))
-        leaf = shape.leaves[position]
-        summary = summarise_classes(shape, leaf, label, len(classes), weight, request.groups)
+        leaf, group = shape.leaves[position], request.groups
+        if group is None and isinstance(request.complexity, Tuning):
+            group = exact_copies(matrix, schema.categorical, label)
+        summary = summarise_classes(shape, leaf, label, len(classes), weight, group)
         warn_of_ids(schema, matrix, _compared_columns(rules), self.min_category_size)
         schema = schema.as_tested(matrix, {clause.feature for rule in rules for clause in rule})
         self._set_fitted(schema, rules, classes, summary, name_of(y))

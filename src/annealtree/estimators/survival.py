@@ -18,13 +18,12 @@ from annealtree.core.follow_up import as_typed
 from annealtree.core.survival import follow_up_concordance, steps_taken
 from annealtree.estimators.base import BaseOptimalTree, Outcome, Training, shared_docs
 from annealtree.estimators.explained import display_docs
+from annealtree.estimators.survival_curves import observed_curves, with_predictions
 from annealtree.estimators.survival_outcome import (
     entry_note,
-    observed_curves,
     rows_of,
     survival_note,
     survival_outcome,
-    with_predictions,
 )
 from annealtree.explain.names import Names, displayed
 from annealtree.explain.notes import reworded

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from annealtree.core.cautions import warn
+from annealtree.core.cautions import muted, warn
 from annealtree.core.folds import deal_folds
 from annealtree.search.settings import Tuning
 from annealtree.tables.cases import row_kinds
@@ -93,6 +93,17 @@ def copies(
         "follows from a category, pass groups=range(len(X)). If they are copies, drop them, or "
         "pass their ids as groups.",
     )
+    return kind
+
+
+def exact_copies(
+    X: np.ndarray, categorical: np.ndarray, outcome: np.ndarray, min_category_size: int = 1
+) -> np.ndarray | None:
+    """Return the groups of `copies` if their outcomes agree too, so that they add no evidence."""
+    with muted():  # tuning gives the warning
+        kind = copies(X, categorical, outcome, min_category_size)
+    if kind is None or (outcome != outcome[np.unique(kind, return_index=True)[1][kind]]).any():
+        return None
     return kind
 
 

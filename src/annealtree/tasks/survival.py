@@ -311,9 +311,12 @@ def summarise_survival(
 
 
 def summarise_follow_up(
-    tree: Tree, leaf: np.ndarray, rows: FollowUp, weight: np.ndarray
+    tree: Tree,
+    leaf: np.ndarray,
+    rows: FollowUp,
+    weight: np.ndarray,
+    corrections: list[Correction | None] | None = None,
 ) -> SurvivalSummary:
     """Summarise censored times, in memory of the order of rows x depth."""
-    return SurvivalSummary.of(
-        tree, LifeTable.of(rows, weight, leaf), node_sizes(tree, leaf, weight)
-    )
+    table = LifeTable.of(rows, weight, leaf)
+    return SurvivalSummary.of(tree, table, node_sizes(tree, leaf, weight), corrections)
