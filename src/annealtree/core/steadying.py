@@ -21,7 +21,8 @@ _N_SWEEPS = 30
 
 def chosen_times(everyone: Curve) -> np.ndarray:
     """Return a few of the times at which a curve falls. Between them, leaves keep pace with it."""
-    falls = everyone.time[np.diff(everyone.survival, prepend=1.0) < 0]
+    falling = np.diff(everyone.survival, prepend=1.0) < 0
+    falls = everyone.time[falling] if falling.any() else everyone.time[-1:]  # weightless events
     return falls[np.unique(np.linspace(0, len(falls) - 1, _MOST_TIMES).round().astype(np.intp))]
 
 
