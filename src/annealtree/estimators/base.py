@@ -15,7 +15,6 @@ Saving, loading and every export then work without more code.
 
 from __future__ import annotations
 
-import warnings
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
@@ -28,12 +27,15 @@ from scipy.sparse import csr_matrix
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
+from annealtree.core.cautions import warn
 from annealtree.core.checks import is_auto
 from annealtree.core.tree import Tree
 from annealtree.estimators import constraints
 from annealtree.estimators.explained import ExplainedTree
+from annealtree.estimators.leaks import warn_of_copies
 from annealtree.estimators.model import as_typed, filling_docs, weighty
 from annealtree.estimators.parameters import (
+    category_size,
     check_labels,
     make_request,
     pairable_columns,
@@ -44,11 +46,12 @@ from annealtree.estimators.saving import state
 from annealtree.explain.notes import joined
 from annealtree.explain.pairs import missing_rule
 from annealtree.explain.view import TreeView
+from annealtree.search.folds import exact_copies
 from annealtree.search.request import Found, Request
 from annealtree.search.settings import Settings, Tuning
-from annealtree.tables.outcomes import read_weights
+from annealtree.tables.cases import Cases, warn_if_counts
+from annealtree.tables.rare_levels import hide_rare_levels, pools_levels, warn_of_ids
 from annealtree.tables.schema import Schema
-from annealtree.tables.treatments import group_numbers
 from annealtree.tasks.summary import Summary
 
 if TYPE_CHECKING:
@@ -95,7 +98,8 @@ shrinkage : float or "auto", default="auto"
 robustness : float or "auto", default="auto"
     From 0 to 1: how strongly to train against perturbed data. "auto" is 0.
 min_category_size : int, default=5
-    In a column of more than 10 levels, those with fewer rows stay together in every split.
+    In a column of more than 10 levels, those with fewer rows are treated as unseen ones, and no
+    saved file or export names them.
 n_jobs : int, default=-1
     The number of threads; -1 is all cores, or inside a joblib worker its share of them.
 random_state : int, RandomState or Generator, optional
@@ -149,6 +153,10 @@ class Outcome:
     name : str
     note : str
         A remark on the outcome, to print under the tree.
+    group : ndarray of shape (n_rows,), optional
+        Numbers the groups that count as one for the intervals: the given ones, or any copies.
+    positive : int, optional
+        The place of the positive class, if `y` itself says that it is not the last.
     """
 
     values: Mapping[str, np.ndarray]
@@ -156,14 +164,27 @@ class Outcome:
     labels: np.ndarray = field(default_factory=lambda: np.empty(0))
     name: str = ""
     note: str = ""
+    group: np.ndarray | None = None
+    positive: int | None = None
 
     def __getitem__(self, key: str) -> np.ndarray:
         return self.values[key]
 
+    def with_classes(self, known: np.ndarray) -> Outcome:
+        """Add the classes of an earlier fit, unless these are another outcome's altogether."""
+        own, old = self.labels.tolist(), known.tolist()
+        if "label" not in self.values or set(own).isdisjoint(old):
+            return self
+        labels = known if set(own) <= set(old) else np.union1d(known, self.labels)
+        place = np.array(list(map(labels.tolist().index, own)))
+        values = {**self.values, "label": place[self["label"]]}
+        return replace(self, values=values, labels=labels, positive=None)
+
     def take(self, rows: np.ndarray) -> Outcome:
         """Return the outcome of some rows."""
         values = {key: array[rows] for key, array in self.values.items()}
-        return replace(self, values=values, weight=self.weight[rows])
+        group = None if self.group is None else self.group[rows]
+        return replace(self, values=values, weight=self.weight[rows], group=group)
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,8 +212,6 @@ class BaseOptimalTree(ExplainedTree):
 
     _inner_attributes: ClassVar[tuple[str, ...]] = ("_fitted", "tree_", "schema_", "summary_")
     _summary_type: ClassVar[type[Summary]]
-    # As scikit-learn's group splitters do, so that routing groups to those needs no extra call.
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
     _labels_attribute: ClassVar[str] = ""  # the public name of `Outcome.labels`
     _splits_of = None  # in an unfitted clone of a tree from `refit` or `edit`: that tree
 
@@ -239,11 +258,17 @@ class BaseOptimalTree(ExplainedTree):
     def _summarise(self, tree: Tree, leaf: np.ndarray, outcome: Outcome) -> Summary:
         """Describe the training rows of each node, given each row's leaf."""
 
+    def _with_predictions(self, summary: Summary, training: Training, found: Found) -> Summary:
+        """Add any predictions that rest on the summary, as a survival tree's curves do."""
+        return summary
+
     @abstractmethod
     def _node_predictions(self, found: Found) -> np.ndarray:
         """Return each node's prediction: a number, or a position among the labels."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, counts: Any = None
+    ) -> Self:
         """Search for the best tree.
 
         Parameters
@@ -255,13 +280,17 @@ class BaseOptimalTree(ExplainedTree):
         sample_weight : array-like of shape (n_rows,), optional
             A row of weight 0 is left out.
         groups : array-like of shape (n_rows,), optional
-            The patient or site of each row, where one has several. Tuning keeps a group whole.
+            The patient or site of each row, where one has several. Tuning keeps a group whole,
+            and the intervals allow for it.
+        counts : array-like of shape (n_rows,), optional
+            How many like cases each row stands for. The result is as for that many independent
+            rows, in tuning, leaf sizes, printed counts and intervals.
 
         Returns
         -------
         self
         """
-        return self._fit(X, y, sample_weight, groups=groups)
+        return self._fit(X, y, sample_weight, groups=groups, counts=counts)
 
     def refit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
         """Return a new estimator with the same splits, whose leaves come from these rows.
@@ -344,13 +373,13 @@ class BaseOptimalTree(ExplainedTree):
 
         found = find_tree(training.X, training.schema.categorical, training.task, training.request)
         self._adopt(training, found)
-        for caution in [*map(UserWarning, training.cautions), *self._cautions()]:
-            warnings.warn(caution, stacklevel=3)
+        for caution in training.cautions:
+            warn(caution)
+        self._warn_of_leaves()
         return self
 
-    def _cautions(self) -> list[Warning]:
-        """Return what the user must be told of the tree that was just fitted."""
-        return []
+    def _warn_of_leaves(self) -> None:
+        """Tell the user what to distrust in the tree that was just fitted."""
 
     def _prepare(
         self,
@@ -362,16 +391,32 @@ class BaseOptimalTree(ExplainedTree):
     ) -> Training:
         """Check and encode the arguments of `fit`, without changing the estimator."""
         table = self._read_table(X, y, sample_weight=sample_weight, **fit_params)
-        outcome = self._read_outcome(y, read_weights(sample_weight, len(table)), **fit_params)
+        cases = Cases.read(sample_weight, fit_params.get("counts"), len(table))
+        outcome = self._read_outcome(y, cases.weight, **fit_params)
+        outcome = revision.with_labels(outcome) if revision else outcome
         check_labels(len(table), len(outcome.labels))
         schema, matrix = revision.encode(table) if revision else Schema.infer_and_encode(table)
-        outcome = self._given_features(outcome, schema, matrix)
+        rows = cases.rows(len(schema) + len(outcome.labels))
+        given, matrix = outcome.take(rows), matrix[rows]
+        warn_of_copies(schema, matrix, given.values, given.weight)
+        named = constraints.named_levels(self.fixed_splits, schema)
+        schema = hide_rare_levels(schema, matrix, given.weight > 0, category_size(self), named)
+        if (groups := fit_params.get("groups")) is not None:
+            given = replace(given, group=cases.groups(groups))
+        elif cases.counts is None and (
+            is_auto(self.complexity) or isinstance(self.complexity, Tuning)
+        ):
+            observed = np.column_stack(list(given.values.values()))
+            copied = exact_copies(matrix, schema.categorical, observed, category_size(self))
+            given = replace(given, group=copied)
+        outcome = self._given_features(given, schema, matrix)
         kept = weighty(outcome.weight)
         if not kept.all():
             outcome = outcome.take(kept)
-        request = make_request(self, len(outcome.weight))
-        if fit_params.get("groups") is not None:
-            request = replace(request, groups=group_numbers(fit_params["groups"], len(table))[kept])
+        request = replace(make_request(self, len(outcome.weight)), pooled=pools_levels(schema))
+        request = replace(request, groups=cases.tuning_groups(groups, kept))
+        if isinstance(request.complexity, Tuning) and request.groups is None:
+            warn_if_counts(given.weight, matrix, given.values.values())
         objective = self._objective(outcome)
         signs = constraints.read_signs(self.monotonic_cst, schema)
         signs *= self._monotone_in(outcome)[0] if signs.any() else 1
@@ -398,9 +443,14 @@ class BaseOptimalTree(ExplainedTree):
         """Become the fitted model of any tree found for these training rows."""
         outcome = training.outcome
         summary = self._summarise(found.tree, found.tree.apply(training.X), outcome)
+        summary = self._with_predictions(summary, training, found)
         prediction = self._node_predictions(found)
         about = outcome.labels, outcome.name, outcome.note, found.teacher
-        fitted = state.Fitted(training.schema, found, summary, prediction, *about)
+        tested = found.tree.tested_columns(len(training.schema))
+        warn_of_ids(training.schema, training.X, tested, self.min_category_size)
+        schema = training.schema.as_tested(training.X, tested)
+        fitted = state.Fitted(schema, found, summary, prediction, *about)
+        fitted = fitted._replace(positive=outcome.positive)
         if (signs := training.request.monotone) is not None:
             sign, bound = self._monotone_in(outcome)
             note = constraints.monotone_note(sign * signs, training.schema, bound)
@@ -443,8 +493,7 @@ class BaseOptimalTree(ExplainedTree):
         self._set_fitted(state.fitted_from_json(saved, self._summary_type, labelled))
 
     def _used_columns(self) -> set[int]:
-        tree, n_columns = self.tree_, len(self.schema_)
-        return {column for node in tree.splits for column in tree.columns_of(node, n_columns)}
+        return self.tree_.tested_columns(len(self.schema_))
 
     def apply(self, X: Any) -> np.ndarray:
         """Return the node number of the leaf that each row reaches."""

@@ -1,14 +1,17 @@
 """Read the parameters that name classes: their weights, their costs and the positive one."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from annealtree.core.cautions import warn
 from annealtree.core.checks import check_amount
 from annealtree.tables.column import listed
+from annealtree.tables.treatments import positions
+
+RECODE = "Code them as in fit, or drop those rows."
 
 
 def class_weights(
@@ -35,11 +38,27 @@ def class_weights(
     return np.array([check_amount(f"class_weight[{c!r}]", class_weight.get(c, 1)) for c in names])
 
 
-def read_positive(pos_label: Any, classes: np.ndarray) -> int:
-    """Return the place of the positive class: that of `pos_label`, or else the last."""
+def declared_positive(y: Any, classes: np.ndarray) -> int | None:
+    """Return 0 if y is a categorical of two words that ranks them against the alphabet.
+
+    `classes_` must stay sorted, since scikit-learn's scorers take it to be.
+    """
+    dtype = y.dtypes.iloc[0] if isinstance(y, pd.DataFrame) else getattr(y, "dtype", None)
+    if not isinstance(dtype, pd.CategoricalDtype) or len(classes) != 2:
+        return None
+    # Surveys code 1 for yes and 2 for no.
+    if not isinstance(classes[1], str) or classes[1].lower() in ("yes", "true"):
+        return None
+    return (
+        0 if dtype.categories.get_loc(classes[0]) > dtype.categories.get_loc(classes[1]) else None
+    )
+
+
+def read_positive(pos_label: Any, classes: np.ndarray, declared: int | None = None) -> int:
+    """Return the place of the positive class: that of `pos_label`, the `declared`, or the last."""
     names = classes.tolist()
     if pos_label is None:
-        return len(names) - 1
+        return len(names) - 1 if declared is None else declared
     if len(names) > 2:
         raise ValueError(f"pos_label needs two classes, but y has {len(names):,}. Leave it out.")
     if np.ndim(pos_label) or pos_label not in names:
@@ -49,14 +68,50 @@ def read_positive(pos_label: Any, classes: np.ndarray) -> int:
     return int(names.index(pos_label))
 
 
-def warn_if_majority(classes: np.ndarray, label: np.ndarray) -> None:
-    """Warn if the second class is positive only by its place, and is the commoner one."""
-    names = classes.tolist()
-    if names != [0, 1] and label.mean() > 0.5:  # 1 and True are positive by convention
-        warnings.warn(
-            f"criterion='f1' counts {listed(names[1:])} as the positive class, though it is "
-            f"{label.mean():.0%} of the rows. Set pos_label to the class that is to be found.",
-            stacklevel=2,
+def match_classes(labels: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, str]:
+    """Return each label's place among a model's classes, or -1, and a caution if any has none.
+
+    Labels that seem to be those classes in another coding are refused.
+    """
+    place = positions(labels, tuple(classes))
+    if not (new := place < 0).any():
+        return place, ""
+    fault = (
+        f"y holds {listed(labels[new].tolist())}, but the tree's classes are "
+        f"{listed(classes.tolist(), 20)}."
+    )
+    plain = [{str(v).strip().casefold() for v in of} for of in (labels[new], classes)]
+    if new.all() or plain[0] & plain[1] or len(classes) == 2 > np.count_nonzero(~new):
+        raise ValueError(f"{fault} {RECODE}")
+    return place, fault
+
+
+def accuracy(
+    predicted: np.ndarray,
+    classes: np.ndarray,
+    labels: np.ndarray,
+    label: np.ndarray,
+    weight: np.ndarray,
+) -> float:
+    """Return the weighted share of rows whose `label`, a place in `labels`, is `predicted`."""
+    if isinstance(labels[0], str) != isinstance(classes[0], str):
+        raise ValueError(
+            f"y holds {listed(labels.tolist())}, but the classes are "
+            f"{listed(classes.tolist())}. Give the labels the type that they had in fit."
+        )
+    if fault := match_classes(labels, classes)[1]:
+        warn(f"{fault} Those rows count as errors.")
+    right = predicted.astype(object) == labels.astype(object)[label]
+    return float(np.average(right, weights=weight / weight.max()))
+
+
+def warn_if_majority(classes: np.ndarray, label: np.ndarray, positive: int) -> None:
+    """Warn if a class is positive only by its place, and is the commoner one."""
+    names, share = classes.tolist(), (label == positive).mean()
+    if names != [0, 1] and share > 0.5:  # 1 and True are positive by convention
+        warn(
+            f"criterion='f1' counts {listed([names[positive]])} as the positive class, though it "
+            f"is {share:.0%} of the rows. Set pos_label to the class that is to be found.",
         )
 
 
@@ -76,7 +131,7 @@ def _costs_by_name(given: Mapping[Any, Any], names: list[Any]) -> list[list[Any]
     if unknown and any(name not in keys for name in names):
         raise ValueError(fault)
     if unknown and any(b not in given.get(a, {}) for a in names for b in names if a != b):
-        warnings.warn(f"{fault} Check the spelling: an error left out costs 1.", stacklevel=2)
+        warn(f"{fault} Check the spelling: an error left out costs 1.")
     return [[given.get(true, {}).get(said, int(true != said)) for said in names] for true in names]
 
 

@@ -13,7 +13,14 @@ from sklearn.base import ClassifierMixin
 from annealtree.core.checks import check_amount
 from annealtree.core.follow_up import FollowUp
 from annealtree.estimators.base import BaseOptimalTree, Outcome, Training, name_of, shared_docs
-from annealtree.estimators.classes import class_weights, read_costs, read_positive, warn_if_majority
+from annealtree.estimators.classes import (
+    accuracy,
+    class_weights,
+    declared_positive,
+    read_costs,
+    read_positive,
+    warn_if_majority,
+)
 from annealtree.estimators.horizon import (
     HorizonOutcome,
     horizon_outcome,
@@ -23,6 +30,7 @@ from annealtree.estimators.horizon import (
 )
 from annealtree.explain.notes import joined, label_name, phrase
 from annealtree.search.nonadditive.criteria import NONADDITIVE_CRITERIA, classification_objective
+from annealtree.tables.cases import Cases, times_counts
 from annealtree.tables.column import listed
 from annealtree.tables.outcomes import (
     read_follow_up,
@@ -83,7 +91,8 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
         cheapest label, and the search weighs the costs. `predict_proba` stays a plain probability.
     pos_label : object, optional
         Of two classes, the one that "f1", the ROC areas, a callable criterion and `monotonic_cst`
-        count as positive, and whose chance the exports give. By default, the second of `classes_`.
+        count as positive, and whose chance the exports give. By default, the second of `classes_`;
+        but of a categorical's two words, other than yes and no, the later in its own order.
     horizon : float, optional
         Predict whether the event happens by this time. `y` is then as for
         `OptimalSurvivalTree`, and the classes are False and True. Censoring may depend on the
@@ -118,8 +127,16 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
             if isinstance(y, pd.DataFrame) and {"time", "event"} <= set(y):
                 y = y.to_records()  # so that the error below points to the horizon
             classes, label = read_labels(y, len(weight))
-            return Outcome({"label": label}, weight, classes, name_of(y))
+            positive = declared_positive(y, classes)
+            return Outcome({"label": label}, weight, classes, name_of(y), positive=positive)
         horizon = check_amount("horizon", self.horizon, positive=True, other="None")
+        if getattr(y, "ndim", 0) == 1 and np.asarray(y).dtype.kind in "iu":
+            raise ValueError(
+                "With a horizon, y must hold the columns 'time' and 'event', but one column of "
+                "whole numbers arrived. cross_val_predict(method='predict_proba') makes that of "
+                "them, since it takes y for classes. For held-out risks use evaluate_tree, or "
+                "cross_validate with return_estimator=True and return_indices=True."
+            )
         rows, _ = read_follow_up(y, len(weight), self.cause, horizon)
         return Outcome(vars(rows), weights_at_risk(rows, weight), np.array([False, True]))
 
@@ -128,7 +145,7 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
         if self.horizon is None:
             return outcome
         rows, horizon = FollowUp(**outcome.values), check_amount("horizon", self.horizon)
-        return horizon_outcome(horizon, self.cause, rows, outcome.weight, schema, X)
+        return horizon_outcome(horizon, self.cause, rows, outcome.weight, schema, X, outcome.group)
 
     def _read_outcome(self, y: Any, weight: np.ndarray, **fit_params: Any) -> Outcome:
         names = (*_LEAF_CRITERIA, *NONADDITIVE_CRITERIA)
@@ -167,9 +184,9 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
         """Return the costs, true class by predicted class."""
         return read_costs(self.misclassification_costs, labels)
 
-    def _positive(self, labels: np.ndarray) -> int:
-        """Return the place of the positive class."""
-        return read_positive(self.pos_label, labels)
+    def _positive(self, labels: np.ndarray, declared: int | None = None) -> int:
+        """Return the place of the positive class, given `Outcome.positive`."""
+        return read_positive(self.pos_label, labels, declared)
 
     def _monotone_in(self, outcome: Outcome) -> tuple[int, str]:
         if len(outcome.labels) > 2:
@@ -177,21 +194,21 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
                 f"monotonic_cst needs two classes, but y has {len(outcome.labels):,}, whose "
                 "chances cannot all be ordered. Merge classes, or leave it out."
             )
-        positive = self._positive(outcome.labels)
+        positive = self._positive(outcome.labels, outcome.positive)
         orientation = 0 if len(outcome.labels) < 2 else 1 if positive else -1
         return orientation, phrase("The chance of ", label_name(outcome.labels, positive))
 
     def _prepare(self, *args: Any, **keywords: Any) -> Training:
         training = super()._prepare(*args, **keywords)
         outcome, notes = training.outcome, [training.outcome.note]
-        positive = self._positive(outcome.labels)
+        positive = self._positive(outcome.labels, outcome.positive)
         if self._costs(outcome.labels) is not None:
             notes.append("The splits and labels weigh each kind of error by its cost.")
         if training.request.objective is not None:
             name = label_name(outcome.labels, positive)
             notes.append(phrase("The criterion counts ", name, " as the positive class."))
             if self.criterion == "f1" and self.pos_label is None:
-                warn_if_majority(outcome.labels, outcome["label"])
+                warn_if_majority(outcome.labels, outcome["label"], positive)
         return replace(
             training,
             outcome=replace(outcome, note=joined(notes)),
@@ -229,7 +246,8 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
     def _summarise(self, tree: Tree, leaf: np.ndarray, outcome: Outcome) -> ClassSummary:
         if isinstance(outcome, HorizonOutcome) and outcome.summary is not None:
             return outcome.summary
-        return summarise_classes(tree, leaf, outcome["label"], len(outcome.labels), outcome.weight)
+        label, n_classes = outcome["label"], len(outcome.labels)
+        return summarise_classes(tree, leaf, label, n_classes, outcome.weight, outcome.group)
 
     def _node_predictions(self, found: Found) -> np.ndarray:
         likeliest = found.estimates.argmax(axis=1)
@@ -240,7 +258,8 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
 
     def _view(self) -> TreeView:
         view = replace(super()._view(), probabilities=self._fitted.found.estimates)
-        view = replace(view, positive=self._positive(self.classes_), note=marked_if_old(view.note))
+        positive = self._positive(self.classes_, self._fitted.positive)
+        view = replace(view, positive=positive, note=marked_if_old(view.note))
         if self.misclassification_costs is not None:
             return replace(view, label_rules=("for the least expected cost",))
         if self.criterion == "f1" or callable(self.criterion):
@@ -257,20 +276,20 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
         leaf = self.apply(X)
         return self._fitted.found.estimates[leaf]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, counts: Any = None) -> float:
         """Return the accuracy. With a `horizon`, these rows' own censoring weights apply."""
-        warn_if_reordered(X, y=y, sample_weight=sample_weight)
+        warn_if_reordered(X, y=y, sample_weight=sample_weight, counts=counts)
         predicted = self.predict(X)
-        truth = self._read_classes(y, read_weights(sample_weight, len(predicted)))
-        if self.horizon is not None:
-            truth = self._labelled(truth, *own_features(X, self.schema_))
-        if isinstance(truth.labels[0], str) != isinstance(self.classes_[0], str):
-            raise ValueError(
-                f"y holds {listed(truth.labels.tolist())}, but the classes are "
-                f"{listed(self.classes_.tolist())}. Give the labels the type that they had in fit."
-            )
-        right = predicted.astype(object) == truth.labels.astype(object)[truth["label"]]
-        return float(np.average(right, weights=truth.weight / truth.weight.max()))
+        if self.horizon is None:
+            weight = read_weights(times_counts(sample_weight, counts, X), len(predicted))
+            truth = self._read_classes(y, weight)
+        else:  # the censoring model depends on how many cases there are
+            cases = Cases.read(sample_weight, counts, len(predicted))
+            schema, matrix = own_features(X, self.schema_)
+            rows = cases.rows(len(schema))
+            truth = self._read_classes(y, cases.weight).take(rows)
+            truth, predicted = self._labelled(truth, schema, matrix[rows]), predicted[rows]
+        return accuracy(predicted, self.classes_, truth.labels, truth["label"], truth.weight)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

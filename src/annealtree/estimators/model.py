@@ -57,6 +57,9 @@ class TableModel(BaseEstimator, ABC):
     time_limit: float | None
     # The attributes that hold objects of our own classes. A pickle holds the state in their place.
     _inner_attributes: ClassVar[tuple[str, ...]]
+    # Under metadata routing these arrive with no extra call, as groups do at a group splitter.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True, "counts": True}
+    __metadata_request__score: ClassVar[dict[str, bool]] = {"counts": True}
 
     @abstractmethod
     def _to_state(self, for_pickle: bool = False) -> dict[str, Any]:
@@ -128,11 +131,12 @@ class TableModel(BaseEstimator, ABC):
         *,
         label: Any = None,
         horizon: float | None = None,
+        duration_unit: str | Mapping[str, str] | None = None,
     ) -> str:
         """Return the model as one SQL expression, over columns that are named as in the fit.
 
-        It is NULL for a row with a value that `predict` would refuse. docs/guide/hand_over.md
-        lists the types that the columns must have.
+        It is NULL for a row with a value that `predict` would refuse, or that its column's type
+        leaves in doubt. docs/guide/hand_over.md lists the types.
 
         Parameters
         ----------
@@ -140,16 +144,18 @@ class TableModel(BaseEstimator, ABC):
         output : {"prediction", "probability", "leaf"}, default="prediction"
             What `predict` gives, one probability, or what `apply` gives.
         label : optional
-            The class whose probability is wanted. Of two classes, by default `pos_label`, or
-            else the second.
+            The class whose probability is wanted. Of two classes, by default the positive one.
         horizon : float, optional
             For a survival tree's probability: the time by which the event happens.
+        duration_unit : {"D", "h", "min", "s", "ms", "us", "ns"} or dict by column, optional
+            The unit of durations that the database holds as numbers. `DataFrame.to_sql` stores
+            them in the column's `.dt.unit`. Without it, SQLite takes seconds, with a warning.
 
         Returns
         -------
         str
         """
-        return export_sql(self._program(output, label, horizon), dialect)
+        return export_sql(self._program(output, label, horizon), dialect, duration_unit)
 
     def export_python(
         self, output: str = "prediction", *, label: Any = None, horizon: float | None = None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 import zlib
 from collections import Counter
 from dataclasses import dataclass, field, replace
@@ -12,16 +11,18 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from annealtree.core.cautions import warn
 from annealtree.core.checks import check_number
 from annealtree.estimators.base import BaseOptimalTree, Outcome, Training, shared_docs
-from annealtree.estimators.model import weighty
 from annealtree.estimators.parameters import MAX_ROWS
 from annealtree.explain.notes import joined, label_name, phrase
 from annealtree.search.nonadditive.criteria import Budget
+from annealtree.tables.cases import times_counts
 from annealtree.tables.column import as_level, listed
 from annealtree.tables.outcomes import check_length, read_numbers, read_weights, warn_if_reordered
 from annealtree.tables.treatments import (
     DOSE_MARK,
+    OUTCOME_MARK,
     as_column,
     by_treatment,
     positions,
@@ -45,13 +46,12 @@ def is_thin(received: Any, rows: Any) -> Any:
     return received < np.maximum(0.02 * rows, np.minimum(5, 0.2 * rows))
 
 
-def warn_of_thin_leaves(finding: str, stacklevel: int = 4) -> None:
+def warn_of_thin_leaves(finding: str) -> None:
     """Warn that an evaluation met a leaf whose treatment hardly any of its rows received."""
-    warnings.warn(
+    warn(
         f"{finding}. The value of such a leaf rests on the outcome model alone, and the intervals "
         "do not show that doubt. Set min_received to forbid it.",
         ThinSupportWarning,
-        stacklevel=stacklevel,
     )
 
 
@@ -130,6 +130,7 @@ class OptimalPolicyTree(BaseOptimalTree):
         *,
         treatment: Any = None,
         groups: Any = None,
+        counts: Any = None,
     ) -> Self:
         """Search for the best policy.
 
@@ -139,33 +140,37 @@ class OptimalPolicyTree(BaseOptimalTree):
             The features that the policy may use, as they come.
         y : DataFrame or array of shape (n_rows, n_treatments)
             The rewards. The columns' labels name the treatments; an array's are 0, 1, ...
+            `y.attrs["outcome"]`, which `RewardEstimator` sets, names the outcome in every export.
         sample_weight : array-like of shape (n_rows,), optional
             A row of weight 0 is left out.
         treatment : array-like of shape (n_rows,), optional
             What each row received. Leaves then show their counts, and one that prescribes what
             hardly any of its rows received raises a `ThinSupportWarning`.
         groups : array-like of shape (n_rows,), optional
-            The patient or site of each row, where one has several. Tuning keeps a group whole.
+            The patient or site of each row, where one has several. Tuning keeps a group whole,
+            and the intervals allow for it.
+        counts : array-like of shape (n_rows,), optional
+            How many like cases each row stands for. The result is as for that many independent
+            rows, in tuning, leaf sizes, printed counts and intervals.
 
         Returns
         -------
         self
         """
-        return self._fit(X, y, sample_weight, treatment=treatment, groups=groups)
+        return self._fit(X, y, sample_weight, treatment=treatment, groups=groups, counts=counts)
 
-    def _cautions(self) -> list[Warning]:
-        if not (thin := self._thin_leaves()):
-            return []
-        return [
-            ThinSupportWarning(
+    def _warn_of_leaves(self) -> None:
+        if thin := self._thin_leaves():
+            warn(
                 f"{'; '.join(thin[:3])}{'; and more' * (len(thin) > 3)}. Such a prescription is "
-                "extrapolation, not evidence. Set min_received to forbid it."
+                "extrapolation, not evidence. Set min_received to forbid it.",
+                ThinSupportWarning,
             )
-        ]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, counts: Any = None) -> float:
         """Return the prescriptions' mean reward net of costs, negated when minimising."""
-        warn_if_reordered(X, y=y, sample_weight=sample_weight)
+        warn_if_reordered(X, y=y, sample_weight=sample_weight, counts=counts)
+        sample_weight = times_counts(sample_weight, counts, X)
         chosen = self._choices(X)
         rewards, labels = _read_rewards(y, len(chosen))
         treatments = tuple(self.treatments_)
@@ -228,24 +233,26 @@ class OptimalPolicyTree(BaseOptimalTree):
     def _read_outcome(self, y: Any, weight: np.ndarray, **fit_params: Any) -> Outcome:
         rewards, labels = _read_rewards(y, len(weight))
         check_number("min_received", self.min_received, 0, MAX_ROWS, whole=True)
-        unlimited = self._shares(tuple(labels)) == 1
         values = {"rewards": self._net(rewards, tuple(labels))}
         if fit_params.get("treatment") is not None:
             column = as_column(fit_params["treatment"], "treatment", len(weight))
             doses = isinstance(y, pd.DataFrame) and DOSE_MARK in y.attrs
             values["received"] = received_columns(column, tuple(labels), doses)
-            counts = np.bincount(values["received"][weighty(weight)], minlength=len(labels))
-            if counts[unlimited].max() < self.min_received:
-                raise ValueError(
-                    f"min_received={self.min_received} allows no treatment for all rows: at most "
-                    f"{counts[unlimited].max():,} received one that has no budget. Lower it."
-                )
         elif self.min_received:
             raise ValueError("min_received needs fit(X, rewards, treatment=...).")
-        return Outcome(values, weight, labels)
+        name = y.attrs.get(OUTCOME_MARK, "") if isinstance(y, pd.DataFrame) else ""
+        return Outcome(values, weight, labels, str(name))
 
     def _task(self, outcome: Outcome) -> Task:
         rewards, received = self._sign() * outcome["rewards"], outcome.values.get("received")
+        if received is not None:
+            unlimited = self._shares(tuple(outcome.labels)) == 1
+            most = np.bincount(received, minlength=len(unlimited))[unlimited].max()
+            if most < self.min_received:
+                raise ValueError(
+                    f"min_received={self.min_received} allows no treatment for all rows: at most "
+                    f"{most:,} received one that has no budget. Lower it."
+                )
         return policy_task(rewards, outcome.weight, received, int(self.min_received))
 
     def _objective(self, outcome: Outcome) -> Budget | None:
@@ -268,7 +275,9 @@ class OptimalPolicyTree(BaseOptimalTree):
 
     def _summarise(self, tree: Tree, leaf: np.ndarray, outcome: Outcome) -> PolicySummary:
         received = outcome.values.get("received")
-        return summarise_policy(tree, leaf, outcome["rewards"], outcome.weight, received)
+        return summarise_policy(
+            tree, leaf, outcome["rewards"], outcome.weight, received, outcome.group
+        )
 
     def _node_predictions(self, found: Found) -> np.ndarray:
         prediction = found.estimates.argmin(axis=1)
@@ -303,7 +312,6 @@ class OptimalPolicyTree(BaseOptimalTree):
         view = super()._view()
         notes = [
             view.note,
-            "Lower rewards are better." * (not self.maximize),
             "Rewards are net of costs." * (self.costs is not None),
             "Prescriptions are held to a budget." * (self.budget is not None),
         ]

@@ -1,6 +1,5 @@
 """The Rashomon set: every tree whose objective is within epsilon of the optimum."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
@@ -8,6 +7,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 import pandas as pd
 
+from annealtree.core.cautions import warn
 from annealtree.core.checks import check_amount, check_number
 from annealtree.estimators.base import BaseOptimalTree
 from annealtree.estimators.constraints import read_feature
@@ -123,7 +123,7 @@ def rashomon_set(
     >>> print(near.count, near.trees[0].export_text())
     """
     from annealtree.engine.problem import rank_columns
-    from annealtree.search.exact.caveats import POOLED, pools_levels, rounding_caveat
+    from annealtree.search.exact.caveats import POOLED, rounding_caveat
     from annealtree.search.exact.rashomon import find_near
     from annealtree.search.find import find_tree
     from annealtree.search.result import describe
@@ -166,7 +166,7 @@ def rashomon_set(
     assert request.min_leaf is not None
     assert not isinstance(request.complexity, Tuning)
 
-    columns = rank_columns(training.X, categorical, request.min_category_size)
+    columns = rank_columns(training.X, categorical)
     depth = -1 if request.max_depth is None else request.max_depth
     problem = make_problem(
         columns, training.task, depth, request.min_leaf, request.complexity, request.max_leaves
@@ -175,14 +175,13 @@ def rashomon_set(
     with Run(1, time_limit) as run:
         near = find_near(problem, settings, run, epsilon, max_trees, used, avoided, by_structure)
 
-    reductions = near.reductions + [POOLED] * pools_levels(training.X, columns)
+    reductions = near.reductions + [POOLED] * request.pooled
     scope = f"The search tried only {' and '.join(reductions)}." if reductions else ""
     scope = rounding_caveat(problem) or scope
     if near.margin < epsilon:
-        warnings.warn(
+        warn(
             "The time or memory limit was reached, so this is the set for "
             f"epsilon={near.margin:g}, not {epsilon:g}. Raise the limit or lower max_depth.",
-            stacklevel=2,
         )
     trees = []
     for nodes in near.best:

@@ -4,7 +4,6 @@ A revised estimator keeps its splits in every later fit, and so do its clones. O
 cross-validation would search afresh, and score another tree under this one's name.
 """
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Integral
@@ -14,6 +13,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from annealtree.core.cautions import muted
 from annealtree.core.pairs import Pair, feature_values
 from annealtree.core.tree import Tree
 from annealtree.estimators.constraints import clear_of_rounding, read_split
@@ -185,14 +185,20 @@ class Revision(NamedTuple):
         if old.named and frame.columns.tolist() != list(range(frame.shape[1])):
             labels = {str(label): place for place, label in enumerate(frame.columns)}
             places = {j: labels[name] for j, name in enumerate(old.names) if name in labels}
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", UserWarning)
+        with muted():
             columns = [
                 _with_new_levels(column, frame.iloc[:, places[j]]) if j in places else column
                 for j, column in enumerate(old)
             ]
             schema = replace(old, columns=tuple(columns))
             return schema, schema.encode(table, type(self.source).__name__, places)
+
+    def with_labels(self, outcome: Any) -> Any:
+        """Give an `Outcome` the source's classes, and its positive one."""
+        before = self.source._fitted
+        outcome = outcome.with_classes(before.labels) if self.action else outcome
+        same = np.array_equal(before.labels, outcome.labels)
+        return replace(outcome, positive=before.positive) if same else outcome
 
     def restrict(
         self, request: Request, schema: Schema, X: np.ndarray, weight: np.ndarray

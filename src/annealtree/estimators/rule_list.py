@@ -15,10 +15,11 @@ from sklearn.utils.validation import check_is_fitted
 from annealtree.core.checks import check_amount, check_number, is_auto
 from annealtree.core.rule_list import Clause, Rule, first_match
 from annealtree.estimators.base import name_of
-from annealtree.estimators.classifier import class_weights
+from annealtree.estimators.classes import accuracy, class_weights, declared_positive
 from annealtree.estimators.explained import display_docs
+from annealtree.estimators.leaks import warn_of_copies
 from annealtree.estimators.model import TableModel, as_typed, weighty
-from annealtree.estimators.parameters import check_labels, resolve_seed
+from annealtree.estimators.parameters import category_size, check_labels, resolve_seed
 from annealtree.estimators.saving import storage
 from annealtree.estimators.saving.state import require, shared_state, threshold_fits
 from annealtree.explain.code.logic import Program
@@ -26,8 +27,11 @@ from annealtree.explain.code.results import leaf_results
 from annealtree.explain.names import Names, displayed
 from annealtree.explain.rule_list import RuleListView, chain
 from annealtree.explain.view import TreeView
+from annealtree.search.folds import exact_copies
 from annealtree.search.settings import Tuning
+from annealtree.tables.cases import Cases, times_counts, warn_if_counts
 from annealtree.tables.outcomes import read_labels, read_weights, warn_if_reordered
+from annealtree.tables.rare_levels import hide_rare_levels, warn_of_ids
 from annealtree.tables.schema import Schema
 from annealtree.tasks.classification import ClassSummary, summarise_classes
 
@@ -71,6 +75,9 @@ class OptimalRuleList(ClassifierMixin, TableModel):
     time_limit : float, optional
         Seconds for mining, tuning and searching; compiling and encoding come on top. If time is
         short, the search uses a sample of the rows or the most promising columns: see `scope_`.
+    min_category_size : int, default=5
+        In a column of more than 10 levels, those with fewer rows are treated as unseen ones, and
+        no saved file or export names them.
     class_weight : dict or "balanced", optional
         Multiplies the rows' weights.
     random_state : int, RandomState or None
@@ -99,6 +106,7 @@ class OptimalRuleList(ClassifierMixin, TableModel):
     """
 
     _inner_attributes = ("_rules", "schema_", "summary_")
+    _positive = None  # the positive class, if y says that it is not the second
 
     complexity: float | str | Tuning = 0.01
     _: KW_ONLY
@@ -109,6 +117,7 @@ class OptimalRuleList(ClassifierMixin, TableModel):
     max_candidates: int = 500
     max_prefixes: int = 1_000_000
     time_limit: float | None = None
+    min_category_size: int = 5
     class_weight: Mapping[Any, float] | str | None = None
     random_state: Any = None
     verbose: bool = False
@@ -142,7 +151,9 @@ class OptimalRuleList(ClassifierMixin, TableModel):
             bool(self.verbose),
         )
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, counts: Any = None
+    ) -> Self:
         """Mine the candidate rules, and search for their best list.
 
         Parameters
@@ -153,6 +164,11 @@ class OptimalRuleList(ClassifierMixin, TableModel):
             The labels, of two or more classes.
         sample_weight : array-like of shape (n_rows,), optional
             A row of weight 0 is left out.
+        groups : array-like of shape (n_rows,), optional
+            The patient or site of each row, where one has several. Tuning keeps a group whole,
+            and the intervals allow for it.
+        counts : array-like of shape (n_rows,), optional
+            How many like cases each row stands for. The result is as for that many rows.
 
         Returns
         -------
@@ -160,26 +176,38 @@ class OptimalRuleList(ClassifierMixin, TableModel):
         """
         from annealtree.search.rule_lists.search import find_rules  # only fitting needs numba
 
-        table = self._read_table(X, y, sample_weight=sample_weight)
-        weight = read_weights(sample_weight, len(table))
+        table = self._read_table(X, y, sample_weight=sample_weight, groups=groups, counts=counts)
+        cases = Cases.read(sample_weight, counts, len(table))
         schema, matrix = Schema.infer_and_encode(table)
         classes, label = read_labels(y, len(table))
         check_labels(len(table), len(classes))
-        request = self._request(schema)
+        request, rows = self._request(schema), cases.rows(len(schema) + len(classes))
+        matrix, label, weight = matrix[rows], label[rows], cases.weight[rows]
+        warn_of_copies(schema, matrix, {"label": label}, weight)
+        schema = hide_rare_levels(schema, matrix, weight > 0, category_size(self))
+        if isinstance(request.complexity, Tuning) and groups is None and counts is None:
+            warn_if_counts(weight, matrix, [label])
         with np.errstate(over="ignore"):
             weight = weight * class_weights(self.class_weight, classes, label, weight)[label]
         kept = weighty(weight)
+        request = request._replace(groups=cases.tuning_groups(groups, kept))
         if not kept.all():
             matrix, label, weight = matrix[kept], label[kept], weight[kept]
         found = find_rules(matrix, schema.categorical, label, len(classes), weight, request)
         # A rule that catches no row, or leaves none, is dropped.
         matched = first_match(found.rules, matrix)
-        used = np.flatnonzero(counts := np.bincount(matched))
-        position = (np.cumsum(counts > 0) - 1)[matched]
+        used = np.flatnonzero(caught := np.bincount(matched))
+        position = (np.cumsum(caught > 0) - 1)[matched]
         rules = tuple(found.rules[i] for i in used[:-1])
         shape = chain(len(rules))
-        summary = summarise_classes(shape, shape.leaves[position], label, len(classes), weight)
+        leaf, group = shape.leaves[position], request.groups
+        if group is None and isinstance(request.complexity, Tuning):
+            group = exact_copies(matrix, schema.categorical, label)
+        summary = summarise_classes(shape, leaf, label, len(classes), weight, group)
+        warn_of_ids(schema, matrix, _compared_columns(rules), self.min_category_size)
+        schema = schema.as_tested(matrix, {clause.feature for rule in rules for clause in rule})
         self._set_fitted(schema, rules, classes, summary, name_of(y))
+        self._positive = declared_positive(y, classes)
         self._set_certificate(found.complexity, found.lower_bound, len(found.candidates))
         self.history_ = found.history
         if found.n_rows < len(matrix):  # Its objectives are the sample's.
@@ -223,7 +251,7 @@ class OptimalRuleList(ClassifierMixin, TableModel):
             [c._asdict() | {"value": c.value if math.isfinite(c.value) else None} for c in rule]
             for rule in self._rules
         ]
-        tested = {c.feature for rule in self._rules for c in rule if math.isfinite(c.value)}
+        tested = _compared_columns(self._rules)
         return {
             "rules": rules,
             "target_name": self._target_name,
@@ -231,6 +259,7 @@ class OptimalRuleList(ClassifierMixin, TableModel):
             "lower_bound": self.lower_bound_,
             "n_candidates": self.n_candidates_,
             "scope": self.scope_,
+            **({} if self._positive is None else {"positive": self._positive}),
             **shared_state(self.schema_, tested, self.classes_, self.summary_, for_pickle),
         }
 
@@ -243,6 +272,8 @@ class OptimalRuleList(ClassifierMixin, TableModel):
         sound = np.allclose(summary.shares.sum(axis=1), 1) and (summary.weight > 0).all()
         require(sound, "the class probabilities are impossible")
         self._set_fitted(schema, rules, classes, summary, str(saved["target_name"]))
+        self._positive = saved.get("positive")
+        require(self._positive in (None, 0), "the positive class is unknown")
         complexity = check_amount("complexity", saved["complexity"])
         lower_bound = check_amount("lower_bound", saved["lower_bound"])
         self._set_certificate(complexity, lower_bound, int(saved["n_candidates"]))
@@ -266,10 +297,12 @@ class OptimalRuleList(ClassifierMixin, TableModel):
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likeliest]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, counts: Any = None) -> float:
         """Return the accuracy."""
-        warn_if_reordered(X, y=y, sample_weight=sample_weight)
-        return super().score(X, y, sample_weight)
+        warn_if_reordered(X, y=y, sample_weight=sample_weight, counts=counts)
+        predicted = self.predict(X)
+        weight = read_weights(times_counts(sample_weight, counts, X), len(predicted))
+        return accuracy(predicted, self.classes_, *read_labels(y, len(predicted)), weight)
 
     def _view(self, feature_names: Names = None, class_names: Names = None) -> RuleListView:
         check_is_fitted(self)
@@ -281,6 +314,7 @@ class OptimalRuleList(ClassifierMixin, TableModel):
             as_typed(self.classes_),
             target_name=self._target_name,
             note=self.scope_,
+            positive=1 if self._positive is None else self._positive,
         )
         return RuleListView(self._rules, displayed(leaves, feature_names, class_names))
 
@@ -352,6 +386,11 @@ class OptimalRuleList(ClassifierMixin, TableModel):
 
     def _image(self) -> dict[str, bytes]:
         return {"image/png": self._view().png()}
+
+
+def _compared_columns(rules: tuple[Rule, ...]) -> set[int]:
+    """Return the columns of which some rule asks more than whether the value is missing."""
+    return {clause.feature for rule in rules for clause in rule if math.isfinite(clause.value)}
 
 
 def _read_clause(saved: dict[str, Any], schema: Schema) -> Clause:

@@ -2,37 +2,29 @@
 
 from __future__ import annotations
 
-import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from annealtree.core.cautions import warn
 from annealtree.core.follow_up import FollowUp
-from annealtree.core.intervals import Z_95
-from annealtree.core.survival import aalen_johansen, final_risk
+from annealtree.core.survival import aalen_johansen
 from annealtree.estimators.base import Outcome, Training
 from annealtree.explain.notes import joined, listed_columns, phrase
-from annealtree.learners.censoring import fit_censoring
-from annealtree.learners.horizon import Cohort, feature_matrix, unevenly_censored
+from annealtree.learners.dropout import Dropout, fit_dropout
 from annealtree.tables.column import format_number, listed
 
 if TYPE_CHECKING:
     from annealtree.search.request import Found
     from annealtree.tables.schema import Schema
 
-_MOST_CHECKED = 20_000  # rows, so that checking the curves costs little beside a large fit
-_LEAST_BIAS = 0.01  # in a risk, that is worth a remark
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SurvivalOutcome(Outcome):
-    """The fields of `FollowUp`, with each row's "stratum" of follow-up and "place" in `cohort`.
+    """The fields of `FollowUp`, with each row's "stratum" of follow-up and "place" in `dropout`."""
 
-    There is a `cohort` only where follow-up depends on the features. A row outside it has place -1.
-    """
-
-    cohort: Cohort | None
+    dropout: Dropout | None
 
 
 def rows_of(outcome: Outcome) -> FollowUp:
@@ -42,17 +34,10 @@ def rows_of(outcome: Outcome) -> FollowUp:
 
 def survival_outcome(outcome: Outcome, schema: Schema, X: np.ndarray) -> SurvivalOutcome:
     """Add how follow-up depends on the features."""
-    rows, weight, stratum = rows_of(outcome), outcome.weight, np.zeros(len(X), dtype=np.intp)
-    if rows.competing.any():
-        matrix, _ = feature_matrix(X, schema.categorical)
-        stratum = fit_censoring(matrix, rows, weight).strata(matrix)
-    checked, place = np.flatnonzero(weight), np.full(len(X), -1)
-    checked = checked[:: -(-len(checked) // _MOST_CHECKED)]
-    cohort = unevenly_censored(X[checked], schema.categorical, rows.take(checked), weight[checked])
-    if cohort is not None:
-        place[checked[cohort.weight > 0]] = np.flatnonzero(cohort.weight)
-    values = {**outcome.values, "stratum": stratum, "place": place}
-    return SurvivalOutcome(values, weight, name=outcome.name, cohort=cohort)
+    dropout = fit_dropout(X, schema.categorical, rows_of(outcome), outcome.weight)
+    stratum = np.zeros(len(X), dtype=np.intp) if dropout is None else dropout.stratum
+    values = {**outcome.values, "stratum": stratum, "place": np.arange(len(X))}
+    return SurvivalOutcome(**vars(replace(outcome, values=values)), dropout=dropout)
 
 
 def _caution_on_entry(outcome: Outcome, leaf: np.ndarray) -> str:
@@ -70,35 +55,24 @@ def _caution_on_entry(outcome: Outcome, leaf: np.ndarray) -> str:
         "curve there is unreliable from then on. Start at a later time: raise each earlier entry "
         "to it, and drop the rows that end before it."
     )
-    warnings.warn(caution, stacklevel=2)
+    warn(caution)
     return caution
 
 
-def _caution_on_dropout(cohort: Cohort, place: np.ndarray, leaf: np.ndarray, schema: Schema) -> str:
-    """Name the leaves whose risk censoring weights move by a standard error. Warn if by two."""
-    shifts = {}
-    for node in np.unique(leaf[place >= 0]).tolist():
-        members = place[(leaf == node) & (place >= 0)]
-        weighted, variance, sound = cohort.risk(members)
-        alone = np.arange(len(members))
-        plain = final_risk(cohort.rows.take(members), cohort.weight[members], alone)[0]
-        if sound and variance > 0 and abs(weighted - plain) > max(_LEAST_BIAS, variance**0.5):
-            shifts[node] = abs(weighted - plain) / variance**0.5, plain, weighted
-    if not shifts:
-        return ""
-    worst = max(shifts, key=shifts.__getitem__)
-    errors, plain, weighted = shifts[worst]
-    caution = phrase(
-        f"{'Entry or censoring' if cohort.rows.delayed else 'Censoring'} depends on ",
-        listed_columns(schema, cohort.features),
-        ", which biases "
-        f"the curve of leaf {listed(list(shifts))}. In leaf {worst}, censoring weights move the "
-        f"risk by {cohort.horizon:.3g} from {plain:.1%} to {weighted:.1%}. "
-        "OptimalTreeClassifier(horizon=...) applies such weights.",
-    )
-    if errors > Z_95:
-        warnings.warn(str(caution), stacklevel=2)
-    return caution
+def entry_note(first: float) -> str:
+    """Say when the curves start, under delayed entry."""
+    return f"Rows count from their entry, so curves run from the first, at {format_number(first)}."
+
+
+def dropout_note(dropout: Dropout, schema: Schema) -> str:
+    """Say on which features follow-up depends, and whether the risks allow for that."""
+    ending = ", and the risks are corrected for that."
+    if not dropout.correctable:
+        ending = (
+            ". The risks are not corrected for that, since no row enters near time 0, and features "
+            "that are measured at entry may not hold at other times."
+        )
+    return phrase("Follow-up depends on ", listed_columns(schema, dropout.features), ending)
 
 
 def survival_note(training: Training, found: Found, cause: int | None) -> str:
@@ -111,9 +85,8 @@ def survival_note(training: Training, found: Found, cause: int | None) -> str:
             "Gray), so they rank its cumulative incidence."
         )
     if rows.delayed:
-        first = format_number(rows.entry.min())
-        notes.append(f"Rows count from their entry, so curves run from the first, at {first}.")
+        notes.append(entry_note(rows.entry.min()))
         notes.append(_caution_on_entry(outcome, leaf))
-    if isinstance(outcome, SurvivalOutcome) and outcome.cohort is not None:
-        notes.append(_caution_on_dropout(outcome.cohort, outcome["place"], leaf, training.schema))
+    if isinstance(outcome, SurvivalOutcome) and outcome.dropout is not None:
+        notes.append(dropout_note(outcome.dropout, training.schema))
     return joined(notes)

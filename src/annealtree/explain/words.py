@@ -2,6 +2,7 @@
 
 import math
 import re
+from typing import Any
 
 import numpy as np
 
@@ -13,12 +14,34 @@ from annealtree.tasks.regression import RegressionSummary
 from annealtree.tasks.survival import SurvivalSummary
 
 _UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+_FORMULA = re.compile(r"\s*[-+=@].", re.DOTALL)
+_NUMBER = re.compile(r"\s*[-+]\d*\.?\d+(e[-+]?\d+)?")
 MOST_LABELS = 6
 
 
 def visible(text: object) -> str:
     """Return a user's text as typed, but for control characters, which become escapes."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def cell(value: Any) -> Any:
+    """Return a table's cell, in brackets if a spreadsheet would take its text for a formula."""
+    formula = isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value)
+    return f"({value})" if formula else value
+
+
+def aim(outcome: str, maximize: bool) -> str:
+    """Say what a policy seeks, given its outcome's name, which may be empty."""
+    direction = "higher" if maximize else "lower"
+    if not outcome:
+        return f"A {direction} outcome is taken as better."
+    return f"The outcome is {visible(outcome)}, and {direction} is taken as better."
+
+
+def aim_of(view: TreeView) -> str:
+    """Say what a tree seeks, if it is a policy."""
+    is_policy = isinstance(view.summary, PolicySummary)
+    return aim(view.target_name, not view.lower_is_better) * is_policy
 
 
 def counted(count: int, noun: str) -> str:
@@ -116,6 +139,14 @@ def risk(view: TreeView, node: int, interval: bool = False) -> str:
     return f"{name} {chance} {by_time(view, time)}" + f" ({span})" * interval
 
 
+def predicted_risk(view: TreeView, node: int) -> list[str]:
+    """Give a node's predicted risk by the chosen time, unless it reads as the observed one does."""
+    summary, time = view.summary, risk_time(view)
+    assert isinstance(summary, SurvivalSummary)
+    predicted = percent(float(summary.predicted_risk(node, time)))
+    return [f"predicted {predicted}"] * (predicted != percent(float(summary.risk(node, time)[0])))
+
+
 def median(view: TreeView, summary: SurvivalSummary, node: int) -> str:
     """Give a node's median survival time. It means little where causes compete."""
     time = summary.curve(node).median
@@ -174,7 +205,7 @@ def evidence(view: TreeView, node: int) -> list[str]:
         else:
             phrases.append(weighted + median(view, summary, node))
         if summary.has_causes or view.horizon is not None:
-            phrases.append(weighted + risk(view, node, interval=True))
+            phrases += [weighted + risk(view, node, interval=True), *predicted_risk(view, node)]
     elif isinstance(summary, PolicySummary):
         for k in shown_labels(view, node):
             reward = rounded(summary.mean[node, k], summary.std[0].max())

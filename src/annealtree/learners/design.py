@@ -34,10 +34,10 @@ class ColumnRecipe:
         present = values[~np.isnan(values)].astype(np.float64)
         flag_missing = 0 < len(present) < len(values)
         if categorical:
-            counts = np.bincount(present.astype(np.int64))
+            levels, counts = np.unique(present, return_counts=True)
             common = np.argsort(-counts, kind="stable")[:_MAX_LEVELS]
             enough = min(_MIN_ROWS, max(2, len(values) // 10))
-            return cls(np.sort(common[counts[common] >= enough]), flag_missing)
+            return cls(levels[np.sort(common[counts[common] >= enough])], flag_missing)
         if not len(present):
             return cls(np.empty(0), False)
         median = float(np.quantile(present, 0.5, method="lower"))
@@ -85,6 +85,21 @@ class Design:
         blocks = [recipe.apply(encoded[:, j]) for j, recipe in enumerate(self._recipes)]
         matrix = np.hstack(blocks, dtype=np.float64)
         return matrix if matrix.shape[1] else np.zeros((len(matrix), 1))
+
+
+def feature_matrix(X: np.ndarray, categorical: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the design matrix of some encoded rows, and the feature behind each of its columns."""
+    blocks = {
+        j: Design(categorical[[j]], X[:, [j]]).transform(X[:, [j]])
+        for j in np.flatnonzero(categorical | ~kept_as_given(X)).tolist()
+    }
+    widths = np.ones(X.shape[1], dtype=np.intp)
+    widths[list(blocks)] = [block.shape[1] for block in blocks.values()]
+    source, ends = np.repeat(np.arange(X.shape[1]), widths), widths.cumsum()
+    matrix = (X[:, source] if blocks else X).astype(np.float64, copy=False)
+    for j, block in blocks.items():
+        matrix[:, ends[j] - widths[j] : ends[j]] = block
+    return matrix, source
 
 
 class TableDesign(Design):

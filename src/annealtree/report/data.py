@@ -1,7 +1,6 @@
 """From a user's file and column names to features and an outcome, with all that was left out."""
 
 import difflib
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -11,7 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from annealtree.core.cautions import muted, recorded
 from annealtree.explain.words import counted
+from annealtree.report.redaction import common_text
+from annealtree.tables.cases import Cases
 from annealtree.tables.column import listed
 from annealtree.tables.outcomes import is_used_both_ways, suggests_no_event
 from annealtree.tables.reading import read_table
@@ -36,7 +38,7 @@ class OwnData:
     y : Series, or for a censored outcome a DataFrame of the event, the time and any entry
     treatment : Series or None
     n_read : int
-        The rows in the file.
+        The rows in the file, or with counts its cases.
     columns : DataFrame
         For each column of the file: its kind, its missing and distinct values, and its use.
     notes, warnings : list of str
@@ -45,6 +47,8 @@ class OwnData:
     cause : int or None
     roles, event_value, reading
         How the file was read, so that a second one can be read alike.
+    common : set of str
+        The file's text that the page may quote: column names, and cells that are not rare.
     """
 
     name: str
@@ -62,15 +66,14 @@ class OwnData:
     roles: dict[str, str] = field(default_factory=dict)
     event_value: str | None = None
     reading: dict[str, Any] = field(default_factory=dict)
+    common: set[str] = field(default_factory=set)
 
     @contextmanager
     def recording(self, keep: bool = True) -> Iterator[None]:
         """Keep the warnings of a block for the page, or drop those that would only repeat."""
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", UserWarning)
+        with recorded() as new:
             yield
-        new = [str(warning.message) for warning in caught if keep]
-        self.warnings[:] = dict.fromkeys(self.warnings + new)
+        self.warnings[:] = dict.fromkeys(self.warnings + new * keep)
 
 
 def _find(table: pd.DataFrame, role: str, name: str) -> None:
@@ -160,13 +163,21 @@ def _read_rows(
     path: str | Path, roles: dict[str, str], reading: dict[str, Any]
 ) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
     """Return a file's table, those of its rows that have every role's value, and notes."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # They are among the table's notes too.
+    with muted():  # They are among the table's notes too.
         table = read_table(path, **reading)
     notes = list(table.attrs.pop("notes"))
-    kept = table = table.rename(columns=str)
+    table = table.rename(columns=str)
     for role, name in roles.items():
         _find(table, role, name)
+    if "counts" in roles:
+        cases = Cases.read(None, table[roles["counts"]], len(table))
+        notes.append(
+            f"Each of the file's {counted(len(table), 'row')} stands for as many cases as "
+            f"{roles['counts']!r} says. Everywhere else on this page, a row is one such case."
+        )
+        table = table.iloc[cases.rows(table.shape[1])]
+    kept = table
+    for role, name in roles.items():
         if absent := int(kept[name].isna().sum()):
             notes.append(f"Dropped {counted(absent, 'row')} with no value of the {role}, {name!r}.")
             kept = kept[kept[name].notna()]
@@ -196,15 +207,17 @@ def _with_outcome(data: OwnData, kept: pd.DataFrame) -> OwnData:
                 f"Column {data.roles['event']!r} marks {counted(n_events, 'event')}{of}. Scores on "
                 f"held-out rows need at least {_FEWEST_EVENTS}."
             )
-    return replace(data, y=y, treatment=given.get("treatment"), groups=given.get("groups"))
+    separate = pd.Series(kept.index) if "counts" in given else None  # so, not taken for copies
+    return replace(
+        data, y=y, treatment=given.get("treatment"), groups=given.get("groups", separate)
+    )
 
 
 def _describe_columns(table: pd.DataFrame, kept: pd.DataFrame, use: dict[str, str]) -> pd.DataFrame:
     """Return `OwnData.columns`, given the use of those columns that cannot be features."""
     kinds, use = dict.fromkeys(table, ""), dict(use)
     for name in table.columns.difference(list(use)):
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", UserWarning)  # The fit gives them again.
+        with muted():  # The fit gives them again.
             kinds[name] = Column.infer(name, kept[name]).kind
         use[name] = _use_of_feature(table[name], kinds[name])
     columns = pd.DataFrame({"kind": kinds, "missing": table.isna().sum()}, index=table.columns)
@@ -223,11 +236,13 @@ def read_own_data(
     entry: str | None = None,
     treatment: str | None = None,
     groups: str | None = None,
+    counts: str | None = None,
     drop: list[str] | None = None,
     reading: dict[str, Any] | None = None,
 ) -> OwnData:
     """Read a file for a report. `reading` holds options of `read_table`."""
     named = dict(target=target, event=event, entry=entry, treatment=treatment, groups=groups)
+    named["counts"] = counts
     roles = {role: name for role, name in named.items() if name is not None}
     if len(set(roles.values())) < len(roles):
         raise ValueError(f"{' and '.join(roles)} must be different columns.")
@@ -252,7 +267,7 @@ def read_own_data(
         raise ValueError("No column is left to split on. The file needs at least one feature.")
     own = OwnData(Path(data).name, chosen, target, X, None, None, len(table), columns, notes)
     own = replace(own, cause=cause, roles=roles, event_value=event_value, reading=reading or {})
-    return _with_outcome(own, kept)
+    return _with_outcome(replace(own, common=common_text(table)), kept)
 
 
 def read_second_cohort(path: str | Path, first: OwnData, tree: Any) -> OwnData:
@@ -268,7 +283,7 @@ def read_second_cohort(path: str | Path, first: OwnData, tree: Any) -> OwnData:
         shared = [name for name in first.X if name in kept]
         X = kept[shared] if shared else kept[[]].reindex(columns=first.X.columns)
         second = replace(first, name=Path(path).name, X=X, n_read=len(table), notes=notes)
-        return _with_outcome(replace(second, warnings=[]), kept)
+        return _with_outcome(replace(second, warnings=[], common=common_text(table, 0)), kept)
     except ValueError as error:
         raise ValueError(f"In the second cohort, {Path(path).name}: {error}") from error
 

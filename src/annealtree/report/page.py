@@ -16,7 +16,8 @@ from annealtree.explain.caveats import footnotes
 from annealtree.explain.names import displayed
 from annealtree.explain.words import evidence, outcome, percent, rounded
 from annealtree.report.data import OwnData
-from annealtree.report.evidence import SCORE_NAMES, Comparison, Fit, Validation, with_intervals
+from annealtree.report.evidence import Comparison, Fit, Validation, score_name, with_intervals
+from annealtree.report.redaction import quotations, redacted
 from annealtree.validation.stability import SIMILAR, Stability
 
 _COLUMN_INCHES = 62 / 6  # the page's 62 rem, at 96 pixels an inch
@@ -89,7 +90,7 @@ def _evaluation(evaluation: Any, data: OwnData) -> dict[str, Any]:
         names, estimates = evaluation.table.index.str.capitalize(), evaluation.table
         shown = {"verdict": evaluation.verdict, "picture": _picture(evaluation.plot().figure)}
     else:
-        names, estimates = evaluation.scores.index.map(SCORE_NAMES), evaluation.scores
+        names, estimates = evaluation.scores.index.map(score_name), evaluation.scores
         shown = {
             "quantity": evaluation.quantity,
             "picture": _picture(evaluation.plot()),
@@ -102,6 +103,14 @@ def _evaluation(evaluation: Any, data: OwnData) -> dict[str, Any]:
     for name in getattr(evaluation, "cannot_be_known", ()):
         texts[estimates.index.get_loc(name)] = "cannot be known"
     return shown | {"scores": _cells(pd.DataFrame({"Estimate (95% interval)": texts}, names), "")}
+
+
+def _harmless(tree: Any, *cohorts: OwnData) -> set[str]:
+    """Return the quotations that the page's notes and warnings may keep."""
+    rare = {str(level) for column in tree.schema_ for level in column.rare}
+    common = set().union(*(cohort.common for cohort in cohorts)) - rare
+    levels = [level for column in tree.schema_ for level in column.levels]
+    return quotations([*common, *levels, *cohorts[0].columns.index, *tree._view().labels])
 
 
 def render(
@@ -136,6 +145,8 @@ def render(
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
+    harmless = _harmless(tree, data, *([] if validation is None else [validation.data]))
+    environment.filters["redacted"] = lambda message: redacted(message, harmless)
     template = files("annealtree.report").joinpath("page.html.jinja").read_text(encoding="utf-8")
     return environment.from_string(template).render(
         data=data,

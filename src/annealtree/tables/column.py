@@ -3,7 +3,6 @@
 import datetime
 import math
 import re
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -14,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from annealtree.core.cautions import warn
 from annealtree.core.thresholds import threshold_between
 from annealtree.tables import datetimes
 from annealtree.tables.cells import Cells, matches
@@ -62,10 +62,9 @@ def check_integers(name: str, values: pd.Series) -> None:
 
 def _warn_if_merged(name: str, n_integers: int, n_floats: int) -> None:
     if n_floats < n_integers:
-        warnings.warn(
+        warn(
             f"Column {name!r} has integers above 2^53, some of which count as equal. Subtract "
             "its minimum, or declare it categorical with .astype('category').",
-            stacklevel=2,
         )
 
 
@@ -86,6 +85,15 @@ class Column:
         Whether dates came with a time zone. They are then compared and printed in UTC.
     spelling : Spelling
         How the training rows were written, if they came as text.
+    rare : tuple
+        The levels that had too few training rows to get a number. They are encoded as unseen ones
+        are, and serve only to spare them a warning. No output but a pickle may hold them.
+    rare_share : float
+        Roughly, the share of the training rows that had one of those.
+    n_settled : int
+        How many of the first levels a fit has already kept, so that a refit keeps them too.
+    codes : tuple of float
+        The numbers, such as -999, that meant missing in the training file and do so in new rows.
     """
 
     name: str
@@ -93,6 +101,10 @@ class Column:
     levels: tuple[Level, ...] = ()
     utc: bool = False
     spelling: Spelling = field(default=Spelling(), compare=False, repr=False)
+    rare: tuple[Level, ...] = field(default=(), compare=False, repr=False)
+    rare_share: float = field(default=0.0, compare=False, repr=False)
+    n_settled: int = field(default=0, compare=False, repr=False)
+    codes: tuple[float, ...] = field(default=(), compare=False, repr=False)
 
     @classmethod
     def infer(cls, name: str, values: pd.Series) -> "Column":
@@ -116,6 +128,9 @@ class Column:
                 return cls(name, kind, utc=utc, spelling=spelling)
             distinct = _factorize(name, with_words(values, distinct))[1]
         levels = dict.fromkeys(map(as_level, distinct))
+        if isinstance(dtype, pd.CategoricalDtype) and dtype.categories.inferred_type == "string":
+            # Words keep the order that they were given, such as that of a file's codes.
+            return cls(name, "category", tuple(map(as_level, distinct.sort_values())))
         return cls(name, "category", tuple(sorted(levels, key=lambda v: (isinstance(v, str), v))))
 
     def encode(self, values: pd.Series, decimal: str | None = None) -> np.ndarray:
@@ -233,7 +248,8 @@ class Column:
         if math.isnan(value):
             return "missing"
         if self.kind in ("category", "ordered"):
-            return "unseen" if value == UNSEEN else str(self.levels[int(value)])
+            unnamed = "a rare level" if self.rare_share else "unseen"
+            return unnamed if value == UNSEEN else str(self.levels[int(value)])
         if self.kind == "boolean":
             return str(bool(value))
         if self.kind == "date":
@@ -320,15 +336,14 @@ def _kind_of(name: str, codes: np.ndarray, distinct: pd.Index) -> tuple[str, boo
     cells = _cells(name, values, codes[codes >= 0])
     reading = infer(cells, Options())
     for doubt in reading.doubts:
-        warnings.warn(doubt, stacklevel=2)
+        warn(doubt)
     if reading.looks_like:
         _question_category(cells, reading)
     elif reading.kind not in ("category", "empty"):
         if words := cells.distinct(reading.missing & (cells.scope == AMONG_VALUES)):
-            warnings.warn(
+            warn(
                 f"Column {name!r} looks like {reading.kind}s, so {listed(words)} counts as "
                 "missing. If it is a level, declare the column with .astype('category').",
-                stacklevel=2,
             )
         if reading.kind == "number" and matches(cells.text, r"-?\d{16,}").any():
             large = np.abs(reading.values) > 2**53
@@ -354,4 +369,4 @@ def _question_category(cells: Cells, reading: Reading) -> None:
     )
     if many and numeric:
         raise ValueError(message)
-    warnings.warn(f"{message} It is used as categories.", stacklevel=2)
+    warn(f"{message} It is used as categories.")

@@ -1,34 +1,29 @@
 """New rows against the training rows: undoing what a reader assumed, and warning of differences."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import bdtrc
 
+from annealtree.core.cautions import muted, warn
 from annealtree.tables import parsing
 from annealtree.tables.cells import Cells, spell
 from annealtree.tables.column import UNSEEN, Column, format_number, listed
 from annealtree.tables.extents import FEWEST, Extent
 from annealtree.tables.missing import DASH, has_signs, holds_tags, scope, with_words
-from annealtree.tables.spelling import FRACTION, Origin
+from annealtree.tables.spelling import FRACTION, GUESSED, Origin, Spelling
 from annealtree.tables.type_inference import number_codes
 
 _LIKE = "Read the file with read_table(path, like=model)."
+_SEVERAL = 5  # rows: fewer may all lack a value without any slip
 
 
-def _warn(message: str) -> None:
-    warnings.warn(message, stacklevel=5)
-
-
-@contextmanager
-def within_folds() -> Iterator[None]:
+def within_folds() -> AbstractContextManager[None]:
     """Silence the warnings about new rows. A fold lacks some of its own table's levels anyway."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Column .* (has unseen levels|seems to be on another)")
-        yield
+    return muted("Column .* (has unseen levels|is missing in|seems to be on another)")
 
 
 def _levels_by_value(column: Column, values: pd.Series, origin: Origin) -> dict[Any, list[str]]:
@@ -75,9 +70,18 @@ def check_assumptions(column: Column, origin: Origin) -> None:
                 )
 
 
+def check_guesses(column: Column, values: np.ndarray) -> None:
+    """Do the same for numbers that have lost their origin, as they do in a join."""
+    if column.spelling.decimal == "," and np.isin(values, GUESSED.get(column.name, ())).any():
+        check_assumptions(column, Origin(Spelling("."), assumed=True))
+
+
 def _as_written(column: Column, values: pd.Series, origin: Origin) -> pd.Series:
     """Undo what `read_table` made of the file alone, where the model knows better."""
     name, read = column.name, origin.spelling
+    if column.kind == "number" and origin.clock and values.dtype.kind in "Mm":
+        start, seconds = origin.clock
+        return (values - np.datetime64(start) if start else values) / np.timedelta64(seconds, "s")
     if column.kind in ("number", "boolean") and isinstance(values.dtype, pd.CategoricalDtype):
         codes: dict[str, Any] = {}
         for code, label in origin.written or ():
@@ -103,7 +107,7 @@ def _as_written(column: Column, values: pd.Series, origin: Origin) -> pd.Series:
         said = f"Column {name!r} has the level {lost[0]!r}, which read_table read as missing"
         if len(origin.blanked) > 1:
             raise ValueError(f"{said}, as it did other cells. {_LIKE}")
-        _warn(f"{said}. Its {gone.sum():,} missing values count as that level. {_LIKE}")
+        warn(f"{said}. Its {gone.sum():,} missing values count as that level. {_LIKE}")
         cells[gone] = lost[0]
     if values.dtype.kind in "iufbMm" and origin.written is not None:
         texts = _levels_by_value(column, values, origin)
@@ -135,19 +139,49 @@ def _warn_of_unseen(column: Column, values: pd.Series, encoded: np.ndarray) -> N
     unseen = (encoded == UNSEEN) | (np.isnan(encoded) & values.notna().to_numpy())
     if not unseen.any():
         return
-    new = with_words(values, column.levels)[unseen].drop_duplicates().tolist()
+    codes, distinct = pd.factorize(with_words(values, column.levels)[unseen].astype(object))
+    rare = Column(column.name, "category", column.rare).places_of(distinct)
+    is_new = np.array([place is None for place in rare], dtype=bool)
+    new, count = distinct[is_new].tolist(), int(is_new[codes].sum())
     alike = {spell(level).casefold(): level for level in column.levels}
     twin = next((level for level in new if spell(level).casefold() in alike), None)
+    # A loaded model cannot tell its rare levels from new ones, but knows how many to expect.
+    unsure = column.rare_share and not column.rare and twin is None
+    if not count or (
+        unsure and bdtrc(count - 1, len(values), min(2 * column.rare_share, 1)) > 1e-4
+    ):
+        return
     remedy = f"Check that it is coded as in fit, where it held {listed(column.levels)}."
     if twin is not None:
         remedy = f"Respell them: fit had {alike[spell(twin).casefold()]!r}, not {twin!r}."
     fate = "They count as missing."
     if column.kind == "category":
         fate = "A tree sends them to the heavier side of a split."
-    _warn(
-        f"Column {column.name!r} has unseen levels in {unseen.sum():,} of {len(unseen):,} rows: "
+    if column.kind == "category" and column.rare_share:
+        fate = "They go the way of the levels that were rare in training."
+    warn(
+        f"Column {column.name!r} has unseen levels in {count:,} of {len(unseen):,} rows: "
         f"{listed(new)}. {fate} {remedy}"
     )
+
+
+def warn_if_empty(column: Column, values: np.ndarray) -> None:
+    """Warn if a column that training had filled in is missing in nearly all of several rows."""
+    if len(values) >= _SEVERAL and (count := np.isnan(values).sum()) >= 0.9 * len(values):
+        warn(
+            f"Column {column.name!r} is missing in {count:,} of {len(values):,} rows, but seldom "
+            "or never was in training. They all take one side wherever it is tested, so their "
+            "predictions may be far off. Check how the column was read or joined."
+        )
+
+
+def with_codes(column: Column, low: float, high: float) -> Column:
+    """Keep the codes for "missing" that lie outside a column's training range.
+
+    `missing=` applies to a whole file, so a code within the range may be another column's.
+    """
+    codes = [code for code in number_codes(column.spelling.missing) if not low <= code <= high]
+    return replace(column, codes=tuple(codes)) if column.kind == "number" else column
 
 
 def _percent_scale(unit: str, largest: float) -> str:
@@ -174,9 +208,11 @@ def warn_of_scale(column: Column, values: np.ndarray, extent: Extent, unit: str)
         return
     codes = number_codes(column.spelling.missing)
     if n_coded := np.isin(values, codes).sum():
-        _warn(
-            f"Column {name!r} holds {listed(np.intersect1d(values, codes).tolist())} in "
-            f"{n_coded:,} rows, which meant missing in the training file. {_LIKE}"
+        found = np.intersect1d(values, codes).tolist()
+        fate = "They count as missing." if set(found) <= set(column.codes) else _LIKE
+        warn(
+            f"Column {name!r} holds {listed(found)} in {n_coded:,} rows, which meant missing in "
+            f"the training file. {fate}"
         )
         return
     low, high, usual = extent
@@ -188,7 +224,7 @@ def warn_of_scale(column: Column, values: np.ndarray, extent: Extent, unit: str)
         differ |= not alike and _percent_scale(unit, now) != _percent_scale(fitted, then)
     if differ:
         words = {"": "plain numbers", "%": "per cent, as in 55", FRACTION: "fractions, as in 0.55"}
-        _warn(
+        warn(
             f"Column {name!r} is in {words.get(unit, unit)} in {len(values):,} rows, but was in "
             f"{words.get(fitted, fitted)} in fit. Put it on that scale. "
             + _LIKE
@@ -209,7 +245,7 @@ def warn_of_scale(column: Column, values: np.ndarray, extent: Extent, unit: str)
             far = sizes > 0
     if far.any():
         ends = " to ".join(f"{end:.4g}" for end in (values[far].min(), values[far].max()))
-        _warn(
+        warn(
             f"Column {name!r} seems to be on another scale in {far.sum():,} of {len(values):,} "
             f"rows. They run from {ends}, and the training rows from about {format_number(low)} "
             f"to {format_number(high)}. Check its units, and convert it."
@@ -218,7 +254,7 @@ def warn_of_scale(column: Column, values: np.ndarray, extent: Extent, unit: str)
 
 def warn_of_revision(column: Column) -> None:
     """Say that an old model may have been fitted on misread values."""
-    _warn(
+    warn(
         f"Column {column.name!r} is read differently than annealtree 0.1.0 read it, and this model "
         "dates from then. If it was fitted on such a file, it learned wrong values: fit it again."
     )

@@ -1,7 +1,6 @@
 """Reading outcomes and weights: labels, numbers and censored times. Rows count from 0."""
 
 import re
-import warnings
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import column_or_1d
 
+from annealtree.core.cautions import warn
 from annealtree.core.checks import check_number
 from annealtree.core.follow_up import FollowUp, as_typed, tie_times
 from annealtree.core.survival import censoring_curve
@@ -27,6 +27,7 @@ _NO_EVENT = re.compile(
 # Names that are used both ways round.
 _CENSOR = re.compile(r"^(is)?cens(or|$|flag|stat|ind)")
 _EITHER = re.compile(r"^(is)?(survival|lost|ltfu|drop(ped)?out|withdr[ae]wn?)(flag|status)?$")
+_TAIL = 20  # values by which a tail is judged; at most one row in so many is a stray
 
 
 def check_length(name: str, n_values: int, n_rows: int) -> None:
@@ -98,6 +99,44 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     return weight
 
 
+def read_counts(counts: Any, n_rows: int) -> np.ndarray:
+    """Return one whole number of 0 or more for each row, as floats."""
+    if isinstance(counts, Real):
+        counts = np.full(n_rows, counts)
+    values = read_numbers(counts, "counts", n_rows)
+    _refuse_rows("counts", values < 0, "negative", "A count must be 0 or more.")
+    _refuse_rows("counts", values > 2**53, "too large", "Check the counts.")
+    whole = values.round()  # a share times a total is whole only to within rounding
+    remedy = "Round the counts, or pass them as sample_weight if they are weights."
+    _refuse_rows("counts", ~np.isclose(values, whole, 1e-12, 0), "not a whole number", remedy)
+    return whole
+
+
+def warn_of_strays(values: np.ndarray, weight: np.ndarray, name: str) -> None:
+    """Warn of a few values that lie far beyond what the tail of the others leads one to expect.
+
+    On a log scale, the gap after the farthest of many values is about the mean by which the next
+    ones exceed a threshold (Hill's estimate), or less. So a skewed outcome is allowed wide gaps.
+    """
+    rows = np.flatnonzero(weight > 0)
+    away = np.abs(values[rows] / 2 - np.median(values[rows] / 2))
+    far = np.log(np.sort(away[away > 0])[::-1])
+    for n_strays in np.flatnonzero(-np.diff(far[: len(rows) // _TAIL + 2]) > np.log(5))[::-1] + 1:
+        tail, strays = far[n_strays : n_strays + _TAIL], np.argsort(-away, kind="stable")[:n_strays]
+        codes = np.unique(values[rows[strays]])
+        gap, usual = far[n_strays - 1] - tail[0], np.mean(tail - tail[-1])
+        if len(codes) <= 3 and len(tail) >= _TAIL / 2 and gap > 10 * usual:
+            others = np.delete(values[rows], strays)
+            more = f" and {n_strays - 1:,} more" if n_strays > 1 else ""
+            warn(
+                f"{name} is {' or '.join(f'{code:.10g}' for code in codes)} at row "
+                f"{rows[strays].min()} (counting from 0){more}, while all other rows lie from "
+                f"{others.min():.3g} to {others.max():.3g}. It is used as it is, and may decide "
+                "the result. If it is a slip, or a code for missing, correct or drop it.",
+            )
+            return
+
+
 def read_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the distinct labels, sorted, and each row's place among them."""
     array = _complete(y, "y", n_rows)
@@ -143,10 +182,9 @@ def _survival_fields(y: Any) -> tuple[Any, Any, Any]:
     else:
         raise ValueError(_SURVIVAL_FORMS + (f", but it has {listed(names)}." if names else "."))
     if unused := [name for name in others if name not in (time, event)]:
-        warnings.warn(
+        warn(
             f"y has {listed(unused)}, which is not used. Only 'time', 'event' and 'entry', the "
             "time at which a row came under observation, are read. Rename or drop the others.",
-            stacklevel=2,
         )
     return time, event, entry
 
@@ -182,7 +220,7 @@ def _read_events(y: Any, name: Any, n_rows: int, cause: Any) -> np.ndarray:
         raise ValueError(f"Which value of {label} is the event? Its name suggests False. {remedy}")
     # In scikit-survival's arrays True is the event, though some call it "cens" or "censor".
     if is_used_both_ways(name) and not (_CENSOR.search(words) and isinstance(y, np.ndarray)):
-        warnings.warn(f"True in {label} is read as the event. {remedy}", stacklevel=2)
+        warn(f"True in {label} is read as the event. {remedy}")
     if cause is None:
         _refuse_rows(
             label,
@@ -230,10 +268,9 @@ def weights_at_risk(rows: FollowUp, weight: np.ndarray) -> np.ndarray:
         return weight
     if not weight[~empty].any():
         raise ValueError("Every row's entry equals its time, so none is ever at risk. Check y.")
-    warnings.warn(
+    warn(
         f"{np.count_nonzero(empty):,} of the rows, such as row {empty.argmax()} (counting from 0), "
         "have no time at risk, since entry equals time. They are left out.",
-        stacklevel=2,
     )
     return np.where(empty, 0.0, weight)
 
@@ -284,10 +321,9 @@ def status_at_horizon(
     check_followed(time[weight > 0], known[weight > 0], horizon)
     chance = censoring_curve(time, event, weight).before(np.minimum(time, horizon))
     if chance[known].min() < 0.05:
-        warnings.warn(
+        warn(
             f"Under 5% of rows stay uncensored until horizon={horizon:g}, so each of them stands "
             f"for up to {1 / chance[known].min():.0f} rows. An earlier horizon is more reliable.",
-            stacklevel=2,
         )
     return happened, np.divide(weight, chance, out=np.zeros(len(time)), where=known)
 
@@ -302,8 +338,7 @@ def warn_if_reordered(X: Any, **by_row: Any) -> None:
         if other.equals(index) or (len(other), other.nlevels) != (len(index), index.nlevels):
             continue
         if other.isin(index).all() and index.isin(other).all():
-            warnings.warn(
+            warn(
                 f"{name} has the index of X in another order, but rows are matched by position. "
                 f"Pass {name}.loc[X.index] to match them by index, or reset both indexes.",
-                stacklevel=2,
             )

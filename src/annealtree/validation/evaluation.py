@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import textwrap
-import warnings
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +11,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from annealtree.core import scores
+from annealtree.core.cautions import warn
 from annealtree.core.checks import check_number
 from annealtree.core.folds import deal_folds
 from annealtree.estimators.base import BaseOptimalTree
@@ -20,9 +20,10 @@ from annealtree.estimators.policy import OptimalPolicyTree
 from annealtree.estimators.revision import KEPT_SPLITS
 from annealtree.explain.times import ends_before, first_time
 from annealtree.explain.words import counted, rounded
+from annealtree.tables.cases import Cases
 from annealtree.tables.column import format_number, listed
 from annealtree.tables.new_rows import within_folds
-from annealtree.tables.outcomes import read_weights
+from annealtree.tables.schema import as_table
 from annealtree.tasks.survival import SurvivalSummary
 from annealtree.validation.outcomes import Censored, Classes, Forecast, Numbers, ObservedOutcome
 from annealtree.validation.reading import node_forecast, read_truth, with_copies_grouped
@@ -62,7 +63,8 @@ class TreeEvaluation:
     trees : list of fitted estimators
         The tree of each fold, or the frozen tree alone.
     folds : ndarray of shape (n_rows,)
-        Which of `trees` predicted each row.
+        Which of `trees` predicted each row. With `counts`, a row's cases are dealt to several
+        folds, so it has a column for each tree: how many of the row's cases that one predicted.
     """
 
     scores: pd.DataFrame
@@ -111,20 +113,19 @@ def check_tree(tree: Any) -> None:
 
 
 def _deal(truth: ObservedOutcome, n_folds: int, seed: int) -> np.ndarray:
-    check_number("n_folds", n_folds, 2, 1000, whole=True)
     kept, fold = truth.weight > 0, np.zeros(len(truth.weight), dtype=np.int64)
     group, shuffle = pd.factorize(truth.group[kept])[0], np.random.default_rng(seed).permutation
     fold[kept] = deal_folds(truth.strata[kept], group, n_folds, shuffle)
     return fold
 
 
-def _fit_without(tree: Any, X: Any, y: Any, weight: np.ndarray, groups: Any, seed: int) -> Any:
-    """Fit a copy. Weights of 0 hold rows out, so every fold knows the same classes and levels."""
+def _fit_without(tree: Any, X: Any, y: Any, seed: int, **by_row: Any) -> Any:
+    """Fit a copy. Weights of 0 hold rows out, so every fold knows the same classes and kinds."""
     try:
         copy = clone(tree)
         if copy.random_state is None:
             copy.set_params(random_state=seed)
-        return copy.fit(X, y, weight, groups=groups)
+        return copy.fit(X, y, **by_row)
     except ValueError as error:
         error.add_note(
             "This happened in a fold of evaluate_tree, which trains on some of the rows."
@@ -208,12 +209,14 @@ def _trained_on(tree: Any, leaves: pd.DataFrame, truth: ObservedOutcome) -> bool
 
 
 def _unfollowed_leaves(tree: Any, truth: ObservedOutcome) -> list[int]:
-    """Return the leaves whose training curves end, above 0, before the horizon."""
+    """Return the leaves whose predicted curves end, above 0, before the horizon."""
     if not isinstance(tree.summary_, SurvivalSummary):
         return []
     assert isinstance(truth, Censored)
     leaves, horizon = tree.tree_.leaves.tolist(), truth.cohort.horizon
-    return [leaf for leaf in leaves if ends_before(tree.summary_.curve(leaf), horizon)]
+    return [
+        leaf for leaf in leaves if ends_before(tree.summary_.predicted_curves(leaf)[0], horizon)
+    ]
 
 
 def _caution_on_start(tree: Any, truth: Censored) -> list[str]:
@@ -253,6 +256,13 @@ def _cautions(trees: list[Any], leaves: pd.DataFrame, truth: ObservedOutcome) ->
 
 def _remarks(tree: Any, leaves: pd.DataFrame, truth: ObservedOutcome) -> list[str]:
     found = []
+    if isinstance(truth, Classes) and truth.both:
+        assert truth.positive is not None
+        unnamed = f", and those without a name are for {truth.both[truth.positive]}" * truth.plain
+        found.append(
+            f"No class was named as the positive one, so sensitivity and F1 are given for each"
+            f"{unnamed}. Give pos_label to choose."
+        )
     if getattr(tree, "class_weight", None) is not None:
         found.append(
             "class_weight shifts the predicted probabilities, but these scores weigh the classes "
@@ -276,7 +286,9 @@ def evaluate_tree(
     refit: bool = True,
     groups: Any = None,
     sample_weight: Any = None,
+    counts: Any = None,
     horizon: float | None = None,
+    pos_label: Any = None,
     n_folds: int = 5,
     random_state: Any = None,
 ) -> TreeEvaluation:
@@ -298,9 +310,14 @@ def evaluate_tree(
         The rows of one group share a fold, and count as one for the intervals.
     sample_weight : array-like of shape (n_rows,), optional
         Weights the fits and the scores. A row of weight 0 is left out.
+    counts : array-like of shape (n_rows,), optional
+        How many like cases each row stands for. The result is as for that many independent rows.
     horizon : float, optional
         For a survival tree, the time at which risks are compared. By default it is about the median
         of the times in `y`. A classifier with a horizon uses its own.
+    pos_label : object, optional
+        Of two classes, the one to be found; by default the tree's own. Without either, sensitivity
+        and F1 are given for both, unless the labels say which is meant, as 0 and 1 do.
     n_folds : int, default=5
     random_state : int, RandomState or Generator, optional
         Seeds the folds, and the trees if they have no seed of their own.
@@ -324,20 +341,25 @@ def evaluate_tree(
         raise ValueError(f"refit must be True or False, not {refit!r}.")
     seed = resolve_seed(random_state) if refit else 0
     reached = [] if refit else [tree.apply(X)]
+    by_row = {"groups": groups, "sample_weight": sample_weight, "counts": counts}
     truth, cautions = read_truth(
-        tree, X, y, groups=groups, sample_weight=sample_weight, horizon=horizon, frozen=not refit
+        tree, X, y, **by_row, horizon=horizon, pos_label=pos_label, frozen=not refit
     )
+    cases = Cases.read(sample_weight, counts, len(as_table(X)))
     n_rows = int(np.count_nonzero(truth.weight))
     trees, fold = [tree], np.zeros(len(truth.weight), dtype=np.int64)
     if refit:
-        truth = with_copies_grouped(truth, X) if groups is None else truth
+        check_number("n_folds", n_folds, 2, 1000, whole=True)
+        if groups is None and counts is None:
+            truth = with_copies_grouped(truth, tree, X, cases.weight, n_folds)
         fold = _deal(truth, n_folds, seed)
-        given = read_weights(sample_weight, len(fold)) * (truth.weight > 0)
-        trees = [
-            _fit_without(tree, X, y, given * (fold != k), groups, seed) for k in range(n_folds)
-        ]
+        parts = (cases.only((truth.weight > 0) & (fold != k)) for k in range(n_folds))
+        trees = [_fit_without(tree, X, y, seed, groups=groups, **part) for part in parts]
         with within_folds():
             reached = [fitted.apply(X) for fitted in trees]
+    # Every tree's forecast of every case is kept, with a column for each class or time.
+    rows = cases.rows(len(trees) * (1 + node_forecast(trees[0], truth).chances.shape[1]))
+    reached = [leaf[rows] for leaf in reached]
     by_fold = [node_forecast(t, truth).take(leaf) for t, leaf in zip(trees, reached, strict=True)]
     forecast, by_fold = Forecast.held_out(by_fold, fold), by_fold if refit else []
     tables = {k: _leaves(t, reached[k], truth, fold == k) for k, t in enumerate(trees)}
@@ -351,7 +373,7 @@ def evaluate_tree(
     if refit and trees[0]._fitted.revised:
         notes.append(KEPT_SPLITS)  # the folds' fits have warned of it
     for caution in (cautions := cautions + _cautions(trees, leaves, truth)):
-        warnings.warn(caution, stacklevel=2)
+        warn(caution)
     return TreeEvaluation(
         truth.scores(forecast, fold, by_fold),
         leaves,
@@ -361,6 +383,6 @@ def evaluate_tree(
         truth.cohort.horizon if isinstance(truth, Censored) else None,
         (*notes, *cautions, *_remarks(tree, leaves, truth)),
         trees,
-        fold,
+        fold if counts is None else np.transpose([cases.tally(fold == k) for k in tables]),
         _truth=truth,
     )

@@ -10,12 +10,21 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit, xlogy
+from scipy.special import xlogy
 
 from annealtree.core import scores
 from annealtree.core.follow_up import FollowUp
-from annealtree.core.intervals import Z_95, Estimate
-from annealtree.core.scores import Scale, Score
+from annealtree.core.intervals import (
+    Estimate,
+    Events,
+    Sample,
+    log_log,
+    mean_with_interval,
+    rate_interval,
+    weight_ratio,
+    wilson,
+)
+from annealtree.core.scores import Score
 from annealtree.learners.horizon import Cohort
 
 _N_TIMES = 10  # over which the Brier score is averaged
@@ -100,9 +109,8 @@ class ObservedOutcome(ABC):
         ]
         return pd.DataFrame(rows, pd.Index(list(found), name="score"))
 
-    def _mean_of(self, values: np.ndarray, members: np.ndarray, scale: Scale) -> Estimate:
-        weight = self.weight[members]
-        return scores.interval(scores.mean(values, weight, scale), weight, self.group[members])
+    def _sample(self, members: np.ndarray) -> Sample:
+        return Sample(self.weight[members], self.group[members])
 
     def _expected(self, risk: np.ndarray) -> Score:
         return scores.mean(risk, self.weight)
@@ -132,8 +140,12 @@ class Numbers(ObservedOutcome):
         return forecast.prediction
 
     def observed(self, members: np.ndarray, forecast: Forecast) -> Estimate:
-        """Return the mean, with Student's interval."""
-        return self._mean_of(self.y[members], members, "plain")
+        """Return the mean, with Student's interval, or for counts with Wilson's."""
+        found = mean_with_interval(self.y[members], self.weight[members], self.group[members])
+        if not self.counts or np.isnan(found.low) or not self.y[self.weight > 0].any():
+            return found
+        spread = self._sample(members).dispersion(self.y[members], Events.of(self.y, self.weight))
+        return Estimate(found.estimate, *map(float, rate_interval(found.estimate, spread)))
 
     def _scores(self, forecast: Forecast, fold: np.ndarray) -> dict[str, Score]:
         # Dividing by a power of two is exact, and keeps the squares of huge values finite.
@@ -157,12 +169,15 @@ class Numbers(ObservedOutcome):
 class Classes(ObservedOutcome):
     """Each row's class, as a position. `positive` is None unless there are two classes.
 
-    `costs` is a table of true class by predicted class, if the tree has one.
+    `costs` is a table of true class by predicted class, if the tree has one. Of two classes, `both`
+    has the names if each is to be scored as the positive one. `plain` keeps the unnamed scores.
     """
 
     label: np.ndarray
     positive: int | None
     costs: np.ndarray | None
+    both: tuple[str, ...] = ()
+    plain: bool = True
 
     @property
     def strata(self) -> np.ndarray:
@@ -185,13 +200,21 @@ class Classes(ObservedOutcome):
 
     def observed(self, members: np.ndarray, forecast: Forecast) -> Estimate:
         """Return that class's share, with Wilson's interval."""
-        return self._mean_of(
-            self.label[members] == self._named(forecast.take(members)), members, "share"
-        )
+        named, sample = self.label == self._named(forecast), self._sample(members)
+        share = float(np.average(named[members], weights=self.weight[members]))
+        if sample.n_groups < 2:
+            return Estimate(share, np.nan, np.nan)
+        n_rows = sample.rows_behind(named[members], weight_ratio(self.weight, named))
+        return Estimate(share, *map(float, wilson(share, n_rows)))
 
     def _scores(self, forecast: Forecast, fold: np.ndarray) -> dict[str, Score]:
         label, weight = self.label, self.weight
         found = _label_scores(forecast.prediction, label, weight, self.positive, self.costs)
+        for k, name in enumerate(self.both):
+            own = _label_scores(forecast.prediction, label, weight, k, None)
+            found |= {f"{score}[{name}]": own[score] for score in ("sensitivity", "f1")}
+        if not self.plain:
+            del found["sensitivity"], found["specificity"], found["f1"]
         if self.positive is not None:
             return found | self._risk_scores(self.predicted(forecast), fold)
         is_class = label[:, None] == np.arange(forecast.chances.shape[1])
@@ -246,7 +269,7 @@ class Censored(ObservedOutcome):
 
     @property
     def calibrated_weight(self) -> np.ndarray:
-        """The weights, but 0 for the kinds of row that are not followed until the horizon."""
+        """The weights, but 0 for the rows that enter after the horizon."""
         return self.cohort.weight
 
     @cached_property
@@ -266,27 +289,25 @@ class Censored(ObservedOutcome):
     def _expected(self, risk: np.ndarray) -> Score:
         # Those who lived to enter late are healthier than the rows that the weights stand for.
         delayed = self.cohort.rows.delayed
-        return scores.mean(risk, self.cohort.known_weight if delayed else self.cohort.weight)
+        return scores.mean(
+            risk, self.cohort.known_weight if delayed else self.cohort.followed_weight
+        )
 
     def observed(self, members: np.ndarray, forecast: Forecast) -> Estimate:
-        """Return the Kaplan-Meier or Aalen-Johansen risk, with a log-log interval."""
-        risk, variance, sound = self.cohort.risk(members, self.group[members])
-        n_rows, n_groups = len(members), len(np.unique(self.group[members]))
+        """Return the Kaplan-Meier or Aalen-Johansen risk, corrected for dropout."""
+        risk, n_rows, sound = self.cohort.risk(members, self.group[members])
         if not sound:
             return _UNKNOWN
-        if not 1e-12 < risk < 1 - 1e-12:
-            known = self.cohort.known_weight[members]
-            if not known.any():
-                return _UNKNOWN
-            size = scores.effective_size(known, self.group[members])
-            return scores.wilson(float(round(risk)), size)
-        if n_groups < 2:
+        if risk not in (0, 1) and self._sample(members).n_groups < 2:
             return Estimate(risk, np.nan, np.nan)
-        # Few groups tell their variance poorly. Without groups, this factor is 1.
-        few = [stdtrit(n - 1, 0.975) * np.sqrt(n / (n - 1)) for n in (n_groups, n_rows)]
-        half = Z_95 * np.sqrt(variance) * few[0] / few[1]
-        stretch = np.exp(min(half / ((risk - 1) * np.log1p(-risk)), 700))
-        return Estimate(risk, 1 - (1 - risk) ** (1 / stretch), 1 - (1 - risk) ** stretch)
+        return Estimate(float(risk), *map(float, self._interval(risk, n_rows)))
+
+    def _interval(self, risk: float, n_rows: float) -> tuple[float, float]:
+        """Return the interval that the tree prints for such a risk."""
+        if risk in (0, 1):
+            return wilson(risk, n_rows)
+        low, high = log_log(np.array([1 - risk]), np.array([risk / (1 - risk) / n_rows]))
+        return 1 - high[0], 1 - low[0]
 
     def _scores(self, forecast: Forecast, fold: np.ndarray) -> dict[str, Score]:
         rows = self.rows
@@ -308,6 +329,9 @@ class CensoredClasses(Censored):
 
     positive: int
     costs: np.ndarray | None
+
+    def _interval(self, risk: float, n_rows: float) -> tuple[float, float]:
+        return wilson(risk, n_rows)
 
     def _scores(self, forecast: Forecast, fold: np.ndarray) -> dict[str, Score]:
         event, known = self.binary

@@ -7,19 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from annealtree.core.checks import check_amount
+from annealtree.core.checks import check_amount, check_number
 from annealtree.core.follow_up import FollowUp
 from annealtree.estimators.base import BaseOptimalTree, name_of
+from annealtree.estimators.classes import RECODE, match_classes, read_positive
 from annealtree.estimators.classifier import OptimalTreeClassifier
 from annealtree.estimators.horizon import own_features
 from annealtree.estimators.model import weighty
+from annealtree.estimators.parameters import MAX_ROWS
 from annealtree.estimators.regressor import OptimalTreeRegressor
 from annealtree.explain.words import counted, visible
 from annealtree.learners.horizon import follow_until
+from annealtree.tables.cases import Cases, warn_if_counts
 from annealtree.tables.column import as_level, format_number, listed
-from annealtree.tables.outcomes import read_follow_up, read_numbers, read_weights, weights_at_risk
+from annealtree.tables.outcomes import read_follow_up, read_numbers, warn_of_strays, weights_at_risk
 from annealtree.tables.schema import Schema
-from annealtree.tables.treatments import group_numbers, positions
 from annealtree.tasks.survival import SurvivalSummary
 from annealtree.validation.outcomes import (
     Censored,
@@ -29,6 +31,9 @@ from annealtree.validation.outcomes import (
     Numbers,
     ObservedOutcome,
 )
+
+_YES = ("1", "1.0", "true", "yes")
+_COMMON = 0.6  # of the rows
 
 
 def _usual_horizon(rows: FollowUp, weight: np.ndarray) -> float:
@@ -43,27 +48,39 @@ def _usual_horizon(rows: FollowUp, weight: np.ndarray) -> float:
 
 
 def _classes(
-    tree: Any, y: Any, weight: np.ndarray, group: np.ndarray, frozen: bool, cautions: list[str]
+    tree: Any,
+    y: Any,
+    weight: np.ndarray,
+    group: np.ndarray,
+    row: Any,
+    pos_label: Any,
+    frozen: bool,
+    cautions: list[str],
 ) -> Classes:
     outcome = tree._read_classes(y, weight)
-    classes, label = outcome.labels, outcome["label"]
+    classes, label = outcome.labels, outcome["label"][row]
     if frozen:
-        place = positions(classes, tuple(tree.classes_))
-        if (new := place < 0).any():
-            fault = (
-                f"y holds {listed(classes[new].tolist())}, but the tree's classes are "
-                f"{listed(tree.classes_.tolist(), 20)}."
-            )
-            if new.all() or len(tree.classes_) == 2 or tree._costs(tree.classes_) is not None:
-                raise ValueError(f"{fault} Code them as in fit, or drop those rows.")
+        place, fault = match_classes(classes, tree.classes_)
+        if fault:
+            if len(tree.classes_) == 2 or tree._costs(tree.classes_) is not None:
+                raise ValueError(f"{fault} {RECODE}")
             cautions.append(f"{fault} Those rows count as errors.")
         # One position past the tree's own classes stands for all the new ones.
-        classes, label = tree.classes_, np.where(new, len(tree.classes_), place)[label]
-    positive, quantity = None, "probability of the predicted class"
-    if len(classes) == 2:
-        positive = tree._positive(classes)
-        quantity = f"probability of {visible(as_level(classes[positive]))}"
-    return Classes(weight, group, quantity, label, positive, tree._costs(classes))
+        classes, label = tree.classes_, np.where(place < 0, len(tree.classes_), place)[label]
+    declared = (tree._fitted if frozen else outcome).positive
+    positive, costs = read_positive(pos_label, classes, declared), tree._costs(classes)
+    if len(classes) != 2:
+        return Classes(weight[row], group, "probability of the predicted class", label, None, costs)
+    names = tuple(visible(as_level(name)) for name in classes)
+    truth = Classes(weight[row], group, f"probability of {names[positive]}", label, positive, costs)
+    if pos_label is not None:
+        return truth
+    # The class is positive only by its place, unless its name says so. If it is much the
+    # commoner one, its scores look good even for a tree that never finds the other.
+    says_so = names[positive].casefold() in _YES
+    flatters = np.average(label == positive, weights=truth.weight) > _COMMON
+    both = names if flatters or not says_so else ()
+    return replace(truth, both=both, plain=says_so or not flatters)
 
 
 def _censored(
@@ -72,14 +89,18 @@ def _censored(
     y: Any,
     weight: np.ndarray,
     group: np.ndarray,
+    row: Any,
     horizon: float | None,
+    pos_label: Any,
     frozen: bool,
     cautions: list[str],
 ) -> Censored:
     if horizon is None:
-        horizon = _usual_horizon(read_follow_up(y, len(weight), tree.cause)[0], weight)
+        horizon = _usual_horizon(
+            read_follow_up(y, len(weight), tree.cause)[0].take(row), weight[row]
+        )
     rows, _ = read_follow_up(y, len(weight), tree.cause, horizon)
-    weight = weights_at_risk(rows, weight)
+    rows, weight = rows.take(row), weights_at_risk(rows, weight)[row]
     event = "the event" if tree.cause is None else f"cause {tree.cause}"
     if not (rows.event & (rows.time <= horizon))[weight > 0].any():
         raise ValueError(
@@ -87,19 +108,19 @@ def _censored(
             "the times."
         )
     schema, encoded = own_features(table, tree.schema_ if frozen else Schema(()))
-    cohort = follow_until(horizon, encoded, schema.categorical, rows, weight)
+    cohort = follow_until(horizon, encoded[row], schema.categorical, rows, weight)
     if cohort.unfollowed.any():
         cautions.append(
             f"For {counted(int(cohort.unfollowed.sum()), 'row')}, marked out by "
             f"{listed([schema[j].name for j in cohort.features])}, follow-up does not cover the "
-            f"time up to horizon={horizon:g}. They are left out of all that concerns the risk by "
-            "then. An earlier horizon may include them."
+            f"time up to horizon={horizon:g}. They are left out of the scores of the risk by "
+            "then, and their observed risk is extrapolated. An earlier horizon may include them."
         )
     shared = weight, group, f"risk of {event} by time {format_number(horizon)}", rows, cohort
     if not isinstance(tree, OptimalTreeClassifier):
         return Censored(*shared)
     classes = np.array([False, True])
-    return CensoredClasses(*shared, tree._positive(classes), tree._costs(classes))
+    return CensoredClasses(*shared, read_positive(pos_label, classes), tree._costs(classes))
 
 
 def read_truth(
@@ -109,27 +130,35 @@ def read_truth(
     *,
     groups: Any = None,
     sample_weight: Any = None,
+    counts: Any = None,
     horizon: float | None = None,
+    pos_label: Any = None,
     frozen: bool = False,
 ) -> tuple[ObservedOutcome, list[str]]:
-    """Check the rows, and return their outcome with any cautions. A `frozen` tree is fitted."""
-    table = tree._read_table(X, y, sample_weight=sample_weight, groups=groups)
-    weight = read_weights(sample_weight, len(table))
-    weight = weight / weight.max() * weighty(weight)
-    group, cautions = group_numbers(groups, len(table)), list[str]()
+    """Check the rows, and return each case's outcome, with cautions. A `frozen` tree is fitted."""
+    table = tree._read_table(X, y, sample_weight=sample_weight, groups=groups, counts=counts)
+    cases = Cases.read(sample_weight, counts, len(table))
+    weight = cases.weight / cases.weight.max() * weighty(cases.weight)
+    row, group, cautions = cases.rows(table.shape[1]), cases.groups(groups), list[str]()
     if horizon is not None:
         horizon = check_amount("horizon", horizon, positive=True, other="None")
+    if isinstance(tree, OptimalTreeClassifier):
+        pos_label = tree.pos_label if pos_label is None else pos_label
+    elif pos_label is not None:
+        raise ValueError("pos_label is for a classifier of two classes. Leave it out.")
     regressor, own = isinstance(tree, OptimalTreeRegressor), getattr(tree, "horizon", None)
     if regressor or (isinstance(tree, OptimalTreeClassifier) and own is None):
         if horizon is not None:
             raise ValueError("horizon is for a tree of censored times. Leave it out.")
         if not regressor:
-            return _classes(tree, y, weight, group, frozen, cautions), cautions
-        values, counts = read_numbers(y, "y", len(table)), tree.criterion == "poisson"
-        if counts and (values < 0).any():
+            return _classes(tree, y, weight, group, row, pos_label, frozen, cautions), cautions
+        values, poisson = read_numbers(y, "y", len(table)), tree.criterion == "poisson"
+        if poisson and (values < 0).any():
             tree._read_outcome(y, weight)  # it names the row
+        if frozen:  # otherwise the fits do
+            warn_of_strays(values, weight, "y")
         name = visible(name_of(y) or "outcome")
-        return Numbers(weight, group, f"mean {name}", values, counts), cautions
+        return Numbers(weight[row], group, f"mean {name}", values[row], poisson), cautions
     if own is not None:
         own = check_amount("horizon", own, positive=True, other="None")
         if horizon not in (None, own):
@@ -137,20 +166,26 @@ def read_truth(
                 f"The classifier predicts the event by its own horizon, {own:g}, not by "
                 f"horizon={horizon:g}. Leave horizon out."
             )
-    return _censored(tree, table, y, weight, group, own or horizon, frozen, cautions), cautions
+    how = own or horizon, pos_label, frozen, cautions
+    return _censored(tree, table, y, weight, group, row, *how), cautions
 
 
-def with_copies_grouped(truth: ObservedOutcome, X: Any) -> ObservedOutcome:
+def with_copies_grouped(
+    truth: ObservedOutcome, tree: BaseOptimalTree, X: Any, weight: np.ndarray, n_folds: int
+) -> ObservedOutcome:
     """Make one group of the rows that are copies, which would otherwise flatter a tree."""
     from annealtree.search.folds import copies
 
+    check_number("min_category_size", tree.min_category_size, 1, MAX_ROWS, whole=True)
     kept = truth.weight > 0
     if isinstance(truth, Censored):
         outcome = np.column_stack([truth.rows.time, truth.strata])
     else:
         outcome = truth.y if isinstance(truth, Numbers) else truth.strata
-    found = copies(own_features(X, Schema(()))[1][kept], outcome[kept])
-    if found is None:
+    schema, matrix = own_features(X, Schema(()))
+    warn_if_counts(weight, matrix, [outcome])
+    found = copies(matrix[kept], schema.categorical, outcome[kept], tree.min_category_size)
+    if found is None or found.max() + 1 < n_folds:
         return truth
     group = np.zeros(len(kept), dtype=np.int64)
     group[kept] = found
@@ -162,7 +197,7 @@ def node_forecast(tree: BaseOptimalTree, truth: ObservedOutcome) -> Forecast:
     summary, prediction = tree.summary_, tree._fitted.prediction
     if isinstance(summary, SurvivalSummary):
         assert isinstance(truth, Censored)
-        curves = map(summary.event_curve, range(len(prediction)))
+        curves = (summary.predicted_curves(node)[1] for node in range(len(prediction)))
         return Forecast(prediction, np.array([1 - curve.at(truth.times) for curve in curves]))
     if isinstance(truth, Numbers):
         return Forecast(prediction, np.empty((len(prediction), 0)))

@@ -20,7 +20,7 @@ def test_a_folds_outcomes_reach_neither_its_tree_nor_the_models_that_score_it():
     before = evaluate(stump(), X, treatment, outcome, groups=groups)
     held = before.folds == 0
     assert (before.folds.reshape(-1, 3).std(axis=1) == 0).all()
-    after = evaluate(stump(), X, treatment, outcome + 50 * held * X["x2"], groups=groups)
+    after = evaluate(stump(), X, treatment, outcome + 50 * held * X["x2"].values, groups=groups)
     assert after.policies[0].export_rules().equals(before.policies[0].export_rules())
     assert not after.policies[1].export_rules().equals(before.policies[1].export_rules())
     unobserved = held & (treatment == "none")
@@ -188,7 +188,7 @@ def test_the_verdict_says_when_a_gain_is_extrapolated():
     X, treatment, outcome = simulate(900, 2)
     sound = evaluate(stump(), X, treatment, outcome)
     assert sound.extrapolated == 0
-    assert sound.verdict == "The policy does better than the best single treatment."
+    assert sound.verdict == f"The policy does better than the best single treatment. {sound.aim}"
     # A column that gives the treatment away leaves no overlap, though every leaf holds both arms.
     found = evaluate(stump(), X, treatment, outcome, confounders=10.0 * (treatment == "drug"))
     assert found.extrapolated == 1

@@ -63,6 +63,8 @@ def _variables(program: Program) -> tuple[dict[int | Pair, str], list[str]]:
 
     for position, column in columns_read(program.schema, tests).items():
         assign(position, column.name, _reading(column))
+        if column.codes:
+            lines.append("{0} = None if {0} in {1} else {0}".format(names[position], column.codes))
     for pair in dict.fromkeys(test.subject for test in tests):
         if isinstance(pair, Pair):
             first, second = names[pair.first], names[pair.second]
@@ -115,9 +117,10 @@ def export_python(program: Program) -> str:
     names, assignments = _variables(program)
     helpers = _helpers(assignments)
     imports = [line for use, line in _IMPORTS.items() if re.search(use, "".join(helpers))]
-    meaning = program.meaning.replace("\\", "\\\\").replace('"', '\\"')
+    about = f"Return the {program.meaning}, for a dict of values by column name. {program.remark}"
+    about = about.strip().replace("\\", "\\\\").replace('"', '\\"')
     body = [
-        f'"""Return the {meaning}, for a dict of values by column name."""',
+        f'"""{about}"""',
         *assignments,
         *_statements(program, program.cases, names),
     ]

@@ -1,8 +1,8 @@
 """What exported code returns at each leaf: the prediction, a probability, or the leaf's number."""
 
-import warnings
 from typing import Any
 
+from annealtree.core.cautions import warn
 from annealtree.core.checks import check_amount
 from annealtree.explain.times import ends_before, first_time
 from annealtree.explain.view import TreeView
@@ -50,16 +50,16 @@ def _probabilities(view: TreeView, label: Any, horizon: float | None) -> tuple[A
                 "time as horizon, in the units of the fit."
             )
         time = check_amount("horizon", horizon, positive=True)
-        curves = {leaf: summary.curve(leaf) for leaf in leaves.tolist()}
+        curves = {leaf: summary.predicted_curves(leaf)[0] for leaf in leaves.tolist()}
         if short := [k for k, c in curves.items() if ends_before(c, time) or time <= first_time(c)]:
-            warnings.warn(
+            warn(
                 f"No row of leaf {listed(short)} is under observation at horizon="
                 f"{format_number(time)}, so the exported risk there may be too low. Choose a time "
                 "within the follow-up, in the units of the fit.",
-                stacklevel=5,
             )
-        risks = [summary.risk(leaf, [time])[0][0] for leaf in leaves]
-        return risks, f"risk of the event by time {format_number(time)}"
+        risks = [summary.predicted_risk(leaf, [time])[0] for leaf in leaves]
+        meaning = f"risk of the event by time {format_number(time)}"
+        return risks, "weighted " * view.weighted + meaning
     if not isinstance(summary, ClassSummary):
         raise ValueError(
             "output='probability' needs a classifier or a survival tree. Use 'prediction'."
@@ -72,4 +72,4 @@ def _probabilities(view: TreeView, label: Any, horizon: float | None) -> tuple[A
             f"not {label!r}."
         )
     values = probabilities(view, summary)[leaves, classes.index(chosen)]
-    return values, f"probability of the class {chosen!r}"
+    return values, f"{'weighted share' if view.weighted else 'probability'} of the class {chosen!r}"

@@ -7,7 +7,6 @@ import base64
 import hashlib
 import html
 import json
-import warnings
 from datetime import datetime, time, timedelta
 from importlib.resources import files
 from string import Template
@@ -56,6 +55,7 @@ def _test(view: TreeView, node: int, test: Test) -> dict[str, Any]:
         "value": value,
         "missing": test.missing,
         "sawMissing": bool(view.tree.saw_missing[node]),
+        "sawRare": bool(column.rare_share),
         "threshold": column.format_threshold(view.tree.threshold[node]) if compared else "",
     }
 
@@ -75,6 +75,7 @@ def _question(column: Column, thresholds: list[Any], extent: Extent | None) -> d
         "levels": levels,
         "extent": extent and extent[:2],
         "scale": _SCALES.get(column.spelling.unit, ""),
+        "codes": column.codes,
         "utc": column.utc,
         "clock": column.utc or any(moment.time() != time() for moment in moments),
     }
@@ -101,9 +102,7 @@ def _data(view: TreeView) -> dict[str, Any]:
     branches, _ = trace(view)
     nodes = list(range(tree.n_nodes))
     found, extents = findings(view), view.schema.extents or [None] * len(view.schema)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # the browser has its own fonts
-        charts, caption = draw_panels(view, nodes, compact=False, show_risk=True)
+    charts, caption = draw_panels(view, nodes, compact=False, show_risk=True)
     notes = [*footnotes(view), _FLATTERY, *unseen_rules(view, "second")]
     return {
         "questions": {

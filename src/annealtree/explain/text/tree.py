@@ -9,7 +9,7 @@ from annealtree.explain.caveats import footnotes
 from annealtree.explain.conditions import trace, unseen_rules
 from annealtree.explain.pairs import worked_out
 from annealtree.explain.view import TreeView
-from annealtree.explain.words import counted, evidence, outcome, visible
+from annealtree.explain.words import aim_of, counted, evidence, outcome, visible
 from annealtree.tables.column import UNSEEN
 
 
@@ -51,12 +51,13 @@ def explain_row(view: TreeView, row: np.ndarray) -> str:
         if isinstance(tested, Pair):
             reason = visible(worked_out(tested, view.schema, row, threshold))
         elif math.isnan(value):
-            said = "missing or an unseen level" if branch.column.kind == "ordered" else "missing"
+            level = "a rare or unseen level" if branch.column.rare_share else "an unseen level"
+            said = f"missing or {level}" if branch.column.kind == "ordered" else "missing"
             reason = said + ", which training never met here" * (not branch.saw_missing)
         elif branch.column.kind == "category" and value == UNSEEN:
-            reason = "a level unseen in training"
+            reason = f"a level {'rare or ' * bool(branch.column.rare_share)}unseen in training"
         else:
             reason = visible(branch.column.format_value(value))
         rows = counted(view.summary.rows[node], "training row")
         lines.append(f"{branch.name} is {reason}, so it takes the branch {test} ({rows}).")
-    return "\n".join([*lines, f"Prediction: {_leaf(view, node)}"])
+    return "\n".join([*lines, f"Prediction: {_leaf(view, node)} {aim_of(view)}".rstrip()])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,8 +10,10 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from annealtree.core.cautions import warn
 from annealtree.core.checks import check_amount, check_number
 from annealtree.core.folds import deal_folds
+from annealtree.estimators.leaks import warn_of_copies
 from annealtree.estimators.parameters import check_labels, check_size, resolve_seed, resolve_threads
 from annealtree.learners.design import TableDesign
 from annealtree.rewards.estimation.checks import (
@@ -32,9 +33,10 @@ from annealtree.rewards.estimation.giveaways import find_giveaway
 from annealtree.rewards.estimation.models import Learners
 from annealtree.rewards.estimation.outcomes import Outcome
 from annealtree.rewards.estimation.treatments import Treatments
-from annealtree.tables.outcomes import read_weights, warn_if_reordered
+from annealtree.tables.cases import refuse_counts
+from annealtree.tables.outcomes import read_weights, warn_if_reordered, warn_of_strays
 from annealtree.tables.schema import as_table
-from annealtree.tables.treatments import DOSE_MARK, as_column, group_numbers
+from annealtree.tables.treatments import DOSE_MARK, OUTCOME_MARK, as_column, group_numbers
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -141,7 +143,14 @@ class RewardEstimator(BaseEstimator):
         self.random_state = random_state
 
     def fit(
-        self, X: Any, treatment: Any, outcome: Any, *, groups: Any = None, sample_weight: Any = None
+        self,
+        X: Any,
+        treatment: Any,
+        outcome: Any,
+        *,
+        groups: Any = None,
+        sample_weight: Any = None,
+        counts: None = None,
     ) -> Self:
         """Cross-fit the inner models.
 
@@ -157,17 +166,20 @@ class RewardEstimator(BaseEstimator):
             Rows of one group, such as a patient or a school, share a fold.
         sample_weight : array-like of shape (n_rows,), optional
             Passed to the inner models. Rows of weight 0 get rewards, but train nothing.
+        counts : None
+            Not supported, since each case gets its own rewards. Repeat the rows instead.
 
         Returns
         -------
         self
         """
+        refuse_counts(counts, "RewardEstimator")
         design, data, giveaway = self._observe(X, treatment, outcome, groups, sample_weight)
         folds, predictions, models = self._cross_fit(data, keep_models=True)
         if self.method != "direct":
             warn_if_mostly_floored(data, predictions, self._floor)
         for note in filter(None, [giveaway, short_follow_up(data, predictions)]):
-            warnings.warn(note, stacklevel=2)
+            warn(note)
         self._design, self._data, self._predictions = design, data, predictions
         self._models = models
         self.folds_, self.n_features_in_ = folds, len(design.schema)
@@ -181,10 +193,17 @@ class RewardEstimator(BaseEstimator):
         return self
 
     def fit_predict(
-        self, X: Any, treatment: Any, outcome: Any, *, groups: Any = None, sample_weight: Any = None
+        self,
+        X: Any,
+        treatment: Any,
+        outcome: Any,
+        *,
+        groups: Any = None,
+        sample_weight: Any = None,
+        counts: None = None,
     ) -> pd.DataFrame:
         """Return the cross-fitted rewards, a column per treatment. The arguments are `fit`'s."""
-        self.fit(X, treatment, outcome, groups=groups, sample_weight=sample_weight)
+        self.fit(X, treatment, outcome, groups=groups, sample_weight=sample_weight, counts=counts)
         return self.rewards_.copy()
 
     def predict(self, X: Any) -> pd.DataFrame:
@@ -249,6 +268,8 @@ class RewardEstimator(BaseEstimator):
         check_labels(n_rows, len(treatments.labels))
         assignment = treatments.assign(column)
         read = Outcome.read(outcome, n_rows, self.horizon, self.survival_reward, self.cause)
+        if not read.censored:
+            warn_of_strays(read.value, weight, "outcome")
         if read.censored and not treatments.are_doses:
             for k, label in enumerate(treatments.labels):
                 arm = read.take((assignment.column == k) & (weight > 0))
@@ -266,6 +287,7 @@ class RewardEstimator(BaseEstimator):
                 )
         design = TableDesign(table)
         encoded = design.schema.encode(table)
+        warn_of_copies(design.schema, encoded, read.parts, weight)
         matrix = design.transform(encoded)
         group = group_numbers(groups, n_rows)
         data = Observed(matrix, treatments, assignment, read, weight / weight.max(), known, group)
@@ -339,6 +361,8 @@ class RewardEstimator(BaseEstimator):
 def _frame(values: np.ndarray, data: Observed, X: Any) -> pd.DataFrame:
     index = X.index if isinstance(X, pd.DataFrame) else None
     frame = pd.DataFrame(values, index, list(data.treatments.labels), copy=True)
+    if data.outcome.name:
+        frame.attrs[OUTCOME_MARK] = data.outcome.name
     if data.treatments.are_doses:
         frame.attrs[DOSE_MARK] = True
     return frame

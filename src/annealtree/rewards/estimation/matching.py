@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -10,15 +9,19 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
+from annealtree.core.cautions import warn
 from annealtree.core.checks import check_amount, check_number
 from annealtree.core.folds import deal_folds
+from annealtree.estimators.leaks import warn_of_copies
 from annealtree.estimators.parameters import check_size, resolve_seed
+from annealtree.explain.words import cell
 from annealtree.learners.design import TableDesign
 from annealtree.rewards.estimation.models import Learners, Part
 from annealtree.rewards.estimation.outcomes import Outcome
 from annealtree.rewards.estimation.treatments import Treatments
 from annealtree.tables.column import listed
 from annealtree.tables.outcomes import warn_if_reordered
+from annealtree.tables.rare_levels import hide_rare_levels
 from annealtree.tables.schema import Schema, as_table
 from annealtree.tables.treatments import as_column, group_numbers, positions
 
@@ -138,7 +141,9 @@ def prognostic_match(
     learners = Learners(model)
     learners.check(read)
     design = TableDesign(table)
-    matrix = design.matrix(table)
+    encoded = design.schema.encode(table)
+    warn_of_copies(design.schema, encoded, read.parts, np.ones(len(table)))
+    matrix = design.transform(encoded)
     rng = np.random.RandomState(resolve_seed(random_state))
     group = group_numbers(groups, len(table))
     folds = deal_folds(is_treated.astype(int), group, n_folds, rng.permutation)
@@ -161,12 +166,11 @@ def prognostic_match(
     pairs["distance"] = np.abs(score[pairs["treated"]] - score[pairs["control"]])
     unmatched = np.setdiff1d(cases, pairs["treated"])
     if len(unmatched):
-        warnings.warn(
+        warn(
             f"{len(unmatched):,} of {len(cases):,} treated rows found no control, so the matched "
             "cohort does not stand for all the treated. See .unmatched.",
-            stacklevel=2,
         )
-    measures = [("prognostic score", score), *_measures(design.schema, table)]
+    measures = [("prognostic score", score), *_measures(design.schema, encoded)]
     return Matching(pairs, unmatched, score, _balance(measures, is_treated, pairs))
 
 
@@ -204,17 +208,17 @@ def _match(
     return pairs.sort_values(["treated", "control"], ignore_index=True)
 
 
-def _measures(schema: Schema, table: Any) -> list[tuple[str, np.ndarray]]:
+def _measures(schema: Schema, encoded: np.ndarray) -> list[tuple[str, np.ndarray]]:
     """Return each feature as numbers to average: itself or its levels, and its missingness."""
     measures = []
-    for column, values in zip(schema, schema.encode(table).T, strict=True):
+    shown = hide_rare_levels(schema, encoded.copy(), np.ones(len(encoded), dtype=bool))
+    for column, common, values in zip(schema, shown, encoded.T, strict=True):
         missing = np.isnan(values)
         if column.levels:
             counts = np.bincount(values[~missing].astype(np.int64))
             for level in np.sort(np.argsort(-counts, kind="stable")[:_LEVELS_SHOWN]):
-                measures.append(
-                    (f"{column.name} = {column.levels[level]}", 1.0 * (values == level))
-                )
+                if (name := column.levels[level]) in common.levels:
+                    measures.append((f"{column.name} = {name}", 1.0 * (values == level)))
         elif not missing.all():
             measures.append((column.name, values.astype(np.float64)))
         if missing.any():
@@ -242,4 +246,4 @@ def _balance(
         balance[f"control_{stage}"] = controls.mean() * unit
         difference = cases.mean() - controls.mean()
         balance[f"smd_{stage}"] = (difference / spread).mask(difference == 0, 0.0)
-    return pd.DataFrame(balance).set_axis(pd.Index(names, name="feature"))
+    return pd.DataFrame(balance).set_axis(pd.Index(map(cell, names), name="feature"))

@@ -1,16 +1,17 @@
 """Does a policy help? Score it on rows that neither the tree nor its rewards have seen."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from annealtree.core.cautions import warn
 from annealtree.core.checks import check_number
 from annealtree.core.intervals import mean_with_interval
 from annealtree.estimators.parameters import resolve_seed
 from annealtree.estimators.policy import OptimalPolicyTree
+from annealtree.explain.words import cell
 from annealtree.rewards.estimation.checks import short_follow_up, warn_if_mostly_floored
 from annealtree.rewards.estimation.diagnostics import diagnostics_table
 from annealtree.rewards.estimation.estimator import RewardEstimator
@@ -22,6 +23,7 @@ from annealtree.rewards.evaluation.scores import HEADLINES, Scores
 from annealtree.rewards.evaluation.sensitivity import tipping_points
 from annealtree.rewards.evaluation.training import grow_by_fold, grow_on_part, seeded, take
 from annealtree.rewards.evaluation.verdict import disagreements
+from annealtree.tables.cases import refuse_counts
 from annealtree.tables.outcomes import check_length, warn_if_reordered
 from annealtree.tables.schema import Schema, as_table
 
@@ -38,6 +40,7 @@ def evaluate_policy(
     confounders: Any = None,
     groups: Any = None,
     sample_weight: Any = None,
+    counts: None = None,
     random_state: Any = None,
 ) -> PolicyEvaluation:
     """Estimate what a policy tree gains on rows that it has not seen.
@@ -68,6 +71,8 @@ def evaluate_policy(
         Rows of one group share a fold, and count as one for the intervals. The tree's own
         tuning, a grid search and the inner models keep them whole too.
     sample_weight : array-like of shape (n_rows,), optional
+    counts : None
+        Not supported, since each case gets its own rewards. Repeat the rows instead.
     random_state : int, RandomState or Generator, optional
         Seeds the rewards and the trees, where they have no seed of their own.
 
@@ -75,6 +80,7 @@ def evaluate_policy(
     -------
     PolicyEvaluation
     """
+    refuse_counts(counts, "evaluate_policy")
     template = getattr(policy, "estimator", policy)
     if not isinstance(template, OptimalPolicyTree):
         raise TypeError(f"policy must be an OptimalPolicyTree, not {type(policy).__name__}.")
@@ -155,10 +161,9 @@ def _warn_of_training_rows(tree: OptimalPolicyTree, table: Any) -> None:
         return  # a tree needs only the columns that it tests, but its training table had all
     encoded = tree.schema_.encode(table, type(tree).__name__)
     if tree._is_training_table(encoded):
-        warnings.warn(
+        warn(
             "X is the table that this tree was fitted on, where even a placebo gains. Give new "
             "rows, or leave refit=True to cross-fit the whole procedure.",
-            stacklevel=3,
         )
 
 
@@ -179,7 +184,7 @@ def _gather(
             headlines |= {name: estimates[key][0], f"{name}_interval": estimates[key][1:]}
     treatments = pd.DataFrame(
         [mean_with_interval(column, weight, scores.group) for column in scores.rewards.T],
-        labels.rename("treatment"),
+        labels.map(cell).rename("treatment"),
         ["value", "low", "high"],
     )
     for name, column in ("prescribed", scores.chosen), ("received", data.assignment.column):
@@ -209,4 +214,5 @@ def _gather(
         notes=notes,
         short_follow_up=bool(scores.unfollowed.any()),
         randomised=estimator.propensity is not None,
+        outcome=data.outcome.name,
     )

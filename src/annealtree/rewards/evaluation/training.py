@@ -1,6 +1,5 @@
 """Grow the trees that an evaluation scores, keeping the rows that will score them unseen."""
 
-import warnings
 from itertools import combinations
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from annealtree.core.cautions import muted
 from annealtree.core.checks import check_number
 from annealtree.core.folds import deal_folds
 from annealtree.estimators.parameters import resolve_seed
@@ -15,7 +15,7 @@ from annealtree.estimators.policy import OptimalPolicyTree, ThinSupportWarning, 
 from annealtree.learners.fitting import fit_with
 from annealtree.rewards.estimation.crossfit import Observed, Predictions
 from annealtree.rewards.estimation.estimator import RewardEstimator
-from annealtree.tables.treatments import positions
+from annealtree.tables.treatments import OUTCOME_MARK, positions
 
 
 def seeded(model: Any, rng: np.random.RandomState) -> Any:
@@ -47,8 +47,8 @@ def _grow(
     labels = pd.Index(list(data.treatments.labels))
     frame = pd.DataFrame(rewards, columns=labels)
     frame = frame.iloc[:, _column_order(policy, data.treatments.labels)]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ThinSupportWarning)
+    frame.attrs[OUTCOME_MARK] = data.outcome.name
+    with muted(category=ThinSupportWarning):
         fitted = fit_with(
             seeded(policy, rng),
             table,

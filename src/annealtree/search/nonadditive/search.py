@@ -9,7 +9,8 @@ from annealtree.engine.nodes import FEATURE, LEAF, SIZE
 from annealtree.engine.problem import NO_LIMIT, rank_columns
 from annealtree.engine.pruning import keep_splits
 from annealtree.search.defaults import auto_leaf
-from annealtree.search.exact.caveats import POOLED, pools_levels
+from annealtree.search.exact.caveats import POOLED
+from annealtree.search.folds import tuning_groups
 from annealtree.search.nonadditive.annealing import (
     Scored,
     anneal_nonadditive,
@@ -95,9 +96,7 @@ def _tune(
     return penalty * objective.unit
 
 
-def _prove(
-    problem: NonadditiveProblem, objective: Objective, run: Run, request: Request, X: np.ndarray
-) -> Proof:
+def _prove(problem: NonadditiveProblem, objective: Objective, run: Run, request: Request) -> Proof:
     """Anneal briefly for a first tree, then better it or prove it optimal."""
     settings, unlimited = request.search, request.max_depth is None
     assert isinstance(settings, ExactSearch)
@@ -105,7 +104,7 @@ def _prove(
         first = anneal_nonadditive(problem, objective, run, request.seed, _SEED_EFFORT)
     with run.share(0.95):
         proof = run.call(prove_nonadditive, problem, objective, settings, run, first, unlimited)
-    if problem.max_depth and pools_levels(X, problem.columns):
+    if problem.max_depth and request.pooled:
         scope = f"{proof.scope} The exact search tried only {POOLED}.".strip()
         return Proof(proof.nodes, 0.0, False, scope)
     return proof
@@ -146,12 +145,15 @@ def label_leaves(found: Found, X: np.ndarray, task: Task, request: Request) -> F
 def find_nonadditive(X: np.ndarray, categorical: np.ndarray, task: Task, request: Request) -> Found:
     """Find the best tree for `request.objective`, and label its leaves."""
     settings, objective = request.search, _objective(request, task)
-    columns = rank_columns(X, categorical, request.min_category_size)
+    columns = rank_columns(X, categorical)
     max_leaves = request.max_leaves or NO_LIMIT
     depth = min(_SEED_DEPTH if request.max_depth is None else request.max_depth, max_leaves - 1)
     # Leaves of single rows would fit any ranking or reward, so tuning also bounds their size.
     tuned = isinstance(request.complexity, Tuning)
     min_leaf = request.min_leaf or (auto_leaf(len(X)) if tuned else 1)
+    if isinstance(request.complexity, Tuning):
+        how = request.groups, request.complexity, request.min_category_size
+        request = replace(request, groups=tuning_groups(X, categorical, task.observed, *how))
     problem = NonadditiveProblem(
         columns, objective.stats, objective.spec, depth, min_leaf, 0.0, max_leaves
     )
@@ -165,7 +167,7 @@ def find_nonadditive(X: np.ndarray, categorical: np.ndarray, task: Task, request
         complexity = _tune(problem, objective, run, request, effort)
         problem = problem._replace(penalty=float(complexity / objective.unit))
         if isinstance(settings, ExactSearch):
-            proof = _prove(problem, objective, run, request, X)
+            proof = _prove(problem, objective, run, request)
             best = score_tree(problem, objective, proof.nodes)
         else:
             with run.share(0.95):

@@ -4,7 +4,6 @@ Each fold is searched once on the real labels and once on a teacher's, at comple
 those trees gives the held-out loss at every complexity.
 """
 
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import takewhile
@@ -12,13 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from annealtree.core.cautions import warn
 from annealtree.core.checks import is_auto
 from annealtree.engine.problem import take_rows
 from annealtree.engine.pruning import prune
 from annealtree.learners.stack import Taught
 from annealtree.learners.teachers import StackedTeacher
 from annealtree.search import defaults
-from annealtree.search.folds import copies, held_out_masks
+from annealtree.search.folds import held_out_masks, tuning_groups
 from annealtree.search.heuristics import search_rows
 from annealtree.search.pairs.selection import with_pairs
 from annealtree.search.request import Request
@@ -86,8 +86,9 @@ class Tuner:
             columns, task = take_rows(rows.columns, drawn), rows.task.take(drawn)
             self.sample = replace(rows, columns=columns, task=task)
         task, self.honest = self.sample.task, tuning.score == "honest"
-        if groups is None and self.honest and tuning.holdout is None:
-            groups = copies(X, task.labels()[0] if task.outcome is None else task.outcome)
+        groups = tuning_groups(
+            X, rows.columns.categorical, task.observed, groups, tuning, request.min_category_size
+        )
         self.X, self.request = X, replace(request, groups=groups)
         self.held_out = held_out_masks(task.strata, groups, tuning, request.seed)
         self.keeps_folds = bool(request.pairable) or self._tests_levels()
@@ -239,10 +240,9 @@ def tune_and_teach(
         tuner = Tuner(X, rows, request, request.complexity, run)
         trial = tuner.validate()
     if tuner is None or trial is None:
-        warnings.warn(
+        warn(
             "time_limit left no time to tune the complexity, so a cautious guess was used. "
             "Raise the limit, or give the complexity as a number.",
-            stacklevel=5,
         )
         rows, teacher = (rows, None) if tuner is None else (tuner.rows, tuner.teacher)
         return rows, replace(untuned, complexity=_GUESS / len(X), teacher=teacher)
