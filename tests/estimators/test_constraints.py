@@ -343,7 +343,7 @@ def test_monotonicity_needs_one_number_to_bind():
     model, X, y = steered("policy", min_received=2)
     with pytest.raises(ValueError, match="monotonic_cst and min_received"):
         model.fit(X, y, treatment=rng.choice(y.columns, len(X)))
-    with pytest.raises(ValueError, match="monotonic_cst.* cannot be combined with rashomon_set"):
+    with pytest.raises(ValueError, match=r"monotonic_cst.* cannot be combined with rashomon_set"):
         rashomon_set(*steered("regression"), 0.01)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from annealtree.core.pairs import Pair, feature_values
+from annealtree.core.slopes import Link, Slope
 
 _BLOCK = 2**14
 
@@ -35,6 +36,10 @@ class Tree:
         values follow the heavier child.
     pairs : tuple of Pair
         The sums, differences and ratios of two columns that the tree tests.
+    slopes : tuple of Slope
+        The linear terms, in the order of their nodes. A plain tree has none.
+    link : {"identity", "log", "logit"}
+        The scale on which the slopes add up.
     """
 
     feature: np.ndarray
@@ -44,6 +49,8 @@ class Tree:
     missing_left: np.ndarray
     saw_missing: np.ndarray
     pairs: tuple[Pair, ...] = ()
+    slopes: tuple[Slope, ...] = ()
+    link: Link = "identity"
 
     @property
     def n_nodes(self) -> int:
@@ -118,6 +125,21 @@ class Tree:
                     (self.right[node], rows.compress(~left)),
                 ]
         return reached
+
+    def beneath(self, node: int, leaf: np.ndarray) -> np.ndarray:
+        """Say which of some leaves lie at or beneath a node."""
+        last = node
+        while self.feature[last] >= 0:
+            last = self.right[last]
+        return (node <= leaf) & (leaf <= last)
+
+    def offset(self, X: np.ndarray, leaf: np.ndarray) -> np.ndarray:
+        """Return the sum of the slopes on each row's path, on the scale of the link."""
+        offset = np.zeros(len(X))
+        for slope in self.slopes:
+            rows = np.flatnonzero(self.beneath(slope.node, leaf))
+            offset[rows] += slope.coefficient(self.link) * slope.steps(X[rows, slope.feature])
+        return offset
 
     def partition(self, leaf: np.ndarray, *arrays: np.ndarray) -> Iterator[list[np.ndarray]]:
         """Yield each node's part of `leaf` and of the arrays, whose entries keep their order.
