@@ -129,6 +129,8 @@ def test_a_misspelt_class_never_drops_a_cost_in_silence():
 def test_pos_label_chooses_the_class_that_f1_counts():
     X, y = screening()
     model = make("classification", "anneal", max_depth=2, criterion="f1")
+    assert "counts 'cancer' as the positive class" in model.fit(X, y).export_text()
+    y = np.asarray(y)  # without the categories' order
     with pytest.warns(UserWarning, match="counts 'healthy' as the positive class.*pos_label"):
         assert "counts 'healthy' as the positive class" in model.fit(X, y).export_text()
     model.set_params(pos_label="cancer").fit(X, y)

@@ -48,6 +48,8 @@ def assert_as_released(saved, name, without=()):
     for key, expected in EXPECTED[name].items():
         if key in without:
             continue
+        if key == "verdict":
+            expected += " A higher outcome is taken as better."
         if np.asarray(expected).dtype.kind == "f":
             np.testing.assert_allclose(found[key], expected, rtol=1e-12, atol=1e-15, err_msg=key)
         else:

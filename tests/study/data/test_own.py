@@ -30,7 +30,7 @@ def ward(tmp_path):
             "site": rng.choice(["arm", "leg", "trunk"], 150),
             "drug": rng.choice(["new", "old"], 150),
             "dose": rng.uniform(1, 3, 150).round(2),
-            "days": (100 - age + rng.random(150)).round(1),
+            "days": (100 - age + 5 * rng.random(150)).round(1),
             "fate": np.where(age > 40, "died", "alive"),
             "cens": (age > 40).astype(int),
             "chart": [f"x{row}" for row in range(150)],

@@ -240,6 +240,6 @@ def _warm_up(task: str, method: str) -> None:
         "policy": pd.DataFrame({"a": x % 7, "b": x % 5}),
         "survival": survival_target(1 + x % 7, x % 3 > 0),
     }
-    X = pd.DataFrame({"a": x, "b": x % 7})
+    X = pd.DataFrame({"a": x, "b": x % 7 // 2})
     limits: dict[str, Any] = {"max_depth": 3, "min_leaf": 4, "n_starts": 1, "effort": 0.001}
     fit_method(task, method, X, outcomes[task], holdout=0.3, seed=0, **limits)
