@@ -10,7 +10,13 @@ from annealtree.explain.words import visible
 from annealtree.tables.column import Column
 
 _NEEDS_QUOTES = re.compile(r"[,{}]|^\s|\s$|^$|\b(missing|unseen|or|and)\b")
+# A level such as "<=20", "21-40", "65+" or "(20, 40]", which reads badly after a sign.
+_BAND = re.compile(r"[<>=≤≥]|\d\s*([-+,\u2013]|to\b)|(?i:\b(under|over)\s+\d)")
 _SHORT_LIST = 12
+TWO_VALUES_RULE = (
+    "In a column of two codes, another number counts as the lower, "
+    "or as the higher if it is above both."
+)
 
 
 @dataclass(frozen=True)
@@ -77,9 +83,17 @@ class Condition:
             numbers, inverted = sorted(set(range(n_levels)) - self.levels), False
         return [self._level(number) for number in numbers], inverted
 
-    def comparisons(self) -> list[tuple[str, str]]:
+    @property
+    def one_of_two(self) -> bool:
+        """Whether it picks one of the only two numbers that the column held in training."""
+        ends = [end for end in (self.low, self.high) if math.isfinite(end)]
+        return len(ends) == 1 and tuple(ends) == self.column.two_values[1:]
+
+    def comparisons(self, exact: bool = False) -> list[tuple[str, str]]:
         """Return the operators and values that bound a column that splits at thresholds."""
         column = self.column
+        if self.one_of_two and not exact:
+            return [("=", column.format_value(column.two_values[math.isfinite(self.low)]))]
         if column.kind not in ("ordered", "boolean"):
             ends = ((">=", self.low), ("<", self.high))
             return [(sign, column.format_threshold(t)) for sign, t in ends if math.isfinite(t)]
@@ -87,7 +101,10 @@ class Condition:
         first = math.ceil(max(self.low, 0))
         last = math.ceil(min(self.high, top + 1)) - 1
         if first == last:
-            return [("=", self._level(first))]
+            return [("is" if _banded(column) else "=", self._level(first))]
+        if _banded(column):
+            span = "{} or {}" if last == first + 1 else "from {} to {}"
+            return [("is", span.format(self._level(first), self._level(last)))]
         lower = [(">=", self._level(first))] if math.isfinite(self.low) else []
         return lower + ([("<=", self._level(last))] if math.isfinite(self.high) else [])
 
@@ -97,17 +114,18 @@ class Condition:
             return f"{self.name} is missing"
         if self.any_present:
             return f"{self.name} is not missing"
-        also = []
+        also, choice = [], False
         if self.column.kind == "category":
             levels, inverted = self.listing()
             text = f"{self.name} {'not in' if inverted else 'in'} {{{', '.join(levels)}}}"
             also += ["unseen"] * (exact and self.unseen and not inverted)
         else:
-            *lower, (sign, value) = self.comparisons()
+            *lower, (sign, value) = self.comparisons(exact)
             text = "".join(f"{low} <= " for _, low in lower) + f"{self.name} {sign} {value}"
+            choice = sign == "is" and " or " in value
         also += ["missing"] * (self.missing and (exact or self.saw_missing))
         text = " or ".join([text, *also])
-        return f"({text})" if also and bracket else text
+        return f"({text})" if (also or choice) and bracket else text
 
     def label(self, most_characters: int | None = None) -> str:
         """Write the condition without its column, for a branch of a drawn tree."""
@@ -119,13 +137,18 @@ class Condition:
             if inverted:
                 return "missing, or " * (self.missing and self.saw_missing) + "all but " + text
         else:
-            signs = {"=": "", "<": "< ", "<=": "≤ ", ">=": "≥ "}
+            signs = {"=": "", "is": "", "<": "< ", "<=": "≤ ", ">=": "≥ "}
             text = ", ".join(signs[sign] + value for sign, value in self.comparisons())
         return text + " or missing" * (self.missing and self.saw_missing)
 
     def _level(self, number: int) -> str:
         text = visible(self.column.format_value(number))
         return f'"{text}"' if _NEEDS_QUOTES.search(text) else text
+
+
+def _banded(column: Column) -> bool:
+    """Say whether a column's ordered levels are bands of numbers, which a condition then names."""
+    return column.kind == "ordered" and any(_BAND.search(str(level)) for level in column.levels)
 
 
 def _shortened(levels: list[str], most_characters: int | None) -> str:
@@ -161,12 +184,13 @@ def trace(view: TreeView) -> tuple[dict[int, Condition], dict[int, dict[int, Con
             side = side_of(view, node, left=child == node + 1)
             joint = paths[node].get(feature, Condition(column)) & side
             paths[child] = paths[node] | {feature: joint}
-            branches[child] = replace(joint, low=side.low, high=side.high)
+            named = _banded(column)
+            branches[child] = joint if named else replace(joint, low=side.low, high=side.high)
     return branches, paths
 
 
 def unseen_rules(view: TreeView, second_branch: str) -> list[str]:
-    """Say where the tree sends a level that training never saw, if it splits on any levels."""
+    """Say where the tree sends a level or a code that training never saw, if it tests any."""
     columns = [view.column(node) for node in view.tree.splits]
     kinds, rare = {c.kind for c in columns}, {c.kind for c in columns if c.rare_share}
     level = "A level rare or" if "category" in rare else "A level"
@@ -175,4 +199,5 @@ def unseen_rules(view: TreeView, second_branch: str) -> list[str]:
         "category": f"{level} unseen in training takes the {second_branch} branch.",
         "ordered": f"{ordered} unseen level of an ordered category counts as missing.",
     }
-    return [rule for kind, rule in rules.items() if kind in kinds]
+    coded = any(side_of(view, node, left=True).one_of_two for node in view.tree.splits)
+    return [rule for kind, rule in rules.items() if kind in kinds] + [TWO_VALUES_RULE] * coded

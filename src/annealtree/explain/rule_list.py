@@ -16,7 +16,7 @@ from annealtree.core.rule_list import Clause, Rule, first_match
 from annealtree.core.tree import Tree
 from annealtree.explain.caveats import footnotes
 from annealtree.explain.code.logic import Cases, Test
-from annealtree.explain.conditions import Condition
+from annealtree.explain.conditions import TWO_VALUES_RULE, Condition
 from annealtree.explain.text.leaf_table import export_rules
 from annealtree.explain.view import TreeView
 from annealtree.explain.words import cell, counted, evidence, outcome
@@ -47,14 +47,15 @@ def _condition(clause: Clause, column: Column) -> Condition:
     return Condition(column, levels=levels, unseen=clause.sign == "!=", missing=clause.missing)
 
 
-def rule_words(rule: Rule, schema: Schema) -> str:
-    """Write a rule's clauses exactly, with those on one column as one condition."""
+def rule_words(rule: Rule, schema: Schema, exact: bool = True) -> str:
+    """Write a rule, with one condition a column. Unless `exact`, a 0/1 column reads `x = 0`."""
     conditions: dict[int, Condition] = {}
     for clause in rule:
         column = schema[clause.feature]
         so_far = conditions.get(clause.feature, Condition(column))
         conditions[clause.feature] = so_far & _condition(clause, column)
-    return " and ".join(part.words(bracket=len(conditions) > 1) for part in conditions.values())
+    parts = conditions.values()
+    return " and ".join(p.words(exact or not p.one_of_two, len(parts) > 1) for p in parts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +73,10 @@ class RuleListView:
     @property
     def notes(self) -> list[str]:
         """The footnotes."""
-        return [_MISSING_NOTE] * bool(self.rules) + footnotes(self.leaves)
+        schema, clauses = self.leaves.schema, (clause for rule in self.rules for clause in rule)
+        coded = any(_condition(clause, schema[clause.feature]).one_of_two for clause in clauses)
+        notes = [_MISSING_NOTE] * bool(self.rules) + [TWO_VALUES_RULE] * coded
+        return notes + footnotes(self.leaves)
 
     def cases(self) -> Cases:
         """Return the list for the exports to code."""
@@ -85,7 +89,8 @@ class RuleListView:
 
     def openings(self) -> list[str]:
         """Return each line up to its prediction."""
-        lines = [f"{'else ' * (i > 0)}if {words}" for i, words in enumerate(self.conditions)]
+        rules = [rule_words(rule, self.leaves.schema, exact=False) for rule in self.rules]
+        lines = [f"{'else ' * (i > 0)}if {words}" for i, words in enumerate(rules)]
         return [*lines, "else" if lines else "always"]
 
     def _prediction(self, position: int) -> str:

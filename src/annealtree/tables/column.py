@@ -94,6 +94,8 @@ class Column:
         How many of the first levels a fit has already kept, so that a refit keeps them too.
     codes : tuple of float
         The numbers, such as -999, that meant missing in the training file and do so in new rows.
+    two_values : tuple of float
+        (0, 1) or (1, 2), if the model tests a column of numbers that held only those in training.
     """
 
     name: str
@@ -105,6 +107,7 @@ class Column:
     rare_share: float = field(default=0.0, compare=False, repr=False)
     n_settled: int = field(default=0, compare=False, repr=False)
     codes: tuple[float, ...] = field(default=(), compare=False, repr=False)
+    two_values: tuple[float, ...] = field(default=(), compare=False, repr=False)
 
     @classmethod
     def infer(cls, name: str, values: pd.Series) -> "Column":

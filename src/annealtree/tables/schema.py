@@ -65,6 +65,12 @@ def _plain_kinds(table: pd.DataFrame | np.ndarray) -> list[str | None]:
     return [_PLAIN_KINDS.get(d.kind) if isinstance(d, np.dtype) else None for d in dtypes]
 
 
+def _two_values(values: np.ndarray) -> tuple[float, ...]:
+    """Return the usual codes for two groups, if the values are both of them and nothing else."""
+    ends = (float(values.min(initial=np.inf)), float(values.max(initial=-np.inf)))
+    return ends if ends in ((0, 1), (1, 2)) and not (values % 1).any() else ()
+
+
 def _refuse_repeats(labels: list[str], needed: Container[str]) -> None:
     repeated = [name for name, count in Counter(labels).items() if count > 1 and name in needed]
     if repeated:
@@ -138,8 +144,13 @@ class Schema:
 
     def as_tested(self, matrix: np.ndarray, tested: Iterable[int]) -> "Schema":
         """Return the schema of a model that tests some columns of these training rows."""
-        filled = (j for j in sorted(tested) if np.isnan(matrix[:, j]).mean() < _SELDOM)
-        return replace(self, filled=tuple(map(int, filled)))
+        columns, filled = list(self), []
+        for j in sorted(map(int, tested)):
+            present = matrix[~np.isnan(matrix[:, j]), j]
+            filled += [j] * (len(matrix) - len(present) < _SELDOM * len(matrix))
+            if columns[j].kind == "number":
+                columns[j] = replace(columns[j], two_values=_two_values(present))
+        return replace(self, columns=tuple(columns), filled=tuple(filled))
 
     def __len__(self) -> int:
         return len(self.columns)
@@ -303,6 +314,7 @@ class Schema:
             | ({"levels": list(column.levels)} if column.levels and not private else {})
             | ({"utc": True} if column.utc else {})
             | ({"codes": list(column.codes)} if column.codes else {})
+            | ({"two_values": list(column.two_values)} if column.two_values else {})
             | ({"rare": list(column.rare)} if column.rare and tested is None else {})
             | ({"rare_share": column.rare_share} if column.rare_share and not private else {})
             for column, private in zip(self, ignored, strict=True)
@@ -334,9 +346,8 @@ class Schema:
             if tuple(dict.fromkeys(map(as_level, column.levels))) != column.levels:
                 raise ValueError(f"column {column.name!r} has repeated or impossible levels")
             spelling = Spelling.from_json(spellings.get(column.name, {}))
-            columns.append(
-                replace(column, spelling=spelling, codes=tuple(map(float, column.codes)))
-            )
+            codes, two = (tuple(map(float, of)) for of in (column.codes, column.two_values))
+            columns.append(replace(column, spelling=spelling, codes=codes, two_values=two))
         if not columns or len({column.name for column in columns}) < len(columns):
             raise ValueError("the columns are missing or repeated")
         extents = None
