@@ -12,6 +12,7 @@ sys.meta_path.append(Forwarder())
 
 # Each name is imported on first use, so `import annealtree` loads neither numba nor pandas.
 _HOMES = {
+    "OptimalEffectTree": "estimators.effect",
     "OptimalPolicyTree": "estimators.policy",
     "OptimalRuleList": "estimators.rule_list",
     "OptimalSurvivalTree": "estimators.survival",

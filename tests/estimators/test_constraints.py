@@ -81,6 +81,8 @@ def test_the_annealer_finds_the_constrained_optimum(task, case):
         max_variables=most[1],
         min_samples_leaf=given.get("min_leaf", 1),
     ).fit(pd.DataFrame(X).astype({2: "category"}), y, weight)
+    if task == "effect":
+        task, y = "regression", np.diff(y)[:, 0]
     best = constrained_optimum(X, *oracle_terms(task, y, weight), 2, categorical=[2], **given)
     assert model.loss_ == pytest.approx(best, abs=1e-9)
 

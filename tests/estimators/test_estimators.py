@@ -22,6 +22,8 @@ X4, GROUPS = pd.DataFrame({"x": [1.0, 2, 3, 4]}), [0, 0, 1, 1]
 
 def plain_loss(task, y, weight, leaf, criterion=None):
     """The training loss, from its definition."""
+    if task == "effect":
+        task, y = "regression", np.diff(y)[:, 0]
     if task == "survival":
         time, event = y["time"].to_numpy(), y["event"].to_numpy()
         at_risk = (time[None, :] >= time[:, None]) @ weight

@@ -23,6 +23,7 @@ LINEAR = {
     "regression": LinearRegression(),
     "survival": CoxPHSurvivalAnalysis(alpha=1.0),
     "policy": LinearRegression(),
+    "effect": LinearRegression(),
 }
 TUNED = {"complexity": "auto", "min_samples_leaf": "auto", "max_depth": 3}
 

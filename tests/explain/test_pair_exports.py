@@ -11,7 +11,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from four_tasks import each_task, make
+from four_tasks import each_released_task, make
 
 from annealtree import load
 from annealtree.estimators.saving.storage import checksum
@@ -37,7 +37,7 @@ def holds(term, row):
     return compare(value, float(bound)) and float(low or "-inf") <= value
 
 
-@each_task
+@each_released_task
 def test_saved_models_predict_as_when_they_were_written(task, tmp_path):
     model = saved(task)
     assert {pair.slope is None for pair in model.tree_.pairs} == {True, False}
@@ -47,7 +47,7 @@ def test_saved_models_predict_as_when_they_were_written(task, tmp_path):
         pd.testing.assert_series_equal(pd.Series(copy.predict(X), name=task), ROWS[task])
 
 
-@each_task
+@each_released_task
 def test_each_row_meets_the_printed_rule_of_its_leaf_alone(task):
     model, rng = saved(task), np.random.default_rng(0)
     grid = pd.DataFrame(rng.integers([30, 0, 60, 140], [90, 6, 120, 200], (500, 4)) * 1.0)
@@ -59,7 +59,7 @@ def test_each_row_meets_the_printed_rule_of_its_leaf_alone(task):
         assert met == [leaf]
 
 
-@each_task
+@each_released_task
 def test_text_dot_and_plot_name_the_formulas(task):
     model = saved(task)
     ax = model.plot()

@@ -1,4 +1,4 @@
-"""One way to set up each of the four tasks, for tests that apply to all of them."""
+"""One way to set up each task, for tests that apply to all of them."""
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ MODELS = {
     "regression": "OptimalTreeRegressor",
     "survival": "OptimalSurvivalTree",
     "policy": "OptimalPolicyTree",
+    "effect": "OptimalEffectTree",
 }
 SEARCHES = {
     "greedy": "greedy",
@@ -20,6 +21,7 @@ SEARCHES = {
     "anneal": AnnealSearch(effort=0.02),
 }
 each_task = pytest.mark.parametrize("task", MODELS)
+each_released_task = pytest.mark.parametrize("task", list(MODELS)[:4])  # these have old files
 each_search = pytest.mark.parametrize("search", SEARCHES)
 
 
@@ -37,6 +39,8 @@ def two_groups(task, group):
         return pd.DataFrame({"time": 2.0 - group, "event": group})
     if task == "policy":
         return pd.DataFrame({"control": 1.0 - group, "treated": 1.0 * group})
+    if task == "effect":
+        return pd.DataFrame({0: 0.0 * group, 1: 1.0 * group})
     return group if task == "classification" else 1.0 * group
 
 
@@ -51,6 +55,8 @@ def noisy_outcome(task, signal, rng):
     if task == "policy":
         rewards = np.outer(signal, [0, 1, -1]) + rng.normal(size=(n, 3))
         return pd.DataFrame(rewards, columns=["none", "drug", "surgery"])
+    if task == "effect":
+        return pd.DataFrame(np.outer(signal, [0, 1]) + rng.normal(size=(n, 2)) / 2**0.5)
     y = signal + rng.normal(size=n)
     return y if task == "regression" else np.array(["low", "mid", "high"])[np.digitize(y, [0, 1])]
 

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import zlib
-from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from annealtree.core.cautions import warn
@@ -19,14 +17,13 @@ from annealtree.explain.notes import joined, label_name, phrase
 from annealtree.search.nonadditive.criteria import Budget
 from annealtree.tables.cases import times_counts
 from annealtree.tables.column import as_level, listed
-from annealtree.tables.outcomes import check_length, read_numbers, read_weights, warn_if_reordered
+from annealtree.tables.outcomes import read_weights, warn_if_reordered
 from annealtree.tables.treatments import (
-    DOSE_MARK,
-    OUTCOME_MARK,
-    as_column,
     by_treatment,
+    outcome_name,
     positions,
-    received_columns,
+    read_received,
+    read_rewards,
 )
 from annealtree.tasks.policy import PolicySummary, policy_task, summarise_policy
 
@@ -38,7 +35,7 @@ if TYPE_CHECKING:
 
 
 class ThinSupportWarning(UserWarning):
-    """A leaf prescribes a treatment that hardly any of its rows received."""
+    """A leaf rests on a treatment that hardly any of its rows received."""
 
 
 def is_thin(received: Any, rows: Any) -> Any:
@@ -55,34 +52,70 @@ def warn_of_thin_leaves(finding: str) -> None:
     )
 
 
-def _read_rewards(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the rewards as finite floats, and the treatments' labels."""
-    if hasattr(y, "to_pandas"):
-        y = y.to_pandas()
-    if np.ndim(y) != 2 or np.shape(y)[1] < 2:
-        raise ValueError(
-            "The rewards must have a column for each of two or more treatments, not the shape "
-            f"{np.shape(y)}. RewardEstimator().fit_predict(X, treatment, outcome) makes them."
-        )
-    frame = pd.DataFrame(y)
-    check_length("the table of rewards", len(frame), n_rows)
-    counts = Counter(map(as_level, frame.columns))
-    if len(counts) < frame.shape[1]:
-        repeated = [label for label, count in counts.items() if count > 1]
-        raise ValueError(f"Several columns of rewards are named {listed(repeated)}. Rename them.")
-    columns = [read_numbers(v, f"The reward of {as_level(k)!r}", n_rows) for k, v in frame.items()]
-    return np.column_stack(columns), frame.columns.infer_objects().to_numpy()
-
-
 def _fingerprint(X: np.ndarray) -> tuple[int, int]:
     """Return the number of rows, and a checksum of about a thousand of them."""
     sample = np.nan_to_num(X[:: len(X) // 1000 + 1].astype(np.float64))
     return len(X), zlib.crc32(sample.tobytes())
 
 
+class RewardTree(BaseOptimalTree):
+    """What the trees that learn from a table of rewards share."""
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        treatment: Any = None,
+        groups: Any = None,
+        counts: Any = None,
+    ) -> Self:
+        """Search for the best tree.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_features)
+            The features that the tree may use, as they come.
+        y : DataFrame or array of shape (n_rows, n_treatments)
+            The rewards. The columns' labels name the treatments; an array's are 0, 1, ...
+            `y.attrs["outcome"]`, which `RewardEstimator` sets, names the outcome in every export.
+        sample_weight : array-like of shape (n_rows,), optional
+            A row of weight 0 is left out.
+        treatment : array-like of shape (n_rows,), optional
+            What each row received. Leaves then show their counts, and one that rests on a
+            treatment that hardly any of its rows received raises a `ThinSupportWarning`.
+        groups : array-like of shape (n_rows,), optional
+            The patient or site of each row, where one has several. Tuning keeps a group whole,
+            and the intervals allow for it.
+        counts : array-like of shape (n_rows,), optional
+            How many like cases each row stands for. The result is as for that many independent
+            rows, in tuning, leaf sizes, printed counts and intervals.
+
+        Returns
+        -------
+        self
+        """
+        return self._fit(X, y, sample_weight, treatment=treatment, groups=groups, counts=counts)
+
+    def _adopt(self, training: Training, found: Found) -> Self:
+        super()._adopt(training, found)
+        self._fingerprint = _fingerprint(training.X)
+        return self
+
+    def _is_training_table(self, encoded: np.ndarray) -> bool:
+        """Say whether these are the very rows of the fit. A loaded tree cannot tell."""
+        return getattr(self, "_fingerprint", None) == _fingerprint(encoded)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output, tags.target_tags.single_output = True, False
+        return tags
+
+
 @shared_docs
 @dataclass(repr=False, eq=False, kw_only=True)
-class OptimalPolicyTree(BaseOptimalTree):
+class OptimalPolicyTree(RewardTree):
     """A small tree that prescribes the treatment with the best mean reward in each leaf.
 
     `loss_` is the regret against each row's best treatment, as a share of that of the best single
@@ -122,43 +155,6 @@ class OptimalPolicyTree(BaseOptimalTree):
     budget: Any = None
     min_received: int = 0
 
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        treatment: Any = None,
-        groups: Any = None,
-        counts: Any = None,
-    ) -> Self:
-        """Search for the best policy.
-
-        Parameters
-        ----------
-        X : DataFrame or array of shape (n_rows, n_features)
-            The features that the policy may use, as they come.
-        y : DataFrame or array of shape (n_rows, n_treatments)
-            The rewards. The columns' labels name the treatments; an array's are 0, 1, ...
-            `y.attrs["outcome"]`, which `RewardEstimator` sets, names the outcome in every export.
-        sample_weight : array-like of shape (n_rows,), optional
-            A row of weight 0 is left out.
-        treatment : array-like of shape (n_rows,), optional
-            What each row received. Leaves then show their counts, and one that prescribes what
-            hardly any of its rows received raises a `ThinSupportWarning`.
-        groups : array-like of shape (n_rows,), optional
-            The patient or site of each row, where one has several. Tuning keeps a group whole,
-            and the intervals allow for it.
-        counts : array-like of shape (n_rows,), optional
-            How many like cases each row stands for. The result is as for that many independent
-            rows, in tuning, leaf sizes, printed counts and intervals.
-
-        Returns
-        -------
-        self
-        """
-        return self._fit(X, y, sample_weight, treatment=treatment, groups=groups, counts=counts)
-
     def _warn_of_leaves(self) -> None:
         if thin := self._thin_leaves():
             warn(
@@ -172,7 +168,7 @@ class OptimalPolicyTree(BaseOptimalTree):
         warn_if_reordered(X, y=y, sample_weight=sample_weight, counts=counts)
         sample_weight = times_counts(sample_weight, counts, X)
         chosen = self._choices(X)
-        rewards, labels = _read_rewards(y, len(chosen))
+        rewards, labels = read_rewards(y, len(chosen))
         treatments = tuple(self.treatments_)
         places = positions(labels, treatments) if hasattr(y, "columns") else range(len(labels))
         if sorted(places) != list(range(len(treatments))):
@@ -231,17 +227,14 @@ class OptimalPolicyTree(BaseOptimalTree):
         return bool(self._shares(tuple(self.treatments_)).min() < 1)
 
     def _read_outcome(self, y: Any, weight: np.ndarray, **fit_params: Any) -> Outcome:
-        rewards, labels = _read_rewards(y, len(weight))
+        rewards, labels = read_rewards(y, len(weight))
         check_number("min_received", self.min_received, 0, MAX_ROWS, whole=True)
         values = {"rewards": self._net(rewards, tuple(labels))}
         if fit_params.get("treatment") is not None:
-            column = as_column(fit_params["treatment"], "treatment", len(weight))
-            doses = isinstance(y, pd.DataFrame) and DOSE_MARK in y.attrs
-            values["received"] = received_columns(column, tuple(labels), doses)
+            values["received"] = read_received(fit_params["treatment"], y, labels)
         elif self.min_received:
             raise ValueError("min_received needs fit(X, rewards, treatment=...).")
-        name = y.attrs.get(OUTCOME_MARK, "") if isinstance(y, pd.DataFrame) else ""
-        return Outcome(values, weight, labels, str(name))
+        return Outcome(values, weight, labels, outcome_name(y))
 
     def _task(self, outcome: Outcome) -> Task:
         rewards, received = self._sign() * outcome["rewards"], outcome.values.get("received")
@@ -285,15 +278,6 @@ class OptimalPolicyTree(BaseOptimalTree):
             prediction[found.tree.leaves] = found.labels[found.tree.leaves]
         return prediction
 
-    def _adopt(self, training: Training, found: Found) -> Self:
-        super()._adopt(training, found)
-        self._fingerprint = _fingerprint(training.X)
-        return self
-
-    def _is_training_table(self, encoded: np.ndarray) -> bool:
-        """Say whether these are the very rows of the fit. A loaded tree cannot tell."""
-        return getattr(self, "_fingerprint", None) == _fingerprint(encoded)
-
     def _thin_leaves(self) -> list[str]:
         """Describe each leaf that prescribes what hardly any of its rows received."""
         summary: Any = self.summary_
@@ -319,8 +303,3 @@ class OptimalPolicyTree(BaseOptimalTree):
         rules += ["among the treatments that enough rows received"] * bool(self.min_received)
         note = joined(notes)
         return replace(view, note=note, lower_is_better=not self.maximize, label_rules=tuple(rules))
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output, tags.target_tags.single_output = True, False
-        return tags

@@ -9,6 +9,7 @@ import numpy as np
 from annealtree.explain import words
 from annealtree.explain.view import TreeView
 from annealtree.tasks.classification import ClassSummary
+from annealtree.tasks.effect import EffectSummary
 from annealtree.tasks.policy import PolicySummary
 from annealtree.tasks.regression import RegressionSummary
 from annealtree.tasks.survival import SurvivalSummary
@@ -17,6 +18,7 @@ from annealtree.tasks.survival import SurvivalSummary
 _TERMS = {
     ClassSummary: ("Predicted chances", "Shares", "Shares"),
     RegressionSummary: ("Predictions", "Means and quartiles", "Means and quartiles"),
+    EffectSummary: ("Predicted effects", "Mean effects", "Mean effects"),
     SurvivalSummary: ("Hazard ratios", "Curves, risks and medians", "Curves, risks and medians"),
     PolicySummary: ("The estimates behind the prescriptions", "The rewards shown", "Mean rewards"),
 }
@@ -28,7 +30,10 @@ def _visibly_adjusted(view: TreeView) -> bool:
         shown = np.vectorize(words.percent)
         return bool((shown(words.probabilities(view, summary)) != shown(summary.shares)).any())
     if isinstance(summary, RegressionSummary):
-        return any(words.outcome(view, node) != words.own_mean(summary, node) for node in nodes)
+        return any(
+            words.rounded(view.prediction[node], summary.std[0]) != words.own_mean(summary, node)
+            for node in nodes
+        )
     return bool(view.adjustments) and view.tree.n_nodes > 1
 
 

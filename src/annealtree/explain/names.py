@@ -76,10 +76,12 @@ def displayed(
     features: dict[int, str] = {}
     classes: dict[int, str] = {}
     if class_names is not None:
-        levels = list(map(as_level, view.labels))
+        field = "arms" if view.arms else "labels"
+        levels = list(map(as_level, labels := getattr(view, field)))
         changes = _changes("class_names", class_names, levels)
         classes = {k: changes[level] for k, level in enumerate(levels) if level in changes}
-        view = replace(view, labels=tuple(map(changes.get, levels, view.labels)))
+        shown: dict[str, Any] = {field: tuple(map(changes.get, levels, labels))}
+        view = replace(view, **shown)
     if feature_names is not None:
         names = _changes("feature_names", feature_names, view.schema.names, view.target_name)
         features = {j: names[c.name] for j, c in enumerate(view.schema) if c.name in names}

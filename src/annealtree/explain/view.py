@@ -45,6 +45,8 @@ class TreeView:
         sentence "Labels are chosen ...", as "for the least expected cost" would.
     lower_is_better : bool
         Whether a policy seeks the least reward.
+    arms : tuple
+        The control and the treated arm of an effect tree.
     horizon : float, optional
         The time at which the user wants a survival tree's risks.
     time_unit : str
@@ -63,6 +65,7 @@ class TreeView:
     adjustments: tuple[str, ...] = ()
     label_rules: tuple[str, ...] = ()
     lower_is_better: bool = False
+    arms: tuple[Any, ...] = ()
     horizon: float | None = None
     time_unit: str = ""
 

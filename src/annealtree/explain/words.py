@@ -2,6 +2,7 @@
 
 import math
 import re
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from annealtree.explain.times import ends_before, first_time, risk_time
 from annealtree.explain.view import TreeView
 from annealtree.tasks.classification import ClassSummary
+from annealtree.tasks.effect import EffectSummary
 from annealtree.tasks.policy import PolicySummary
 from annealtree.tasks.regression import RegressionSummary
 from annealtree.tasks.survival import SurvivalSummary
@@ -38,8 +40,17 @@ def aim(outcome: str, maximize: bool) -> str:
     return f"The outcome is {visible(outcome)}, and {direction} is taken as better."
 
 
+def contrast(outcome: str, control: Any, treated: Any) -> str:
+    """Say what an effect is, given its outcome's name, which may be empty."""
+    control, treated = (f"treatment {a}" if isinstance(a, Real) else a for a in (control, treated))
+    meaning = f"An effect is the outcome under {treated} minus that under {control}."
+    return visible(f"The outcome is {outcome}. " * bool(outcome) + meaning)
+
+
 def aim_of(view: TreeView) -> str:
-    """Say what a tree seeks, if it is a policy."""
+    """Say what a policy seeks, or what an effect tree compares."""
+    if view.arms:
+        return contrast(view.target_name, *view.arms)
     is_policy = isinstance(view.summary, PolicySummary)
     return aim(view.target_name, not view.lower_is_better) * is_policy
 
@@ -92,6 +103,8 @@ def outcome(view: TreeView, node: int) -> str:
     summary, prediction = view.summary, view.prediction[node]
     if isinstance(summary, SurvivalSummary):
         return f"{'subdistribution ' * summary.has_causes}hazard ratio {rounded(prediction)}"
+    if isinstance(summary, EffectSummary):
+        return f"effect {rounded(prediction, summary.std[0])}"
     if isinstance(summary, RegressionSummary):
         return rounded(prediction, summary.std[0])
     return visible(view.labels[int(prediction)])
@@ -100,6 +113,13 @@ def outcome(view: TreeView, node: int) -> str:
 def own_mean(summary: RegressionSummary, node: int) -> str:
     """Write the mean of a node's rows, to the digits of its prediction."""
     return rounded(summary.mean[node], summary.std[0])
+
+
+def arm_sizes(view: TreeView, node: int) -> list[str]:
+    """Count the rows of each arm in a node of an effect tree, if the fit was told them."""
+    summary: Any = view.summary
+    counts = () if summary.received is None else summary.received[node]
+    return [f"{n:,} received {visible(arm)}" for arm, n in zip(view.arms, counts, strict=False)]
 
 
 def with_unit(view: TreeView, time: str, otherwise: str = "") -> str:
@@ -192,6 +212,13 @@ def evidence(view: TreeView, node: int) -> list[str]:
         phrases.append(f"{weighted}share{of} {share} ({low} to {high})")
         if (probability := percent(probabilities(view, summary)[node, shown])) != share:
             phrases.append(f"predicted {probability}")
+    elif isinstance(summary, EffectSummary):
+        low, high = (rounded(end[node], summary.std[0]) for end in summary.interval())
+        span = f" ({low} to {high})" * (low != "nan")
+        phrases += [
+            *arm_sizes(view, node),
+            f"{weighted}mean effect {own_mean(summary, node)}{span}",
+        ]
     elif isinstance(summary, RegressionSummary):
         mean, low, high = (
             rounded(value, summary.std[0])

@@ -1,6 +1,7 @@
-"""Reading which treatment each row received, and numbers given per treatment."""
+"""Reading rewards, which treatment each row received, and what is given per treatment."""
 
 import reprlib
+from collections import Counter
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any
@@ -15,6 +16,7 @@ from annealtree.tables.outcomes import check_length, read_numbers
 # Set in `DataFrame.attrs` of rewards whose columns are candidate doses.
 DOSE_MARK = "annealtree_doses"
 OUTCOME_MARK = "outcome"  # likewise, the name of what the rewards measure
+CONTROL_MARK = "control"  # likewise, the first level of an ordered treatment
 
 
 def as_column(values: Any, name: str, n_rows: int) -> pd.Series:
@@ -97,6 +99,79 @@ def received_columns(column: pd.Series, labels: tuple[Any, ...], doses: bool) ->
             "give the nearest candidate."
         )
     return places
+
+
+def read_rewards(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rewards as finite floats, and the treatments' labels."""
+    if hasattr(y, "to_pandas"):
+        y = y.to_pandas()
+    if np.ndim(y) != 2 or np.shape(y)[1] < 2:
+        raise ValueError(
+            "The rewards must have a column for each of two or more treatments, not the shape "
+            f"{np.shape(y)}. RewardEstimator().fit_predict(X, treatment, outcome) makes them."
+        )
+    frame = pd.DataFrame(y)
+    check_length("the table of rewards", len(frame), n_rows)
+    counts = Counter(map(as_level, frame.columns))
+    if len(counts) < frame.shape[1]:
+        repeated = [label for label, count in counts.items() if count > 1]
+        raise ValueError(f"Several columns of rewards are named {listed(repeated)}. Rename them.")
+    columns = [read_numbers(v, f"The reward of {as_level(k)!r}", n_rows) for k, v in frame.items()]
+    return np.column_stack(columns), frame.columns.infer_objects().to_numpy()
+
+
+def outcome_name(rewards: Any) -> str:
+    """Return the name of what some rewards measure, or an empty string."""
+    return str(getattr(rewards, "attrs", {}).get(OUTCOME_MARK, ""))
+
+
+def read_received(treatment: Any, rewards: Any, labels: np.ndarray) -> np.ndarray:
+    """Return the column of the rewards that each row received."""
+    column = as_column(treatment, "treatment", len(rewards))
+    return received_columns(column, tuple(labels), DOSE_MARK in getattr(rewards, "attrs", {}))
+
+
+def is_ordered(values: Any) -> bool:
+    """Say whether a column, or the labels of a table's columns, is an ordered category."""
+    return bool(getattr(getattr(values, "dtype", None), "ordered", False))
+
+
+def place_of(name: str, label: Any, labels: tuple[Any, ...]) -> int:
+    """Return the place of the treatment that a parameter names."""
+    place = -1 if is_list_like(label) else int(positions([label], labels)[0])
+    if place < 0:
+        raise ValueError(f"{name} must be one of {listed(labels, 20)}, not {label!r}.")
+    return place
+
+
+def usual_control(labels: tuple[Any, ...], first: Any = None) -> Any:
+    """Return the control that goes without saying, or None. `first` is an ordered category's."""
+    if first is not None and positions([first], labels)[0] >= 0:
+        return first
+    return 0 if set(labels) == {0, 1} else None
+
+
+def compared_arms(
+    labels: tuple[Any, ...], control: Any, treated: Any, first: Any = None
+) -> list[int]:
+    """Return the places of the control and of the treated arm."""
+    if control is None and treated is not None and len(labels) == 2:
+        control = labels[1 - place_of("treated", treated, labels)]
+    if control is None and (control := usual_control(labels, first)) is None:
+        raise ValueError(
+            f"Say which of {listed(labels, 20)} is the control, as in "
+            f"OptimalEffectTree(control={as_level(labels[0])!r}). It decides the effect's sign."
+        )
+    place = place_of("control", control, labels)
+    if treated is None and len(labels) > 2:
+        raise ValueError(
+            f"An effect compares two treatments, but there are {listed(labels, 20)}. Give "
+            "treated=, to say which one to compare with the control."
+        )
+    other = 1 - place if treated is None else place_of("treated", treated, labels)
+    if other == place:
+        raise ValueError(f"control and treated are both {treated!r}. Name two treatments.")
+    return [place, other]
 
 
 def group_numbers(groups: Any, n_rows: int) -> np.ndarray:

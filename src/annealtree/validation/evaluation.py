@@ -15,6 +15,7 @@ from annealtree.core.cautions import warn
 from annealtree.core.checks import check_number
 from annealtree.core.folds import deal_folds
 from annealtree.estimators.base import BaseOptimalTree
+from annealtree.estimators.effect import OptimalEffectTree
 from annealtree.estimators.parameters import resolve_seed
 from annealtree.estimators.policy import OptimalPolicyTree
 from annealtree.estimators.revision import KEPT_SPLITS
@@ -335,6 +336,11 @@ def evaluate_tree(
         raise ValueError(
             "A policy is judged by the outcomes under its treatments, which evaluate_tree cannot "
             "estimate. Use evaluate_policy(tree, X, treatment, outcome)."
+        )
+    if isinstance(tree, OptimalEffectTree):
+        raise ValueError(
+            "No row shows its own effect, so evaluate_tree cannot score one. Use "
+            "evaluate_effects(tree, X, treatment, outcome)."
         )
     check_tree(tree)
     if not isinstance(refit, bool | np.bool_):

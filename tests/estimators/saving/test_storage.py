@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from four_tasks import each_task, make, two_groups
+from four_tasks import each_released_task, each_task, make, two_groups
 
 from annealtree import AnnealSearch, Tuning, load
 from annealtree.estimators.saving import storage
@@ -26,7 +26,7 @@ def path(tmp_path):
     return tmp_path / "model.json"
 
 
-@each_task
+@each_released_task
 def test_files_of_format_1_still_load_whole(task):
     model, table = load(FIXTURES / f"{task}.json"), patients()
     predicted = model.predict(table[model.feature_names_in_])
@@ -163,7 +163,7 @@ def places(value, place=()):
             yield from places(item, (*place, key))
 
 
-@each_task
+@each_released_task
 def test_a_wrong_value_anywhere_is_refused_or_harmless(task, tmp_path):
     document, path = json.loads((FIXTURES / f"{task}.json").read_text()), tmp_path / "model.json"
     everywhere, rng, refusals = list(places(document)), np.random.default_rng(0), []

@@ -45,6 +45,7 @@ class Fitted(NamedTuple):
     shape: str = ""  # likewise, on `fixed_splits` and `max_variables`
     first_entry: float = 0.0  # the time from which a classifier's risks by a horizon run
     positive: int | None = None  # `Outcome.positive`
+    arms: list | None = None  # the control and the treated arm of an effect tree
 
 
 def require(condition: Any, fault: str) -> None:

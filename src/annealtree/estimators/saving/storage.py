@@ -31,6 +31,7 @@ from annealtree.search.settings import SEARCHES, Tuning
 FORMAT = "annealtree"
 FORMAT_VERSION = 3  # what we write; the older ones are read too
 MODELS = (
+    "OptimalEffectTree",
     "OptimalPolicyTree",
     "OptimalRuleList",
     "OptimalSurvivalTree",

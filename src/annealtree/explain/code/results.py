@@ -38,6 +38,7 @@ def leaf_results(
     else:
         values = view.prediction[leaves]
         meaning = "risk score" if isinstance(summary, SurvivalSummary) else "predicted value"
+        meaning = "predicted effect" if view.arms else meaning
     return dict(zip(leaves, map(as_level, values), strict=True)), meaning
 
 

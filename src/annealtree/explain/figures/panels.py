@@ -23,6 +23,7 @@ from annealtree.explain.figures.drawing import (
 from annealtree.explain.times import ends_before, first_time, numbers_at_risk, risk_time
 from annealtree.explain.view import TreeView
 from annealtree.tasks.classification import ClassSummary
+from annealtree.tasks.effect import EffectSummary
 from annealtree.tasks.policy import PolicySummary
 from annealtree.tasks.regression import RegressionSummary
 from annealtree.tasks.survival import SurvivalSummary
@@ -220,6 +221,24 @@ def _regression_panels(view: TreeView, summary: RegressionSummary, nodes: list[i
     return Panels(charts, caption)
 
 
+def _effect_panels(view: TreeView, summary: EffectSummary, nodes: list[int]) -> Panels:
+    low, high = (np.where(np.isfinite(end), end, summary.mean) for end in summary.interval())
+    axis = _Axis(min(low[[0, *nodes]].min(), 0), max(high[[0, *nodes]].max(), 0), 84.0)
+    overall, charts = float(axis(summary.mean[0])), {}
+    for node in nodes:
+        chart = charts[node] = Drawing(height=14.0)
+        chart.box(overall - 0.4, 0, overall + 0.4, 14, "#b0b0b0")
+        chart.line(axis(0.0), [0, 14], INK, 0.6)
+        chart.box(float(axis(low[node])), 6.4, float(axis(high[node])), 7.6, COLOURS[0])
+        _dot(chart, float(axis(summary.mean[node])), 7, 2.7, COLOURS[0])
+        axis.draw(chart, "Weighted mean effect" if view.weighted else "Mean effect")
+    caption = (
+        "Dots: the mean effect in the training rows, with its 95% interval. Black line: no effect. "
+        "Grey line: the mean of all rows."
+    )
+    return Panels(charts, caption)
+
+
 def _steps(x: np.ndarray, y: np.ndarray, start: float) -> tuple[np.ndarray, np.ndarray]:
     """Return the corners of a step curve that starts at (start, 0)."""
     return np.append(start, np.repeat(x, 2)), np.append([0, 0], np.repeat(y, 2)[:-1])
@@ -300,6 +319,8 @@ def draw_panels(view: TreeView, nodes: list[int], compact: bool, show_risk: bool
         return _class_panels(view, summary, nodes)
     if isinstance(summary, PolicySummary):
         return _policy_panels(view, summary, nodes)
+    if isinstance(summary, EffectSummary):
+        return _effect_panels(view, summary, nodes)
     if isinstance(summary, RegressionSummary):
         return _regression_panels(view, summary, nodes)
     assert isinstance(summary, SurvivalSummary)

@@ -29,6 +29,7 @@ from annealtree.explain.figures.panels import draw_panels
 from annealtree.explain.times import risk_time
 from annealtree.explain.view import TreeView
 from annealtree.tasks.classification import ClassSummary
+from annealtree.tasks.effect import EffectSummary
 from annealtree.tasks.regression import RegressionSummary
 from annealtree.tasks.survival import SurvivalSummary
 
@@ -68,6 +69,8 @@ def _heading(view: TreeView, node: int) -> Drawing:
         title, details = words.outcome(view, node), [f"{title}, {size}"]
     if isinstance(summary, SurvivalSummary):
         title, details = _survival_heading(view, summary, node)
+    elif isinstance(summary, EffectSummary):
+        details += [*words.arm_sizes(view, node), f"rows' mean {words.own_mean(summary, node)}"]
     elif isinstance(summary, RegressionSummary):
         mean = words.own_mean(summary, node)
         spread = f"SD {words.rounded(summary.std[node])}"

@@ -11,6 +11,7 @@ from annealtree.explain import words
 from annealtree.explain.times import first_time, risk_time
 from annealtree.explain.view import TreeView
 from annealtree.tasks.classification import ClassSummary
+from annealtree.tasks.effect import EffectSummary
 from annealtree.tasks.policy import PolicySummary
 from annealtree.tasks.regression import RegressionSummary
 from annealtree.tasks.survival import SurvivalSummary
@@ -80,6 +81,19 @@ def _means(view: TreeView, summary: RegressionSummary) -> list[Finding]:
     return found
 
 
+def _effects(view: TreeView, summary: EffectSummary) -> list[Finding]:
+    write, (low, high) = partial(words.rounded, spread=summary.std[0]), summary.interval()
+    found = []
+    for node, mean in enumerate(summary.mean):
+        table = [
+            [_own(view, "mean effect in training"), _INTERVAL],
+            [write(mean), _span(write, low[node], high[node])],
+        ]
+        effect = write(view.prediction[node])
+        found.append(Finding("Predicted effect", effect, words.aim_of(view), table))
+    return found
+
+
 def _rewards(view: TreeView, summary: PolicySummary) -> list[Finding]:
     write, (low, high) = partial(words.rounded, spread=summary.std[0].max()), summary.interval()
     known, found = summary.knows_received, []
@@ -131,6 +145,8 @@ def findings(view: TreeView) -> list[Finding]:
         return _risks(view, summary)
     if isinstance(summary, ClassSummary):
         return _classes(view, summary)
+    if isinstance(summary, EffectSummary):
+        return _effects(view, summary)
     if isinstance(summary, RegressionSummary):
         return _means(view, summary)
     assert isinstance(summary, PolicySummary)

@@ -10,6 +10,7 @@ from annealtree.explain.times import numbers_at_risk, risk_time
 from annealtree.explain.view import TreeView
 from annealtree.explain.words import cell, probabilities
 from annealtree.tasks.classification import ClassSummary
+from annealtree.tasks.effect import EffectSummary
 from annealtree.tasks.policy import PolicySummary
 from annealtree.tasks.regression import QUANTILES, RegressionSummary
 from annealtree.tasks.survival import SurvivalSummary
@@ -42,6 +43,11 @@ def _survival_measures(view: TreeView, summary: SurvivalSummary) -> dict[str, An
 def _measures(view: TreeView) -> dict[str, Any]:
     """Return the task's own columns, with one entry a node."""
     summary = view.summary
+    if isinstance(summary, EffectSummary):
+        low, high = summary.interval()
+        counts = () if summary.received is None else summary.received.T
+        by_arm = {f"received[{arm}]": n for arm, n in zip(view.arms, counts, strict=False)}
+        return {"effect": summary.mean, "effect_low": low, "effect_high": high} | by_arm
     if isinstance(summary, RegressionSummary):
         quantiles = zip(QUANTILES, summary.quantiles.T, strict=True)
         spread = {"mean": summary.mean, "std": summary.std} | {f"{q:.0%}": v for q, v in quantiles}
@@ -86,4 +92,7 @@ def export_rules(view: TreeView) -> pd.DataFrame:
     if isinstance(view.summary, PolicySummary):
         columns["outcome"] = cell(view.target_name or "reward")
         columns["better"] = "lower" if view.lower_is_better else "higher"
+    if view.arms:
+        columns["outcome"] = cell(view.target_name or "reward")
+        columns["control"], columns["treated"] = map(cell, view.arms)
     return pd.DataFrame(columns, index=pd.Index(leaves, name="leaf"))

@@ -36,7 +36,13 @@ from annealtree.rewards.estimation.treatments import Treatments
 from annealtree.tables.cases import refuse_counts
 from annealtree.tables.outcomes import read_weights, warn_if_reordered, warn_of_strays
 from annealtree.tables.schema import as_table
-from annealtree.tables.treatments import DOSE_MARK, OUTCOME_MARK, as_column, group_numbers
+from annealtree.tables.treatments import (
+    CONTROL_MARK,
+    DOSE_MARK,
+    OUTCOME_MARK,
+    as_column,
+    group_numbers,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -363,6 +369,8 @@ def _frame(values: np.ndarray, data: Observed, X: Any) -> pd.DataFrame:
     frame = pd.DataFrame(values, index, list(data.treatments.labels), copy=True)
     if data.outcome.name:
         frame.attrs[OUTCOME_MARK] = data.outcome.name
+    if data.treatments.first is not None:
+        frame.attrs[CONTROL_MARK] = data.treatments.first
     if data.treatments.are_doses:
         frame.attrs[DOSE_MARK] = True
     return frame

@@ -46,6 +46,7 @@ class Treatments:
     bandwidth: float | None = None
     centre: float = 0.0
     spread: float = 1.0
+    first: Any = None  # of an ordered category, which is then the control
 
     @classmethod
     def infer(
@@ -66,7 +67,8 @@ class Treatments:
                 "For a numeric dose, name the candidates: RewardEstimator(doses=[...])."
             )
         if isinstance(column.dtype, pd.CategoricalDtype):
-            return cls(tuple(map(as_level, column.cat.remove_unused_categories().cat.categories)))
+            labels = tuple(map(as_level, column.cat.remove_unused_categories().cat.categories))
+            return cls(labels, first=labels[0] if column.cat.ordered else None)
         return cls(tuple(sorted(set(map(as_level, seen)), key=lambda v: (isinstance(v, str), v))))
 
     @classmethod
