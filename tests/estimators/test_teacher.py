@@ -41,7 +41,7 @@ def real_loss(task, y, weight):
         return brute.deviance_loss(y["time"].to_numpy(), y["event"].to_numpy(), weight)
     if task == "policy":
         return brute.regret_loss(y.to_numpy(), weight, np.zeros(len(y)), 0)
-    return brute.squared_loss(y, weight)
+    return brute.squared_loss(np.diff(y)[:, 0] if task == "effect" else y, weight)
 
 
 @each_task
