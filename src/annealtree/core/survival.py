@@ -232,33 +232,55 @@ def risks_and_influences(
         yield float(risk[step]), weight * (jump - drift[last] + drift[first])
 
 
+class RiskSets:
+    """Who is at risk at each distinct time, worked out once for many baseline hazards.
+
+    With competing causes the hazard is Fine and Gray's, which fixes the cumulative incidence. A row
+    with a competing event then stays at risk, for as long as the other rows of its `stratum` show
+    that it would have been followed.
+    """
+
+    def __init__(self, rows: FollowUp, weight: np.ndarray, stratum: np.ndarray | None = None):
+        self.rows, self.weight = rows, weight
+        self.times, self.last = np.unique(rows.time, return_inverse=True)
+        self.first = np.searchsorted(self.times, rows.entry, side="right")
+        self.events = np.bincount(self.last, weight * rows.event)
+        self.staying = []
+        stratum = np.zeros(len(weight), dtype=np.intp) if stratum is None else stratum
+        for k in np.unique(stratum[rows.competing]):
+            own = stratum == k
+            chance = rows.take(own).observable(self.times, weight[own])
+            self.staying.append((np.flatnonzero(own & rows.competing), chance))
+
+    def hazard(self, ratio: np.ndarray | float = 1.0) -> np.ndarray:
+        """Return Breslow's baseline hazard at each time, given each row's ratio to it."""
+        weight, last, n_times = self.weight * ratio, self.last, len(self.times)
+        exposed = np.bincount(last, weight)[::-1].cumsum()[::-1]
+        if self.first.any():
+            waiting = np.bincount(self.first, weight, n_times + 1)[:0:-1].cumsum()[::-1]
+            exposed = np.maximum(exposed - waiting, weight.min())  # a difference may round to 0
+        for other, chance in self.staying:
+            joining = np.bincount(last[other] + 1, weight[other] / chance[last[other]], n_times + 1)
+            exposed = exposed + chance * joining[:-1].cumsum()
+        return self.events / exposed
+
+    def exposure(self, hazard: np.ndarray) -> np.ndarray:
+        """Return how much of a baseline hazard each row was exposed to."""
+        total, last = np.append(0.0, hazard.cumsum()), self.last
+        exposure = np.maximum(total[last + 1] - total[self.first], hazard[last])
+        for other, chance in self.staying:
+            later = np.append((hazard * chance)[::-1].cumsum()[::-1], 0.0)
+            exposure[other] += later[last[other] + 1] / chance[last[other]]
+        return exposure
+
+
 def exposures(
     rows: FollowUp, weight: np.ndarray, stratum: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the baseline hazard that each row was exposed to, then its times and running total.
-
-    With competing causes it is Fine and Gray's subdistribution hazard, which fixes the cumulative
-    incidence. A row with a competing event then stays at risk, for as long as the other rows of its
-    `stratum` show that it would have been followed.
-    """
-    times, last = np.unique(rows.time, return_inverse=True)
-    exposed, staying = rows.at_risk(times, weight), []
-    stratum = np.zeros(len(weight), dtype=np.intp) if stratum is None else stratum
-    for k in np.unique(stratum[rows.competing]):
-        own = stratum == k
-        chance = rows.take(own).observable(times, weight[own])
-        other = np.flatnonzero(own & rows.competing)
-        joining = np.bincount(last[other] + 1, weight[other] / chance[last[other]], len(times) + 1)
-        exposed = exposed + chance * joining[:-1].cumsum()
-        staying.append((other, chance))
-    hazard = np.bincount(last, weight * rows.event) / exposed
-    total = np.append(0.0, hazard.cumsum())
-    exposure = total[last + 1] - total[np.searchsorted(times, rows.entry, side="right")]
-    exposure = np.maximum(exposure, hazard[last])  # a difference of totals may round to 0
-    for other, chance in staying:
-        later = np.append((hazard * chance)[::-1].cumsum()[::-1], 0.0)
-        exposure[other] += later[last[other] + 1] / chance[last[other]]
-    return exposure, times, total[1:]
+    """Return the pooled hazard that each row was exposed to, then its times and running total."""
+    risk_sets = RiskSets(rows, weight, stratum)
+    hazard = risk_sets.hazard()
+    return risk_sets.exposure(hazard), risk_sets.times, hazard.cumsum()
 
 
 def nelson_aalen(

@@ -64,6 +64,13 @@ max_depth : int or None, default=4
 max_leaves : int, optional
     The most leaves. The annealer and the exact search range over the trees within it, greedy
     growth is best-first, and "local" and "thesis" prune to it. `complexity` may leave fewer.
+slopes : bool, default=False
+    Let a node carry slopes: linear terms for every row beneath it, on the scale of the log odds,
+    the mean, or the log of the rate or hazard. It needs `search="anneal"` or `"greedy"`, and is not
+    for policies or more than two classes.
+max_terms : int, optional
+    The most splits and slopes together; a split on two features counts as two. `complexity`, which
+    each term pays, may leave fewer. With slopes, None allows as many as `max_depth` allows splits.
 max_split_features : {1, 2}, default=1
     2 also allows splits on two numeric features, such as `age + 10 * nodes < 85` or
     `waist / height < 0.5`. It needs a heuristic search and a loss that sums over the leaves.
@@ -108,7 +115,7 @@ verbose : bool, default=False
     Show a progress bar with the best objective.""",
     "{attributes}": """\
 loss_, objective_ : float
-    The plain training loss (0 is perfect), and `loss_ + complexity_ * n_splits_`.
+    The plain training loss (0 is perfect), and that plus `complexity_` for each split and slope.
 complexity_, min_samples_leaf_, shrinkage_, robustness_ : float or int
     The values that were used.
 n_splits_ : int
@@ -218,6 +225,8 @@ class BaseOptimalTree(ExplainedTree):
     max_depth: int | None = 4
     _: KW_ONLY
     max_leaves: int | None = None
+    slopes: bool = False
+    max_terms: int | None = None
     max_split_features: int = 1
     max_variables: int | None = None
     monotonic_cst: Any = None
@@ -425,6 +434,7 @@ class BaseOptimalTree(ExplainedTree):
             objective=objective,
             constraints=constraints.read_constraints(self, schema, matrix, signs),
             pick_threshold=schema.pick_threshold,
+            kinds=tuple(column.kind for column in schema),
         )
         task, matrix = self._task(outcome), matrix if kept.all() else matrix[kept]
         cautions: tuple[str, ...] = ()
@@ -471,7 +481,7 @@ class BaseOptimalTree(ExplainedTree):
         self.tree_, self.summary_ = found.tree, fitted.summary
         self.n_splits_ = len(found.tree.splits)
         self.loss_, self.complexity_ = float(found.loss), float(found.complexity)
-        self.objective_ = self.loss_ + self.complexity_ * self.n_splits_
+        self.objective_ = self.loss_ + self.complexity_ * found.n_terms
         self.optimal_, self.scope_ = bool(found.optimal), found.scope
         self.teacher_ = fitted.teacher
         # The bound and the loss are summed in different orders, so they differ by rounding.

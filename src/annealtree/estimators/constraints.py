@@ -204,6 +204,7 @@ def check_constraints(request: Request) -> None:
     n_columns = len({split.feature for split in fixed.values()})
     for name, limit, needed in (
         ("max_depth", request.max_depth, depth),
+        ("max_terms", request.max_terms, len(fixed)),
         ("max_leaves", request.max_leaves, len(fixed) + 1),
         ("max_variables", constraints.max_variables, n_columns),
     ):

@@ -121,6 +121,16 @@ def _resolve_min_leaf(size: Any, n_rows: int) -> int | None:
     )
 
 
+def _resolve_sizes(model: Any) -> tuple[int | None, int | None]:
+    """Return the most leaves, which the most terms limit too, and those."""
+    if model.max_leaves is not None:
+        check_number("max_leaves", model.max_leaves, 1, MAX_ROWS, whole=True)
+    if model.max_terms is None:
+        return model.max_leaves and int(model.max_leaves), None
+    check_number("max_terms", model.max_terms, 0, MAX_ROWS - 1, whole=True)
+    return int(min(model.max_leaves or MAX_ROWS, model.max_terms + 1)), int(model.max_terms)
+
+
 def pairable_columns(schema: Schema, X: np.ndarray) -> dict[int, np.ndarray]:
     """Return `Request.pairable`: the columns of plain numbers that vary."""
     numbers = (j for j, column in enumerate(schema) if column.kind == "number")
@@ -144,11 +154,11 @@ def make_request(model: Any, n_rows: int) -> Request:
             "max_depth=None needs search='exact' and a positive complexity, such as 0.01. "
             f"Otherwise give a depth from 0 to {MAX_DEPTH}."
         )
-    if model.max_leaves is not None:
-        check_number("max_leaves", model.max_leaves, 1, MAX_ROWS, whole=True)
+    max_leaves, max_terms = _resolve_sizes(model)
     check_number("max_split_features", model.max_split_features, 1, 2, whole=True)
-    if not isinstance(model.verbose, Integral | np.bool_):
-        raise ValueError(f"verbose must be True or False, not {model.verbose!r}.")
+    for name in "slopes", "verbose":
+        if not isinstance(flag := getattr(model, name), Integral | np.bool_):
+            raise ValueError(f"{name} must be True or False, not {flag!r}.")
     shrinkage = robustness = time_limit = None
     if not is_auto(model.shrinkage):
         shrinkage = check_amount("shrinkage", model.shrinkage, other="'auto'")
@@ -160,7 +170,9 @@ def make_request(model: Any, n_rows: int) -> Request:
     return Request(
         search=search,
         max_depth=None if model.max_depth is None else int(model.max_depth),
-        max_leaves=None if model.max_leaves is None else int(model.max_leaves),
+        max_leaves=max_leaves,
+        max_terms=max_terms,
+        slopes=bool(model.slopes),
         max_split_features=int(model.max_split_features),
         min_leaf=_resolve_min_leaf(model.min_samples_leaf, n_rows),
         complexity=complexity,

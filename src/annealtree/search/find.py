@@ -62,6 +62,10 @@ def _estimate_leaves(tree: Tree, X: np.ndarray, task: Task, request: Request) ->
 def find_tree(X: np.ndarray, categorical: np.ndarray, task: Task, request: Request) -> Found:
     """Find the best tree that the request allows. The caller has checked each input alone."""
     check_support(request)
+    if request.slopes:
+        from annealtree.search.slopes.find import find_with_slopes
+
+        return find_with_slopes(X, categorical, task, request)
     if request.kept is not None:
         return _estimate_leaves(request.kept, X, task, request)
     if request.objective is not None:

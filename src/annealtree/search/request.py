@@ -38,6 +38,9 @@ class Request:
     # Chooses a threshold t with below < t <= above, given the feature and those two values.
     pick_threshold: Callable[[int, float, float], float] = _plain_threshold
     max_leaves: int | None = None
+    max_terms: int | None = None  # `max_leaves` allows for it already, but for pairs and slopes
+    slopes: bool = False
+    kinds: tuple[str, ...] = ()  # of each column, as in `tables.column.KINDS`
     max_split_features: int = 1
     teacher: Any = None  # "auto", None or an estimator
     groups: np.ndarray | None = None  # a whole number a row; a group stays whole in every fold

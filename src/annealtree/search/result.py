@@ -109,14 +109,19 @@ def describe(
     return describe_rows(nodes, TrainingSet(columns, task, request.min_leaf or 1), X, request, run)
 
 
+def decode_rows(nodes: np.ndarray, rows: TrainingSet, X: np.ndarray, request: Request) -> Tree:
+    """Decode a tree that may have pairs and constraints."""
+    weight = rows.task.weight
+    plain = partial(decode, nodes, rows.columns, X, weight, request.pick_threshold, rows.pairs)
+    return plain() if rows.steering is None else decode_steered(nodes, rows, X, request, plain)
+
+
 def describe_rows(
     nodes: np.ndarray, rows: TrainingSet, X: np.ndarray, request: Request, run: Run | None = None
 ) -> Found:
     """Decode a tree, and describe it as `describe_tree` does."""
-    task = rows.task
-    plain = partial(decode, nodes, rows.columns, X, task.weight, request.pick_threshold, rows.pairs)
-    tree = plain() if rows.steering is None else decode_steered(nodes, rows, X, request, plain)
-    return describe_tree(tree, X, task, request, run, rows.taught)
+    tree = decode_rows(nodes, rows, X, request)
+    return describe_tree(tree, X, rows.task, request, run, rows.taught)
 
 
 def describe_tree(

@@ -9,6 +9,7 @@ BASELINES = THESIS, LOCAL, GREEDY
 # F1, the ROC areas, a function and a budget have a search of their own, annealed or exact.
 WHOLE_TREE = "a criterion or budget that scores the whole tree"
 SIZE_PATH, RASHOMON = "size_path", "rashomon_set"
+SLOPES = "slopes=True"
 _UNSTEERED = *BASELINES, EXACT, WHOLE_TREE, RASHOMON
 
 # What a user may ask for, and the searches that refuse it.
@@ -21,9 +22,11 @@ REFUSALS = {
     "fixed_splits": _UNSTEERED,
     "max_variables": _UNSTEERED,
     "a teacher of your own": (EXACT, WHOLE_TREE, RASHOMON),
-    "robustness": (EXACT, WHOLE_TREE),
+    "robustness": (EXACT, WHOLE_TREE, SLOPES),
+    SLOPES: (THESIS, LOCAL, EXACT, WHOLE_TREE, RASHOMON),
 }
 _WAYS_ROUND = {
+    SLOPES: "fit a tree without slopes",
     SIZE_PATH: "try the sizes with GridSearchCV",
     RASHOMON: "fit one tree at a time",
     WHOLE_TREE: "use a loss that sums over the leaves, with misclassification_costs or costs",
@@ -40,6 +43,7 @@ def _in_force(request: Request) -> list[str]:
         **dict.fromkeys(request.constraints.names if request.constraints else (), True),
         "a teacher of your own": request.teacher is not None and not is_auto(request.teacher),
         "robustness": bool(request.robustness),
+        SLOPES: request.slopes,
     }
     return [name for name, applies in given.items() if applies]
 

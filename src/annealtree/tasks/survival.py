@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -25,8 +25,25 @@ _LONG_CURVES = 10_000
 _BESIDE_TABLE = "rows", "weight", "effective_rows", "worth", "predicted", "predicted_competing"
 
 
+@dataclass(frozen=True, eq=False)
 class SurvivalTask(RateTask):
-    """Each row's event, against its exposure: the baseline's hazard while it was at risk."""
+    """Each row's event, against its exposure: the baseline's hazard while it was at risk.
+
+    Slopes move the baseline, so the task keeps what that is made from. A teacher's has none of it.
+    """
+
+    follow_up: FollowUp | None = None
+    stratum: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Return the task on some rows. Their exposures stay those to the hazard of all."""
+        follow_up = self.follow_up and self.follow_up.take(rows)
+        stratum = None if self.stratum is None else self.stratum[rows]
+        return replace(super().take(rows), follow_up=follow_up, stratum=stratum)
+
+    def relabel(self, origin: np.ndarray, labels: np.ndarray) -> Self:
+        """Return the task with a teacher's hazard ratios."""
+        return replace(super().relabel(origin, labels), follow_up=None, stratum=None)
 
     def estimate(
         self, sums: np.ndarray, weight: np.ndarray, parent: np.ndarray, shrinkage: float
@@ -71,7 +88,7 @@ def follow_up_task(
     plain = not (rows.delayed or rows.competing.any())
     outcome = np.empty(len(weight), dtype=[("event", bool), ("time", np.float64)])
     outcome["event"], outcome["time"] = rows.event, rows.time if plain else hazard
-    return SurvivalTask(Loss(DEVIANCE), stats, weight, outcome=outcome)
+    return SurvivalTask(Loss(DEVIANCE), stats, weight, rows, stratum, outcome=outcome)
 
 
 def _end_to_end(curves: Iterable[tuple[Curve, Curve]], causes: bool) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Trees with slopes: a search over splits and linear terms together, in numpy."""

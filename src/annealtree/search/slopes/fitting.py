@@ -1,0 +1,163 @@
+"""Fit the numbers of a tree whose terms are chosen: shrink them, round them, and describe it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from annealtree.core.monotone import leaf_order
+from annealtree.core.slopes import Link, Slope
+from annealtree.core.thresholds import shortest_between
+from annealtree.core.tree import Tree
+from annealtree.learners.teachers import teacher_name
+from annealtree.search.monotone import blocks
+from annealtree.search.request import Found, Request
+from annealtree.search.result import decode_rows
+from annealtree.search.settings import Tuning
+from annealtree.search.slopes.likelihood import Cox, Fit, Likelihood, gram, likelihood_of
+from annealtree.search.slopes.terms import Rows, Terms, to_nodes
+from annealtree.search.training_set import TaughtRows, TrainingSet, node_sums
+from annealtree.tasks.base import Task
+from annealtree.tasks.regression import SquaredErrorTask
+
+# Rounding may cost this share of the deviance for each slope, and move it by this share of itself.
+_ROUNDING_LOSS, _ROUNDING_SHARE = 2e-4, 0.05
+
+
+def to_tree(terms: Terms, rows: TrainingSet, real: Rows, X: np.ndarray, request: Request) -> Tree:
+    """Restate some terms on the real values. Decoding may exchange a split's children."""
+    tree = decode_rows(to_nodes(terms, rows.columns), rows, X, request)
+    leaf, reach, parent, slopes = tree.apply(X), real.reach(terms), tree.parent, []
+    for path, rule in terms:
+        if isinstance(rule, Slope):
+            node = leaf[reach[path].argmax()]
+            for _ in range(tree.depth[node] - len(path)):
+                node = parent[node]
+            slopes.append(rule._replace(node=int(node)))
+    return replace(tree, slopes=tuple(sorted(slopes)))
+
+
+def _design(tree: Tree, X: np.ndarray) -> np.ndarray:
+    """Return a row of ones, then one for each split, then one for each slope."""
+    leaf = tree.apply(X)
+    slopes = (s.steps(X[:, s.feature]) * tree.beneath(s.node, leaf) for s in tree.slopes)
+    return np.array([*_leftward(tree, leaf), *slopes])
+
+
+def _leftward(tree: Tree, leaf: np.ndarray) -> np.ndarray:
+    """Return the intercept's and the splits' part of the design, for rows in some leaves."""
+    return np.array([tree.beneath(node, leaf) for node in (0, *(tree.splits + 1))], dtype=float)
+
+
+def _rounded(coefficient: float, slack: float, link: Link) -> float:
+    """Return the roundest change whose coefficient is within `slack`, and near in proportion."""
+    slack = min(slack, _ROUNDING_SHARE * abs(coefficient))
+    ends = np.array([coefficient - slack, coefficient + slack])
+    return shortest_between(*(ends if link == "identity" else np.exp(ends)))
+
+
+def _importances(tree: Tree, design: np.ndarray, fit: Fit, n_columns: int) -> np.ndarray:
+    """Share out the variance of the linear predictor among the terms' columns.
+
+    Terms that overlap share it evenly, whatever their order, as in Zuber and Strimmer's CAR scores.
+    A split counts within its node, so in a tree without slopes each gets its own gain.
+    """
+    weight = fit.point.information
+    reach = {0: design[0]}
+    for node, left in zip(tree.splits, design[1:], strict=False):
+        reach[node + 1], reach[tree.right[node]] = left, reach[node] - left
+    nodes = [*tree.splits, *(slope.node for slope in tree.slopes)]
+    centred = np.array(
+        [
+            row - reach[node] * (weight @ row) / (weight @ reach[node] or 1.0)
+            for node, row in zip(nodes, design[1:], strict=True)
+        ]
+    )
+    covariance = gram(centred, fit.point)
+    spread = np.sqrt(covariance.diagonal()) + 1e-150
+    values, vectors = np.linalg.eigh(covariance / spread / spread[:, None])
+    vectors, values = vectors[:, values > 1e-10], values[values > 1e-10]
+    along = centred @ (weight * (fit.coefficients @ design)) / spread
+    gains = (vectors / np.sqrt(values) @ vectors.T @ along) ** 2
+    reads = [tree.columns_of(node, n_columns) for node in tree.splits]
+    importances = np.zeros(n_columns)
+    for read, gain in zip([*reads, *((s.feature,) for s in tree.slopes)], gains, strict=True):
+        importances[list(read)] += gain / len(read)
+    return importances / (importances.sum() or 1.0)
+
+
+def pooled(order: np.ndarray, values: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Return the nearest values of some leaves that keep an order."""
+    block = blocks(order, values, weight)
+    values = np.bincount(block, values * weight)[block] / np.bincount(block, weight)[block]
+    return np.where(order, values[:, None], values).max(axis=0)  # against rounding
+
+
+def _joint_fit(
+    tree: Tree, X: np.ndarray, real: Likelihood, request: Request, taught: TaughtRows | None
+) -> tuple[Tree, np.ndarray, np.ndarray, Fit]:
+    """Return the tree less any slope of a forbidden sign, its design, its prior and its fit."""
+    design = _design(tree, X)
+    toward = np.zeros(len(design))
+    if taught is not None and taught.X is not None:
+        toward = likelihood_of(taught.task).fit(_design(tree, taught.X)).coefficients
+    fit = real.fit(design, None, request.shrinkage or 0.0, toward)
+    signs = np.zeros(X.shape[1]) if request.monotone is None else request.monotone
+    kept = tuple(
+        slope
+        for slope, beta in zip(tree.slopes, fit.coefficients[1 + len(tree.splits) :], strict=True)
+        if abs(beta) > 1e-9 and (slope.form == "missing" or beta * signs[slope.feature] >= 0)
+    )
+    if len(kept) < len(tree.slopes):
+        return _joint_fit(replace(tree, slopes=kept), X, real, request, taught)
+    return tree, design, toward, fit
+
+
+def fit_tree(
+    tree: Tree, X: np.ndarray, task: Task, request: Request, taught: TaughtRows | None = None
+) -> Found:
+    """Fit a tree's slopes and leaves together, round the slopes, and fit the leaves to those."""
+    assert not isinstance(request.complexity, Tuning)
+    real, shrinkage = likelihood_of(task), request.shrinkage or 0.0
+    tree, design, toward, fit = _joint_fit(tree, X, real, request, taught)
+    unit = task.unit if isinstance(task, SquaredErrorTask) else 1.0
+    first, leaf = 1 + len(tree.splits), tree.apply(X)
+    deviance = max(fit.point.deviance.sum(), 1e-12 * len(X))
+    slacks = np.sqrt(_ROUNDING_LOSS * deviance / (gram(design, fit.point).diagonal() + 1e-12))
+    slopes = tuple(
+        slope._replace(change=_rounded(beta * unit, slack * unit, real.link))
+        for slope, beta, slack in zip(
+            tree.slopes, fit.coefficients[first:], slacks[first:], strict=True
+        )
+    )
+    tree = replace(tree, slopes=slopes, link=real.link)
+    offset = tree.offset(X, leaf) / unit
+    beta = real.fit(design[:first], fit.coefficients[:first], shrinkage, toward[:first], offset)[0]
+    values = np.zeros(tree.n_nodes)
+    values[tree.leaves] = beta @ _leftward(tree, tree.leaves)
+    trained = node_sums(tree.parent, task, leaf, None)
+    if request.monotone is not None:
+        order, own = leaf_order(tree, request.monotone), tree.leaves
+        weight = np.bincount(leaf, fit.point.information, tree.n_nodes)[own] + 1e-9
+        values[own] = pooled(order, values[own], weight)
+    # A split's value is the mean of its leaves', and a node without rows has its parent's.
+    totals = tree.accumulate(values * trained.weight)
+    for node, parent in enumerate(tree.parent):
+        if not trained.weight[node]:
+            values[node] = values[parent]
+        elif tree.feature[node] >= 0:
+            values[node] = totals[node] / trained.weight[node]
+    values -= values[0] * isinstance(real, Cox)  # the baseline takes up any level
+    loss = max(real.losses(values[leaf] + offset).sum(), 0.0) / task.scale if task.scale else 0.0
+    has_terms = len(design) > 1
+    return Found(
+        tree,
+        task.in_outcome_units(real.estimates(values)),
+        _importances(tree, design, fit, X.shape[1]) if has_terms else np.zeros(X.shape[1]),
+        float(loss),
+        float(request.complexity),
+        shrinkage,
+        0.0,
+        request.min_leaf or 1,
+        np.empty((0, 2)),
+        teacher=teacher_name(request.teacher) if taught and has_terms else None,
+    )
