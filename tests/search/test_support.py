@@ -22,6 +22,7 @@ SETTINGS = {
     "max_variables": {"max_variables": 1},
     "a teacher of your own": {"teacher": LogisticRegression()},
     "robustness": {"robustness": 0.2},
+    support.SLOPES: {"slopes": True},
 }
 CALLS = {SIZE_PATH: size_path, RASHOMON: lambda *given: rashomon_set(*given, 0.01).trees[0]}
 COLUMNS = support.ANNEAL, *support.BASELINES, EXACT, WHOLE_TREE, SIZE_PATH, RASHOMON
@@ -60,8 +61,8 @@ def test_the_guide_shows_the_table():
     section = GUIDE.read_text(encoding="utf-8").split("### What each search supports")[1]
     lines = [line for line in section.split("\n#")[0].splitlines() if line.startswith("|")]
     shown = [[cell.strip() for cell in line.strip("|").split("|")] for line in lines[2:]]
-    assert len({tuple(s in unable for unable in REFUSALS.values()) for s in support.BASELINES}) == 1
-    columns = [search for search in COLUMNS if search not in support.BASELINES[1:]]
+    assert all((support.THESIS in no) == (support.LOCAL in no) for no in REFUSALS.values())
+    columns = [search for search in COLUMNS if search != support.LOCAL]
     expected = [
         ["" if not is_cell(a, s) else "no" if refuses(a, s) else "yes" for s in columns]
         for a in REFUSALS

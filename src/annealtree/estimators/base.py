@@ -49,6 +49,7 @@ from annealtree.explain.view import TreeView
 from annealtree.search.folds import exact_copies
 from annealtree.search.request import Found, Request
 from annealtree.search.settings import Settings, Tuning
+from annealtree.search.support import check_slopes
 from annealtree.tables.cases import Cases, warn_if_counts
 from annealtree.tables.rare_levels import hide_rare_levels, pools_levels, warn_of_ids
 from annealtree.tables.schema import Schema
@@ -441,6 +442,7 @@ class BaseOptimalTree(ExplainedTree):
         if revision:
             request, cautions = revision.restrict(request, schema, matrix, task.weight)
         constraints.check_constraints(request)
+        check_slopes(request, task)
         if request.teacher is not None and not is_auto(request.teacher):
             from annealtree.learners.teachers import check_teacher  # only a fit needs the learners
 
@@ -481,7 +483,7 @@ class BaseOptimalTree(ExplainedTree):
         self.tree_, self.summary_ = found.tree, fitted.summary
         self.n_splits_ = len(found.tree.splits)
         self.loss_, self.complexity_ = float(found.loss), float(found.complexity)
-        self.objective_ = self.loss_ + self.complexity_ * found.n_terms
+        self.objective_ = self.loss_ + self.complexity_ * (self.n_splits_ + len(found.tree.slopes))
         self.optimal_, self.scope_ = bool(found.optimal), found.scope
         self.teacher_ = fitted.teacher
         # The bound and the loss are summed in different orders, so they differ by rounding.

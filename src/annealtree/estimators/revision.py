@@ -15,6 +15,7 @@ from sklearn.base import clone
 
 from annealtree.core.cautions import muted
 from annealtree.core.pairs import Pair, feature_values
+from annealtree.core.slopes import Slope
 from annealtree.core.tree import Tree
 from annealtree.estimators.constraints import clear_of_rounding, read_split
 from annealtree.explain.pairs import formula
@@ -138,7 +139,11 @@ def _route(split: _Split, values: np.ndarray, weight: np.ndarray) -> tuple[_Spli
 def _rebuild(
     old: Tree, changes: dict[int, _Split] | None, X: np.ndarray, weight: np.ndarray
 ) -> tuple[Tree, list[int]]:
-    """Return the changed tree, and the nodes that were dropped. With no `changes`, none are."""
+    """Return the changed tree, and the nodes that were dropped. With no `changes`, none are.
+
+    A slope stays with its node's rows, and goes if the node does, or a new leaf hides it.
+    """
+    slopes: list[Slope] = []
     splits: list[_Split] = []
     right: list[int] = []
     pairs: dict[Pair, int] = {}
@@ -148,6 +153,7 @@ def _rebuild(
     while pending:
         node, rows, parent = pending.pop()
         split = _Split() if node < 0 else (changes or {}).get(node, _own_split(old, node))
+        slopes += [slope._replace(node=len(splits)) for slope in old.slopes if slope.node == node]
         if split.feature >= 0:
             values = feature_values(X, rows, split.feature, old.pairs)
             split, left = _route(split, values, weight[rows])
@@ -167,7 +173,7 @@ def _rebuild(
     feature, threshold, levels, missing_left, saw_missing = zip(*splits, strict=True)
     flags = np.array(missing_left), np.array(saw_missing)
     tree = Tree(np.array(feature), np.array(right), np.array(threshold), levels, *flags, (*pairs,))
-    return tree, sorted(dropped)
+    return replace(tree, slopes=tuple(slopes), link=old.link), sorted(dropped)
 
 
 class Revision(NamedTuple):

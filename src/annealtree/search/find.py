@@ -13,12 +13,14 @@ from annealtree.search.exact.caveats import POOLED, ROUNDING
 from annealtree.search.heuristics import prepare_searches, search_rows
 from annealtree.search.pairs.selection import with_pairs
 from annealtree.search.request import Found, Proof, Request
-from annealtree.search.result import describe_rows, describe_tree
+from annealtree.search.result import describe_rows
 from annealtree.search.run import Run
 from annealtree.search.settings import (
     ExactSearch,
     Tuning,
 )
+from annealtree.search.slopes.find import find_with_slopes, varies
+from annealtree.search.slopes.fitting import fit_tree
 from annealtree.search.steered.skeleton import training_set
 from annealtree.search.steered.space import space_of
 from annealtree.search.support import check_support
@@ -46,7 +48,7 @@ def _prove(problem: Problem, task: Task, run: Run, request: Request) -> dict[str
 
 def _estimate_leaves(tree: Tree, X: np.ndarray, task: Task, request: Request) -> Found:
     """Describe a tree whose splits are given. Nothing is searched, so it has no history."""
-    found = describe_tree(tree, X, task, request)
+    found = fit_tree(tree, X, task, request)
     if np.isinf(found.estimates).all(axis=1).any():
         raise ValueError(
             "A leaf has no treatment that as many of its rows received as min_received asks. "
@@ -62,9 +64,7 @@ def _estimate_leaves(tree: Tree, X: np.ndarray, task: Task, request: Request) ->
 def find_tree(X: np.ndarray, categorical: np.ndarray, task: Task, request: Request) -> Found:
     """Find the best tree that the request allows. The caller has checked each input alone."""
     check_support(request)
-    if request.slopes:
-        from annealtree.search.slopes.find import find_with_slopes
-
+    if request.slopes and request.kept is None and varies(task):
         return find_with_slopes(X, categorical, task, request)
     if request.kept is not None:
         return _estimate_leaves(request.kept, X, task, request)

@@ -104,6 +104,12 @@ class Found:
     labels: np.ndarray | None = None
     teacher: str | None = None
 
+    @property
+    def n_terms(self) -> int:
+        """The number of splits and slopes. A split on two features counts as two."""
+        pairs = np.count_nonzero(self.tree.feature >= len(self.importances))
+        return len(self.tree.splits) + int(pairs) + len(self.tree.slopes)
+
 
 class Proof(NamedTuple):
     """The best tree of an exact search, and what is proved of it, in the units of `objective_`."""

@@ -3,6 +3,8 @@
 from annealtree.core.checks import is_auto
 from annealtree.search.request import Request
 from annealtree.search.settings import SEARCHES
+from annealtree.tasks.base import Task
+from annealtree.tasks.policy import PolicyTask
 
 ANNEAL, THESIS, LOCAL, GREEDY, EXACT = (f"search={name!r}" for name in SEARCHES)
 BASELINES = THESIS, LOCAL, GREEDY
@@ -54,6 +56,20 @@ def _way_round(search: str, refused: list[str]) -> str:
     unable = {other for name in refused for other in REFUSALS[name]}
     able = [other for other in (ANNEAL, EXACT, *BASELINES) if other not in unable]
     return f", or use {' or '.join(able)}" if able else ""
+
+
+def check_slopes(request: Request, task: Task) -> None:
+    """Raise a ValueError if slopes are asked for where a prediction is not one number."""
+    if request.slopes and isinstance(task, PolicyTask):
+        raise ValueError(
+            f"{SLOPES} cannot be combined with a policy, whose leaves each choose a treatment. "
+            "Leave that out, or estimate who gains more with OptimalEffectTree."
+        )
+    if request.slopes and task.family == "multinomial" and (n_classes := task.stats.shape[1]) > 2:
+        raise ValueError(
+            f"{SLOPES} cannot be combined with more than two classes, and y has {n_classes:,}. "
+            "Leave that out, or merge classes."
+        )
 
 
 def check_support(request: Request, *callers: str) -> None:

@@ -26,10 +26,13 @@ from annealtree.search.tuning.tuner import Tuner
 from annealtree.tasks.base import Task
 
 
+def varies(task: Task) -> bool:
+    """Say whether an outcome leaves a slope anything to explain."""
+    return bool(task.scale) and bool(np.ptp(task.labels()[0][:, -1]) or task.family == "poisson")
+
+
 def find_with_slopes(X: np.ndarray, categorical: np.ndarray, task: Task, request: Request) -> Found:
     """Do as `find_tree` does, for a request with slopes."""
-    if request.kept is not None:
-        return fit_tree(request.kept, X, task, request)
     if request.max_terms is None:
         request = replace(request, max_terms=2 ** (request.max_depth or 0) - 1)
     assert request.max_terms is not None

@@ -11,7 +11,7 @@ from annealtree.core.tree import Tree
 from annealtree.learners.teachers import teacher_name
 from annealtree.search.monotone import blocks
 from annealtree.search.request import Found, Request
-from annealtree.search.result import decode_rows
+from annealtree.search.result import decode_rows, describe_tree
 from annealtree.search.settings import Tuning
 from annealtree.search.slopes.likelihood import Cox, Fit, Likelihood, gram, likelihood_of
 from annealtree.search.slopes.terms import Rows, Terms, to_nodes
@@ -105,7 +105,7 @@ def _joint_fit(
     kept = tuple(
         slope
         for slope, beta in zip(tree.slopes, fit.coefficients[1 + len(tree.splits) :], strict=True)
-        if abs(beta) > 1e-9 and (slope.form == "missing" or beta * signs[slope.feature] >= 0)
+        if abs(beta) > 1e-6 and (slope.form == "missing" or beta * signs[slope.feature] >= 0)
     )
     if len(kept) < len(tree.slopes):
         return _joint_fit(replace(tree, slopes=kept), X, real, request, taught)
@@ -117,8 +117,12 @@ def fit_tree(
 ) -> Found:
     """Fit a tree's slopes and leaves together, round the slopes, and fit the leaves to those."""
     assert not isinstance(request.complexity, Tuning)
+    if not tree.slopes:
+        return describe_tree(tree, X, task, request, None, taught)
     real, shrinkage = likelihood_of(task), request.shrinkage or 0.0
     tree, design, toward, fit = _joint_fit(tree, X, real, request, taught)
+    if not tree.slopes:
+        return fit_tree(tree, X, task, request, taught)
     unit = task.unit if isinstance(task, SquaredErrorTask) else 1.0
     first, leaf = 1 + len(tree.splits), tree.apply(X)
     deviance = max(fit.point.deviance.sum(), 1e-12 * len(X))
@@ -148,16 +152,15 @@ def fit_tree(
             values[node] = totals[node] / trained.weight[node]
     values -= values[0] * isinstance(real, Cox)  # the baseline takes up any level
     loss = max(real.losses(values[leaf] + offset).sum(), 0.0) / task.scale if task.scale else 0.0
-    has_terms = len(design) > 1
     return Found(
         tree,
         task.in_outcome_units(real.estimates(values)),
-        _importances(tree, design, fit, X.shape[1]) if has_terms else np.zeros(X.shape[1]),
+        _importances(tree, design, fit, X.shape[1]),
         float(loss),
         float(request.complexity),
         shrinkage,
         0.0,
         request.min_leaf or 1,
         np.empty((0, 2)),
-        teacher=teacher_name(request.teacher) if taught and has_terms else None,
+        teacher=teacher_name(request.teacher) if taught else None,
     )

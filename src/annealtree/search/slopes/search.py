@@ -6,13 +6,10 @@ term for another. Each is scored with all coefficients free, so a split can repl
 stood in for it. Our annealer supplies whole trees that no such step would reach.
 """
 
-from collections.abc import Iterator
-from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
 
-from annealtree.core.slopes import Slope
 from annealtree.engine.losses import SQUARED, Loss
 from annealtree.engine.nodes import CUT, FEATURE, LEAF, MISSING_LEFT
 from annealtree.search.anneal.annealer import anneal
@@ -112,9 +109,10 @@ class Search:
         order = SteeredSpace(steering, self.rows.pairs).order(self.problem, nodes)
         free = (nodes[:, FEATURE] == LEAF) & [path[:-1] not in self.fixed for path in paths]
         leaves = nodes[:, FEATURE] == LEAF
-        return not (order & (values[:, None] > values))[np.ix_(free, leaves)].any() and not (
-            order & (values[:, None] > values)
-        )[np.ix_(leaves, free)].any()
+        return (
+            not (order & (values[:, None] > values))[np.ix_(free, leaves)].any()
+            and not (order & (values[:, None] > values))[np.ix_(leaves, free)].any()
+        )
 
     def _fit(self, terms: Terms, start: np.ndarray | None = None) -> Fit:
         design = self.searched.design(terms)
@@ -125,7 +123,7 @@ class Search:
         return Model(terms, fit.coefficients, self.size(terms), float(cost))
 
     def offer(self, terms: Terms, near: Model | None = None) -> Model | None:
-        """Fit some terms, if they are new and allowed, and keep them if they lead their division."""
+        """Fit some terms, if new and allowed, and keep them if they lead their division."""
         if frozenset(terms) in self.tried:
             return None
         self.tried.add(frozenset(terms))
@@ -230,7 +228,10 @@ class Search:
             free = path not in self.fixed or self.fixed[path].threshold is None
             if not (isinstance(split, Split) and free) or rows.columns.categorical[split.feature]:
                 continue
-            codes, n_values = rows.columns.codes[split.feature], rows.columns.n_values[split.feature]
+            codes, n_values = (
+                rows.columns.codes[split.feature],
+                rows.columns.n_values[split.feature],
+            )
             inside, there = rows.reach(tuple(terms))[path], deviance(path)
             leftward = np.where(rows[split], here - there, there - here)[inside]
             costs = np.bincount(codes[inside], leftward, n_values + 1)[:-1].cumsum()
@@ -295,7 +296,9 @@ class Search:
         nodes = anneal(problem, self.run, seed, effort, space=space)[0]
         if self.rows.taught is not None:
             real = self.problem._replace(max_leaves=problem.max_leaves)
-            nodes = nodes if self._allowed(from_nodes(nodes)) else space.repair(real, self.run, nodes)
+            nodes = (
+                nodes if self._allowed(from_nodes(nodes)) else space.repair(real, self.run, nodes)
+            )
         return from_nodes(nodes)
 
     def start(self) -> None:
@@ -320,7 +323,9 @@ class Search:
         last = min(self.best.values(), key=lambda model: model.cost)
         fit = self._real.fit(self.real.design(last.terms), last.coefficients)
         self.tried, self.expanded = set(), set()
-        return max(fit.point.deviance.sum() / max(self.real.n_rows - last.size - 1, 1), 1e-6 * null, 1e-12)
+        return max(
+            fit.point.deviance.sum() / max(self.real.n_rows - last.size - 1, 1), 1e-6 * null, 1e-12
+        )
 
     def path(self) -> list[Model]:
         """Return the best model of each size that costs less than every smaller one."""

@@ -41,7 +41,7 @@ def _unit(ordered: np.ndarray, kind: str) -> float:
     width = ordered[-1] - ordered[0]
     spread = 2 * width * ((ordered - ordered[0]) / width).std()
     if kind in ("date", "duration"):
-        return float(_TIME_UNITS[_TIME_UNITS <= spread].max(initial=1.0))
+        return float(_TIME_UNITS[spread >= _TIME_UNITS].max(initial=1.0))
     whole = (ordered % 1 == 0).all()
     power = 0 if kind == "ordered" else int(np.floor(np.log10(spread)))
     return float(f"1e{max(power, 0) if whole else power}")

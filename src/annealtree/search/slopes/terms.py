@@ -1,7 +1,7 @@
 """A tree with slopes as a list of terms, each of which is one column of a regression.
 
 A slope's column is its steps, and a split's says who goes left. Both are 0 outside their node. So
-one joint fit gives the leaves' values and the slopes, and the search can trade either for the other.
+one fit gives the leaves and the slopes, and the search can trade either for the other.
 """
 
 from collections.abc import Sequence
