@@ -6,6 +6,7 @@ import numpy as np
 
 Link = Literal["identity", "log", "logit"]
 Form = Literal["linear", "log", "levels", "missing"]
+MOST_LOG = 700.0  # exp() of no more than this, in either direction, is a normal float
 
 
 class Slope(NamedTuple):
@@ -24,10 +25,11 @@ class Slope(NamedTuple):
         What one step does. Under the identity link it is added. Under the others it is a ratio,
         which multiplies the rate, the hazard or the odds.
     centre, unit : float
+        On a boolean or an ordered category, the centre and the range are places of levels.
     low, high : float
         A value outside this range counts as the nearer end, so that no slope extrapolates.
     levels : tuple of int
-        Category numbers.
+        Numbers of an unordered category's levels. A rare or unseen level is never among them.
     """
 
     node: int
@@ -57,10 +59,17 @@ class Slope(NamedTuple):
         return self.change if link == "identity" else float(np.log(self.change))
 
 
-def shifted(values: np.ndarray, offset: np.ndarray, link: Link) -> np.ndarray:
+def shifted(values: np.ndarray | float, offset: np.ndarray, link: Link) -> np.ndarray:
     """Move means, rates or chances by an offset on the scale of the link. 0 changes no bit."""
     if link == "identity":
         return values + offset
+    ratio = np.exp(np.clip(offset, -MOST_LOG, MOST_LOG))
     if link == "log":
-        return values * np.exp(offset)
-    return np.minimum(values * np.exp(offset) / (1 + values * np.expm1(offset)), 1.0)
+        return values * ratio
+    return np.where(offset == 0, values, values / (values + (1 - values) / ratio))
+
+
+def log_odds(chances: np.ndarray, cutoff: float = 0.5) -> np.ndarray:
+    """Return the second of two classes' log odds, less those of a `cutoff`, kept finite."""
+    logs = np.log(np.maximum(chances * [cutoff, 1 - cutoff], 1e-300))
+    return logs[..., 1] - logs[..., 0]

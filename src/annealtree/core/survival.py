@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from annealtree.core.follow_up import TIME_TOLERANCE, FollowUp
 from annealtree.core.intervals import log_log
 from annealtree.core.life_table import COMPETING, ENTRY, EVENT, LifeTable
+from annealtree.core.slopes import MOST_LOG, shifted
 
 
 def steps_taken(steps: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -73,6 +74,35 @@ class Curve(NamedTuple):
         """The first time at which survival is one half or less; infinite if it never is."""
         reached = np.flatnonzero(self.survival <= 0.5 + 1e-12)
         return float(self.time[reached[0]]) if len(reached) else np.inf
+
+
+class Prognosis(NamedTuple):
+    """A leaf's predicted curves, for a row whose slopes add `offset` to the event's log hazard.
+
+    `free` is freedom from any event, with the summed `hazard` at each of its times, and `spared` is
+    freedom from the event of interest. Other causes take the same share of those who are spared,
+    whatever the offset.
+    """
+
+    free: Curve
+    spared: Curve
+    hazard: np.ndarray
+
+    def risk(self, times: np.ndarray, offset: Any = 0.0) -> np.ndarray:
+        """Return the chance of the event by each time."""
+        return 1 - self.spared.at(times) ** shifted(1.0, offset, "log")
+
+    def survival(self, times: np.ndarray, offset: Any = 0.0) -> np.ndarray:
+        """Return the chance of being free of any event at each time."""
+        free, spared = self.free.at(times), self.spared.at(times)
+        share = np.divide(free, spared, out=np.ones(np.shape(free)), where=spared > 0)
+        return np.where(offset == 0, free, share * spared ** shifted(1.0, offset, "log"))
+
+    def cumulative_hazard(self, times: np.ndarray, offset: Any = 0.0) -> np.ndarray:
+        """Return the summed hazard of any event by each time."""
+        own = -np.log(np.maximum(self.spared.at(times), np.exp(-MOST_LOG)))
+        total = np.append(0.0, self.hazard)[steps_taken(self.free.time, times)]
+        return np.where(offset == 0, total, (total - own).clip(0) + shifted(own, offset, "log"))
 
 
 class Correction(NamedTuple):

@@ -93,8 +93,9 @@ class Tree:
         return tested[:2] if isinstance(tested, Pair) else (tested,)
 
     def tested_columns(self, n_columns: int) -> set[int]:
-        """Return the columns that any split reads."""
-        return {column for node in self.splits for column in self.columns_of(node, n_columns)}
+        """Return the columns that any split or slope reads."""
+        split = {column for node in self.splits for column in self.columns_of(node, n_columns)}
+        return split | {slope.feature for slope in self.slopes}
 
     def values(self, node: int, X: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Return what a split tests, for some rows of an encoded table."""
@@ -132,6 +133,10 @@ class Tree:
         while self.feature[last] >= 0:
             last = self.right[last]
         return (node <= leaf) & (leaf <= last)
+
+    def slopes_to(self, node: int) -> list[Slope]:
+        """Return the slopes that apply to every row of a node: its own, and those above it."""
+        return [slope for slope in self.slopes if self.beneath(slope.node, np.array(node))]
 
     def offset(self, X: np.ndarray, leaf: np.ndarray) -> np.ndarray:
         """Return the sum of the slopes on each row's path, on the scale of the link."""

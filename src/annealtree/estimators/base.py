@@ -29,6 +29,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from annealtree.core.cautions import warn
 from annealtree.core.checks import is_auto
+from annealtree.core.slopes import log_odds, shifted
 from annealtree.core.tree import Tree
 from annealtree.estimators import constraints
 from annealtree.estimators.explained import ExplainedTree
@@ -512,6 +513,12 @@ class BaseOptimalTree(ExplainedTree):
         encoded = self._encode(X)
         return self.tree_.apply(encoded)
 
+    def _reach(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's leaf, and the sum of the slopes on its path: 0 in a plain tree."""
+        encoded = self._encode(X)
+        leaf = self.tree_.apply(encoded)
+        return leaf, self.tree_.offset(encoded, leaf)
+
     def decision_path(self, X: Any) -> csr_matrix:
         """Return a sparse matrix of rows by nodes, with 1 where a row passes through a node."""
         leaf, parent = self.apply(X), self.tree_.parent
@@ -528,9 +535,13 @@ class BaseOptimalTree(ExplainedTree):
         A DataFrame's columns are matched by name, and it needs only those that the tree tests.
         An array needs every column of the fit.
         """
-        leaf = self.apply(X)
-        prediction = self._fitted.prediction[leaf]
-        return self._fitted.labels[prediction] if self._labels_attribute else prediction
+        (leaf, offset), fitted = self._reach(X), self._fitted
+        if not self._labels_attribute:
+            return shifted(fitted.prediction[leaf], offset, self.tree_.link)
+        if not self.tree_.slopes:
+            return fitted.labels[fitted.prediction[leaf]]
+        margin = log_odds(fitted.found.estimates, fitted.cutoff)[leaf] + offset
+        return fitted.labels[(margin > 0).astype(np.intp)]
 
     def get_depth(self) -> int:
         """Return the number of splits on the longest path."""
@@ -556,6 +567,7 @@ class BaseOptimalTree(ExplainedTree):
             fitted.summary,
             fitted.prediction,
             as_typed(fitted.labels),
+            cutoff=fitted.cutoff,
             target_name=fitted.target_name,
             note=joined(notes),
             adjustments=(f"shrunk toward {toward}",) * bool(self.shrinkage_)

@@ -12,6 +12,7 @@ from sklearn.base import ClassifierMixin
 
 from annealtree.core.checks import check_amount
 from annealtree.core.follow_up import FollowUp
+from annealtree.core.slopes import shifted
 from annealtree.estimators.base import BaseOptimalTree, Outcome, Training, name_of, shared_docs
 from annealtree.estimators.classes import (
     accuracy,
@@ -239,6 +240,9 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
         if (costs := self._costs(training.outcome.labels)) is not None:
             found = replace(found, labels=(found.estimates @ costs).argmin(axis=1))
         super()._adopt(training, found)
+        if costs is not None and found.tree.slopes:
+            false_alarm, miss = costs[0, 1] - costs[0, 0], costs[1, 0] - costs[1, 1]
+            self._fitted = self._fitted._replace(cutoff=float(false_alarm / (false_alarm + miss)))
         if isinstance(training.outcome, HorizonOutcome):
             self._fitted = self._fitted._replace(first_entry=training.outcome.first_entry)
         return self
@@ -270,11 +274,13 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return each row's probability of each of `classes_`: its leaf's shares, after shrinkage.
 
+        Any slopes on the row's path then multiply the odds.
         Under "f1", "auc", "partial_auc" or a callable, the criterion chooses the leaves' labels,
         so `predict` need not give the likeliest class. Nor need it with `misclassification_costs`.
         """
-        leaf = self.apply(X)
-        return self._fitted.found.estimates[leaf]
+        leaf, offset = self._reach(X)
+        chances = self._fitted.found.estimates[leaf]
+        return shifted(chances, np.outer(offset, [-1, 1]), "logit") if offset.any() else chances
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, counts: Any = None) -> float:
         """Return the accuracy. With a `horizon`, these rows' own censoring weights apply."""

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, Literal
 import pandas as pd
 
 from annealtree.estimators.model import TableModel, filling_docs
-from annealtree.explain.code.logic import Program, tree_cases
-from annealtree.explain.code.results import leaf_results
+from annealtree.explain.code.logic import Program
+from annealtree.explain.code.results import tree_program
 from annealtree.explain.names import Names, displayed
+from annealtree.explain.slopes import slope_table
 from annealtree.explain.view import TreeView
-from annealtree.explain.words import aim_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,10 +43,19 @@ class ExplainedTree(TableModel):
     def _view(self) -> TreeView:
         """Return the fitted tree, with names for its parts."""
 
+    @property
+    def slopes_(self) -> pd.DataFrame:
+        """One row for each slope; none in a plain tree.
+
+        It applies to the rows that pass through its `node`. For each `step` of its `feature`, the
+        `slope` is added to the prediction or multiplies it, as `measure` says. An odds ratio is of
+        the positive class. On a scale, steps of one `unit` (or doublings) count from the `centre`,
+        and a value beyond `low` or `high` counts as that end.
+        """
+        return slope_table(self._view())
+
     def _program(self, output: str, label: Any, horizon: float | None) -> Program:
-        view = self._view()
-        results, meaning = leaf_results(view, output, label, horizon)
-        return Program(view.schema, tree_cases(view), results, meaning, aim_of(view))
+        return tree_program(self._view(), output, label, horizon)
 
     @display_docs
     def export_text(

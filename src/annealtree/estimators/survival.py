@@ -6,6 +6,7 @@ import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -15,7 +16,8 @@ from sklearn.utils.validation import check_is_fitted
 from annealtree.core.cautions import warn
 from annealtree.core.checks import check_amount, is_auto
 from annealtree.core.follow_up import as_typed
-from annealtree.core.survival import follow_up_concordance, steps_taken
+from annealtree.core.scores import concordance
+from annealtree.core.survival import Prognosis
 from annealtree.estimators.base import BaseOptimalTree, Outcome, Training, shared_docs
 from annealtree.estimators.explained import display_docs
 from annealtree.estimators.survival_curves import observed_curves, with_predictions
@@ -68,17 +70,23 @@ def _read_times(times: Any) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class StepFunction:
-    """A curve that is `y[i]` from time `x[i]` on, and `start` before `x[0]`. Call it with times."""
+    """A curve that is `y[i]` from time `x[i]` on. Call it with times.
+
+    Its values are worked out on demand, since with slopes every row may have a curve of its own.
+    """
 
     x: np.ndarray
-    y: np.ndarray
-    start: float
+    _at: Callable[[np.ndarray], np.ndarray] = field(repr=False)
     domain = (0.0, np.inf)
+
+    @property
+    def y(self) -> np.ndarray:
+        """The value from each of `x` on."""
+        return self._at(self.x)
 
     def __call__(self, times: Any) -> Any:
         """Return the value at one time, or at each of several."""
-        step = steps_taken(self.x, _read_times(times))
-        return np.where(step > 0, self.y[step - 1], self.start)[()]
+        return self._at(_read_times(times))[()]
 
 
 @shared_docs
@@ -167,8 +175,9 @@ class OptimalSurvivalTree(BaseOptimalTree):
     ) -> np.ndarray:
         """Return each row's predicted chance of being free of the event, as a curve over time.
 
-        It is the Kaplan-Meier curve of the row's leaf, corrected for dropout and steadied. It stays
-        level after the last training time. With `cause`, it is freedom from every kind of event.
+        It is the Kaplan-Meier curve of the row's leaf, corrected for dropout and steadied. With
+        slopes it is Cox's: Breslow's baseline under the row's hazard ratio. It stays level after
+        the last training time. With `cause`, it is freedom from every kind of event.
 
         Parameters
         ----------
@@ -181,35 +190,25 @@ class OptimalSurvivalTree(BaseOptimalTree):
         Returns
         -------
         ndarray
-            A callable step function for each row, shared within a leaf; or the values, of
-            shape (n_rows, n_times).
+            A callable step function for each row, or the values, of shape (n_rows, n_times).
         """
-
-        def survival(leaf: int, times: np.ndarray) -> np.ndarray:
-            return self.summary_.predicted_curves(leaf)[0].at(times)
-
-        return self._curves(X, survival, 1.0, return_array, times)
+        return self._curves(X, Prognosis.survival, return_array, times)
 
     def predict_cumulative_hazard_function(
         self, X: Any, return_array: bool = False, *, times: Any = None
     ) -> np.ndarray:
         """Return the summed hazard of the curves of `predict_survival_function`, in their form."""
-
-        def hazard(leaf: int, times: np.ndarray) -> np.ndarray:
-            return self.summary_.predicted_curves(leaf)[0].cumulative_hazard_at(times)
-
-        return self._curves(X, hazard, 0.0, return_array, times)
+        return self._curves(X, Prognosis.cumulative_hazard, return_array, times)
 
     def predict_cumulative_incidence(
         self, X: Any, return_array: bool = False, *, times: Any = None
     ) -> np.ndarray:
         """Return the chance of the event by each time, as `predict_survival_function` does.
 
-        With `cause`, it rests on the Aalen-Johansen curve of the row's leaf. Without, it is one
-        minus the survival function.
+        With `cause`, it rests on the Aalen-Johansen curve of the row's leaf, or with slopes on Fine
+        and Gray's model. Without, it is one minus the survival function.
         """
-        check_is_fitted(self)
-        return self._curves(X, self.summary_.predicted_risk, 0.0, return_array, times)
+        return self._curves(X, Prognosis.risk, return_array, times)
 
     def coarsen_times(self, step: float) -> Self:
         """Return a copy to share, which holds no patient's exact time.
@@ -242,19 +241,25 @@ class OptimalSurvivalTree(BaseOptimalTree):
     def _curves(
         self,
         X: Any,
-        evaluate: Callable[[int, np.ndarray], np.ndarray],
-        start: float,
+        evaluate: Callable[..., np.ndarray],
         return_array: bool,
         times: Any,
     ) -> np.ndarray:
         if not isinstance(return_array, bool | np.bool_):
             raise ValueError("return_array must be True or False. Give times by name: times=[...].")
-        leaves, place = np.unique(self.apply(X), return_inverse=True)
+        leaf, offset = self._reach(X)
         grid = self.unique_times_ if times is None else np.atleast_1d(_read_times(times))
-        values = np.array([evaluate(leaf, grid) for leaf in leaves])
-        if return_array or times is not None:
-            return values[place]
-        return np.array([StepFunction(grid, row, start) for row in values], dtype=object)[place]
+        as_values = return_array or times is not None
+        curves = np.empty((len(leaf), len(grid))) if as_values else np.empty(len(leaf), object)
+        for node in np.unique(leaf):
+            own, prognosis = leaf == node, self.summary_.prognosis(node)
+            offsets, place = np.unique(offset[own], return_inverse=True)
+            if as_values:
+                curves[own] = evaluate(prognosis, grid, offsets[:, None])[place]
+            else:
+                each = [StepFunction(grid, partial(evaluate, prognosis, offset=k)) for k in offsets]
+                curves[own] = np.array(each, dtype=object)[place]
+        return curves
 
     @display_docs
     def plot_curves(
@@ -308,7 +313,7 @@ class OptimalSurvivalTree(BaseOptimalTree):
         risk = self.predict(X)
         rows, _ = read_follow_up(y, len(risk), self.cause)
         weight = weights_at_risk(rows, read_weights(sample_weight, len(risk)))
-        score = follow_up_concordance(rows, risk, weight)
+        score = concordance(rows, risk, weight / weight.max(), np.zeros(len(risk), int)).value
         if np.isnan(score):
             warn(
                 "The concordance is undefined, since no row outlives another's event.",

@@ -7,6 +7,7 @@ rows. Every text, figure and page takes its explanation of the difference from h
 import numpy as np
 
 from annealtree.explain import words
+from annealtree.explain.slopes import slope_notes
 from annealtree.explain.view import TreeView
 from annealtree.tasks.classification import ClassSummary
 from annealtree.tasks.effect import EffectSummary
@@ -43,7 +44,13 @@ def footnotes(view: TreeView) -> list[str]:
     notes = [aim] if (aim := words.aim_of(view)) else []
     if isinstance(view.summary, SurvivalSummary) and view.summary.predicted is not None:
         predicted, observed = "Hazard ratios and predicted risks", "The other figures"
-    if _visibly_adjusted(view):
+    if view.tree.slopes:
+        notes += slope_notes(view)
+        notes.append(
+            f"A leaf's value is for a row that no slope changes. {weighted} describe all the "
+            "leaf's rows, so the two may differ widely."
+        )
+    elif _visibly_adjusted(view):
         how = " and ".join(view.adjustments) or "adjusted by the fit"
         notes.append(
             f"{predicted} are {how}. {observed} are not: they describe each leaf's own rows."

@@ -25,13 +25,16 @@ class TreeView:
         The training rows' statistics at each node. Its class, from `tasks`, tells the task.
     prediction : ndarray of shape (n_nodes,)
         What `predict` gives at each node: a position in `labels` for a class or a treatment, the
-        target's value, or the risk score (the hazard ratio to the baseline).
+        target's value, or the risk score (the hazard ratio to the baseline). Like `probabilities`,
+        it comes before any slopes.
     labels : tuple
         The classes or treatments, as the user gave them.
     probabilities : ndarray of shape (n_nodes, n_classes), optional
         What `predict_proba` gives at each node. By default, the summary's shares.
     positive : int
         Of two classes, the position of the one whose chance is shown.
+    cutoff : float
+        With slopes, the second of two classes is predicted where its chance is above this.
     target_name : str
         The name of the outcome (for survival, of the time column), or empty.
     note : str
@@ -60,6 +63,7 @@ class TreeView:
     labels: tuple[Any, ...] = ()
     probabilities: np.ndarray | None = None
     positive: int = 1
+    cutoff: float = 0.5
     target_name: str = ""
     note: str = ""
     adjustments: tuple[str, ...] = ()

@@ -98,9 +98,18 @@ def shown_labels(view: TreeView, node: int) -> list[int]:
     return sorted(np.argsort(distance, kind="stable")[:MOST_LABELS].tolist())
 
 
+def odds(view: TreeView, chances: np.ndarray) -> str:
+    """Write the odds of the positive class, given the chances of both."""
+    other = chances[1 - view.positive]
+    return rounded(chances[view.positive] / other) if other > 1e-300 else "infinite"
+
+
 def outcome(view: TreeView, node: int) -> str:
-    """Say what the tree predicts at a node."""
+    """Say what the tree predicts at a node, before any slopes. They may overturn a class."""
     summary, prediction = view.summary, view.prediction[node]
+    if isinstance(summary, ClassSummary) and view.tree.slopes:
+        chances, label = probabilities(view, summary)[node], visible(view.labels[view.positive])
+        return f"chance of {label} {percent(chances[view.positive])} (odds {odds(view, chances)})"
     if isinstance(summary, SurvivalSummary):
         return f"{'subdistribution ' * summary.has_causes}hazard ratio {rounded(prediction)}"
     if isinstance(summary, EffectSummary):
@@ -108,6 +117,11 @@ def outcome(view: TreeView, node: int) -> str:
     if isinstance(summary, RegressionSummary):
         return rounded(prediction, summary.std[0])
     return visible(view.labels[int(prediction)])
+
+
+def before_slopes(view: TreeView, node: int) -> str:
+    """Return the words to follow a node's prediction, if slopes are still to change it."""
+    return " before slopes" * bool(view.tree.slopes_to(node))
 
 
 def own_mean(summary: RegressionSummary, node: int) -> str:
@@ -164,6 +178,8 @@ def predicted_risk(view: TreeView, node: int) -> list[str]:
     summary, time = view.summary, risk_time(view)
     assert isinstance(summary, SurvivalSummary)
     predicted = percent(float(summary.predicted_risk(node, time)))
+    if view.tree.slopes:  # which leave a split no one risk to predict
+        return [f"predicted {predicted}{before_slopes(view, node)}"] * (node in view.tree.leaves)
     return [f"predicted {predicted}"] * (predicted != percent(float(summary.risk(node, time)[0])))
 
 
@@ -176,6 +192,8 @@ def median(view: TreeView, summary: SurvivalSummary, node: int) -> str:
 def overruled(view: TreeView, node: int) -> str:
     """Say why a node's label is not the one that its own figures favour, if it is not."""
     summary = view.summary
+    if view.tree.slopes:  # a node then has no one label
+        return ""
 
     def ahead(merit: np.ndarray, scale: float = 1.0) -> str | None:
         best = int(merit.argmax())
@@ -210,7 +228,8 @@ def evidence(view: TreeView, node: int) -> list[str]:
         share = percent(summary.shares[node, shown])
         of = f" of {visible(view.labels[shown])}:" * two
         phrases.append(f"{weighted}share{of} {share} ({low} to {high})")
-        if (probability := percent(probabilities(view, summary)[node, shown])) != share:
+        probability = percent(probabilities(view, summary)[node, shown])
+        if probability != share and not view.tree.slopes:  # `outcome` then gives it
             phrases.append(f"predicted {probability}")
     elif isinstance(summary, EffectSummary):
         low, high = (rounded(end[node], summary.std[0]) for end in summary.interval())

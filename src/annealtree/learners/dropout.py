@@ -23,7 +23,7 @@ from annealtree.core.survival import Correction, risks_and_influences
 from annealtree.learners.censoring import CensoringModel, fit_censoring, relative_risks
 from annealtree.learners.design import feature_matrix
 
-_MOST_WEIGHT = 20.0  # rows that one row may stand for; past that, the outcome's model takes over
+MOST_WEIGHT = 20.0  # rows that one row may stand for; past that, the outcome's model takes over
 _MOST_MODELLED = 20_000  # rows for the model of censoring, so that it costs little in a large fit
 _N_PIECES = 24
 _NEAR_ORIGIN = 0.1  # of the median time
@@ -42,7 +42,7 @@ class _Seen(NamedTuple):
     @classmethod
     def with_entry(cls, rows: FollowUp, weight: np.ndarray) -> "_Seen":
         time = np.unique(np.append(rows.time, rows.entry))
-        original = np.minimum(rows.original_weight(weight), _MOST_WEIGHT * weight)
+        original = np.minimum(rows.original_weight(weight), MOST_WEIGHT * weight)
         now = rows.observable(time, weight) * weight.sum() / original.sum()
         later = sum_from(rows.entry, original / original.sum(), time)
         return cls(time, np.append(now, 0.0), np.append(later, 0.0))
@@ -144,7 +144,7 @@ class Dropout:
                 ]
             )
             chance = now[self.stratum] ** self.leaving
-            least = np.average(chance, weights=weight) / _MOST_WEIGHT
+            least = np.average(chance, weights=weight) / MOST_WEIGHT
             weighted = weight / np.maximum(chance, least or 1.0)
             entered = at_entry.clip(low, high)
             exposure, ended = at_exit.clip(low, high) - entered, causes & (last > a) & (last <= b)
@@ -172,10 +172,8 @@ class Dropout:
             at_entry *= stays**piece.unseen
             free *= stays
             errors = piece.later[self.stratum] * piece.errors.sum(axis=0) * piece.slowing
-            mended += np.divide(
-                errors, free, out=np.zeros(len(free)), where=free * _MOST_WEIGHT > 1
-            )
-        return weight / np.maximum(at_entry, 1 / _MOST_WEIGHT) + mended
+            mended += np.divide(errors, free, out=np.zeros(len(free)), where=free * MOST_WEIGHT > 1)
+        return weight / np.maximum(at_entry, 1 / MOST_WEIGHT) + mended
 
     def follow(
         self, rows: FollowUp, weight: np.ndarray, ends: np.ndarray
@@ -192,7 +190,7 @@ class Dropout:
             lost = expected + scale * piece.errors * piece.slowing
             hazard = _ratio(lost.sum(axis=1), free.sum() - piece.lag * lost.sum())
             factors = np.where(hazard > 0, _ratio(hazard, piece.hazard), 1.0)
-            factors = factors.clip(1 / _MOST_WEIGHT, _MOST_WEIGHT)
+            factors = factors.clip(1 / MOST_WEIGHT, MOST_WEIGHT)
             # The sum of `had` may stray past 1 where few rows are left, so follow the curve.
             hazard = factors * piece.hazard
             ending = hazard / max(1 + piece.lag * hazard.sum(), hazard.sum() / 0.9)

@@ -9,8 +9,9 @@ import numpy as np
 from annealtree.core.follow_up import TIME_TOLERANCE, FollowUp
 from annealtree.core.intervals import Z_95
 from annealtree.core.life_table import CENSORED, COMPETING, EVENT, LifeTable
+from annealtree.core.slopes import MOST_LOG
 from annealtree.core.steadying import keeping_pace
-from annealtree.core.survival import Correction, Curve, curves_of, exposures, steps_taken
+from annealtree.core.survival import Correction, Curve, Prognosis, curves_of, exposures, steps_taken
 from annealtree.core.tree import Tree
 from annealtree.engine.losses import (
     DEVIANCE,
@@ -22,7 +23,8 @@ from annealtree.tasks.summary import Summary, node_sizes
 
 # Curves of fewer steps are saved in full, in under 1 MB.
 _LONG_CURVES = 10_000
-_BESIDE_TABLE = "rows", "weight", "effective_rows", "worth", "predicted", "predicted_competing"
+_PREDICTED = "predicted", "predicted_competing", "baseline", "ratio"
+_BESIDE_TABLE = "rows", "weight", "effective_rows", "worth", *_PREDICTED
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +130,9 @@ class SurvivalSummary(Summary):
     `worth` has two columns: what a row at risk counts for while the risk is 0, and once it is 1.
     `predicted` has each node's predicted risk at a few times, if that is not its own. The root's
     is its own, and marks those times. `predicted_competing` is the same for the other causes.
+
+    With slopes, the event's summed hazard is predicted as a node's `ratio` times one `baseline`,
+    which has an entry for each of the root's times. The rest then serves only for the other causes.
     """
 
     events: np.ndarray
@@ -142,6 +147,8 @@ class SurvivalSummary(Summary):
     worth: np.ndarray | None = None
     predicted: np.ndarray | None = None
     predicted_competing: np.ndarray | None = None
+    baseline: np.ndarray | None = None
+    ratio: np.ndarray | None = None
     life_table: LifeTable | None = field(default=None, repr=False)
     corrections: list[Correction | None] | None = field(default=None, repr=False)
 
@@ -177,6 +184,9 @@ class SurvivalSummary(Summary):
             times = np.unique([float(f"{time:.12g}") for time in near * step])
             curves.append((free.only_at(times), self.event_curve(node).only_at(times)))
         parts = _end_to_end(curves, self.has_causes)
+        if self.baseline is not None:
+            known = steps_taken(self.curve(0).time, curves[0][0].time)
+            parts["baseline"] = np.append(0.0, self.baseline)[known]
         return replace(self, life_table=None, corrections=None, **parts)
 
     def to_saved(self) -> dict[str, Any]:
@@ -247,18 +257,31 @@ class SurvivalSummary(Summary):
 
     def predicted_curves(self, node: int) -> tuple[Curve, Curve]:
         """Return what is predicted in place of `curve` and of `event_curve`. Neither has a band."""
-        if self.predicted is None:
-            return self.curve(node), self.event_curve(node)
-        everyone = self.event_curve(0)
-        spared = free = 1 - keeping_pace(1 - everyone.survival, *self.predicted[[0, node]])
-        if (other := self.predicted_competing) is not None:
-            competing = keeping_pace(1 - self.competing_curve(0).survival, *other[[0, node]])
-            free = spared - np.minimum(competing, spared[-1])
-        return everyone._replace(survival=free), everyone._replace(survival=spared)
+        return self.prognosis(node)[:2]
+
+    def prognosis(self, node: int) -> Prognosis:
+        """Return a node's predicted curves, from which those of any row in it follow."""
+        free, spared, everyone = self.curve(node), self.event_curve(node), self.event_curve(0)
+        if self.predicted is not None:
+            left = alive = 1 - keeping_pace(1 - everyone.survival, *self.predicted[[0, node]])
+            if (other := self.predicted_competing) is not None:
+                competing = keeping_pace(1 - self.competing_curve(0).survival, *other[[0, node]])
+                alive = left - np.minimum(competing, left[-1])
+            free, spared = everyone._replace(survival=alive), everyone._replace(survival=left)
+        if self.baseline is None or self.ratio is None:
+            return Prognosis(free, spared, free.cumulative_hazard_at(free.time))
+        alive, left = free.at(everyone.time), spared.at(everyone.time)
+        share = np.minimum.accumulate(
+            np.divide(alive, left, out=np.ones(len(left)), where=left > 0)
+        )
+        own = np.minimum(self.ratio[node] * self.baseline, MOST_LOG)
+        spared = everyone._replace(survival=np.exp(-own))
+        others = everyone._replace(survival=share).cumulative_hazard_at(everyone.time)
+        return Prognosis(spared._replace(survival=share * spared.survival), spared, own + others)
 
     def predicted_risk(self, node: int, times: Any) -> np.ndarray:
-        """Return the predicted chance of the event by each time."""
-        return 1 - self.predicted_curves(node)[1].at(np.asarray(times, dtype=np.float64))
+        """Return the predicted chance of the event by each time, before any slopes."""
+        return self.prognosis(node).risk(np.asarray(times, dtype=np.float64))
 
     def band(self, node: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the ends of the band around `event_curve`: the intervals of `risk`."""
@@ -296,6 +319,7 @@ class SurvivalSummary(Summary):
         shapes: dict[str, tuple[int, ...]] = {"start": (n_nodes + 1,), "worth": (n_nodes, 2)}
         for name in "predicted", "predicted_competing":
             shapes[name] = n_nodes, max(np.size(getattr(self, name)) // n_nodes, 1)
+        shapes["baseline"] = tuple(self.start.ravel()[1:2])
         return shapes | dict.fromkeys(by_time, (self.time.size,))
 
     def _sound(self) -> bool:
@@ -311,6 +335,11 @@ class SurvivalSummary(Summary):
         for risks in self.predicted, self.predicted_competing:
             if risks is not None and (np.diff(risks, prepend=0, append=1) < 0).any():
                 return False
+        if self.baseline is None or self.ratio is None:
+            if self.baseline is not self.ratio:
+                return False
+        elif (np.diff(self.baseline, prepend=0) < 0).any() or (self.ratio < 0).any():
+            return False
         nodes = range(len(self.rows))
         return (self.worth is None or bool((self.worth > 0).all())) and all(
             (np.diff(curve.time) > 0).all()

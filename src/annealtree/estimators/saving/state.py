@@ -7,11 +7,13 @@ column, an array with the tree), which a validation library would still leave to
 """
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple, get_type_hints
 
 import numpy as np
 
 from annealtree.core.pairs import Pair
+from annealtree.core.slopes import Link, Slope
 from annealtree.core.tree import Tree
 from annealtree.estimators.saving.storage import labels_from_json, labels_to_json
 from annealtree.explain.notes import mentions_in, read_note
@@ -19,9 +21,16 @@ from annealtree.search.request import Found
 from annealtree.tables.schema import Column, Schema
 from annealtree.tasks.classification import ClassSummary
 from annealtree.tasks.summary import Summary
+from annealtree.tasks.survival import SurvivalSummary
 
 _AMOUNTS = ("loss", "complexity", "shrinkage", "robustness", "lower_bound")
 _NOTES = ("note", "monotone", "shape")  # the fields that may be a `Note`
+_SLOPE_KINDS = {  # the columns that a slope of each form may read
+    "linear": ("number", "boolean", "ordered", "date", "duration"),
+    "log": ("number", "duration"),
+    "levels": ("category",),
+    "missing": ("number", "boolean", "ordered", "date", "duration", "category"),
+}
 
 
 class Fitted(NamedTuple):
@@ -46,6 +55,7 @@ class Fitted(NamedTuple):
     first_entry: float = 0.0  # the time from which a classifier's risks by a horizon run
     positive: int | None = None  # `Outcome.positive`
     arms: list | None = None  # the control and the treated arm of an effect tree
+    cutoff: float = 0.5  # with slopes, the chance above which the second class is predicted
 
 
 def require(condition: Any, fault: str) -> None:
@@ -72,6 +82,10 @@ def tree_to_json(tree: Tree) -> list[dict[str, Any]]:
         nodes[node]["missing_left"] = bool(tree.missing_left[node])
         nodes[node]["saw_missing"] = bool(tree.saw_missing[node])
     return nodes
+
+
+def _slope_to_json(slope: Slope) -> dict[str, Any]:
+    return {name: np.array(value).tolist() for name, value in slope._asdict().items()}
 
 
 def threshold_fits(column: Column, threshold: float) -> bool:
@@ -106,6 +120,43 @@ def _read_pair(saved: dict[str, Any], schema: Schema) -> Pair:
     slope = float(_typed(saved, "slope", float, int))
     require(0 < abs(slope) < math.inf, "a pair's slope is impossible")
     return Pair(first, second, slope)
+
+
+def _read_slope(saved: dict[str, Any], tree: Tree, schema: Schema) -> Slope:
+    node, feature = _typed(saved, "node", int), _typed(saved, "feature", int)
+    require(0 <= node < tree.n_nodes and 0 <= feature < len(schema), "a slope is outside the tree")
+    numbers = (float(_typed(saved, name, float, int)) for name in Slope._fields[3:-1])
+    slope = Slope(node, feature, saved["form"], *numbers, tuple(_typed(saved, "levels", list)))
+    column = schema[feature]
+    fault = f"a slope does not fit column {column.name!r}"
+    require(column.kind in _SLOPE_KINDS.get(slope.form, ()), fault)
+    require(np.isfinite(slope[3:-1]).all() and (tree.link == "identity" or slope.change > 0), fault)
+    known = all(type(k) is int and 0 <= k < len(column.levels) for k in slope.levels)
+    require(known and bool(slope.levels) == (slope.form == "levels"), fault)
+    if slope.form in ("linear", "log"):
+        ends = slope.low, slope.centre, slope.high
+        require(slope.low <= slope.high and slope.unit > 0, fault)
+        require(slope.form == "linear" or min(ends) > 0, fault)
+        if column.kind == "boolean":
+            require(ends in ((0, 0, 1), (0, 1, 1)) and slope.unit == 1, fault)
+        elif column.kind == "ordered":
+            require(all(end in range(len(column.levels)) for end in ends), fault)
+        else:
+            require(all(threshold_fits(column, end) for end in (*ends, slope.unit)), fault)
+        with np.errstate(all="ignore"):
+            require(
+                np.isfinite(slope.coefficient(tree.link) * slope.steps(np.array(ends))).all(), fault
+            )
+    return slope
+
+
+def _with_slopes(
+    tree: Tree, saved: dict[str, Any], schema: Schema, links: tuple[Link, ...]
+) -> Tree:
+    require(saved["link"] in links, "the slopes do not fit the task")
+    tree = replace(tree, link=saved["link"])
+    slopes = tuple(_read_slope(slope, tree, schema) for slope in _typed(saved, "slopes", list))
+    return replace(tree, slopes=slopes)
 
 
 def tree_from_json(
@@ -165,6 +216,9 @@ def fitted_to_json(fitted: Fitted, for_pickle: bool = False) -> dict[str, Any]:
         optional["mentions"] = {name: list(map(list, marked[name])) for name in marked}
     if found.tree.pairs:
         optional["pairs"] = [pair._asdict() for pair in found.tree.pairs]
+    if found.tree.slopes:
+        optional["link"] = found.tree.link
+        optional["slopes"] = list(map(_slope_to_json, found.tree.slopes))
     return {
         "nodes": tree_to_json(found.tree),
         "target_name": fitted.target_name,
@@ -196,6 +250,13 @@ def fitted_from_json(saved: dict[str, Any], summary_type: type[Summary], labelle
     tree = tree_from_json(saved["nodes"], schema, pairs)
     labels = labels_from_json(saved["labels"])
     require(bool(len(labels)) == labelled, "the labels do not fit the task")
+    if "slopes" in saved:
+        links: tuple[Link, ...] = (
+            ("log",) if summary_type is SurvivalSummary else ("identity", "log")
+        )
+        if labelled:
+            links = ("logit",) if summary_type is ClassSummary and len(labels) == 2 else ()
+        tree = _with_slopes(tree, saved, schema, links)
     n_nodes = tree.n_nodes
     prediction = _read_array(
         saved["prediction"], "prediction", (n_nodes,), "i" if labelled else "if"
@@ -219,12 +280,16 @@ def fitted_from_json(saved: dict[str, Any], summary_type: type[Summary], labelle
         **amounts,
     )
     summary = summary_type.from_saved(saved["summary"], tree, len(labels))
+    if isinstance(summary, SurvivalSummary):
+        own = None if not tree.slopes else prediction
+        require(np.array_equal(summary.ratio, own), "the baseline does not fit the slopes")
     name, note = _typed(saved, "target_name", str), _typed(saved, "note", str)
     optional = {key: saved[key] for key in Fitted._field_defaults if key in saved}
     for key, value in optional.items():
         require(isinstance(value, get_type_hints(Fitted)[key]), f"{key} has the wrong type")
     fitted = Fitted(schema, found, summary, prediction, labels, name, note, **optional)
     require(0 <= fitted.first_entry < math.inf, "first_entry is impossible")
+    require(0 <= fitted.cutoff <= 1, "the cutoff is impossible")
     require(fitted.positive in (None, *range(len(labels))), "the positive class is unknown")
     for key, mentions in saved.get("mentions", {}).items():
         require(key in _NOTES, "a mention does not fit its note")

@@ -8,11 +8,16 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from itertools import compress
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from annealtree.core.cautions import warn
 from annealtree.core.pairs import Pair
+from annealtree.core.slopes import Slope
 from annealtree.explain.conditions import Condition, side_of
+from annealtree.explain.slopes import yes_or_no
 from annealtree.explain.view import TreeView
 from annealtree.tables.column import Column, Level, format_number, listed
 from annealtree.tables.datetimes import round_time
@@ -146,6 +151,41 @@ def tree_cases(view: TreeView) -> Cases:
     return below(0)
 
 
+class Term(NamedTuple):
+    """What a slope adds, on the scale of the link, for a row that reaches one of `leaves`.
+
+    A row gets the amount of the one test in `amounts` that it passes, or else 0. For a `trend`, the
+    test asks whether the value is present, and the amount is for each step. The trend counts times
+    in seconds, and dates from 1970.
+    """
+
+    feature: int
+    leaves: frozenset[int]
+    amounts: tuple[tuple[Test, float], ...]
+    trend: Slope | None
+
+
+def tree_terms(view: TreeView, sign: int = 1) -> tuple[Term, ...]:
+    """Restate a tree's slopes, in their order. With a `sign` of -1 they are for the first class."""
+    tree, terms = view.tree, []
+    for slope in tree.slopes:
+        feature, column, trend = slope.feature, view.schema[slope.feature], None
+        if found := yes_or_no(column, slope):
+            steps = [(Test.of(feature, found[0]), float(found[1]))]
+        elif column.kind == "ordered":
+            taken = slope.steps(np.arange(len(column.levels), dtype=float))
+            alike = {n: tuple(compress(column.levels, taken == n)) for n in taken.tolist() if n}
+            steps = [(Test(feature, "in", levels, False), n) for n, levels in alike.items()]
+        else:
+            per = 1.0 if column.kind == "number" else 1e9
+            scale = {name: getattr(slope, name) / per for name in ("centre", "unit", "low", "high")}
+            steps, trend = [(Test(feature, "always", None, False), 1.0)], slope._replace(**scale)
+        amounts = tuple((test, sign * slope.coefficient(tree.link) * n) for test, n in steps)
+        leaves = tree.leaves[tree.beneath(slope.node, tree.leaves)]
+        terms.append(Term(feature, frozenset(leaves.tolist()), amounts, trend))
+    return tuple(terms)
+
+
 def columns_read(schema: Schema, tests: list[Test]) -> dict[int, Column]:
     """Return the columns that some tests read, by position.
 
@@ -166,17 +206,28 @@ def _codes_left(column: Column) -> list[str]:
 
 
 class Program(NamedTuple):
-    """A model to write as code: its columns, its cases, and each leaf's result."""
+    """A model to write as code: its columns, its cases, and each leaf's result.
+
+    With slopes, a leaf's result is a number to which the `terms` are added, and `finish` turns that
+    sum s into the answer. It is "sum" (s), "ratio" (exp(s)), "chance" (1 / (1 + exp(-s))), "risk"
+    (1 - exp(-exp(s))), or two labels, of which the second is for s > 0.
+    """
 
     schema: Schema
     cases: Cases
     results: Mapping[int, Level]
     meaning: str
     remark: str = ""  # a sentence that whoever uses the code must see
+    terms: tuple[Term, ...] = ()
+    finish: str | tuple[Level, ...] = "sum"
+
+    def tests(self) -> list[Test]:
+        """Return every test, those of the terms too."""
+        return [*self.cases.tests(), *(test for term in self.terms for test, _ in term.amounts)]
 
     def warn_of_codes(self) -> None:
         """Name the codes for "missing" that exported code takes at face value."""
-        columns = columns_read(self.schema, list(self.cases.tests())).values()
+        columns = columns_read(self.schema, self.tests()).values()
         left = {column.name: _codes_left(column) for column in columns}
         if coded := [name for name in left if left[name]]:
             codes = dict.fromkeys(code for name in coded for code in left[name])

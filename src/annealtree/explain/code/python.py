@@ -10,7 +10,7 @@ from typing import Any
 
 from annealtree.core.pairs import Pair
 from annealtree.explain.code import python_runtime
-from annealtree.explain.code.logic import Cases, Program, Test, columns_read
+from annealtree.explain.code.logic import Cases, Program, Term, Test, columns_read
 from annealtree.tables.column import Column
 from annealtree.tables.missing import TAGGED, tagged_nan
 
@@ -25,6 +25,7 @@ _IMPORTS = {
 }
 _RESERVED = frozenset({"row", "datetime", "timedelta", *keyword.kwlist})
 _INDENT = "    "
+_Names = dict[int | Pair | Term, str]
 
 
 def _literal(value: Any) -> str:
@@ -47,13 +48,13 @@ def _reading(column: Column) -> str:
     return f"_read_{kind}(row, {column.name!r})"
 
 
-def _variables(program: Program) -> tuple[dict[int | Pair, str], list[str]]:
-    """Name each tested column and formula. Return the names, and the lines that set them."""
-    tests = list(program.cases.tests())
-    names: dict[int | Pair, str] = {}
+def _variables(program: Program) -> tuple[_Names, list[str]]:
+    """Name each column, formula and term. Return the names, and the lines that set them."""
+    tests = program.tests()
+    names: _Names = {}
     lines = []
 
-    def assign(subject: int | Pair, wish: str, code: str) -> None:
+    def assign(subject: int | Pair | Term, wish: str, code: str) -> None:
         name = "_".join(re.findall(r"[a-z0-9]+", wish.lower()))
         name = name if name[:1].isalpha() else f"x{name}"
         while name in _RESERVED or name in names.values():
@@ -73,7 +74,30 @@ def _variables(program: Program) -> tuple[dict[int | Pair, str], list[str]]:
             else:
                 code = f"_weighted_sum({first}, {float(pair.slope)!r}, {second})"
                 assign(pair, f"{first} and {second}", code)
+    for term in dict.fromkeys(program.terms):
+        name = names[term.feature]
+        assign(term, f"{name} term", _amount(term, name, program.schema[term.feature]))
     return names, lines
+
+
+def _amount(term: Term, name: str, column: Column) -> str:
+    if (trend := term.trend) is None:
+        cases = (f"{n!r} if {_condition(test, name, False)} else " for test, n in term.amounts)
+        return "".join(cases) + "0.0"
+    value = name if column.kind == "number" else f"_seconds({name})"
+    scale = f"centre={trend.centre!r}, low={trend.low!r}, high={trend.high!r}"
+    steps = f"_steps({value}, {scale}, unit={trend.unit!r})"
+    return f"{term.amounts[0][1]!r} * " + (
+        f"_doublings({value}, {scale})" if trend.form == "log" else steps
+    )
+
+
+def _result(program: Program, leaf: int, names: _Names) -> str:
+    terms = (names[term] for term in program.terms if leaf in term.leaves)
+    total = " + ".join([repr(program.results[leaf]), *terms])
+    if isinstance(program.finish, tuple):
+        return f"{program.finish[1]!r} if {total} > 0 else {program.finish[0]!r}"
+    return total if program.finish == "sum" else f"_as_{program.finish}({total})"
 
 
 def _condition(test: Test, name: str, bracket: bool) -> str:
@@ -89,22 +113,27 @@ def _condition(test: Test, name: str, bracket: bool) -> str:
     return f"({name} is None or {code})" if bracket else f"{name} is None or {code}"
 
 
-def _statements(program: Program, cases: Cases, names: dict[int | Pair, str]) -> Iterator[str]:
+def _statements(program: Program, cases: Cases, names: _Names) -> Iterator[str]:
     for tests, then in cases.cases:
         conditions = (_condition(test, names[test.subject], len(tests) > 1) for test in tests)
         yield f"if {' and '.join(conditions)}:"
         yield from (_INDENT + line for line in _statements(program, then, names))
-    yield f"return {program.results[cases.otherwise]!r}"
+    yield f"return {_result(program, cases.otherwise, names)}"
 
 
-def _helpers(assignments: list[str]) -> list[str]:
-    """Return the source of the functions that some lines call, and of those that these call."""
+def _helpers(program: Program, assignments: list[str]) -> list[str]:
+    """Return the source of the functions that a program calls, and of those that these call."""
     sources = {
         name: inspect.getsource(function)
         for name, function in vars(python_runtime).items()
         if name.startswith("_") and inspect.isfunction(function)
     }
     needed = {line.partition(" = ")[2].partition("(")[0] for line in assignments}
+    needed.add(f"_as_{program.finish}")
+    for term in program.terms:
+        if term.trend is not None:
+            needed.add("_doublings" if term.trend.form == "log" else "_steps")
+            needed |= set() if program.schema[term.feature].kind == "number" else {"_seconds"}
     for name in reversed(sources):  # each calls only those above it
         if name in needed:
             needed |= set(re.findall(r"\b(_\w+)\(", sources[name]))
@@ -115,7 +144,7 @@ def export_python(program: Program) -> str:
     """Write a module that defines `predict(row)`."""
     program.warn_of_codes()
     names, assignments = _variables(program)
-    helpers = _helpers(assignments)
+    helpers = _helpers(program, assignments)
     imports = [line for use, line in _IMPORTS.items() if re.search(use, "".join(helpers))]
     about = f"Return the {program.meaning}, for a dict of values by column name. {program.remark}"
     about = about.strip().replace("\\", "\\\\").replace('"', '\\"')

@@ -125,3 +125,31 @@ def _weighted_sum(first: float | None, slope: float, second: float | None) -> fl
 
 def _ratio(first: float | None, second: float | None) -> float | None:
     return None if first is None or second is None or second <= 0 else first / second
+
+
+def _seconds(value: datetime | timedelta | None) -> float | None:
+    if isinstance(value, datetime):
+        value = (
+            value.replace(tzinfo=None) - datetime(1970, 1, 1) - (value.utcoffset() or timedelta())
+        )
+    return None if value is None else value / timedelta(seconds=1)
+
+
+def _steps(value: float | None, centre: float, low: float, high: float, unit: float) -> float:
+    return 0.0 if value is None else (min(max(value, low), high) - centre) / unit
+
+
+def _doublings(value: float | None, centre: float, low: float, high: float) -> float:
+    return 0.0 if value is None else math.log2(min(max(value, low), high) / centre)
+
+
+def _as_ratio(log_ratio: float) -> float:
+    return math.exp(min(log_ratio, 700))
+
+
+def _as_chance(log_odds: float) -> float:
+    return 1 / (1 + _as_ratio(-log_odds))
+
+
+def _as_risk(log_hazard: float) -> float:
+    return -math.expm1(-_as_ratio(log_hazard))

@@ -2,11 +2,15 @@
 
 from typing import Any
 
+import numpy as np
+
 from annealtree.core.cautions import warn
 from annealtree.core.checks import check_amount
+from annealtree.core.slopes import log_odds
+from annealtree.explain.code.logic import Program, tree_cases, tree_terms
 from annealtree.explain.times import ends_before, first_time
 from annealtree.explain.view import TreeView
-from annealtree.explain.words import probabilities
+from annealtree.explain.words import aim_of, probabilities
 from annealtree.tables.column import Level, as_level, format_number, listed
 from annealtree.tasks.classification import ClassSummary
 from annealtree.tasks.policy import PolicySummary
@@ -42,6 +46,34 @@ def leaf_results(
     return dict(zip(leaves, map(as_level, values), strict=True)), meaning
 
 
+def tree_program(
+    view: TreeView, output: str, label: Any = None, horizon: float | None = None
+) -> Program:
+    """Return a tree's logic. Any slopes add to the leaves' results, on the scale of the link."""
+    results, meaning = leaf_results(view, output, label, horizon)
+    program = Program(view.schema, tree_cases(view), results, meaning, aim_of(view))
+    tree, summary, sign = view.tree, view.summary, 1
+    if output == "leaf" or not tree.slopes:
+        return program
+    finish: str | tuple[Level, ...]
+    if isinstance(summary, ClassSummary) and output == "prediction":
+        starts = log_odds(probabilities(view, summary)[tree.leaves], view.cutoff)
+        finish = tuple(map(as_level, view.labels))
+    elif isinstance(summary, ClassSummary):
+        sign = 1 if _chosen_class(view, label) else -1
+        starts, finish = sign * log_odds(probabilities(view, summary)[tree.leaves]), "chance"
+    elif tree.link == "identity":
+        starts, finish = view.prediction[tree.leaves], "sum"
+    else:
+        values, finish = view.prediction[tree.leaves], "ratio"
+        if isinstance(summary, SurvivalSummary) and horizon is not None:
+            spared = [summary.prognosis(leaf).spared.at(np.array(horizon)) for leaf in tree.leaves]
+            values, finish = -np.log(spared), "risk"
+        starts = np.log(np.maximum(values, 1e-300))
+    results = dict(zip(results, starts.tolist(), strict=True))
+    return program._replace(results=results, terms=tree_terms(view, sign), finish=finish)
+
+
 def _probabilities(view: TreeView, label: Any, horizon: float | None) -> tuple[Any, str]:
     summary, leaves = view.summary, view.tree.leaves
     if isinstance(summary, SurvivalSummary):
@@ -65,6 +97,13 @@ def _probabilities(view: TreeView, label: Any, horizon: float | None) -> tuple[A
         raise ValueError(
             "output='probability' needs a classifier or a survival tree. Use 'prediction'."
         )
+    k = _chosen_class(view, label)
+    measure = "weighted share" if view.weighted else "probability"
+    chosen = as_level(view.labels[k] if label is None else label)
+    return probabilities(view, summary)[leaves, k], f"{measure} of the class {chosen!r}"
+
+
+def _chosen_class(view: TreeView, label: Any) -> int:
     classes = [as_level(known) for known in view.labels]
     chosen = classes[view.positive] if label is None and len(classes) == 2 else as_level(label)
     if (label is None and len(classes) != 2) or chosen not in classes:
@@ -72,5 +111,4 @@ def _probabilities(view: TreeView, label: Any, horizon: float | None) -> tuple[A
             f"label must name the class whose probability you want, one of {listed(classes, 20)}, "
             f"not {label!r}."
         )
-    values = probabilities(view, summary)[leaves, classes.index(chosen)]
-    return values, f"{'weighted share' if view.weighted else 'probability'} of the class {chosen!r}"
+    return classes.index(chosen)

@@ -6,7 +6,8 @@ from datetime import timedelta
 
 from annealtree.core.cautions import warn
 from annealtree.core.pairs import Pair
-from annealtree.explain.code.logic import Cases, Program, Test, columns_read
+from annealtree.core.slopes import MOST_LOG
+from annealtree.explain.code.logic import Cases, Program, Term, Test, columns_read
 from annealtree.explain.code.sql_dialects import DIALECTS, MICROSECONDS, Dialect, is_text
 from annealtree.tables.column import Level, listed
 from annealtree.tables.schema import Schema
@@ -87,13 +88,69 @@ def _lines(
     yield f"ELSE {results[cases.otherwise]}"
 
 
+def _case(lines: list[str]) -> str:
+    return "CASE\n" + "".join(f"{_INDENT}{line}\n" for line in lines) + "END"
+
+
+def _choice(dialect: Dialect, program: Program, results: dict[int, str], guards: list[str]) -> str:
+    """Write the expression that gives the result of a row's leaf."""
+    if not program.cases.cases:
+        return f"({results[program.cases.otherwise]})"
+    return _case([*guards, *_lines(dialect, program.schema, program.cases, results)])
+
+
+def _literals(dialect: Dialect, values: Mapping[int, Level]) -> tuple[dict[int, str], bool]:
+    """Write the results of a CASE, which must have one type. Say whether that is a float."""
+    types = set(map(type, values.values()))
+    if len(types) > 1 and types != {int, float}:
+        return {key: dialect.literal(str(value)) for key, value in values.items()}, False
+    return {key: dialect.literal(value) for key, value in values.items()}, float in types
+
+
+def _amount(dialect: Dialect, schema: Schema, term: Term) -> str:
+    """Write what a term adds. It is never NULL."""
+    if term.trend is None:
+        whens = (
+            f"WHEN {_condition(dialect, schema, test)} THEN {dialect.literal(amount)} "
+            for test, amount in term.amounts
+        )
+        return f"CASE {''.join(whens)}ELSE 0 END" if term.amounts else "0"
+    value = dialect.measured(schema[term.feature])
+    amount = f"{dialect.literal(term.amounts[0][1])} * {dialect.steps(value, term.trend)}"
+    return f"CASE WHEN {value} IS NULL THEN 0 ELSE {amount} END"
+
+
+def _sum(dialect: Dialect, program: Program) -> str:
+    """Add the terms to the leaf's result. Those that all leaves share are written once."""
+    amounts = [(term.leaves, _amount(dialect, program.schema, term)) for term in program.terms]
+    every = set(program.results)
+    results = {
+        leaf: " + ".join([dialect.literal(start), *(a for of, a in amounts if leaf in of < every)])
+        for leaf, start in program.results.items()
+    }
+    shared = [amount for leaves, amount in amounts if leaves == every]
+    return dialect.as_float("\n+ ".join([_choice(dialect, program, results, []), *shared]))
+
+
+def _finished(dialect: Dialect, finish: str | tuple[Level, ...], total: str) -> str:
+    """Turn the sum into the answer, as `Program` describes."""
+    if isinstance(finish, tuple):
+        labels, floats = _literals(dialect, dict(enumerate(finish)))
+        code = f"CASE WHEN {total} > 0 THEN {labels[1]} ELSE {labels[0]} END"
+        return dialect.as_float(code) if floats else code
+    # PostgreSQL would stop at an exp() that overflows or underflows. exp(6) makes a risk of 1.
+    ratio = f"exp({dialect.held(total, -MOST_LOG, 6.0 if finish == 'risk' else MOST_LOG)})"
+    chance = f"1 / (1 + 1 / {ratio})"
+    return {"sum": total, "ratio": ratio, "chance": chance, "risk": f"1 - exp(-{ratio})"}[finish]
+
+
 def export_sql(
     program: Program, dialect_name: str, duration_unit: str | Mapping[str, str] | None = None
 ) -> str:
     """Write an expression over columns that are named as in the fit."""
     if not isinstance(dialect_name, str) or dialect_name not in DIALECTS:
         raise ValueError(f"dialect must be one of {listed(list(DIALECTS))}, not {dialect_name!r}.")
-    schema, tests = program.schema, list(program.cases.tests())
+    schema, tests = program.schema, program.tests()
     dialect = DIALECTS[dialect_name](_read_units(duration_unit, schema))
     read = columns_read(schema, tests)
     _check_names(dialect, schema, list(read))
@@ -101,28 +158,24 @@ def export_sql(
     timed = [
         schema[j].name for test in tests if isinstance(test.value, timedelta) for j in test.columns
     ]
+    sloped = (schema[term.feature] for term in program.terms if term.trend)
+    timed += [column.name for column in sloped if column.kind == "duration"]
     if dialect.assumed_unit and (untold := sorted(set(timed).difference(dialect.units))):
         warn(
             f"{dialect.name} has no type for durations, so a number in {listed(untold)} is taken "
             "for seconds. DataFrame.to_sql stores a count of the column's own unit, such as "
             f"X[{untold[0]!r}].dt.unit. Pass that as duration_unit, or 's' to confirm."
         )
-    # All the results of a CASE have one type.
-    values: dict[int, Level] = dict(program.results)
-    types = set(map(type, values.values()))
-    if len(types) > 1 and types != {int, float}:
-        values = {leaf: str(value) for leaf, value in values.items()}
-    results = {leaf: dialect.literal(value) for leaf, value in values.items()}
-    if program.cases.cases:
-        # A category that is tested only for being missing may hold anything.
-        kept = [c for c in read.values() if c.levels or c.kind not in ("category", "ordered")]
-        faults = (fault for column in kept for fault in dialect.faults(column))
-        lines = [f"WHEN {fault} THEN NULL" for fault in faults]
-        lines += _lines(dialect, schema, program.cases, results)
-        code = "CASE\n" + "".join(f"{_INDENT}{line}\n" for line in lines) + "END"
+    # A category that is tested only for being missing may hold anything.
+    kept = [c for c in read.values() if c.levels or c.kind not in ("category", "ordered")]
+    guards = [f"WHEN {fault} THEN NULL" for column in kept for fault in dialect.faults(column)]
+    if program.terms:
+        code = _finished(dialect, program.finish, _sum(dialect, program))
+        code = _case([*guards, f"ELSE {code}"]) if guards else f"({code})"
     else:
-        code = f"({results[program.cases.otherwise]})"
-    code = dialect.as_float(code) if float in map(type, values.values()) else code
+        results, floats = _literals(dialect, program.results)
+        code = _choice(dialect, program, results, guards)
+        code = dialect.as_float(code) if floats else code
     # Words alone, so that no name can end the comment or pass for a driver's placeholder.
     remark = re.sub(r"[^\w .,]", " ", program.remark)
     return f"{code} /* {remark} */" if remark else code

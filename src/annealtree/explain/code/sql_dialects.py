@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from annealtree.core.slopes import Slope
 from annealtree.tables.column import Column, Level, format_number
 
 _LARGEST = sys.float_info.max
@@ -63,6 +64,7 @@ class Dialect(ABC):
     name: str
     assumed_unit: str | None = None
     _quote = '"'
+    _extremes = "LEAST", "GREATEST"
     _exactly = '"C"'  # the collation under which only equal texts are equal
 
     def __init__(self, units: Mapping[str, str] | None = None) -> None:
@@ -220,6 +222,27 @@ class Dialect(ABC):
         """Add a multiple of one `number` to another."""
         return f"({first} + {self._float(slope)} * {second})"
 
+    def measured(self, column: Column) -> str:
+        """Read a column that a slope measures: times in seconds, and dates from 1970."""
+        return self._since_1970(column) if column.kind == "date" else self.value(column, None)
+
+    def _since_1970(self, column: Column) -> str:
+        return f"EXTRACT(EPOCH FROM {self.value(column, None)})"
+
+    def held(self, value: str, low: float, high: float) -> str:
+        """Keep a number that is not NULL within a range."""
+        least, greatest = self._extremes
+        return self.as_float(
+            f"{least}({greatest}({value}, {self._float(low)}), {self._float(high)})"
+        )
+
+    def steps(self, value: str, slope: Slope) -> str:
+        """Count the steps that a value takes along a slope."""
+        held, centre = self.held(value, slope.low, slope.high), self._float(slope.centre)
+        if slope.form == "log":
+            return f"(ln({held} / {centre}) / {self._float(math.log(2))})"
+        return f"(({held} - {centre}) / {self._float(slope.unit)})"
+
 
 class DuckDB(Dialect):
     """DuckDB 1.1 or later, whose doubles overflow to infinity."""
@@ -325,6 +348,10 @@ class PostgreSQL(Dialect):
         cases[f"abs(a / 2 + {term} / 2) > {_LARGEST / 2}"] = f"sign(a) * {_LARGEST}"
         return self._formula(first, second, cases, f"a + {term}")
 
+    def steps(self, value: str, slope: Slope) -> str:
+        """Count steps. From a centre of exactly 0, those of a tiny value would underflow."""
+        return super().steps(value, slope._replace(centre=slope.centre or 1e-200))
+
     def _formula(self, first: str, second: str, cases: dict[str, str], otherwise: str) -> str:
         whens = " ".join(f"WHEN {when} THEN {then}" for when, then in cases.items())
         pair = f"(SELECT {first} AS a, {second} AS b) AS pair"
@@ -337,6 +364,7 @@ class SQLite(Dialect):
     name = "SQLite"
     assumed_unit = "s"
     _exactly = "BINARY"
+    _extremes = "min", "max"
     _quote = "`"  # in double quotes, a column that does not exist would silently become text
 
     def literal(self, value: Level) -> str:
@@ -371,6 +399,11 @@ class SQLite(Dialect):
         whole = f"datetime(substr({name}, 1, 19) || ltrim(substr({name}, 20), '.0123456789'))"
         finer = compared is not None and compared.microsecond > 0
         return f"({whole} || rtrim(substr({name}, 20), 'Z'))" if finer else whole
+
+    def _since_1970(self, column: Column) -> str:
+        name = self.column(column)
+        whole = f"round((julianday({self._date(name, True, None)}) - 2440587.5) * 86400)"
+        return f"({whole} + CAST('0' || substr({name}, 20) AS REAL))"
 
     def _moment(self, moment: datetime) -> str:
         # Without its trailing zeros, it sorts before every spelling of the same moment.

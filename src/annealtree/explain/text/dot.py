@@ -4,8 +4,9 @@ import textwrap
 
 from annealtree.explain.caveats import footnotes
 from annealtree.explain.conditions import trace, unseen_rules
+from annealtree.explain.slopes import slope_lines
 from annealtree.explain.view import TreeView
-from annealtree.explain.words import counted, evidence, outcome
+from annealtree.explain.words import before_slopes, counted, evidence, outcome
 
 _LINE = 60
 
@@ -29,11 +30,14 @@ def export_dot(view: TreeView) -> str:
         "edge [fontname=Helvetica, arrowhead=none];",
     ]
     for node, parent in enumerate(tree.parent.tolist()):
+        slopes = slope_lines(view, node)
         if tree.feature[node] < 0:
-            label = _quoted([f"leaf {node}: {outcome(view, node)}", *evidence(view, node)])
+            value = outcome(view, node) + before_slopes(view, node)
+            label = _quoted([f"leaf {node}: {value}", *slopes, *evidence(view, node)])
             lines.append(f'{node} [label={label}, style=filled, fillcolor="#e3eff7"];')
         else:
-            label = _quoted([branches[node + 1].name, counted(view.summary.rows[node], "row")])
+            rows = counted(view.summary.rows[node], "row")
+            label = _quoted([*slopes, branches[node + 1].name, rows])
             lines.append(f"{node} [label={label}, style=rounded];")
         if parent >= 0:
             branch = branches[node]

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from annealtree.explain.conditions import Condition, trace
+from annealtree.explain.slopes import worded
 from annealtree.explain.times import numbers_at_risk, risk_time
 from annealtree.explain.view import TreeView
 from annealtree.explain.words import cell, probabilities
@@ -70,6 +71,19 @@ def _measures(view: TreeView) -> dict[str, Any]:
     }
 
 
+def _with_slopes(view: TreeView, columns: dict[str, Any]) -> dict[str, Any]:
+    """Put each leaf's slopes beside its value, and rename what is only where they start."""
+    paths = map(view.tree.slopes_to, view.tree.leaves)
+    said = ["; ".join(str(worded(view, slope)) for slope in path) for path in paths]
+    table = {}
+    for name, values in columns.items():
+        predicted = name.startswith(("prediction", "probability[", "predicted_"))
+        table["base_" * predicted + name] = values
+        if name == "prediction":
+            table["slopes"] = said
+    return table
+
+
 def export_rules(view: TreeView) -> pd.DataFrame:
     """Return one row a leaf, indexed by the number that `apply` gives.
 
@@ -89,6 +103,8 @@ def export_rules(view: TreeView) -> pd.DataFrame:
         "weight": view.summary.weight[leaves],
     }
     columns |= {name: values[leaves] for name, values in _measures(view).items()}
+    if view.tree.slopes:
+        columns = _with_slopes(view, columns)
     if isinstance(view.summary, PolicySummary):
         columns["outcome"] = cell(view.target_name or "reward")
         columns["better"] = "lower" if view.lower_is_better else "higher"

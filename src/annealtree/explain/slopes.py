@@ -1,0 +1,164 @@
+"""The wording of slopes, which every text, table, figure and page shares."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from annealtree.core.slopes import Slope
+from annealtree.explain import words
+from annealtree.explain.conditions import Condition
+from annealtree.explain.view import TreeView
+from annealtree.tables.column import Column, format_number
+from annealtree.tables.datetimes import format_duration
+from annealtree.tasks.classification import ClassSummary
+from annealtree.tasks.survival import SurvivalSummary
+
+_DAY = 86_400e9
+_YEAR = 365.25 * _DAY
+_COLUMNS = ["node", "feature", "slope", "measure", "step", "centre", "unit", "low", "high"]
+
+
+class Wording(NamedTuple):
+    """A slope in words, such as "odds of yes", "x 1.4", "for each 10 of age above 60", "35 to 85".
+
+    `limits` is empty for a term that a row has or lacks. `size` is the `change` as a number: what
+    is added, or the ratio.
+    """
+
+    subject: str
+    change: str
+    step: str
+    limits: str
+    size: float
+
+    def __str__(self) -> str:
+        within = f" (within {self.limits})" * bool(self.limits)
+        return f"{self.subject} {self.change} {self.step}{within}"
+
+
+def orientation(view: TreeView) -> int:
+    """Return -1 if the class that is shown is the first, whose odds a positive offset lowers."""
+    return -1 if isinstance(view.summary, ClassSummary) and view.positive == 0 else 1
+
+
+def subject(view: TreeView) -> str:
+    """Name what the slopes change."""
+    if isinstance(view.summary, ClassSummary):
+        return f"odds of {words.visible(view.labels[view.positive])}"
+    return "hazard" if isinstance(view.summary, SurvivalSummary) else "prediction"
+
+
+def _change(view: TreeView, change: float, sign: int) -> tuple[str, float]:
+    """Write a change, or with a `sign` of -1 its reverse, in numbers that are still round."""
+    if view.tree.link == "identity":
+        return f"{'-' if sign * change < 0 else '+'} {format_number(abs(change))}", sign * change
+    short = float(f"{change**-1:.3g}")
+    if math.isclose(short * change, 1, rel_tol=1e-12):
+        size = change if sign > 0 else short
+        if size == float(f"{size:.12g}"):
+            return f"x {format_number(size)}", size
+        return f"/ {format_number(short)}", size
+    return f"{'x' if sign > 0 else '/'} {format_number(change)}", change**sign
+
+
+def yes_or_no(column: Column, slope: Slope) -> tuple[Condition, int] | None:
+    """Return the values that take a step and its sign, unless steps are counted along a scale."""
+    if slope.form == "missing":
+        return Condition(column, unseen=False), 1
+    if slope.form == "levels":
+        return Condition(column, levels=frozenset(slope.levels), unseen=False, missing=False), 1
+    if column.kind == "boolean":  # its centre is one value, and the other is a step away
+        low, high = (-math.inf, 1.0) if slope.centre else (1.0, math.inf)
+        return Condition(column, low, high, missing=False), -1 if slope.centre else 1
+    return None
+
+
+def _unit(column: Column, unit: float) -> str:
+    if column.kind in ("date", "duration"):
+        if unit % _YEAR == 0:
+            return "year" if unit == _YEAR else f"{unit / _YEAR:g} years"
+        return "day" if unit == _DAY else format_duration(unit)
+    if column.kind == "ordered":
+        return "level" if unit == 1 else f"{format_number(unit)} levels"
+    return format_number(unit)
+
+
+def worded(view: TreeView, slope: Slope) -> Wording:
+    """Put a slope in words. Of two classes, it speaks of the positive one."""
+    column, sign, limits = view.schema[slope.feature], orientation(view), ""
+    if found := yes_or_no(column, slope):
+        step, sign = f"if {found[0].words()}", sign * found[1]
+    else:
+        name = words.visible(column.name)
+        ends = slope.centre, slope.low, slope.high
+        centre, low, high = (words.visible(column.format_value(value)) for value in ends)
+        unit, limits = _unit(column, slope.unit), f"{low} to {high}"
+        step = {
+            "date": f"for each {unit} that {name} is after {centre}",
+            "ordered": f"for each {unit} that {name} is above {centre}",
+        }.get(column.kind, f"for each {unit} of {name} above {centre}")
+        if slope.form == "log":
+            step = f"for each doubling of {name} from {centre}"
+    change, size = _change(view, slope.change, sign)
+    return Wording(subject(view), change, step, limits, size)
+
+
+def slope_lines(view: TreeView, node: int) -> list[str]:
+    """Write the slopes that a node itself carries, one line each."""
+    return [str(worded(view, slope)) for slope in view.tree.slopes if slope.node == node]
+
+
+def slope_notes(view: TreeView) -> list[str]:
+    """Say how to work out a prediction from the slopes, if there are any."""
+    tree, summary = view.tree, view.summary
+    if not tree.slopes:
+        return []
+    notes = ["Start from the leaf's value, and apply each slope on the way to it."]
+    said = [worded(view, slope) for slope in tree.slopes]
+    if any(wording.limits for wording in said):
+        notes.append(
+            "Steps may be fractions, and count in reverse below where they start. A value outside "
+            "a slope's range counts as the nearer end, and a missing one takes no step."
+        )
+    if any(_unit(view.schema[s.feature], s.unit).endswith(("year", "years")) for s in tree.slopes):
+        notes.append("A year is 365.25 days.")
+    if isinstance(summary, ClassSummary):
+        cutoff = view.cutoff if view.positive else 1 - view.cutoff
+        reason = "".join(f", {rule}" for rule in view.label_rules)
+        notes.append(
+            f"The chance is odds / (1 + odds), and {words.visible(view.labels[view.positive])} is "
+            f"predicted where it is above {words.rounded(100 * cutoff)}%{reason}."
+        )
+    if isinstance(summary, SurvivalSummary):
+        notes.append(
+            "Hazard ratios are to one baseline, fitted with them. Slopes that multiply the hazard "
+            "by m turn a predicted risk r into 1 - (1 - r)^m."
+        )
+    return notes
+
+
+def slope_table(view: TreeView) -> pd.DataFrame:
+    """Return one row a slope. `estimators/explained.py` documents the columns."""
+    measure = {"identity": "difference", "log": "ratio", "logit": "odds ratio"}[view.tree.link]
+    measure = "hazard ratio" if isinstance(view.summary, SurvivalSummary) else measure
+    records = []
+    for slope in view.tree.slopes:
+        column, wording = view.schema[slope.feature], worded(view, slope)
+        scale: list[Any] = [np.nan] * 4
+        if wording.limits:
+            scale = [_typed(column, value) for value in (slope.centre, slope.low, slope.high)]
+            scale.insert(1, np.nan if slope.form == "log" else _typed(column, slope.unit, True))
+        name = words.cell(column.name)
+        records.append([slope.node, name, wording.size, measure, wording.step, *scale])
+    return pd.DataFrame(records, columns=_COLUMNS)
+
+
+def _typed(column: Column, value: float, span: bool = False) -> Any:
+    """Return an encoded value, or with `span` a difference of two, as the column holds it."""
+    if column.kind == "duration" or (column.kind == "date" and span):
+        return pd.Timedelta(format_duration(value))
+    if column.kind == "date":
+        return pd.Timestamp(column.format_value(value))
+    return words.cell(column.levels[int(value)]) if column.levels and not span else value
