@@ -13,7 +13,8 @@ import pandas as pd
 from scipy.special import expit
 
 from annealtree import evaluate_tree
-from annealtree.validation.reading import node_forecast, read_truth
+from annealtree.validation.forecasts import model_forecast
+from annealtree.validation.reading import read_truth
 from benchmarks.common import collect, estimator
 
 N_ROWS, N_FROZEN_RUNS = 300, 200
@@ -67,8 +68,8 @@ def _huge(design: str, n_rows: int) -> tuple:
 
 def _true_scores(design: str, tree: object, n_rows: int) -> pd.Series:
     X, truth = _huge(design, n_rows)
-    forecast = node_forecast(tree, truth).take(tree.apply(X))
-    found = truth._scores(forecast, np.zeros(len(X), dtype=np.int64))
+    forecast = model_forecast(tree, X, truth)
+    found = truth.measure(forecast, np.zeros(len(X), dtype=np.int64))
     return pd.Series({name: score.value for name, score in found.items()})
 
 
@@ -95,8 +96,8 @@ def _frozen(design: str) -> list[dict]:
             X, y, options = simulate(design, N_ROWS, seed)
             # The scores of `evaluate_tree(refit=False)`, without its slower tables.
             truth = read_truth(tree, X, y, frozen=True, **options)[0]
-            forecast = node_forecast(tree, truth).take(tree.apply(X))
-            scores = truth.scores(forecast, np.zeros(len(X), dtype=np.int64))
+            forecast = model_forecast(tree, X, truth)
+            scores = truth.with_intervals(truth.measure(forecast, np.zeros(len(X), dtype=np.int64)))
             rows.append({"seed": seed} | _covered(scores, true))
     return rows
 

@@ -35,7 +35,7 @@ def test_no_rare_cell_of_either_cohort_reaches_the_page(tmp_path, monkeypatch):
     monkeypatch.setattr("annealtree.report.evidence.N_FOLDS", 2)
     data = read_own_data(cohort(tmp_path / "first.csv", 0), "ill")
     fit = fit_tree(data, max_depth=2, search="greedy", complexity=0.01, n_jobs=1)
-    comparison = compare(data, fit, n_estimators=2)
+    comparison = compare(data, fit)
     second = read_second_cohort(cohort(tmp_path / "second.csv", 1), data, fit.tree)
     page = render(data, fit, comparison, stability(data, fit, 2), validate(second, fit, comparison))
     assert sum(MARK in note for note in data.notes) >= 3 and MARK in second.warnings[0]

@@ -79,10 +79,10 @@ def test_the_page_finds_the_planted_split_and_keeps_text_as_text(file, task, mon
     assert (data.task, list(data.X), len(data.X)) == (task, [MARKUP, "site"], 117)
 
     fit = fit_tree(data, max_depth=1, search="greedy", complexity=0.01, n_estimators=2, n_jobs=1)
-    comparison, stable = compare(data, fit, n_estimators=8), stability(data, fit, resamples=3)
+    comparison, stable = compare(data, fit), stability(data, fit, resamples=3)
     first = comparison.table.iloc[:, 0].str.split().str[0].astype(float)
-    assert list(first.index[:3]) == ["This tree", "CART", "Random forest"]
-    assert (first.iloc[:3] > first.iloc[3] + 0.1).all()
+    assert list(first.index[[0, 2, 3]]) == ["Tree", "CART", "Random forest"]
+    assert first.index[1].endswith(" regression") and (first.iloc[:4] > first.iloc[4] + 0.1).all()
     assert stable.splits["similar"].tolist() == [1]
 
     (other := tmp_path / "<s>other.csv").write_text(another_cohort(file))
@@ -172,7 +172,7 @@ def test_outcomes_as_a_spreadsheet_spells_them(tmp_path, monkeypatch):
     data = read_own_data(path, "grade", task="classification")
     fit = fit_tree(data, max_depth=1, search="greedy", complexity=0.01)
     assert fit.tree.classes_.tolist() == [0.5, 1.5]
-    assert compare(data, fit, n_estimators=2).table["AUC ↑"]["No split"] == "0.500"
+    assert compare(data, fit).table["AUC ↑"]["No split"] == "0.50"
 
 
 def test_entry_causes_and_groups_reach_the_fit_and_every_score(tmp_path, monkeypatch):
@@ -190,14 +190,14 @@ def test_entry_causes_and_groups_reach_the_fit_and_every_score(tmp_path, monkeyp
     data = read_own_data(path, **roles, cause=1)
     assert list(data.X) == ["high", "noise"]
     fit = fit_tree(data, max_depth=1, search="greedy", complexity=0.01, horizon=2)
-    comparison = compare(data, fit, n_estimators=5)
+    comparison = compare(data, fit)
     true = np.array([1 / 3 * (1 - np.exp(-1.5)), 2 / 3 * (1 - np.exp(-3))])
     found = comparison.evaluation
     assert found.leaves["observed"].groupby("leaf").mean().tolist() == pytest.approx(true, abs=0.05)
     assert (pd.Series(found.folds).groupby(data.groups).nunique() == 1).all()
     # CART finds the same split, so its curves must be about as good.
-    brier = comparison.table["Integrated Brier score ↓"].str.split().str[0].astype(float)
-    assert brier["CART"] == pytest.approx(brier["This tree"], abs=0.008)
+    brier = comparison.table["Brier score ↓"].str.split().str[0].astype(float)
+    assert brier["CART"] == pytest.approx(brier["Tree"], abs=0.008)
     assert brier["CART"] < brier["No split"] - 0.015
     table.assign(arm=np.arange(n) % 2).drop(columns="joined").to_csv(path, index=False)
     trial = read_own_data(path, "years", event="status", cause=1, treatment="arm")
@@ -226,7 +226,7 @@ def test_the_options_that_steer_reach_the_tree(file, monkeypatch):
     fit = fit_tree(data, max_depth=2, complexity=0.01, search=AnnealSearch(effort=0.02), **given)
     assert fit.tree.get_params().items() >= (given | {"teacher": None}).items()
     assert fit.tree.export_rules()["rule"].str.contains("site").all() and fit.tree.n_splits_ == 2
-    comparison = compare(data, fit, n_estimators=2)
+    comparison = compare(data, fit)
     assert comparison.table["Mean cost ↓"]["CART"] == "0.000"
     page = Page(render(data, fit, comparison, stability(data, fit, resamples=1)))
     assert "probability of <u>ill</u>" in page.text and "u" not in page.tags
@@ -239,7 +239,7 @@ def test_the_options_that_steer_reach_the_tree(file, monkeypatch):
 def test_a_policys_costs_bind_its_peers_too(file):
     data = read_own_data(file, **ROLES["policy"], drop=OUTCOMES[:4])
     fit = fit_tree(data, search="greedy", complexity=0.01, n_estimators=2, costs={"old": 99})
-    values = compare(data, fit, n_estimators=2).table.iloc[:4, 0]
+    values = compare(data, fit).table.iloc[:5, 0]
     assert values.nunique() == 1  # nobody is given the costly treatment
 
 
@@ -275,4 +275,4 @@ def test_a_labelled_outcome_is_reported_for_its_higher_code(tmp_path):
     table.to_stata(path, write_index=False, value_labels={"y": {0: "healthy", 1: "cancer"}})
     data = read_own_data(path, "y")
     fit = fit_tree(data, search="greedy", complexity=0.01, n_jobs=1)
-    assert compare(data, fit, n_estimators=2).evaluation.quantity == "probability of cancer"
+    assert compare(data, fit).evaluation.quantity == "probability of cancer"

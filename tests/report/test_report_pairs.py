@@ -23,5 +23,5 @@ def test_the_page_shows_the_pair_and_credits_both_columns(tmp_path, monkeypatch)
     stable = stability(data, fit, resamples=3)
     assert stable.splits["similar"].tolist() == [1]
     assert stable.columns["root"].to_dict() == {"a": 1, "b": 1}
-    page = render(data, fit, compare(data, fit, n_estimators=2), stable)
+    page = render(data, fit, compare(data, fit), stable)
     assert "a - b < 1" in html.unescape(page)

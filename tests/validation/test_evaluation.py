@@ -68,6 +68,8 @@ def test_two_classes_agree_with_scikit_learn():
         "accuracy": tree.score(X, y, WEIGHT),
         "sensitivity": metrics.recall_score(event, said, **by),
         "specificity": metrics.recall_score(~event, ~said, **by),
+        "ppv": metrics.precision_score(event, said, **by),
+        "npv": metrics.precision_score(~event, ~said, **by),
         "f1": metrics.f1_score(event, said, **by),
         "auc": metrics.roc_auc_score(event, risk, **by),
         "brier": metrics.brier_score_loss(event, risk, **by),

@@ -1,14 +1,11 @@
 """The tuned CARTs, against scikit-learn's own pruning and a plain loop over the folds."""
 
-import sys
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from sklearn.tree import DecisionTreeRegressor
 from study_jobs import make_split
 
-from annealtree.validation.rivals import cart, cross_validated, fit_rivals, pruned_nodes
+from annealtree.validation.rivals import cart, cross_validated, pruned_nodes
 
 
 def test_pruning_in_place_equals_scikit_learn_s():
@@ -35,15 +32,3 @@ def test_cross_validation_chooses_the_size_with_the_least_held_out_error():
     model = cart("regression", random_state=0)
     tuned = cross_validated("regression", model, {"max_leaf_nodes": sizes}, X, y)
     assert tuned.get_n_leaves() == min(sizes, key=error) == 2
-
-
-@pytest.mark.parametrize("task", ["classification", "regression", "policy"])
-def test_rivals_keep_our_limits_and_need_no_scikit_survival(task, monkeypatch):
-    for module in ("sksurv", "sksurv.tree", "sksurv.ensemble"):
-        monkeypatch.setitem(sys.modules, module, None)
-    split, ours = make_split(task=task), SimpleNamespace(max_depth=3, max_leaves=2)
-    greedy, forest = fit_rivals(
-        task, split.X_train, split.y_train, np.arange(120), ours, 3
-    ).values()
-    assert greedy.get_n_leaves() == 2 and greedy.tree_.feature[0] == 0
-    assert len(forest.estimators_) == 3

@@ -61,6 +61,11 @@ def ratio(above: Score, below: Score) -> Score:
     return Score(value, (above.influence - value * below.influence) / below.value, "positive")
 
 
+def difference(one: Score, other: Score) -> Score:
+    """Return one score less another of the same rows. What moves both alike cancels out."""
+    return Score(one.value - other.value, one.influence - other.influence)
+
+
 def root(square: Score) -> Score:
     """Return the square root of a score."""
     value = square.value**0.5

@@ -54,6 +54,7 @@ def fit_copy(
     weight: np.ndarray,
     seed: int,
     groups: np.ndarray | None = None,
+    **more: Any,
 ) -> Any:
     """Return a fitted copy of a model. It gets the seed unless it has one of its own."""
     model = clone(model)
@@ -71,7 +72,7 @@ def fit_copy(
         if getattr(splitter, "random_state", 0) is None and getattr(splitter, "shuffle", True):
             splitter.random_state = seed
     even = (weight == weight[0]).all()
-    return fit_with(model, X, y, None if even else weight / weight.mean(), groups)
+    return fit_with(model, X, y, None if even else weight / weight.mean(), groups, **more)
 
 
 def fit_with(

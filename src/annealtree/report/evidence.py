@@ -1,6 +1,6 @@
 """The evidence in a report: the tree, its held-out scores beside its rivals', and its stability."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,47 +15,20 @@ from annealtree.report.data import OwnData
 from annealtree.tables.column import listed
 from annealtree.tables.new_rows import within_folds
 from annealtree.tables.treatments import group_numbers, positions
-from annealtree.validation.rivals import CART, FOREST, fit_rivals, score_rivals
+from annealtree.validation.regression import Target
+from annealtree.validation.rivals import BUILT_IN, predict_by_rival, rival_label
 from annealtree.validation.stability import Stability, measure_stability
+from annealtree.validation.tables import with_intervals
 
 N_FOLDS = 5
-OURS = "This tree"
-SCORE_NAMES = {
-    "accuracy": "Accuracy ↑",
-    "balanced_accuracy": "Balanced accuracy ↑",
-    "sensitivity": "Sensitivity ↑",
-    "specificity": "Specificity ↑",
-    "f1": "F1 ↑",
-    "mean_cost": "Mean cost ↓",
-    "concordance": "Concordance ↑",
-    "integrated_brier": "Integrated Brier score ↓",
-    "auc": "AUC ↑",
-    "brier": "Brier score ↓",
-    "scaled_brier": "Scaled Brier score ↑",
-    "r2": "R² ↑",
-    "rmse": "RMSE ↓",
-    "mae": "Mean absolute error ↓",
-    "observed_over_expected": "Observed over expected (ideally 1)",
-    "observed_minus_expected": "Observed minus expected (ideally 0)",
-    "calibration_slope": "Calibration slope (ideally 1)",
-}
-_COMPARED = {
-    "classification": ("accuracy", "mean_cost", "auc", "brier"),
-    "regression": ("r2", "rmse"),
-    "survival": ("concordance", "auc", "integrated_brier"),
-}
+OURS, NO_SPLIT = "Tree", "No split"
+_COMPARED = ("accuracy", "mean_cost", "concordance", "auc", "brier", "r2", "rmse")
 _ESTIMATORS = {
     "classification": "OptimalTreeClassifier",
     "regression": "OptimalTreeRegressor",
     "survival": "OptimalSurvivalTree",
     "policy": "OptimalPolicyTree",
 }
-
-
-def score_name(score: str) -> str:
-    """Return the heading of a score, such as "f1" or "f1[died]"."""
-    name, _, label = score.partition("[")
-    return SCORE_NAMES[name].replace(" ↑", f" for {label[:-1]} ↑" if label else " ↑")
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,38 +113,12 @@ def fit_tree(
         return Fit(tree, rewards, extra, estimator, horizon)
 
 
-def _writer(size: float) -> Callable[[float], str]:
-    """Return a format with the decimals that give a number of this size three digits."""
-    decimals = max(0, 2 - int(np.floor(np.log10(np.nan_to_num(size) or 1.0))))
-    return lambda value: f"{value:z.{decimals}f}"
-
-
-def with_intervals(estimates: Iterable[Any]) -> list[str]:
-    """Write some estimates and their intervals, all to the decimals that the widest one needs."""
-    rows = np.array(list(estimates), dtype=float)
-    widths = np.nan_to_num(rows[:, 2] - rows[:, 1])
-    write = _writer(3 * widths.max() or float(np.abs(np.nan_to_num(rows)).max()))
-    return [
-        "undefined"
-        if np.isnan(value)
-        else write(value) + f" ({write(low)} to {write(high)})" * bool(high > low)
-        for value, low, high in rows
-    ]
-
-
-def _cross_validate(data: OwnData, fit: Fit, n_estimators: int) -> Comparison:
-    options = {"groups": data.groups, "horizon": fit.horizon, "n_folds": N_FOLDS, "random_state": 0}
-    found = annealtree.evaluate_tree(fit.tree, data.X, fit.y, **options)
-    rivals = score_rivals(data.task, data.X, found._truth, found.folds, fit.tree, n_estimators)
+def _cross_validate(data: OwnData, fit: Fit) -> Comparison:
     one_leaf = clone(fit.tree).set_params(max_depth=0, fixed_splits=None)
-    baseline = annealtree.evaluate_tree(one_leaf, data.X, fit.y, **options)
-    methods = {OURS: found.scores, **rivals, "No split": baseline.scores}
-    table = {
-        SCORE_NAMES[name]: with_intervals(scores.loc[name] for scores in methods.values())
-        for name in _COMPARED[data.task]
-        if name in found.scores.index
-    }
-    return Comparison(pd.DataFrame(table, list(methods)), found)
+    rivals = {name: name for name in BUILT_IN} | {NO_SPLIT: one_leaf}
+    options = {"groups": data.groups, "horizon": fit.horizon, "n_folds": N_FOLDS, "random_state": 0}
+    found = annealtree.evaluate_tree(fit.tree, data.X, fit.y, rivals=rivals, **options)
+    return Comparison(found.table([k for k in _COMPARED if k in found.scores.index]), found)
 
 
 def _evaluate_policy(data: OwnData, fit: Fit, refit: bool) -> Any:
@@ -179,11 +126,11 @@ def _evaluate_policy(data: OwnData, fit: Fit, refit: bool) -> Any:
     return annealtree.evaluate_policy(fit.tree, data.X, data.treatment, data.y, **options)
 
 
-def _compare_policies(data: OwnData, fit: Fit, n_estimators: int) -> Comparison:
+def _compare_policies(data: OwnData, fit: Fit) -> Comparison:
     assert data.treatment is not None
     found, n_rows = _evaluate_policy(data, fit, refit=True), len(data.X)
     sign, labels = 1 if fit.tree.maximize else -1, found.rewards.columns
-    chosen = {name: np.zeros(n_rows, dtype=np.int64) for name in (CART, FOREST)}
+    chosen: dict[str, np.ndarray] = {}
     single, group = np.zeros(n_rows, dtype=np.int64), group_numbers(data.groups, n_rows)
     for fold, tree in enumerate(found.policies):
         # The rivals, too, learn from rewards that never saw the rows that score them.
@@ -194,9 +141,11 @@ def _compare_policies(data: OwnData, fit: Fit, n_estimators: int) -> Comparison:
         )
         net = sign * tree._net(rewards[labels].to_numpy(), tuple(labels))
         advantage = net - net.mean(axis=1, keepdims=True)
-        rivals = fit_rivals("policy", design.matrix(X), advantage, group[train], tree, n_estimators)
-        for name, model in rivals.items():
-            chosen[name][test] = model.predict(design.matrix(data.X[test])).argmax(axis=1)
+        target = Target("policy", advantage, np.ones(len(X)), group[train])
+        old, new = design.matrix(X), design.matrix(data.X[test])
+        for name in BUILT_IN:
+            own = chosen.setdefault(rival_label(name, target), np.zeros(n_rows, dtype=np.int64))
+            own[test] = predict_by_rival(name, old, target, new, 0, tree).argmax(axis=1)
         single[test] = labels.get_loc(tree.best_single_)
 
     def earned(columns: np.ndarray) -> np.ndarray:
@@ -215,12 +164,10 @@ def _compare_policies(data: OwnData, fit: Fit, n_estimators: int) -> Comparison:
     return Comparison(pd.DataFrame(dict(zip(heads, cells, strict=True)), list(values)), found)
 
 
-def compare(data: OwnData, fit: Fit, n_estimators: int = 100) -> Comparison:
-    """Score the whole procedure, tuning included, beside CART and a forest on the same folds."""
+def compare(data: OwnData, fit: Fit) -> Comparison:
+    """Score the whole procedure, tuning included, beside the built-in rivals on the same folds."""
     with data.recording(), within_folds():
-        if data.task == "policy":
-            return _compare_policies(data, fit, n_estimators)
-        return _cross_validate(data, fit, n_estimators)
+        return (_compare_policies if data.task == "policy" else _cross_validate)(data, fit)
 
 
 def validate(second: OwnData, fit: Fit, comparison: Comparison) -> Validation:

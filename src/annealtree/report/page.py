@@ -16,9 +16,10 @@ from annealtree.explain.caveats import footnotes
 from annealtree.explain.names import displayed
 from annealtree.explain.words import evidence, outcome, percent, rounded
 from annealtree.report.data import OwnData
-from annealtree.report.evidence import Comparison, Fit, Validation, score_name, with_intervals
+from annealtree.report.evidence import NO_SPLIT, Comparison, Fit, Validation
 from annealtree.report.redaction import quotations, redacted
 from annealtree.validation.stability import SIMILAR, Stability
+from annealtree.validation.tables import score_name, with_intervals
 
 _COLUMN_INCHES = 62 / 6  # the page's 62 rem, at 96 pixels an inch
 _STABILITY_HEADS = {
@@ -81,7 +82,8 @@ def _leaf_table(evaluation: Any, task: str) -> pd.DataFrame:
     ]
     table = leaves.filter(["rule", "class"]).rename(columns=str.capitalize)
     rows, predicted = leaves["rows"].map("{:,}".format), leaves["predicted"].map(write)
-    return table.assign(Rows=rows, Predicted=predicted, Observed=observed)
+    events = {"Events": leaves["events"].map("{:,}".format)} if "events" in leaves else {}
+    return table.assign(Rows=rows, **events, Predicted=predicted, Observed=observed)
 
 
 def _evaluation(evaluation: Any, data: OwnData) -> dict[str, Any]:
@@ -91,9 +93,10 @@ def _evaluation(evaluation: Any, data: OwnData) -> dict[str, Any]:
         shown = {"verdict": evaluation.verdict, "picture": _picture(evaluation.plot().figure)}
     else:
         names, estimates = evaluation.scores.index.map(score_name), evaluation.scores
+        rivals = [name for name in evaluation.rivals if name != NO_SPLIT]
         shown = {
             "quantity": evaluation.quantity,
-            "picture": _picture(evaluation.plot()),
+            "picture": _picture(evaluation.plot(rivals=rivals)),
             "decisions": evaluation.decision_curve is not None,
             "notes": [note for note in evaluation.notes[1:] if note not in data.warnings],
         }

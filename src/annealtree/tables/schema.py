@@ -23,10 +23,14 @@ _SELDOM = 0.05
 _PLAIN_KINDS = dict.fromkeys("iuf", "number") | {"b": "boolean"}
 
 
+def as_pandas(values: Any) -> Any:
+    """Turn a table or a column of Polars or Arrow into pandas'. Leave anything else as it is."""
+    return values.to_pandas() if hasattr(values, "to_pandas") else values
+
+
 def as_table(X: Any) -> pd.DataFrame | np.ndarray:
     """Return a table as a 2-d array of numbers if it is one, else as a DataFrame. Avoid copying."""
-    if hasattr(X, "to_pandas"):  # Polars and Arrow
-        X = X.to_pandas()
+    X = as_pandas(X)
     if isinstance(X, str | PathLike):
         raise TypeError(f"X must be a table, not {X!r}. Open a file with annealtree.read_table.")
     if isinstance(X, Mapping) and not issparse(X):

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -32,14 +32,15 @@ _UNKNOWN = Estimate(np.nan, np.nan, np.nan)
 
 
 class Forecast(NamedTuple):
-    """What a model predicts for some rows, or at each node of a tree.
+    """What a model predicts for some rows.
 
     Attributes
     ----------
     prediction : ndarray of shape (n,)
         The number, the risk score, or the class's position.
     chances : ndarray of shape (n, k)
-        The probability of each class, or the risk by each of `Censored.times`. For a number, k = 0.
+        The probability of each class, or the risk by each of `Censored.times` or by the horizon
+        alone. k is 0 for a number, and for a score in points, which only ranks the rows.
     """
 
     prediction: np.ndarray
@@ -60,12 +61,14 @@ class Forecast(NamedTuple):
 class ObservedOutcome(ABC):
     """What happened to some rows. Those of weight 0 count for nothing.
 
-    `quantity` names what `predicted` gives, and `group` numbers the independent units.
+    `quantity` names what `predicted` gives, and `group` numbers the independent units. With a
+    `threshold`, a row counts as predicted positive if its risk reaches that.
     """
 
     weight: np.ndarray
     group: np.ndarray
     quantity: str
+    threshold: float | None = field(default=None, kw_only=True)
 
     @abstractmethod
     def predicted(self, forecast: Forecast) -> np.ndarray:
@@ -94,20 +97,30 @@ class ObservedOutcome(ABC):
         """The weights of the rows whose predictions can be compared with an outcome."""
         return self.weight
 
-    def scores(
-        self, forecast: Forecast, fold: np.ndarray, by_fold: Sequence[Forecast] = ()
-    ) -> pd.DataFrame:
-        """Return the scores of a held-out forecast, with their intervals.
+    def only_ranks(self, forecast: Forecast) -> bool:
+        """Say whether a forecast is a score in points, which cannot be calibrated."""
+        return self.binary is not None and not forecast.chances.shape[1]
 
-        `by_fold` has each fold's forecast of all rows. The intervals widen where those disagree.
+    def measure(self, forecast: Forecast, fold: np.ndarray) -> dict[str, Score]:
+        """Return by name those of the task's scores that a forecast allows."""
+        return (self._rank_scores if self.only_ranks(forecast) else self._scores)(forecast, fold)
+
+    def with_intervals(
+        self, found: dict[str, Score], by_fold: Sequence[dict[str, Score]] = ()
+    ) -> pd.DataFrame:
+        """Return the scores of a held-out forecast as a table.
+
+        `by_fold` has those of each fold's model on all rows. Intervals widen where they disagree.
         """
-        found = self._scores(forecast, fold)
-        by_tree = [self._scores(other, fold) for other in by_fold]
         rows = [
-            scores.interval(score, self.weight, self.group, [other[name] for other in by_tree])
+            scores.interval(score, self.weight, self.group, [other[name] for other in by_fold])
             for name, score in found.items()
         ]
         return pd.DataFrame(rows, pd.Index(list(found), name="score"))
+
+    def _rank_scores(self, forecast: Forecast, fold: np.ndarray) -> dict[str, Score]:
+        assert self.binary is not None
+        return {"auc": scores.auc(forecast.prediction, *self.binary, fold)}
 
     def _sample(self, members: np.ndarray) -> Sample:
         return Sample(self.weight[members], self.group[members])
@@ -119,13 +132,23 @@ class ObservedOutcome(ABC):
         assert self.binary is not None
         event, known = self.binary
         expected = self._expected(risk)
-        return {
+        found = {
             "auc": scores.auc(risk, event, known, fold),
             "brier": scores.mean((event - risk) ** 2, known, "share"),
             "scaled_brier": scores.explained(risk, 1.0 * event, known),
             "observed_over_expected": scores.ratio(scores.mean(event, known), expected),
             "calibration_slope": scores.logistic_slope(risk, event, known, fold),
         }
+        if self.threshold is not None:
+            found["net_benefit"] = self.net_benefit(risk, self.threshold)
+        return found
+
+    def net_benefit(self, risk: np.ndarray, threshold: float) -> Score:
+        """Return Vickers and Elkin's net benefit: true positives less the odds times false ones."""
+        assert self.binary is not None
+        event, known = self.binary
+        benefit = np.where(event, 1.0, -threshold / (1 - threshold))
+        return scores.mean(benefit * (risk >= threshold), known)
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,6 +157,11 @@ class Numbers(ObservedOutcome):
 
     y: np.ndarray
     counts: bool
+
+    @property
+    def power(self) -> float:
+        """That of the deviance which the tree minimises, in Tweedie's family."""
+        return float(self.counts)
 
     def predicted(self, forecast: Forecast) -> np.ndarray:
         """Return the predicted mean."""
@@ -167,7 +195,7 @@ class Numbers(ObservedOutcome):
 
 @dataclass(frozen=True, eq=False)
 class Classes(ObservedOutcome):
-    """Each row's class, as a position. `positive` is None unless there are two classes.
+    """Each row's class, as a position in `classes`. `positive` is None unless there are two.
 
     `costs` is a table of true class by predicted class, if the tree has one. Of two classes, `both`
     has the names if each is to be scored as the positive one. `plain` keeps the unnamed scores.
@@ -178,6 +206,7 @@ class Classes(ObservedOutcome):
     costs: np.ndarray | None
     both: tuple[str, ...] = ()
     plain: bool = True
+    classes: tuple[Any, ...] = ()
 
     @property
     def strata(self) -> np.ndarray:
@@ -207,14 +236,22 @@ class Classes(ObservedOutcome):
         n_rows = sample.rows_behind(named[members], weight_ratio(self.weight, named))
         return Estimate(share, *map(float, wilson(share, n_rows)))
 
+    def chosen(self, forecast: Forecast) -> np.ndarray:
+        """Return the position of each row's predicted class."""
+        if self.threshold is None or self.positive is None:
+            return forecast.prediction
+        reached = self.predicted(forecast) >= self.threshold
+        return np.where(reached, self.positive, 1 - self.positive)
+
     def _scores(self, forecast: Forecast, fold: np.ndarray) -> dict[str, Score]:
-        label, weight = self.label, self.weight
-        found = _label_scores(forecast.prediction, label, weight, self.positive, self.costs)
+        label, weight, chosen = self.label, self.weight, self.chosen(forecast)
+        found = _label_scores(chosen, label, weight, self.positive, self.costs)
         for k, name in enumerate(self.both):
-            own = _label_scores(forecast.prediction, label, weight, k, None)
-            found |= {f"{score}[{name}]": own[score] for score in ("sensitivity", "f1")}
+            own = _label_scores(chosen, label, weight, k, None)
+            found |= {f"{score}[{name}]": own[score] for score in ("sensitivity", "ppv", "f1")}
         if not self.plain:
-            del found["sensitivity"], found["specificity"], found["f1"]
+            for name in "sensitivity", "specificity", "ppv", "npv", "f1":
+                del found[name]
         if self.positive is not None:
             return found | self._risk_scores(self.predicted(forecast), fold)
         is_class = label[:, None] == np.arange(forecast.chances.shape[1])
@@ -243,6 +280,8 @@ def _label_scores(
     else:
         found["sensitivity"] = scores.mean(right, weight * (label == positive), "share")
         found["specificity"] = scores.mean(right, weight * (label != positive), "share")
+        found["ppv"] = scores.mean(right, weight * (chosen == positive), "share")
+        found["npv"] = scores.mean(right, weight * (chosen != positive), "share")
         either = 1.0 * (label == positive) + (chosen == positive)
         found["f1"] = scores.mean(right, weight * either, "share")
     if costs is not None:
@@ -256,6 +295,7 @@ class Censored(ObservedOutcome):
 
     rows: FollowUp
     cohort: Cohort
+    time_unit: str = field(default="", kw_only=True)
 
     @property
     def strata(self) -> np.ndarray:
@@ -309,18 +349,27 @@ class Censored(ObservedOutcome):
         low, high = log_log(np.array([1 - risk]), np.array([risk / (1 - risk) / n_rows]))
         return 1 - high[0], 1 - low[0]
 
-    def _scores(self, forecast: Forecast, fold: np.ndarray) -> dict[str, Score]:
-        rows = self.rows
-        briers = [
-            scores.mean(((rows.event & (rows.time <= time)) - risk) ** 2, known, "share")
-            for time, risk, known in zip(
-                self.times, forecast.chances.T, self._known_by_time, strict=True
-            )
-        ]
+    def _concordance(self, forecast: Forecast, fold: np.ndarray) -> dict[str, Score]:
         return {
-            "concordance": scores.concordance(rows, forecast.prediction, self.weight, fold),
-            "integrated_brier": scores.average(briers),
-        } | self._risk_scores(self.predicted(forecast), fold)
+            "concordance": scores.concordance(self.rows, forecast.prediction, self.weight, fold)
+        }
+
+    def _rank_scores(self, forecast: Forecast, fold: np.ndarray) -> dict[str, Score]:
+        return self._concordance(forecast, fold) | super()._rank_scores(forecast, fold)
+
+    def _scores(self, forecast: Forecast, fold: np.ndarray) -> dict[str, Score]:
+        rows, risk, found = self.rows, self.predicted(forecast), self._concordance(forecast, fold)
+        if forecast.chances.shape[1] == _N_TIMES:
+            by_time = zip(self.times, forecast.chances.T, self._known_by_time, strict=True)
+            briers = [
+                scores.mean(((rows.event & (rows.time <= time)) - chance) ** 2, known, "share")
+                for time, chance, known in by_time
+            ]
+            found["integrated_brier"] = scores.average(briers)
+        if self.threshold is not None:
+            event, known = self.binary
+            found |= _label_scores(risk >= self.threshold, event.astype(np.intp), known, 1, None)
+        return found | self._risk_scores(risk, fold)
 
 
 @dataclass(frozen=True, eq=False)
@@ -333,8 +382,11 @@ class CensoredClasses(Censored):
     def _interval(self, risk: float, n_rows: float) -> tuple[float, float]:
         return wilson(risk, n_rows)
 
+    def _concordance(self, forecast: Forecast, fold: np.ndarray) -> dict[str, Score]:
+        return {}  # nothing is predicted beyond the horizon
+
     def _scores(self, forecast: Forecast, fold: np.ndarray) -> dict[str, Score]:
-        event, known = self.binary
-        label = event.astype(np.intp)
-        found = _label_scores(forecast.prediction, label, known, self.positive, self.costs)
-        return found | self._risk_scores(self.predicted(forecast), fold)
+        (event, known), risk = self.binary, self.predicted(forecast)
+        chosen = forecast.prediction if self.threshold is None else 1 * (risk >= self.threshold)
+        found = _label_scores(chosen, event.astype(np.intp), known, self.positive, self.costs)
+        return found | self._risk_scores(risk, fold)

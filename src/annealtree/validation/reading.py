@@ -1,8 +1,9 @@
-"""Read the rows of an evaluation as a given tree would, and read that tree's forecasts."""
+"""Read the rows of an evaluation as a given tree would."""
 
 from __future__ import annotations
 
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -22,12 +23,10 @@ from annealtree.tables.cases import Cases, warn_if_counts
 from annealtree.tables.column import as_level, format_number, listed
 from annealtree.tables.outcomes import read_follow_up, read_numbers, warn_of_strays, weights_at_risk
 from annealtree.tables.schema import Schema
-from annealtree.tasks.survival import SurvivalSummary
 from annealtree.validation.outcomes import (
     Censored,
     CensoredClasses,
     Classes,
-    Forecast,
     Numbers,
     ObservedOutcome,
 )
@@ -69,10 +68,12 @@ def _classes(
         classes, label = tree.classes_, np.where(place < 0, len(tree.classes_), place)[label]
     declared = (tree._fitted if frozen else outcome).positive
     positive, costs = read_positive(pos_label, classes, declared), tree._costs(classes)
+    quantity = "probability of the predicted class"
+    truth = Classes(weight[row], group, quantity, label, None, costs, classes=tuple(classes))
     if len(classes) != 2:
-        return Classes(weight[row], group, "probability of the predicted class", label, None, costs)
+        return truth
     names = tuple(visible(as_level(name)) for name in classes)
-    truth = Classes(weight[row], group, f"probability of {names[positive]}", label, positive, costs)
+    truth = replace(truth, quantity=f"probability of {names[positive]}", positive=positive)
     if pos_label is not None:
         return truth
     # The class is positive only by its place, unless its name says so. If it is much the
@@ -192,15 +193,21 @@ def with_copies_grouped(
     return replace(truth, group=group)
 
 
-def node_forecast(tree: BaseOptimalTree, truth: ObservedOutcome) -> Forecast:
-    """Return what a fitted tree predicts at each node."""
-    summary, prediction = tree.summary_, tree._fitted.prediction
-    if isinstance(summary, SurvivalSummary):
-        assert isinstance(truth, Censored)
-        curves = (summary.predicted_curves(node)[1] for node in range(len(prediction)))
-        return Forecast(prediction, np.array([1 - curve.at(truth.times) for curve in curves]))
-    if isinstance(truth, Numbers):
-        return Forecast(prediction, np.empty((len(prediction), 0)))
-    chances = tree._fitted.found.estimates
-    unseen = isinstance(truth, Classes) and truth.label.max() >= chances.shape[1]
-    return Forecast(prediction, np.pad(chances, ((0, 0), (0, int(unseen)))))
+def with_options(truth: ObservedOutcome, threshold: Any, time_unit: Any) -> ObservedOutcome:
+    """Check two options of `evaluate_tree` against the outcome, and apply them."""
+    if threshold is not None:
+        if truth.binary is None:
+            raise ValueError("threshold is for two classes or censored times. Leave it out.")
+        if not (isinstance(threshold, Real) and 0 < float(threshold) < 1):
+            raise ValueError(f"threshold must be a risk between 0 and 1, not {threshold!r}.")
+        truth = replace(truth, threshold=float(threshold))
+    if time_unit is None:
+        return truth
+    if not isinstance(truth, Censored):
+        raise ValueError("time_unit is for a tree of censored times. Leave it out.")
+    if not isinstance(time_unit, str):
+        raise TypeError(f"time_unit must be text, such as 'days', not {time_unit!r}.")
+    risk, time = truth.quantity.split(" by time ")
+    unit = visible(time_unit)
+    quantity = f"{risk} by {time} {unit.removesuffix('s') if time == '1' else unit}"
+    return replace(truth, quantity=quantity, time_unit=unit)

@@ -1,28 +1,30 @@
 """The usual models beside which a tree is scored: CART, tuned in several ways, and a forest.
 
 A task is "classification", "regression", "survival" or "policy". For a policy, `y` has a column of
-rewards for each treatment, and a rival is a regression on all of them at once.
+rewards for each treatment, and a rival is a regression on all of them at once. The study and the
+benchmarks take scikit-learn's and scikit-survival's models as they are. `predict_by_rival` has
+those that are built in, which take weights, entry and causes, and need no scikit-survival.
 """
 
+from itertools import product
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
-from sklearn.model_selection import GridSearchCV, PredefinedSplit
+from sklearn.model_selection import GridSearchCV
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from annealtree.core import scores
 from annealtree.core.follow_up import FollowUp
-from annealtree.core.survival import exposures, steps_taken
-from annealtree.learners.design import TableDesign
-from annealtree.search.folds import fold_numbers
-from annealtree.tables.outcomes import survival_target
-from annealtree.validation.outcomes import Censored, Classes, Forecast, Numbers, ObservedOutcome
+from annealtree.core.survival import steps_taken
+from annealtree.estimators.parameters import resolve_threads
+from annealtree.learners.fitting import fit_forest
+from annealtree.validation.regression import Target, predict_by_regression, tweedie_loss
 
-CART, FOREST = "CART", "Random forest"
-_TUNING_FOLDS, _MOST_ALPHAS, _MOST_TIMES = 5, 12, 100
+BUILT_IN = ("regression", "cart", "forest")
+N_TREES = 100
+_MOST_ALPHAS, _LEAF_SIZES = 12, (20, 5, 1)
 
 
 def cart(task: str, **options: Any) -> Any:
@@ -117,82 +119,107 @@ def pruned_nodes(tree: Any, alpha: float) -> np.ndarray:
     return stands_for
 
 
-def fit_rivals(
-    task: str, X: np.ndarray, y: np.ndarray, group: np.ndarray, tree: Any, n_estimators: int
-) -> dict[str, Any]:
-    """Fit a greedy tree within the limits of ours, with its size cross-validated, and a forest."""
-    depth = max(tree.max_depth, 1)
-    most = max(2, min(2**depth, tree.max_leaves or np.inf))
-    leaves = most if tree.max_leaves else None
-    greedy = cart(task, max_depth=depth, max_leaf_nodes=leaves, random_state=0)
-    if task == "survival":
-        # Their every node holds a whole curve, so the times are rounded up to a grid.
-        times = np.unique(y["time"])
-        if len(times) > _MOST_TIMES:
-            grid = np.quantile(times, np.linspace(0, 1, _MOST_TIMES))
-            y = y.copy()
-            y["time"] = grid[np.searchsorted(grid, y["time"])]
-        sizes = {"max_leaf_nodes": sorted({min(size, most) for size in (2, 3, 4, 6, most)})}
-        sizes["min_samples_leaf"] = [5, 20]
-    else:
-        inside = _midpoints(np.maximum(greedy.cost_complexity_pruning_path(X, y).ccp_alphas, 0))
-        alphas = np.quantile(inside, np.linspace(0, 1, _MOST_ALPHAS), method="nearest")
-        sizes = {"ccp_alpha": np.unique(alphas).tolist()}
-    strata = y["event"] if task == "survival" else np.zeros(len(X))
-    folds = PredefinedSplit(fold_numbers(strata, group, _TUNING_FOLDS, 0))
-    return {
-        CART: cross_validated(task, greedy, sizes, X, y, folds),
-        FOREST: forest(task, n_estimators=n_estimators, random_state=0).fit(X, y),
-    }
+def rival_label(name: str, target: Target) -> str:
+    """Return what a paper would call a built-in rival."""
+    if name != "regression":
+        return "CART" if name == "cart" else "Random forest"
+    if target.rows is not None:
+        return "Fine-Gray regression" if target.rows.competing.any() else "Cox regression"
+    kind = {0: "Linear", 1: "Poisson", 2: "Gamma"}.get(target.power, "Tweedie")  # type: ignore[call-overload]
+    return f"{'Logistic' if target.task == 'classification' else kind} regression"
 
 
-def _plain_times(truth: Censored, train: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return right-censored times for the rivals, and `truth.times` on the same clock.
+def _pooled_risks(target: Target, leaves: np.ndarray, new_leaves: np.ndarray) -> np.ndarray:
+    """Predict censored times from the training rows that share a leaf, in each of some trees.
 
-    They know nothing of entry or causes, so for those the clock is the baseline cumulative hazard.
+    Each span between two of the times has its own ratio of events to exposure, so the hazards
+    need not be proportional.
     """
-    rows = truth.rows.take(train)
-    if not (rows.delayed or rows.competing.any()):
-        return survival_target(rows.time, rows.event), truth.times
-    exposure, times, total = exposures(rows, np.ones(len(rows.time)))
-    clock = np.append(0.0, total)[steps_taken(times, truth.times)]
-    return survival_target(exposure, rows.event), clock
+    assert target.times is not None
+    sets, n_spans = target.risk_sets, len(target.times) + 1
+    ends, hazard = steps_taken(sets.times, target.times), sets.hazard()
+    span = np.searchsorted(ends, np.arange(len(hazard)), side="right")
+    exposures = [sets.exposure(hazard * (span == k)) for k in range(n_spans)]
+    stats = np.column_stack([target.y * (span[sets.last, None] == np.arange(n_spans)), *exposures])
+    pooled = np.zeros((len(new_leaves), 2 * n_spans))
+    for leaf, new_leaf in zip(leaves.T, new_leaves.T, strict=True):
+        sums = np.transpose([np.bincount(leaf, target.weight * column) for column in stats.T])
+        pooled += sums[new_leaf] / np.bincount(leaf, target.weight)[new_leaf, None]
+    events, exposure = np.hsplit(pooled, 2)
+    # A span in which none of those rows was at risk takes their ratio over all the time.
+    ratio = (events.sum(axis=1, keepdims=True) + 1e-9) / (exposure.sum(axis=1)[:, None] + 1e-9)
+    by_span = (events + 1e-9 * ratio) / (exposure + 1e-9) * np.bincount(span, hazard, n_spans)
+    return np.hstack([ratio, -np.expm1(-by_span.cumsum(axis=1)[:, :-1])])
 
 
-def _forecast(model: Any, X: np.ndarray, truth: ObservedOutcome, times: np.ndarray) -> Forecast:
-    if isinstance(truth, Classes):
-        chances = np.zeros((len(X), truth.label.max() + 1))
-        chances[:, model.classes_] = model.predict_proba(X)
-        costs = -chances if truth.costs is None else chances @ truth.costs
-        return Forecast(costs.argmin(axis=1), chances)
-    if isinstance(truth, Numbers):
-        return Forecast(model.predict(X), np.empty((len(X), 0)))
-    steps = np.pad(1 - model.predict_survival_function(X, return_array=True), ((0, 0), (1, 0)))
-    return Forecast(model.predict(X), steps[:, steps_taken(model.unique_times_, times)])
+def _predict_by_cart(
+    X: np.ndarray, target: Target, new: np.ndarray, seed: int, tree: Any
+) -> np.ndarray:
+    """Grow a greedy tree within the limits of ours. Its pruning and leaf size are cross-validated.
 
-
-def score_rivals(
-    task: str,
-    X: pd.DataFrame,
-    truth: ObservedOutcome,
-    folds: np.ndarray,
-    tree: Any,
-    n_estimators: int,
-) -> dict[str, pd.DataFrame]:
-    """Score each rival on the tree's own folds, as `evaluate_tree` scores the tree."""
-    forecasts: dict[str, list[Forecast]] = {CART: [], FOREST: []}
-    for fold in range(folds.max() + 1):
-        train = (folds != fold) & (truth.weight > 0)
-        matrix, times = TableDesign(X[train]).matrix(X), np.empty(0)
-        if isinstance(truth, Censored):
-            y, times = _plain_times(truth, train)
-        else:
-            y = (truth.y if isinstance(truth, Numbers) else truth.strata)[train]
-        rivals = fit_rivals(task, matrix[train], y, truth.group[train], tree, n_estimators)
-        for name, model in rivals.items():
-            forecasts[name].append(_forecast(model, matrix, truth, times))
-    # A forest learns its training rows by heart, so its folds would only seem to disagree.
-    return {
-        name: truth.scores(Forecast.held_out(by_fold, folds), folds, by_fold * (name == CART))
-        for name, by_fold in forecasts.items()
+    A column for each class makes squared error Gini's impurity. Censored times are events over
+    exposure to the baseline hazard, as in LeBlanc and Crowley (1992).
+    """
+    y, weight, power = target.y, target.weight, target.power
+    if target.task == "survival":
+        exposure = target.risk_sets.exposure(target.risk_sets.hazard()).clip(1e-9)
+        y, weight, power = y / exposure[:, None], weight * exposure, 1.0
+    terms = getattr(tree, "max_terms", None)
+    most = min(tree.max_leaves or np.inf, np.inf if terms is None else terms + 1)
+    limits = {
+        "max_depth": None if tree.max_depth is None else max(tree.max_depth, 1),
+        "max_leaf_nodes": None if most == np.inf else max(most, 2),
     }
+
+    def grown(rows: Any, leaf_size: int) -> Any:
+        criterion = "poisson" if power and y[rows].any() else "squared_error"
+        model = cart("regression", criterion=criterion, min_samples_leaf=leaf_size, **limits)
+        return model.set_params(random_state=seed).fit(X[rows], y[rows], weight[rows])
+
+    def values(model: Any, alpha: float, leaf: np.ndarray) -> np.ndarray:
+        return model.tree_.value[pruned_nodes(model.tree_, alpha)[leaf], :, 0]
+
+    whole = grown(slice(None), 1)
+    path = whole.cost_complexity_pruning_path(X, y, weight).ccp_alphas.clip(0)
+    alphas = np.quantile(_midpoints(path), np.linspace(1, 0, _MOST_ALPHAS), method="nearest")
+    losses = np.zeros((len(alphas), len(_LEAF_SIZES)))  # the simplest come first, to win ties
+    for held, (j, size) in product(target.tuning_folds(seed), enumerate(_LEAF_SIZES)):
+        leaf = (model := grown(~held, size)).apply(X[held])
+        for i, alpha in enumerate(alphas):
+            mean = values(model, alpha, leaf).clip(1e-300 if power else -np.inf)
+            losses[i, j] += weight[held] @ tweedie_loss(y[held], mean, power).sum(axis=1)
+    i, j = divmod(int(losses.argmin()), len(_LEAF_SIZES))
+    model = grown(slice(None), _LEAF_SIZES[j])
+    if target.task != "survival":
+        return values(model, alphas[i], model.apply(new))
+    kept = pruned_nodes(model.tree_, alphas[i])
+    return _pooled_risks(target, *(kept[model.apply(rows), None] for rows in (X, new)))
+
+
+def _predict_by_forest(
+    X: np.ndarray, target: Target, new: np.ndarray, seed: int, tree: Any
+) -> np.ndarray:
+    """Grow a random forest. For censored times, it splits on the martingale residuals."""
+    y, model = target.y, forest("policy" if target.task == "policy" else "regression")
+    if target.task == "survival":
+        y = y - target.risk_sets.exposure(target.risk_sets.hazard())[:, None]
+        model.set_params(min_samples_leaf=10, max_features="sqrt")
+    elif target.task == "classification":
+        model.set_params(max_features="sqrt")
+    elif target.power and y.any():
+        model.set_params(min_samples_leaf=10, criterion="poisson")
+    model.set_params(n_estimators=N_TREES)
+    y = y[:, 0] if y.shape[1] == 1 else y
+    model = fit_forest(model, X, y, target.weight, seed, resolve_threads(tree.n_jobs))
+    if target.task == "survival":
+        return _pooled_risks(target, model.apply(X), model.apply(new))
+    return model.predict(new).reshape(len(new), -1)
+
+
+def predict_by_rival(
+    name: str, X: np.ndarray, target: Target, new: np.ndarray, seed: int, tree: Any
+) -> np.ndarray:
+    """Fit one of `BUILT_IN` to a design matrix, and predict new rows as `Target` describes."""
+    if name == "regression":
+        return predict_by_regression(X, target, new, seed)
+    return (_predict_by_cart if name == "cart" else _predict_by_forest)(X, target, new, seed, tree)

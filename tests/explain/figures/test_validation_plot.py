@@ -31,8 +31,7 @@ def test_the_axis_takes_a_display_name_and_the_legend_clears_the_curves():
     figure.draw_without_rendering()
     calibration, decisions = figure.axes
     assert calibration.get_xlabel() == "Predicted chance of $\\frac$"
-    highest = decisions.transData.transform((0, result.decision_curve["high"].max()))[1]
-    assert decisions.get_legend().get_window_extent().y0 > highest
+    assert figure.legends[0].get_window_extent().y1 <= decisions.get_tightbbox().y0
     plt.close(figure)
     with pytest.raises(TypeError, match="quantity must be text"):
         result.plot(quantity=5)

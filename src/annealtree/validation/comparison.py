@@ -1,0 +1,149 @@
+"""Read the `rivals` of `evaluate_tree`, and have each predict the rows that the tree does."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
+
+from annealtree.core.cautions import muted
+from annealtree.estimators.base import BaseOptimalTree
+from annealtree.learners.design import TableDesign
+from annealtree.learners.fitting import innermost, is_estimator
+from annealtree.tables.column import listed
+from annealtree.tables.outcomes import warn_if_reordered
+from annealtree.tables.schema import as_table
+from annealtree.validation.forecasts import from_columns, given_forecast, unwrapped
+from annealtree.validation.outcomes import Forecast
+from annealtree.validation.rivals import BUILT_IN, predict_by_rival, rival_label
+from annealtree.validation.rows import Rows
+
+_FORMS = (
+    f"Give a list of some of {listed(BUILT_IN)}, or a dict by name of those, of estimators or of "
+    "predictions, such as {'our score': risks}."
+)
+
+
+class Predictions(NamedTuple):
+    """A model's held-out forecast, and each fold's forecast of all rows, if it was refitted."""
+
+    held_out: Forecast
+    by_fold: list[Forecast]
+
+
+def _is_fitted(model: Any) -> bool:
+    try:
+        if is_estimator(model):
+            check_is_fitted(model)
+    except NotFittedError:
+        return False
+    return True
+
+
+def read_rivals(rivals: Any, refit: bool, trainable: bool) -> dict[str, Any]:
+    """Return the rivals by name. Refuse now, before any tree is fitted, those that cannot run."""
+    if not isinstance(rivals, Mapping):
+        given = rivals if isinstance(rivals, list | tuple) else [rivals] * (rivals is not None)
+        if not all(isinstance(one, str) or hasattr(one, "predict") for one in given):
+            raise ValueError(f"rivals needs a name for each set of predictions. {_FORMS}")
+        rivals = {
+            one if isinstance(one, str) else type(innermost(one)).__name__: one for one in given
+        }
+        if len(rivals) < len(given):
+            raise ValueError(f"rivals has two of one name. {_FORMS}")
+    for name, rival in rivals.items():
+        if not isinstance(name, str) or name == "Tree":
+            raise ValueError(f"A rival's name must be text other than 'Tree', not {name!r}.")
+        if isinstance(rival, str | type | None) and rival not in BUILT_IN:
+            raise ValueError(f"{rival!r} is no rival. {_FORMS}")
+        if refit and hasattr(rival, "predict") and not is_estimator(rival):
+            raise ValueError(
+                f"The rival {name!r} cannot be fitted again in each fold, since it is no "
+                "scikit-learn estimator. If it never saw these rows, give its predictions."
+            )
+        if not (refit or trainable) and (isinstance(rival, str) or not _is_fitted(rival)):
+            raise ValueError(
+                f"With refit=False, the rival {name!r} has no rows to learn from. Give "
+                "training=(X, y) with the tree's own training rows, or give a fitted model."
+            )
+    return dict(rivals)
+
+
+@dataclass(frozen=True, eq=False)
+class Contest:
+    """The rows to predict, each fold's tree, and the `parts` of `source` that trained them."""
+
+    rows: Rows
+    fold: np.ndarray
+    trees: list[Any]
+    source: Rows
+    parts: list[np.ndarray]
+    seed: int
+
+    @cached_property
+    def _designs(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Each fold's design matrices, of the columns that reach its tree."""
+        found, cases = [], np.arange(len(self.source))[self.source.cases.rows()]
+        for tree, part in zip(self.trees, self.parts, strict=True):
+            old, new = (as_table(unwrapped(tree, rows.X)[1]) for rows in (self.source, self.rows))
+            with muted():  # the tree has given the same warnings
+                design = TableDesign(old := old.take(cases[part], axis=0))
+                found.append((design.matrix(old), design.matrix(new, "the built-in rival")))
+        return found
+
+    def label(self, name: str, rival: Any) -> str:
+        """Return what tables and figures call a rival."""
+        if not isinstance(rival, str) or rival != name:
+            return name
+        return rival_label(name, self.source.target(self.parts[0], self.rows.truth))
+
+    def of(self, forecasts: list[Forecast], memorises: bool = False) -> Predictions:
+        """Give each row the forecast of the model that held it out.
+
+        A model that `memorises` its training rows would seem to disagree with those that held them
+        out. So its disagreement is taken only among the models that trained on a row.
+        """
+        fold, n_folds = self.fold, len(forecasts)
+        if n_folds == 1:
+            return Predictions(forecasts[0], [])
+        held_out = Forecast.held_out(forecasts, fold)
+        if memorises:
+            stand_ins = (np.where(fold == k, (k + 1) % n_folds, k) for k in range(n_folds))
+            forecasts = [Forecast.held_out(forecasts, chosen) for chosen in stand_ins]
+        return Predictions(held_out, forecasts)
+
+    def _by_fold(self, rival: Any) -> list[Forecast]:
+        rows, truth = self.rows, self.rows.truth
+        if isinstance(rival, str):
+            tree, targets = (
+                innermost(self.trees[0]),
+                (self.source.target(p, truth) for p in self.parts),
+            )
+            columns = (
+                predict_by_rival(rival, old, target, new, self.seed % 2**32, tree)
+                for (old, new), target in zip(self._designs, targets, strict=True)
+            )
+            return [rows.of_cases(from_columns(each, truth)) for each in columns]
+        if not hasattr(rival, "predict"):
+            warn_if_reordered(rows.X, predictions=rival)
+            return [rows.of_cases(given_forecast(rival, truth, len(rows)))]
+        if len(self.trees) == 1 and _is_fitted(rival):
+            return [rows.forecast(rival)]
+        return [rows.forecast(self.source.fit(rival, part, self.seed)) for part in self.parts]
+
+    def predictions(self, name: str, rival: Any) -> Predictions:
+        """Fit a rival to each fold's training rows, unless it is fixed, and have it predict."""
+        try:
+            forecasts = self._by_fold(rival)
+            if not all(np.isfinite(part).all() for forecast in forecasts for part in forecast):
+                raise ValueError("It predicts NaN or infinity.")
+        except ValueError as error:
+            raise ValueError(f"The rival {name!r} cannot be scored. {error}") from error
+        if isinstance(rival, str):
+            return self.of(forecasts, memorises=rival == "forest")
+        return self.of(forecasts, memorises=not isinstance(innermost(rival), BaseOptimalTree))
