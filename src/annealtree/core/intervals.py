@@ -68,6 +68,14 @@ def weight_ratio(weight: np.ndarray, event: np.ndarray) -> float:
     return float(np.exp(gap - noise / gap)) if gap**2 > noise else 1.0
 
 
+def per_exposure(
+    totals: np.ndarray, weight: np.ndarray, exposure: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return rates, and weights under which their mean is the total over the total exposure."""
+    rates = np.divide(totals, exposure, out=np.zeros(len(totals)), where=exposure > 0)
+    return rates, weight * (exposure / exposure[weight > 0].max())
+
+
 class Events(NamedTuple):
     """How counts come in a whole table: the usual `size` of one above 0, and its `weight_ratio`."""
 
@@ -183,13 +191,22 @@ class Sample:
         rows = self.effective_rows(rarer, self.share * (kind - rarer))
         return rows / self.for_few_events(event, ratio)
 
-    def dispersion(self, counts: np.ndarray, events: Events) -> float:
-        """Return the variance of a mean of counts over that mean, for `rate_interval`."""
-        rate = float(self.share @ counts)
-        error = self.error(self.share * (counts - rate))
+    def dispersion(
+        self, counts: np.ndarray, events: Events, exposure: np.ndarray | None = None
+    ) -> float:
+        """Return the variance of a rate over that rate, for `rate_interval`.
+
+        The rate is the mean of the counts, over that of any exposure.
+        """
+        exposed, rates, usual = self, counts, events.size * events.ratio
+        if exposure is not None:
+            rates, weight = per_exposure(counts, self.share, exposure)
+            exposed, usual = Sample(weight, self._group), usual / float(self.share @ exposure)
+        rate = float(exposed.share @ rates)
+        error = exposed.error(exposed.share * (rates - rate))
         if not error or self.n_groups < 2:
-            return (rate or events.size * events.ratio) / self.size
-        widening = (student(self.freedom) / Z_95) ** 2
+            return (rate or usual) / self.size
+        widening = (student(exposed.freedom) / Z_95) ** 2
         return float(
             error * (error / rate) * widening * self.for_few_events(counts > 0, events.ratio)
         )

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import boxcox, expit, logit, xlogy
 
 from annealtree.core.follow_up import FollowUp
 from annealtree.core.intervals import Estimate, Sample, wilson
@@ -39,6 +39,13 @@ class Score(NamedTuple):
     def times(self, factor: float) -> "Score":
         """Return the score in other units."""
         return self._replace(value=self.value * factor, influence=self.influence * factor)
+
+
+def tweedie_deviance(y: np.ndarray, mean: np.ndarray, power: float) -> np.ndarray:
+    """Return each row's deviance, for a power from 1 (Poisson's) to 2 (the gamma deviance)."""
+    if power < 1 + 1e-6:
+        return 2 * (xlogy(y, y) - xlogy(y, mean) - y + mean)
+    return 2 * mean ** (2 - power) * (y / mean - 1 - boxcox(y / mean, 2 - power)) / (power - 1)
 
 
 def _undefined(n_rows: int) -> Score:

@@ -14,6 +14,7 @@ from annealtree.engine.losses import (
     REGRET,
     SQUARED,
     TINY,
+    TWEEDIE,
     Loss,
 )
 
@@ -22,6 +23,14 @@ from annealtree.engine.losses import (
 def x_log_ratio(x: float, y: float) -> float:
     """Return x log(x / y), which tends to 0 with x."""
     return x * math.log(x / max(y, TINY)) if x > TINY else 0.0
+
+
+@kernel
+def box_cox(x: float, exponent: float) -> float:
+    """Return (x^exponent - 1) / exponent, which tends to log x as the exponent does to 0."""
+    if not exponent:
+        return math.log(max(x, TINY))
+    return math.expm1(exponent * math.log(x)) / exponent if x > 0 else -1 / exponent
 
 
 @kernel
@@ -57,6 +66,10 @@ def leaf_loss(loss: Loss, sums: np.ndarray, leaf: int) -> float:
         for k in range(width):
             entropy -= x_log_ratio(sums[leaf, k], total)
         return max(entropy, 0.0) / math.log(max(width, 2))
+    if loss.code == TWEEDIE:
+        mean = sums[leaf, 0] / max(sums[leaf, 1], 1e-200)
+        pooled = sums[leaf, 1] * box_cox(mean, 2 - loss.power) / (loss.power - 1)
+        return max(sums[leaf, 2] + pooled, 0.0)
     return math.nan  # a code without a formula, which `leaf_losses` refuses before any search
 
 

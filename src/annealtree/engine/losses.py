@@ -9,6 +9,7 @@ ENTROPY         weight per class; the logarithm's base is the number of classes
 ERROR           weight per class
 SQUARED         w, w y, w y^2
 DEVIANCE        w count, w exposure, w count log(count / exposure): half of Poisson's deviance
+TWEEDIE         w y, w, -w box_cox(y, 2 - power) / (power - 1): half of Tweedie's deviance
 REGRET          w regret per treatment
 GUARDED_REGRET  w regret per treatment, then 1 under the treatment that the row received
 ==============  ===========================================================================
@@ -16,8 +17,9 @@ GUARDED_REGRET  w regret per treatment, then 1 under the treatment that the row 
 
 from typing import NamedTuple
 
-GINI, ENTROPY, ERROR, SQUARED, DEVIANCE, REGRET, GUARDED_REGRET = range(7)
+GINI, ENTROPY, ERROR, SQUARED, DEVIANCE, REGRET, GUARDED_REGRET, TWEEDIE = range(8)
 CLASS_LOSSES = (GINI, ENTROPY, ERROR)
+RATE_LOSSES = (DEVIANCE, TWEEDIE)  # a leaf predicts its first sum over its second
 TINY = 1e-300
 
 
@@ -31,3 +33,5 @@ class Loss(NamedTuple):
     forbidden: float = 0.0
     # For classes: a promise that each row's weight is in one class, which allows faster scans.
     one_hot: bool = False
+    # For rates: the variance grows as this power of the mean. TWEEDIE's is above 1, and at most 2.
+    power: float = 1.0

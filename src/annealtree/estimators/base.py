@@ -350,7 +350,11 @@ class BaseOptimalTree(ExplainedTree):
         """Return the copy that `refit` or `edit` fits."""
         check_is_fitted(self)
         signature(self.fit).bind_partial(**fit_params)  # refuses a misspelt keyword
+        self._require_exposure(fit_params.get("exposure"))
         return clone(self)
+
+    def _require_exposure(self, exposure: Any) -> None:
+        """Refuse to take totals for rates, if those are what the fitted tree predicts."""
 
     def _keeps_splits_of(self) -> Any:
         """Return the revised tree whose splits every later fit keeps, or None if they search."""

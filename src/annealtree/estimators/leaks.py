@@ -15,6 +15,7 @@ _MOST_CLASSES = 10
 _MANY_VALUES = 20  # from which a column in the outcome's order is taken for a rounded copy
 _PARTS = {
     "y": "the outcome",
+    "rate": "the outcome's rate",
     "label": "the outcome",
     "time": "the outcome's time",
     "event": "the outcome's event",

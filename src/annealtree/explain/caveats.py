@@ -44,6 +44,8 @@ def footnotes(view: TreeView) -> list[str]:
     notes = [aim] if (aim := words.aim_of(view)) else []
     if isinstance(view.summary, SurvivalSummary) and view.summary.predicted is not None:
         predicted, observed = "Hazard ratios and predicted risks", "The other figures"
+    if isinstance(view.summary, RegressionSummary) and view.summary.exposure is not None:
+        observed = weighted = "Totals and rates"
     if view.tree.slopes:
         notes += slope_notes(view)
         notes.append(

@@ -136,6 +136,13 @@ def arm_sizes(view: TreeView, node: int) -> list[str]:
     return [f"{n:,} received {visible(arm)}" for arm, n in zip(view.arms, counts, strict=False)]
 
 
+def total_over_exposure(summary: RegressionSummary, node: int) -> str:
+    """Write the two sums whose ratio is a node's own rate."""
+    assert summary.exposure is not None
+    exposure = float(summary.exposure[node])
+    return f"total {rounded(float(summary.mean[node]) * exposure)} in exposure {rounded(exposure)}"
+
+
 def with_unit(view: TreeView, time: str, otherwise: str = "") -> str:
     """Write "5 years" or "1 year". If the unit is not known, `otherwise` goes before the time."""
     unit = visible(view.time_unit)
@@ -238,6 +245,10 @@ def evidence(view: TreeView, node: int) -> list[str]:
             *arm_sizes(view, node),
             f"{weighted}mean effect {own_mean(summary, node)}{span}",
         ]
+    elif isinstance(summary, RegressionSummary) and summary.exposure is not None:
+        low, high = (rounded(end[node], summary.std[0]) for end in summary.interval())
+        phrases.append(weighted + total_over_exposure(summary, node))
+        phrases.append(f"{weighted}rate {own_mean(summary, node)} ({low} to {high})")
     elif isinstance(summary, RegressionSummary):
         mean, low, high = (
             rounded(value, summary.std[0])

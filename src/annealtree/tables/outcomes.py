@@ -112,6 +112,20 @@ def read_counts(counts: Any, n_rows: int) -> np.ndarray:
     return whole
 
 
+def read_exposure(exposure: Any, totals: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Return each row's exposure. It may be 0 only where the row's total, or its weight, is."""
+    if isinstance(exposure, Real):
+        exposure = np.full(len(totals), exposure)
+    values = read_numbers(exposure, "exposure", len(totals))
+    _refuse_rows("exposure", values < 0, "negative", "Give the time itself, not its logarithm.")
+    with np.errstate(over="ignore"):
+        endless = (totals > values * np.finfo(float).max) & (weight > 0)
+    _refuse_rows("exposure", endless, "0 while y is not", "Drop or correct such rows.")
+    if not values[weight > 0].any():
+        raise ValueError("exposure is 0 in every row of positive weight. Check the exposure.")
+    return values
+
+
 def warn_of_strays(values: np.ndarray, weight: np.ndarray, name: str) -> None:
     """Warn of a few values that lie far beyond what the tail of the others leads one to expect.
 

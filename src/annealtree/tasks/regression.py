@@ -1,14 +1,15 @@
 """Regression: a leaf estimates the mean of a number."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
+from scipy.special import boxcox
 
-from annealtree.core.intervals import Events, rate_interval
+from annealtree.core.intervals import Events, per_exposure, rate_interval
 from annealtree.core.tree import Tree
-from annealtree.engine.losses import DEVIANCE, SQUARED, TINY, Loss
+from annealtree.engine.losses import DEVIANCE, SQUARED, TINY, TWEEDIE, Loss
 from annealtree.tasks.base import Task, mean_one, shrunk_means
 from annealtree.tasks.rates import RateTask, rate_stats
 from annealtree.tasks.summary import (
@@ -20,6 +21,7 @@ from annealtree.tasks.summary import (
 )
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
+_TOTAL_BITS = 50  # of a float's 53, which leaves room for robust training's copies of the rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,32 +106,62 @@ class PoissonTask(RateTask):
         return np.maximum(self.unit * values, np.finfo(float).smallest_subnormal)
 
 
-def poisson_task(y: np.ndarray, weight: np.ndarray) -> PoissonTask:
-    """Describe counts, under Poisson's deviance. None is negative, and some are positive."""
+class TweedieTask(PoissonTask):
+    """Costs or claims, whose variance grows as `loss.power` of their mean: above 1, up to 2."""
+
+    def held_out_loss(self, values: np.ndarray, sums: np.ndarray, score: str) -> np.ndarray:
+        """Return the deviance at each node's own, frozen mean."""
+        mean, power = values[:, 0], self.loss.power
+        missed = (sums[:, 0] - mean * sums[:, 1]) * mean ** (1 - power)
+        return sums[:, 2] + (sums[:, 1] * boxcox(mean, 2 - power) + missed) / (power - 1)
+
+    def _stats_of(self, labels: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        return tweedie_stats(labels[:, 0], weight, self.loss.power)
+
+    def relabel(self, origin: np.ndarray, labels: np.ndarray) -> Self:
+        """Raise a teacher's labels to the least real one, since the gamma deviance takes no 0."""
+        return super().relabel(origin, np.maximum(labels, self.labels()[0].min()))
+
+
+def tweedie_stats(y: np.ndarray, weight: np.ndarray, power: float) -> np.ndarray:
+    """Return the statistics of rows under the TWEEDIE loss."""
+    # The loss is infinitely steep where a leaf's total is 0, so the rounding that a subtraction
+    # leaves there would count. Whole multiples of one power of two add and subtract exactly.
+    total = weight * y
+    step = np.ldexp(1.0, np.frexp(total.sum())[1] - _TOTAL_BITS)
+    total = step * np.maximum(np.rint(total / step), y > 0)
+    own = boxcox(np.maximum(y, TINY) if power == 2 else y, 2 - power)
+    return np.column_stack([total, weight, weight * own / (1 - power)])
+
+
+def deviance_task(y: np.ndarray, weight: np.ndarray, power: float = 1.0) -> PoissonTask:
+    """Describe amounts of 0 or more, not all 0, under Tweedie's deviance of a power from 1 to 2.
+
+    At 1 it is Poisson's. At 2 it is the gamma deviance, and every amount must be above 0.
+    """
     weight, largest = mean_one(weight), y.max()
     mean = np.average(y / largest, weights=weight)
-    stats = rate_stats(y / largest / mean, weight)
-    return PoissonTask(Loss(DEVIANCE), stats, weight, largest * mean, outcome=y)
-
-
-CRITERIA: dict[str, Callable[[np.ndarray, np.ndarray], Task]] = {
-    "squared_error": squared_error_task,
-    "poisson": poisson_task,
-}
+    scaled, unit = y / largest / mean, largest * mean
+    if power < 1 + 1e-6:  # Tweedie's formula divides by the difference
+        return PoissonTask(Loss(DEVIANCE), rate_stats(scaled, weight), weight, unit, outcome=y)
+    stats = tweedie_stats(scaled, weight, power)
+    return TweedieTask(Loss(TWEEDIE, power=float(power)), stats, weight, unit, outcome=y)
 
 
 @dataclass(frozen=True, eq=False)
 class RegressionSummary(MeanSummary):
     """The target's weighted `mean`, `std` and `quantiles` (one column for each of QUANTILES).
 
-    For counts, `dispersion` is the variance of the mean over the mean.
+    Under a deviance, `dispersion` is the variance of the mean over the mean. With `exposure`, each
+    node's weighted sum of it, the three describe the rows' rates, each weighted by its exposure.
     """
 
     quantiles: np.ndarray
     dispersion: np.ndarray | None = None
+    exposure: np.ndarray | None = None
 
     def interval(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the ends of each mean's interval: Student's, or for counts Wilson's."""
+        """Return the ends of each mean's interval: Student's, or under a deviance Wilson's."""
         if self.dispersion is None:
             return super().interval()
         with np.errstate(over="ignore", invalid="ignore"):
@@ -140,7 +172,8 @@ class RegressionSummary(MeanSummary):
 
     def _sound(self) -> bool:
         counts = self.dispersion is None or np.min([self.dispersion, self.mean]) >= 0
-        return bool(counts) and super()._sound()
+        exposed = self.exposure is None or self.exposure.min() >= 0
+        return bool(counts and exposed) and super()._sound()
 
 
 def summarise_regression(
@@ -150,11 +183,13 @@ def summarise_regression(
     weight: np.ndarray,
     group: np.ndarray | None = None,
     rates: bool = False,
+    exposure: np.ndarray | None = None,
 ) -> RegressionSummary:
-    """Summarise a numeric target. With `rates`, it holds counts or their like."""
+    """Summarise a numeric target. With `rates`, it holds counts or costs over any `exposure`."""
+    rate, mass = (y, weight) if exposure is None else per_exposure(y, weight, exposure)
     table = np.empty((tree.n_nodes, 2 + len(QUANTILES)))
-    order, equal = np.argsort(y), weight.min() == weight.max()
-    by_value = [leaf.astype(np.min_scalar_type(tree.n_nodes)), y, *[weight] * (not equal)]
+    order, equal = np.argsort(rate), mass.min() == mass.max()
+    by_value = [leaf.astype(np.min_scalar_type(tree.n_nodes)), rate, *[mass] * (not equal)]
     for node, (_, values, *own) in enumerate(tree.partition(*(v.take(order) for v in by_value))):
         share = own[0] / own[0].max() if own else None
         table[node, :2] = mean_and_std(values, share)
@@ -165,5 +200,13 @@ def summarise_regression(
     if not rates:
         return RegressionSummary(*described, **errors_of_means(tree, leaf, y, weight, group))
     events, samples = Events.of(y, weight), samples_by_node(tree, leaf, weight, group)
-    dispersion = [sample.dispersion(y[own], events) for own, sample in samples]
-    return RegressionSummary(*described, np.minimum(dispersion, np.finfo(float).max))
+    dispersion = [
+        sample.dispersion(y[own], events, None if exposure is None else exposure[own])
+        for own, sample in samples
+    ]
+    huge = np.finfo(float).max
+    if exposure is not None:
+        with np.errstate(over="ignore"):
+            by_leaf = np.bincount(leaf, weight * exposure, tree.n_nodes)
+            exposure = np.minimum(tree.accumulate(by_leaf), huge)
+    return RegressionSummary(*described, np.minimum(dispersion, huge), exposure)

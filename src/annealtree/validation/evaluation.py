@@ -146,6 +146,7 @@ def evaluate_tree(
     groups: Any = None,
     sample_weight: Any = None,
     counts: Any = None,
+    exposure: Any = None,
     horizon: float | None = None,
     time_unit: str | None = None,
     pos_label: Any = None,
@@ -182,6 +183,8 @@ def evaluate_tree(
         Weights the fits and the scores. A row of weight 0 is left out.
     counts : array-like of shape (n_rows,), optional
         How many like cases each row stands for. The result is as for that many independent rows.
+    exposure : array-like of shape (n_rows,), optional
+        For a regression tree, as for its `fit`. The scores are of rates, weighted by exposure.
     horizon : float, optional
         For a survival tree, the time at which risks are compared. By default it is about the median
         of the times in `y`. A classifier with a horizon uses its own.
@@ -223,6 +226,7 @@ def evaluate_tree(
         raise ValueError("training is for a fitted tree. Give refit=False too, or leave it out.")
     rivals, seed = read_rivals(rivals, refit, training is not None), resolve_seed(random_state)
     by_row = {"groups": groups, "sample_weight": sample_weight, "counts": counts}
+    by_row |= {} if exposure is None else {"exposure": exposure}
     rows, warnings = Rows.read(tree, X, y, by_row, not refit, horizon=horizon, pos_label=pos_label)
     rows = replace(rows, truth=with_options(rows.truth, threshold, time_unit))
     given = not all(isinstance(one, str) or hasattr(one, "predict") for one in rivals.values())

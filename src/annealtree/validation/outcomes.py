@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import xlogy
 
 from annealtree.core import scores
 from annealtree.core.follow_up import FollowUp
@@ -153,26 +152,31 @@ class ObservedOutcome(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Numbers(ObservedOutcome):
-    """A numeric outcome. With `counts`, it is scored by Poisson's deviance too."""
+    """A numeric outcome. With a `power` above 0, it is scored by that Tweedie deviance too.
+
+    With `exposure`, `y` holds rates, and `weight` has been multiplied by the exposure.
+    """
 
     y: np.ndarray
-    counts: bool
-
-    @property
-    def power(self) -> float:
-        """That of the deviance which the tree minimises, in Tweedie's family."""
-        return float(self.counts)
+    criterion: str = "squared_error"
+    power: float = 0.0
+    exposure: np.ndarray | None = None
 
     def predicted(self, forecast: Forecast) -> np.ndarray:
         """Return the predicted mean."""
         return forecast.prediction
 
     def observed(self, members: np.ndarray, forecast: Forecast) -> Estimate:
-        """Return the mean, with Student's interval, or for counts with Wilson's."""
+        """Return the mean, with Student's interval, or under a deviance with Wilson's."""
         found = mean_with_interval(self.y[members], self.weight[members], self.group[members])
-        if not self.counts or np.isnan(found.low) or not self.y[self.weight > 0].any():
+        if not self.power or np.isnan(found.low) or not self.y[self.weight > 0].any():
             return found
-        spread = self._sample(members).dispersion(self.y[members], Events.of(self.y, self.weight))
+        totals, weight, exposure = self.y, self.weight, None
+        if self.exposure is not None:
+            totals, exposure = totals * self.exposure, self.exposure[members]
+            weight = weight / np.where(weight > 0, self.exposure, 1.0)
+        sample = Sample(weight[members], self.group[members])
+        spread = sample.dispersion(totals[members], Events.of(totals, weight), exposure)
         return Estimate(found.estimate, *map(float, rate_interval(found.estimate, spread)))
 
     def _scores(self, forecast: Forecast, fold: np.ndarray) -> dict[str, Score]:
@@ -187,9 +191,10 @@ class Numbers(ObservedOutcome):
             "observed_minus_expected": scores.mean(y - guess, weight).times(unit),
             "calibration_slope": scores.linear_slope(guess, y, weight, fold),
         }
-        if self.counts:
-            deviance = 2 * (xlogy(y, y) - xlogy(y, guess) - y + guess)
-            found["poisson_deviance"] = scores.mean(deviance, weight, "positive").times(unit)
+        if self.power:
+            deviance = scores.tweedie_deviance(np.where(weight > 0, y, guess), guess, self.power)
+            mean = scores.mean(deviance, weight, "positive")
+            found[f"{self.criterion}_deviance"] = mean.times(unit ** (2 - self.power))
         return found
 
 

@@ -10,18 +10,19 @@ import numpy as np
 
 from annealtree.core.checks import check_amount, check_number
 from annealtree.core.follow_up import FollowUp
+from annealtree.core.intervals import per_exposure
 from annealtree.estimators.base import BaseOptimalTree, name_of
 from annealtree.estimators.classes import RECODE, match_classes, read_positive
 from annealtree.estimators.classifier import OptimalTreeClassifier
 from annealtree.estimators.horizon import own_features
 from annealtree.estimators.model import weighty
 from annealtree.estimators.parameters import MAX_ROWS
-from annealtree.estimators.regressor import OptimalTreeRegressor
+from annealtree.estimators.regressor import OptimalTreeRegressor, rate_name
 from annealtree.explain.words import counted, visible
 from annealtree.learners.horizon import follow_until
 from annealtree.tables.cases import Cases, warn_if_counts
 from annealtree.tables.column import as_level, format_number, listed
-from annealtree.tables.outcomes import read_follow_up, read_numbers, warn_of_strays, weights_at_risk
+from annealtree.tables.outcomes import read_follow_up, warn_of_strays, weights_at_risk
 from annealtree.tables.schema import Schema
 from annealtree.validation.outcomes import (
     Censored,
@@ -44,6 +45,20 @@ def _usual_horizon(rows: FollowUp, weight: np.ndarray) -> float:
     step = 10.0 ** (np.floor(np.log10(median)) - 1)
     short = float(f"{np.floor(median / step + 1e-9) * step:.2g}")
     return short if short > np.quantile(times, 0.25) else median  # not so for calendar years
+
+
+def _numbers(
+    tree: Any, y: Any, exposure: Any, weight: np.ndarray, group: np.ndarray, row: Any, frozen: bool
+) -> Numbers:
+    totals, exposed, weight = tree._read_totals(y, weight, exposure)
+    if frozen:
+        tree._require_exposure(exposure)
+        warn_of_strays(totals, weight, "y")  # otherwise the fits do
+    weight, totals, how = weight[row], totals[row], (tree.criterion, tree._power())
+    if exposure is None:
+        return Numbers(weight, group, f"mean {visible(name_of(y) or 'outcome')}", totals, *how)
+    rates, weight = per_exposure(totals, weight, exposed[row])
+    return Numbers(weight, group, visible(rate_name(y, exposure)), rates, *how, exposed[row])
 
 
 def _classes(
@@ -132,12 +147,14 @@ def read_truth(
     groups: Any = None,
     sample_weight: Any = None,
     counts: Any = None,
+    exposure: Any = None,
     horizon: float | None = None,
     pos_label: Any = None,
     frozen: bool = False,
 ) -> tuple[ObservedOutcome, list[str]]:
     """Check the rows, and return each case's outcome, with cautions. A `frozen` tree is fitted."""
-    table = tree._read_table(X, y, sample_weight=sample_weight, groups=groups, counts=counts)
+    by_row = {"groups": groups, "counts": counts, "exposure": exposure}
+    table = tree._read_table(X, y, sample_weight=sample_weight, **by_row)
     cases = Cases.read(sample_weight, counts, len(table))
     weight = cases.weight / cases.weight.max() * weighty(cases.weight)
     row, group, cautions = cases.rows(table.shape[1]), cases.groups(groups), list[str]()
@@ -148,18 +165,14 @@ def read_truth(
     elif pos_label is not None:
         raise ValueError("pos_label is for a classifier of two classes. Leave it out.")
     regressor, own = isinstance(tree, OptimalTreeRegressor), getattr(tree, "horizon", None)
+    if exposure is not None and not regressor:
+        raise ValueError("exposure is for a regression tree of counts or costs. Leave it out.")
     if regressor or (isinstance(tree, OptimalTreeClassifier) and own is None):
         if horizon is not None:
             raise ValueError("horizon is for a tree of censored times. Leave it out.")
         if not regressor:
             return _classes(tree, y, weight, group, row, pos_label, frozen, cautions), cautions
-        values, poisson = read_numbers(y, "y", len(table)), tree.criterion == "poisson"
-        if poisson and (values < 0).any():
-            tree._read_outcome(y, weight)  # it names the row
-        if frozen:  # otherwise the fits do
-            warn_of_strays(values, weight, "y")
-        name = visible(name_of(y) or "outcome")
-        return Numbers(weight[row], group, f"mean {name}", values[row], poisson), cautions
+        return _numbers(tree, y, exposure, weight, group, row, frozen), cautions
     if own is not None:
         own = check_amount("horizon", own, positive=True, other="None")
         if horizon not in (None, own):

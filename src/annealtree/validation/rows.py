@@ -113,7 +113,7 @@ class Rows:
             y = truth.y
         rows = np.arange(len(self))[self.cases.rows()][chosen]
         if ours:
-            more = {name: np.asarray(values)[rows] for name, values in self.keywords.items()}
+            more = {name: np.resize(each, len(self))[rows] for name, each in self.keywords.items()}
             more |= {} if self.cases.counts is None else {"counts": np.ones(len(rows))}
             more.pop("groups", None)
         y = _take(self.y, rows) if y is None else y[chosen]

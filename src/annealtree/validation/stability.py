@@ -115,6 +115,7 @@ def measure_stability(
         tree = clone(tree)
         tree.set_params(random_state=seed if tree.random_state is None else tree.random_state)
         tree.fit(X, y, sample_weight, **fit_params)
+    tree._require_exposure(fit_params.get("exposure"))
     cases = Cases.read(sample_weight, fit_params.get("counts"), len(tree.apply(X)))
     rows = np.arange(len(cases.weight))[cases.rows()]
     group, kept = cases.groups(fit_params.get("groups")), cases.weight[rows] > 0

@@ -48,6 +48,20 @@ def poisson_loss(y, weight):
     return _relative(loss, len(y))
 
 
+def tweedie_loss(y, weight, power):
+    def deviance(y, mean):
+        if power == 2:
+            return y / mean - 1 - math.log(y / mean)
+        a, b = 1 - power, 2 - power
+        return y**b / (a * b) - y * mean**a / a + mean**b / b
+
+    def loss(rows):
+        mean = sum(weight[i] * y[i] for i in rows) / sum(weight[i] for i in rows)
+        return sum(weight[i] * deviance(y[i], mean) for i in rows) if mean else 0.0
+
+    return _relative(loss, len(y))
+
+
 def deviance_loss(time, event, weight):
     n = len(time)
     at_risk = [sum(weight[j] for j in range(n) if time[j] >= time[i]) for i in range(n)]

@@ -14,7 +14,7 @@ import numpy as np
 
 from annealtree.engine.compiling.jit import entry, prepare
 from annealtree.engine.compiling.simd import LANES
-from annealtree.engine.losses import CLASS_LOSSES, DEVIANCE, GUARDED_REGRET, REGRET, SQUARED
+from annealtree.engine.losses import CLASS_LOSSES, GUARDED_REGRET, RATE_LOSSES, REGRET, SQUARED
 from annealtree.engine.problem import Columns, Problem
 
 _UNITS = 2**30  # in a number's sum over all rows. Half a word holds twice as many.
@@ -45,7 +45,7 @@ def _weight_and_outcomes(problem: Problem) -> tuple[np.ndarray, np.ndarray] | No
     stats, code = problem.stats, problem.loss.code
     if code == SQUARED:
         return stats[:, 0], stats[:, 1:2]
-    if code == DEVIANCE:
+    if code in RATE_LOSSES:
         return stats[:, 1], stats[:, :1]
     if code in (REGRET, GUARDED_REGRET):
         regret = stats[:, : stats.shape[1] // (1 if code == REGRET else 2)]

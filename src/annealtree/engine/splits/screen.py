@@ -27,7 +27,7 @@ from annealtree.engine.compiling.simd import (
     singles,
     store,
 )
-from annealtree.engine.losses import DEVIANCE, ERROR, GINI
+from annealtree.engine.losses import DEVIANCE, ERROR, GINI, TWEEDIE
 from annealtree.engine.nodes import FEATURE, LEAF, SIZE
 from annealtree.engine.problem import Problem
 from annealtree.engine.splits.bins import Bins
@@ -92,6 +92,16 @@ def _left_sums(screen: Screen, start: int, number: int) -> np.ndarray:
 
 
 @inline
+def _box_cox(x: np.ndarray, exponent: float) -> np.ndarray:
+    """Do as `box_cox` does: by a series at the 64th root of x, which is then squared six times."""
+    root, q = log(x) * singles(1 / 64), singles(exponent)
+    value = root + root * root * q * (singles(1 / 2) + root * q * singles(1 / 6))
+    for _ in range(6):
+        value = value * (singles(2.0) + q * value)
+    return value
+
+
+@inline
 def _stump_curve(problem: Problem, working: WorkingTree, screen: Screen, start: int) -> np.ndarray:
     """Return what a stump gains at each threshold of one column."""
     first, n_numbers = screen.bins.weight_at + 1, len(screen.bins.unit)
@@ -112,6 +122,11 @@ def _stump_curve(problem: Problem, working: WorkingTree, screen: Screen, start: 
         rate = (last(left) + small) / weight
         gain = left * log((left + small) / (rate * on_left))
         gain = gain + right * log((larger(right, zero) + small) / (rate * on_right))
+    elif problem.loss.code == TWEEDIE:  # but for a factor that the node's columns share
+        rate, exponent = (last(left) + small) / weight, 2 - problem.loss.power
+        gain = zero - on_left * _box_cox((left + small) / (rate * on_left), exponent)
+        right = larger(right, zero) + small
+        gain = gain - on_right * _box_cox(right / (rate * on_right), exponent)
     else:
         gain = squares * weight / (on_left * on_right)
         if n_numbers == first + 1:  # the one outcome stands for its mirror image too

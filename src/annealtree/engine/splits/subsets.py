@@ -12,8 +12,8 @@ import numpy as np
 from annealtree.engine.compiling.jit import inline, int64, kernel
 from annealtree.engine.losses import (
     CLASS_LOSSES,
-    DEVIANCE,
     GUARDED_REGRET,
+    RATE_LOSSES,
     REGRET,
     SQUARED,
     TINY,
@@ -160,7 +160,7 @@ def _stump_key(table: Cells, loss: Loss, level: int, k: int, other: int) -> floa
     cell, sums = table.levels[level, _FIRST], table.cell_sums
     if loss.code == SQUARED:
         return sums[cell, 1] / sums[cell, 0]
-    if loss.code == DEVIANCE:
+    if loss.code in RATE_LOSSES:
         return sums[cell, 0] / max(sums[cell, 1], TINY)
     if loss.code == REGRET or loss.code == GUARDED_REGRET:
         return (sums[cell, k] - sums[cell, other]) / table.levels[level, _ROWS]
@@ -217,7 +217,7 @@ def sweep_subsets(
     levels, stump, flips = table.levels, n == 2, 0
     enumerated = n_levels <= limits.max_enumerated
     width = stats.shape[1] // 2 if loss.code == GUARDED_REGRET else stats.shape[1]
-    several = stump and width > 2 and loss.code != SQUARED and loss.code != DEVIANCE
+    several = stump and width > 2 and loss.code != SQUARED and loss.code not in RATE_LOSSES
     for ordering in range(min(width, _MAX_ORDERINGS) if several and not enumerated else 1):
         for leaf in range(n):
             table.leaves[leaf, _COUNT], table.energies[leaf] = 0, 0.0

@@ -43,6 +43,8 @@ def leaf_results(
         values = view.prediction[leaves]
         meaning = "risk score" if isinstance(summary, SurvivalSummary) else "predicted value"
         meaning = "predicted effect" if view.arms else meaning
+        if getattr(summary, "exposure", None) is not None:
+            meaning = "predicted rate for one unit of exposure"
     return dict(zip(leaves, map(as_level, values), strict=True)), meaning
 
 

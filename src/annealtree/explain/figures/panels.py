@@ -221,20 +221,25 @@ def _regression_panels(view: TreeView, summary: RegressionSummary, nodes: list[i
     return Panels(charts, caption)
 
 
-def _effect_panels(view: TreeView, summary: EffectSummary, nodes: list[int]) -> Panels:
+def _interval_panels(view: TreeView, summary: RegressionSummary, nodes: list[int]) -> Panels:
+    """Chart each node's mean effect or rate. Boxes of single rows' values would show little."""
+    effect = isinstance(summary, EffectSummary)
+    measure = "mean effect" if effect else "rate"
+    title = f"{'weighted ' * view.weighted}{measure}".capitalize()
     low, high = (np.where(np.isfinite(end), end, summary.mean) for end in summary.interval())
     axis = _Axis(min(low[[0, *nodes]].min(), 0), max(high[[0, *nodes]].max(), 0), 84.0)
     overall, charts = float(axis(summary.mean[0])), {}
     for node in nodes:
         chart = charts[node] = Drawing(height=14.0)
         chart.box(overall - 0.4, 0, overall + 0.4, 14, "#b0b0b0")
-        chart.line(axis(0.0), [0, 14], INK, 0.6)
+        if effect:
+            chart.line(axis(0.0), [0, 14], INK, 0.6)
         chart.box(float(axis(low[node])), 6.4, float(axis(high[node])), 7.6, COLOURS[0])
         _dot(chart, float(axis(summary.mean[node])), 7, 2.7, COLOURS[0])
-        axis.draw(chart, "Weighted mean effect" if view.weighted else "Mean effect")
+        axis.draw(chart, title)
     caption = (
-        "Dots: the mean effect in the training rows, with its 95% interval. Black line: no effect. "
-        "Grey line: the mean of all rows."
+        f"Dots: the {measure} in the training rows, with its 95% interval. "
+        f"{'Black line: no effect. ' * effect}Grey line: the mean of all rows."
     )
     return Panels(charts, caption)
 
@@ -319,10 +324,9 @@ def draw_panels(view: TreeView, nodes: list[int], compact: bool, show_risk: bool
         return _class_panels(view, summary, nodes)
     if isinstance(summary, PolicySummary):
         return _policy_panels(view, summary, nodes)
-    if isinstance(summary, EffectSummary):
-        return _effect_panels(view, summary, nodes)
     if isinstance(summary, RegressionSummary):
-        return _regression_panels(view, summary, nodes)
+        boxes = summary.exposure is None and not isinstance(summary, EffectSummary)
+        return (_regression_panels if boxes else _interval_panels)(view, summary, nodes)
     assert isinstance(summary, SurvivalSummary)
     rising = show_risk or summary.has_causes
     return _survival_panels(view, summary, nodes, 30.0 if compact else 64.0, rising)

@@ -74,7 +74,10 @@ def _heading(view: TreeView, node: int) -> Drawing:
     elif isinstance(summary, RegressionSummary):
         mean = words.own_mean(summary, node)
         spread = f"SD {words.rounded(summary.std[node])}"
-        details.append(spread if mean == title else f"rows' mean {mean}, {spread}")
+        if summary.exposure is None:
+            details.append(spread if mean == title else f"rows' mean {mean}, {spread}")
+        else:
+            details.append(words.total_over_exposure(summary, node))
         title = "predicted " * is_leaf + title
     elif isinstance(summary, ClassSummary) and is_leaf:
         chosen = int(view.prediction[node])

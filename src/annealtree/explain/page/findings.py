@@ -74,6 +74,9 @@ def _means(view: TreeView, summary: RegressionSummary) -> list[Finding]:
             [_own(view, "mean in training"), f"{_INTERVAL} of the mean", "Middle 90% of rows"],
             [write(mean), _span(write, low[node], high[node]), _span(write, *quantiles[[0, -1]])],
         ]
+        if summary.exposure is not None:  # one row's rate says little
+            table[0] = [_own(view, "rate in training"), f"{_INTERVAL} of the rate", "From"]
+            table[1][2] = words.total_over_exposure(summary, node)
         outcome = words.outcome(view, node)
         how = " and ".join(view.adjustments) or "adjusted by the fit"
         remark = f"It differs from this group's mean, since predictions are {how}."

@@ -52,6 +52,11 @@ def _measures(view: TreeView) -> dict[str, Any]:
     if isinstance(summary, RegressionSummary):
         quantiles = zip(QUANTILES, summary.quantiles.T, strict=True)
         spread = {"mean": summary.mean, "std": summary.std} | {f"{q:.0%}": v for q, v in quantiles}
+        if summary.exposure is not None:
+            spread = {
+                "exposure": summary.exposure,
+                "total": summary.mean * summary.exposure,
+            } | spread
         return spread | dict(zip(("mean_low", "mean_high"), summary.interval(), strict=True))
     if isinstance(summary, SurvivalSummary):
         return _survival_measures(view, summary)

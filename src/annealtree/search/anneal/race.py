@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from annealtree.engine.compiling.simd import LANES
-from annealtree.engine.losses import DEVIANCE
+from annealtree.engine.losses import RATE_LOSSES
 from annealtree.engine.nodes import SIZE, one_leaf
 from annealtree.engine.problem import Problem, take_rows
 from annealtree.engine.pruning import tree_cost
@@ -57,9 +57,9 @@ def _between(ends: tuple[float, float], t: float) -> float:
 def _hides_in_bins(problem: Problem, n_rows: int) -> bool:
     """Say whether the best splits may cut off less than a bin, and so escape the screen.
 
-    Under the deviance a few early events can gain much, unless the rows are many.
+    Under a deviance a few early events can gain much, unless the rows are many.
     """
-    return problem.loss.code == DEVIANCE and LANES * problem.min_leaf < n_rows < 2000
+    return problem.loss.code in RATE_LOSSES and LANES * problem.min_leaf < n_rows < 2000
 
 
 def _multiple(count: float, n_threads: int) -> int:

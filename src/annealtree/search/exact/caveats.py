@@ -25,6 +25,10 @@ def rounding_caveat(problem: Problem) -> str:
     elif code == losses.DEVIANCE:
         ratios = stats[:, 0] / np.maximum(stats[:, 1], 1e-200)
         largest = np.abs(stats[:, 2]).sum() + stats[:, 1].sum() * ratios.max()
+    elif code == losses.TWEEDIE:  # the loss is steepest in the first sum where the mean is least
+        means = stats[:, 0] / stats[:, 1]
+        steepness = (means[means > 0] ** (1 - problem.loss.power)).sum()
+        largest = np.abs(stats[:, 2]).sum() + stats[:, 0].sum() * steepness
     else:  # a loss on the scale of its statistics, such as an impurity or a regret
         largest = np.abs(stats).sum()
     if 10 * problem.tolerance + _EPSILON * largest <= _MOST_DOUBT * problem.scale:

@@ -12,7 +12,7 @@ import numpy as np
 from annealtree.core.isotonic import find_blocks
 from annealtree.engine.compiling.jit import address_of, call, entry, inline, int64, kernel, shared
 from annealtree.engine.leaf_loss import leaf_loss
-from annealtree.engine.losses import DEVIANCE, REGRET, SQUARED, Loss
+from annealtree.engine.losses import RATE_LOSSES, REGRET, SQUARED, Loss
 from annealtree.engine.nodes import BITS, CUT, FEATURE, LEAF, MISSING_LEFT, SIZE, right_child
 from annealtree.engine.problem import Columns, Problem
 from annealtree.engine.working_tree import COST, ENERGY, leaf_energy
@@ -155,7 +155,7 @@ def _terms(loss: Loss, sums: np.ndarray, leaf: int, count: int) -> tuple[float, 
     """Return the total and the weight whose ratio rises with a leaf's prediction."""
     if loss.code == SQUARED:
         return sums[leaf, 1], sums[leaf, 0]
-    if loss.code == DEVIANCE:
+    if loss.code in RATE_LOSSES:
         return sums[leaf, 0], sums[leaf, 1]
     if loss.code == REGRET:
         return sums[leaf, 0] - sums[leaf, 1], float(count)
