@@ -28,6 +28,7 @@ SUITES = {
     "leaves": "leaves",
     "monotone": "monotone",
     "heldout": "heldout.run",
+    "slopes": "heldout.slopes",
     "stability": "stability",
     "noise": "noise",
     "pairs": "pairs",

@@ -9,29 +9,22 @@ import argparse
 
 import numpy as np
 
-from annealtree.core.survival import censoring_curve, kaplan_meier
 from benchmarks import common
-from benchmarks.heldout import tables
+from benchmarks.heldout import scores, tables
 
 
 def measure(table: str, split: int) -> list[dict]:
     """Return the three scores, under the censoring weights of the whole cohort."""
-    data, whole = tables.load(table, split), tables.whole(table)[1]
-    time, test = np.median(whole["time"]), data.y_test
-    staying = censoring_curve(whole["time"], whole["event"], np.ones(len(whole)))
-    event = test["event"] & (test["time"] <= time)
-    weight = (event | (test["time"] > time)) / staying.before(np.minimum(test["time"], time))
-
-    def plain(y: np.ndarray) -> float:
-        return 1 - float(kaplan_meier(y["time"], y["event"], np.ones(len(y))).at(time))
-
+    data = tables.load(table, split)
+    time = scores.median_time(data)
+    event, weight = scores.known_by(time, data.y_test, tables.whole(table)[1])
     tree = common.estimator("survival", random_state=split).fit(data.X, data.y)
     leaf = tree.apply(data.X)
-    by_leaf = {node: plain(data.y[leaf == node]) for node in np.unique(leaf)}
+    by_leaf = {node: scores.pooled_risk(data.y[leaf == node], time) for node in np.unique(leaf)}
     risks = {
         "predicted": tree.predict_cumulative_incidence(data.X_test, times=time)[:, 0],
         "plain": np.array([by_leaf[node] for node in tree.apply(data.X_test)]),
-        "one_leaf": plain(data.y),
+        "one_leaf": scores.pooled_risk(data.y, time),
     }
     briers = {name: np.mean(weight * (event - risk) ** 2).round(6) for name, risk in risks.items()}
     return [briers | {"leaves": tree.get_n_leaves()}]

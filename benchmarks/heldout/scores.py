@@ -11,6 +11,7 @@ Every method hands in the same kind of prediction for each held-out row:
 import numpy as np
 from scipy.special import xlogy
 
+from annealtree.core.survival import censoring_curve, kaplan_meier
 from benchmarks.heldout.tables import Split
 
 
@@ -29,6 +30,32 @@ def exposure(y_train: np.ndarray, y: np.ndarray) -> np.ndarray:
     at_risk = len(y_train) - np.searchsorted(np.sort(y_train["time"]), times)
     step = np.maximum(np.searchsorted(times, y["time"], side="right") - 1, 0)
     return np.cumsum(events / at_risk)[step]
+
+
+def median_time(data: Split) -> float:
+    """Return the median of a whole cohort's times."""
+    return float(np.median(np.append(data.y["time"], data.y_test["time"])))
+
+
+def known_by(time: float, y: np.ndarray, cohort: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return who had the event by a time, and weights that make up for a cohort's censoring."""
+    staying = censoring_curve(cohort["time"], cohort["event"], np.ones(len(cohort)))
+    event = y["event"] & (y["time"] <= time)
+    return event, (event | (y["time"] > time)) / staying.before(np.minimum(y["time"], time))
+
+
+def pooled_risk(y: np.ndarray, time: float) -> float:
+    """Return Kaplan and Meier's risk by a time."""
+    return 1 - float(kaplan_meier(y["time"], y["event"], np.ones(len(y))).at(time))
+
+
+def squared_error(data: Split, predicted: np.ndarray) -> float:
+    """Score means, chances of the second class or risks by `median_time`, over one leaf's score."""
+    if data.task != "survival":
+        return _regression(data.y, data.y_test, predicted)["loss"]
+    time = median_time(data)
+    event, weight = known_by(time, data.y_test, np.append(data.y, data.y_test))
+    return weight @ (event - predicted) ** 2 / (weight @ (event - pooled_risk(data.y, time)) ** 2)
 
 
 def _classification(y_train: np.ndarray, y: np.ndarray, proba: np.ndarray) -> dict[str, float]:
