@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from amounts import draw
 from four_tasks import SEARCHES, make
 from oracles import brute
 from sklearn.linear_model import LinearRegression
@@ -14,15 +15,6 @@ from annealtree.tasks.regression import deviance_task
 
 every_search = pytest.mark.parametrize("search", [*SEARCHES, "exact"])
 both_kinds = pytest.mark.parametrize("power", [1.5, 2])
-
-
-def draw(mean, power, rng, dispersion=1.0):
-    """Return Tweedie amounts: for a power below 2, sums of a Poisson number of gamma claims."""
-    if power == 2:
-        return rng.gamma(1 / dispersion, mean * dispersion)
-    claims = rng.poisson(mean ** (2 - power) / (dispersion * (2 - power)))
-    scale = dispersion * (power - 1) * mean ** (power - 1)
-    return rng.gamma(claims * (2 - power) / (power - 1), scale)
 
 
 def costs(n, power, seed):
@@ -66,7 +58,7 @@ def test_the_annealer_ranks_columns_by_this_deviance(power):
 @every_search
 @pytest.mark.parametrize("power", [1, 1.4, 2])
 def test_the_loss_is_that_of_scikit_learn(search, power):
-    X, y, rng = costs(200, max(power, 1.1), 0)
+    X, y, rng = costs(200, power, 0)
     weight = rng.uniform(0.3, 3, len(y))
     model = tweedie(power, search, max_depth=2, min_samples_leaf=20).fit(X, y, weight)
     explained = d2_tweedie_score(y, model.predict(X), sample_weight=weight, power=power)
