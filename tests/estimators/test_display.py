@@ -89,7 +89,7 @@ def test_a_shrunk_heading_explains_itself_where_the_bar_disagrees():
     for text in everywhere(shrunk):
         assert "for its predicted chance, though bad has a larger share" in text
         assert "shrunk toward their parents'" in text
-    assert drawn(shrunk).count("though") == 1 and "predicted chance 62.5%" in drawn(shrunk)
+    assert drawn(shrunk).count("though") == 1 and "62.5% chance of good" in drawn(shrunk)
     assert not any("though bad" in text or "shrunk" in text for text in everywhere(plain))
 
 
@@ -114,7 +114,7 @@ def test_a_prescription_that_is_not_the_best_says_why(sign):
 
 def test_a_shrunk_mean_stands_beside_the_rows_own():
     model = make("regression", shrinkage=10).fit(TWO_LEAVES, 8.0 * TWO_LEAVES["pnodes"])
-    assert "predicted 6 leaf 2, 10 rows rows' mean 8," in drawn(model)
+    assert "predicted 6 leaf 2, 10 rows rows' mean 8," in drawn(model).replace(";", "")
     assert all("Predictions are shrunk" in text for text in everywhere(model))
 
 

@@ -265,7 +265,7 @@ def test_the_plot_grows_in_the_direction_asked(task):
     model = make(task).fit(column([1, 2]), two_groups(task, [0, 1]))
     for direction, shared in (("down", 1), ("right", 0)):
         texts = model.plot(Figure().gca(), direction=direction).texts
-        first, second = (t.get_position() for t in texts if t.get_text().startswith("leaf"))
+        first, second = (t.get_position() for t in texts if "1 row" in t.get_text())
         assert first[shared] == pytest.approx(second[shared])
     with pytest.raises(TypeError, match="savefig"):
         model.plot("tree.png")

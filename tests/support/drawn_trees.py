@@ -10,6 +10,7 @@ from annealtree.explain.view import TreeView
 from annealtree.tables.column import Column
 from annealtree.tables.schema import Schema
 from annealtree.tasks.classification import summarise_classes
+from annealtree.tasks.effect import summarise_effects
 from annealtree.tasks.policy import summarise_policy
 from annealtree.tasks.regression import summarise_regression
 from annealtree.tasks.survival import summarise_survival
@@ -59,7 +60,8 @@ def _tree(splits, right):
     return Tree(np.array(feature), np.array(right), np.array(threshold), levels, *flags)
 
 
-def random_tree(schema, X, n_leaves, rng):
+def random_tree(schema, X, n_leaves, rng, shape=None):
+    """Return a tree of any shape, or one that is "balanced" or a "chain"."""
     splits, right = [], []
 
     def grow(rows, n_leaves):
@@ -71,10 +73,11 @@ def random_tree(schema, X, n_leaves, rng):
         while True:
             split = _random_split(schema, X[rows], rng)
             left = _tree([split], [2]).goes_left(0, X[rows, split[0]])
-            if left.any() and not left.all():
+            share = {None: left.mean(), "balanced": 0.5, "chain": 1 / n_leaves}[shape]
+            if left.any() and not left.all() and abs(left.mean() - share) < 0.2:
                 break
         splits[node] = split
-        n_left = int(np.clip(round(n_leaves * left.mean()), 1, n_leaves - 1))
+        n_left = int(np.clip(round(n_leaves * share), 1, n_leaves - 1))
         grow(rows[left], n_left)
         right[node] = len(splits)
         grow(rows[~left], n_leaves - n_left)
@@ -84,7 +87,15 @@ def random_tree(schema, X, n_leaves, rng):
 
 
 def random_view(
-    task, n_leaves, seed=0, table=None, labels=("no", "yes"), unit=1.0, offset=0.0, pairs=()
+    task,
+    n_leaves,
+    seed=0,
+    table=None,
+    labels=("no", "yes"),
+    unit=1.0,
+    offset=0.0,
+    pairs=(),
+    shape=None,
 ):
     rng = np.random.default_rng(seed)
     table = messy_table(rng) if table is None else table
@@ -92,7 +103,7 @@ def random_view(
     X = schema.encode(table)
     formulas = [pair.combine(X[:, pair.first], X[:, pair.second]) for pair in pairs]
     widened = Schema((*schema, *(Column(f"pair {k}") for k in range(len(pairs)))))
-    tree = random_tree(widened, np.column_stack([X, *formulas]), n_leaves, rng)
+    tree = random_tree(widened, np.column_stack([X, *formulas]), n_leaves, rng, shape)
     tree = replace(tree, pairs=pairs)
     leaf, weight, k = tree.apply(X), np.ones(len(X)), len(labels)
     effect = rng.normal(size=(tree.n_nodes, k))[leaf] + rng.normal(size=(len(X), k))
@@ -103,6 +114,9 @@ def random_view(
         received = rng.integers(k, size=len(X))
         summary = summarise_policy(tree, leaf, offset + unit * effect, weight, received)
         return TreeView(schema, tree, summary, summary.mean.argmax(axis=1), labels)
+    if task == "effect":
+        summary = summarise_effects(tree, leaf, effect[:, 0], weight, rng.integers(2, size=len(X)))
+        return TreeView(schema, tree, summary, summary.mean, arms=labels[:2])
     if task == "regression":
         summary = summarise_regression(tree, leaf, offset + unit * effect[:, 0], weight)
         return TreeView(schema, tree, summary, summary.mean)

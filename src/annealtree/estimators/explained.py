@@ -197,6 +197,8 @@ class ExplainedTree(TableModel):
         self,
         ax: Axes | None = None,
         *,
+        width: float | None = None,
+        notes: bool = True,
         max_depth: int | None = None,
         fontsize: float = 9,
         direction: Literal["auto", "down", "right"] = "auto",
@@ -211,12 +213,20 @@ class ExplainedTree(TableModel):
         Parameters
         ----------
         ax : Axes, optional
-            By default, a new figure that fits the tree.
+            By default, a new figure that fits the tree. On a small Axes, the text shrinks.
+        width : float, optional
+            Make a figure of this many inches, such as 3.4 for a journal's column or 7.1 for its
+            page. The text keeps its size. If 8 leaves would be over 9 inches tall, long names are
+            cut in the middle, and the leaves show fewer classes, treatments or figures.
+        notes : bool, default=True
+            Whether to draw the notes under the tree. Either way, they are the Axes' `caption`.
         max_depth : int, optional
-            Draw only this many levels of splits.
+            Draw only this many levels of splits, and pool the leaves below. By default, a tree is
+            cut only if it has over 64 leaves.
         fontsize : float, default=9
+            The size of the headings in points. The smallest text is five sixths of that.
         direction : {"auto", "down", "right"}, default="auto"
-            The way the tree grows. "auto" is down for up to 8 leaves, or what fills `ax` better.
+            The way the tree grows. "auto" is down if the leaves fit side by side.
         show_risk : bool, default=False
             For a survival tree: draw the risk, which rises from 0, in place of survival.
         {features}
@@ -233,6 +243,8 @@ class ExplainedTree(TableModel):
         return plot_tree(
             view,
             ax,
+            width=width,
+            notes=notes,
             max_depth=max_depth,
             fontsize=fontsize,
             direction=direction,

@@ -25,7 +25,7 @@ from annealtree.tables.schema import Column, Schema
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from annealtree.explain.figures.drawing import Drawing
+    from annealtree.explain.figures.canvas import Sheet
 
 _MISSING_NOTE = "A missing value or an unseen level meets a condition only where it says so."
 
@@ -120,7 +120,7 @@ class RuleListView:
         ]
         return frame.reset_index(drop=True).rename_axis("position")
 
-    def _drawing(self) -> Drawing:
+    def _drawing(self) -> Sheet:
         """Lay out one band a rule: its conditions, its prediction and its rows' classes."""
         from annealtree.explain.figures.canvas import captioned
         from annealtree.explain.figures.drawing import (
@@ -132,10 +132,10 @@ class RuleListView:
             paragraph,
             wrap,
         )
-        from annealtree.explain.figures.panels import draw_panels
+        from annealtree.explain.figures.panels import Size, draw_panels
 
         view, nodes = self.leaves, self.leaves.tree.leaves.tolist()
-        charts, caption = draw_panels(view, nodes, compact=True)
+        charts, caption, _ = draw_panels(view, nodes, Size(64.0))
         bands = []
         for node, opening in zip(nodes, self.openings(), strict=True):
             asked = [(line, SIZE, False, INK) for line in wrap(opening, 44, 12)]

@@ -38,6 +38,11 @@ class Wording(NamedTuple):
         return f"{self.subject} {self.change} {self.step}{within}"
 
 
+def typeset(change: str) -> str:
+    """Give a change the signs of print, for a figure or a page."""
+    return {"-": "\u2212", "x": "\u00d7", "/": "\u00f7"}.get(change[0], change[0]) + change[1:]
+
+
 def orientation(view: TreeView) -> int:
     """Return -1 if the class that is shown is the first, whose odds a positive offset lowers."""
     return -1 if isinstance(view.summary, ClassSummary) and view.positive == 0 else 1

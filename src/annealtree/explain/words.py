@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
@@ -18,6 +19,7 @@ from annealtree.tasks.survival import SurvivalSummary
 _UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _FORMULA = re.compile(r"\s*[-+=@].", re.DOTALL)
 _NUMBER = re.compile(r"\s*[-+]\d*\.?\d+(e[-+]?\d+)?")
+_BARE_LABEL = re.compile(r"true|false|yes|no|[-\d.]+|.", re.IGNORECASE)
 MOST_LABELS = 6
 
 
@@ -80,12 +82,24 @@ def percent(share: float) -> str:
     return f"{share:.0%}" if share in (0, 1) else f"{share:.1%}"
 
 
+def span(write: Callable[[float], str], low: float, high: float) -> str:
+    """Write an interval, if there is one."""
+    finite = math.isfinite(low) and math.isfinite(high)
+    return f"{write(low)} to {write(high)}" if finite else "too few rows"
+
+
 def probabilities(view: TreeView, summary: ClassSummary) -> np.ndarray:
     """Return what `predict_proba` gives at each node."""
     return summary.shares if view.probabilities is None else view.probabilities
 
 
-def shown_labels(view: TreeView, node: int) -> list[int]:
+def positive_class(view: TreeView) -> str:
+    """Name the class whose chance is shown. A label such as 1 or True needs the outcome's name."""
+    label, outcome = visible(view.labels[view.positive]), visible(view.target_name)
+    return f"{outcome} = {label}" if outcome and _BARE_LABEL.fullmatch(label) else label
+
+
+def shown_labels(view: TreeView, node: int, most: int = MOST_LABELS) -> list[int]:
     """Choose the classes or treatments to show at a node: all, or the chosen one and its rivals."""
     summary, chosen = view.summary, int(view.prediction[node])
     if isinstance(summary, ClassSummary):
@@ -95,7 +109,7 @@ def shown_labels(view: TreeView, node: int) -> list[int]:
         distance = np.abs(summary.mean[node] / 2 - summary.mean[node, chosen] / 2)
         favoured = (summary.mean[node] * (-1 if view.lower_is_better else 1)).argmax()
     distance[[chosen, favoured]] = -np.inf
-    return sorted(np.argsort(distance, kind="stable")[:MOST_LABELS].tolist())
+    return sorted(np.argsort(distance, kind="stable")[:most].tolist())
 
 
 def odds(view: TreeView, chances: np.ndarray) -> str:

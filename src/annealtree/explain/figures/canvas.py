@@ -2,7 +2,7 @@
 
 import io
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,12 +13,18 @@ from annealtree.explain.figures.drawing import (
     SIZE,
     SMALL,
     Drawing,
+    fill,
     paragraph,
-    text_width,
-    wrap,
 )
 
-_MARGIN, _INDENT, _GAP = 5.0, 3.0, 6.0
+MARGIN, _GAP = 3.0, 6.0
+
+
+class Sheet(NamedTuple):
+    """A finished drawing, and its notes, whether or not they are drawn."""
+
+    drawing: Drawing
+    caption: str
 
 
 def check_canvas(ax: Any, fontsize: Any) -> float:
@@ -40,16 +46,16 @@ def check_flag(name: str, value: Any) -> bool:
     return bool(value)
 
 
-def captioned(page: Drawing, caption: str) -> Drawing:
-    """Return a drawing with margins, and a caption under it."""
-    characters = int(len(caption) * max(page.width, 220) / text_width(caption, SMALL))
-    lines = wrap(caption, max(characters - 4, 20), most_lines=60)
-    text = paragraph([(line, SMALL, False, GREY) for line in lines], "left")
+def captioned(page: Drawing, caption: str, width: float | None = None, notes: bool = True) -> Sheet:
+    """Centre a drawing between margins, in a given width or its own, with any notes under it."""
+    room = max(page.width, 220.0 * notes if width is None else width - 2 * MARGIN)
     framed = Drawing()
-    framed.place(page, _MARGIN + max(0, text.width - page.width) / 2, _MARGIN)
-    framed.place(text, _MARGIN + _INDENT, framed.height + _GAP)
-    framed.width, framed.height = framed.width + _MARGIN + _INDENT, framed.height + _MARGIN
-    return framed
+    framed.place(page, MARGIN + (room - page.width) / 2, MARGIN)
+    if notes:
+        lines = [(line, SMALL, False, GREY) for line in fill(caption, room, most_lines=200)]
+        framed.place(paragraph(lines, "left"), MARGIN, framed.height + _GAP)
+    framed.width, framed.height = room + 2 * MARGIN, framed.height + MARGIN
+    return Sheet(framed, caption)
 
 
 def _fill(figure: Figure, drawing: Drawing, scale: float) -> Axes:
@@ -60,19 +66,21 @@ def _fill(figure: Figure, drawing: Drawing, scale: float) -> Axes:
     return ax
 
 
-def show(drawing: Drawing, ax: Axes | None, scale: float) -> Axes:
-    """Draw on an Axes, or on a new figure of the drawing's size."""
+def show(sheet: Sheet, ax: Axes | None, scale: float) -> Axes:
+    """Draw on an Axes, or on a new figure of the drawing's size. The Axes keeps the caption."""
     if ax is None:
         import matplotlib.pyplot as plt
 
-        return _fill(plt.figure(), drawing, scale)
-    drawing.draw(ax, scale)
+        ax = _fill(plt.figure(), sheet.drawing, scale)
+    else:
+        sheet.drawing.draw(ax, scale)
+    ax.caption = sheet.caption  # type: ignore[attr-defined]
     return ax
 
 
-def png(drawing: Drawing) -> bytes:
+def png(sheet: Sheet) -> bytes:
     """Return the picture that Jupyter shows, without touching pyplot's figures."""
     figure, image = Figure(), io.BytesIO()
-    _fill(figure, drawing, 1.0)
+    _fill(figure, sheet.drawing, 1.0)
     figure.savefig(image, format="png", dpi=120, facecolor="white")
     return image.getvalue()

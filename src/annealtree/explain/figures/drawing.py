@@ -5,7 +5,9 @@ is clear of overlap at one size is clear at every size.
 """
 
 import os
+import re
 import textwrap
+from bisect import bisect_left
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -22,12 +24,15 @@ from numpy.typing import ArrayLike
 
 SIZE, SMALL = 9.0, 7.5
 LEADING = 1.32
-INK, GREY, RULE = "#1a1a1a", "#5c5c5c", "#dedede"
+INK, GREY, RULE, PALE = "#1a1a1a", "#5c5c5c", "#dedede", "#f1f1f1"
 # Okabe and Ito's palette, with a grey for its yellow, which fades on white.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#777777")
 # On a screen, fitting glyphs to pixels can widen a text beyond its outline.
 _SLACK = 1.07
 _WIDE_GLYPH = "Wi"  # as wide as any one character
+_BREAK = re.compile(r"(?<![<≤≥=\u00d7]) ")  # a sign stays on the line of its value
+
+Line = tuple[str, float, bool, str]  # a text, its size, whether it is bold, and its colour
 
 
 def _lacking(path: str, characters: set[str]) -> set[str]:
@@ -65,25 +70,88 @@ def font(text: str, size: float, bold: bool = False) -> FontProperties:
     return FontProperties(family=list(families), size=size, weight="bold" if bold else "normal")
 
 
-@lru_cache(maxsize=4096)
-def _outline_width(text: str, font: FontProperties) -> float:
+@lru_cache(maxsize=16384)
+def _outline_width(text: str, bold: bool, preferred: tuple[str, ...]) -> float:
+    """Measure a text of size 1. `preferred` keeps the widths of the user's fonts apart."""
+    face = font(text, 10.0, bold)
     lacking = {character for character in text if not character.isascii()}
-    for family in font.get_family() if lacking else ():
+    for family in face.get_family() if lacking else ():
         lacking = _lacking(font_manager.findfont(FontProperties(family=[family])), lacking)
     # A browser may have a glyph that no font here has, so measuring one must not warn.
     text = text.translate(dict.fromkeys(map(ord, lacking), _WIDE_GLYPH))
-    return text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]
+    return text_to_path.get_text_width_height_descent(text, face, ismath=False)[0] / 10
 
 
 def text_width(text: str, size: float = SIZE, bold: bool = False) -> float:
     """Return the room that one line of text needs."""
-    return _SLACK * _outline_width(text, font(text, size, bold))
+    preferred = (*rcParams["font.family"], *rcParams["font.sans-serif"], *rcParams["font.serif"])
+    return _SLACK * size * _outline_width(text, bold, preferred)
 
 
 def wrap(text: str, characters: int, most_lines: int = 6) -> list[str]:
     """Break a text into lines. Of too many, keep the first few and the last."""
     lines = textwrap.wrap(text, characters, break_on_hyphens=False) or [""]
     return lines if len(lines) <= most_lines else [*lines[: most_lines - 1], "…" + lines[-1]]
+
+
+def shortened(text: str, characters: int) -> str:
+    """Cut the middle out of a long name, since names that begin alike tend to differ at the end."""
+    end = characters // 3
+    if len(text) <= characters:
+        return text
+    return f"{text[: characters - end - 1].rstrip()}…{text[len(text) - end :].lstrip()}"
+
+
+def fill(
+    text: str, width: float, size: float = SMALL, bold: bool = False, most_lines: int = 6
+) -> list[str]:
+    """Break a text into lines that fit a width in points. Of too many, cut out its middle."""
+
+    def fits(line: str) -> bool:
+        return len(line) < 2 or text_width(line, size, bold) <= width + 1e-6
+
+    lines: list[str] = []
+    for word in [text] if fits(text) else _BREAK.split(text):
+        if lines and fits(longer := f"{lines[-1]} {word}"):
+            lines[-1] = longer
+            continue
+        while not fits(word):
+            cut = bisect_left(range(len(word)), True, key=lambda n: not fits(word[: n + 1]))
+            lines.append(word[:cut])
+            word = word[cut:]
+        lines.append(word)
+    if len(lines) <= most_lines or len(text) < 4:
+        return lines
+    characters = min(sum(map(len, lines[:most_lines])) + len(lines[most_lines]), len(text)) - 2
+    return fill(shortened(text, characters), width, size, bold, most_lines)
+
+
+def fill_both(first: str, second: str, width: float, size: float = SMALL) -> list[str]:
+    """Break two texts into lines, and between the two if that takes no more."""
+    first_lines, second_lines, together = (
+        fill(text, width, size, most_lines=40) for text in (first, second, f"{first} {second}")
+    )
+    apart = first_lines + second_lines
+    return apart if len(apart) <= len(together) else together
+
+
+def packed(phrases: list[str], width: float) -> list[str]:
+    """Set phrases in small type, as many on a line as fit whole."""
+    lines: list[str] = []
+    whole = False
+    for phrase in phrases:
+        if whole and text_width(longer := f"{lines[-1]}; {phrase}", SMALL) <= width:
+            lines[-1] = longer
+        else:
+            start, bracket, aside = phrase.rpartition(" (")
+            pieces = (
+                fill_both(start, f"({aside}", width)
+                if bracket
+                else fill(phrase, width, most_lines=40)
+            )
+            lines += pieces
+            whole = len(pieces) == 1
+    return lines
 
 
 def size_in_points(ax: Axes) -> np.ndarray:
@@ -143,6 +211,12 @@ class Drawing:
         self.width = max(self.width, left + other.width)
         self.height = max(self.height, top + other.height)
 
+    def above(self, other: "Drawing", gap: float = 0.0) -> "Drawing":
+        """Add another drawing below this one, unless it is empty, and return this one."""
+        if other.height:
+            self.place(other, 0, self.height + gap)
+        return self
+
     def draw(self, ax: Axes, most_scale: float) -> None:
         """Draw at the centre of an Axes, as large as fits but at most `most_scale` times."""
         room = size_in_points(ax)
@@ -153,7 +227,9 @@ class Drawing:
         if self.shapes:
             polygons, colours, alphas = zip(*self.shapes, strict=True)
             fills = list(zip(colours, alphas, strict=True))
-            ax.add_collection(PolyCollection(polygons, facecolors=fills, linewidths=0), False)
+            # Snapped to pixels, a thin shape could vanish.
+            shapes = PolyCollection(polygons, facecolors=fills, linewidths=0, snap=False)
+            ax.add_collection(shapes, autolim=False)
         paths, colours, widths = zip(*self.lines, strict=True)
         lines = LineCollection(paths, colors=colours, capstyle="projecting", joinstyle="miter")
         ax.add_collection(lines, autolim=False)
@@ -181,17 +257,16 @@ class _Scaler(Artist):
         ax: Any = self.axes
         scale = size_in_points(ax)[0] / abs(ax.viewLim.width)
         self._lines.set_linewidth(list(self._widths * scale))
+        spare = 0.5 * max(0.0, 1 - scale)  # pixels widen small glyphs the most
         for text, size in self._texts:
-            text.set_fontsize(max(1.0, size * scale))
+            text.set_fontsize(max(1.0, size * scale - spare))
 
     def draw(self, renderer: Any) -> None:
         self.rescale()
 
 
-def paragraph(
-    lines: list[tuple[str, float, bool, str]], align: str = "center", pad: float = 0.0
-) -> Drawing:
-    """Stack lines, each given as (text, size, bold, colour)."""
+def paragraph(lines: list[Line], align: str = "center", pad: float = 0.0) -> Drawing:
+    """Stack lines."""
     width = max((text_width(text, size, bold) for text, size, bold, _ in lines), default=0.0)
     drawing = Drawing(width + 2 * pad, pad / 2)
     for text, size, bold, colour in lines:
@@ -200,3 +275,17 @@ def paragraph(
         drawing.height += LEADING * size
     drawing.height += pad / 2
     return drawing
+
+
+def headed(
+    lines: list[str], size: float, bold: bool, phrases: list[str], width: float, run_in: bool
+) -> Drawing:
+    """Set grey phrases under some lines. With `run_in`, the first may share a single line."""
+    block = paragraph([(line, size, bold, INK) for line in lines], "left")
+    if run_in and phrases and len(lines) == 1:
+        first, gap = paragraph([(phrases[0], SMALL, False, GREY)], "left"), 2.0 if bold else 6.0
+        if block.width + gap + first.width <= width:
+            block.place(first, block.width + gap, 0.98 * (size - SMALL))
+            phrases = phrases[1:]
+    rest = [(line, SMALL, False, GREY) for line in packed(phrases, width)]
+    return block.above(paragraph(rest, "left"))

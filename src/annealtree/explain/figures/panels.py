@@ -14,11 +14,12 @@ from annealtree.explain.figures.drawing import (
     GREY,
     INK,
     LEADING,
+    PALE,
     RULE,
     SMALL,
     Drawing,
+    fill,
     text_width,
-    wrap,
 )
 from annealtree.explain.times import ends_before, first_time, numbers_at_risk, risk_time
 from annealtree.explain.view import TreeView
@@ -31,35 +32,55 @@ from annealtree.tasks.survival import SurvivalSummary
 _LINE = LEADING * SMALL
 _GAP = 5.0
 _CURVE_POINTS = 400
+_OVERALL = "#8c8c8c"
+
+
+class Size(NamedTuple):
+    """The room for a chart, in points."""
+
+    length: float = 96.0  # of its axis
+    height: float = 64.0  # of a curve
+    labels: int = words.MOST_LABELS  # the classes or treatments to show
+    name_width: float = 84.0
+    name_lines: int = 4
+    shared: bool = False  # whether the charts stand in a column, over one axis
 
 
 class Panels(NamedTuple):
-    """A chart for each node that was asked for, and a sentence on how to read them."""
+    """A chart for each node that was asked for, how to read them, and their axis."""
 
     charts: dict[int, Drawing]
     caption: str
+    axis: Drawing
+
+    @property
+    def width(self) -> float:
+        """The room that any of them needs."""
+        return max(part.width for part in (self.axis, *self.charts.values()))
 
 
 class _Axis:
     """A horizontal scale with round ticks, long enough for their labels."""
 
-    def __init__(self, low: float, high: float, length: float, beside: float = 0.0) -> None:
+    def __init__(
+        self, low: float, high: float, length: float, beside: float = 0.0, sign: str = ""
+    ) -> None:
         # Working in a power of ten keeps the widest range of doubles finite.
         size = max(abs(low), abs(high), 1e-290) if low or high else 1.0
         self.unit = 10.0 ** math.floor(math.log10(size))
         self.low, self.high = low / self.unit, high / self.unit
         if self.high - self.low < 1e-12:
             self.low, self.high = self.low - 0.05, self.high + 0.05
-        for most in (5, 4, 3):
+        for most in (5, 4, 3, 2):
             locator = MaxNLocator(most, steps=[1, 2, 5, 10])
             ticks = np.asarray(locator.tick_values(self.low, self.high))
             step, span = ticks[1] - ticks[0], self.high - self.low
             inside = (ticks >= self.low - 1e-9 * span) & (ticks <= self.high + 1e-9 * span)
             self.ticks = ticks[inside] * self.unit
-            self.labels = [words.rounded(tick, step * self.unit) for tick in self.ticks]
+            self.labels = [words.rounded(tick, step * self.unit) + sign for tick in self.ticks]
             widest = max(beside, *(text_width(label, SMALL) for label in self.labels))
             self.length = max(length, (widest + _GAP) * span / step)
-            if self.length <= 1.15 * length:
+            if self.length <= 1.05 * length:
                 break
         self.widest, self.left = widest, widest / 2
 
@@ -76,20 +97,20 @@ class _Axis:
         share = (np.asarray(values) / self.unit - self.low) / (self.high - self.low)
         return self.left + self.length * np.clip(share, 0, 1)
 
-    def draw(self, drawing: Drawing, title: str) -> None:
-        """Add the axis, and its title, below what a drawing holds."""
-        y = drawing.height
-        drawing.line([self.left, self.right], y, GREY, 0.5)
+    def under(self, charts: dict[int, Drawing], title: str, size: Size) -> Drawing:
+        """Return the axis and its title, and put them under each chart unless they are shared."""
+        drawing = Drawing(self.width, 2.5 + _LINE)
+        drawing.line([self.left, self.right], 0, GREY, 0.5)
         for x, label in zip(self(self.ticks), self.labels, strict=True):
-            drawing.line(x, [y, y + 2], GREY, 0.5)
-            drawing.text(x, y + 2.5, label, SMALL, colour=GREY, align="center")
-        drawing.width, drawing.height = max(drawing.width, self.width), y + 2.5 + _LINE
-        for line in wrap(title, 26, 3):
-            half = text_width(line, SMALL) / 2
-            middle = max(half, (self.left + self.right) / 2)
+            drawing.line(x, [0, 2], GREY, 0.5)
+            drawing.text(x, 2.5, label, SMALL, colour=GREY, align="center")
+        for line in fill(title, self.width, most_lines=3):
+            middle = min((self.left + self.right) / 2, self.width - text_width(line, SMALL) / 2)
             drawing.text(middle, drawing.height, line, SMALL, colour=GREY, align="center")
-            drawing.width = max(drawing.width, middle + half)
             drawing.height += _LINE
+        for chart in () if size.shared else charts.values():
+            chart.above(drawing)
+        return drawing
 
 
 def _colour(label: int) -> str:
@@ -106,11 +127,12 @@ def _dot(
 class _Rows:
     """Charts with one row for each class or treatment, under its name."""
 
-    def __init__(self, view: TreeView, nodes: list[int]) -> None:
-        self.view = view
-        self.shown = {node: words.shown_labels(view, node) for node in nodes}
+    def __init__(self, view: TreeView, nodes: list[int], size: Size) -> None:
+        self.view, self.most = view, size.labels
+        self.shown = {node: words.shown_labels(view, node, size.labels) for node in nodes}
         labels = {k for shown in self.shown.values() for k in shown}
-        self.names = {k: wrap(words.visible(view.labels[k]), 18, 4) for k in labels}
+        names = {k: words.visible(view.labels[k]) for k in labels}
+        self.names = {k: fill(names[k], size.name_width, most_lines=size.name_lines) for k in names}
         lines = [line for name in self.names.values() for line in name]
         self.left = max(text_width(line, SMALL) for line in lines) + _GAP
 
@@ -125,19 +147,49 @@ class _Rows:
             for line in self.names[k]:
                 drawing.text(self.left - _GAP, drawing.height, line, SMALL, align="right")
                 drawing.height += _LINE
-            drawing.height += 1.5
+            drawing.height += 1.5 * (len(self.names[k]) > 1)
         return drawing, middles
 
     def omitted(self, plural: str) -> str:
         total = len(self.view.labels)
-        if total <= words.MOST_LABELS:
-            return ""
-        return f" A leaf shows {words.MOST_LABELS} of {total} {plural}."
+        return f" A leaf shows {self.most} of {total} {plural}." * (total > self.most)
 
 
-def _class_panels(view: TreeView, summary: ClassSummary, nodes: list[int]) -> Panels:
-    rows, length = _Rows(view, nodes), 48.0
-    low, high = (rows.left + length * end for end in summary.interval())
+def _bar(chart: Drawing, ends: np.ndarray, y: float, half: float, colour: str) -> None:
+    """Draw a share with its interval. `ends` has the x of 0, of the share, and of those limits."""
+    zero, share, low, high = ends
+    chart.box(zero, y - half, share, y + half, colour, 0.55)
+    chart.line([low, high], y, INK, 0.7)
+    for x in (low, high):
+        chart.line(x, [y - 1.6, y + 1.6], INK, 0.7)
+
+
+def _bar_ends(summary: ClassSummary) -> np.ndarray:
+    return np.array([0 * summary.shares, summary.shares, *summary.interval()])
+
+
+def _round_risk(highest: float) -> float:
+    return next((end for end in (0.02, 0.1, 0.2, 0.4, 0.6, 0.8) if end >= highest), 1.0)
+
+
+def _risk_panels(view: TreeView, summary: ClassSummary, nodes: list[int], size: Size) -> Panels:
+    """Chart one class of two, since the other's bar would only mirror it."""
+    ends = 100 * _bar_ends(summary)[:, :, view.positive]
+    axis = _Axis(0, 100 * _round_risk(ends[:, [0, *nodes]].max() / 100), size.length, sign="%")
+    overall, charts = float(axis(ends[1, 0])), {}
+    for node in nodes:
+        chart = charts[node] = Drawing(axis.width, 16.0)
+        chart.box(axis.left, 3, axis.right, 13, PALE)
+        chart.box(overall - 0.3, 0, overall + 0.3, 16, _OVERALL)
+        _bar(chart, axis(ends[:, node]), 8, 5, COLOURS[0])
+    share = f"{'weighted ' * view.weighted}share of {words.positive_class(view)}"
+    caption = f"Bars: the {share} in the training rows, with its 95% interval. Grey line: all rows."
+    return Panels(charts, caption, axis.under(charts, share[0].upper() + share[1:], size))
+
+
+def _class_panels(view: TreeView, summary: ClassSummary, nodes: list[int], size: Size) -> Panels:
+    rows, length = _Rows(view, nodes, size), 0.6 * size.length
+    ends = rows.left + length * _bar_ends(summary)
 
     def share(node: int, k: int) -> str:
         return words.percent(summary.shares[node, k])
@@ -147,24 +199,20 @@ def _class_panels(view: TreeView, summary: ClassSummary, nodes: list[int]) -> Pa
     for node in nodes:
         chart, middles = rows.start(node)
         for k, y in middles.items():
-            end = rows.left + length * summary.shares[node, k]
-            chart.box(rows.left, y - 3.5, rows.left + length, y + 3.5, "#f0f0f0")
-            chart.box(rows.left, y - 3.5, end, y + 3.5, _colour(k), 0.75)
-            chart.line([low[node, k], high[node, k]], y, INK, 0.7)
-            for x in (low[node, k], high[node, k]):
-                chart.line(x, [y - 1.5, y + 1.5], INK, 0.7)
+            chart.box(rows.left, y - 3.5, rows.left + length, y + 3.5, PALE)
+            _bar(chart, ends[:, node, k], y, 3.5, _colour(k))
             chart.text(width, y - _LINE / 2, share(node, k), SMALL, align="right")
         chart.width, charts[node] = width, chart
     of = f" ({words.visible(view.target_name)})" * bool(view.target_name)
     bars = f"Bars: the {'weighted ' * view.weighted}share of each class{of}"
     caption = f"{bars} in the training rows, with its 95% interval."
-    return Panels(charts, caption + rows.omitted("classes"))
+    return Panels(charts, caption + rows.omitted("classes"), Drawing())
 
 
-def _policy_panels(view: TreeView, summary: PolicySummary, nodes: list[int]) -> Panels:
-    rows = _Rows(view, nodes)
+def _policy_panels(view: TreeView, summary: PolicySummary, nodes: list[int], size: Size) -> Panels:
+    rows = _Rows(view, nodes, size)
     low, high = (np.where(np.isfinite(end), end, summary.mean) for end in summary.interval())
-    axis = _Axis(low[nodes].min(), high[nodes].max(), 56.0)
+    axis = _Axis(low[nodes].min(), high[nodes].max(), 0.7 * size.length)
     axis.left = max(axis.left, rows.left + 2)
 
     def reward(node: int, k: int) -> str:
@@ -191,57 +239,61 @@ def _policy_panels(view: TreeView, summary: PolicySummary, nodes: list[int]) -> 
             if summary.knows_received:
                 chart.text(width, y - _LINE / 2, received(node, k), SMALL, False, GREY, "right")
         chart.width, charts[node] = width, chart
-        axis.draw(chart, "Weighted mean reward" if view.weighted else "Mean reward")
+    foot = axis.under(charts, "Weighted mean reward" if view.weighted else "Mean reward", size)
     caption = "Dots: mean training reward with its 95% interval; the filled one is prescribed."
     caption += " In brackets: rows that received the treatment." * summary.knows_received
-    return Panels(charts, caption + rows.omitted("treatments"))
+    return Panels(charts, caption + rows.omitted("treatments"), foot)
 
 
-def _regression_panels(view: TreeView, summary: RegressionSummary, nodes: list[int]) -> Panels:
+def _regression_panels(
+    view: TreeView, summary: RegressionSummary, nodes: list[int], size: Size
+) -> Panels:
     reach = np.append(summary.quantiles[nodes], summary.mean[[0, *nodes]])
-    axis = _Axis(reach.min(), reach.max(), 84.0)
+    axis = _Axis(reach.min(), reach.max(), size.length)
     overall = float(axis(summary.mean[0]))
     charts = {}
     for node in nodes:
-        chart = charts[node] = Drawing(height=20.0)
+        chart = charts[node] = Drawing(axis.width, 20.0)
         lowest, lower, middle, upper, highest = axis(summary.quantiles[node])
-        chart.box(overall - 0.4, 0, overall + 0.4, 20, "#b0b0b0")
+        chart.box(overall - 0.3, 0, overall + 0.3, 20, _OVERALL)
         chart.box(lower, 4, upper, 14, COLOURS[0], 0.3)
         chart.line([lower, upper, upper, lower, lower], [4, 4, 14, 14, 4], COLOURS[0], 0.6)
         chart.line([lowest, lower], 9, COLOURS[0], 0.8)
         chart.line([upper, highest], 9, COLOURS[0], 0.8)
         chart.line(middle, [4.4, 13.6], COLOURS[0], 1.3)
-        _dot(chart, float(axis(summary.mean[node])), 17, 2.4, COLOURS[1], corners=4)
-        axis.draw(chart, words.visible(view.target_name) or "Target")
+        _dot(chart, float(axis(summary.mean[node])), 17, 2.4, INK, corners=4)
+    foot = axis.under(charts, words.visible(view.target_name) or "Target", size)
     name = words.visible(view.target_name) or "the target"
     caption = (
         f"Boxes: median, quartiles, and 5th to 95th percentile of {name} in the training rows. "
         "Diamond: their mean. Grey line: the mean of all rows."
     )
-    return Panels(charts, caption)
+    return Panels(charts, caption, foot)
 
 
-def _interval_panels(view: TreeView, summary: RegressionSummary, nodes: list[int]) -> Panels:
+def _interval_panels(
+    view: TreeView, summary: RegressionSummary, nodes: list[int], size: Size
+) -> Panels:
     """Chart each node's mean effect or rate. Boxes of single rows' values would show little."""
     effect = isinstance(summary, EffectSummary)
     measure = "mean effect" if effect else "rate"
-    title = f"{'weighted ' * view.weighted}{measure}".capitalize()
     low, high = (np.where(np.isfinite(end), end, summary.mean) for end in summary.interval())
-    axis = _Axis(min(low[[0, *nodes]].min(), 0), max(high[[0, *nodes]].max(), 0), 84.0)
-    overall, charts = float(axis(summary.mean[0])), {}
+    axis = _Axis(min(low[[0, *nodes]].min(), 0), max(high[[0, *nodes]].max(), 0), size.length)
+    overall, charts, height = float(axis(summary.mean[0])), {}, size.height if size.shared else 22.0
     for node in nodes:
-        chart = charts[node] = Drawing(height=14.0)
-        chart.box(overall - 0.4, 0, overall + 0.4, 14, "#b0b0b0")
+        chart = charts[node] = Drawing(axis.width, height)
+        chart.box(overall - 0.3, 0, overall + 0.3, height, _OVERALL)
         if effect:
-            chart.line(axis(0.0), [0, 14], INK, 0.6)
-        chart.box(float(axis(low[node])), 6.4, float(axis(high[node])), 7.6, COLOURS[0])
-        _dot(chart, float(axis(summary.mean[node])), 7, 2.7, COLOURS[0])
-        axis.draw(chart, title)
+            chart.line(axis(0.0), [0.4, height - 0.4], INK, 0.8)
+        left, right = axis(np.array([low[node], high[node]]))
+        chart.box(left, height / 2 - 0.6, right, height / 2 + 0.6, COLOURS[0])
+        _dot(chart, float(axis(summary.mean[node])), height / 2, 2.7, COLOURS[0])
+    foot = axis.under(charts, f"{'weighted ' * view.weighted}{measure}".capitalize(), size)
     caption = (
         f"Dots: the {measure} in the training rows, with its 95% interval. "
         f"{'Black line: no effect. ' * effect}Grey line: the mean of all rows."
     )
-    return Panels(charts, caption)
+    return Panels(charts, caption, foot)
 
 
 def _steps(x: np.ndarray, y: np.ndarray, start: float) -> tuple[np.ndarray, np.ndarray]:
@@ -256,18 +308,17 @@ def curve_name(summary: SurvivalSummary, rising: bool) -> str:
 
 def risk_scale(summary: SurvivalSummary, nodes: list[int]) -> float:
     """Return a round risk above all of some curves, since a risk may stay low."""
-    highest = max(1 - summary.event_curve(node).survival[-1] for node in nodes)
-    return next((end for end in (0.02, 0.1, 0.2, 0.4, 0.6, 0.8) if end >= 1.15 * highest), 1.0)
+    return _round_risk(1.15 * max(1 - summary.event_curve(node).survival[-1] for node in nodes))
 
 
 def _survival_panels(
-    view: TreeView, summary: SurvivalSummary, nodes: list[int], height: float, rising: bool
+    view: TreeView, summary: SurvivalSummary, nodes: list[int], size: Size, rising: bool
 ) -> Panels:
-    everyone, marked = summary.event_curve(0), risk_time(view)
+    everyone, marked, height = summary.event_curve(0), risk_time(view), size.height
     widest = text_width(f"{summary.rows[nodes].max():,}", SMALL)
-    axis = _Axis(first_time(everyone), everyone.time[-1], 96.0, widest)
+    axis = _Axis(first_time(everyone), everyone.time[-1], size.length, widest)
     full = risk_scale(summary, [0, *nodes]) if rising else 1.0
-    axis.left += text_width("At risk", SMALL) + 1
+    axis.left = max(axis.left, widest / 2 + text_width("At risk", SMALL) + 2)
 
     def visible_steps(time: np.ndarray) -> np.ndarray:
         # Steps narrower than the line is thick would only swell a vector file.
@@ -283,50 +334,55 @@ def _survival_panels(
         x, risk = _steps(axis(curve.time[keep]), 1 - survival[keep], float(axis(first_time(curve))))
         return x, level(risk)
 
-    charts, top = {}, 1.5 * _LINE
+    charts, colour, top = {}, COLOURS[0], _LINE * (0.4 if size.shared else 1.5)
+    name = curve_name(summary, rising)
     for node in nodes:
-        chart = charts[node] = Drawing(height=top + height)
+        chart = charts[node] = Drawing(axis.width, top + height)
         curve = summary.event_curve(node)
-        colour = COLOURS[int(view.prediction[node] > 1)]
-        title = curve_name(summary, rising)
-        chart.text(0, 0, title, SMALL, colour=GREY)
+        if not size.shared:
+            chart.text(0, 0, name, SMALL, colour=GREY)
+            chart.width = max(chart.width, text_width(name, SMALL))
         for share in (1, 0.5, 0):
             y, label = top + (1 - share) * height, f"{share * full:.0%}"
             chart.box(axis.left, y - 0.25, axis.right, y + 0.25, RULE)
             above = _LINE / 2 if share else _LINE - 2  # the lowest keeps clear of the first time
-            chart.text(axis.left - 3, y - above, label, SMALL, False, GREY, "right")
+            if share != 0.5 or height > 4 * _LINE:
+                chart.text(axis.left - 3, y - above, label, SMALL, False, GREY, "right")
         (x, low), (_, high) = (corners(curve, end) for end in summary.band(node))
         chart.shape(np.append(x, x[::-1]), np.append(low, high[::-1]), colour, 0.22)
         if node:
-            chart.line(*corners(everyone, everyone.survival), "#a6a6a6", 0.6)
+            chart.line(*corners(everyone, everyone.survival), _OVERALL, 0.5)
         chart.line(*corners(curve, curve.survival), colour, 1.2)
         if not ends_before(summary.curve(node), marked):
             chart.line(axis(marked), level(np.append(0, summary.risk(node, marked)[0])), INK, 0.9)
-        chart.line(axis.left, [top, top + height], GREY, 0.5)
-        axis.draw(chart, words.time_axis(view))
+        chart.line([axis.left, axis.left, axis.right], [top, *[top + height] * 2], GREY, 0.5)
+    foot = axis.under(charts, words.time_axis(view), size)
+    for node, chart in charts.items():
+        chart.height += 2.0 * size.shared
         chart.text(0, chart.height, "At risk", SMALL, colour=GREY)
-        for tick, count in zip(axis(axis.ticks), numbers_at_risk(curve, axis.ticks), strict=True):
+        counts = numbers_at_risk(summary.event_curve(node), axis.ticks)
+        for tick, count in zip(axis(axis.ticks), counts, strict=True):
             chart.text(tick, chart.height, f"{count:,}", SMALL, colour=colour, align="center")
         chart.height += _LINE
     method = "Aalen-Johansen" if summary.has_causes else "Kaplan-Meier"
     caption = (
-        f"Curves: {method} estimates on the training rows, with 95% bands. Black bar: the "
-        f"{'incidence' if summary.has_causes else 'risk'} {words.by_time(view, marked)}. Orange: "
-        "a hazard ratio above 1, against all rows (grey); blue: 1 or less."
+        f"Curves: {method} estimates of {name.lower()} in the training rows, with 95% bands. Thin "
+        f"grey line: all rows. Black bar: the {'incidence' if summary.has_causes else 'risk'} "
+        f"{words.by_time(view, marked)}."
     )
-    return Panels(charts, caption)
+    return Panels(charts, caption, foot)
 
 
-def draw_panels(view: TreeView, nodes: list[int], compact: bool, show_risk: bool = False) -> Panels:
-    """Chart some nodes. `compact` ones are shorter, for a layout that stacks them."""
+def draw_panels(view: TreeView, nodes: list[int], size: Size, show_risk: bool = False) -> Panels:
+    """Chart some nodes."""
     summary = view.summary
     if isinstance(summary, ClassSummary):
-        return _class_panels(view, summary, nodes)
+        draw = _risk_panels if len(view.labels) == 2 else _class_panels
+        return draw(view, summary, nodes, size)
     if isinstance(summary, PolicySummary):
-        return _policy_panels(view, summary, nodes)
+        return _policy_panels(view, summary, nodes, size)
     if isinstance(summary, RegressionSummary):
         boxes = summary.exposure is None and not isinstance(summary, EffectSummary)
-        return (_regression_panels if boxes else _interval_panels)(view, summary, nodes)
+        return (_regression_panels if boxes else _interval_panels)(view, summary, nodes, size)
     assert isinstance(summary, SurvivalSummary)
-    rising = show_risk or summary.has_causes
-    return _survival_panels(view, summary, nodes, 30.0 if compact else 64.0, rising)
+    return _survival_panels(view, summary, nodes, size, show_risk or summary.has_causes)

@@ -20,7 +20,7 @@ from annealtree.explain.caveats import footnotes
 from annealtree.explain.code.logic import Test, columns_read, levels_of, split_tests
 from annealtree.explain.conditions import trace, unseen_rules
 from annealtree.explain.figures.drawing import Drawing
-from annealtree.explain.figures.panels import draw_panels
+from annealtree.explain.figures.panels import Size, draw_panels
 from annealtree.explain.page.findings import findings
 from annealtree.explain.view import TreeView
 from annealtree.tables.column import Column, Level
@@ -102,7 +102,7 @@ def _data(view: TreeView) -> dict[str, Any]:
     branches, _ = trace(view)
     nodes = list(range(tree.n_nodes))
     found, extents = findings(view), view.schema.extents or [None] * len(view.schema)
-    charts, caption = draw_panels(view, nodes, compact=False, show_risk=True)
+    charts, caption, _ = draw_panels(view, nodes, Size(), show_risk=True)
     notes = [*footnotes(view), _FLATTERY, *unseen_rules(view, "second")]
     return {
         "questions": {
