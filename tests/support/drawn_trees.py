@@ -43,6 +43,7 @@ def _random_split(schema, X, rng):
     values = X[:, feature]
     present = np.unique(values[~np.isnan(values)])
     saw_missing, category = np.isnan(values).any(), schema.categorical[feature]
+    present = present[present >= 0] if category else present  # no split names a rare level
     if len(present) < 2 or (saw_missing and rng.random() < 0.2):
         return feature, np.nan if category else np.inf, (), category, saw_missing
     missing_left = rng.random() < 0.5

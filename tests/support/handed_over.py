@@ -7,7 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pytest
 from drawn_trees import TASKS, random_view
+from planted_slopes import LINKS, sloped_model
 
 from annealtree.core.pairs import Pair
 from annealtree.explain.code.logic import Program, tree_cases
@@ -118,6 +120,37 @@ def random_case(seed, n_rows=300, finest=1):
     view = random_view(TASKS[seed % 4], 20, seed, training, labels, pairs=pairs)
     _on_thresholds(view, rows, rng, finest)
     return view, rows, leaves_of(view, rows)
+
+
+def sloped_case(seed, n_rows=200):
+    """Return an estimator with random slopes on awkward columns, and new rows."""
+    rng = np.random.default_rng(seed)
+    table = _table(rng, 200 + n_rows, 1)
+    rows = table[200:].reset_index(drop=True)
+    for name, new in {"few": "b", "many": "Tokyo", "coded": 40, "grade": "new", "stage": 7}.items():
+        rows[name] = rows[name].astype(object).mask(rng.random(n_rows) < 0.15, new)
+    names = dict(zip(table, rng.permutation(np.array(AWKWARD, object)), strict=False))
+    names = names if seed // 4 % 2 else {"real": "math", "whole": "real term"}
+    training, task = table[:200].rename(columns=names), list(LINKS)[seed % 4]
+    params = {"misclassification_costs": [[0, 1], [2, 0]]} if seed % 8 == 4 else {}
+    model = sloped_model(task, seed, int(rng.choice([1, 3, 8])), 12, training, **params)[0]
+    return model, rows.mask(rng.random(rows.shape) < 0.1).rename(columns=names)
+
+
+def answers(model, rows):
+    """Yield the options of each export, and what the model's own methods give for it."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*(unseen|another scale)")
+        found = [({"output": "leaf"}, model.apply(rows)), ({}, model.predict(rows))]
+        for k, label in enumerate(getattr(model, "classes_", ())):
+            chances = model.predict_proba(rows)[:, k]
+            found.append(({"output": "probability", "label": label}, chances))
+        if hasattr(model, "unique_times_"):
+            risks = model.predict_cumulative_incidence(rows, times=[0.75])[:, 0]
+            found.append(({"output": "probability", "horizon": 0.75}, risks))
+    for options, values in found:
+        exact = values.dtype.kind != "f"
+        yield options, values.tolist() if exact else pytest.approx(values, rel=1e-5, abs=1e-5)
 
 
 def leaves_of(view, rows):

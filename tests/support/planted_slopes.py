@@ -43,7 +43,11 @@ def random_slope(schema, X, node, link, rng):
         low, centre, high = (_round(min(max(end, -1e300), 1e300)) for end in ends)
         unit = 10.0 ** np.floor(np.log10(high - low or 1.0))
     else:
-        units = [unit for unit in (365.25 * DAY, 30 * DAY, DAY, 3600e9) if unit < ends[2] - ends[0]]
+        units = [
+            unit
+            for unit in (3652.5 * DAY, 365.25 * DAY, 30 * DAY, DAY, 3600e9)
+            if unit < ends[2] - ends[0]
+        ]
         unit = [*units, 1e9][0]
         low, centre, high = (end // min(unit, DAY) * min(unit, DAY) for end in ends)
     log = low > 0 and column.kind != "date" and rng.random() < 0.5

@@ -9,7 +9,7 @@ import numpy as np
 from annealtree.core.follow_up import TIME_TOLERANCE, FollowUp
 from annealtree.core.intervals import log_log
 from annealtree.core.life_table import COMPETING, ENTRY, EVENT, LifeTable
-from annealtree.core.slopes import MOST_LOG, shifted
+from annealtree.core.slopes import shifted
 
 
 def steps_taken(steps: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -79,30 +79,31 @@ class Curve(NamedTuple):
 class Prognosis(NamedTuple):
     """A leaf's predicted curves, for a row whose slopes add `offset` to the event's log hazard.
 
-    `free` is freedom from any event, with the summed `hazard` at each of its times, and `spared` is
-    freedom from the event of interest. Other causes take the same share of those who are spared,
-    whatever the offset.
+    `hazard` is the summed hazard that slopes multiply, at each of the curves' times: 0 in a plain
+    tree. But for that, `free` would be freedom from any event, and `spared` from that of interest.
     """
 
     free: Curve
     spared: Curve
     hazard: np.ndarray
 
+    def proportional(self, times: np.ndarray, offset: Any = 0.0) -> np.ndarray:
+        """Return `hazard` at any times, under the offset."""
+        own = np.append(0.0, self.hazard)[steps_taken(self.free.time, times)]
+        with np.errstate(over="ignore"):
+            return shifted(own, offset, "log")
+
     def risk(self, times: np.ndarray, offset: Any = 0.0) -> np.ndarray:
         """Return the chance of the event by each time."""
-        return 1 - self.spared.at(times) ** shifted(1.0, offset, "log")
+        return 1 - self.spared.at(times) * np.exp(-self.proportional(times, offset))
 
     def survival(self, times: np.ndarray, offset: Any = 0.0) -> np.ndarray:
         """Return the chance of being free of any event at each time."""
-        free, spared = self.free.at(times), self.spared.at(times)
-        share = np.divide(free, spared, out=np.ones(np.shape(free)), where=spared > 0)
-        return np.where(offset == 0, free, share * spared ** shifted(1.0, offset, "log"))
+        return self.free.at(times) * np.exp(-self.proportional(times, offset))
 
     def cumulative_hazard(self, times: np.ndarray, offset: Any = 0.0) -> np.ndarray:
         """Return the summed hazard of any event by each time."""
-        own = -np.log(np.maximum(self.spared.at(times), np.exp(-MOST_LOG)))
-        total = np.append(0.0, self.hazard)[steps_taken(self.free.time, times)]
-        return np.where(offset == 0, total, (total - own).clip(0) + shifted(own, offset, "log"))
+        return self.free.cumulative_hazard_at(times) + self.proportional(times, offset)
 
 
 class Correction(NamedTuple):

@@ -11,8 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import brentq
+from scipy.special import expit, logit
 
 from annealtree.core.cautions import muted, warn
+from annealtree.core.slopes import shifted
 from annealtree.estimators.base import Outcome, Training
 from annealtree.estimators.survival_outcome import dropout_note
 from annealtree.explain.notes import (
@@ -154,22 +157,62 @@ def _summarise(
     return ClassSummary(rows, weight, effective, shares, behind), sound
 
 
-def with_own_risks(training: Training, found: Found) -> tuple[Training, Found]:
+def _level(share: float, offset: np.ndarray, weight: np.ndarray) -> float:
+    """Return the log odds before slopes under which some rows' mean chance is a share."""
+    share = float(np.clip(share, 0.5 / (len(offset) + 1), 1 - 0.5 / (len(offset) + 1)))
+    weight, reach = weight / weight.sum(), np.abs(offset).max() + 1
+    ends = logit(share) - reach, logit(share) + reach
+    return float(brentq(lambda level: weight @ expit(level + offset) - share, *ends))
+
+
+def _under_slopes(
+    training: Training, found: Found, leaf: np.ndarray, summary: ClassSummary, sound: np.ndarray
+) -> np.ndarray:
+    """Move each leaf's log odds from what suits its known rows to what suits all its rows.
+
+    Under delayed entry the rows are not those that a leaf's risk describes, so nothing moves.
+    """
+    outcome, tree, estimates = training.outcome, found.tree, found.estimates.copy()
+    assert isinstance(outcome, HorizonOutcome)
+    cohort, factors, weight = outcome.cohort, outcome.factors, training.task.weight
+    if cohort.rows.delayed or not factors.all():
+        return estimates
+    every_leaf, plain = tree.apply(outcome.X), weight / factors[outcome["label"]]
+    offset, every_offset = tree.offset(training.X, leaf), tree.offset(outcome.X, every_leaf)
+    for node in np.unique(leaf[sound[leaf]]):
+        known, every = leaf == node, (every_leaf == node) & (cohort.weight > 0)
+        share = np.average(outcome["label"][known], weights=plain[known])
+        risk = summary.shares[node, 1] / factors[1] / (summary.shares[node] / factors).sum()
+        change = _level(risk, every_offset[every], cohort.weight[every] / cohort.weight.max())
+        change -= _level(share, offset[known], plain[known])
+        change *= weight[known].sum() / (weight[known].sum() + found.shrinkage)
+        estimates[node] = shifted(estimates[node], change * np.array([-1, 1]), "logit")
+    return estimates
+
+
+def _without_slopes(found: Found, sums: np.ndarray, summary: ClassSummary) -> np.ndarray:
     """Put each node's own risk in place of its weighted share, under the same shrinkage."""
+    tree, weight = found.tree, sums.sum(axis=1)
+    weight[weight == 0] = 1.0
+    change = summary.shares - sums / weight[:, None]
+    for node in range(0 if found.teacher else 1, tree.n_nodes):
+        inherited = 0.0 if found.teacher else found.shrinkage * change[tree.parent[node]]
+        change[node] = (weight[node] * change[node] + inherited) / (weight[node] + found.shrinkage)
+    return (found.estimates + change).clip(0, 1) if found.shrinkage else summary.shares
+
+
+def with_own_risks(training: Training, found: Found) -> tuple[Training, Found]:
+    """Correct the estimates, which rest on the known rows, by each node's own risk."""
     outcome, tree, task = training.outcome, found.tree, training.task
     assert isinstance(outcome, HorizonOutcome)
     leaf = tree.apply(training.X)
     summary, sound = _summarise(tree, leaf, outcome)
     sums = tree.accumulate(task.sums(leaf, tree.n_nodes))
-    weight = sums.sum(axis=1)
-    empty = np.flatnonzero(weight == 0)  # only `refit` leaves any
-    weight[empty] = 1.0
-    change = summary.shares - sums / weight[:, None]
-    for node in range(0 if found.teacher else 1, tree.n_nodes):
-        inherited = 0.0 if found.teacher else found.shrinkage * change[tree.parent[node]]
-        change[node] = (weight[node] * change[node] + inherited) / (weight[node] + found.shrinkage)
-    estimates = (found.estimates + change).clip(0, 1) if found.shrinkage else summary.shares
-    for node in empty.tolist():
+    if tree.slopes:
+        estimates = _under_slopes(training, found, leaf, summary, sound)
+    else:
+        estimates = _without_slopes(found, sums, summary)
+    for node in np.flatnonzero(sums.sum(axis=1) == 0).tolist():  # only `refit` leaves any
         for values in (estimates, summary.shares, summary.share_rows, sound):
             assert values is not None
             values[node] = values[tree.parent[node]]

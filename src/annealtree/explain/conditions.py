@@ -192,6 +192,7 @@ def trace(view: TreeView) -> tuple[dict[int, Condition], dict[int, dict[int, Con
 def unseen_rules(view: TreeView, second_branch: str) -> list[str]:
     """Say where the tree sends a level or a code that training never saw, if it tests any."""
     columns = [view.column(node) for node in view.tree.splits]
+    columns += [c for s in view.tree.slopes if (c := view.schema[s.feature]).kind == "ordered"]
     kinds, rare = {c.kind for c in columns}, {c.kind for c in columns if c.rare_share}
     level = "A level rare or" if "category" in rare else "A level"
     ordered = "A rare or" if "ordered" in rare else "An"

@@ -13,6 +13,7 @@ from annealtree.explain.view import TreeView
 from annealtree.tables.column import Column, format_number
 from annealtree.tables.datetimes import format_duration
 from annealtree.tasks.classification import ClassSummary
+from annealtree.tasks.regression import RegressionSummary
 from annealtree.tasks.survival import SurvivalSummary
 
 _DAY = 86_400e9
@@ -52,7 +53,11 @@ def subject(view: TreeView) -> str:
     """Name what the slopes change."""
     if isinstance(view.summary, ClassSummary):
         return f"odds of {words.visible(view.labels[view.positive])}"
-    return "hazard" if isinstance(view.summary, SurvivalSummary) else "prediction"
+    if isinstance(view.summary, SurvivalSummary):
+        return "hazard"
+    if isinstance(view.summary, RegressionSummary) and view.summary.exposure is not None:
+        return "rate"
+    return "effect" if view.arms else "prediction"
 
 
 def _change(view: TreeView, change: float, sign: int) -> tuple[str, float]:
@@ -71,13 +76,24 @@ def _change(view: TreeView, change: float, sign: int) -> tuple[str, float]:
 def yes_or_no(column: Column, slope: Slope) -> tuple[Condition, int] | None:
     """Return the values that take a step and its sign, unless steps are counted along a scale."""
     if slope.form == "missing":
-        return Condition(column, unseen=False), 1
+        return Condition(column, low=math.inf, unseen=False), 1
     if slope.form == "levels":
         return Condition(column, levels=frozenset(slope.levels), unseen=False, missing=False), 1
-    if column.kind == "boolean":  # its centre is one value, and the other is a step away
-        low, high = (-math.inf, 1.0) if slope.centre else (1.0, math.inf)
-        return Condition(column, low, high, missing=False), -1 if slope.centre else 1
+    if column.kind in ("boolean", "ordered") and _one_step(slope):
+        if slope.centre == slope.low:
+            return Condition(column, low=slope.high, missing=False), 1
+        return Condition(column, high=slope.high, missing=False), -1
     return None
+
+
+def _one_step(slope: Slope) -> bool:
+    """Say whether a slope's range is a single step, which starts or ends at its centre."""
+    single = slope.form == "linear" and slope.high - slope.low == slope.unit == 1
+    return single and slope.centre in (slope.low, slope.high)
+
+
+def _of_two_codes(column: Column, slope: Slope) -> bool:
+    return _one_step(slope) and (slope.low, slope.high) == column.two_values
 
 
 def _unit(column: Column, unit: float) -> str:
@@ -93,10 +109,13 @@ def _unit(column: Column, unit: float) -> str:
 def worded(view: TreeView, slope: Slope) -> Wording:
     """Put a slope in words. Of two classes, it speaks of the positive one."""
     column, sign, limits = view.schema[slope.feature], orientation(view), ""
+    name = words.visible(column.name)
     if found := yes_or_no(column, slope):
         step, sign = f"if {found[0].words()}", sign * found[1]
+    elif _of_two_codes(column, slope):
+        code = slope.low + slope.high - slope.centre
+        step, sign = f"if {name} = {format_number(code)}", sign * int(code - slope.centre)
     else:
-        name = words.visible(column.name)
         ends = slope.centre, slope.low, slope.high
         centre, low, high = (words.visible(column.format_value(value)) for value in ends)
         unit, limits = _unit(column, slope.unit), f"{low} to {high}"
@@ -127,6 +146,11 @@ def slope_notes(view: TreeView) -> list[str]:
             "Steps may be fractions, and count in reverse below where they start. A value outside "
             "a slope's range counts as the nearer end, and a missing one takes no step."
         )
+    if any(_of_two_codes(view.schema[slope.feature], slope) for slope in tree.slopes):
+        notes.append(
+            "For a slope on a column of two codes, a number between them takes part of the step, "
+            "and any other counts as the nearer."
+        )
     if any(_unit(view.schema[s.feature], s.unit).endswith(("year", "years")) for s in tree.slopes):
         notes.append("A year is 365.25 days.")
     if isinstance(summary, ClassSummary):
@@ -147,7 +171,7 @@ def slope_notes(view: TreeView) -> list[str]:
 def slope_table(view: TreeView) -> pd.DataFrame:
     """Return one row a slope. `estimators/explained.py` documents the columns."""
     measure = {"identity": "difference", "log": "ratio", "logit": "odds ratio"}[view.tree.link]
-    measure = "hazard ratio" if isinstance(view.summary, SurvivalSummary) else measure
+    measure = f"{subject(view)} ratio" if subject(view) in ("hazard", "rate") else measure
     records = []
     for slope in view.tree.slopes:
         column, wording = view.schema[slope.feature], worded(view, slope)

@@ -28,6 +28,7 @@ _STABILITY_HEADS = {
     "similar": "A similar split",
     "same_feature": "On the same column",
     "thresholds": "Their thresholds",
+    "slopes": "Their slopes",
     "anywhere": "Anywhere",
     "root": "At the root",
 }

@@ -9,7 +9,6 @@ import numpy as np
 from annealtree.core.follow_up import TIME_TOLERANCE, FollowUp
 from annealtree.core.intervals import Z_95
 from annealtree.core.life_table import CENSORED, COMPETING, EVENT, LifeTable
-from annealtree.core.slopes import MOST_LOG
 from annealtree.core.steadying import keeping_pace
 from annealtree.core.survival import Correction, Curve, Prognosis, curves_of, exposures, steps_taken
 from annealtree.core.tree import Tree
@@ -257,7 +256,9 @@ class SurvivalSummary(Summary):
 
     def predicted_curves(self, node: int) -> tuple[Curve, Curve]:
         """Return what is predicted in place of `curve` and of `event_curve`. Neither has a band."""
-        return self.prognosis(node)[:2]
+        free, spared, hazard = self.prognosis(node)
+        free, spared = (c._replace(survival=c.survival * np.exp(-hazard)) for c in (free, spared))
+        return free, spared
 
     def prognosis(self, node: int) -> Prognosis:
         """Return a node's predicted curves, from which those of any row in it follow."""
@@ -269,15 +270,13 @@ class SurvivalSummary(Summary):
                 alive = left - np.minimum(competing, left[-1])
             free, spared = everyone._replace(survival=alive), everyone._replace(survival=left)
         if self.baseline is None or self.ratio is None:
-            return Prognosis(free, spared, free.cumulative_hazard_at(free.time))
+            return Prognosis(free, spared, np.zeros(len(free.time)))
+        # Other causes take the same share of those whom the event spares, whatever their slopes.
         alive, left = free.at(everyone.time), spared.at(everyone.time)
-        share = np.minimum.accumulate(
-            np.divide(alive, left, out=np.ones(len(left)), where=left > 0)
-        )
-        own = np.minimum(self.ratio[node] * self.baseline, MOST_LOG)
-        spared = everyone._replace(survival=np.exp(-own))
-        others = everyone._replace(survival=share).cumulative_hazard_at(everyone.time)
-        return Prognosis(spared._replace(survival=share * spared.survival), spared, own + others)
+        ones = np.ones(len(left))
+        share = np.minimum.accumulate(np.divide(alive, left, out=ones.copy(), where=left > 0))
+        free, spared = (everyone._replace(survival=values) for values in (share.clip(0, 1), ones))
+        return Prognosis(free, spared, self.ratio[node] * self.baseline)
 
     def predicted_risk(self, node: int, times: Any) -> np.ndarray:
         """Return the predicted chance of the event by each time, before any slopes."""

@@ -1,8 +1,9 @@
-"""How often a tree's splits return when it is fitted again on part of the rows."""
+"""How often a tree's splits and slopes return when it is fitted again on part of the rows."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from inspect import signature
 from typing import Any, NamedTuple
 
@@ -12,10 +13,12 @@ from sklearn.base import clone
 
 from annealtree.core.cautions import muted
 from annealtree.core.checks import check_number
+from annealtree.core.slopes import Slope
 from annealtree.estimators.base import BaseOptimalTree
 from annealtree.estimators.parameters import resolve_seed
 from annealtree.estimators.revision import searching_copy
 from annealtree.explain.conditions import trace
+from annealtree.explain.slopes import worded
 from annealtree.explain.words import cell
 from annealtree.tables.cases import Cases
 from annealtree.tables.column import Column
@@ -87,12 +90,60 @@ def _splits(model: Any, others: list[Any], X: Any, cases: np.ndarray) -> pd.Data
     return pd.DataFrame(records, pd.Index(tree.splits, name="node"), _COLUMNS)
 
 
+def _amounts(
+    model: Any, X: Any, cases: np.ndarray
+) -> Iterator[tuple[Slope, np.ndarray, np.ndarray]]:
+    """Yield each slope, the cases that it applies to, and what it adds for every case."""
+    tree, encoded = model.tree_, model._encode(X)
+    leaf = tree.apply(encoded)[cases]
+    for slope in tree.slopes:
+        applies, steps = tree.beneath(slope.node, leaf), slope.steps(encoded[cases, slope.feature])
+        yield slope, applies, applies * steps * slope.coefficient(tree.link)
+
+
+def _slopes(model: Any, others: list[Any], X: Any, cases: np.ndarray) -> pd.DataFrame:
+    """Compare each slope with the one in each other tree that moves its rows most nearly alike."""
+    view, link, own = model._view(), model.tree_.link, list(_amounts(model, X, cases))
+    matches: list[list[tuple[str, float]]] = [[] for _ in own]
+    for other in others:
+        theirs = [(other.schema_[s.feature].name, a) for s, _, a in _amounts(other, X, cases)]
+        for (_, rows, amount), found in zip(own, matches, strict=True):
+            varied = [(name, a[rows]) for name, a in theirs if _varies(a[rows])]
+            varied *= _varies(amount := amount[rows])
+            likeness = [np.corrcoef(amount, a)[0, 1] for _, a in varied]
+            if max(likeness, default=0) >= SIMILAR:
+                name, nearest = varied[int(np.argmax(likeness))]
+                found.append((name, max(likeness) * nearest.std() / amount.std()))
+    records = []
+    for (slope, rows, amount), found in zip(own, matches, strict=True):
+        # Each is restated for this slope's step, since units and ranges differ between trees.
+        same = slope.coefficient(link) * np.array(
+            [factor for name, factor in found if name == view.schema[slope.feature].name]
+        )
+        sizes = (same if link == "identity" else np.exp(same)).tolist()
+        ends = [float(f"{end(sizes):.3g}") for end in (min, max) if sizes]
+        changes = dict.fromkeys(worded(view, slope._replace(change=end)).change for end in ends)
+        shares = np.array([len(found), len(same)]) / (
+            len(others) if _varies(amount[rows]) else np.nan
+        )
+        said = str(worded(view, slope)), view.tree.depth[slope.node]
+        records.append((*said, *shares, "", cell(" to ".join(changes))))
+    nodes = pd.Index([slope.node for slope, _, _ in own], name="node")
+    return pd.DataFrame(records, nodes, [*_COLUMNS, "slopes"])
+
+
+def _varies(values: np.ndarray) -> bool:
+    return len(values) > 0 and bool(np.ptp(values) > 0)
+
+
 def _columns(others: list[Any]) -> pd.DataFrame:
     names = list(map(cell, others[0].schema_.names))
     used = np.zeros((len(others), len(names), 2), dtype=bool)
     for k, other in enumerate(others):
         for node in other.tree_.splits:
             used[k, other.tree_.columns_of(node, len(names)), : 1 + (node == 0)] = True
+        for slope in other.tree_.slopes:
+            used[k, slope.feature, : 1 + (slope.node == 0)] = True
     table = pd.DataFrame(used.mean(axis=0), pd.Index(names, name="column"), ["anywhere", "root"])
     return table[table["anywhere"] > 0].sort_values("anywhere", ascending=False, kind="stable")
 
@@ -130,6 +181,9 @@ def measure_stability(
             again = searching_copy(tree).set_params(random_state=int(rng.integers(2**31)))
             others.append(again.fit(X, y, **fit_params | cases.only(drawn)))
         splits = _splits(tree, others, X, rows[kept])
+        if tree.tree_.slopes:
+            tables = _slopes(tree, others, X, rows[kept]), splits.assign(slopes="")
+            splits = pd.concat([t for t in tables if len(t)]).sort_index(kind="stable")
     return Stability(splits, _columns(others), np.array([other.n_splits_ for other in others]))
 
 
@@ -162,6 +216,8 @@ def split_stability(
         One row for each of the tree's splits, by node: the `split` and its `depth`; the share of
         the new trees with a `similar` split, one that divides the node's rows nearly the same way
         (a correlation of 0.8 or more); the share in which that split is on the `same_feature`;
-        and the range of those splits' `thresholds`, as text.
+        and the range of those splits' `thresholds`, as text. Each slope has a row too, before its
+        node's split. A `similar` slope moves the node's rows nearly the same way, and `slopes` has
+        the range of those on the same feature, for one step of this one.
     """
     return measure_stability(tree, X, y, sample_weight, n_resamples, random_state, **fit_params)[0]

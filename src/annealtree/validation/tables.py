@@ -105,7 +105,7 @@ def leaf_table(
     table = compared(truth, forecast, {node: (leaf == node) & held_out for node in rules.index})
     if table["predicted"].isna().any():
         table["predicted"] = table["predicted"].fillna(leaf_predictions(tree, truth))
-    if isinstance(truth, Classes) and truth.positive is None:
+    if isinstance(truth, Classes) and truth.positive is None and not tree.tree_.slopes:
         table["class"] = rules["prediction"]
     return table.assign(rule=rules["short_rule"]).rename_axis("leaf")
 

@@ -11,7 +11,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from drawn_trees import random_view
-from handed_over import extreme_pairs, leaves_of, predictions_of, program, random_case
+from handed_over import (
+    answers,
+    extreme_pairs,
+    leaves_of,
+    predictions_of,
+    program,
+    random_case,
+    sloped_case,
+)
 
 from annealtree.explain.code.python import export_python
 
@@ -33,6 +41,15 @@ def test_random_trees_agree_with_predict(seed):
     for k, label in enumerate(view.labels if seed % 4 == 0 else ()):
         chance = compiled(view, "probability", label=label)
         assert list(map(chance, records)) == view.summary.shares[leaves, k].tolist()
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_random_slopes_agree_with_predict(seed):
+    model, rows = sloped_case(seed)
+    for options, expected in answers(model, rows):
+        variables = {}
+        exec(model.export_python(**options), variables)
+        assert list(map(variables["predict"], rows.to_dict("records"))) == expected
 
 
 def test_formulas_overflow_and_divide_as_in_predict():

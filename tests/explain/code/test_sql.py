@@ -8,9 +8,20 @@ import pandas as pd
 import pytest
 from databases import Database
 from drawn_trees import random_view
-from handed_over import extreme_pairs, leaves_of, predictions_of, program, random_case, stump
+from handed_over import (
+    answers,
+    extreme_pairs,
+    leaves_of,
+    predictions_of,
+    program,
+    random_case,
+    sloped_case,
+    stump,
+)
+from planted_slopes import adopted, sloped_model
 
 from annealtree.core.pairs import Pair
+from annealtree.core.slopes import Slope
 from annealtree.core.tree import Tree
 from annealtree.explain.code.sql import export_sql
 from annealtree.explain.code.sql_dialects import DIALECTS
@@ -39,6 +50,28 @@ def test_random_trees_agree_with_predict(database, seed):
     view, rows, leaves = random_case(seed)
     assert run(database, view, rows) == leaves.tolist()
     assert run(database, view, rows, "prediction") == predictions_of(view, leaves)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_slopes_agree_with_predict(database, seed):
+    model, rows = sloped_case(seed)
+    unit = "s" if database.dialect == "sqlite" else None
+    for options, expected in answers(model, rows):
+        code = model.export_sql(database.dialect, duration_unit=unit, **options)
+        assert database.evaluate(code, rows) == expected
+
+
+@pytest.mark.parametrize("task", ["classification", "survival"])
+def test_a_steep_slope_neither_overflows_nor_takes_a_bad_value(database, task):
+    X = pd.DataFrame({"x": np.linspace(-1, 1, 50)})
+    model, _, y = sloped_model(task, table=X, n_leaves=1)
+    tree = replace(model.tree_, slopes=(Slope(0, 0, "linear", 1e30, 0.0, 0.01, -1.0, 1.0),))
+    model = adopted(model, X, y, tree, model._fitted.found.estimates)
+    rows = pd.DataFrame({"x": [-1e300, -1, -5e-324, 0, 0.001, 1, 1e300, np.nan]})
+    for options, expected in answers(model, rows):
+        assert database.evaluate(model.export_sql(database.dialect, **options), rows) == expected
+    infinite = pd.DataFrame({"x": [np.inf]})
+    assert database.evaluate(model.export_sql(database.dialect), infinite) == [None]
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -182,7 +182,7 @@ def tree_terms(view: TreeView, sign: int = 1) -> tuple[Term, ...]:
             steps, trend = [(Test(feature, "always", None, False), 1.0)], slope._replace(**scale)
         amounts = tuple((test, sign * slope.coefficient(tree.link) * n) for test, n in steps)
         leaves = tree.leaves[tree.beneath(slope.node, tree.leaves)]
-        terms.append(Term(feature, frozenset(leaves.tolist()), amounts, trend))
+        terms += [Term(feature, frozenset(leaves.tolist()), amounts, trend)] * bool(amounts)
     return tuple(terms)
 
 

@@ -69,8 +69,8 @@ def tree_program(
     else:
         values, finish = view.prediction[tree.leaves], "ratio"
         if isinstance(summary, SurvivalSummary) and horizon is not None:
-            spared = [summary.prognosis(leaf).spared.at(np.array(horizon)) for leaf in tree.leaves]
-            values, finish = -np.log(spared), "risk"
+            time, finish = np.array(horizon, dtype=np.float64), "risk"
+            values = np.array([summary.prognosis(leaf).proportional(time) for leaf in tree.leaves])
         starts = np.log(np.maximum(values, 1e-300))
     results = dict(zip(results, starts.tolist(), strict=True))
     return program._replace(results=results, terms=tree_terms(view, sign), finish=finish)

@@ -114,7 +114,7 @@ def _amount(dialect: Dialect, schema: Schema, term: Term) -> str:
             f"WHEN {_condition(dialect, schema, test)} THEN {dialect.literal(amount)} "
             for test, amount in term.amounts
         )
-        return f"CASE {''.join(whens)}ELSE 0 END" if term.amounts else "0"
+        return f"CASE {''.join(whens)}ELSE 0 END"
     value = dialect.measured(schema[term.feature])
     amount = f"{dialect.literal(term.amounts[0][1])} * {dialect.steps(value, term.trend)}"
     return f"CASE WHEN {value} IS NULL THEN 0 ELSE {amount} END"

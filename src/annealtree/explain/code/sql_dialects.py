@@ -241,7 +241,10 @@ class Dialect(ABC):
         held, centre = self.held(value, slope.low, slope.high), self._float(slope.centre)
         if slope.form == "log":
             return f"(ln({held} / {centre}) / {self._float(math.log(2))})"
-        return f"(({held} - {centre}) / {self._float(slope.unit)})"
+        return self._in_units(f"{held} - {centre}", self._float(slope.unit))
+
+    def _in_units(self, distance: str, unit: str) -> str:
+        return f"(({distance}) / {unit})"
 
 
 class DuckDB(Dialect):
@@ -348,9 +351,9 @@ class PostgreSQL(Dialect):
         cases[f"abs(a / 2 + {term} / 2) > {_LARGEST / 2}"] = f"sign(a) * {_LARGEST}"
         return self._formula(first, second, cases, f"a + {term}")
 
-    def steps(self, value: str, slope: Slope) -> str:
-        """Count steps. From a centre of exactly 0, those of a tiny value would underflow."""
-        return super().steps(value, slope._replace(centre=slope.centre or 1e-200))
+    def _in_units(self, distance: str, unit: str) -> str:
+        """Adding one unit absorbs a distance so small that its quotient would underflow."""
+        return f"(({distance} + {unit}) / {unit} - 1)"
 
     def _formula(self, first: str, second: str, cases: dict[str, str], otherwise: str) -> str:
         whens = " ".join(f"WHEN {when} THEN {then}" for when, then in cases.items())

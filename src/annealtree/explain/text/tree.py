@@ -85,10 +85,11 @@ def _worked(view: TreeView, leaf: int, row: np.ndarray) -> list[str]:
         said, rule = _value(column, value), f"{wording.change} {wording.step}"
         if wording.limits and (value < slope.low or value > slope.high):
             said += f", which counts as {_value(column, np.clip(value, slope.low, slope.high))}"
-        if wording.limits and steps:
+        if steps and (wording.limits or abs(steps) != 1):
             rule = f"{rounded(steps)} step{'s' * int(abs(steps) != 1)} of {rule}"
         effect = f"{wording.subject} {term}" if steps else "no change"
-        lines.append(f"{visible(column.name)} is {said}: {effect} ({rule}).")
+        effect += f" ({rule})" * (rule != f"{term} {wording.step}" or not steps)
+        lines.append(f"{visible(column.name)} is {said}: {effect}.")
         terms += f" {term}" * bool(steps)
     offset = tree.offset(row[None], np.array([leaf]))
     if isinstance(summary, ClassSummary):

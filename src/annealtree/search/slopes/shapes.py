@@ -6,6 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from annealtree.core.slopes import Slope
+from annealtree.tables.rare_levels import FEW_LEVELS, FEW_ROWS
 
 Pick = Callable[[float, float], float]  # a round t with below < t <= above
 _KNOTS = (0.0, 0.03, 0.2, 0.4, 0.6, 0.8, 0.97, 1.0)  # the quantiles at which a slope may level off
@@ -26,6 +27,20 @@ def usual_range(ordered: np.ndarray) -> np.ndarray:
     reach = _FAR * (high - low)
     usual = ordered[(ordered >= min(least, low - reach)) & (ordered <= max(most, high + reach))]
     return usual if usual[0] < usual[-1] else ordered
+
+
+def _knots(ordered: np.ndarray, pick: Pick) -> np.ndarray:
+    """Return some quantiles. An end that few rows share gives way to a round value near it.
+
+    The range is printed and saved, and the oldest patient's age must not be.
+    """
+    if np.count_nonzero(np.diff(ordered)) < FEW_LEVELS:  # these are codes or small counts
+        return np.unique(_quantiles(ordered, _KNOTS))
+    least, low, high, most = ordered[[0, FEW_ROWS - 1, -FEW_ROWS, -1]]
+    knots = np.unique(_quantiles(ordered, _KNOTS).clip(low, high))
+    knots[0] = pick(least, low) if least < low else low
+    knots[-1] = pick(*np.nextafter([high, most], -np.inf)) if high < most else high
+    return knots
 
 
 def round_knots(knots: np.ndarray, pick: Pick) -> list[float]:
@@ -53,8 +68,10 @@ def numeric_slopes(feature: int, values: np.ndarray, kind: str, pick: Pick) -> l
     if not len(ordered) or not 1e-300 < ordered[-1] / 2 - ordered[0] / 2 < 1e300:
         return []
     ordered = usual_range(ordered)
-    exact = np.unique(_quantiles(ordered, _KNOTS))
-    knots = round_knots(exact, pick) if kind not in ("ordered", "boolean") else exact.tolist()
+    if kind in ("ordered", "boolean"):
+        knots = np.unique(_quantiles(ordered, _KNOTS)).tolist()
+    else:
+        knots = round_knots(_knots(ordered, pick), pick)
     low, high, median = knots[0], knots[-1], ordered[len(ordered) // 2]
     centre = min(knots, key=lambda knot: abs(knot - median))
     if np.count_nonzero(np.diff(ordered)) == 1:
