@@ -74,6 +74,18 @@ def test_no_output_of_a_tree_holds_a_rare_level(task, seed, tmp_path):
     assert rows.tolist() == np.bincount(tree.apply(X))[rows.index].tolist()
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_no_slope_names_a_rare_level(seed, tmp_path):
+    X, signal = planted(seed)
+    tree = make("regression", max_depth=1, slopes=True, max_terms=8).fit(X, signal)
+    assert set(tree.slopes_["feature"]) - {"age"}
+    assert MARK not in tree.slopes_.to_csv()
+    assert_private_and_alike(tree, X, tmp_path / "tree.json")
+    strangers = X.astype(object).replace(MARK, "stranger", regex=True)
+    with warnings.catch_warnings(action="ignore"):
+        np.testing.assert_array_equal(tree.predict(strangers), tree.predict(X))
+
+
 @pytest.mark.parametrize("kind", ["text", "ordered", "ids"])
 def test_the_page_and_the_figure_hold_none(kind):
     X, signal = planted(0, [kind])
