@@ -267,3 +267,25 @@ def test_rivals_that_cannot_be_scored_are_named():
             evaluate_tree(tree, X, y, refit=False, **options)
     with pytest.raises(ValueError, match="Give that as horizon"):
         evaluate_tree(*frozen("survival"), refit=False, rivals={"a": X.a})
+
+
+@pytest.mark.parametrize("criterion", ["poisson", "gamma", "tweedie"])
+def test_rivals_predict_rates_under_the_trees_deviance(criterion):
+    rng, X = np.random.default_rng(0), cohort("regression", 500, 0)[0]
+    rate, power = np.exp(X.a), {"poisson": 1, "tweedie": 1.5, "gamma": 2}[criterion]
+    years = np.ones(500) if criterion == "gamma" else rng.uniform(0.2, 3, 500)
+    y = rng.gamma(3, rate / 3) if criterion == "gamma" else rng.poisson(rate * years)
+    by = {} if criterion == "gamma" else {"exposure": years}
+    tree, glm = small("regression", criterion=criterion), TweedieRegressor(power=power, alpha=0)
+    rivals = {"true": rate, "glm": glm, "line": LinearRegression()} | {k: k for k in BUILT_IN}
+    rivals["piped"] = make_pipeline(FunctionTransformer(), tree)
+    result = evaluate_tree(tree, X, y, rivals=rivals, n_folds=2, random_state=0, **by)
+    found = {
+        k: each.scores["estimate"][f"{criterion}_deviance"] for k, each in result.rivals.items()
+    }
+    true = metrics.mean_tweedie_deviance(y / years, rate, sample_weight=years, power=power)
+    assert found["true"] == pytest.approx(true)
+    assert found["regression"] == pytest.approx(found["glm"], rel=0.04)
+    assert found["cart"] < 2 * true and found["forest"] < 2 * true
+    assert np.isnan(found["line"])  # it predicts some rates below 0
+    assert np.nan_to_num(result.differences.loc["piped"]) == pytest.approx(0)

@@ -53,7 +53,7 @@ from annealtree.search.settings import Settings, Tuning
 from annealtree.search.support import check_slopes
 from annealtree.tables.cases import Cases, warn_if_counts
 from annealtree.tables.rare_levels import hide_rare_levels, pools_levels, warn_of_ids
-from annealtree.tables.schema import Schema
+from annealtree.tables.schema import Schema, as_pandas
 from annealtree.tasks.summary import Summary
 
 if TYPE_CHECKING:
@@ -145,6 +145,7 @@ shared_docs = filling_docs(_SHARED_DOCS)
 
 def name_of(y: Any) -> str:
     """Return the name of a Series, or an empty string."""
+    y = as_pandas(y)
     return str(y.name) if isinstance(y, pd.Series) and y.name is not None else ""
 
 
@@ -166,6 +167,8 @@ class Outcome:
         Numbers the groups that count as one for the intervals: the given ones, or any copies.
     positive : int, optional
         The place of the positive class, if `y` itself says that it is not the last.
+    order : list of int, optional
+        The places of three or more classes in the order that `y` gives them, if not the sorted one.
     """
 
     values: Mapping[str, np.ndarray]
@@ -175,6 +178,7 @@ class Outcome:
     note: str = ""
     group: np.ndarray | None = None
     positive: int | None = None
+    order: list[int] | None = None
 
     def __getitem__(self, key: str) -> np.ndarray:
         return self.values[key]
@@ -187,7 +191,7 @@ class Outcome:
         labels = known if set(own) <= set(old) else np.union1d(known, self.labels)
         place = np.array(list(map(labels.tolist().index, own)))
         values = {**self.values, "label": place[self["label"]]}
-        return replace(self, values=values, labels=labels, positive=None)
+        return replace(self, values=values, labels=labels, positive=None, order=None)
 
     def take(self, rows: np.ndarray) -> Outcome:
         """Return the outcome of some rows."""
@@ -467,7 +471,7 @@ class BaseOptimalTree(ExplainedTree):
         warn_of_ids(training.schema, training.X, tested, self.min_category_size)
         schema = training.schema.as_tested(training.X, tested)
         fitted = state.Fitted(schema, found, summary, prediction, *about)
-        fitted = fitted._replace(positive=outcome.positive)
+        fitted = fitted._replace(order=outcome.order, positive=outcome.positive)
         if (signs := training.request.monotone) is not None:
             sign, bound = self._monotone_in(outcome)
             note = constraints.monotone_note(sign * signs, training.schema, bound)

@@ -9,6 +9,7 @@ import pandas as pd
 from annealtree.core.cautions import warn
 from annealtree.core.checks import check_amount
 from annealtree.tables.column import listed
+from annealtree.tables.schema import as_pandas
 from annealtree.tables.treatments import positions
 
 RECODE = "Code them as in fit, or drop those rows."
@@ -38,20 +39,34 @@ def class_weights(
     return np.array([check_amount(f"class_weight[{c!r}]", class_weight.get(c, 1)) for c in names])
 
 
-def declared_positive(y: Any, classes: np.ndarray) -> int | None:
-    """Return 0 if y is a categorical of two words that ranks them against the alphabet.
+def _own_order(y: Any, classes: np.ndarray) -> list[int] | None:
+    """Return the places of the classes in a categorical's order, if that is not their sorted one.
 
     `classes_` must stay sorted, since scikit-learn's scorers take it to be.
     """
+    y = as_pandas(y)
     dtype = y.dtypes.iloc[0] if isinstance(y, pd.DataFrame) else getattr(y, "dtype", None)
-    if not isinstance(dtype, pd.CategoricalDtype) or len(classes) != 2:
+    if not isinstance(dtype, pd.CategoricalDtype):
         return None
+    order = np.argsort(dtype.categories.get_indexer(pd.Index(classes))).tolist()
+    return None if order == sorted(order) else order
+
+
+def declared_order(y: Any, classes: np.ndarray) -> list[int] | None:
+    """Return the order in which to list three or more classes, such as mild before severe."""
+    return _own_order(y, classes) if len(classes) > 2 else None
+
+
+def declared_positive(y: Any, classes: np.ndarray) -> int | None:
+    """Return 0 if y is a categorical of two words that ranks them against the alphabet."""
     # Surveys code 1 for yes and 2 for no.
-    if not isinstance(classes[1], str) or classes[1].lower() in ("yes", "true"):
+    if (
+        len(classes) != 2
+        or not isinstance(classes[1], str)
+        or classes[1].lower() in ("yes", "true")
+    ):
         return None
-    return (
-        0 if dtype.categories.get_loc(classes[0]) > dtype.categories.get_loc(classes[1]) else None
-    )
+    return 0 if _own_order(y, classes) else None
 
 
 def read_positive(pos_label: Any, classes: np.ndarray, declared: int | None = None) -> int:

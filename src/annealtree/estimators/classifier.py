@@ -17,6 +17,7 @@ from annealtree.estimators.base import BaseOptimalTree, Outcome, Training, name_
 from annealtree.estimators.classes import (
     accuracy,
     class_weights,
+    declared_order,
     declared_positive,
     read_costs,
     read_positive,
@@ -40,6 +41,7 @@ from annealtree.tables.outcomes import (
     warn_if_reordered,
     weights_at_risk,
 )
+from annealtree.tables.schema import as_pandas
 from annealtree.tasks.classification import ClassSummary, class_task, summarise_classes, with_costs
 
 if TYPE_CHECKING:
@@ -70,7 +72,8 @@ def _monotone_again(training: Training, found: Found) -> Found:
 class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
     """A small classification tree, optimised as a whole.
 
-    `y` is one label a row, of any type; with `horizon`, it is censored times.
+    `y` is one label a row, of any type; with `horizon`, it is censored times. The figure, the
+    rules and the evaluation list a categorical's classes in its own order. `classes_` is sorted.
 
     Parameters
     ----------
@@ -122,14 +125,16 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
     cause: int | None = None
 
     def _read_classes(self, y: Any, weight: np.ndarray) -> Outcome:
+        y = as_pandas(y)
         if self.horizon is None:
             if self.cause is not None:
                 raise ValueError("cause is for censored times. Give horizon too, or leave it out.")
             if isinstance(y, pd.DataFrame) and {"time", "event"} <= set(y):
                 y = y.to_records()  # so that the error below points to the horizon
             classes, label = read_labels(y, len(weight))
-            positive = declared_positive(y, classes)
-            return Outcome({"label": label}, weight, classes, name_of(y), positive=positive)
+            outcome = Outcome({"label": label}, weight, classes, name_of(y))
+            positive, order = declared_positive(y, classes), declared_order(y, classes)
+            return replace(outcome, positive=positive, order=order)
         horizon = check_amount("horizon", self.horizon, positive=True, other="None")
         if getattr(y, "ndim", 0) == 1 and np.asarray(y).dtype.kind in "iu":
             raise ValueError(
@@ -263,7 +268,9 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
     def _view(self) -> TreeView:
         view = replace(super()._view(), probabilities=self._fitted.found.estimates)
         positive = self._positive(self.classes_, self._fitted.positive)
-        view = replace(view, positive=positive, note=marked_if_old(view.note))
+        view = replace(
+            view, positive=positive, order=self._fitted.order, note=marked_if_old(view.note)
+        )
         if self.misclassification_costs is not None:
             return replace(view, label_rules=("for the least expected cost",))
         if self.criterion == "f1" or callable(self.criterion):

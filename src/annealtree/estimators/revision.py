@@ -200,11 +200,11 @@ class Revision(NamedTuple):
             return schema, schema.encode(table, type(self.source).__name__, places)
 
     def with_labels(self, outcome: Any) -> Any:
-        """Give an `Outcome` the source's classes, and its positive one."""
+        """Give an `Outcome` the source's classes, with their order and the positive one."""
         before = self.source._fitted
         outcome = outcome.with_classes(before.labels) if self.action else outcome
         same = np.array_equal(before.labels, outcome.labels)
-        return replace(outcome, positive=before.positive) if same else outcome
+        return replace(outcome, positive=before.positive, order=before.order) if same else outcome
 
     def restrict(
         self, request: Request, schema: Schema, X: np.ndarray, weight: np.ndarray

@@ -33,6 +33,8 @@ class TreeView:
         What `predict_proba` gives at each node. By default, the summary's shares.
     positive : int
         Of two classes, the position of the one whose chance is shown.
+    order : list of int, optional
+        The positions of the classes as they are to be listed, if not as they come.
     cutoff : float
         With slopes, the second of two classes is predicted where its chance is above this.
     target_name : str
@@ -63,6 +65,7 @@ class TreeView:
     labels: tuple[Any, ...] = ()
     probabilities: np.ndarray | None = None
     positive: int = 1
+    order: list[int] | None = None
     cutoff: float = 0.5
     target_name: str = ""
     note: str = ""

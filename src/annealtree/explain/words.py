@@ -109,7 +109,8 @@ def shown_labels(view: TreeView, node: int, most: int = MOST_LABELS) -> list[int
         distance = np.abs(summary.mean[node] / 2 - summary.mean[node, chosen] / 2)
         favoured = (summary.mean[node] * (-1 if view.lower_is_better else 1)).argmax()
     distance[[chosen, favoured]] = -np.inf
-    return sorted(np.argsort(distance, kind="stable")[:most].tolist())
+    shown = np.argsort(distance, kind="stable")[:most].tolist()
+    return sorted(shown, key=view.order.index if view.order else None)
 
 
 def odds(view: TreeView, chances: np.ndarray) -> str:

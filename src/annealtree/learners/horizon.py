@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from annealtree.core.cautions import warn
 from annealtree.core.follow_up import FollowUp
 from annealtree.core.intervals import Sample, weight_ratio
 from annealtree.core.life_table import LifeTable
-from annealtree.core.survival import Curve, aalen_johansen, curves_of
+from annealtree.core.survival import Correction, Curve, aalen_johansen, curves_of
 from annealtree.learners.censoring import CensoringModel, fit_censoring
 from annealtree.learners.design import feature_matrix
 from annealtree.learners.dropout import Dropout, correction
@@ -80,15 +80,23 @@ class Cohort:
             chance = self.model.before(self.matrix, cut.time)
         return np.divide(weight, chance, out=np.zeros(len(weight)), where=known)
 
+    def _correction(self, members: np.ndarray, group: Any, last_only: bool) -> Correction | None:
+        rows, sample = self.rows.take(members), Sample(self.weight[members], group)
+        dropout = None if self.dropout is None else self.dropout.take(members)
+        return correction(rows, sample, self._ratio, dropout, last_only)
+
+    def curves(self, members: np.ndarray, group: np.ndarray) -> tuple[Curve, Curve]:
+        """Return the two curves of `aalen_johansen` that end in some rows' `risk`."""
+        table = LifeTable.of(self.rows.take(members), self.weight[members])
+        return curves_of(table, self._correction(members, group, last_only=False))
+
     def risk(self, members: np.ndarray, group: np.ndarray | None = None) -> Risk:
         """Return the Aalen-Johansen risk of some rows, corrected for dropout, given their numbers.
 
         `group` numbers each member's group, such as its patient.
         """
-        rows, weight = self.rows.take(members), self.weight[members]
-        dropout = None if self.dropout is None else self.dropout.take(members)
-        found = correction(rows, Sample(weight, group), self._ratio, dropout, last_only=True)
-        free, spared = curves_of(LifeTable.of(rows, weight), found)
+        rows, found = self.rows.take(members), self._correction(members, group, last_only=True)
+        free, spared = curves_of(LifeTable.of(rows, self.weight[members]), found)
         sound = bool(free.end >= self.horizon or rows.ended[rows.time == free.end].all())
         if self.rows.delayed:
             sound &= not (free.misses_events_of(self._everyone, self.horizon) or free.starts_thin())

@@ -14,6 +14,7 @@ from annealtree.core.checks import check_number
 from annealtree.core.follow_up import FollowUp, as_typed, tie_times
 from annealtree.core.survival import censoring_curve
 from annealtree.tables.column import Column, listed
+from annealtree.tables.schema import as_pandas
 
 _SURVIVAL_FORMS = (
     "y must be a DataFrame with the columns 'time' and 'event', or a structured array of a "
@@ -49,6 +50,7 @@ def _refuse_rows(name: str, wrong: np.ndarray, fault: str, remedy: str) -> None:
 
 def _complete(values: Any, name: str, n_rows: int) -> np.ndarray:
     """Return one value for each row, none of them missing."""
+    values = as_pandas(values)
     if np.ma.is_masked(values):
         values = values.astype(object).filled(np.nan)
     # Left to itself, numpy would turn a NaN among strings into the label "nan".
@@ -153,7 +155,7 @@ def warn_of_strays(values: np.ndarray, weight: np.ndarray, name: str) -> None:
 
 def read_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the distinct labels, sorted, and each row's place among them."""
-    array = _complete(y, "y", n_rows)
+    array = _complete(y := as_pandas(y), "y", n_rows)
     if array.dtype.names:
         raise ValueError(
             "y holds censored times. Give the classifier a horizon, or use OptimalSurvivalTree."
@@ -258,7 +260,7 @@ def read_follow_up(
 
     Times that differ only by rounding are tied, with one another and with the horizon.
     """
-    time_name, event_name, entry_name = _survival_fields(y)
+    time_name, event_name, entry_name = _survival_fields(y := as_pandas(y))
     time = _read_times(y, time_name, n_rows)
     code = _read_events(y, event_name, n_rows, cause)
     _refuse_rows(f"y[{time_name!r}]", time < 0, "negative", "A time must be 0 or more.")

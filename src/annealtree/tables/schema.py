@@ -25,7 +25,22 @@ _PLAIN_KINDS = dict.fromkeys("iuf", "number") | {"b": "boolean"}
 
 def as_pandas(values: Any) -> Any:
     """Turn a table or a column of Polars or Arrow into pandas'. Leave anything else as it is."""
-    return values.to_pandas() if hasattr(values, "to_pandas") else values
+    if not hasattr(values, "to_pandas"):
+        return values
+    converted = values.to_pandas()
+    if isinstance(converted, pd.Series) and converted.name == "":
+        converted.name = None
+    return _sorted_levels(converted) if type(values).__module__.startswith("polars") else converted
+
+
+def _sorted_levels(values: Any) -> Any:
+    """Undo the order of first appearance in which Polars hands over a Categorical's levels."""
+    if isinstance(values, pd.DataFrame):
+        names = values.select_dtypes("category").columns
+        return values.assign(**{name: _sorted_levels(values[name]) for name in names})
+    if isinstance(values.dtype, pd.CategoricalDtype) and not values.cat.ordered:
+        return values.cat.reorder_categories(values.cat.categories.sort_values())
+    return values
 
 
 def as_table(X: Any) -> pd.DataFrame | np.ndarray:
@@ -279,6 +294,7 @@ class Schema:
         self, row: Any, owner: str = "the model", used: Collection[int] | None = None
     ) -> np.ndarray:
         """Encode a Series or dict by name, a sequence by position, or a table of one row."""
+        row = as_pandas(row)
         attrs = getattr(row, "attrs", {})
         if isinstance(row, Mapping):
             row = pd.Series(row, dtype=object)

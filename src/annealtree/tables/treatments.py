@@ -12,6 +12,7 @@ from pandas.api.types import is_list_like
 
 from annealtree.tables.column import as_level, listed
 from annealtree.tables.outcomes import check_length, read_numbers
+from annealtree.tables.schema import as_pandas
 
 # Set in `DataFrame.attrs` of rewards whose columns are candidate doses.
 DOSE_MARK = "annealtree_doses"
@@ -21,6 +22,7 @@ CONTROL_MARK = "control"  # likewise, the first level of an ordered treatment
 
 def as_column(values: Any, name: str, n_rows: int) -> pd.Series:
     """Return one value a row, or raise a ValueError if any is missing or blank."""
+    values = as_pandas(values)
     if isinstance(values, pd.DataFrame | np.ndarray) and values.shape[1:] == (1,):
         values = pd.DataFrame(values).iloc[:, 0]
     if np.ndim(values) != 1:
@@ -103,8 +105,7 @@ def received_columns(column: pd.Series, labels: tuple[Any, ...], doses: bool) ->
 
 def read_rewards(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the rewards as finite floats, and the treatments' labels."""
-    if hasattr(y, "to_pandas"):
-        y = y.to_pandas()
+    y = as_pandas(y)
     if np.ndim(y) != 2 or np.shape(y)[1] < 2:
         raise ValueError(
             "The rewards must have a column for each of two or more treatments, not the shape "
@@ -133,7 +134,7 @@ def read_received(treatment: Any, rewards: Any, labels: np.ndarray) -> np.ndarra
 
 def is_ordered(values: Any) -> bool:
     """Say whether a column, or the labels of a table's columns, is an ordered category."""
-    return bool(getattr(getattr(values, "dtype", None), "ordered", False))
+    return bool(getattr(getattr(as_pandas(values), "dtype", None), "ordered", False))
 
 
 def place_of(name: str, label: Any, labels: tuple[Any, ...]) -> int:

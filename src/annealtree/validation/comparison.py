@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from annealtree.core.cautions import muted
+from annealtree.core.scores import Score, difference
 from annealtree.estimators.base import BaseOptimalTree
 from annealtree.learners.design import TableDesign
 from annealtree.learners.fitting import innermost, is_estimator
@@ -34,6 +35,14 @@ class Predictions(NamedTuple):
 
     held_out: Forecast
     by_fold: list[Forecast]
+
+
+def paired(ours: list[dict[str, Score]], theirs: list[dict[str, Score]]) -> list[dict[str, Score]]:
+    """Return the tree's scores less a rival's, given both as `Contest.measure` has them."""
+    return [
+        {name: difference(own[name], other[name]) for name in own if name in other}
+        for own, other in zip(ours, theirs, strict=True)
+    ]
 
 
 def _is_fitted(model: Any) -> bool:
@@ -116,6 +125,13 @@ class Contest:
             stand_ins = (np.where(fold == k, (k + 1) % n_folds, k) for k in range(n_folds))
             forecasts = [Forecast.held_out(forecasts, chosen) for chosen in stand_ins]
         return Predictions(held_out, forecasts)
+
+    def measure(self, predictions: Predictions) -> list[dict[str, Score]]:
+        """Score the held-out forecast, and then each fold's. A fixed one serves every fold."""
+        truth, n_folds = self.rows.truth, len(self.trees) * (len(self.trees) > 1)
+        own = truth.measure(predictions.held_out, self.fold)
+        by_fold = [truth.measure(forecast, self.fold) for forecast in predictions.by_fold]
+        return [own, *(by_fold or [own] * n_folds)]
 
     def _by_fold(self, rival: Any) -> list[Forecast]:
         rows, truth = self.rows, self.rows.truth

@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 from annealtree.core.cautions import muted, warn
 from annealtree.core.checks import check_number
 from annealtree.core.folds import deal_folds
-from annealtree.core.scores import Score, difference
+from annealtree.core.scores import Score
 from annealtree.estimators.base import BaseOptimalTree
 from annealtree.estimators.effect import OptimalEffectTree
 from annealtree.estimators.parameters import resolve_seed
@@ -23,7 +23,7 @@ from annealtree.explain.words import counted
 from annealtree.tables.new_rows import within_folds
 from annealtree.validation import tables
 from annealtree.validation.cautions import cautions, remarks
-from annealtree.validation.comparison import Contest, Predictions, read_rivals
+from annealtree.validation.comparison import Contest, paired, read_rivals
 from annealtree.validation.forecasts import unwrapped
 from annealtree.validation.outcomes import Censored
 from annealtree.validation.reading import with_copies_grouped, with_options
@@ -44,7 +44,7 @@ def _last_step(model: Any) -> Any:
     return _last_step(model[-1]) if isinstance(model, Pipeline) else model
 
 
-def _cross_validated(tree: Any, rows: Rows, n_folds: int, seed: int) -> Contest:
+def cross_validate(tree: Any, rows: Rows, n_folds: int, seed: int) -> Contest:
     """Deal the cases to folds, and fit the tree without each."""
     check_number("n_folds", n_folds, 2, 1000, whole=True)
     truth = rows.truth
@@ -85,33 +85,19 @@ def _frozen(tree: Any, rows: Rows, training: Any, pos_label: Any, seed: int) -> 
     return Contest(rows, fold, [tree], source, [source.truth.weight > 0], seed)
 
 
-def _measured(contest: Contest, predictions: Predictions) -> list[dict[str, Score]]:
-    """Score the held-out forecast, and then that of each fold. A fixed one serves every fold."""
-    truth, n_folds = contest.rows.truth, len(contest.trees) * (len(contest.trees) > 1)
-    own = truth.measure(predictions.held_out, contest.fold)
-    by_fold = [truth.measure(forecast, contest.fold) for forecast in predictions.by_fold]
-    return [own, *(by_fold or [own] * n_folds)]
-
-
 def _compared(
     contest: Contest, ours: list[dict[str, Score]], name: str, rival: Any
 ) -> tuple[RivalEvaluation, pd.DataFrame]:
     """Return a rival's own results, and the tree's scores less the rival's, row by row."""
     truth, predictions = contest.rows.truth, contest.predictions(name, rival)
-    theirs = _measured(contest, predictions)
-    gaps = [
-        {score: difference(own[score], other[score]) for score in own if score in other}
-        for own, other in zip(ours, theirs, strict=True)
-    ]
-    found = RivalEvaluation(
-        contest.label(name, rival), truth.with_intervals(theirs[0], theirs[1:]), None, None
-    )
+    theirs = contest.measure(predictions)
+    found = RivalEvaluation(contest.label(name, rival), truth.with_intervals(*theirs), None, None)
     if not truth.only_ranks(forecast := predictions.held_out):
         found = found._replace(
-            calibration=tables.calibration_table(truth, forecast),
+            calibration=tables.calibration_table(truth, forecast, 5),  # ten would make a zigzag
             decision_curve=tables.decision_curve(truth, forecast, *predictions.by_fold),
         )
-    return found, truth.with_intervals(gaps[0], gaps[1:])
+    return found, truth.with_intervals(*paired(ours, theirs))
 
 
 def _opening(contest: Contest) -> str:
@@ -172,11 +158,11 @@ def evaluate_tree(
         Models to score on the same folds and rows. "regression", "cart" and "forest" are built in.
         A dict names its rivals, which may also be estimators or predictions. An estimator is
         fitted afresh for each fold, or with `refit=False` scored as it is. Predictions are, for
-        each row, the number, the class, a probability for each class, or the risk of the positive
-        class or by the `horizon`. A risk score beyond 0 to 1 is judged only by how it ranks.
+        each row, the mean or rate, the class, a probability for each class, or the risk of the
+        positive class or by the `horizon`. A score beyond 0 to 1 is judged only by how it ranks.
     training : tuple, optional
         With `refit=False`, the tree's own training rows, as `(X, y)` or `(X, y, keywords of fit)`.
-        The rivals that are not yet fitted learn from them.
+        The rivals that are not yet fitted learn from them, and `risk_groups` shows them too.
     groups : array-like of shape (n_rows,), optional
         The rows of one group share a fold, and count as one for the intervals.
     sample_weight : array-like of shape (n_rows,), optional
@@ -233,7 +219,7 @@ def evaluate_tree(
     if given and isinstance(rows.truth, Censored) and not (horizon or getattr(last, "horizon", 0)):
         raise ValueError("A rival's predictions are for some time. Give that as horizon.")
     if refit:
-        contest = _cross_validated(tree, rows, n_folds, seed)
+        contest = cross_validate(tree, rows, n_folds, seed)
     else:
         contest = _frozen(tree, rows, training, pos_label, seed)
     truth, fold, by_leaf = contest.rows.truth, contest.fold, {}
@@ -243,7 +229,8 @@ def evaluate_tree(
             fitted, table = unwrapped(model, X)
             leaf = fitted.apply(table)[rows.cases.rows()]
             by_leaf[k] = tables.leaf_table(fitted, leaf, truth, forecast, fold == k)
-        ours = _measured(contest, predictions)
+        source, ours = contest.source, contest.measure(predictions)
+        cohorts = {"Training": (source.truth, source.forecast(tree, truth))} if training else {}
         compared = {name: _compared(contest, ours, name, rival) for name, rival in rivals.items()}
     leaves = pd.concat(by_leaf, names=["fold"]) if refit else by_leaf[0]
     theirs, gaps = ({name: pair[k] for name, pair in compared.items()} for k in (0, 1))
@@ -253,9 +240,9 @@ def evaluate_tree(
         warn(warning)
     revised = [KEPT_SPLITS] * bool(refit and trees[0]._fitted.revised)  # the fits have warned
     return TreeEvaluation(
-        truth.with_intervals(ours[0], ours[1:]),
+        truth.with_intervals(*ours),
         leaves,
-        tables.calibration_table(truth, forecast),
+        tables.calibration_table(truth, forecast, 10),
         tables.decision_curve(truth, forecast, *by_fold),
         truth.quantity,
         truth.cohort.horizon if isinstance(truth, Censored) else None,
@@ -264,5 +251,7 @@ def evaluate_tree(
         fold if counts is None else np.transpose([rows.cases.tally(fold == k) for k in by_leaf]),
         pd.concat(gaps, names=["rival"]) if gaps else None,
         tuple(theirs.items()),
+        tables.confusion_table(truth, forecast),
+        cohorts | {"Validation": (truth, forecast)},
         _truth=truth,
     )

@@ -104,9 +104,7 @@ class ObservedOutcome(ABC):
         """Return by name those of the task's scores that a forecast allows."""
         return (self._rank_scores if self.only_ranks(forecast) else self._scores)(forecast, fold)
 
-    def with_intervals(
-        self, found: dict[str, Score], by_fold: Sequence[dict[str, Score]] = ()
-    ) -> pd.DataFrame:
+    def with_intervals(self, found: dict[str, Score], *by_fold: dict[str, Score]) -> pd.DataFrame:
         """Return the scores of a held-out forecast as a table.
 
         `by_fold` has those of each fold's model on all rows. Intervals widen where they disagree.
@@ -192,7 +190,9 @@ class Numbers(ObservedOutcome):
             "calibration_slope": scores.linear_slope(guess, y, weight, fold),
         }
         if self.power:
-            deviance = scores.tweedie_deviance(np.where(weight > 0, y, guess), guess, self.power)
+            # A rival may predict 0 or less, which has no deviance.
+            rate = np.where(weight > 0, np.where(guess > 0, guess, np.nan), 1.0)
+            deviance = scores.tweedie_deviance(np.where(weight > 0, y, rate), rate, self.power)
             mean = scores.mean(deviance, weight, "positive")
             found[f"{self.criterion}_deviance"] = mean.times(unit ** (2 - self.power))
         return found
@@ -212,6 +212,7 @@ class Classes(ObservedOutcome):
     both: tuple[str, ...] = ()
     plain: bool = True
     classes: tuple[Any, ...] = ()
+    order: list[int] | None = None  # in which to list the classes
 
     @property
     def strata(self) -> np.ndarray:

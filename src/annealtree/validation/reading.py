@@ -86,7 +86,7 @@ def _classes(
     quantity = "probability of the predicted class"
     truth = Classes(weight[row], group, quantity, label, None, costs, classes=tuple(classes))
     if len(classes) != 2:
-        return truth
+        return replace(truth, order=(tree._fitted if frozen else outcome).order)
     names = tuple(visible(as_level(name)) for name in classes)
     truth = replace(truth, quantity=f"probability of {names[positive]}", positive=positive)
     if pos_label is not None:

@@ -126,8 +126,8 @@ def predict_by_regression(
 ) -> np.ndarray:
     """Fit the task's regression to a design matrix, and predict new rows as `Target` describes."""
     centre, spread = X.mean(axis=0), np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), np.inf)
-    # An exponential would carry one wild value into every score.
-    new = new.clip(X.min(axis=0), X.max(axis=0)) if target.power else new
+    if target.power:  # an exponential would let one wild value decide every score
+        new = new.clip(X.min(axis=0) - np.ptp(X, axis=0) / 2, X.max(axis=0) + np.ptp(X, axis=0) / 2)
     X, new = (np.insert((rows - centre) / spread, 0, 1.0, axis=1) for rows in (X, new))
     origin, unit = 0.0, 1.0
     if target.task in ("regression", "policy"):  # so that the same penalties suit any units

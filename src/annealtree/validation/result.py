@@ -11,10 +11,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from annealtree.core.checks import check_number
 from annealtree.explain.words import rounded
 from annealtree.learners.fitting import innermost
 from annealtree.tables.column import listed
-from annealtree.validation.outcomes import Numbers, ObservedOutcome
+from annealtree.validation.outcomes import Classes, Forecast, Numbers, ObservedOutcome
+from annealtree.validation.risk_groups import (
+    MOST_GROUPS,
+    RiskGroups,
+    best_cuts,
+    read_cuts,
+    read_names,
+)
 from annealtree.validation.tables import score_name, with_intervals
 
 if TYPE_CHECKING:
@@ -30,7 +38,8 @@ _MAIN_SCORES = (
 class RivalEvaluation(NamedTuple):
     """A rival's `label` in tables and figures, and its tables as `TreeEvaluation` has them.
 
-    A score in points only ranks the rows, so it has neither calibration nor a decision curve.
+    Its calibration is in up to five sets of rows. A score in points only ranks the rows, so it has
+    neither calibration nor a decision curve.
     """
 
     label: str
@@ -71,6 +80,8 @@ class TreeEvaluation:
     decision_curve : DataFrame or None
         For a risk: the `net_benefit` of treating the rows at or above each threshold, its `low`
         and `high`, and that of `treat_all`. Treating nobody has 0.
+    confusion : DataFrame or None
+        For classes: how many rows of each observed class (down) got each predicted one (across).
     quantity : str
         What is predicted and observed, such as "risk of the event by 5 years".
     horizon : float or None
@@ -95,12 +106,58 @@ class TreeEvaluation:
     # The defaults are for the pickles of release 0.2.0.
     differences: pd.DataFrame | None = None
     _rivals: tuple[tuple[str, RivalEvaluation], ...] = ()
+    confusion: pd.DataFrame | None = None
+    _cohorts: dict[str, tuple[ObservedOutcome, Forecast]] | None = None
     _truth: ObservedOutcome = field(kw_only=True)
 
     @property
     def rivals(self) -> Mapping[str, RivalEvaluation]:
         """Each rival's own results, by name."""
         return MappingProxyType(dict(self._rivals))
+
+    @property
+    def _by_leaf(self) -> bool:
+        """Whether each leaf of one tree makes one prediction."""
+        return len(self.trees) == 1 and not innermost(self.trees[0]).tree_.slopes
+
+    def risk_groups(
+        self, n_groups: int = 3, *, cuts: Any = None, names: Sequence[str] | None = None
+    ) -> RiskGroups:
+        """Merge the leaves, or under slopes the rows, into a few groups by their predictions.
+
+        No scored outcome has a say in the groups. They come from the training rows: those of the
+        fitted tree's leaves, or for a tree with slopes those given as `training`. Failing that, and
+        after cross-validation, they come from the scored rows' predictions.
+
+        Parameters
+        ----------
+        n_groups : int, default=3
+            Up to 6, with predictions as alike within each as can be. A small tree may give fewer.
+        cuts : list of float, optional
+            In place of `n_groups`, the predictions at which each next group begins.
+        names : list of str, optional
+            From the lowest group up.
+
+        Returns
+        -------
+        RiskGroups
+            It has the `cuts`, a `table`, and `plot`.
+        """
+        if isinstance(self._truth, Classes) and self._truth.positive is None:
+            raise ValueError("Risk groups need two classes, a number or censored times.")
+        if self._cohorts is None:
+            raise ValueError("This result is from an earlier release. Call evaluate_tree again.")
+        leaves = self.leaves["predicted"] if self._by_leaf else None
+        check_number("n_groups", n_groups, 2, MOST_GROUPS, whole=True)
+        if cuts is not None:
+            cuts = read_cuts(cuts, self._truth)
+        elif leaves is not None:
+            weight = innermost(self.trees[0]).summary_.weight[leaves.index]
+            cuts = best_cuts(leaves.to_numpy(), weight, n_groups)
+        else:
+            truth, forecast = next(iter(self._cohorts.values()))
+            cuts = best_cuts(truth.predicted(forecast), truth.weight, n_groups)
+        return RiskGroups(cuts, read_names(names, len(cuts) + 1), self._cohorts, leaves)
 
     def table(self, scores: Sequence[str] | None = None) -> pd.DataFrame:
         """Return a table for a paper: each model's scores, and then the differences, as text.
@@ -156,9 +213,8 @@ class TreeEvaluation:
             list(self.rivals) if rivals is None else _chosen("rivals", rivals, list(self.rivals))
         )
         drawn = [self.rivals[name] for name in names if self.rivals[name].calibration is not None]
-        by_leaf = len(self.trees) == 1 and not innermost(self.trees[0]).tree_.slopes
         points, shares = (
-            self.leaves if by_leaf else self.calibration,
+            self.leaves if self._by_leaf else self.calibration,
             not isinstance(self._truth, Numbers),
         )
         curve = self.decision_curve

@@ -200,15 +200,16 @@ def _predict_by_forest(
     X: np.ndarray, target: Target, new: np.ndarray, seed: int, tree: Any
 ) -> np.ndarray:
     """Grow a random forest. For censored times, it splits on the martingale residuals."""
-    y, model = target.y, forest("policy" if target.task == "policy" else "regression")
-    if target.task == "survival":
+    y, task, n_columns = target.y, target.task, X.shape[1]
+    if task == "survival":
         y = y - target.risk_sets.exposure(target.risk_sets.hazard())[:, None]
-        model.set_params(min_samples_leaf=10, max_features="sqrt")
-    elif target.task == "classification":
-        model.set_params(max_features="sqrt")
-    elif target.power and y.any():
-        model.set_params(min_samples_leaf=10, criterion="poisson")
-    model.set_params(n_estimators=N_TREES)
+    tried = n_columns**0.5 if task in ("classification", "survival") else n_columns / 2
+    model = RandomForestRegressor(
+        N_TREES,
+        criterion="poisson" if target.power and y.any() else "squared_error",
+        min_samples_leaf={"survival": 10, "policy": 20}.get(task, 10 if target.power else 3),
+        max_features=int(np.ceil(tried)),
+    )
     y = y[:, 0] if y.shape[1] == 1 else y
     model = fit_forest(model, X, y, target.weight, seed, resolve_threads(tree.n_jobs))
     if target.task == "survival":

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from annealtree.core import scores
+from annealtree.explain.words import cell
 from annealtree.tasks.survival import SurvivalSummary
 from annealtree.validation.outcomes import Censored, Classes, Forecast, Numbers, ObservedOutcome
 
-_MOST_BINS, _ROWS_PER_BIN = 10, 30
+_ROWS_PER_BIN = 30
 _THRESHOLDS = np.arange(1, 100) / 100
 _SCORE_NAMES = {
     "accuracy": "Accuracy ↑",
@@ -110,17 +111,30 @@ def leaf_table(
     return table.assign(rule=rules["short_rule"]).rename_axis("leaf")
 
 
-def calibration_table(truth: ObservedOutcome, forecast: Forecast) -> pd.DataFrame:
-    """Compare predicted and observed in up to ten sets of rows with similar predictions."""
+def calibration_table(truth: ObservedOutcome, forecast: Forecast, most_sets: int) -> pd.DataFrame:
+    """Compare predicted and observed in a few sets of rows with similar predictions."""
     kept, place = truth.calibrated_weight > 0, np.full(len(truth.weight), -1)
     _, rank, counts = np.unique(
         truth.predicted(forecast)[kept], return_inverse=True, return_counts=True
     )
-    n_bins = min(_MOST_BINS, max(2, len(rank) // _ROWS_PER_BIN))
+    n_bins = min(most_sets, max(2, len(rank) // _ROWS_PER_BIN))
     if len(counts) > n_bins:  # equal predictions stay together
         rank = ((counts.cumsum() - counts / 2) * n_bins // len(rank))[rank]
     place[kept] = rank
     return compared(truth, forecast, dict(enumerate(place == k for k in np.unique(rank))))
+
+
+def confusion_table(truth: ObservedOutcome, forecast: Forecast) -> pd.DataFrame | None:
+    """Count the rows by observed and predicted class, in the outcome's own order."""
+    if not isinstance(truth, Classes):
+        return None
+    n_classes, kept = len(truth.classes), truth.weight > 0
+    counts = np.zeros((max(n_classes, truth.label.max() + 1), n_classes), dtype=np.int64)
+    np.add.at(counts, (truth.label[kept], truth.chosen(forecast)[kept]), 1)
+    names, order = [*map(cell, truth.classes), "(any other)"], truth.order or range(n_classes)
+    table = pd.DataFrame(counts, names[: len(counts)], names[:n_classes])
+    table = table.iloc[[*order, *range(n_classes, len(counts))], list(order)]
+    return table.rename_axis(index="observed", columns="predicted")
 
 
 def decision_curve(truth: ObservedOutcome, *forecasts: Forecast) -> pd.DataFrame | None:

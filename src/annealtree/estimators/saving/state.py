@@ -56,6 +56,7 @@ class Fitted(NamedTuple):
     positive: int | None = None  # `Outcome.positive`
     arms: list | None = None  # the control and the treated arm of an effect tree
     cutoff: float = 0.5  # with slopes, the chance above which the second class is predicted
+    order: list | None = None  # `Outcome.order`
 
 
 def require(condition: Any, fault: str) -> None:
@@ -291,6 +292,9 @@ def fitted_from_json(saved: dict[str, Any], summary_type: type[Summary], labelle
     require(0 <= fitted.first_entry < math.inf, "first_entry is impossible")
     require(0 <= fitted.cutoff <= 1, "the cutoff is impossible")
     require(fitted.positive in (None, *range(len(labels))), "the positive class is unknown")
+    if (order := fitted.order) is not None:
+        whole = all(type(place) is int for place in order)
+        require(whole and sorted(order) == list(range(len(labels))), "the classes' order is wrong")
     for key, mentions in saved.get("mentions", {}).items():
         require(key in _NOTES, "a mention does not fit its note")
         marked: dict[str, Any] = {key: read_note(saved[key], mentions, schema, len(labels))}

@@ -8,6 +8,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from matplotlib.transforms import ScaledTranslation
 
+from annealtree.core.survival import Curve
 from annealtree.explain import words
 from annealtree.explain.conditions import Condition, trace
 from annealtree.explain.figures.canvas import check_canvas, check_flag
@@ -18,7 +19,7 @@ from annealtree.explain.times import first_time, numbers_at_risk, risk_time
 from annealtree.explain.view import TreeView
 from annealtree.tasks.survival import SurvivalSummary
 
-_DASHES: tuple[Any, ...] = ("-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.5, 1, 1.5)))
+DASHES: tuple[Any, ...] = ("-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.5, 1, 1.5)))
 _MOST_BANDS = 6  # more would hide the curves
 _LINE = 88  # characters in the legend
 _PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
@@ -53,21 +54,33 @@ def _caption(view: TreeView, summary: SurvivalSummary, bands: bool) -> str:
     return " ".join(filter(None, [*sentences, view.note]))
 
 
-def _draw_curve(
-    ax: Axes, summary: SurvivalSummary, node: int, place: int, rising: bool, band: bool
-) -> Line2D:
-    curve = summary.event_curve(node)
+def line_style(place: int) -> dict[str, Any]:
+    """Tell curves apart by their dashes too, which print in grey."""
+    return {"color": COLOURS[place % len(COLOURS)], "linestyle": DASHES[place % len(DASHES)]}
+
+
+def draw_curve(ax: Axes, curve: Curve, band: Any, style: dict[str, Any], rising: bool) -> Line2D:
+    """Draw a survival curve, or if `rising` the risk. `band` has its two ends, or is empty."""
     time = np.append(first_time(curve), curve.time)
-    values = np.insert([curve.survival, *summary.band(node)], 0, 1.0, axis=1)
-    middle, low, high = 1 - values if rising else values
-    row, colour = divmod(place, len(COLOURS))
-    style: dict[str, Any] = {"color": COLOURS[colour], "linestyle": _DASHES[row % len(_DASHES)]}
-    if band:
-        ax.fill_between(time, low, high, step="post", color=COLOURS[colour], alpha=0.13, lw=0)
+    values = np.insert([curve.survival, *band], 0, 1.0, axis=1)
+    middle, *ends = 1 - values if rising else values
+    if ends:
+        ax.fill_between(time, *ends, step="post", color=style["color"], alpha=0.13, lw=0)
     return ax.step(time, middle, where="post", linewidth=1.5, clip_on=False, **style)[0]
 
 
-def _draw_table(
+def time_ticks(ax: Axes, first: float, last: float, most_steps: int) -> np.ndarray:
+    """Give the axis of time its ends and round ticks, and return those."""
+    last = last if last > first else first + 1
+    ticks = np.asarray(MaxNLocator(most_steps, steps=[1, 2, 5, 10]).tick_values(first, last))
+    ticks = np.array([float(f"{tick:.12g}") for tick in ticks])
+    ticks = ticks[(first <= ticks) & (ticks <= last)]
+    ax.set_xticks(ticks, [f"{tick:.12g}" for tick in ticks])
+    ax.set_xlim(first, last)
+    return ticks
+
+
+def draw_at_risk(
     ax: Axes, names: list[str], lines: list[Line2D], counts: list[np.ndarray], size: float
 ) -> float:
     """Write the numbers at risk under the ticks. Return how far down they reach, in points."""
@@ -143,14 +156,13 @@ def plot_curves(
         inches = np.array([54, 34 + n_lines]) * small / 72 + (0.6, 0)
         ax = plt.subplots(figsize=inches, layout="constrained")[1]
 
-    lines = [_draw_curve(ax, summary, node, k, rising, bands) for k, node in enumerate(shown)]
-    first, last = first_time(summary.curve(0)), summary.curve(0).time[-1]
-    last = last if last > first else first + 1
-    ticks = np.asarray(MaxNLocator(7, steps=[1, 2, 5, 10]).tick_values(first, last))
-    ticks = np.array([float(f"{tick:.12g}") for tick in ticks])
-    ticks = ticks[(first <= ticks) & (ticks <= last)]
-    ax.set_xticks(ticks, [f"{tick:.12g}" for tick in ticks])
-    ax.set(xlim=(first, last), ylim=(0, risk_scale(summary, shown) if rising else 1))
+    # A leaf's style follows its number, so it is the same in any cohort and any choice of nodes.
+    place, lines = [*view.tree.leaves, *view.tree.splits].index, []
+    for node in shown:
+        curve, band = summary.event_curve(node), summary.band(node) if bands else ()
+        lines.append(draw_curve(ax, curve, band, line_style(place(node)), rising))
+    ticks = time_ticks(ax, first_time(summary.curve(0)), summary.curve(0).time[-1], 7)
+    ax.set_ylim(0, risk_scale(summary, shown) if rising else 1)
     ax.axvline(time, color=GREY, linewidth=0.7, linestyle=":", zorder=1)
     ax.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
@@ -160,5 +172,5 @@ def plot_curves(
     ax.tick_params(labelsize=small)
     ax.spines[["top", "right"]].set_visible(False)
     counts = [numbers_at_risk(summary.curve(node), ticks) for node in shown]
-    _draw_legend(ax, lines, entries, _draw_table(ax, names, lines, counts, small), small)
+    _draw_legend(ax, lines, entries, draw_at_risk(ax, names, lines, counts, small), small)
     return ax

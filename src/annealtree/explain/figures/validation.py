@@ -10,15 +10,16 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from annealtree.core.checks import check_number
+from annealtree.explain.figures.curves import DASHES
 from annealtree.explain.figures.drawing import COLOURS, GREY, INK, font, text_width
 from annealtree.explain.words import visible
 
 COLUMN, PAGE = 3.5, 7.1  # a journal's, in inches
 SIZE = 8.0
-DASHES: tuple[Any, ...] = ("-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.5, 1, 1.5)))
 _MARKERS = "s^DvP"
 _MOST_NUMBERED = 16
 
@@ -72,6 +73,7 @@ def _number(ax: Axes, leaves: pd.DataFrame) -> None:
         above = place % 2 or low < bottom + 0.07 * (top - bottom)
         end, shift, align = (high, 3, "bottom") if above else (low, -4, "top")
         style: dict[str, Any] = {"ha": "center", "va": align, "fontsize": SIZE, "color": COLOURS[0]}
+        style |= {"path_effects": [withStroke(linewidth=2, foreground="white")], "zorder": 5}
         at = row["predicted"], end
         ax.annotate(str(leaf), at, (0, shift), textcoords="offset points", **style)
 

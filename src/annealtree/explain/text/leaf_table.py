@@ -70,8 +70,8 @@ def _measures(view: TreeView) -> dict[str, Any]:
         by_label = {"reward": summary.mean, "reward_low": low, "reward_high": high}
         by_label |= {"received": summary.received} if summary.knows_received else {}
     return {
-        f"{measure}[{label}]": values[:, k]
-        for k, label in enumerate(view.labels)
+        f"{measure}[{view.labels[k]}]": values[:, k]
+        for k in view.order or range(len(view.labels))
         for measure, values in by_label.items()
     }
 

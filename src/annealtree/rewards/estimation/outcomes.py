@@ -12,6 +12,7 @@ from annealtree.core.follow_up import FollowUp
 from annealtree.estimators.base import name_of
 from annealtree.tables.column import format_number, listed
 from annealtree.tables.outcomes import check_followed, read_follow_up, read_numbers
+from annealtree.tables.schema import as_pandas
 
 SURVIVAL_REWARDS = ("probability", "mean_time")
 # Rewards are squared for their variance, after weights of up to 1e12.
@@ -63,7 +64,7 @@ class Outcome:
         """Check numbers, or censored times with their horizon."""
         if reward not in SURVIVAL_REWARDS:
             raise ValueError(f"survival_reward must be one of {SURVIVAL_REWARDS}, not {reward!r}.")
-        if not is_censored(outcome):
+        if not is_censored(outcome := as_pandas(outcome)):
             if horizon is not None:
                 raise ValueError(
                     "horizon is for a censored outcome. Give outcome the columns 'time' and "

@@ -9,6 +9,7 @@ import pandas as pd
 
 from annealtree.tables.column import as_level, listed
 from annealtree.tables.outcomes import read_numbers
+from annealtree.tables.schema import as_pandas
 from annealtree.tables.treatments import by_treatment, positions, received_columns
 
 MAX_TREATMENTS = 100
@@ -124,7 +125,7 @@ class Treatments:
         elif np.shape(given) == shape[:1] != (2,) and shape[1] == 2:
             second = read_numbers(given, "propensity", shape[0])
             given = np.column_stack([1 - second, second])
-        if isinstance(given, pd.DataFrame):
+        if isinstance(given := as_pandas(given), pd.DataFrame):
             places = positions(given.columns, self.labels)
             if sorted(places) != list(range(shape[1])):
                 raise ValueError(f"propensity needs a column for each of {listed(self.labels)}.")

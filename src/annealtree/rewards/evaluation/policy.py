@@ -25,7 +25,7 @@ from annealtree.rewards.evaluation.training import grow_by_fold, grow_on_part, s
 from annealtree.rewards.evaluation.verdict import disagreements
 from annealtree.tables.cases import refuse_counts
 from annealtree.tables.outcomes import check_length, warn_if_reordered
-from annealtree.tables.schema import Schema, as_table
+from annealtree.tables.schema import Schema, as_pandas, as_table
 
 
 def evaluate_policy(
@@ -136,6 +136,7 @@ def evaluate_policy(
 def _with_confounders(table: Any, confounders: Any) -> Any:
     if confounders is None:
         return table
+    confounders = as_pandas(confounders)
     more = as_table(pd.DataFrame(confounders) if np.ndim(confounders) == 1 else confounders)
     check_length("confounders", len(more), len(table))
     left, right = (pd.DataFrame(part).reset_index(drop=True) for part in (table, more))
