@@ -19,6 +19,7 @@ _HOMES = {
     "OptimalTreeClassifier": "estimators.classifier",
     "OptimalTreeRegressor": "estimators.regressor",
     "RewardEstimator": "rewards.estimation.estimator",
+    "evaluate_effects": "rewards.evaluation.effects",
     "evaluate_policy": "rewards.evaluation.policy",
     "evaluate_tree": "validation.evaluation",
     "load": "estimators.saving.storage",

@@ -42,9 +42,14 @@ def aim(outcome: str, maximize: bool) -> str:
     return f"The outcome is {visible(outcome)}, and {direction} is taken as better."
 
 
+def arm_name(label: Any) -> str:
+    """Name a treatment in a sentence, where a bare 0 or 1 would read as an amount."""
+    return f"treatment {label}" if isinstance(label, Real) else visible(label)
+
+
 def contrast(outcome: str, control: Any, treated: Any) -> str:
     """Say what an effect is, given its outcome's name, which may be empty."""
-    control, treated = (f"treatment {a}" if isinstance(a, Real) else a for a in (control, treated))
+    control, treated = arm_name(control), arm_name(treated)
     meaning = f"An effect is the outcome under {treated} minus that under {control}."
     return visible(f"The outcome is {outcome}. " * bool(outcome) + meaning)
 

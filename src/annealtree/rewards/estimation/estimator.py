@@ -192,9 +192,11 @@ class RewardEstimator(BaseEstimator):
         self.__dict__.pop("feature_names_in_", None)
         if design.schema.named:
             self.feature_names_in_ = np.array(design.schema.names, dtype=object)
-        self.rewards_ = _frame(self._rewards(data, np.arange(len(folds)), predictions), data, X)
-        self.expected_ = _frame(predictions.expected, data, X)
-        self.propensities_ = _frame(predictions.propensity, data, X)
+        self.rewards_ = reward_frame(
+            self._rewards(data, np.arange(len(folds)), predictions), data, X
+        )
+        self.expected_ = reward_frame(predictions.expected, data, X)
+        self.propensities_ = reward_frame(predictions.propensity, data, X)
         self.treatments_ = self.rewards_.columns.to_numpy()
         return self
 
@@ -221,7 +223,9 @@ class RewardEstimator(BaseEstimator):
         if self.method == "weighted":
             raise ValueError("method='weighted' fits no outcome model. Use 'direct' to predict.")
         matrix = self._design.matrix(X)
-        return _frame(np.mean([m.expected(matrix) for m in self._models], axis=0), self._data, X)
+        return reward_frame(
+            np.mean([m.expected(matrix) for m in self._models], axis=0), self._data, X
+        )
 
     def diagnostics(self) -> pd.DataFrame:
         """Return a table of how far each treatment's rewards can be trusted.
@@ -364,7 +368,8 @@ class RewardEstimator(BaseEstimator):
         return corrected_rewards(data, rows, predictions, self._floor)
 
 
-def _frame(values: np.ndarray, data: Observed, X: Any) -> pd.DataFrame:
+def reward_frame(values: np.ndarray, data: Observed, X: Any = None) -> pd.DataFrame:
+    """Return a column a treatment, marked with what a tree needs to know, and indexed as X is."""
     index = X.index if isinstance(X, pd.DataFrame) else None
     frame = pd.DataFrame(values, index, list(data.treatments.labels), copy=True)
     if data.outcome.name:

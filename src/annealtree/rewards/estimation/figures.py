@@ -20,7 +20,7 @@ _GAINS = {
     "gain over best single": "Over the best single treatment",
     "gain over lottery": "Over a lottery",
 }
-_MOST_PANELS = 12
+_MOST_PANELS, _MOST_FEATURES = 12, 20
 _SCORES = {"outcome_r2": "R²", "outcome_auc": "AUC", "harrell_c": "Harrell's C"}
 
 
@@ -125,26 +125,42 @@ def plot_sensitivity(curves: pd.DataFrame, tipping: pd.DataFrame, ax: Axes | Non
     end = curves["odds_ratio"][curves["odds_ratio"] >= last].min()
     for (name, whole), colour in zip(curves.groupby("gain", sort=False), COLOURS, strict=False):
         curve = whole[whole["odds_ratio"] <= end]
-        ax.plot(curve["odds_ratio"], curve["bound"], color=colour, label=_GAINS[str(name)])
+        label = _GAINS.get(str(name), f"Size of the {name}")
+        ax.plot(curve["odds_ratio"], curve["bound"], color=colour, label=label)
         ax.fill_between(
             curve["odds_ratio"], curve["low"], curve["bound"], color=colour, alpha=0.15, lw=0
         )
     ax.axhline(0, color=GREY, linewidth=0.8)
     ax.set_xlim(1, end)
     ax.set_xlabel("Factor by which a hidden confounder changes the odds of treatment")
-    ax.set_ylabel("Least gain, shaded to the low end of its interval")
+    ax.set_ylabel("Least value, shaded to the low end of its interval")
     ax.legend(frameon=False)
     return _plain(ax)
 
 
 def plot_balance(balance: pd.DataFrame, ax: Axes | None) -> Axes:
-    """Draw each standardised difference before and after matching, over the band of ±0.1."""
+    """Draw each standardised difference before and after, over the band of ±0.1."""
     ax, places = _listing(ax, balance.index)
     ax.axvspan(-0.1, 0.1, color=RULE, linewidth=0, zorder=0)
     ax.plot(balance["smd_before"], places, "o", color=COLOURS[1], fillstyle="none", label="before")
     ax.plot(balance["smd_after"], places, "o", color=COLOURS[0], label="after")
     ax.set_xlabel("Standardised mean difference, treated minus control")
     ax.legend(frameon=False, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
+    return ax
+
+
+def plot_weighted_balance(balance: pd.DataFrame, ax: Axes | None) -> Axes:
+    """Draw the least balanced features, each in whichever arm differs most from the control."""
+    n_arms = balance.index.get_level_values(0).nunique()
+    smd = balance[["smd_before", "smd_after"]].to_numpy().reshape(n_arms, -1, 2)
+    worst = np.take_along_axis(smd, np.nan_to_num(np.abs(smd)).argmax(axis=0)[None], axis=0)[0]
+    shown = np.argsort(-np.nan_to_num(np.abs(worst)).max(axis=1), kind="stable")[:_MOST_FEATURES]
+    names = balance.index.get_level_values(1)[shown]
+    ax = plot_balance(pd.DataFrame(worst[shown], names, ["smd_before", "smd_after"]), ax)
+    remarks = ["before and after weighting", *["in the arm that differs most"] * (n_arms > 1)]
+    if len(shown) < len(worst):
+        remarks.append(f"for the {len(shown)} least balanced of {len(worst):,}")
+    ax.set_xlabel(f"{ax.get_xlabel()},\n{textwrap.fill(', '.join(remarks), 60)}")
     return ax
 
 

@@ -14,15 +14,14 @@ from annealtree.core.checks import check_amount, check_number
 from annealtree.core.folds import deal_folds
 from annealtree.estimators.leaks import warn_of_copies
 from annealtree.estimators.parameters import check_size, resolve_seed
-from annealtree.explain.words import cell
 from annealtree.learners.design import TableDesign
+from annealtree.rewards.estimation.balance import Measures, balance_table, measures_of
 from annealtree.rewards.estimation.models import Learners, Part
 from annealtree.rewards.estimation.outcomes import Outcome
 from annealtree.rewards.estimation.treatments import Treatments
 from annealtree.tables.column import listed
 from annealtree.tables.outcomes import warn_if_reordered
-from annealtree.tables.rare_levels import hide_rare_levels
-from annealtree.tables.schema import Schema, as_table
+from annealtree.tables.schema import as_table
 from annealtree.tables.treatments import as_column, group_numbers, positions
 
 if TYPE_CHECKING:
@@ -30,7 +29,6 @@ if TYPE_CHECKING:
 
 # An optimal assignment takes a matrix of treated by untreated rows.
 _MAX_CELLS = 4_000_000
-_LEVELS_SHOWN = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -170,7 +168,8 @@ def prognostic_match(
             f"{len(unmatched):,} of {len(cases):,} treated rows found no control, so the matched "
             "cohort does not stand for all the treated. See .unmatched.",
         )
-    measures = [("prognostic score", score), *_measures(design.schema, encoded)]
+    features = measures_of(design.schema, encoded, np.ones(len(table), dtype=bool))
+    measures = [("prognostic score", score), *features]
     return Matching(pairs, unmatched, score, _balance(measures, is_treated, pairs))
 
 
@@ -208,42 +207,10 @@ def _match(
     return pairs.sort_values(["treated", "control"], ignore_index=True)
 
 
-def _measures(schema: Schema, encoded: np.ndarray) -> list[tuple[str, np.ndarray]]:
-    """Return each feature as numbers to average: itself or its levels, and its missingness."""
-    measures = []
-    shown = hide_rare_levels(schema, encoded.copy(), np.ones(len(encoded), dtype=bool))
-    for column, common, values in zip(schema, shown, encoded.T, strict=True):
-        missing = np.isnan(values)
-        if column.levels:
-            counts = np.bincount(values[~missing].astype(np.int64))
-            for level in np.sort(np.argsort(-counts, kind="stable")[:_LEVELS_SHOWN]):
-                if (name := column.levels[level]) in common.levels:
-                    measures.append((f"{column.name} = {name}", 1.0 * (values == level)))
-        elif not missing.all():
-            measures.append((column.name, values.astype(np.float64)))
-        if missing.any():
-            measures.append((f"{column.name} is missing", 1.0 * missing))
-    return measures
-
-
-def _balance(
-    measures: list[tuple[str, np.ndarray]], is_treated: np.ndarray, pairs: pd.DataFrame
-) -> pd.DataFrame:
-    names, columns = zip(*measures, strict=True)
-    values = pd.DataFrame(np.column_stack(columns))
-    unit = values.abs().max().replace(0, 1)  # so that no square overflows
-    values /= unit
-    spread = np.sqrt((values[is_treated].var() + values[~is_treated].var()) / 2)
+def _balance(measures: Measures, is_treated: np.ndarray, pairs: pd.DataFrame) -> pd.DataFrame:
+    treated, controls = np.zeros((2, len(is_treated)))
+    treated[pairs["treated"]] = 1
     # Each matched set counts once, however many controls it has.
-    sets = values.iloc[pairs["control"]].groupby(pairs["treated"].to_numpy()).mean()
-    stages = {
-        "before": (values[is_treated], values[~is_treated]),
-        "after": (values.iloc[sets.index], sets),
-    }
-    balance = {}
-    for stage, (cases, controls) in stages.items():
-        balance[f"treated_{stage}"] = cases.mean() * unit
-        balance[f"control_{stage}"] = controls.mean() * unit
-        difference = cases.mean() - controls.mean()
-        balance[f"smd_{stage}"] = (difference / spread).mask(difference == 0, 0.0)
-    return pd.DataFrame(balance).set_axis(pd.Index(map(cell, names), name="feature"))
+    controls[pairs["control"]] = 1 / pairs.groupby("treated")["control"].transform("size")
+    before = 1.0 * is_treated, 1.0 * ~is_treated
+    return balance_table(measures, {"before": before, "after": (treated, controls)})

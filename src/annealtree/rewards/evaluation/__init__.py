@@ -1,4 +1,4 @@
-"""Judging a policy on rows that did not choose it. `policy` is the way in."""
+"""Judging a tree on rows that did not choose it. `policy` and `effects` are the ways in."""
 
 # Pickles of release 0.1.0 name the class here.
 from annealtree.rewards.evaluation.result import PolicyEvaluation as PolicyEvaluation

@@ -1,31 +1,37 @@
 """Does a policy help? Score it on rows that neither the tree nor its rewards have seen."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
-from annealtree.core.cautions import warn
-from annealtree.core.checks import check_number
 from annealtree.core.intervals import mean_with_interval
 from annealtree.estimators.parameters import resolve_seed
 from annealtree.estimators.policy import OptimalPolicyTree
 from annealtree.explain.words import cell
-from annealtree.rewards.estimation.checks import short_follow_up, warn_if_mostly_floored
-from annealtree.rewards.estimation.diagnostics import diagnostics_table
+from annealtree.rewards.estimation.checks import short_follow_up
+from annealtree.rewards.estimation.crossfit import Observed
 from annealtree.rewards.estimation.estimator import RewardEstimator
-from annealtree.rewards.estimation.overlap import UNKNOWABLE_SHARE, lacks_overlap
-from annealtree.rewards.evaluation.calibration import calibrate_chances, calibrate_outcomes
+from annealtree.rewards.estimation.overlap import UNKNOWABLE_SHARE
+from annealtree.rewards.evaluation.arms import against_control
+from annealtree.rewards.evaluation.evidence import Cohort, Evidence
 from annealtree.rewards.evaluation.leaves import describe_leaves
 from annealtree.rewards.evaluation.result import PolicyEvaluation
 from annealtree.rewards.evaluation.scores import HEADLINES, Scores
 from annealtree.rewards.evaluation.sensitivity import tipping_points
-from annealtree.rewards.evaluation.training import grow_by_fold, grow_on_part, seeded, take
+from annealtree.rewards.evaluation.training import (
+    check_arguments,
+    grow_by_fold,
+    grow_on_part,
+    seeded,
+    take,
+    warn_of_training_rows,
+)
 from annealtree.rewards.evaluation.verdict import disagreements
 from annealtree.tables.cases import refuse_counts
-from annealtree.tables.outcomes import check_length, warn_if_reordered
-from annealtree.tables.schema import Schema, as_pandas, as_table
+from annealtree.tables.schema import as_table
+from annealtree.tables.treatments import place_of, usual_control
 
 
 def evaluate_policy(
@@ -37,6 +43,7 @@ def evaluate_policy(
     rewards: RewardEstimator | None = None,
     refit: bool = True,
     test_size: float | None = None,
+    control: Any = None,
     confounders: Any = None,
     groups: Any = None,
     sample_weight: Any = None,
@@ -65,6 +72,9 @@ def evaluate_policy(
     test_size : float, optional
         Hold out this share of the rows, or of the groups, and grow one tree on the rest. That
         tree, `policies[0]`, is scored leaf by leaf, and the intervals are for it alone.
+    control : object, optional
+        The treatment that `arms` and `balance` compare the others with. By default it is 0 of 0
+        and 1, the first of an ordered category, or else the commonest.
     confounders : DataFrame or array, optional
         More columns for the inner models, which the policy may not use.
     groups : array-like of shape (n_rows,), optional
@@ -81,34 +91,16 @@ def evaluate_policy(
     PolicyEvaluation
     """
     refuse_counts(counts, "evaluate_policy")
-    template = getattr(policy, "estimator", policy)
-    if not isinstance(template, OptimalPolicyTree):
-        raise TypeError(f"policy must be an OptimalPolicyTree, not {type(policy).__name__}.")
-    if not getattr(policy, "refit", True):
-        raise ValueError("A grid search with refit=False keeps no tree. Give it refit=True.")
-    if rewards is not None and not isinstance(rewards, RewardEstimator):
-        raise TypeError(
-            f"rewards must be a RewardEstimator, not {type(rewards).__name__}: they are estimated "
-            "afresh, so that held-out rows stay unseen."
-        )
-    if test_size is not None:
-        check_number("test_size", test_size, 0.01, 0.99)
-        if not refit:
-            raise ValueError("test_size grows a new tree, but refit=False keeps yours. Give one.")
+    named = check_arguments("policy", policy, OptimalPolicyTree, rewards, refit, test_size)
+    if test_size is not None and not refit:
+        raise ValueError("test_size grows a new tree, but refit=False keeps yours. Give one.")
     rng = np.random.RandomState(resolve_seed(random_state))
     estimator = seeded(RewardEstimator() if rewards is None else rewards, rng)
-    table = as_table(X)
-    warn_if_reordered(X, confounders=confounders)
     if not refit:
-        check_is_fitted(policy)
-        trees = [getattr(policy, "best_estimator_", policy)]
-        _warn_of_training_rows(trees[0], table)
-    design, data, giveaway = estimator._observe(
-        _with_confounders(table, confounders), treatment, outcome, groups, sample_weight
-    )
-    held = np.arange(len(table))
-    if refit:
-        table = _with_declared_categories(table, design.schema)
+        warn_of_training_rows(named, as_table(X))
+    cohort = Cohort.read(estimator, X, treatment, outcome, confounders, groups, sample_weight)
+    table, data = cohort.table if refit else as_table(X), cohort.data
+    trees, held, place = [named], np.arange(len(table)), _control(control, data)
     if refit and test_size is None:
         trees, folds, predictions = grow_by_fold(policy, estimator, table, data, rng)
         tree_of_row = folds
@@ -119,59 +111,27 @@ def evaluate_policy(
         # The models that score the held-out rows may learn from the tree's rows too.
         folds, predictions, _ = estimator._cross_fit(data)
         tree_of_row = np.zeros(len(held), dtype=np.int64)
-    if estimator.propensity is None:  # a trial's rewards are unbiased as they are
-        if estimator.outcome_model is None and estimator.method != "weighted":
-            predictions = calibrate_outcomes(data, predictions, folds)
-        if estimator.propensity_model is None and estimator.doses is None:
-            predictions = calibrate_chances(data, predictions, folds)
-    floor = estimator._floor
-    warn_if_mostly_floored(data, predictions, floor)
-    lacking = lacks_overlap(data, predictions.propensity, floor, estimator.propensity is not None)
-    table, data, predictions = take(table, held), data.take(held), predictions.take(held)
-    scores = Scores(trees, tree_of_row, table, data, predictions, lacking[held], floor)
-    notes = giveaway, short_follow_up(data, predictions), *disagreements(trees, policy)
-    return _gather(scores, table, estimator, folds[held], held, tuple(filter(None, notes)))
+    evidence = Evidence.of(estimator, data, predictions, folds)
+    table = take(table, held)
+    scores = Scores(trees, tree_of_row, table, evidence.take(held))
+    cut_short = short_follow_up(scores.data, scores.evidence.predictions)
+    notes = cohort.giveaway, cut_short, *disagreements(trees, policy)
+    found = _gather(scores, table, folds[held], held, tuple(filter(None, notes)))
+    arms, balance = against_control(evidence, place), evidence.balance(cohort.measures, place)
+    return replace(found, arms=arms, balance=balance)
 
 
-def _with_confounders(table: Any, confounders: Any) -> Any:
-    if confounders is None:
-        return table
-    confounders = as_pandas(confounders)
-    more = as_table(pd.DataFrame(confounders) if np.ndim(confounders) == 1 else confounders)
-    check_length("confounders", len(more), len(table))
-    left, right = (pd.DataFrame(part).reset_index(drop=True) for part in (table, more))
-    names = [f"{name} (confounder)" for name in right.columns]
-    joined = pd.concat([left, right.set_axis(names, axis=1)], axis=1)
-    return joined.set_axis(table.index) if isinstance(table, pd.DataFrame) else joined
-
-
-def _with_declared_categories(table: Any, schema: Schema) -> Any:
-    """Declare the categorical columns, since in one fold their values might all be numbers."""
-    if not isinstance(table, pd.DataFrame):
-        return table
-    names = table.columns[schema.categorical[: table.shape[1]]]
-    return table.astype(dict.fromkeys(names, "category"))
-
-
-def _warn_of_training_rows(tree: OptimalPolicyTree, table: Any) -> None:
-    if table.shape[1] < len(tree.schema_) or (
-        tree.schema_.named
-        and isinstance(table, pd.DataFrame)
-        and not set(tree.schema_.names) <= set(map(str, table.columns))
-    ):
-        return  # a tree needs only the columns that it tests, but its training table had all
-    encoded = tree.schema_.encode(table, type(tree).__name__)
-    if tree._is_training_table(encoded):
-        warn(
-            "X is the table that this tree was fitted on, where even a placebo gains. Give new "
-            "rows, or leave refit=True to cross-fit the whole procedure.",
-        )
+def _control(control: Any, data: Observed) -> int:
+    """Return the control's place. No sign of a policy hangs on it, so a guess can do no harm."""
+    labels = data.treatments.labels
+    if control is None and (control := usual_control(labels, data.treatments.first)) is None:
+        return int(np.bincount(data.assignment.column).argmax())
+    return place_of("control", control, labels)
 
 
 def _gather(
     scores: Scores,
     table: Any,
-    estimator: RewardEstimator,
     folds: np.ndarray,
     held: np.ndarray,
     notes: tuple[str, ...],
@@ -194,7 +154,6 @@ def _gather(
     leaves, effects = describe_leaves(scores, table) if len(scores.trees) == 1 else (None, None)
     gains = [name for name in estimates if name.startswith("gain")]
     sensitivity = scores.sensitivity([g for g in gains if unsupported[g] < UNKNOWABLE_SHARE])
-    modelled = estimator.method != "weighted"
     index = table.index if isinstance(table, pd.DataFrame) else held
     return PolicyEvaluation(
         **headlines,
@@ -206,7 +165,7 @@ def _gather(
         effects=effects,
         sensitivity=sensitivity,
         tipping_points=tipping_points(sensitivity),
-        diagnostics=diagnostics_table(data, scores.predictions, scores.floor, modelled),
+        diagnostics=scores.evidence.diagnostics(),
         policies=tuple(scores.trees),
         held_out=held,
         folds=folds,
@@ -214,6 +173,6 @@ def _gather(
         rewards=pd.DataFrame(scores.rewards, index, labels),
         notes=notes,
         short_follow_up=bool(scores.unfollowed.any()),
-        randomised=estimator.propensity is not None,
+        randomised=scores.evidence.estimator.propensity is not None,
         outcome=data.outcome.name,
     )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from annealtree.explain.words import aim
 from annealtree.rewards.estimation.overlap import UNKNOWABLE_SHARE
-from annealtree.rewards.evaluation.verdict import sensitivity_in_words, verdict
+from annealtree.rewards.evaluation.verdict import verdict, what_would_erase
 
 if TYPE_CHECKING:
     import numpy as np
@@ -18,8 +18,46 @@ if TYPE_CHECKING:
     from annealtree.estimators.policy import OptimalPolicyTree
 
 
+class Evaluation:
+    """The figures that a reviewer asks for first, of a policy or of effects."""
+
+    outcome: str
+
+    def _table(self, name: str) -> pd.DataFrame:
+        if (table := getattr(self, name)) is None:
+            raise ValueError("This result is from an older version. Call evaluate_policy again.")
+        return table
+
+    def plot_arms(self, ax: Axes | None = None, **options: Any) -> Axes:
+        """Draw each arm against the control, in all rows.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+        **options
+            `scale`, `better` and `width`, as for `EffectEvaluation.plot`.
+        """
+        from annealtree.rewards.evaluation.forest import plot_forest
+
+        arms = self._table("arms")
+        names = arms["control"].tolist()[0], arms.index.tolist()[0] if len(arms) == 1 else "the arm"
+        return plot_forest(arms.assign(rule=arms.index), self.outcome, names, ax, **options)
+
+    def plot_balance(self, ax: Axes | None = None) -> Axes:
+        """Draw how the arms' features differ from the control's, before and after weighting."""
+        from annealtree.rewards.estimation.figures import plot_weighted_balance
+
+        return plot_weighted_balance(self._table("balance"), ax)
+
+    def plot_sensitivity(self, ax: Axes | None = None) -> Axes:
+        """Draw how far a hidden confounder of each strength could lower the gains."""
+        from annealtree.rewards.estimation.figures import plot_sensitivity
+
+        return plot_sensitivity(self._table("sensitivity"), self._table("tipping_points"), ax)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class PolicyEvaluation:
+class PolicyEvaluation(Evaluation):
     """What `evaluate_policy` found. Intervals are at 95%, and a positive gain is an improvement.
 
     Attributes
@@ -43,6 +81,9 @@ class PolicyEvaluation:
     treatments : DataFrame
         By treatment: the value of giving it to all, the shares prescribed it and receiving it, and
         the share that is `unsupported`.
+    arms, balance : DataFrame
+        Each treatment against the control, in all rows and before costs, and the balance of their
+        features. See `EffectEvaluation`.
     leaves : DataFrame or None
         With `test_size` or `refit=False`, by leaf: its rule, prescription, rows, value and gains,
         and its `effect` against the `alternative`, the next best treatment in training.
@@ -103,6 +144,8 @@ class PolicyEvaluation:
     short_follow_up: bool = False
     randomised: bool = False
     outcome: str = ""
+    arms: pd.DataFrame | None = None
+    balance: pd.DataFrame | None = None
 
     @property
     def aim(self) -> str:
@@ -129,7 +172,8 @@ class PolicyEvaluation:
             table = table.assign(**{"": marks})
         lines = [table.to_string(float_format="{:.4g}".format), self.verdict]
         lines += [note for note in self.notes if note not in self.verdict]
-        return "\n".join(filter(None, [*lines, sensitivity_in_words(self)]))
+        names = "gain over best single", "the gain over the best single treatment"
+        return "\n".join(filter(None, [*lines, what_would_erase(self, *names)]))
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the gains with their intervals, and each leaf's if there are `leaves`."""
@@ -160,11 +204,7 @@ class PolicyEvaluation:
 
     def plot_sensitivity(self, ax: Axes | None = None) -> Axes:
         """Draw how far a hidden confounder of each strength could lower the gains."""
-        from annealtree.rewards.estimation.figures import plot_sensitivity
-
-        if self.sensitivity is None or self.tipping_points is None:
-            raise ValueError("This result is from an older version. Call evaluate_policy again.")
-        return self._with_aim(plot_sensitivity(self.sensitivity, self.tipping_points, ax))
+        return self._with_aim(super().plot_sensitivity(ax))
 
     def _with_aim(self, ax: Axes) -> Axes:
         ax.set_title(textwrap.fill(self.aim, 60), fontsize=9, parse_math=False)

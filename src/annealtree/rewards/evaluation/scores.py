@@ -8,14 +8,9 @@ import pandas as pd
 
 from annealtree.core.intervals import Estimate, mean_with_interval
 from annealtree.estimators.policy import OptimalPolicyTree
-from annealtree.rewards.estimation.crossfit import (
-    Observed,
-    Predictions,
-    corrected_rewards,
-    inverse_weights,
-)
 from annealtree.rewards.estimation.overlap import unsupported_share
-from annealtree.rewards.evaluation.sensitivity import ODDS_RATIOS, recipients, worst_case
+from annealtree.rewards.evaluation.evidence import Evidence
+from annealtree.rewards.evaluation.sensitivity import sensitivity_table
 from annealtree.tables.column import listed
 from annealtree.tables.new_rows import within_folds
 from annealtree.tables.treatments import by_treatment, positions
@@ -51,16 +46,11 @@ class Scores:
         trees: list[OptimalPolicyTree],
         tree_of_row: np.ndarray,
         table: Any,
-        data: Observed,
-        predictions: Predictions,
-        lacking: np.ndarray,
-        floor: float,
+        evidence: Evidence,
     ) -> None:
-        assert data.group is not None
-        self.trees, self.data, self.group = trees, data, data.group
-        self.predictions, self.floor = predictions, floor
-        self.unfollowed = predictions.unfollowed > 0.5
-        self.lacking = lacking | self.unfollowed
+        data, predictions = evidence.data, evidence.predictions
+        self.trees, self.evidence, self.data, self.group = trees, evidence, data, evidence.group
+        self.unfollowed, self.lacking = predictions.unfollowed > 0.5, evidence.lacking
         labels, rows = data.treatments.labels, np.arange(len(table))
         own = tuple(trees[0].treatments_)
         self.places = positions(trees[0].treatments_, labels)
@@ -73,7 +63,7 @@ class Scores:
         sign = trees[0]._sign()
         costs = by_treatment(trees[0].costs, "costs", own, 0.0)
         self.costs = sign * costs[np.argsort(self.places)]
-        self.rewards = corrected_rewards(data, rows, predictions, floor) - self.costs
+        self.rewards = evidence.rewards - self.costs
         with within_folds() if len(trees) > 1 else nullcontext():
             choices = self.places[np.array([tree._choices(table) for tree in trees])]
         self.own_tree = tree_of_row, rows
@@ -149,17 +139,8 @@ class Scores:
 
     def sensitivity(self, gains: list[str]) -> pd.DataFrame:
         """Return the least that each gain could be, under hidden confounders of rising strength."""
-        data, predictions = self.data, self.predictions
-        odds = inverse_weights(data, self.own_tree[1], predictions, self.floor)
-        if not data.treatments.are_doses:  # nobody receives exactly a candidate dose
-            odds *= np.maximum(1 - predictions.propensity, 0)
-        chance = predictions.fitted if data.outcome.binary else None
-        records = []
+        bounds = {}
         for name in gains:
-            by_tree = self.quantities[name]
-            groups = recipients(self.contrasts[name], odds, predictions.residual, chance)
-            for ratio in ODDS_RATIOS:
-                least = worst_case(by_tree[self.own_tree], groups, ratio, data.weight)
-                bound, low, _ = mean_with_interval(least, data.weight, self.group, by_tree)
-                records.append((name, ratio, bound, low))
-        return pd.DataFrame(records, columns=["gain", "odds_ratio", "bound", "low"])
+            by_tree, contrast = self.quantities[name], self.contrasts[name]
+            bounds[name] = self.evidence.sensitivity(by_tree[self.own_tree], contrast, by_tree)
+        return sensitivity_table(bounds)

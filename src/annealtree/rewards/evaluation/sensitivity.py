@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+AVERAGE = "average effect"  # the one "gain" of an evaluation of effects
 ODDS_RATIOS = np.exp(np.log(100) * np.linspace(0, 1, 41) ** 2)
 
 
@@ -74,6 +75,12 @@ def worst_case(
     for group in groups:
         lowered[group.rows] -= group.loss(ratio, weight)
     return lowered
+
+
+def sensitivity_table(bounds: dict[str, list[tuple[float, float, float]]]) -> pd.DataFrame:
+    """Gather each gain's odds ratios, bounds and their low ends."""
+    records = [(gain, *bound) for gain, curve in bounds.items() for bound in curve]
+    return pd.DataFrame(records, columns=["gain", "odds_ratio", "bound", "low"])
 
 
 def tipping_points(sensitivity: pd.DataFrame) -> pd.DataFrame:

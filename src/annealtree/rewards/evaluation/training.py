@@ -1,21 +1,65 @@
 """Grow the trees that an evaluation scores, keeping the rows that will score them unseen."""
 
+from copy import copy
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
 
-from annealtree.core.cautions import muted
+from annealtree.core.cautions import muted, warn
 from annealtree.core.checks import check_number
 from annealtree.core.folds import deal_folds
 from annealtree.estimators.parameters import resolve_seed
-from annealtree.estimators.policy import OptimalPolicyTree, ThinSupportWarning, warn_of_thin_leaves
+from annealtree.estimators.policy import (
+    OptimalPolicyTree,
+    RewardTree,
+    ThinSupportWarning,
+    warn_of_thin_leaves,
+)
 from annealtree.learners.fitting import fit_with
 from annealtree.rewards.estimation.crossfit import Observed, Predictions
-from annealtree.rewards.estimation.estimator import RewardEstimator
-from annealtree.tables.treatments import OUTCOME_MARK, positions
+from annealtree.rewards.estimation.estimator import RewardEstimator, reward_frame
+from annealtree.tables.treatments import positions
+
+
+def check_arguments(
+    name: str, model: Any, kind: type, rewards: Any, refit: bool, test_size: float | None
+) -> Any:
+    """Check what both evaluations take. Return the tree itself, if `model` searches over one."""
+    tree = getattr(model, "estimator", model)
+    if not isinstance(tree, kind):
+        raise TypeError(f"{name} must be an {kind.__name__}, not {type(model).__name__}.")
+    if not (tree is model or model.refit):
+        raise ValueError("A grid search with refit=False keeps no tree. Give it refit=True.")
+    if rewards is not None and not isinstance(rewards, RewardEstimator):
+        raise TypeError(
+            f"rewards must be a RewardEstimator, not {type(rewards).__name__}: they are estimated "
+            "afresh, so that held-out rows stay unseen."
+        )
+    if test_size is not None or kind is not OptimalPolicyTree:
+        check_number("test_size", test_size, 0.01, 0.99)
+    if refit:
+        return tree
+    check_is_fitted(model)
+    return getattr(model, "best_estimator_", model)
+
+
+def warn_of_training_rows(tree: RewardTree, table: Any) -> None:
+    """Warn if a fitted tree is about to be judged on the very rows that it was fitted on."""
+    if table.shape[1] < len(tree.schema_) or (
+        tree.schema_.named
+        and isinstance(table, pd.DataFrame)
+        and not set(tree.schema_.names) <= set(map(str, table.columns))
+    ):
+        return  # a tree needs only the columns that it tests, but its training table had all
+    if tree._is_training_table(tree.schema_.encode(table, type(tree).__name__)):
+        warn(
+            "X is the table that this tree was fitted on, where even a placebo gains. Give new "
+            "rows, or give an unfitted tree and leave refit=True, to judge the whole procedure.",
+        )
 
 
 def seeded(model: Any, rng: np.random.RandomState) -> Any:
@@ -40,24 +84,26 @@ def _column_order(policy: Any, labels: tuple[Any, ...]) -> np.ndarray:
     return np.arange(len(labels))
 
 
-def _grow(
-    policy: Any, table: Any, data: Observed, rewards: np.ndarray, rng: np.random.RandomState
-) -> OptimalPolicyTree:
-    """Fit a copy of the policy, or of a search over it, to these rows."""
-    labels = pd.Index(list(data.treatments.labels))
-    frame = pd.DataFrame(rewards, columns=labels)
-    frame = frame.iloc[:, _column_order(policy, data.treatments.labels)]
-    frame.attrs[OUTCOME_MARK] = data.outcome.name
+def _fit_arguments(data: Observed) -> dict[str, Any]:
+    labels = pd.Index(list(data.treatments.labels)).to_numpy()
+    weight = data.weight if (data.weight != 1).any() else None
+    return {"weight": weight, "groups": data.group, "treatment": labels[data.assignment.column]}
+
+
+def grow(
+    model: Any, table: Any, data: Observed, rewards: np.ndarray, rng: np.random.RandomState
+) -> Any:
+    """Fit a copy of a tree, or of a search over one, to these rows."""
+    frame = reward_frame(rewards, data).iloc[:, _column_order(model, data.treatments.labels)]
     with muted(category=ThinSupportWarning):
-        fitted = fit_with(
-            seeded(policy, rng),
-            table,
-            frame,
-            data.weight if (data.weight != 1).any() else None,
-            data.group,
-            treatment=labels.to_numpy()[data.assignment.column],
-        )
+        fitted = fit_with(seeded(model, rng), table, frame, **_fit_arguments(data))
     return getattr(fitted, "best_estimator_", fitted)
+
+
+def refitted(tree: Any, table: Any, data: Observed, rewards: np.ndarray) -> Any:
+    """Return a tree with the same splits, whose leaves are the plain estimates of these rows."""
+    given, plain = _fit_arguments(data), copy(tree).set_params(shrinkage=0)
+    return plain.refit(table, reward_frame(rewards, data), given.pop("weight"), **given)
 
 
 def grow_by_fold(
@@ -87,7 +133,7 @@ def grow_by_fold(
             [of_fold_without[j, k] for j in others], [held[j] for j in others]
         )
         rewards = estimator._rewards(data, rows, unseen)
-        trees.append(_grow(policy, take(table, rows), data.take(rows), rewards, rng))
+        trees.append(grow(policy, take(table, rows), data.take(rows), rewards, rng))
         scoring.append(Predictions.mean([of_fold_without[k, j] for j in others]))
     thin = [leaves for tree in trees if (leaves := tree._thin_leaves())]
     if thin:
@@ -104,7 +150,7 @@ def grow_on_part(
     data: Observed,
     test_size: float,
     rng: np.random.RandomState,
-) -> tuple[OptimalPolicyTree, np.ndarray]:
+) -> tuple[Any, np.ndarray]:
     """Return one tree, and the rows that were kept from it and from its rewards."""
     assert data.group is not None
     n_groups = data.group.max() + 1
@@ -121,4 +167,4 @@ def grow_on_part(
     rows = np.flatnonzero(~held)
     part = data.take(rows)
     rewards = estimator._rewards(part, np.arange(len(rows)), estimator._cross_fit(part)[1])
-    return _grow(policy, take(table, rows), part, rewards, rng), np.flatnonzero(held)
+    return grow(policy, take(table, rows), part, rewards, rng), np.flatnonzero(held)

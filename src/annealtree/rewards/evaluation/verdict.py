@@ -1,4 +1,4 @@
-"""An evaluation in words."""
+"""An evaluation of a policy in words."""
 
 from __future__ import annotations
 
@@ -91,18 +91,17 @@ def disagreements(trees: Sequence[OptimalPolicyTree], policy: Any) -> tuple[str,
     return tuple(notes)
 
 
-def sensitivity_in_words(found: Any) -> str:
-    """Say what would erase the gain, if there is a gain and the treatment was not randomised."""
-    gain = "gain over best single"
+def what_would_erase(found: Any, gain: str, name: str) -> str:
+    """Say what would erase a gain, if there is one and the treatment was not randomised."""
     if found.randomised or found.tipping_points is None or gain not in found.tipping_points.index:
         return ""
-    if not found.gain_interval[0] > 0:
+    if not found.tipping_points.loc[gain, "interval"] > 1:
         return ""
     estimate, interval = (
         f"{ratio:.2f}" if ratio <= ODDS_RATIOS[-1] else f"over {ODDS_RATIOS[-1]:.0f}"
         for ratio in found.tipping_points.loc[gain]
     )
     return (
-        f"To erase the gain over {_RIVALS[gain]}, a hidden confounder would have to change the "
-        f"odds of treatment by a factor of {estimate}; to bring its interval to 0, by {interval}."
+        f"To erase {name}, a hidden confounder would have to change the odds of treatment by a "
+        f"factor of {estimate}; to bring its interval to 0, by {interval}."
     )

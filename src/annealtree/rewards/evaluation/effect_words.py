@@ -1,0 +1,145 @@
+"""An evaluation of effects in words."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from annealtree.core.intervals import Z_95
+from annealtree.explain.words import arm_name, counted, visible
+from annealtree.rewards.estimation.overlap import UNKNOWABLE_SHARE
+from annealtree.rewards.evaluation.sensitivity import AVERAGE
+from annealtree.rewards.evaluation.verdict import what_would_erase
+
+_LEVEL = 0.05
+# Two halves' effects must differ by this many standard errors of the average, for 80% power.
+_DETECTABLE = 2 * (Z_95 + 0.8416)
+
+
+def effect_writer(table: pd.DataFrame) -> Callable[[float], str]:
+    """Return how to write a table's effects: alike, to two digits of the narrowest interval.
+
+    Differences of risks are written in percentage points.
+    """
+    factor = 100 if "ratio" in table else 1
+    widths = factor * (table["high"] - table["low"]).to_numpy(float)
+    narrowest = widths[widths > 0].min() if (widths > 0).any() else 1.0
+    decimals = max(int(factor > 1), 1 - math.floor(math.log10(narrowest)))
+    form = f"z.{decimals}f" if decimals <= 6 and narrowest < 1e6 else ".3g"
+    return lambda effect: format(factor * effect, form)
+
+
+def _p(value: float) -> str:
+    return "p < 0.001" if value < 0.001 else f"p = {value:.{3 if value < 0.1 else 2}f}"
+
+
+def _amount(found: Any, effect: float) -> str:
+    return effect_writer(found.arms)(effect) + " percentage points" * ("ratio" in found.arms)
+
+
+def _average(found: Any) -> str:
+    control, treated = map(arm_name, (found.tree.control_, found.tree.treated_))
+    if (share := found.overall["unsupported"]) >= UNKNOWABLE_SHARE:
+        return (
+            f"The average effect of {treated} against {control} cannot be known: {share:.0%} of "
+            "the rows had next to no chance of one of them, or of being followed under it, so the "
+            "figure rests on extrapolation."
+        )
+    (estimate, low, high), write = found.average, effect_writer(found.arms)
+    outcome = visible(found.outcome) or "the outcome"
+    outcome = f"the chance of {outcome}" if "ratio" in found.arms else outcome
+    figures = f"{_amount(found, estimate)} (95% interval {write(low)} to {write(high)})"
+    if low > 0 or high < 0:
+        change = "raises" if low > 0 else "lowers"
+        return f"Against {control}, {treated} {change} {outcome}. The average effect is {figures}."
+    return (
+        f"There is no evidence that {treated}, against {control}, changes {outcome} on average. "
+        f"The average effect is {figures}."
+    )
+
+
+def _heterogeneity(found: Any) -> list[str]:
+    p, among = found.heterogeneity_p, "these subgroups" if found.prespecified else "rows"
+    if np.isnan(p):
+        return [
+            f"Too few rows or groups can be compared to tell if the effect differs among {among}."
+        ]
+    if p > _LEVEL:
+        missed = _DETECTABLE * (found.average.high - found.average.low) / (2 * Z_95)
+        sentences = [
+            f"There is no evidence that the effect differs among {among} ({_p(p)}).",
+            "That does not show that it is the same: even between two equal subgroups named in "
+            f"advance, these data could well miss a difference under {_amount(found, missed)}.",
+        ]
+        lone = (
+            f"The leaves alone suggest a difference ({_p(found.leaves_p)}), but it is only a lead."
+        )
+        return sentences + [lone] * (found.leaves_p <= _LEVEL)
+    risk = "ratio" in found.arms
+    sentences = [
+        f"The effect differs among {among} ({_p(p)}), measured as a difference in "
+        f"{'risk' if risk else 'means'}."
+    ]
+    if not found.prespecified and not np.isnan(found.leaves_p):
+        shown = "bear out" if found.leaves_p <= _LEVEL else "do not confirm"
+        sentences.append(
+            f"Rows that did not choose the tree {shown} its pattern ({_p(found.leaves_p)})."
+        )
+    if found.ratios_p <= _LEVEL:
+        sentences.append(f"The leaves' risk ratios differ too ({_p(found.ratios_p)}).")
+    elif risk:
+        tested = f", and the leaves show no evidence against that ({_p(found.ratios_p)})"
+        sentences.append(
+            "One risk ratio for all would also give a larger difference where the risk is higher"
+            f"{tested * (found.ratios_p > _LEVEL)}."
+        )
+    return sentences
+
+
+def _leaves(found: Any, tree: str) -> str:
+    """Say which tree the leaves belong to, and which rows estimated them."""
+    own = int(found.leaves["rows"].sum())
+    rest, rows = int(found.overall["rows"]) - own, counted(own, "row")
+    return {
+        "part": f"The subgroups are the leaves of {tree}, grown on {counted(rest, 'row')}. Their "
+        f"figures come from the other {own:,}.",
+        "fixed": f"The subgroups were fixed in advance, so their figures come from all {rows}.",
+        "earlier": f"The subgroups are the leaves of {tree}, from an earlier fit. Their figures "
+        f"come from all {rows}, and hold only if these rows did not suggest the splits.",
+        "none": "The tree, grown on part of the rows, found no subgroups.",
+    }[found.splits_from]
+
+
+def verdict(found: Any) -> str:
+    """Return the verdict of an `EffectEvaluation`."""
+    sentences = [_average(found), *_heterogeneity(found), _leaves(found, "one tree (.tree)")]
+    if found.splits_from == "part":
+        sentences.append("A tree fitted to all rows may have other leaves.")
+    if len(found.leaves) > 1 and (n_unknown := found.leaves["effect"].isna().sum()):
+        sentences.append(
+            f"In {n_unknown} of the {len(found.leaves)} leaves the effect cannot be known, since "
+            "too few rows had, or could have had, one of the arms."
+        )
+    if not found.randomised:
+        sentences.append("These are effects only if the features hold every confounder.")
+        sentences.append(what_would_erase(found, AVERAGE, "the average effect"))
+    return " ".join(filter(None, [*sentences, *found.notes]))
+
+
+def caption(found: Any) -> str:
+    """Return the notes of a forest plot."""
+    sentences = [_leaves(found, "a tree")]
+    tests = {
+        "Test for any difference in effect": np.nan
+        if found.prespecified
+        else found.heterogeneity_p,
+        "Test for a difference among the subgroups": found.leaves_p,
+        "among their risk ratios": found.ratios_p,
+    }
+    *_, last = tests
+    for name, p in tests.items():
+        if not np.isnan(p):
+            sentences.append(f"{name.capitalize() if name == last else name}: {_p(p)}.")
+    return " ".join([*sentences, "Estimates are adjusted for the features; counts are not."])

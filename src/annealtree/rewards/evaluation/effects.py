@@ -1,0 +1,216 @@
+"""Who gains how much? Judge an effect tree on rows that did not choose its splits."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from annealtree.core.cautions import muted
+from annealtree.estimators.constraints import read_split
+from annealtree.estimators.effect import OptimalEffectTree
+from annealtree.estimators.parameters import resolve_seed
+from annealtree.estimators.policy import ThinSupportWarning
+from annealtree.learners.design import TableDesign
+from annealtree.rewards.estimation.checks import short_follow_up
+from annealtree.rewards.estimation.estimator import RewardEstimator
+from annealtree.rewards.evaluation.arms import against_control, compare, risks
+from annealtree.rewards.evaluation.effect_result import EffectEvaluation
+from annealtree.rewards.evaluation.evidence import Cohort, Evidence
+from annealtree.rewards.evaluation.heterogeneity import leaves_p, scan_p
+from annealtree.rewards.evaluation.sensitivity import AVERAGE, sensitivity_table, tipping_points
+from annealtree.rewards.evaluation.training import (
+    check_arguments,
+    grow,
+    grow_on_part,
+    refitted,
+    seeded,
+    take,
+    warn_of_training_rows,
+)
+from annealtree.tables.cases import refuse_counts
+from annealtree.tables.schema import as_table
+from annealtree.tables.treatments import compared_arms
+
+# Of the test's 5%. The scan finds more, but only the tree can see a deep interaction.
+_TREE_SHARE = 0.1
+
+
+def evaluate_effects(
+    tree: Any,
+    X: Any,
+    treatment: Any,
+    outcome: Any,
+    rewards: RewardEstimator | None = None,
+    groups: Any = None,
+    sample_weight: Any = None,
+    random_state: Any = None,
+    *,
+    refit: bool = True,
+    test_size: float = 0.5,
+    confounders: Any = None,
+    counts: None = None,
+) -> EffectEvaluation:
+    """Estimate a treatment's average effect, whether it differs among rows, and its size by leaf.
+
+    A copy of the tree chooses its splits on part of the rows, and the other rows estimate the
+    effects in its leaves. If all of its splits are `fixed_splits`, every row estimates them.
+
+    Parameters
+    ----------
+    tree : OptimalEffectTree, or a GridSearchCV of one
+        It need not be fitted, and is not changed. Its `control` and `treated` name the arms.
+    X, treatment, outcome
+        As for `RewardEstimator.fit`.
+    rewards : RewardEstimator, optional
+        How to estimate rewards. Give it a trial's `propensity`, and a censored outcome's `horizon`.
+        As in `evaluate_policy`, direct rewards may train the tree but never judge it.
+    groups : array-like of shape (n_rows,), optional
+        Rows of one group stay together, and count as one for the intervals and tests.
+    sample_weight : array-like of shape (n_rows,), optional
+    random_state : int, RandomState or Generator, optional
+        Seeds the division of the rows and the test, and the rewards and the tree where they have no
+        seed of their own.
+    refit : bool, default=True
+        If False, `tree` is already fitted and the rows must be new to it. All of them judge it.
+    test_size : float, default=0.5
+        The share of the rows, or of the groups, that is kept from the choice of splits.
+    confounders : DataFrame or array, optional
+        More columns for the inner models, which the tree and the test do not use.
+    counts : None
+        Not supported, since each case gets its own rewards. Repeat the rows instead.
+
+    Returns
+    -------
+    EffectEvaluation
+    """
+    refuse_counts(counts, "evaluate_effects")
+    named = check_arguments("tree", tree, OptimalEffectTree, rewards, refit, test_size)
+    rng = np.random.RandomState(resolve_seed(random_state))
+    estimator = seeded(RewardEstimator() if rewards is None else rewards, rng)
+    cohort = Cohort.read(estimator, X, treatment, outcome, confounders, groups, sample_weight)
+    table, data = cohort.table, cohort.data
+    arms = (named.control, named.treated) if refit else (named.control_, named.treated_)
+    pair = compared_arms(data.treatments.labels, *arms, data.treatments.first)
+    folds, predictions, _ = estimator._cross_fit(data)
+    evidence = Evidence.of(estimator, data, predictions, folds)
+
+    held, closed = np.arange(len(table)), False
+    if not refit or named._keeps_splits_of() is not None:
+        table, source, origin = as_table(X), named._keeps_splits_of() or named, "earlier"
+        warn_of_training_rows(source, table)
+    else:
+        source, origin = _fixed_part(named, cohort, rng), "fixed"
+        closed = source is not None and named is tree and _is_full(source)
+        if not closed:
+            grown, rest = grow_on_part(tree, estimator, table, data, test_size, rng)
+            if source is None or _n_terms(grown) > source.n_splits_:
+                source, origin = grown, "none"
+            if source is grown and _n_terms(grown):
+                held, origin = rest, "part"
+
+    leaf, weight = source.apply(table), data.weight * np.isin(np.arange(len(table)), held)
+    leaves = _leaves(source, evidence, leaf, weight, pair)
+    weight = weight * np.isin(leaf, leaves.index[leaves["effect"].notna()])
+    difference, chances = evidence.rewards[:, pair] @ [-1, 1], risks(evidence)
+    predicted = source.predict(table) if origin in ("part", "earlier") else None
+    by_leaf = weight, evidence.group, leaf
+    among_leaves = overall = leaves_p(difference, *by_leaf, predicted=predicted)
+    among_ratios = np.nan
+    if chances is not None:
+        among_ratios = leaves_p(chances[:, pair[1]], *by_leaf, base=chances[:, pair[0]])
+    if not closed:
+        scanned = _scan(cohort.table, evidence, pair, rng)
+        overall = np.fmin(scanned / (1 - _TREE_SHARE), among_leaves / _TREE_SHARE).clip(max=1)
+
+    if refit:
+        with muted(category=ThinSupportWarning), muted("No row reaches"):  # `leaves` shows both
+            source = refitted(source, take(table, held), data.take(held), evidence.rewards[held])
+    labels, average = data.treatments.labels, evidence.effect(data.weight, *pair)
+    sensitivity = _sensitivity(evidence, pair, np.sign(average.estimate))
+    index = table.index if isinstance(table, pd.DataFrame) else None
+    return EffectEvaluation(
+        average=average,
+        heterogeneity_p=float(overall),
+        leaves=leaves,
+        leaves_p=among_leaves,
+        ratios_p=among_ratios,
+        tree=source,
+        splits_from=origin,
+        prespecified=closed,
+        held_out=held,
+        arms=against_control(evidence, pair[0]),
+        balance=evidence.balance(cohort.measures, pair[0]),
+        diagnostics=evidence.diagnostics(),
+        sensitivity=sensitivity,
+        tipping_points=tipping_points(sensitivity),
+        rewards=pd.DataFrame(evidence.rewards, index, list(labels)),
+        folds=folds,
+        notes=tuple(filter(None, [cohort.giveaway, short_follow_up(data, evidence.predictions)])),
+        randomised=estimator.propensity is not None,
+        outcome=data.outcome.name,
+    )
+
+
+def _n_terms(tree: OptimalEffectTree) -> int:
+    return tree.n_splits_ + len(tree.tree_.slopes)
+
+
+def _fixed_part(tree: OptimalEffectTree, cohort: Cohort, rng: np.random.RandomState) -> Any:
+    """Return a tree of the `fixed_splits` alone, or None if there are none or they leave a choice.
+
+    It is fitted to rewards of 0, so that no outcome decides even where missing values go.
+    """
+    if not tree.fixed_splits:
+        return None
+    plain = seeded(tree, rng).set_params(complexity=1.0, teacher=None, shrinkage=0)
+    blind = grow(plain, cohort.table, cohort.data, 0 * cohort.data.assignment.closeness, rng)
+    encoded = blind.schema_.encode(cohort.table)
+    for given in tree.fixed_splits.values():
+        split = read_split(given, blind.schema_, "fixed_splits")
+        n_values = len(np.unique(encoded[:, split.feature]))
+        if split.threshold is None and split.levels is None and n_values > 2:
+            return None
+    return blind
+
+
+def _is_full(tree: OptimalEffectTree) -> bool:
+    """Say whether a tree's limits leave no room for another term."""
+    if getattr(tree, "max_terms", None) == tree.n_splits_:
+        return True
+    deepest = (tree.tree_.depth[tree.tree_.leaves] == tree.max_depth).all()
+    return not getattr(tree, "slopes", False) and (
+        deepest or tree.get_n_leaves() == tree.max_leaves
+    )
+
+
+def _leaves(
+    tree: OptimalEffectTree,
+    evidence: Evidence,
+    leaf: np.ndarray,
+    weight: np.ndarray,
+    pair: list[int],
+) -> pd.DataFrame:
+    rules, records = tree.export_rules()["short_rule"], []
+    for node, rule in rules.items():
+        own = weight * (leaf == node)
+        known = evidence.can_compare(own, *pair)
+        records.append({"rule": rule} | compare(evidence, own, pair[0], pair[1], known))
+    return pd.DataFrame(records, rules.index)
+
+
+def _scan(table: Any, evidence: Evidence, pair: list[int], rng: np.random.RandomState) -> float:
+    """Test all features on all rows. A row counts for as much as its chances let it tell."""
+    chances = np.maximum(evidence.predictions.propensity[:, pair], 1e-12)
+    precision = ~evidence.lacking[:, pair].any(axis=1) / (1 / chances).sum(axis=1)
+    difference, weight = evidence.rewards[:, pair] @ [-1, 1], evidence.data.weight * precision
+    matrix = TableDesign(table).matrix(table)
+    return scan_p(matrix, difference, weight, evidence.group, int(rng.randint(2**30)))
+
+
+def _sensitivity(evidence: Evidence, pair: list[int], sign: float) -> pd.DataFrame:
+    """Return how near to 0 hidden confounders could bring the average effect, if it is known."""
+    contrast = np.zeros(evidence.rewards.shape[1])
+    contrast[pair] = -sign, sign
+    if not evidence.can_compare(evidence.data.weight, *pair):
+        return sensitivity_table({})
+    return sensitivity_table({AVERAGE: evidence.sensitivity(evidence.rewards @ contrast, contrast)})

@@ -1,0 +1,206 @@
+"""A forest plot as journals print it: a table with its intervals drawn in one column.
+
+The Axes holds only the intervals. The columns of text hang on its sides, at distances in points.
+"""
+
+import textwrap
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from annealtree.core.checks import check_amount
+from annealtree.explain.figures.drawing import GREY, INK, font, text_width
+from annealtree.explain.words import arm_name, rounded, visible
+from annealtree.rewards.estimation.overlap import UNKNOWABLE_SHARE
+from annealtree.rewards.evaluation.effect_words import effect_writer
+
+_SIZE, _NOTE_SIZE = 8.0, 7.0
+_LINE, _GAP, _MARGIN = 10.0, 9.0, 4.0  # in points
+_NARROWEST_PANE, _NARROWEST_NAMES = 105.0, 70.0
+_SCALES = {"difference": ["effect", "low", "high"], "ratio": ["ratio", "ratio_low", "ratio_high"]}
+
+
+class _Column(NamedTuple):
+    """A heading and a cell for each row, each as its lines."""
+
+    heading: list[str]
+    cells: list[list[str]]
+
+    @property
+    def width(self) -> float:
+        bold = [text_width(line, _SIZE, True) for line in (*self.heading, *self.cells[0])]
+        return max(*bold, *(text_width(line, _SIZE) for cell in self.cells for line in cell))
+
+
+def _wrapped(text: str, room: float, size: float = _SIZE) -> list[str]:
+    """Break a text into lines that fit in so many points."""
+    for characters in range(int(len(text) * room / (text_width(text, size) or 1)) + 8, 3, -1):
+        lines = textwrap.wrap(text, characters, break_on_hyphens=False) or [""]
+        if max(text_width(line, size) for line in lines) <= room:
+            return lines
+    return [text]
+
+
+def _rule_lines(rule: str, room: float) -> list[str]:
+    """Break a rule between its conditions, and within one only if it is too long."""
+    first, *others = rule.split(" and ")
+    lines = [first]
+    for condition in others:
+        if text_width(joined := f"{lines[-1]} and {condition}", _SIZE) <= room:
+            lines[-1] = joined
+        else:
+            lines.append(f"and {condition}")
+    return [part for line in lines for part in _wrapped(line, room)]
+
+
+def _arm_column(table: pd.DataFrame, side: str, name: str) -> _Column:
+    cells, unit = [f"{n:,}" for n in table[f"rows_{side}"]], "rows"
+    if f"events_{side}" in table:
+        cells = [f"{k:,}/{n}" for k, n in zip(table[f"events_{side}"], cells, strict=True)]
+        unit = "events/rows"
+    return _Column([*_wrapped(name, 70), unit], [[cell] for cell in cells])
+
+
+def _figures(estimates: np.ndarray, write: Callable[[float], str], name: str) -> _Column:
+    cells = [
+        "not known" if np.isnan(middle) else f"{write(middle)} ({write(low)} to {write(high)})"
+        for middle, low, high in estimates
+    ]
+    minus = "\N{MINUS SIGN}"
+    return _Column([name, "(95% interval)"], [[cell.replace("-", minus)] for cell in cells])
+
+
+def _write(
+    ax: Axes, lines: list[str], place: tuple[float, float], dx: float, dy: float = 0, **style: Any
+) -> None:
+    """Hang some lines at a share of the Axes' width and a height in its data, moved by points."""
+    text = "\n".join(lines)
+    face = font(text, style.pop("size", _SIZE), style.pop("bold", False))
+    style = {"va": "center", "color": INK, "fontproperties": face, "parse_math": False} | style
+    where = ax.get_yaxis_transform()
+    ax.annotate(text, place, (dx, dy), where, "offset points", annotation_clip=False, **style)
+
+
+def _draw_intervals(
+    ax: Axes, estimates: np.ndarray, sizes: np.ndarray, middles: np.ndarray, overall: bool
+) -> None:
+    if overall and not np.isnan(estimates[0, 0]):
+        (middle, low, high), y = estimates[0], middles[0]
+        ax.fill([low, middle, high, middle], [y, y - 4.5, y, y + 4.5], color=INK, linewidth=0)
+        if len(estimates) > 1:
+            ax.axvline(middle, color=GREY, linewidth=0.6, linestyle=(0, (3, 3)), zorder=0)
+    rows = slice(int(overall), None)
+    ax.hlines(middles[rows], estimates[rows, 1], estimates[rows, 2], INK, linewidth=0.9)
+    areas = 8 + 40 * sizes[rows] / sizes[rows].max(initial=1)
+    ax.scatter(estimates[rows, 0], middles[rows], areas, INK, "s", linewidths=0, zorder=3)
+
+
+def _draw_axis(ax: Axes, ratio: bool, factor: int) -> None:
+    ax.axvline(float(ratio), color=INK, linewidth=0.6, zorder=0)
+    if ratio:
+        ax.set_xscale("log")
+        decades = np.ptp(np.log10(ax.get_xlim()))
+        steps = (1, 1.5, 2, 3, 5, 7) if decades < 0.8 else (1, 2, 5) if decades < 2 else (1,)
+        ax.xaxis.set_minor_locator(NullLocator())
+    ax.xaxis.set_major_locator(LogLocator(subs=steps) if ratio else MaxNLocator(5, steps=[1, 2, 5]))
+    label = FuncFormatter(lambda x, _: f"{factor * x:z.6g}".replace("-", "\N{MINUS SIGN}"))
+    ax.xaxis.set_major_formatter(label)
+    ax.tick_params(labelsize=_SIZE, width=0.6, length=3)
+    ax.set_yticks([])
+    ax.spines[["top", "left", "right"]].set_visible(False)
+    ax.spines["bottom"].set_linewidth(0.6)
+
+
+def _check(table: pd.DataFrame, scale: Any, better: Any, width: Any) -> None:
+    check_amount("width", width, positive=True)
+    if scale not in tuple(_SCALES):
+        raise ValueError(f"scale must be 'difference' or 'ratio', not {scale!r}.")
+    if scale == "ratio" and "ratio" not in table:
+        raise ValueError("scale='ratio' needs a risk: a yes/no outcome, or an event by a horizon.")
+    if better not in (None, "lower", "higher"):
+        raise ValueError(f"better must be 'lower', 'higher' or None, not {better!r}.")
+
+
+def plot_forest(
+    table: pd.DataFrame,
+    outcome: str,
+    arms: tuple[Any, Any],
+    ax: Axes | None = None,
+    *,
+    overall: bool = False,
+    scale: str = "difference",
+    better: str | None = None,
+    width: float = 7.1,
+    caption: str = "",
+) -> Axes:
+    """Draw rows as `arms.compare` gives them, each named by its "rule".
+
+    `arms` names the control and the treated. With `overall`, the first row is of all rows.
+    """
+    _check(table, scale, better, width)
+    ratio, risk = scale == "ratio", "ratio" in table
+    control, treated = map(arm_name, arms)
+    estimates = table[_SCALES[scale]].to_numpy(float, copy=True)
+    estimates[table["unsupported"].to_numpy(float) >= UNKNOWABLE_SHARE] = np.nan
+    write = (lambda x: f"{x:.2f}" if x >= 0.1 else rounded(x)) if ratio else effect_writer(table)
+    figures = _figures(estimates, write, "Risk ratio" if ratio else "Difference")
+    counts = [_arm_column(table, "treated", treated), _arm_column(table, "control", control)]
+    rules = [visible(rule) for rule in table["rule"]]
+
+    # Across: the names get what they need, short of what keeps the intervals readable.
+    spare = 72 * width - 2 * _MARGIN - sum(c.width + _GAP for c in (*counts, figures)) - _GAP
+    room = max(spare - max(_NARROWEST_PANE, 0.42 * spare), _NARROWEST_NAMES)
+    names = _Column(["Subgroup" if overall else "Arm"], [_rule_lines(r, room) for r in rules])
+    pane = max(spare - names.width, _NARROWEST_PANE)
+    left, right = names.width + sum(c.width + _GAP for c in counts) + _GAP, figures.width + _GAP
+    # Down: the data's y is in points from the top of the first row.
+    heights = np.array([_LINE * len(cell) + 7 for cell in names.cells])
+    middles, body = heights.cumsum() - heights / 2, heights.sum()
+    head = _LINE * max(len(column.heading) for column in (*counts, figures)) + 6
+    measured = visible(outcome) or "the outcome"
+    title = f"Difference in {measured}"
+    if risk:
+        title = f"Difference in the chance of {measured} (percentage points)"
+    titles = _wrapped("Risk ratio of the event (log scale)" if ratio else title, pane + 2 * right)
+    sides = [f"{way} with {treated}" for way in ("Lower", "Higher")]
+    if better:
+        sides = [f"Favours {arm}" for arm in (treated, control)[:: 1 if better == "lower" else -1]]
+    notes = _wrapped(caption, left + pane + right, _NOTE_SIZE) if caption else []
+    foot = 18 + _LINE * (1 + len(titles)) + 4
+    if ax is None:
+        size = np.array([left + pane + right, head + body + foot + 9 * len(notes)]) + 2 * _MARGIN
+        corner = _MARGIN + left, size[1] - _MARGIN - head - body
+        ax = plt.figure(figsize=size / 72).add_axes((*corner / size, *(pane, body) / size))
+
+    _draw_intervals(ax, estimates, table["rows"].to_numpy(float), middles, overall)
+    _draw_axis(ax, ratio, 100 if risk and not ratio else 1)
+    ax.set_ylim(body, 0)
+    # Each column's side of the Axes, its distance from that side, and its alignment.
+    ends = -_GAP - (counts[1].width + _GAP), -_GAP
+    columns = [(names, 0, -left, "left"), (figures, 1, right, "right")]
+    columns += [(column, 0, dx, "right") for column, dx in zip(counts, ends, strict=True)]
+    for column, side, dx, align in columns:
+        _write(ax, column.heading, (side, 0), dx, 3, ha=align, va="bottom", bold=True)
+        for row, (cell, y) in enumerate(zip(column.cells, middles, strict=True)):
+            _write(ax, cell, (side, y), dx, ha=align, bold=overall and row == 0)
+    for y in 0, *heights[: int(overall and len(heights) > 1)]:
+        _rule_across(ax, y, left, right, INK if y == 0 else "#b0b0b0")
+    _write(ax, [f"← {sides[0]}"], (0.5, body), -5, -18, ha="right", va="top", color=GREY)
+    _write(ax, [f"{sides[1]} →"], (0.5, body), 5, -18, ha="left", va="top", color=GREY)
+    _write(ax, titles, (0.5, body), 0, -20 - _LINE, ha="center", va="top")
+    _write(ax, notes, (0, body), -left, -foot, va="top", size=_NOTE_SIZE, color=GREY)
+    return ax
+
+
+def _rule_across(ax: Axes, y: float, left: float, right: float, colour: str) -> None:
+    """Rule the whole table, which reaches so many points beyond the Axes on either side."""
+    where, line = ax.get_yaxis_transform(), {"arrowstyle": "-", "shrinkA": 0, "shrinkB": 0}
+    style = line | {"color": colour, "linewidth": 0.6}
+    ax.annotate("", (1, y), (0, y), where, where, style, annotation_clip=False)
+    for side, dx in (0, -left), (1, right):
+        ax.annotate("", (side, y), (dx, 0), where, "offset points", style, annotation_clip=False)
