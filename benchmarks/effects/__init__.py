@@ -1,0 +1,1 @@
+"""Effect trees: how near they come to known effects, and how far to trust their evaluation."""

@@ -6,6 +6,7 @@ import pytest
 from policy_cases import evaluate, linear, simulate, stump
 from scipy.special import expit
 from sklearn.dummy import DummyRegressor
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression
 
 from annealtree import RewardEstimator
@@ -58,15 +59,15 @@ def test_a_placebo_given_by_a_rule_cannot_be_known(estimator, exceptions):
     assert "does better" not in repr(found)
 
 
-def test_the_forests_shrinkage_does_not_bias_an_evaluation():
+def test_the_forests_shrinkage_does_not_bias_the_rewards_or_an_evaluation():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(3000, 6))
     prognosis = X.sum(axis=1) / 6**0.5  # a sum, which forests follow poorly
     data = X, rng.random(3000) < expit(1.2 * prognosis), 3 * prognosis + rng.normal(0, 0.3, 3000)
     found = evaluate(stump(max_depth=0), *data, rewards=forests())
-    assert (
-        np.ptp(found.treatments["value"]) < 0.1 < 0.4 < np.ptp(forests().fit_predict(*data).mean())
-    )
+    alone = forests().set_params(outcome_model=RandomForestRegressor(10, min_samples_leaf=5))
+    assert np.ptp(found.treatments["value"]) < 0.1 < 0.3 < np.ptp(alone.fit_predict(*data).mean())
+    assert np.ptp(forests().fit_predict(*data).mean()) < 0.1
     assert found.value - found.gain_over_current == pytest.approx(data[2].mean())
 
 

@@ -121,17 +121,12 @@ class InnerModels:
                     "the candidates: RewardEstimator(doses=[...])."
                 )
 
-        def part(matrix: np.ndarray, own: np.ndarray, seed: int) -> Part:
-            groups = None if data.group is None else data.group[own]
-            return Part(matrix[own], weight[own], groups, seed)
-
-        outcome = data.outcome
-        self.outcomes = [
-            learners.fit_outcome(part(X, arm, seed + k), outcome.take(arm))
-            if model_outcome
-            else Constant(0.0)
-            for k, arm in enumerate(arms)
-        ]
+        part, outcome = Part(data.X, weight, data.group, seed).take(rows), data.outcome
+        self.outcomes: list[Any] = [Constant(0.0)] * len(arms)
+        if model_outcome:
+            place = given.column[rows] * (given.dose is None)
+            with_dose = part._replace(X=X[rows])
+            self.outcomes = learners.fit_arms(with_dose, outcome.take(rows), place, len(arms))
         self.censoring = [
             fit_censoring(X[arm], outcome.take(arm).follow_up, weight[arm], outcome.horizon)
             for arm in arms
@@ -144,9 +139,9 @@ class InnerModels:
         if randomised or data.known_propensity is not None:
             self.propensity = Constant(np.average(target, axis=0, weights=weight[rows]))
         elif given.dose is None:
-            self.propensity = learners.fit_propensity(part(data.X, rows, seed), given.column[rows])
+            self.propensity = learners.fit_propensity(part, given.column[rows])
         else:
-            self.propensity = learners.fit_density(part(data.X, rows, seed), target)
+            self.propensity = learners.fit_density(part, target)
 
     def _under_each(self, X: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         """Yield, for each treatment, the place of its models and the matrix that they take."""

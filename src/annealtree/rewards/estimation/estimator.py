@@ -64,9 +64,10 @@ class RewardEstimator(BaseEstimator):
     outcome_model : estimator, optional
         A regressor; a classifier for a 0/1 outcome; or for a censored one, an `OptimalSurvivalTree`
         or a scikit-survival model. It may be a pipeline, a stack or a grid search. One copy is
-        fitted per treatment, or one in all with the dose as its last feature. By default a random
-        forest. It gets finite numbers: one-hot categories, and medians with a flag for missing
-        values.
+        fitted per treatment, or one in all with the dose as its last feature. It gets finite
+        numbers: one-hot categories, and medians with a flag for missing values. By default a
+        penalised line and gradient boosting learn from all rows, and a random forest for each
+        treatment models what they leave. A censored outcome gets survival forests alone.
     propensity_model : estimator, optional
         A classifier, or with `doses` a regressor. By default a random forest.
     propensity : "constant", float, mapping, sequence or table, optional

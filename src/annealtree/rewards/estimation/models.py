@@ -1,4 +1,4 @@
-"""The outcome and propensity models behind the rewards: the user's own, or random forests."""
+"""The outcome and propensity models behind the rewards: the user's own, or the defaults."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from annealtree.estimators.survival import OptimalSurvivalTree
 from annealtree.learners.fitting import fit_copy, fit_forest, is_estimator, nested, require_method
 from annealtree.learners.predictors import Constant, Mean, Probabilities, SurvivalMean
 from annealtree.rewards.estimation.outcomes import Outcome
+from annealtree.rewards.estimation.trend import FEWEST_ROWS, OnTrend, Trend
 from annealtree.tables.outcomes import survival_target
 
 # A survival forest keeps a curve at every node, so its memory grows with the distinct times.
@@ -47,10 +48,15 @@ class Part(NamedTuple):
     groups: np.ndarray | None
     seed: int
 
+    def take(self, rows: np.ndarray) -> "Part":
+        """Return some of the rows."""
+        groups = None if self.groups is None else self.groups[rows]
+        return Part(self.X[rows], self.weight[rows], groups, self.seed)
+
 
 @dataclass(frozen=True, eq=False)
 class Learners:
-    """The user's inner models; None stands for a random forest of `n_trees` trees."""
+    """The user's inner models; None stands for the default, whose forests have `n_trees` trees."""
 
     outcome_model: Any = None
     propensity_model: Any = None
@@ -88,9 +94,34 @@ class Learners:
         if self.outcome_model is not None:
             y = y.astype(np.int64) if is_classifier(self.outcome_model) else y
             return Mean(_fit(self.outcome_model, part, y))
+        return self._fit_mean(part, y, min_leaf=5)
+
+    def fit_arms(self, part: Part, outcome: Outcome, arm: np.ndarray, n_arms: int) -> list[Any]:
+        """Return such a function for each arm, given the arm of each row."""
+        y, arms = outcome.value, [arm == k for k in range(n_arms)]
+        parts = [part.take(own)._replace(seed=part.seed + k) for k, own in enumerate(arms)]
+        if (
+            self.outcome_model is not None
+            or outcome.censored
+            or len(y) < FEWEST_ROWS
+            or not np.ptp(y)
+        ):
+            return list(map(self.fit_outcome, parts, map(outcome.take, arms)))
+        marks = np.eye(n_arms)
+        marked = np.hstack([part.X, marks[arm]])
+        trend = Trend(marked, y, part.weight, part.seed)
+        rest = y - trend(marked)
+        return [
+            OnTrend(trend, mark, self._fit_mean(rows, rest[own], min_leaf=10))
+            if np.ptp(y[own])
+            else Constant(y[own][0])
+            for mark, rows, own in zip(marks, parts, arms, strict=True)
+        ]
+
+    def _fit_mean(self, part: Part, y: np.ndarray, min_leaf: int) -> Mean:
         # A forest's impurity loses its digits when the outcome is tiny or far from 0.
-        centre, unit = y.min() / 2 + y.max() / 2, y.max() / 2 - y.min() / 2
-        forest = RandomForestRegressor(self.n_trees, min_samples_leaf=5, max_features=0.5)
+        centre, unit = y.min() / 2 + y.max() / 2, y.max() / 2 - y.min() / 2 or 1.0
+        forest = RandomForestRegressor(self.n_trees, min_samples_leaf=min_leaf, max_features=0.5)
         return Mean(self._grow(forest, part, (y - centre) / unit), centre, unit)
 
     def _grow(self, model: Any, part: Part, y: Any) -> Any:

@@ -10,23 +10,16 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression, RidgeCV
 
 from annealtree.rewards.estimation.crossfit import Observed, Predictions
+from annealtree.rewards.estimation.trend import PENALTIES, Scaling
 
 _FEWEST_ROWS = 20
-_PENALTIES = np.logspace(0, 6, 7)
 # The inverse penalties on the features: as good as left out, held back, and nearly free.
 _FREEDOMS = (1e-6, 0.01, 1.0)
 
 
-def _standardised(X: np.ndarray) -> np.ndarray:
-    """Return columns of unit spread, clipped so that no outlier is extrapolated to."""
-    low, high = np.quantile(X, [0.002, 0.998], axis=0)
-    clipped = (X.clip(low, high) - low) / np.where(high > low, high - low, 1.0)
-    return (clipped - clipped.mean(axis=0)) / np.maximum(clipped.std(axis=0), 0.1)
-
-
 def calibrate_outcomes(data: Observed, predictions: Predictions, folds: np.ndarray) -> Predictions:
     """Add to the outcome models whatever part of their residuals a line can predict."""
-    features, given, outcome = _standardised(data.X), data.assignment, data.outcome
+    features, given, outcome = Scaling.of(data.X)(data.X), data.assignment, data.outcome
     fitted, expected = predictions.fitted.copy(), predictions.expected.copy()
     centre, unit = fitted.mean(), fitted.std() or 1.0
 
@@ -46,7 +39,7 @@ def calibrate_outcomes(data: Observed, predictions: Predictions, folds: np.ndarr
             train = arm & ~held & (data.weight > 0)
             if train.sum() < _FEWEST_ROWS:
                 continue
-            line = RidgeCV(_PENALTIES).fit(
+            line = RidgeCV(PENALTIES).fit(
                 design(train, predictions.fitted, given.dose),
                 predictions.residual[train] / scale,
                 data.weight[train] / data.weight[train].mean(),
@@ -67,7 +60,7 @@ def calibrate_chances(data: Observed, predictions: Predictions, folds: np.ndarra
     column, used = data.assignment.column, data.weight > 0
     if np.bincount(column[used]).min() < _FEWEST_ROWS:
         return predictions
-    features, logs = _standardised(data.X), np.log(predictions.propensity.clip(0.005))
+    features, logs = Scaling.of(data.X)(data.X), np.log(predictions.propensity.clip(0.005))
     logs -= logs.mean(axis=0)
     candidates = [predictions.propensity]
     for freedom in _FREEDOMS:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -41,7 +41,7 @@ class EffectEvaluation(Evaluation):
         and adjusted mean, as `rows_control`, `events_treated` and so on; and the `effect`, from
         `low` to `high`. For a risk there are also the event's risk `ratio` and `nnt`, the number to
         treat for one event more or fewer, each with its interval. The estimates are NaN where under
-        2 rows received an arm, or where 10% or more are `unsupported` by overlap or follow-up.
+        2 rows or groups received an arm, or where 10% are `unsupported` by overlap or follow-up.
     leaves_p : float
         For "these leaves have the same effect". For splits that data chose, it asks whether the
         held-out effects rise with the tree's predictions, slopes included. NaN for one leaf.
@@ -152,10 +152,12 @@ class EffectEvaluation(Evaluation):
         rows = self.leaves.assign(rule=export_rules(view)["short_rule"])
         overall = self.overall.to_frame().T.assign(rule="All rows")
         table = pd.concat([overall, rows[: len(rows) * (len(rows) > 1)]])
-        options = {
+        options: dict[str, Any] = {
             "scale": scale,
             "better": better,
             "width": width,
             "caption": self.caption * notes,
         }
+        if self.splits_from == "part":
+            options["between"] = f"In the {self.leaves['rows'].sum():,} held-out rows:"
         return plot_forest(table, view.target_name, view.arms, ax, overall=True, **options)

@@ -25,7 +25,7 @@ from annealtree.rewards.evaluation.sensitivity import ODDS_RATIOS, recipients, w
 from annealtree.tables.outcomes import check_length, warn_if_reordered
 from annealtree.tables.schema import Schema, as_pandas, as_table
 
-# With fewer recipients of a treatment, some rows say nothing of the spread of their outcomes.
+# Fewer rows or groups that received a treatment say nothing of the spread of their outcomes.
 _FEWEST_RECEIVED = 2
 # Nor do fewer events say how often events happen.
 _FEWEST_EVENTS = 5
@@ -158,7 +158,8 @@ class Evidence:
 
     def can_compare(self, weight: np.ndarray, control: int, treated: int) -> bool:
         """Say whether an effect in these rows would be more than extrapolation."""
-        enough = self.received(weight > 0)[[control, treated]].min() >= _FEWEST_RECEIVED
+        arms = ((weight > 0) & (self.data.assignment.column == k) for k in (control, treated))
+        enough = all(len(np.unique(self.group[arm])) >= _FEWEST_RECEIVED for arm in arms)
         return bool(enough and self.unsupported(weight, control, treated) < UNKNOWABLE_SHARE)
 
     def effect(self, weight: np.ndarray, control: int, treated: int) -> Estimate:

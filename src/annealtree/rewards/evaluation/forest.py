@@ -3,6 +3,7 @@
 The Axes holds only the intervals. The columns of text hang on its sides, at distances in points.
 """
 
+import re
 import textwrap
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 
 from annealtree.core.checks import check_amount
 from annealtree.explain.figures.drawing import GREY, INK, font, text_width
-from annealtree.explain.words import arm_name, rounded, visible
+from annealtree.explain.words import arm_name, visible
 from annealtree.rewards.estimation.overlap import UNKNOWABLE_SHARE
 from annealtree.rewards.evaluation.effect_words import effect_writer
 
@@ -100,13 +101,18 @@ def _draw_intervals(
     ax.scatter(estimates[rows, 0], middles[rows], areas, INK, "s", linewidths=0, zorder=3)
 
 
-def _draw_axis(ax: Axes, ratio: bool, factor: int) -> None:
+def _draw_axis(ax: Axes, ratio: bool, factor: int) -> float:
+    """Return where no effect lies, as a share of the width."""
     ax.axvline(float(ratio), color=INK, linewidth=0.6, zorder=0)
     if ratio:
         ax.set_xscale("log")
         decades = np.ptp(np.log10(ax.get_xlim()))
         steps = (1, 1.5, 2, 3, 5, 7) if decades < 0.8 else (1, 2, 5) if decades < 2 else (1,)
         ax.xaxis.set_minor_locator(NullLocator())
+    # The side without intervals keeps a fifth of the width, to show which side that is.
+    low, high = np.log(ax.get_xlim()) if ratio else ax.get_xlim()
+    ends = np.array([min(low, -high / 4), max(high, -low / 4)])
+    ax.set_xlim(*np.exp(ends) if ratio else ends)
     ax.xaxis.set_major_locator(LogLocator(subs=steps) if ratio else MaxNLocator(5, steps=[1, 2, 5]))
     label = FuncFormatter(lambda x, _: f"{factor * x:z.6g}".replace("-", "\N{MINUS SIGN}"))
     ax.xaxis.set_major_formatter(label)
@@ -114,6 +120,7 @@ def _draw_axis(ax: Axes, ratio: bool, factor: int) -> None:
     ax.set_yticks([])
     ax.spines[["top", "left", "right"]].set_visible(False)
     ax.spines["bottom"].set_linewidth(0.6)
+    return float(-ends[0] / np.ptp(ends))
 
 
 def _check(table: pd.DataFrame, scale: Any, better: Any, width: Any) -> None:
@@ -133,6 +140,7 @@ def plot_forest(
     ax: Axes | None = None,
     *,
     overall: bool = False,
+    between: str = "",
     scale: str = "difference",
     better: str | None = None,
     width: float = 7.1,
@@ -140,14 +148,19 @@ def plot_forest(
 ) -> Axes:
     """Draw rows as `arms.compare` gives them, each named by its "rule".
 
-    `arms` names the control and the treated. With `overall`, the first row is of all rows.
+    `arms` names the control and the treated. With `overall`, the first row is of all rows,
+    and `between` heads the others.
     """
     _check(table, scale, better, width)
     ratio, risk = scale == "ratio", "ratio" in table
     control, treated = map(arm_name, arms)
     estimates = table[_SCALES[scale]].to_numpy(float, copy=True)
     estimates[table["unsupported"].to_numpy(float) >= UNKNOWABLE_SHARE] = np.nan
-    write = (lambda x: f"{x:.2f}" if x >= 0.1 else rounded(x)) if ratio else effect_writer(table)
+    write = (
+        (lambda x: format(x, ".2f" if 0.01 <= x < 1e4 else ".1g"))
+        if ratio
+        else effect_writer(table)
+    )
     figures = _figures(estimates, write, "Risk ratio" if ratio else "Difference")
     counts = [_arm_column(table, "treated", treated), _arm_column(table, "control", control)]
     rules = [visible(rule) for rule in table["rule"]]
@@ -160,7 +173,8 @@ def plot_forest(
     left, right = names.width + sum(c.width + _GAP for c in counts) + _GAP, figures.width + _GAP
     # Down: the data's y is in points from the top of the first row.
     heights = np.array([_LINE * len(cell) + 7 for cell in names.cells])
-    middles, body = heights.cumsum() - heights / 2, heights.sum()
+    skipped = (np.arange(len(heights)) > 0) * _LINE * bool(between)
+    middles, body = heights.cumsum() - heights / 2 + skipped, heights.sum() + skipped[-1]
     head = _LINE * max(len(column.heading) for column in (*counts, figures)) + 6
     measured = visible(outcome) or "the outcome"
     title = f"Difference in {measured}"
@@ -170,15 +184,18 @@ def plot_forest(
     sides = [f"{way} with {treated}" for way in ("Lower", "Higher")]
     if better:
         sides = [f"Favours {arm}" for arm in (treated, control)[:: 1 if better == "lower" else -1]]
+    caption = re.sub(r"\bp ([=<]) ", "p\N{NO-BREAK SPACE}\\1\N{NO-BREAK SPACE}", caption)
     notes = _wrapped(caption, left + pane + right, _NOTE_SIZE) if caption else []
-    foot = 18 + _LINE * (1 + len(titles)) + 4
+    lower, higher = (_wrapped(s, right + pane / 5 - 5) for s in (f"← {sides[0]}", f"{sides[1]} →"))
+    n_lines = max(len(lower), len(higher))
+    foot = 22 + _LINE * (n_lines + len(titles))
     if ax is None:
         size = np.array([left + pane + right, head + body + foot + 9 * len(notes)]) + 2 * _MARGIN
         corner = _MARGIN + left, size[1] - _MARGIN - head - body
         ax = plt.figure(figsize=size / 72).add_axes((*corner / size, *(pane, body) / size))
 
     _draw_intervals(ax, estimates, table["rows"].to_numpy(float), middles, overall)
-    _draw_axis(ax, ratio, 100 if risk and not ratio else 1)
+    null = _draw_axis(ax, ratio, 100 if risk and not ratio else 1)
     ax.set_ylim(body, 0)
     # Each column's side of the Axes, its distance from that side, and its alignment.
     ends = -_GAP - (counts[1].width + _GAP), -_GAP
@@ -190,9 +207,12 @@ def plot_forest(
             _write(ax, cell, (side, y), dx, ha=align, bold=overall and row == 0)
     for y in 0, *heights[: int(overall and len(heights) > 1)]:
         _rule_across(ax, y, left, right, INK if y == 0 else "#b0b0b0")
-    _write(ax, [f"← {sides[0]}"], (0.5, body), -5, -18, ha="right", va="top", color=GREY)
-    _write(ax, [f"{sides[1]} →"], (0.5, body), 5, -18, ha="left", va="top", color=GREY)
-    _write(ax, titles, (0.5, body), 0, -20 - _LINE, ha="center", va="top")
+    _write(ax, lower, (null, body), -5, -18, ha="right", va="top", color=GREY)
+    _write(ax, higher, (null, body), 5, -18, ha="left", va="top", color=GREY)
+    _write(ax, titles, (0.5, body), 0, -20 - _LINE * n_lines, ha="center", va="top")
+    if between:
+        top = heights[0] + 3
+        _write(ax, [between], (0, top), -left, va="top", size=_NOTE_SIZE, color=GREY)
     _write(ax, notes, (0, body), -left, -foot, va="top", size=_NOTE_SIZE, color=GREY)
     return ax
 

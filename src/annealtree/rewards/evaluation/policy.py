@@ -91,9 +91,9 @@ def evaluate_policy(
     PolicyEvaluation
     """
     refuse_counts(counts, "evaluate_policy")
-    named = check_arguments("policy", policy, OptimalPolicyTree, rewards, refit, test_size)
     if test_size is not None and not refit:
         raise ValueError("test_size grows a new tree, but refit=False keeps yours. Give one.")
+    named = check_arguments("policy", policy, OptimalPolicyTree, rewards, refit, test_size)
     rng = np.random.RandomState(resolve_seed(random_state))
     estimator = seeded(RewardEstimator() if rewards is None else rewards, rng)
     if not refit:
