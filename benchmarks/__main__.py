@@ -36,6 +36,8 @@ SUITES = {
     "censoring": "censoring",
     "curves": "heldout.curves",
     "validation": "validation",
+    "effect_errors": "effects.accuracy",
+    "effect_tests": "effects.inference",
     "exact": "exact",
     "objectives": "objectives",
     "policy": "policy",

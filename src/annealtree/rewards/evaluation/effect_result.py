@@ -42,6 +42,9 @@ class EffectEvaluation(Evaluation):
         `low` to `high`. For a risk there are also the event's risk `ratio` and `nnt`, the number to
         treat for one event more or fewer, each with its interval. The estimates are NaN where under
         2 rows or groups received an arm, or where 10% are `unsupported` by overlap or follow-up.
+    slopes : DataFrame
+        For each of the tree's slopes, on those rows: what one `step` of its `feature` adds to the
+        effect, as `slope`, `low` and `high`. A leaf's effect is still the mean over its rows.
     leaves_p : float
         For "these leaves have the same effect". For splits that data chose, it asks whether the
         held-out effects rise with the tree's predictions, slopes included. NaN for one leaf.
@@ -75,6 +78,7 @@ class EffectEvaluation(Evaluation):
     average: Estimate
     heterogeneity_p: float
     leaves: pd.DataFrame
+    slopes: pd.DataFrame
     leaves_p: float
     ratios_p: float
     tree: OptimalEffectTree

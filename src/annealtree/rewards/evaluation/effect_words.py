@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from annealtree.core.intervals import Z_95
-from annealtree.explain.words import arm_name, counted, visible
+from annealtree.explain.words import arm_name, counted, rounded, visible
 from annealtree.rewards.estimation.overlap import UNKNOWABLE_SHARE
 from annealtree.rewards.evaluation.sensitivity import AVERAGE
 from annealtree.rewards.evaluation.verdict import what_would_erase
@@ -102,6 +102,8 @@ def _leaves(found: Any, tree: str) -> str:
     """Say which tree the leaves belong to, and which rows estimated them."""
     own = int(found.leaves["rows"].sum())
     rest, rows = int(found.overall["rows"]) - own, counted(own, "row")
+    if found.splits_from == "part" and len(found.leaves) == 1:
+        return f"No subgroups were found by {tree}, grown on {counted(rest, 'row')}."
     return {
         "part": f"The subgroups are the leaves of {tree}, grown on {counted(rest, 'row')}. Their "
         f"figures come from the other {own:,}.",
@@ -112,9 +114,23 @@ def _leaves(found: Any, tree: str) -> str:
     }[found.splits_from]
 
 
+def _slopes(found: Any) -> list[str]:
+    """Give each slope's held-out estimate."""
+    sentences = []
+    for row in found.slopes.dropna().itertuples():
+        slope, low, high = (rounded(value) for value in (row.slope, row.low, row.high))
+        where = f" beneath node {row.node}" * bool(row.node)
+        sentences.append(
+            f"In held-out rows{where}, the effect changes by {slope} ({low} to {high}) "
+            f"{visible(row.step)}."
+        )
+    return sentences
+
+
 def verdict(found: Any) -> str:
     """Return the verdict of an `EffectEvaluation`."""
     sentences = [_average(found), *_heterogeneity(found), _leaves(found, "one tree (.tree)")]
+    sentences += _slopes(found)
     if found.splits_from == "part":
         sentences.append("A tree fitted to all rows may have other leaves.")
     if len(found.leaves) > 1 and (n_unknown := found.leaves["effect"].isna().sum()):
@@ -130,7 +146,7 @@ def verdict(found: Any) -> str:
 
 def caption(found: Any) -> str:
     """Return the notes of a forest plot."""
-    sentences = [_leaves(found, "a tree")]
+    sentences = [_leaves(found, "a tree"), *_slopes(found)]
     tests = {
         "Test for any difference in effect": np.nan
         if found.prespecified

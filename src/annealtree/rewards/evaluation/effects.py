@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
 from annealtree.core.cautions import muted
+from annealtree.core.intervals import Sample
 from annealtree.estimators.constraints import read_split
 from annealtree.estimators.effect import OptimalEffectTree
 from annealtree.estimators.parameters import resolve_seed
@@ -94,19 +96,12 @@ def evaluate_effects(
     folds, predictions, _ = estimator._cross_fit(data)
     evidence = Evidence.of(estimator, data, predictions, folds)
 
-    held, closed = np.arange(len(table)), False
-    if not refit or named._keeps_splits_of() is not None:
-        table, source, origin = as_table(X), named._keeps_splits_of() or named, "earlier"
-        warn_of_training_rows(source, table)
+    if refit and named._keeps_splits_of() is None:
+        source, origin, held = _choose_splits(tree, named, estimator, cohort, test_size, rng)
     else:
-        source, origin = _fixed_part(named, cohort, rng), "fixed"
-        closed = source is not None and named is tree and _is_full(source)
-        if not closed:
-            grown, rest = grow_on_part(tree, estimator, table, data, test_size, rng)
-            if source is None or _n_terms(grown) > source.n_splits_:
-                source, origin = grown, "none"
-            if source is grown and _n_terms(grown):
-                held, origin = rest, "part"
+        source, origin, held = named._keeps_splits_of() or named, "earlier", np.arange(len(table))
+        warn_of_training_rows(source, table := as_table(X))
+    closed = origin == "fixed" and named is tree and _is_full(source)
 
     leaf, weight = source.apply(table), data.weight * np.isin(np.arange(len(table)), held)
     leaves = _leaves(source, evidence, leaf, weight, pair)
@@ -122,6 +117,7 @@ def evaluate_effects(
         scanned = _scan(cohort.table, evidence, pair, rng)
         overall = np.fmin(scanned / (1 - _TREE_SHARE), among_leaves / _TREE_SHARE).clip(max=1)
 
+    slopes = _slopes(source, table, difference, weight, evidence.group)
     if refit:
         with muted(category=ThinSupportWarning), muted("No row reaches"):  # `leaves` shows both
             source = refitted(source, take(table, held), data.take(held), evidence.rewards[held])
@@ -132,6 +128,7 @@ def evaluate_effects(
         average=average,
         heterogeneity_p=float(overall),
         leaves=leaves,
+        slopes=slopes,
         leaves_p=among_leaves,
         ratios_p=among_ratios,
         tree=source,
@@ -151,8 +148,23 @@ def evaluate_effects(
     )
 
 
-def _n_terms(tree: OptimalEffectTree) -> int:
-    return tree.n_splits_ + len(tree.tree_.slopes)
+def _choose_splits(
+    model: Any,
+    named: OptimalEffectTree,
+    estimator: RewardEstimator,
+    cohort: Cohort,
+    test_size: float,
+    rng: np.random.RandomState,
+) -> tuple[OptimalEffectTree, str, np.ndarray]:
+    """Return a tree, what chose its splits, and the rows that had no part in that."""
+    fixed, everyone = _fixed_part(named, cohort, rng), np.arange(len(cohort.table))
+    if fixed is not None and named is model and _is_full(fixed):
+        return fixed, "fixed", everyone
+    grown, held = grow_on_part(model, estimator, cohort.table, cohort.data, test_size, rng)
+    n_terms = grown.n_splits_ + len(grown.tree_.slopes)
+    if fixed is not None and n_terms == fixed.n_splits_:
+        return fixed, "fixed", everyone
+    return (grown, "part", held) if n_terms else (grown, "none", everyone)
 
 
 def _fixed_part(tree: OptimalEffectTree, cohort: Cohort, rng: np.random.RandomState) -> Any:
@@ -162,8 +174,10 @@ def _fixed_part(tree: OptimalEffectTree, cohort: Cohort, rng: np.random.RandomSt
     """
     if not tree.fixed_splits:
         return None
-    plain = seeded(tree, rng).set_params(complexity=1.0, teacher=None, shrinkage=0)
-    blind = grow(plain, cohort.table, cohort.data, 0 * cohort.data.assignment.closeness, rng)
+    plain = {"complexity": 1.0, "teacher": None, "shrinkage": 0, "slopes": False}
+    rewards = np.zeros_like(cohort.data.assignment.closeness)
+    blind = grow(clone(tree).set_params(**plain), cohort.table, cohort.data, rewards, rng)
+    blind.set_params(**{name: getattr(tree, name) for name in plain})
     encoded = blind.schema_.encode(cohort.table)
     for given in tree.fixed_splits.values():
         split = read_split(given, blind.schema_, "fixed_splits")
@@ -175,12 +189,31 @@ def _fixed_part(tree: OptimalEffectTree, cohort: Cohort, rng: np.random.RandomSt
 
 def _is_full(tree: OptimalEffectTree) -> bool:
     """Say whether a tree's limits leave no room for another term."""
-    if getattr(tree, "max_terms", None) == tree.n_splits_:
-        return True
     deepest = (tree.tree_.depth[tree.tree_.leaves] == tree.max_depth).all()
-    return not getattr(tree, "slopes", False) and (
-        deepest or tree.get_n_leaves() == tree.max_leaves
-    )
+    no_split = deepest or tree.get_n_leaves() == tree.max_leaves
+    return tree.n_splits_ == tree.max_terms or bool(no_split and not tree.slopes)
+
+
+def _slopes(
+    tree: OptimalEffectTree, table: Any, difference: np.ndarray, weight: np.ndarray, group: Any
+) -> pd.DataFrame:
+    """Estimate a tree's slopes afresh by least squares, with a value for each leaf beside them."""
+    shape, found = tree.tree_, tree.slopes_[["node", "feature", "step"]]
+    if not shape.slopes or not weight.any():
+        return found.assign(slope=np.nan, low=np.nan, high=np.nan)
+    X, leaf, sample = tree._encode(table), tree.apply(table), Sample(weight, group)
+    steps = [s.steps(X[:, s.feature]) * shape.beneath(s.node, leaf) for s in shape.slopes]
+    design = np.column_stack([*steps, leaf[:, None] == shape.leaves])
+    weighted = design.T * sample.share
+    inverse = np.linalg.pinv(moments := weighted @ design)
+    pulls = inverse @ weighted  # of each row on each coefficient
+    coefficients = pulls @ difference
+    # A row draws the fit toward itself, which hides that share of its error.
+    leverage = (design * pulls.T).sum(axis=1)
+    errors = (difference - design @ coefficients) / np.maximum(1 - leverage, 1e-6) ** 0.5
+    slope = np.where(np.isclose(np.diag(inverse @ moments), 1), coefficients, np.nan)[: len(steps)]
+    half = np.array([sample.margin(pull * errors) for pull in pulls[: len(steps)]])
+    return found.assign(slope=slope, low=slope - half, high=slope + half)
 
 
 def _leaves(

@@ -98,7 +98,7 @@ def _draw_intervals(
     rows = slice(int(overall), None)
     ax.hlines(middles[rows], estimates[rows, 1], estimates[rows, 2], INK, linewidth=0.9)
     areas = 8 + 40 * sizes[rows] / sizes[rows].max(initial=1)
-    ax.scatter(estimates[rows, 0], middles[rows], areas, INK, "s", linewidths=0, zorder=3)
+    ax.scatter(estimates[rows, 0], middles[rows], areas, INK, marker="s", linewidths=0, zorder=3)
 
 
 def _draw_axis(ax: Axes, ratio: bool, factor: int) -> float:
