@@ -138,7 +138,7 @@ class EffectEvaluation(Evaluation):
         better : {"lower", "higher"}, optional
             Which way on that scale is better. The axis then says which side favours which arm.
         width : float, default=7.1
-            Of a new figure, in inches. The text keeps its size.
+            Of a new figure, in inches. The text keeps its size, so it needs about 5.5 at least.
         notes : bool, default=True
             Whether to print `caption` under the figure.
         {features}

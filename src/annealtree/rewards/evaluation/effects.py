@@ -203,7 +203,9 @@ def _slopes(
         return found.assign(slope=np.nan, low=np.nan, high=np.nan)
     X, leaf, sample = tree._encode(table), tree.apply(table), Sample(weight, group)
     steps = [s.steps(X[:, s.feature]) * shape.beneath(s.node, leaf) for s in shape.slopes]
-    design = np.column_stack([*steps, leaf[:, None] == shape.leaves])
+    # The wording may turn a yes/no term around.
+    turns = np.where(tree.slopes_["slope"] * [s.change for s in shape.slopes] < 0, -1, 1)
+    design = np.column_stack([*np.multiply(steps, turns[:, None]), leaf[:, None] == shape.leaves])
     weighted = design.T * sample.share
     inverse = np.linalg.pinv(moments := weighted @ design)
     pulls = inverse @ weighted  # of each row on each coefficient

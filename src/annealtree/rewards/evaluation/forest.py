@@ -22,7 +22,7 @@ from annealtree.rewards.evaluation.effect_words import effect_writer
 
 _SIZE, _NOTE_SIZE = 8.0, 7.0
 _LINE, _GAP, _MARGIN = 10.0, 9.0, 4.0  # in points
-_NARROWEST_PANE, _NARROWEST_NAMES = 105.0, 70.0
+_NARROWEST_PANE, _NARROWEST_NAMES = 85.0, 65.0
 _SCALES = {"difference": ["effect", "low", "high"], "ratio": ["ratio", "ratio_low", "ratio_high"]}
 
 
