@@ -1,0 +1,1 @@
+"""Is the default tree right on each kind of table? See `run`."""

@@ -1,0 +1,3 @@
+from benchmarks.kinds.run import main
+
+main()
