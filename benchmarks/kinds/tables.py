@@ -189,7 +189,7 @@ def simulate(kind: str, task: str, seed: int) -> Table:
         if seed % 2:
             X, keywords = X + rng.normal(0, 0.05, X.shape), {"groups": patient}
     elif kind == "aggregated rows":
-        y[:, 0] = np.ceil(4 * y[:, 0]) / 4 if task == "survival" else y[:, 0].round()
+        y[:, 0] = np.ceil(20 * y[:, 0]) / 20 if task == "survival" else y[:, 0].round()
         cells, counts = np.unique(np.hstack([X, y]), axis=0, return_counts=True)
         X, y, keywords = cells[:, : X.shape[1]], cells[:, X.shape[1] :], {"counts": counts}
     elif kind == "outliers":

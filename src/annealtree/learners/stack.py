@@ -3,7 +3,7 @@
 No one kind is best on every table, and the blend's weights are all that is tuned.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -22,6 +22,7 @@ _STRENGTHS = (0.0, 10.0, 100.0)  # of the forests' shrinkage
 _ADDITIVE_PENALTIES, _KERNEL_PENALTIES = (1000.0, 100.0, 15.0, 2.0), (10.0, 1.0, 0.1)
 _BOOSTING_ROUNDS = (15, 50)
 _MAX_COLUMNS = 60  # the first forest picks these for the other members
+_CLIPPED = 0.1  # the share of rows, where labels are wild
 _LARGEST_LABEL = 1e6  # labels are scaled to about 1
 _MAX_BOOSTED = 3  # labels, each of which needs a model of its own
 
@@ -77,6 +78,14 @@ def _boosted(
     return list(np.stack(outputs, axis=-1))
 
 
+def _clipped(labels: np.ndarray, trend: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Pull in the rows that lie farthest from a trend, and keep the mean."""
+    distance = np.linalg.norm(labels - trend, axis=1, keepdims=True)
+    beyond = np.maximum(distance - np.quantile(distance, 1 - _CLIPPED), 0)
+    excess = (labels - trend) * beyond / np.where(beyond, distance, 1)
+    return labels - excess + np.average(excess, axis=0, weights=weight)
+
+
 def _members(
     X: np.ndarray, task: Task, training: np.ndarray, n_trees: int, seed: int, run: Workers
 ) -> Iterator[list[np.ndarray]]:
@@ -106,12 +115,16 @@ def _members(
     basis *= np.sqrt(useful / (useful.mean() or 1.0))[source]
     additive = ridge_path(basis, *rows, family, _ADDITIVE_PENALTIES, stopped)
     yield additive
+    trend = additive[-2]
+    if task.wild_labels:  # the models so far, and the folds' trees, still see the whole of each
+        labels = _clipped(labels, trend[training], weight)
+        rows = training, labels, weight
+        yield ridge_path(basis, *rows, family, _ADDITIVE_PENALTIES, stopped)
     points = basis[:, np.unique(source, return_index=True)[1]]
     yield ridge_path(
         kernel_basis(points, training, seed), *rows, family, _KERNEL_PENALTIES, stopped
     )
     # A forest on the additive model's residuals follows a smooth trend and its exceptions.
-    trend = additive[-2]
     yield [trend + rest for rest in forest(labels - trend[training])[0]]
     if family != "multinomial" and labels.shape[1] <= _MAX_BOOSTED:  # for classes it gains nothing
         yield _boosted(X[:, used], *rows, family, seed)
@@ -153,13 +166,20 @@ def _blend(held_out: np.ndarray, labels: np.ndarray, weight: np.ndarray) -> np.n
 
 
 def stacked_labels(
-    X: np.ndarray, task: Task, rows: np.ndarray, fold: np.ndarray, seed: int, run: Workers
+    X: np.ndarray,
+    task: Task,
+    rows: np.ndarray,
+    fold: np.ndarray,
+    seed: int,
+    run: Workers,
+    guest: Sequence[np.ndarray] = (),
 ) -> Taught | None:
     """Cross-fit the built-in teacher on some real `rows` of X, given each one's fold.
 
     A fold's members are fitted without it, and are blended by how the other folds' members did on
     their own held-out rows. The final teacher is the mean of all folds' members, so nothing is
-    fitted again. Return None if the time ran out.
+    fitted again. `guest` has each fold's labels from one more member, which the caller fitted.
+    Return None if the time ran out.
     """
     n_folds = int(fold.max()) + 1
     X, n_trees = np.ascontiguousarray(X, dtype=np.float32), -(-_N_TREES // n_folds)
@@ -170,6 +190,8 @@ def stacked_labels(
         )
         if run.stopped:
             return None
+        for k, labels in enumerate(guest):
+            members[k] = np.dstack([members[k], labels.astype(np.float32)])
         held_out = np.empty((len(rows), *members[0].shape[1:]))
         for k in range(n_folds):
             held_out[fold == k] = members[k][rows[fold == k]]

@@ -22,6 +22,7 @@ from annealtree.search.settings import (
     ThesisSearch,
     Tuning,
 )
+from annealtree.search.small_leaves import without_doubtful_leaves
 from annealtree.search.steered.space import space_of
 from annealtree.search.training_set import TrainingSet
 
@@ -72,8 +73,8 @@ def search_rows(
         trees = [prefer_plain(rows, searched, run, tree, space) for tree in trees]
     # A search that was cut short, or saw only a sample, may leave a fixed split short of rows.
     if request.robustness or rows.taught is not None or rows.steering is not None:
-        return [space.repair(real, run, tree) for tree in trees]
-    return trees
+        trees = [space.repair(real, run, tree) for tree in trees]
+    return [without_doubtful_leaves(rows, tree) for tree in trees]
 
 
 def _best_trees(

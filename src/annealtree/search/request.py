@@ -48,6 +48,7 @@ class Request:
     pairable: Mapping[int, np.ndarray] = field(default_factory=dict)
     constraints: Constraints | None = None
     kept: Tree | None = None  # splits that are given, so that only the leaves are estimated
+    allows_small_leaves: bool = False  # whether `min_leaf` gives way to a leaf beyond doubt
     positive: int = 1  # of two classes, the one that `objective` counts as positive
 
     @property

@@ -72,13 +72,12 @@ def find_sizes(X: np.ndarray, categorical: np.ndarray, task: Task, request: Requ
         run.recording = run.timed = False
         with run.share(_TUNING_SHARE):
             tuner = Tuner(X, rows, request, tuning, run)
-            tuner.keeps_folds = True
-            trial = tuner.validate()
+            tuner.validate()
+            folds = [tuner.paired(fold) for fold in tuner.folds()]
         rows, _ = with_pairs(tuner.rows, request, run)
-        folds = list(tuner.folds()) if trial is None else trial.folds
         blocks = blocks_of(tuner.sample.task, folds)
         one, largest = blocks.levelled(blocks.one_leaf), request.max_leaves
-        request = replace(request, complexity=complexity, teacher=tuner.teacher)
+        request = replace(request, complexity=complexity, min_leaf=rows.min_leaf)
         sizes = [Sized(describe(one_leaf(columns), columns, X, task, request), 1.0, 0.0)]
         sizes = sizes if smallest == 1 else []
         for n_leaves in range(max(2, smallest), (largest if task.scale else smallest) + 1):
@@ -92,7 +91,7 @@ def find_sizes(X: np.ndarray, categorical: np.ndarray, task: Task, request: Requ
                 break
             run.advance((1 - _TUNING_SHARE) / largest)
             if len(nodes) == 2 * n_leaves - 1:  # otherwise the last split gains nothing
-                sized = replace(sized, shrinkage=shrinkage)
+                sized = replace(sized, shrinkage=shrinkage, teacher=tuner.teacher)
                 found = describe_rows(nodes, rows, X, sized)
                 unit = one.mean() or 1.0
                 ratio = loss.mean() / unit

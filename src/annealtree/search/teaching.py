@@ -3,26 +3,36 @@
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from annealtree.engine.problem import Columns, take_rows, with_codes
+from annealtree.engine.nodes import find_leaves
+from annealtree.engine.problem import Columns, sum_by, take_rows, with_codes
 from annealtree.learners.design import Design
 from annealtree.learners.stack import Taught, expected_seconds, stacked_labels
 from annealtree.learners.synthetic import synthetic_rows
 from annealtree.learners.teachers import StackedTeacher, users_labels
 from annealtree.search.folds import fold_numbers
+from annealtree.search.pairs.columns import carry_pairs
 from annealtree.search.request import Request
 from annealtree.search.run import Run
-from annealtree.search.training_set import TaughtRows, TrainingSet
+from annealtree.search.settings import Tuning
+from annealtree.search.training_set import TaughtRows, TrainingSet, add_up, parents
+from annealtree.tasks.base import shrunk_means
 
 _N_SYNTHETIC = 4000
 _MAX_SYNTHETIC_CELLS = 2_000_000
-_N_INNER_FOLDS = 5
 # Where the built-in teacher can pay. On longer tables a small tree hardly fits the noise anyway.
 _MIN_ROWS, _MAX_ROWS, _MAX_SECONDS = 30, 20_000, 15.0
-_TIME_SHARE = 0.6  # of the time that is left for tuning
+
+
+class FoldTrees(NamedTuple):
+    """A fold's training rows, the best few trees on their real labels, and their shrinkage."""
+
+    rows: TrainingSet
+    trees: list[np.ndarray]
+    shrinkage: float
 
 
 def can_pay(rows: TrainingSet, run: Run) -> bool:
@@ -32,13 +42,29 @@ def can_pay(rows: TrainingSet, run: Run) -> bool:
         return False
     width = int(np.where(columns.categorical, np.minimum(columns.n_values, 100), 1).sum())
     seconds = expected_seconds(n_rows, width, rows.task.labels()[0].shape[1])
-    return seconds <= min(_MAX_SECONDS, _TIME_SHARE * run.remaining)
+    return seconds <= min(_MAX_SECONDS, run.remaining / 2)
 
 
 def _columns_of(columns: Columns, source: np.ndarray) -> Columns:
     """Return the columns of rows whose cells come from the real rows in `source`."""
     codes = np.take_along_axis(columns.codes, source.T, axis=1)
     return with_codes(columns, np.ascontiguousarray(codes))
+
+
+def _tree_labels(fold: FoldTrees, columns: Columns, request: Request) -> np.ndarray:
+    """Return the mean of what a fold's trees predict for some rows."""
+    rows, trees, shrinkage = fold
+    columns = carry_pairs(rows.pairs, rows.columns, columns, request.pairable)
+    labels, weight = rows.task.labels()
+    pull = (shrinkage + 1e-6) * weight.mean()  # a leaf without exposure takes its parent's value
+    stats, predicted = np.column_stack([labels * weight[:, None], weight]), []
+    for nodes in trees:
+        parent = parents(nodes)
+        sums = add_up(sum_by(find_leaves(rows.columns, nodes), stats, len(nodes)), parent)
+        with np.errstate(all="ignore"):
+            values = shrunk_means(sums[:, :-1], sums[:, -1], parent, pull)
+        predicted.append(values[find_leaves(columns, nodes)])
+    return np.mean(predicted, axis=0)
 
 
 def _labels(
@@ -48,6 +74,7 @@ def _labels(
     held_out: Sequence[np.ndarray],
     request: Request,
     run: Run,
+    guest: Sequence[np.ndarray],
 ) -> Taught | None:
     """Fit a teacher without each fold's held-out rows, and on all rows."""
     task, everyone = rows.task, np.arange(len(rows.task.stats))
@@ -56,14 +83,13 @@ def _labels(
         *folds, final = users_labels(teacher, matrix, task, training, request.seed)
         return Taught(folds, final)
     if len(held_out) > 1:
-        return stacked_labels(
-            matrix, task, everyone, np.argmax(held_out, axis=0), request.seed, run
-        )
+        fold = np.argmax(held_out, axis=0)
+        return stacked_labels(matrix, task, everyone, fold, request.seed, run, guest)
     # Without the folds of tuning, the teacher needs folds of its own.
     labels = []
     for part in training:
         groups = None if request.groups is None else request.groups[part]
-        fold = fold_numbers(task.strata[part], groups, _N_INNER_FOLDS, request.seed)
+        fold = fold_numbers(task.strata[part], groups, Tuning().n_folds, request.seed)
         taught = stacked_labels(matrix, task, part, fold, request.seed, run) if fold.any() else None
         if taught is None:
             return None
@@ -80,6 +106,7 @@ class Teaching:
     origin: np.ndarray  # the real row that each one is, or copies
     held_out: Sequence[np.ndarray]  # of each fold, as a mask of the real rows
     labels: Taught
+    guest: Sequence[np.ndarray]  # each fold's labels from the trees that joined the blend
 
     def fold(self, k: int, rows: TrainingSet) -> TrainingSet:
         """Add the teacher's rows to those of a fold: its own, and the copies of its own."""
@@ -102,10 +129,12 @@ def teach(
     held_out: Sequence[np.ndarray],
     request: Request,
     run: Run,
+    trees: Sequence[FoldTrees] = (),
 ) -> Teaching | None:
     """Fit a teacher for each fold and for all rows, or return None for lack of time or of data.
 
-    Where there are several folds, each row must be held out by exactly one.
+    Where there are several folds, each row must be held out by exactly one. The built-in teacher
+    then takes each fold's `trees` into its blend.
     """
     n_rows, n_features = X.shape
     varies = rows.columns.codes.any(axis=1)  # tuning may have set some columns aside
@@ -119,10 +148,11 @@ def teach(
         origin, source = synthetic_rows(real, n_features, n_synthetic, request.seed)
         synthetic = np.take_along_axis(X, source, axis=0)
         matrix = np.vstack([real, design.transform(synthetic[:, varies])])
-        labels = _labels(teacher, matrix, rows, held_out, request, run)
-        if labels is None:
-            return None
         own = np.broadcast_to(np.arange(n_rows)[:, None], X.shape)
         columns = _columns_of(rows.columns, np.vstack([own, source]))
+        guest = [_tree_labels(fold, columns, request) for fold in trees]
+        labels = _labels(teacher, matrix, rows, held_out, request, run, guest)
+        if labels is None:
+            return None
         origin = np.append(np.arange(n_rows), origin)
-        return Teaching(np.vstack([X, synthetic]), columns, origin, held_out, labels)
+        return Teaching(np.vstack([X, synthetic]), columns, origin, held_out, labels, guest)

@@ -31,6 +31,8 @@ class TrainingSet:
     taught: TaughtRows | None = None
     pairs: tuple[Pair, ...] = ()  # what the last of the columns stand for
     steering: Steering | None = None
+    small_leaf: int = 0  # a leaf of fewer real rows must be beyond doubt
+    per_case: float = 1.0  # the rows that are worth one independent case
 
     @property
     def searched_task(self) -> Task:

@@ -39,6 +39,8 @@ class Task(ABC):
     family: ClassVar[Family] = "gaussian"
     # Whether tuning may pull a node's estimate toward its parent's.
     tunes_shrinkage: ClassVar[bool] = True
+    # Whether the largest labels are mostly noise, which a teacher does well to clip.
+    wild_labels: ClassVar[bool] = False
 
     @abstractmethod
     def estimate(

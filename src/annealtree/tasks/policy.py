@@ -25,6 +25,7 @@ class PolicyTask(Task):
     unit: float = 1.0  # the regret, in `stats`, of one unit of reward
 
     tunes_shrinkage = False  # a policy must prescribe what its leaves' rewards show
+    wild_labels = True  # an estimated reward is divided by the chance of its treatment
 
     def estimate(
         self, sums: np.ndarray, weight: np.ndarray, parent: np.ndarray, shrinkage: float

@@ -133,10 +133,10 @@ def test_a_readable_size_is_not_bought_with_the_whole_signal():
     assert tuned("classification").fit(X, y).get_n_leaves() > 12
 
 
-def test_eight_leaves_are_enough_unless_more_are_much_better():
+def test_a_leaf_must_be_worth_reading_unless_the_size_is_given():
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(1500, 3))
-    noisy, clean = (X.sum(axis=1) + rng.normal(0, noise, 1500) for noise in (3, 0.1))
+    X = rng.normal(size=(400, 3))
+    noisy, clean = (X.sum(axis=1) + rng.normal(0, noise, 400) for noise in (3, 0.1))
     assert 4 < tuned("regression").fit(X, noisy).get_n_leaves() <= 8
     assert tuned("regression", max_leaves=16).fit(X, noisy).get_n_leaves() > 8
     assert tuned("regression").fit(X, clean).get_n_leaves() > 12

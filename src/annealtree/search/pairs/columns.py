@@ -48,6 +48,20 @@ def rank_pair(pair: Pair, parts: Sequence[Columns], values: Values) -> list[Colu
     ]
 
 
+def carry_pairs(pairs: Sequence[Pair], ranked: Columns, other: Columns, values: Values) -> Columns:
+    """Add the pairs that end `ranked` to other rows, so that a tree can place those rows too.
+
+    Each takes the code of the nearest ranked row that is not below it.
+    """
+    blocks = [other]
+    for j, pair in enumerate(pairs, start=len(other.codes)):
+        known, new = rank_pair(pair, [ranked, other], values)
+        order = known.order[0]
+        nearest = order.take(np.searchsorted(known.codes[0, order], new.codes), mode="clip")
+        blocks.append(new._replace(codes=ranked.codes[j, nearest], n_values=ranked.n_values[[j]]))
+    return join_columns(blocks)
+
+
 def join_columns(blocks: Sequence[Columns]) -> Columns:
     """Join columns of the same rows."""
     return Columns(*(np.concatenate(field) for field in zip(*blocks, strict=True)))

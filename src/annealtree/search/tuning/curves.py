@@ -1,5 +1,6 @@
 """Batch pruning: the held-out loss of every pruning of a fold's tree, by complexity."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -53,18 +54,10 @@ class Curve(NamedTuple):
 
     complexity: np.ndarray
     loss: np.ndarray  # (n_blocks, n_shrinkages, n_steps)
-    n_leaves: np.ndarray
 
     def at(self, complexities: np.ndarray) -> np.ndarray:
         """Return the loss at some complexities."""
-        return self.loss[..., self._steps(complexities)]
-
-    def leaves_at(self, complexities: np.ndarray) -> np.ndarray:
-        """Return the size of the pruned tree at some complexities."""
-        return self.n_leaves[self._steps(complexities)]
-
-    def _steps(self, complexities: np.ndarray) -> np.ndarray:
-        return np.searchsorted(self.complexity, complexities, "right") - 1
+        return self.loss[..., np.searchsorted(self.complexity, complexities, "right") - 1]
 
 
 def held_part(task: Task, held: np.ndarray, groups: np.ndarray | None) -> tuple[Task, np.ndarray]:
@@ -78,9 +71,11 @@ def make_fold(rows: TrainingSet, held: np.ndarray, groups: np.ndarray | None, n_
     """Part the rows by a mask. `rows.min_leaf` is meant for `n_rows` rows."""
     train, test = np.flatnonzero(~held), np.flatnonzero(held)
     # A leaf keeps its share of the rows, so that the folds' trees can have the final shape.
-    min_leaf = max(1, rows.min_leaf * len(train) // n_rows)
+    min_leaf, small = (max(1, n * len(train) // n_rows) for n in (rows.min_leaf, rows.small_leaf))
     columns, task = take_rows(rows.columns, train), rows.task.take(train)
-    training = TrainingSet(columns, task, min_leaf, steering=rows.steering)
+    training = replace(
+        rows, columns=columns, task=task, min_leaf=min_leaf, small_leaf=small, taught=None
+    )
     return Fold(training, take_rows(rows.columns, test), *held_part(rows.task, held, groups))
 
 
@@ -203,22 +198,19 @@ def pruning_curve(nodes: np.ndarray, fold: Fold, shrinkages: np.ndarray, score: 
     point, parent = _vanishing_complexities(nodes, fold.rows), parents(nodes)
     steps, step = np.unique(point, return_inverse=True)
     reached = np.isfinite(steps)  # a fixed split never vanishes
-    n_leaves = (len(nodes) + 1 - np.bincount(step).cumsum())[reached]
     # A node is a leaf from its own point until its parent's.
     if _is_monotone(fold.rows):
         until = np.append(np.inf, point[parent[1:]])
         prunings = [np.flatnonzero((point <= at) & (at < until)) for at in steps[reached]]
-        losses = _monotone_losses(nodes, prunings, fold, shrinkages, score)
-        return Curve(steps[reached], losses, n_leaves)
+        return Curve(steps[reached], _monotone_losses(nodes, prunings, fold, shrinkages, score))
     loss = held_out_losses(nodes, training_sums(nodes, fold.rows), fold, shrinkages, score).T
     change = np.zeros((len(steps), *loss.shape[1:]))
     np.add.at(change, step, loss)
     np.subtract.at(change, step[parent[1:]], loss[1:])
-    return Curve(steps[reached], change.cumsum(axis=0)[reached].T, n_leaves)
+    return Curve(steps[reached], change.cumsum(axis=0)[reached].T)
 
 
 def average(curves: list[Curve]) -> Curve:
     """Average step functions of the same blocks, on the union of their breakpoints."""
     steps = np.unique(np.concatenate([curve.complexity for curve in curves]))
-    loss = np.mean([curve.at(steps) for curve in curves], axis=0)
-    return Curve(steps, loss, np.mean([curve.leaves_at(steps) for curve in curves], axis=0))
+    return Curve(steps, np.mean([curve.at(steps) for curve in curves], axis=0))

@@ -9,13 +9,10 @@ import numpy as np
 from annealtree.engine.nodes import FEATURE
 from annealtree.engine.problem import Columns
 from annealtree.search.tuning.curves import Blocks, Fold, tree_losses
-from annealtree.search.tuning.selection import z_score
+from annealtree.search.tuning.selection import EVIDENCE, z_score
 
 _MANY_LEVELS = 10
 _N_SHUFFLES = 4
-# The standard errors by which a column must help rise with its levels, as does its room to overfit.
-_LEVELS, _ERRORS = (_MANY_LEVELS, 40), (0.5, 2.5)
-_SHRINKAGE = np.array([12.0])
 
 
 def _many_levels(columns: Columns) -> np.ndarray:
@@ -27,10 +24,6 @@ def has_many_levels(columns: Columns) -> bool:
     return len(_many_levels(columns)) > 0
 
 
-def _loss(nodes: np.ndarray, fold: Fold) -> np.ndarray:
-    return tree_losses(nodes, fold, _SHRINKAGE, "honest")[:, 0]
-
-
 def _shuffled(fold: Fold, feature: int, rng: np.random.Generator) -> Fold:
     codes = fold.held_columns.codes.copy()
     rng.shuffle(codes[feature])
@@ -38,22 +31,27 @@ def _shuffled(fold: Fold, feature: int, rng: np.random.Generator) -> Fold:
 
 
 def useless_columns(
-    folds: list[Fold], trees: list[np.ndarray], blocks: Blocks, seed: int
+    folds: list[Fold], trees: list[np.ndarray], blocks: Blocks, shrinkage: float, seed: int
 ) -> list[int]:
     """List the many-level columns that the folds' trees do as well without.
 
     The test is permutation importance: whether shuffling the column raises the held-out loss.
     """
+
+    def loss(nodes: np.ndarray, fold: Fold) -> np.ndarray:
+        return tree_losses(nodes, fold, np.array([shrinkage]), "honest")[:, 0]
+
     columns, rng, useless = folds[0].rows.columns, np.random.default_rng(seed), []
     for feature in _many_levels(columns):
         rises = []
         for fold, nodes in zip(folds, trees, strict=True):
             rise = np.zeros(fold.block.max() + 1)
             if feature in nodes[:, FEATURE]:
-                shuffled = [_loss(nodes, _shuffled(fold, feature, rng)) for _ in range(_N_SHUFFLES)]
-                rise = np.mean(shuffled, axis=0) - _loss(nodes, fold)
+                shuffled = [loss(nodes, _shuffled(fold, feature, rng)) for _ in range(_N_SHUFFLES)]
+                rise = np.mean(shuffled, axis=0) - loss(nodes, fold)
             rises.append(rise)
-        needed = np.interp(columns.n_values[feature], _LEVELS, _ERRORS)
+        # The bar rises with the levels, as does the room to overfit.
+        needed = EVIDENCE * min(2.0, np.log(columns.n_values[feature] / _MANY_LEVELS))
         if z_score(blocks.levelled(np.concatenate(rises))) <= needed:
             useless.append(int(feature))
     return useless

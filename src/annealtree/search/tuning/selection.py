@@ -1,4 +1,4 @@
-"""The rules that choose a complexity from held-out losses: the smallest tree about as good."""
+"""The rules that turn held-out losses into the price of a split."""
 
 from typing import NamedTuple
 
@@ -7,26 +7,19 @@ import numpy as np
 from annealtree.search.tuning.curves import Blocks, Curve, average
 
 ONE_LEAF = 1.0  # a complexity that no split can pay
+EVIDENCE = 1.4  # the standard errors by which a difference counts
+_WORTH_READING = 0.4  # see `least_gain`
 _SMOOTHING = 0.3  # in the logarithm of the complexity
-# A tree is about as good as the best if it gives up under this share of the loss, and of the gain
-# over one leaf. Without a teacher, whose trees are steadier, half a standard error will also do.
-_ABOUT_AS_GOOD, _ERRORS = (0.005, 0.015), 0.5
-# Much more is given up for a tree that can be taken in at a glance.
-READABLE_LEAVES, _WORTH_READING = 8, (0.08, 0.25)
-# Evidence, in standard errors, that there is anything to predict. A teacher's is the keener test.
-_TREE_EVIDENCE, _TEACHER_EVIDENCE, _STRONG_EVIDENCE = 1.5, 2.0, 3.0
-_REAL_LABEL_ERRORS = 1.0  # by which the real labels must beat a teacher's
 _SMALL_LOSS = 0.02
 
 
 class Choice(NamedTuple):
-    """What tuning chose, and what the best tree that it had to choose from was worth."""
+    """The complexity and shrinkage of least held-out loss, and what their trees are worth."""
 
     complexity: float
     shrinkage: float
-    least_loss: np.ndarray  # of each block
-    evidence: float = 0.0  # its gain over one leaf, in standard errors
-    readable: bool = False  # whether READABLE_LEAVES are enough
+    evidence: float = np.inf  # that the features predict anything, in standard errors
+    noise: float = 0.0  # the share of one leaf's held-out loss that the trees leave
 
 
 def standard_error(values: np.ndarray) -> np.ndarray:
@@ -51,46 +44,29 @@ def choose_as_published(curves: list[Curve], shrinkages: np.ndarray) -> Choice:
     ends = np.append(curve.complexity, max(1.0, curve.complexity[-1]))
     row = curve.loss[:, step].argmin()
     middle = float(ends[step] + ends[step + 1]) / 2
-    return Choice(middle, float(shrinkages[row]), curve.loss[[row], step])
+    return Choice(middle, float(shrinkages[row]))
 
 
-def choose(
-    curves: list[Curve],
-    shrinkages: np.ndarray,
-    blocks: Blocks,
-    teacher_evidence: float | None,
-    limited: bool,
-) -> Choice:
-    """Choose the largest complexity whose trees are about as good as the best.
-
-    `teacher_evidence` is None for trees on the real labels. `limited` says that the user has
-    already set a size that they can read.
-    """
+def choose(curves: list[Curve], shrinkages: np.ndarray, blocks: Blocks) -> Choice:
+    """Choose the complexity and shrinkage of least held-out loss."""
     grid, losses = _smoothed(curves)
     losses, one_leaf = blocks.levelled(losses), blocks.levelled(blocks.one_leaf)
     best = _last_minimum(losses.mean(axis=0).min(axis=0))
     row = int(losses.mean(axis=0)[:, best].argmin())
-    least = losses[:, row, best]
-    evidence, gain = z_score(one_leaf - least), (one_leaf - least).mean()
-    if evidence <= _evidence_needed(teacher_evidence):
-        return Choice(ONE_LEAF, float(shrinkages[0]), least, evidence)
+    loss = losses[:, row, best]
+    noise = max(0.0, loss.mean()) / one_leaf.mean() if loss.mean() < one_leaf.mean() else 1.0
+    return Choice(float(grid[best]), float(shrinkages[row]), z_score(one_leaf - loss), float(noise))
 
-    excess = losses[:, row] - least[:, None]
 
-    def within(of_loss: float, of_gain: float) -> np.ndarray:
-        return excess.mean(axis=0) <= min(of_loss * least.mean(), of_gain * gain) + 1e-9
+def least_gain(noise: float, n_cases: float, limited: bool) -> float:
+    """Return what a split must truly gain, as a share of one leaf's loss.
 
-    close = within(*_ABOUT_AS_GOOD)
-    if teacher_evidence is None:
-        close |= excess.mean(axis=0) <= _ERRORS * standard_error(excess)
-    smallest = best
-    while smallest + 1 < len(grid) and close[smallest + 1]:
-        smallest += 1
-    fits = np.mean([curve.leaves_at(grid) for curve in curves], axis=0) <= READABLE_LEAVES
-    short = max(smallest, int(fits.argmax()))
-    readable = not limited and bool(within(*_WORTH_READING)[short])
-    complexity = float(grid[short if readable else smallest])
-    return Choice(complexity, float(shrinkages[row]), least, evidence, readable)
+    Estimating one more leaf costs about one case's loss. Unless the user has `limited` the size, a
+    split must also be worth reading: its gain must show beside the sampling error of the whole
+    tree's gain, which grows with the root of that gain.
+    """
+    worth_reading = 0.0 if limited else _WORTH_READING * (n_cases * (1 - noise)) ** 0.5
+    return max(1.0, worth_reading) * noise / n_cases
 
 
 def _smoothed(curves: list[Curve]) -> tuple[np.ndarray, np.ndarray]:
@@ -100,24 +76,10 @@ def _smoothed(curves: list[Curve]) -> tuple[np.ndarray, np.ndarray]:
     """
     steps = np.concatenate([curve.complexity for curve in curves])
     steps = steps[steps > 1e-12] if steps.max() > 1e-12 else np.array([ONE_LEAF])
-    logs = np.arange(np.log(steps.min()) - 1, np.log(steps.max()) + 1, 0.1)
+    logs = np.arange(np.log(steps.min()) - 1, np.log(steps.max()) + 1, _SMOOTHING / 3)
     nearby = np.exp(-0.5 * ((logs[:, None] - logs) / _SMOOTHING) ** 2)
     losses = np.concatenate([curve.at(np.exp(logs)) for curve in curves])
     return np.exp(logs), losses @ (nearby / nearby.sum(axis=0))
-
-
-def _evidence_needed(teacher_evidence: float | None) -> float:
-    if teacher_evidence is None:
-        return _TREE_EVIDENCE
-    return 0.01 if teacher_evidence > _TEACHER_EVIDENCE else _STRONG_EVIDENCE
-
-
-def prefers_real_labels(real: Choice, taught: Choice) -> bool:
-    """Say whether the trees on the real labels clearly beat both one leaf and the teacher's."""
-    if len(taught.least_loss) != len(real.least_loss):  # the time limit cut one of them short
-        return len(taught.least_loss) < len(real.least_loss)
-    better = z_score(taught.least_loss - real.least_loss) > _REAL_LABEL_ERRORS
-    return real.evidence > _STRONG_EVIDENCE and (better or taught.complexity == ONE_LEAF)
 
 
 def choose_from_ladder(losses: np.ndarray) -> int:

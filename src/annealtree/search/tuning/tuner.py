@@ -1,10 +1,10 @@
 """Tune a tree whose loss sums over leaves: its columns, teacher, complexity and shrinkage.
 
-Each fold is searched once on the real labels and once on a teacher's, at complexity 0. Pruning
-those trees gives the held-out loss at every complexity.
+Each fold is searched once on the real labels. Pruning those trees gives the held-out loss at every
+complexity, and so the noise in the outcome. The rest follows from that noise.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -14,17 +14,18 @@ import numpy as np
 from annealtree.core.cautions import warn
 from annealtree.core.checks import is_auto
 from annealtree.engine.problem import take_rows
-from annealtree.engine.pruning import prune
-from annealtree.learners.stack import Taught
 from annealtree.learners.teachers import StackedTeacher
 from annealtree.search import defaults
+from annealtree.search.anneal.annealer import anneal
 from annealtree.search.folds import held_out_masks, tuning_groups
 from annealtree.search.heuristics import search_rows
 from annealtree.search.pairs.selection import with_pairs
 from annealtree.search.request import Request
 from annealtree.search.run import Run
 from annealtree.search.settings import AnnealSearch, Tuning
-from annealtree.search.teaching import can_pay, teach
+from annealtree.search.small_leaves import cases_needed, least_leaf, rows_per_case
+from annealtree.search.steered.space import space_of
+from annealtree.search.teaching import FoldTrees, Teaching, can_pay, teach
 from annealtree.search.training_set import TrainingSet
 from annealtree.search.tuning import levels, selection
 from annealtree.search.tuning.curves import (
@@ -36,24 +37,22 @@ from annealtree.search.tuning.curves import (
     make_fold,
     pruning_curve,
 )
-from annealtree.search.tuning.selection import prefers_real_labels
+from annealtree.search.tuning.selection import EVIDENCE, ONE_LEAF, Choice, z_score
 
 _MIN_TUNING_ROWS, _MAX_TUNING_ROWS = 1000, 50_000
 # Rows x columns x depth: what the folds can search well, and what they can search at all.
 _TUNING_CELLS_PER_SECOND, _MOST_CELLS_PER_SECOND = 2e6, 3e7
-_GUESS = 5.0  # about what a split gains on noise, in rows' losses
-# Of all folds together: on the real labels, on a teacher's, and on the real ones beside a teacher.
-_REAL_EFFORT, _TAUGHT_EFFORT, _RIVAL_EFFORT = 0.25, 0.5, 0.06
-_MOSTLY_NOISE = 0.7  # pruning keeps less than this share of the nodes
-_RIVAL_TIME, _TEACHER_TIME = 0.15, 0.85  # each a share of the time that is then left
+_NOISE = 5.0  # what a split gains on noise is at least this, in rows' losses
+_EFFORT = 0.25  # of all folds together
+_BRIEF = 0.2  # the share of time or effort for a step that only prepares another
 
 
 class Trial(NamedTuple):
-    """The folds that were searched in time, each one's best tree, and what those favour."""
+    """The folds that were searched in time, each one's best few trees, and what those favour."""
 
     folds: list[Fold]
-    trees: list[np.ndarray]
-    choice: selection.Choice
+    trees: list[list[np.ndarray]]
+    choice: Choice
 
 
 def _is_given(teacher: Any) -> bool:
@@ -69,9 +68,6 @@ class Tuner:
         The rows for the final search. `validate` may set columns aside, and add a teacher's rows.
     teacher : estimator or None
         The teacher that `validate` kept.
-    keeps_folds : bool
-        Whether a trial's folds keep their columns. Together those are five times the table's size,
-        so each fold is otherwise made for its search alone.
     """
 
     def __init__(
@@ -79,6 +75,7 @@ class Tuner:
     ) -> None:
         self.rows, self.tuning, self.run = rows, tuning, run
         self.teacher: Any = None
+        self._teaching: Teaching | None = None
         self.n_rows, self.sample, groups = len(X), rows, request.groups
         drawn = self._draw(X, request)
         if drawn is not None:
@@ -91,7 +88,13 @@ class Tuner:
         )
         self.X, self.request = X, replace(request, groups=groups)
         self.held_out = held_out_masks(task.strata, groups, tuning, request.seed)
-        self.keeps_folds = bool(request.pairable) or self._tests_levels()
+        if self.honest:
+            self.sample = replace(self.sample, per_case=rows_per_case(self.sample, groups))
+        self._adapts = self.honest and isinstance(request.search, AnnealSearch)
+        self._tests_levels = self._adapts and levels.has_many_levels(rows.columns)
+        # Together the folds' columns are five times the table, so they are kept only at need.
+        self._keeps_folds = self._tests_levels or bool(request.pairable)
+        self._fold_complexity, self._least_leaf = 0.0, self.n_rows
 
     def _draw(self, X: np.ndarray, request: Request) -> np.ndarray | None:
         """Draw a sample to tune on, or return None if all rows are used."""
@@ -104,78 +107,104 @@ class Tuner:
         return np.sort(np.random.default_rng(request.seed).choice(len(X), n_used, replace=False))
 
     def folds(self) -> Iterator[Fold]:
-        """Make the folds of the real rows, one at a time."""
-        groups = self.request.groups
-        return (make_fold(self.sample, held, groups, self.n_rows) for held in self.held_out)
+        """Make the folds one at a time, with the rows of the teacher if one has been kept."""
+        n_rows = len(self.X) if self.request.allows_small_leaves else self.n_rows
+        for k, held in enumerate(self.held_out):
+            fold = make_fold(self.sample, held, self.request.groups, n_rows)
+            yield fold._replace(rows=self._teaching.fold(k, fold.rows)) if self._teaching else fold
 
-    def _search(
-        self,
-        folds: Iterable[Fold],
-        effort: float,
-        teacher_evidence: float | None = None,
-        complexity: float = 0.0,
-    ) -> Trial | None:
+    def paired(self, fold: Fold) -> Fold:
+        """Add the columns for any splits on two features."""
+        rows, (held,) = with_pairs(fold.rows, self.request, self.run, fold.held_columns)
+        return fold._replace(rows=rows, held_columns=held)
+
+    def validate(self) -> Choice | None:
+        """Settle the columns, the leaves' size and the teacher. Return None for lack of time."""
+        teacher, run = self.request.teacher, self.run
+        if is_auto(teacher):
+            pays = self.honest and len(self.X) == self.n_rows and can_pay(self.rows, run)
+            teacher = StackedTeacher() if pays else None
+        if self._adapts:
+            self._look_ahead()
+        if teacher is None:
+            trial = self._try_real_labels(_EFFORT)
+            choice = trial and trial.choice
+        elif is_auto(self.request.teacher):
+            choice = self._try_built_in(teacher)
+        else:
+            choice = self._try_given(teacher)
+        if self.request.allows_small_leaves:
+            self._set_leaves(cases_needed(choice.noise if choice else 1.0))
+        return choice
+
+    def _set_leaves(self, n_cases: int) -> None:
+        """Let a leaf have fewer cases than this only if it is beyond doubt."""
+        most = self.request.min_leaf or 1  # lower for a tiny table, or a fixed split's small side
+        small = round(min(n_cases, most) * self.sample.per_case)
+        least = min(small, self._least_leaf, most if self.request.min_leaves > 1 else small)
+        sizes = {"min_leaf": least, "small_leaf": small, "per_case": self.sample.per_case}
+        self.rows, self.sample = replace(self.rows, **sizes), replace(self.sample, **sizes)
+
+    def _look_ahead(self) -> None:
+        """Grow a quick tree with leaves of any size, to learn of the noise and of small leaves."""
+        rows, request, space = self.sample, self.request, space_of(self.sample)
+        problem = rows.problem(request, 0.0)
+        if request.allows_small_leaves:
+            problem = problem._replace(min_leaf=1)
+        with self.run.share(_BRIEF):
+            pilot = anneal(problem, self.run, request.seed, 0.0, space=space)[0]
+        # Free splits would often put the true ones below false ones, out of pruning's reach.
+        self._fold_complexity = _NOISE * space.cost(problem, pilot) / problem.scale / len(self.X)
+        if request.allows_small_leaves:
+            self._least_leaf = least_leaf(rows, pilot)
+            self._set_leaves(defaults.auto_leaf(len(self.X) / rows.per_case))
+
+    def _search(self, folds: Iterable[Fold], effort: float, complexity: float) -> Trial | None:
         """Search each fold and choose by their pruning curves. Return None if none had time."""
         request, run, score = self.request, self.run, self.tuning.score
         searched, best, curves, n_folds = [], [], [], len(self.held_out)
         for k, fold in enumerate(takewhile(lambda _: not run.stopped, folds)):
             shrinkages = defaults.shrinkages(request, fold.rows)
             with run.share(1 / (n_folds - k)):
-                rows, (held,) = with_pairs(fold.rows, request, run, fold.held_columns)
-                fold = fold._replace(rows=rows, held_columns=held)
-                with run.share(0.8):
+                fold = self.paired(fold)
+                with run.share(1 - _BRIEF):
                     seed, share = request.seed + k + 1, effort / n_folds
                     trees = search_rows(fold.rows, request, complexity, run, seed, False, share)
                     if run.stopped and len(trees[0]) == 1:
                         continue
                 in_time = (tree for tree in trees if tree is trees[0] or not run.stopped)
                 curves.append(average([pruning_curve(t, fold, shrinkages, score) for t in in_time]))
-            searched.append(fold if self.keeps_folds else fold.without_columns())
-            best.append(trees[0])
+            searched.append(fold if self._keeps_folds else fold.without_columns())
+            best.append(trees)
         if not searched:
             return None
-        if self.honest:
-            blocks = blocks_of(self.sample.task, searched)
-            limited = request.max_leaves is not None
-            choice = selection.choose(curves, shrinkages, blocks, teacher_evidence, limited)
-        else:
-            choice = selection.choose_as_published(curves, shrinkages)
-        return Trial(searched, best, choice)
+        if not self.honest:
+            return Trial(searched, best, selection.choose_as_published(curves, shrinkages))
+        choice = selection.choose(curves, shrinkages, blocks_of(self.sample.task, searched))
+        return Trial(searched, best, choice._replace(complexity=max(choice.complexity, complexity)))
 
     def _search_real(self, effort: float) -> Trial | None:
-        """Search the folds on the real labels. With pairs, search again if most splits were noise.
+        """Search the folds on the real labels.
 
-        Pairs fit noise so freely that a large tree often has its true splits below false ones,
-        where pruning cannot reach them. A search at the chosen complexity finds them.
+        Pairs fit noise so freely that their folds are searched again at the chosen complexity.
         """
-        trial = self._search(self.folds(), effort)
-        if trial is None or not self.honest or not trial.folds[0].rows.pairs or self.run.stopped:
+        trial = self._search(self.folds(), effort, self._fold_complexity)
+        if trial is None or not self.honest or not trial.folds[0].rows.pairs:
             return trial
-        complexity = trial.choice.complexity
-        kept = [
-            prune(fold.rows.problem(self.request, complexity), tree)
-            for fold, tree in zip(trial.folds, trial.trees, strict=True)
-        ]
-        mostly_noise = sum(map(len, kept)) < _MOSTLY_NOISE * sum(map(len, trial.trees))
-        if not mostly_noise or complexity == selection.ONE_LEAF:
-            return trial
-        again = self._search(trial.folds, _RIVAL_EFFORT, complexity=complexity)
+        again = self._search(trial.folds, _BRIEF * _EFFORT, trial.choice.complexity)
         return again if again and len(again.folds) == len(trial.folds) else trial
-
-    def _tests_levels(self) -> bool:
-        annealed = isinstance(self.request.search, AnnealSearch)
-        return self.honest and annealed and levels.has_many_levels(self.rows.columns)
 
     def _try_real_labels(self, effort: float) -> Trial | None:
         """Search the folds, and again without any many-level column that proves useless."""
-        if not self._tests_levels():
+        if not self._tests_levels:
             return self._search_real(effort)
-        with self.run.share(0.5):
+        with self.run.share(1 / 2):
             trial = self._search_real(effort)
         if trial is None:
             return None
-        blocks = blocks_of(self.sample.task, trial.folds)
-        useless = levels.useless_columns(trial.folds, trial.trees, blocks, self.request.seed)
+        blocks, best = blocks_of(self.sample.task, trial.folds), [t[0] for t in trial.trees]
+        shrinkage, seed = trial.choice.shrinkage, self.request.seed
+        useless = levels.useless_columns(trial.folds, best, blocks, shrinkage, seed)
         if self.request.constraints is not None:
             fixed = {split.feature for split in self.request.constraints.fixed.values()}
             useless = [feature for feature in useless if feature not in fixed]
@@ -185,41 +214,99 @@ class Tuner:
         self.sample = replace(self.sample, columns=levels.without(self.sample.columns, useless))
         return self._search_real(effort) or trial
 
-    def validate(self) -> Trial | None:
-        """Try the real labels, the teacher's or both, and return the trial that is to count."""
-        teacher, run, auto = self.request.teacher, self.run, is_auto(self.request.teacher)
-        if auto:
-            pays = self.honest and len(self.X) == self.n_rows and can_pay(self.rows, run)
-            teacher = StackedTeacher() if pays else None
-        if teacher is None:
-            return self._try_real_labels(_REAL_EFFORT)
-        real = None
-        if auto or self._tests_levels():
-            with run.share(_RIVAL_TIME):
-                real = self._try_real_labels(_RIVAL_EFFORT)
-        with run.share(_TEACHER_TIME):
-            teaching = teach(teacher, self.X, self.rows, self.held_out, self.request, run)
-        if teaching is None:
-            return real or self._search(self.folds(), _REAL_EFFORT)
-        folds = (
-            fold._replace(rows=teaching.fold(k, fold.rows)) for k, fold in enumerate(self.folds())
-        )
-        taught = self._search(folds, _TAUGHT_EFFORT, self._evidence(teaching.labels))
-        if auto and (taught is None or (real and prefers_real_labels(real.choice, taught.choice))):
-            return real
-        self.rows, self.teacher = teaching.final(self.rows), teacher
-        return taught
+    def _teach(self, teacher: Any, trees: Sequence[FoldTrees] = ()) -> Teaching | None:
+        return teach(teacher, self.X, self.rows, self.held_out, self.request, self.run, trees)
 
-    def _evidence(self, taught: Taught) -> float:
-        """Say how surely a teacher's labels follow the held-out ones, in standard errors."""
-        task, covariances = self.sample.task, []
+    def _keep(self, teacher: Any, teaching: Teaching) -> None:
+        self.rows, self.teacher, self._teaching = teaching.final(self.rows), teacher, teaching
+
+    def _try_given(self, teacher: Any) -> Choice | None:
+        """Tune on the labels of the user's teacher, which may be far too sure of itself."""
+        if self._tests_levels:
+            with self.run.share(_BRIEF):
+                self._try_real_labels(_BRIEF * _EFFORT)
+        with self.run.share(1 - _BRIEF):
+            teaching = self._teach(teacher)
+        if teaching:
+            self._keep(teacher, teaching)
+        trial = self._search(self.folds(), _EFFORT, 0.0) if teaching else self._search_real(_EFFORT)
+        if trial and teaching and self.honest and trial.choice.evidence > 0:
+            return self._with_evidence(trial.choice, teaching)
+        return trial and trial.choice
+
+    def _try_built_in(self, teacher: StackedTeacher) -> Choice | None:
+        """Blend the folds' own trees into the teacher, and keep it unless they do as well alone.
+
+        The blend is calibrated on held-out rows, so what a split gains on its labels is about what
+        it will gain on new rows. No trees need be grown on those labels to learn that.
+        """
+        self._keeps_folds = True
+        with self.run.share(_BRIEF):
+            real = self._try_real_labels(_BRIEF * _EFFORT)
+        whole = real is not None and len(real.folds) == len(self.held_out)
+        teaching = self._teach(teacher, self._pruned(real) if real and whole else ())
+        choice = real.choice if real else Choice(0.0, 0.0, evidence=0.0, noise=1.0)
+        if teaching is None:
+            return real and choice
+        if whole and choice.evidence > 2 * EVIDENCE and self._lead(teaching) < EVIDENCE:
+            return choice
+        self._keep(teacher, teaching)
+        shrinkage = float(defaults.shrinkages(self.request, self.rows)[0])
+        return self._with_evidence(choice._replace(complexity=0.0, shrinkage=shrinkage), teaching)
+
+    def _pruned(self, trial: Trial) -> list[FoldTrees]:
+        """Return each fold's trees, pruned as the trial chose."""
+        pruned, (complexity, shrinkage, *_) = [], trial.choice
+        for fold, trees in zip(trial.folds, trial.trees, strict=True):
+            space, problem = space_of(fold.rows), fold.rows.problem(self.request, complexity)
+            pruned.append(FoldTrees(fold.rows, [space.prune(problem, t) for t in trees], shrinkage))
+        return pruned
+
+    def _z_score(self, terms: Callable[[int, np.ndarray], np.ndarray]) -> float:
+        """Sum some `terms(fold, rows)` over the held-out rows, and return it in standard errors."""
+        task, sums = self.sample.task, []
         parts = [held_part(task, held, self.request.groups) for held in self.held_out]
-        for (part, block), held, labels in zip(parts, self.held_out, taught.folds, strict=True):
-            (truth, weight), labels = part.labels(), labels[np.flatnonzero(held)]
-            deviations = [v - weight @ v / (weight.sum() or 1.0) for v in (labels, truth)]
-            products = weight * np.prod(deviations, axis=0).sum(axis=1)
-            covariances.append(np.bincount(block, products))
-        return selection.z_score(describe_blocks(task, parts).levelled(np.concatenate(covariances)))
+        for k, ((part, block), held) in enumerate(zip(parts, self.held_out, strict=True)):
+            sums.append(np.bincount(block, part.labels()[1] * terms(k, np.flatnonzero(held))))
+        return z_score(describe_blocks(task, parts).levelled(np.concatenate(sums)))
+
+    def _lead(self, teaching: Teaching) -> float:
+        """Say how surely the teacher has less squared error than the folds' trees."""
+        truth = self.sample.task.labels()[0]
+
+        def gain(k: int, rows: np.ndarray) -> np.ndarray:
+            trees, teacher = teaching.guest[k][rows], teaching.labels.folds[k][rows]
+            return ((trees - truth[rows]) ** 2 - (teacher - truth[rows]) ** 2).sum(axis=1)
+
+        return self._z_score(gain)
+
+    def _with_evidence(self, choice: Choice, teaching: Teaching) -> Choice:
+        """Add the evidence that a teacher's labels follow the held-out ones.
+
+        That is the keener test, but it is fooled more often, so it is averaged with the trees'.
+        """
+        truth, weight = self.sample.task.labels()
+
+        def product(k: int, rows: np.ndarray) -> np.ndarray:
+            share = weight[rows] / (weight[rows].sum() or 1.0)
+            taught, real = teaching.labels.folds[k][rows], truth[rows]
+            return ((taught - share @ taught) * (real - share @ real)).sum(axis=1)
+
+        both = (self._z_score(product) + max(choice.evidence, 0.0)) / 2
+        return choice._replace(evidence=max(choice.evidence, both))
+
+    def complexity(self, choice: Choice) -> float:
+        """Return the price of a split: what it would gain on noise, and what it must truly gain."""
+        if not self.honest:
+            return choice.complexity
+        if choice.evidence <= EVIDENCE:
+            return ONE_LEAF
+        task, limited = self.rows.task, self.request.max_leaves is not None
+        one_leaf = task.leaf_losses(task.stats.sum(axis=0)[None])[0] / (task.scale or 1.0)
+        # What a split gains on noise falls in proportion to the rows.
+        on_noise = choice.complexity * len(self.X) / self.n_rows
+        n_cases = self.n_rows / self.sample.per_case
+        return on_noise + float(one_leaf) * selection.least_gain(choice.noise, n_cases, limited)
 
 
 def tune_and_teach(
@@ -235,31 +322,23 @@ def tune_and_teach(
     if len(X) < 2 * rows.min_leaf or request.max_depth == 0 or request.max_leaves == 1:
         return rows, untuned
     least_cells = min(len(X), _MIN_TUNING_ROWS) * X.shape[1] * (request.max_depth or 1)
-    tuner = trial = None
+    tuner = choice = None
     if least_cells <= _MOST_CELLS_PER_SECOND * run.remaining or _is_given(request.teacher):
         tuner = Tuner(X, rows, request, request.complexity, run)
-        trial = tuner.validate()
-    if tuner is None or trial is None:
+        choice = tuner.validate()
+    if tuner is None or choice is None:
         warn(
             "time_limit left no time to tune the complexity, so a cautious guess was used. "
             "Raise the limit, or give the complexity as a number.",
         )
         rows, teacher = (rows, None) if tuner is None else (tuner.rows, tuner.teacher)
-        return rows, replace(untuned, complexity=_GUESS / len(X), teacher=teacher)
-    complexity, shrinkage, max_leaves = (
-        trial.choice.complexity,
-        trial.choice.shrinkage,
-        request.max_leaves,
-    )
-    if complexity < selection.ONE_LEAF:
-        # What a useless split gains falls in proportion to the rows.
-        complexity *= len(tuner.X) / len(X)
-    if trial.choice.readable and isinstance(request.search, AnnealSearch):
-        max_leaves = max(selection.READABLE_LEAVES, request.min_leaves)
+        return rows, replace(
+            untuned, complexity=_NOISE / len(X), teacher=teacher, min_leaf=rows.min_leaf
+        )
     return tuner.rows, replace(
         request,
-        complexity=complexity,
-        shrinkage=shrinkage,
+        complexity=tuner.complexity(choice),
+        shrinkage=choice.shrinkage,
         teacher=tuner.teacher,
-        max_leaves=max_leaves,
+        min_leaf=tuner.rows.min_leaf,
     )
