@@ -12,7 +12,7 @@ raises the loss, which holds whenever a leaf's loss is the least that one predic
 rows. Wherever this package names a loss, it is for speed or for a tighter bound.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,16 +21,47 @@ from annealtree.engine.losses import Loss
 UNLIMITED = 1 << 20  # the depth of every subproblem when there is no limit
 NO_SPLIT = -1
 
-# Columns of `Points.amounts`. MASS is the most by which the point can raise an optimal excess.
-ROWS, FLOOR, MASS = range(3)
 
-# What is known of a subproblem's optimum: LOW <= optimum <= HIGH. LOOSE is a lower bound that also
-# holds without a minimum leaf size or treatment count. Only such a bound carries over to other sets
-# of points, since with a minimum, more rows can allow a better tree.
-LOW, LOOSE, HIGH = 0, 2, 4
-# A row of `Stack.table` has these for the left side of a split, each followed by the right side's,
-# and then the left side's floor and mass.
-LEFT_FLOOR, LEFT_MASS, TABLE_WIDTH = 6, 7, 8
+def _record(**fields: Any) -> np.dtype:
+    """Return a structured type whose fields are attributes, in a kernel and in plain Python."""
+    return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
+
+
+# A point's `mass` is the most by which it can raise an optimal excess.
+AMOUNTS = _record(rows="f8", floor="f8", mass="f8")
+# What is known of a subproblem's optimum: low <= optimum <= high, and `split` is the root of the
+# tree that costs `high`. `loose` is a lower bound that also holds without a minimum leaf size or
+# treatment count. Only such a bound carries over to other sets of points, since with a minimum,
+# more rows can allow a better tree.
+BOUNDS = _record(low="f8", loose="f8", high="f8", split="i8")
+# A split has those bounds for its left side and for its right. With `SplitPairs`, its `name` is its
+# number there.
+SPLIT = _record(name="i8", low="2f8", loose="2f8", high="2f8", left_floor="f8", left_mass="f8")
+# A run of one ordering's open splits, between two solved ones; -1 for none.
+RUN = _record(before="i4", first="i4", last="i4", after="i4")
+# An open subproblem.
+FRAME = _record(
+    depth="i8",
+    reach="i8",  # the depth whose splits the budget can pay for
+    entry="i8",  # in the memo
+    rows="f8",  # with the next two, the amounts of all its points
+    floor="f8",
+    mass="f8",
+    budget="f8",
+    best="f8",  # the cost of its best tree so far
+    best_split="i8",
+    least="f8",  # the lowest bound of the splits dealt with
+    least_loose="f8",
+    loose_leaf="f8",
+    n_splits="i8",
+    head="i8",  # its queue runs from here to `tail`
+    tail="i8",
+    current="i8",  # the row of the split being solved
+    side="i8",  # the child being solved
+    slack="f8",  # how far past the budget a bound on that split would still rule out neighbours
+)
+# `work` is a rough count of processor cycles, the same on every run.
+COUNTERS = _record(n_members="i8", n_orderings="i8", work="i8", level="i8")
 
 
 class Points(NamedTuple):
@@ -40,7 +71,7 @@ class Points(NamedTuple):
     order: np.ndarray  # uint32 (n_orderings, n_points): the points by rising rank
     for_missing: np.ndarray  # bool (n_orderings,): repeats another unless rank 0 is present
     stats: np.ndarray  # float64 (n_points, n_stats)
-    amounts: np.ndarray  # float64 (n_points, 3)
+    amounts: np.ndarray  # AMOUNTS (n_points,)
     # Where errors can be counted in int16, each point has one class. Otherwise these are empty.
     label: np.ndarray  # uint32 (n_points,)
     weights: np.ndarray  # int16 (n_points,): the rows, negated for the first of two classes
@@ -49,7 +80,7 @@ class Points(NamedTuple):
     min_leaf: float
     penalty: float
     tolerance: float
-    constrained: bool  # whether LOOSE can differ from LOW
+    constrained: bool  # whether `loose` can differ from `low`
 
 
 class SplitPairs(NamedTuple):
@@ -69,31 +100,18 @@ class Memo(NamedTuple):
 
     slots: np.ndarray  # uint64 (a power of 2,): hash << 32 | entry, or 0
     keys: np.ndarray  # uint64 (capacity, n_words + 1): the points, then the depth
-    bounds: np.ndarray  # float64 (capacity, 3): LOW, LOOSE and HIGH, at half their numbers
-    split: np.ndarray  # int64 (capacity,): the root of the tree that costs HIGH
+    bounds: np.ndarray  # BOUNDS (capacity,)
     used: np.ndarray  # int64 (1,)
     salt: np.ndarray  # uint64 (n_words + 1,): odd multipliers
-
-
-# Columns of `Stack.state`. CURRENT is the row of the split being solved, and SIDE the child being
-# solved. The queue runs from HEAD to TAIL. REACH is the depth whose splits the budget can pay for.
-DEPTH, ENTRY, N_SPLITS, HEAD, TAIL, CURRENT, SIDE, REACH, BEST_SPLIT, STATE_WIDTH = range(10)
-# Columns of `Stack.costs`. LEAST and LEAST_LOOSE are the lowest bounds of the splits dealt with.
-# SLACK is how far past the budget a bound on the current split would still rule out neighbours.
-BUDGET, BEST, LEAST, LEAST_LOOSE, LOOSE_LEAF, SLACK, ALL_ROWS, ALL_FLOOR, ALL_MASS = range(9)
-COSTS_WIDTH = 9
 
 
 class Stack(NamedTuple):
     """The open subproblems, one a level."""
 
-    state: np.ndarray  # int64 (n_levels, STATE_WIDTH)
-    costs: np.ndarray  # float64 (n_levels, COSTS_WIDTH)
+    frames: np.ndarray  # FRAME (n_levels,)
     keys: np.ndarray  # uint64 (3 n_levels, n_words + 1): a level's own, its left's, its right's
-    splits: np.ndarray  # int64 (n_levels, n_splits): names, or numbers in `SplitPairs`
-    table: np.ndarray  # float64 (n_levels, n_splits, TABLE_WIDTH)
-    # Runs first..last of one ordering's open splits, between the solved rows `before` and `after`.
-    queue: np.ndarray  # int32 (n_levels, n_splits, 4): before, first, last, after; -1 for none
+    splits: np.ndarray  # SPLIT (n_levels, n_splits)
+    queue: np.ndarray  # RUN (n_levels, n_splits)
     overlap: np.ndarray  # int16, for each level: `SplitPairs.counts` summed over the classes
 
 
@@ -106,14 +124,10 @@ class Scratch(NamedTuple):
     sequence: np.ndarray  # int64 (n_orderings, n_points + 1)
     cuts: np.ndarray  # int64 (n_orderings, 2): how many members precede the first cut, and the last
     sums: np.ndarray  # float64 (3, n_stats): all members, a left side, a right side
-    batch: np.ndarray  # int64 (LANES,): rows of the table
+    batch: np.ndarray  # int64 (LANES,): rows of `Stack.splits`
     goes_left: np.ndarray  # int16 (n_points, LANES)
     counts: np.ndarray  # int16 (4 n_stats, LANES)
     lane_sums: np.ndarray  # float64 (5 (n_stats + 1), LANES)
     running: np.ndarray  # float64 (n_stats + 1,)
     losses: np.ndarray  # float64 (12, LANES): see `stumps`
-    sizes: np.ndarray  # int64 (4,): see below
-
-
-# Items of `Scratch.sizes`. WORK is a rough count of processor cycles, the same on every run.
-N_MEMBERS, N_ORDERINGS, WORK, LEVEL = range(4)
+    counters: np.ndarray  # COUNTERS (1,)

@@ -7,30 +7,7 @@ import numpy as np
 
 from annealtree.engine.compiling.jit import kernel
 from annealtree.engine.compiling.simd import LANES, if_below, larger, load, shorts, store
-from annealtree.search.exact.arrays import (
-    ALL_FLOOR,
-    ALL_MASS,
-    ALL_ROWS,
-    BEST,
-    BEST_SPLIT,
-    BUDGET,
-    DEPTH,
-    FLOOR,
-    HIGH,
-    LEAST,
-    LOOSE,
-    LOW,
-    MASS,
-    N_MEMBERS,
-    N_SPLITS,
-    REACH,
-    TAIL,
-    WORK,
-    Points,
-    Scratch,
-    SplitPairs,
-    Stack,
-)
+from annealtree.search.exact.arrays import Points, Scratch, SplitPairs, Stack
 
 # Rows of `SplitPairs.results`. The first two kinds count rows that are classified correctly.
 _BY_LEAF, _BY_STUMP, _FLOOR, _MASS = 0, 2, 4, 5
@@ -40,15 +17,16 @@ _BY_LEAF, _BY_STUMP, _FLOOR, _MASS = 0, 2, 4, 5
 def _count(points: Points, split_pairs: SplitPairs, scratch: Scratch) -> None:
     counts, offsets = split_pairs.counts, split_pairs.offsets
     n_classes, n_rows, width = counts.shape
+    n = scratch.counters[0].n_members
     for at in range(0, counts.size, LANES):
         store(counts, at, shorts(0))
     for block in range(0, width, LANES):
         floor = mass = shorts(0)
-        for i in range(scratch.sizes[N_MEMBERS]):
+        for i in range(n):
             point = scratch.members[i]
             member = load(split_pairs.member, point * width + block)
-            floor = floor + member * shorts(points.amounts[point, FLOOR])
-            mass = mass + member * shorts(points.amounts[point, MASS])
+            floor = floor + member * shorts(points.amounts[point].floor)
+            mass = mass + member * shorts(points.amounts[point].mass)
             rows = member * shorts(abs(points.weights[point]))
             base = points.label[point] * n_rows * width + block
             for j in range(split_pairs.starts[point], split_pairs.starts[point + np.uint32(1)]):
@@ -57,9 +35,7 @@ def _count(points: Points, split_pairs: SplitPairs, scratch: Scratch) -> None:
         store(split_pairs.results, _FLOOR * width + block, floor)
         store(split_pairs.results, _MASS * width + block, mass)
     per_point = 2 * len(offsets) // len(points.label) + 10
-    scratch.sizes[WORK] += (
-        width // LANES * (scratch.sizes[N_MEMBERS] * per_point + 20 * n_classes * n_rows)
-    )
+    scratch.counters[0].work += width // LANES * (n * per_point + 20 * n_classes * n_rows)
 
 
 @kernel
@@ -114,12 +90,11 @@ def open_by_pairs(
     """Solve to depth 2, and queue the splits that could do better, the most promising first."""
     _count(points, split_pairs, scratch)
     _score(points, split_pairs, scratch, stack.overlap, level)
-    results, table, queue = split_pairs.results, stack.table, stack.queue
-    n, floor = stack.costs[level, ALL_ROWS], stack.costs[level, ALL_FLOOR]
-    mass = stack.costs[level, ALL_MASS]
+    frame, splits, queue = stack.frames[level], stack.splits[level], stack.queue[level]
+    results, n, floor, mass = split_pairs.results, frame.rows, frame.floor, frame.mass
     penalty, n_splits = points.penalty, len(split_pairs.splits)
-    deeper = 2 * penalty if stack.state[level, DEPTH] > 2 else np.inf
-    best, least, budget = stack.costs[level, BEST], np.inf, stack.costs[level, BUDGET]
+    deeper = 2 * penalty if frame.depth > 2 else np.inf
+    best, least, budget = frame.best, np.inf, frame.budget
     kept = 0
     for j in range(n_splits):
         size = stack.overlap[level, n_splits, j]
@@ -128,49 +103,44 @@ def open_by_pairs(
         if min(results[_MASS, j], mass - results[_MASS, j]) <= penalty:
             continue
         perfect = float(size - results[_FLOOR, j])
-        low, high = penalty, penalty
+        split, low, high = splits[kept], penalty, penalty
         for side in range(2):
             right = max(results[_BY_LEAF + side, j], results[_BY_STUMP + side, j] - penalty)
             cost = perfect - right
-            table[level, kept, HIGH + side] = cost
-            table[level, kept, LOW + side] = min(cost, deeper)
-            table[level, kept, LOOSE + side] = 0.0
+            split.low[side], split.loose[side], split.high[side] = min(cost, deeper), 0.0, cost
             low, high = low + min(cost, deeper), high + cost
             perfect = n - floor - perfect
         if high < best - points.tolerance:
-            best, stack.state[level, BEST_SPLIT] = high, split_pairs.splits[j]
+            best, frame.best_split = high, split_pairs.splits[j]
         if low >= min(best, budget) - points.tolerance:
             least = min(least, low)
             continue
-        stack.splits[level, kept] = j
-        place = kept
+        split.name, place = j, kept
         while place:
-            other = queue[level, place - 1, 1]
-            if penalty + table[level, other, HIGH] + table[level, other, HIGH + 1] <= high:
+            other = queue[place - 1].first
+            if penalty + splits[other].high[0] + splits[other].high[1] <= high:
                 break
-            queue[level, place, 1] = queue[level, place, 2] = other
+            queue[place].first = queue[place].last = other
             place -= 1
-        queue[level, place, 1] = queue[level, place, 2] = kept
-        queue[level, kept, 0] = queue[level, kept, 3] = -1
+        queue[place].first = queue[place].last = kept
+        queue[kept].before = queue[kept].after = -1
         kept += 1
-    stack.costs[level, BEST], stack.costs[level, LEAST] = best, least
-    stack.state[level, N_SPLITS] = stack.state[level, TAIL] = kept
-    stack.state[level, REACH] = stack.state[level, DEPTH]
+    frame.best, frame.least = best, least
+    frame.n_splits = frame.tail = kept
+    frame.reach = frame.depth
 
 
 @kernel
 def bound_similar(stack: Stack, level: int, row: int) -> None:
     """Pass a solved split's bounds to the others: removing a row saves one error at most."""
-    table, overlap, n = stack.table, stack.overlap, stack.costs[level, ALL_ROWS]
-    last, solved = overlap.shape[1] - 1, stack.splits[level, row]
+    frame, splits, overlap = stack.frames[level], stack.splits[level], stack.overlap
+    n, last, solved = frame.rows, overlap.shape[1] - 1, splits[row].name
     size = overlap[level, last, solved]
     # Each side's bound, less its size: adding the rows that it shares with a set bounds that set.
-    left, right = table[level, row, LOW] - size, table[level, row, LOW + 1] - (n - size)
-    for other in range(stack.state[level, N_SPLITS]):
-        j = stack.splits[level, other]
+    left, right = splits[row].low[0] - size, splits[row].low[1] - (n - size)
+    for other in range(frame.n_splits):
+        j, low = splits[other].name, splits[other].low
         both = overlap[level, solved, j]
         rest = overlap[level, last, j] - both
-        table[level, other, LOW] = max(table[level, other, LOW], left + both, right + rest)
-        table[level, other, LOW + 1] = max(
-            table[level, other, LOW + 1], left + size - both, right + n - size - rest
-        )
+        low[0] = max(low[0], left + both, right + rest)
+        low[1] = max(low[1], left + size - both, right + n - size - rest)

@@ -32,15 +32,14 @@ def find(memo: Memo, keys: np.ndarray, row: int, add: bool) -> int:
     if not add:
         return 0
     new = 0
-    if memo.used[0] < len(memo.split):
+    if memo.used[0] < len(memo.bounds):
         new = memo.used[0]
         memo.used[0] += 1
         memo.slots[slot] = tag << _HALF | np.uint64(new)
     for i in range(width):
         memo.keys[new, i] = keys[row, i]
-    memo.bounds[new, 0] = memo.bounds[new, 1] = 0.0
-    memo.bounds[new, 2] = np.inf
-    memo.split[new] = NO_SPLIT
+    known = memo.bounds[new]
+    known.low, known.loose, known.high, known.split = 0.0, 0.0, np.inf, NO_SPLIT
     return new
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from annealtree.engine.compiling import jit
 from annealtree.engine.compiling.simd import LANES
-from annealtree.engine.nodes import SIZE, one_leaf
+from annealtree.engine.nodes import join, one_leaf
 from annealtree.engine.problem import Problem
 from annealtree.search.exact import arrays, branch_and_bound
 from annealtree.search.exact.arrays import Memo, Points, Scratch, SplitPairs, Stack
@@ -44,9 +44,8 @@ def child_depth(depth: int) -> int:
 
 
 def _level_bytes(space: Space) -> int:
-    return (
-        space.n_splits * (8 * arrays.TABLE_WIDTH + 24) + 2 * space.split_pairs.counts[0].size + 1000
-    )
+    per_split = arrays.SPLIT.itemsize + arrays.RUN.itemsize
+    return space.n_splits * per_split + 2 * space.split_pairs.counts[0].size + 1000
 
 
 def fits(space: Space, megabytes: float) -> bool:
@@ -80,7 +79,7 @@ class Solver:
             lane_sums=np.zeros((5 * (n_stats + 1), LANES)),
             running=np.empty(n_stats + 1),
             losses=np.empty((12, LANES)),
-            sizes=np.zeros(4, dtype=np.int64),
+            counters=np.zeros(1, dtype=arrays.COUNTERS),
         )
         self._stack = self._new_stack(max(1, min(16, 10_000_000 // _level_bytes(space))))
         self.forget()
@@ -95,12 +94,10 @@ class Solver:
     def _new_stack(self, n_levels: int) -> Stack:
         n_splits = self.space.n_splits
         return Stack(
-            state=np.zeros((n_levels, arrays.STATE_WIDTH), dtype=np.int64),
-            costs=np.zeros((n_levels, arrays.COSTS_WIDTH)),
+            frames=np.zeros(n_levels, dtype=arrays.FRAME),
             keys=np.empty((3 * n_levels, self._key_width), dtype=np.uint64),
-            splits=np.empty((n_levels, n_splits), dtype=np.int64),
-            table=np.empty((n_levels, n_splits, arrays.TABLE_WIDTH)),
-            queue=np.empty((n_levels, n_splits, 4), dtype=np.int32),
+            splits=np.empty((n_levels, n_splits), dtype=arrays.SPLIT),
+            queue=np.empty((n_levels, n_splits), dtype=arrays.RUN),
             overlap=np.empty((n_levels, *self.space.split_pairs.counts.shape[1:]), dtype=np.int16),
         )
 
@@ -108,8 +105,7 @@ class Solver:
         return Memo(
             slots=np.zeros(1 << (3 * capacity // 2).bit_length(), dtype=np.uint64),
             keys=np.empty((capacity, self._key_width), dtype=np.uint64),
-            bounds=np.empty((capacity, 3)),
-            split=np.empty(capacity, dtype=np.int64),
+            bounds=np.empty(capacity, dtype=arrays.BOUNDS),
             used=np.ones(1, dtype=np.int64),
             salt=np.resize(_SALT, self._key_width),
         )
@@ -130,13 +126,13 @@ class Solver:
             return False
         old, new = self._memo, self._new_memo(self._capacities.pop())
         used = new.used[0] = old.used[0]
-        new.keys[:used], new.bounds[:used], new.split[:used] = old.keys, old.bounds, old.split
+        new.keys[:used], new.bounds[:used] = old.keys, old.bounds
         move_slots(old.slots, new.slots)
         self._memo = new
         return True
 
     def _grow_stack(self) -> bool:
-        n_levels = len(self._stack.state)
+        n_levels = len(self._stack.frames)
         most = int(max(self._bytes, _STACK_ALLOWANCE) // _level_bytes(self.space))
         if most <= n_levels:
             return False
@@ -148,24 +144,22 @@ class Solver:
     @property
     def work(self) -> int:
         """A rough count of the processor cycles spent, which is the same on every run."""
-        return int(self._scratch.sizes[arrays.WORK])
+        return int(self._scratch.counters["work"][0])
 
     @property
     def bounds(self) -> Bounds:
         """What is known of the subproblem last begun, once its search has finished."""
-        found = self._stack.state[0, arrays.ENTRY]
-        low, loose, high = self._memo.bounds[found].tolist()
-        return Bounds(low, loose, high, int(self._memo.split[found]))
+        return Bounds(*self._memo.bounds.item(self._stack.frames["entry"][0]))
 
     def begin(self, members: np.ndarray, depth: int, budget: float) -> None:
         """Set the subproblem that `resume` works on."""
         self._stack.keys[0, :-1], self._stack.keys[0, -1] = members, depth
-        self._stack.costs[0, arrays.BUDGET] = budget
-        self._scratch.sizes[arrays.LEVEL] = branch_and_bound.NEW
+        self._stack.frames["budget"][0] = budget
+        self._scratch.counters["level"][0] = branch_and_bound.NEW
 
     def tighten(self, budget: float) -> None:
         """Lower the budget of a paused search."""
-        self._stack.costs[0, arrays.BUDGET] = min(budget, self._stack.costs[0, arrays.BUDGET])
+        self._stack.frames["budget"][0] = min(budget, self._stack.frames["budget"][0])
 
     def resume(
         self,
@@ -183,7 +177,7 @@ class Solver:
                 return status == branch_and_bound.FINISHED
             if status == branch_and_bound.IMPROVED:
                 if improved is not None:
-                    improved(float(self._stack.costs[0, arrays.BEST]))
+                    improved(float(self._stack.frames["best"][0]))
                 continue
             try:
                 grown = (
@@ -206,8 +200,7 @@ class Solver:
 
     def tree(self, members: np.ndarray, depth: int) -> np.ndarray:
         """Return the best tree known for a subproblem, without searching any further."""
-        leaf = one_leaf(self.space.columns)[0]
-        rows, pending = [], [(members, depth)]
+        splits, pending = [], [(members, depth)]
         while pending:
             members, depth = pending.pop()
             split = arrays.NO_SPLIT
@@ -218,32 +211,25 @@ class Solver:
                     deeper = self.solve(members, depth, 0.0)
                     known = deeper if deeper.high < known.high else known
                 split = known.split
+            splits.append(split)
+            if split != arrays.NO_SPLIT:
+                left = members & self.space.left_of(split)
+                pending += [(members ^ left, child_depth(depth)), (left, child_depth(depth))]
+        subtrees = []
+        for split in reversed(splits):
             if split == arrays.NO_SPLIT:
-                rows.append(leaf)
-                continue
-            rows.append(self.space.node(split))
-            left = members & self.space.left_of(split)
-            pending += [(members ^ left, child_depth(depth)), (left, child_depth(depth))]
-        return _with_sizes(np.array(rows))
+                subtrees.append(one_leaf(self.space.columns))
+            else:
+                subtrees.append(join(self.space.node(split), subtrees.pop(), subtrees.pop()))
+        return subtrees[0]
 
     def all_splits(self, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return a subproblem's allowed splits, and the costs of the two leaves of each."""
+        """Return a subproblem's splits and their leaves' costs, which the next call overwrites."""
         self.begin(members, 1, np.inf)
         branch_and_bound.list_all_splits(self.space.points, self._stack, self._scratch)
-        n = self._stack.state[0, arrays.N_SPLITS]
-        costs = self._stack.table[0, :n, arrays.HIGH : arrays.HIGH + 2]
-        return self._stack.splits[0, :n].copy(), costs.copy()
+        splits = self._stack.splits[0, : self._stack.frames["n_splits"][0]]
+        return splits["name"], splits["high"]
 
     def prepare_all_splits(self) -> None:
         """Compile `all_splits`."""
         jit.prepare(branch_and_bound.list_all_splits, self.space.points, self._stack, self._scratch)
-
-
-def _with_sizes(nodes: np.ndarray) -> np.ndarray:
-    """Fill in SIZE, given nodes in preorder in which only the leaves have it."""
-    sizes = nodes[:, SIZE].tolist()
-    for node in reversed(range(len(sizes))):
-        if not sizes[node]:
-            sizes[node] = 1 + sizes[node + 1] + sizes[node + 1 + sizes[node + 1]]
-    nodes[:, SIZE] = sizes
-    return nodes

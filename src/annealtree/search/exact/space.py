@@ -13,7 +13,7 @@ from annealtree.engine.compiling.simd import LANES
 from annealtree.engine.leaf_loss import leaf_losses
 from annealtree.engine.nodes import BITS, CUT, FEATURE, MISSING_LEFT, node_width
 from annealtree.engine.problem import Columns, Problem, sum_by
-from annealtree.search.exact.arrays import FLOOR, MASS, ROWS, Points, SplitPairs
+from annealtree.search.exact.arrays import AMOUNTS, Points, SplitPairs
 
 MAX_LEVELS = 12  # of a categorical column, counting missing as one: 2,047 subsets in 462 orderings
 _MAX_SUBSET_CELLS = 50_000_000  # orderings times rows, shared equally by the categorical columns
@@ -241,8 +241,8 @@ def make_space(problem: Problem, max_thresholds: int | None = None) -> Space:
         stats[np.arange(n_points), classes] = weights
         if stats.shape[1] == 2:
             weights[classes == 0] *= -1
-    amounts = np.empty((n_points, 3))
-    amounts[:, ROWS], amounts[:, [FLOOR, MASS]] = np.bincount(point), of_group
+    amounts = np.empty(n_points, dtype=AMOUNTS)
+    amounts["rows"], (amounts["floor"], amounts["mass"]) = np.bincount(point), of_group.T
     example = np.empty(n_points, dtype=np.int64)
     example[point] = np.arange(n_rows)
     ranks = ranks.take(example, axis=1)
@@ -265,6 +265,6 @@ def make_space(problem: Problem, max_thresholds: int | None = None) -> Space:
         problem.tolerance,
         problem.min_leaf > 1 or problem.loss.min_count > 0,
     )
-    n_splits, floor = sum(sizes) - len(sizes), float(amounts[:, FLOOR].sum())
+    n_splits, floor = sum(sizes) - len(sizes), float(amounts["floor"].sum())
     split_pairs = _pair_splits(points, sizes)
     return Space(columns, orderings, points, split_pairs, n_splits, floor, sorted(reductions))

@@ -35,7 +35,7 @@ from annealtree.engine.losses import (
     TINY,
     Loss,
 )
-from annealtree.search.exact.arrays import N_MEMBERS, N_ORDERINGS, ROWS, Points, Scratch
+from annealtree.search.exact.arrays import Points, Scratch
 
 LEAF_LOSS, STUMP_LOSS, _PART, LOOSE_LEAF_LOSS, LOOSE_STUMP_LOSS = range(0, 10, 2)
 # The losses that `_vector_losses` knows. Any other is scored one lane at a time.
@@ -50,7 +50,7 @@ def count_stumps(points: Points, scratch: Scratch) -> None:
     what the first leaf gets right. `score[k]` is the most that a stump gets right so far if its
     second leaf predicts k. As `lead` never falls, `score[k]` need only catch up at class k.
     """
-    n, n_classes = scratch.sizes[N_MEMBERS], points.stats.shape[1]
+    n, n_classes = scratch.counters[0].n_members, points.stats.shape[1]
     counts, goes_left, sequence = scratch.counts, scratch.goes_left, scratch.sequence
     zero = shorts(0)
     weights = points.weights
@@ -75,7 +75,7 @@ def count_stumps(points: Points, scratch: Scratch) -> None:
     if n_classes == 2:
         # Two classes need only the extremes of one running difference, which fit in registers.
         low_left = high_left = low_right = high_right = zero
-        for ordering in range(scratch.sizes[N_ORDERINGS]):
+        for ordering in range(scratch.counters[0].n_orderings):
             left = both = zero
             for i in range(scratch.cuts[ordering, 1]):
                 item = sequence[ordering, i]
@@ -88,7 +88,7 @@ def count_stumps(points: Points, scratch: Scratch) -> None:
         best_left = larger(load(counts, 0) + high_left, load(counts, 2 * LANES) - low_left)
         best_right = larger(load(counts, LANES) + high_right, load(counts, 3 * LANES) - low_right)
     else:
-        for ordering in range(scratch.sizes[N_ORDERINGS]):
+        for ordering in range(scratch.counters[0].n_orderings):
             for k in range(4 * n_classes):
                 store(counts, k * LANES, zero)
             most_left = most_right = lead_left = lead_right = zero
@@ -98,10 +98,8 @@ def count_stumps(points: Points, scratch: Scratch) -> None:
                 right = shorts(weights[np.uint64(item >> 32)]) - left
                 seen = (item & 0xFFFFFFFE) * 2 * LANES
                 score = seen + 2 * LANES
-                seen_left, seen_right = (
-                    load(counts, seen) + left,
-                    load(counts, seen + LANES) + right,
-                )
+                seen_left = load(counts, seen) + left
+                seen_right = load(counts, seen + LANES) + right
                 store(counts, seen, seen_left)
                 store(counts, seen + LANES, seen_right)
                 store(counts, score, larger(load(counts, score), lead_left) + left)
@@ -206,7 +204,7 @@ def _leaf_losses(points: Points, scratch: Scratch, upper: int, lower: int, to: i
 @kernel
 def sum_stumps(points: Points, scratch: Scratch, halt: np.ndarray) -> None:
     """Sum statistics in floating point, for any loss. The results are void if `halt` is raised."""
-    n, width = scratch.sizes[N_MEMBERS], points.stats.shape[1]
+    n, width = scratch.counters[0].n_members, points.stats.shape[1]
     stats, sums, running, out = points.stats, scratch.lane_sums, scratch.running, scratch.losses
     # `sums` has five blocks: zeros, each side's totals, and each side's sums up to a cut.
     block = (width + 1) * LANES
@@ -214,7 +212,7 @@ def sum_stumps(points: Points, scratch: Scratch, halt: np.ndarray) -> None:
     for at in (STUMP_LOSS, STUMP_LOSS + 1, LOOSE_STUMP_LOSS, LOOSE_STUMP_LOSS + 1):
         store(out, at * LANES, doubles(np.inf))
     # The first pass only finds the totals; each of the others tries the cuts of one ordering.
-    for ordering in range(-1, scratch.sizes[N_ORDERINGS]):
+    for ordering in range(-1, scratch.counters[0].n_orderings):
         to, start, end = totals, 0, n
         if ordering >= 0:
             to, end = partial, scratch.cuts[ordering, 1]
@@ -228,7 +226,7 @@ def sum_stumps(points: Points, scratch: Scratch, halt: np.ndarray) -> None:
             point = item >> 32
             left = doubles(load(scratch.goes_left, point * LANES))
             for k in range(width + 1):
-                amount = stats[point, k] if k < width else points.amounts[point, ROWS]
+                amount = stats[point, k] if k < width else points.amounts[point].rows
                 at = to + k * LANES
                 store(sums, at, load(sums, at) + left * doubles(amount))
                 running[k] += amount
