@@ -22,7 +22,7 @@ def test_without_dependence_it_is_kaplan_meier_with_ties_and_weights(seed):
     expected = censoring_curve(rows.time, rows.event, weight)
     assert model.used == []
     np.testing.assert_allclose(model.curves(X[:1], times)[0], expected.before(times))
-    np.testing.assert_allclose(model.curves(X[:1], times, True)[0], expected.before(times + 0.1))
+    np.testing.assert_allclose(model.curves(X[:1], times + 0.1)[0], expected.before(times + 0.1))
     np.testing.assert_allclose(model.before(X, rows.time), expected.before(rows.time))
     np.testing.assert_allclose(rows.observable(rows.time, weight), expected.before(rows.time))
 

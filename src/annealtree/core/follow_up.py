@@ -72,6 +72,10 @@ class FollowUp:
         """Whether some row entered after time 0."""
         return bool((self.entry > 0).any())
 
+    def known_at(self, horizon: float) -> np.ndarray:
+        """Say which rows were not censored before a horizon, so that their state then is known."""
+        return self.ended | (self.time >= horizon)
+
     def take(self, rows: np.ndarray) -> "FollowUp":
         """Return some rows."""
         return FollowUp(**{name: values[rows] for name, values in vars(self).items()})

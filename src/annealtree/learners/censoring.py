@@ -7,7 +7,7 @@ does not depend on the features the model is exactly the Kaplan-Meier curve of c
 """
 
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
@@ -15,6 +15,8 @@ from scipy.special import chdtri
 
 from annealtree.core.follow_up import FollowUp, sum_from
 
+# A smaller chance of staying uncensored would let one row stand for more than 20.
+MIN_FOLLOWED = 0.05
 _LEVEL = 0.01  # of each search for a split, or for Cox's columns, after Bonferroni's correction
 _MIN_ROWS, _MAX_STRATA, _N_CUTS, _MAX_TERMS = 15, 32, 16, 20
 _N_PERIODS = 3  # tested apart, so that curves which cross are told apart too
@@ -184,12 +186,15 @@ class CensoringModel:
 
     def before(self, X: np.ndarray, times: np.ndarray) -> np.ndarray:
         """Return each row's chance of staying uncensored until its own time: P(C >= time)."""
-        return self._chances(X, times[:, None], "left")[:, 0]
+        return self.curves(X, times[:, None])[:, 0]
 
-    def curves(self, X: np.ndarray, times: np.ndarray, past: bool = False) -> np.ndarray:
-        """Return P(C >= t), or with `past` P(C > t), in shape (n_rows, n_times). It may be 0."""
-        grid = np.broadcast_to(times, (len(X), len(times)))
-        return self._chances(X, grid, "right" if past else "left")
+    def curves(self, X: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """Return P(C >= t), which may be 0, in shape (n_rows, n_times). Times may differ by row."""
+        times = np.broadcast_to(times, (len(X), times.shape[-1]))
+        stratum, hazard = self.strata(X), np.empty(times.shape)
+        for k, (steps, total) in enumerate(self.baselines):
+            hazard[stratum == k] = total[np.searchsorted(steps, times[stratum == k])]
+        return np.exp(-hazard * self.ratios(X)[:, None])
 
     def _terms(self, X: np.ndarray) -> np.ndarray:
         clipped = X[:, self.columns].clip(self.low, self.high)
@@ -198,14 +203,6 @@ class CensoringModel:
     def ratios(self, X: np.ndarray) -> np.ndarray:
         """Return each row's rate, relative to its stratum's baseline."""
         return np.exp((self._terms(X) @ self.slopes).clip(-_MAX_LOG_RATIO, _MAX_LOG_RATIO))
-
-    def _chances(
-        self, X: np.ndarray, times: np.ndarray, side: Literal["left", "right"]
-    ) -> np.ndarray:
-        stratum, hazard = self.strata(X), np.empty(times.shape)
-        for k, (steps, total) in enumerate(self.baselines):
-            hazard[stratum == k] = total[np.searchsorted(steps, times[stratum == k], side)]
-        return np.exp(-hazard * self.ratios(X)[:, None])
 
 
 def _cox_model(
@@ -270,7 +267,7 @@ def fit_censoring(
     kept = (weight > 0) & (rows.entry < np.minimum(rows.time, horizon))
     X, rows, weight = X[kept], rows.take(kept), weight[kept] / weight[kept].max()
     weight = weight / weight.mean()
-    lost = ~rows.ended & (rows.time < horizon)
+    lost = ~rows.known_at(horizon)
 
     members, splits, k = [np.arange(len(X))], [], 0
     while k < len(members) < _MAX_STRATA:

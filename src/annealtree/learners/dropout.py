@@ -20,10 +20,15 @@ import numpy as np
 from annealtree.core.follow_up import FollowUp, sum_from
 from annealtree.core.intervals import Sample
 from annealtree.core.survival import Correction, risks_and_influences
-from annealtree.learners.censoring import CensoringModel, fit_censoring, relative_risks
+from annealtree.learners.censoring import (
+    MIN_FOLLOWED,
+    CensoringModel,
+    fit_censoring,
+    relative_risks,
+)
 from annealtree.learners.design import feature_matrix
 
-MOST_WEIGHT = 20.0  # rows that one row may stand for; past that, the outcome's model takes over
+MOST_WEIGHT = 1 / MIN_FOLLOWED  # of a row; past that, the outcome's model takes over
 _MOST_MODELLED = 20_000  # rows for the model of censoring, so that it costs little in a large fit
 _N_PIECES = 24
 _NEAR_ORIGIN = 0.1  # of the median time
@@ -46,6 +51,10 @@ class _Seen(NamedTuple):
         now = rows.observable(time, weight) * weight.sum() / original.sum()
         later = sum_from(rows.entry, original / original.sum(), time)
         return cls(time, np.append(now, 0.0), np.append(later, 0.0))
+
+    def average(self, times: np.ndarray, share: np.ndarray) -> tuple[float, float]:
+        at = np.searchsorted(self.time, times)
+        return self.now[at] @ share, self.later[at] @ share
 
 
 class _Piece(NamedTuple):
@@ -130,19 +139,10 @@ class Dropout:
         total = (ending / np.append(1.0, rows.at_risk(times, weight))).cumsum(axis=1)
         at_entry, at_exit = total[:, first], total[:, last]
         for a, b in pairwise([0, *np.searchsorted(times, ends, side="right")]):
-            low, high, steps = (
-                total[:, [a]],
-                total[:, [b]],
-                np.diff(total[:, a : b + 1].sum(axis=0)),
-            )
+            low, high = total[:, [a]], total[:, [b]]
+            steps = np.diff(total[:, a : b + 1].sum(axis=0))
             share = steps / steps.sum() if steps.any() else steps
-            places = [np.searchsorted(own.time, times[a:b]) for own in self.seen]
-            now, later = np.transpose(
-                [
-                    (s.now[at] @ share, s.later[at] @ share)
-                    for s, at in zip(self.seen, places, strict=True)
-                ]
-            )
+            now, later = np.transpose([own.average(times[a:b], share) for own in self.seen])
             chance = now[self.stratum] ** self.leaving
             least = np.average(chance, weights=weight) / MOST_WEIGHT
             weighted = weight / np.maximum(chance, least or 1.0)

@@ -11,7 +11,7 @@ from annealtree.core.follow_up import FollowUp
 from annealtree.core.intervals import Sample, weight_ratio
 from annealtree.core.life_table import LifeTable
 from annealtree.core.survival import Correction, Curve, aalen_johansen, curves_of
-from annealtree.learners.censoring import CensoringModel, fit_censoring
+from annealtree.learners.censoring import MIN_FOLLOWED, CensoringModel, fit_censoring
 from annealtree.learners.design import feature_matrix
 from annealtree.learners.dropout import Dropout, correction
 from annealtree.tables.outcomes import check_followed, status_at_horizon
@@ -70,14 +70,10 @@ class Cohort:
     def known_weight_at(self, time: float) -> np.ndarray:
         """Return `known_weight` for an earlier horizon, from the same model of censoring."""
         weight = np.where(self.rows.entry < time, self.followed_weight, 0.0)
-        cut = self.rows.until(time)
-        known = (cut.ended | (self.rows.time >= time)) & (weight > 0)
+        known = self.rows.known_at(time) & (weight > 0)
         if not known.any():
             return np.zeros(len(weight))
-        if cut.delayed:
-            chance = _delayed_chances(cut, weight, self.model.strata(self.matrix), time)[0]
-        else:
-            chance = self.model.before(self.matrix, cut.time)
+        chance = _chances(self.model, self.matrix, self.rows.until(time), weight, time)[0]
         return np.divide(weight, chance, out=np.zeros(len(weight)), where=known)
 
     def _correction(self, members: np.ndarray, group: Any, last_only: bool) -> Correction | None:
@@ -117,10 +113,6 @@ class Cohort:
         return aalen_johansen(self.rows.take(self.weight > 0), self.weight[self.weight > 0])[0]
 
 
-def _share_entering(rows: FollowUp, weight: np.ndarray) -> float:
-    return float(weight.sum() / rows.original_weight(weight).sum())
-
-
 def _delayed_chances(
     rows: FollowUp, weight: np.ndarray, stratum: np.ndarray, horizon: float
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -135,7 +127,7 @@ def _delayed_chances(
         own = (stratum == k) & (weight > 0)
         part = rows.take(own)
         chance[own] = part.observable(part.time, weight[own])
-        entered[own] = _share_entering(part, weight[own])
+        entered[own] = weight[own].sum() / part.original_weight(weight[own]).sum()
         curve = aalen_johansen(part, weight[own])[0]
         ends_early = curve.time[-1] < horizon and curve.survival[-1] > 0
         unfollowed[own] = ends_early or curve.misses_events_of(everyone, curve.time[-1])
@@ -144,12 +136,16 @@ def _delayed_chances(
     return chance, unfollowed
 
 
-def _seldom_followed(
-    model: CensoringModel, matrix: np.ndarray, weight: np.ndarray, horizon: float
-) -> np.ndarray:
-    to_the_end = model.curves(matrix, np.array([horizon]))[:, 0]
+def _chances(
+    model: CensoringModel, matrix: np.ndarray, rows: FollowUp, weight: np.ndarray, horizon: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's chance of being seen at its last time, and `Cohort.unfollowed`."""
+    if rows.delayed:
+        return _delayed_chances(rows, weight, model.strata(matrix), horizon)
+    to_the_end = model.before(matrix, np.full(len(weight), horizon))
     usual = np.average(to_the_end, weights=weight / weight.max())
-    return (to_the_end <= min(_LEAST_CHANCE, usual / 2)) & (weight > 0)
+    seldom = (to_the_end <= min(_LEAST_CHANCE, usual / 2)) & (weight > 0)
+    return model.before(matrix, rows.time), seldom
 
 
 def follow_until(
@@ -162,8 +158,7 @@ def follow_until(
     weight = np.where(rows.entry < horizon, weight, 0.0)
     if not weight.any():
         raise ValueError(f"No row enters before horizon={horizon:g}. Choose a later horizon.")
-    cut = rows.until(horizon)
-    known = (cut.ended | (rows.time >= horizon)) & (weight > 0)
+    cut, known = rows.until(horizon), rows.known_at(horizon) & (weight > 0)
     check_followed(rows.time[weight > 0], known[weight > 0], horizon)
     matrix, source = feature_matrix(X, categorical)
     model = fit_censoring(matrix, rows, weight, horizon)
@@ -171,18 +166,14 @@ def follow_until(
     if dropout is None and not cut.delayed:
         known_weight = status_at_horizon(rows.time, rows.ended, weight, horizon)[1]
         return Cohort(cut, weight, known_weight, unfollowed, dropout, horizon, model, matrix)
-    if cut.delayed:
-        chance, unfollowed = _delayed_chances(cut, weight, model.strata(matrix), horizon)
-    else:
-        chance = model.before(matrix, cut.time)
-        unfollowed = _seldom_followed(model, matrix, weight, horizon)
+    chance, unfollowed = _chances(model, matrix, cut, weight, horizon)
     known &= ~unfollowed
     if not known.any():
         raise ValueError(
             f"No kind of row is followed from the first entry until horizon={horizon:g}. Choose an "
             "earlier horizon, or leave out the features that fix when a row is followed."
         )
-    if chance[known].min() < 0.05:
+    if chance[known].min() < MIN_FOLLOWED:
         warn(
             f"Some rows had under a 5% chance of being observed, so each of them stands for up to "
             f"{1 / chance[known].min():.0f} rows in the search for horizon={horizon:g}.",

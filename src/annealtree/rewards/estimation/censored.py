@@ -11,12 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from annealtree.learners.censoring import CensoringModel
+from annealtree.learners.censoring import MIN_FOLLOWED, CensoringModel
 from annealtree.learners.predictors import SurvivalMean
 from annealtree.rewards.estimation.outcomes import Outcome
-
-# The floor on the chance of staying uncensored, which caps a censoring weight at 20.
-MIN_FOLLOWED = 0.05
 
 
 def censored_residuals(

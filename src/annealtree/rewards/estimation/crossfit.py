@@ -6,13 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from annealtree.learners.censoring import fit_censoring
+from annealtree.learners.censoring import MIN_FOLLOWED, fit_censoring
 from annealtree.learners.predictors import Constant
-from annealtree.rewards.estimation.censored import (
-    MIN_FOLLOWED,
-    censored_residuals,
-    outlives_follow_up,
-)
+from annealtree.rewards.estimation.censored import censored_residuals, outlives_follow_up
 from annealtree.rewards.estimation.doses import density_and_lean, kernel_moments, local_linear
 from annealtree.rewards.estimation.models import Learners, Part
 from annealtree.rewards.estimation.outcomes import Outcome

@@ -9,7 +9,7 @@ from sklearn.metrics import r2_score, roc_auc_score
 
 from annealtree.core.survival import follow_up_concordance
 from annealtree.explain.words import cell
-from annealtree.rewards.estimation.censored import MIN_FOLLOWED
+from annealtree.learners.censoring import MIN_FOLLOWED
 from annealtree.rewards.estimation.crossfit import Observed, Predictions, inverse_weights
 from annealtree.rewards.estimation.outcomes import Outcome
 

@@ -100,7 +100,7 @@ class Outcome:
             raise ValueError(f"No event happened by horizon={horizon:g}. Choose a later horizon.")
         mean_time = reward == "mean_time"
         value = np.where(happened, time, horizon) if mean_time else 1.0 - happened
-        known = rows.ended | (time >= horizon)
+        known = rows.known_at(horizon)
         free = f"free of {'the event' if cause is None else f'cause {cause}'}"
         name = f"the time spent {free} up to" if mean_time else f"being {free} at"
         name += f" time {format_number(horizon)}"
