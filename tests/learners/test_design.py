@@ -15,7 +15,7 @@ def test_a_design_by_hand():
 def test_a_table_a_schema_and_a_mask_give_one_finite_matrix():
     for seed in range(10):
         X = mixed_table(60, np.random.default_rng(seed))[0]
-        schema, expected = Schema.infer(X), TableDesign(X).matrix(X)
+        schema, expected = Schema.infer_and_encode(X)[0], TableDesign(X).matrix(X)
         encoded = schema.encode(X)
         assert np.isfinite(expected.astype(np.float32)).all()
         for columns in (schema, schema.categorical):

@@ -100,7 +100,7 @@ def random_view(
 ):
     rng = np.random.default_rng(seed)
     table = messy_table(rng) if table is None else table
-    schema = Schema.infer(table)
+    schema = Schema.infer_and_encode(table)[0]
     X = schema.encode(table)
     formulas = [pair.combine(X[:, pair.first], X[:, pair.second]) for pair in pairs]
     widened = Schema((*schema, *(Column(f"pair {k}") for k in range(len(pairs)))))

@@ -32,7 +32,7 @@ def test_extents_are_those_of_each_column_alone(shape, layout):
     X = layout(awkward(*shape))
     frame = pd.DataFrame(X)
     np.testing.assert_array_equal(column_ranges(X), [frame.min(), frame.max()])
-    for values, extent in zip(X.T[:200], Schema.infer(X).extents, strict=False):
+    for values, extent in zip(X.T[:200], Schema.infer_and_encode(X)[0].extents, strict=False):
         sizes = np.abs(values[:: 1 + len(X) // 2000])
         sizes = sizes[sizes > 0]
         usual = np.median(sizes) if len(set(sizes)) >= 10 else 0.0
@@ -41,7 +41,7 @@ def test_extents_are_those_of_each_column_alone(shape, layout):
 
 def test_a_pickled_schema_holds_no_exact_value():
     X = np.random.default_rng(0).normal(size=(50, 2))
-    schema = Schema.infer(X)
+    schema = Schema.infer_and_encode(X)[0]
     assert X[:, 0].max().tobytes() not in pickle.dumps(schema)
     assert list(pickle.loads(pickle.dumps(schema)).extents) == list(schema.extents)
 
@@ -66,7 +66,7 @@ def test_only_columns_that_are_not_plain_are_read_one_by_one(monkeypatch):
 @pytest.mark.parametrize("used", [{17}, set(range(20))])
 def test_infinity_is_refused_in_a_column_that_is_used(order, used):
     X = np.ones((5000, 20), order=order)
-    schema = Schema.infer(X)
+    schema = Schema.infer_and_encode(X)[0]
     X[4321, 17] = -np.inf
     assert schema.encode(X, used={0, 1, 2}) is X
     for call in (lambda: schema.encode(X, used=used), lambda: Schema.infer_and_encode(X)):
@@ -77,7 +77,7 @@ def test_infinity_is_refused_in_a_column_that_is_used(order, used):
 def test_a_familiar_range_never_hides_a_warning():
     rng, column, n_familiar = np.random.default_rng(0), Column("x"), 0
     X = awkward(40, 600)[:, :-1]
-    for values, extent in zip(X.T, Schema.infer(X).extents, strict=True):
+    for values, extent in zip(X.T, Schema.infer_and_encode(X)[0].extents, strict=True):
         new = values * rng.choice([1, 1.05, 0.3, 0.02, 30, -1])
         if new_rows.is_familiar(column, np.nanmin(new), np.nanmax(new), extent, ""):
             n_familiar += 1

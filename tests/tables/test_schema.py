@@ -19,7 +19,7 @@ DATES = [datetime.date(1970, 1, 3), None, datetime.date(1970, 1, 2)]
 
 def encoded(values):
     table = pd.DataFrame({"x": values})
-    schema = Schema.infer(table)
+    schema = Schema.infer_and_encode(table)[0]
     return schema[0], schema.encode(table)[:, 0]
 
 
@@ -126,7 +126,7 @@ def test_a_level_is_found_after_a_reader_has_respelled_it():
 def test_numbered_columns_cannot_be_shuffled():
     table = pd.DataFrame([[1.0, 2.0, 3.0]])
     for fitted, given in ((table, table[[2, 1, 0]]), (table[[2, 1, 0]], table)):
-        schema = Schema.infer(fitted)
+        schema = Schema.infer_and_encode(fitted)[0]
         with pytest.raises(ValueError, match=r"Out of order: .* Select them"):
             schema.encode(given)
         assert schema.encode_row(given.iloc[0]).tolist() == fitted.iloc[0].tolist()
@@ -135,7 +135,7 @@ def test_numbered_columns_cannot_be_shuffled():
 @pytest.mark.parametrize(("X", "remedy"), [("a.csv", "read_table"), ({"a": [1]}, "DataFrame")])
 def test_what_is_not_yet_a_table_gets_its_remedy(X, remedy):
     with pytest.raises(TypeError, match=remedy):
-        Schema.infer(X)
+        Schema.infer_and_encode(X)
 
 
 @pytest.mark.parametrize(
@@ -156,8 +156,8 @@ def test_integers_that_floats_merge_are_reported():
     X = 2**60 + np.array([[0], [1]])
     for table in (X, -X, pd.DataFrame(X, dtype="Int64")):
         with pytest.warns(UserWarning, match="'x0' has integers above"):
-            Schema.infer(table)
-    assert len(Schema.infer(2**60 + np.array([[0], [1024]]))) == 1
+            Schema.infer_and_encode(table)
+    assert len(Schema.infer_and_encode(2**60 + np.array([[0], [1024]]))[0]) == 1
 
 
 def test_levels_are_matched_by_value_not_by_code():
@@ -205,7 +205,7 @@ def test_a_column_of_another_kind_is_refused(fitted, given, message):
 )
 def test_impossible_tables_are_refused(X, error, message):
     with pytest.raises(error, match=message):
-        Schema.infer(X).encode(X)
+        Schema.infer_and_encode(X)[0].encode(X)
 
 
 @pytest.mark.parametrize(
@@ -219,7 +219,7 @@ def test_impossible_tables_are_refused(X, error, message):
     ],
 )
 def test_other_containers(X):
-    np.testing.assert_array_equal(Schema.infer(X).encode(X), [[1.5, 1], [NAN, 0]])
+    np.testing.assert_array_equal(Schema.infer_and_encode(X)[0].encode(X), [[1.5, 1], [NAN, 0]])
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -227,7 +227,7 @@ def test_a_float_table_is_neither_copied_nor_mirrored(dtype):
     X = np.random.default_rng(0).random((60_000, 20)).astype(dtype)
     for table in (X, X[::2, ::-1], pd.DataFrame(X, copy=False).add_prefix("v")):
         tracemalloc.start()
-        matrix = Schema.infer(table).encode(table)
+        matrix = Schema.infer_and_encode(table)[0].encode(table)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert np.shares_memory(matrix, np.asarray(table))
@@ -277,5 +277,5 @@ def test_a_printed_time_separates_the_values_as_the_threshold_does(parse):
 
 def test_a_schema_survives_json():
     for seed in range(5):
-        schema = Schema.infer(mixed_table(30, np.random.default_rng(seed))[0])
+        schema = Schema.infer_and_encode(mixed_table(30, np.random.default_rng(seed))[0])[0]
         assert Schema.from_json(json.loads(json.dumps(schema.to_json(), allow_nan=False))) == schema

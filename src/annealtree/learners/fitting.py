@@ -58,19 +58,10 @@ def fit_copy(
 ) -> Any:
     """Return a fitted copy of a model. It gets the seed unless it has one of its own."""
     model = clone(model)
-    parameters = model.get_params()
-    unseeded = [
-        name
-        for name, value in parameters.items()
-        if name.rpartition("__")[2] == "random_state" and value is None
-    ]
-    model.set_params(**dict.fromkeys(unseeded, seed))
-    for part in nested(model):  # a search's candidates are not among its parameters
+    splitters = filter(_is_splitter, model.get_params().values())
+    for part in nested(model) + [one for one in splitters if getattr(one, "shuffle", True)]:
         if getattr(part, "random_state", 0) is None:
             part.random_state = seed
-    for splitter in filter(_is_splitter, parameters.values()):
-        if getattr(splitter, "random_state", 0) is None and getattr(splitter, "shuffle", True):
-            splitter.random_state = seed
     even = (weight == weight[0]).all()
     return fit_with(model, X, y, None if even else weight / weight.mean(), groups, **more)
 

@@ -357,10 +357,8 @@ def _kind_of(name: str, codes: np.ndarray, distinct: pd.Index) -> tuple[str, boo
 
 def _question_category(cells: Cells, reading: Reading) -> None:
     """Raise or warn if a column of text is mostly numbers or dates, but cannot be read as such."""
-    many, numeric = (
-        count_alike(cells, reading) > _MOST_NUMERIC_LEVELS,
-        reading.looks_like == "numbers",
-    )
+    many = count_alike(cells, reading) > _MOST_NUMERIC_LEVELS
+    numeric = reading.looks_like == "numbers"
     fitting = (cells.scope == NEVER) & ~reading.strays
     if not (many or reading.unclear or fitting.sum() > 1):
         return

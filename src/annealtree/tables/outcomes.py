@@ -291,11 +291,9 @@ def weights_at_risk(rows: FollowUp, weight: np.ndarray) -> np.ndarray:
     return np.where(empty, 0.0, weight)
 
 
-def read_survival(
-    y: Any, n_rows: int, horizon: float | None = None
-) -> tuple[np.ndarray, np.ndarray, str]:
+def read_survival(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray, str]:
     """Return the times, the events and the time's name, where entry and causes cannot be used."""
-    rows, name = read_follow_up(y, n_rows, horizon=horizon)
+    rows, name = read_follow_up(y, n_rows)
     if rows.delayed:
         raise ValueError(
             "The outcome has an 'entry' after time 0, but only the survival tree and the horizon "

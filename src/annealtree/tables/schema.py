@@ -117,20 +117,8 @@ class Schema:
     filled: tuple[int, ...] = field(default=(), compare=False, repr=False)
 
     @classmethod
-    def infer(cls, X: Any) -> "Schema":
-        """Decide what each column of a table or array holds."""
-        return cls._infer(X)[0]
-
-    @classmethod
     def infer_and_encode(cls, X: Any) -> tuple["Schema", np.ndarray]:
-        """Return the schema of a training table, and the matrix that `encode` would give."""
-        schema, matrix, ranges = cls._infer(X)
-        schema._check_finite(matrix, np.flatnonzero(np.isinf(ranges).any(axis=0)).tolist())
-        return schema, matrix
-
-    @classmethod
-    def _infer(cls, X: Any) -> tuple["Schema", np.ndarray, np.ndarray]:
-        """Return the schema, the matrix and its `column_ranges`. Plain columns go in bulk."""
+        """Decide what each column of a training table holds, and encode it as `encode` would."""
         table = as_table(X)
         if named := _has_names(table):
             names = list(map(str, table.columns.tolist()))  # type: ignore[union-attr]
@@ -159,7 +147,8 @@ class Schema:
         if known:
             columns = list(map(new_rows.with_codes, columns, *ranges))
         extents = Extents.of(matrix, ranges, draft._kinds == "number")
-        return cls(tuple(columns), named, extents), matrix, ranges
+        draft._check_finite(matrix, np.flatnonzero(np.isinf(ranges).any(axis=0)).tolist())
+        return cls(tuple(columns), named, extents), matrix
 
     def as_tested(self, matrix: np.ndarray, tested: Iterable[int]) -> "Schema":
         """Return the schema of a model that tests some columns of these training rows."""

@@ -136,7 +136,7 @@ def race(
                 max(1.5 * work, work + 1e6),
                 _between(recipe.heat, t),
                 unit * share / (unit * share + 1 - share),
-                recipe.screened and (t < 1 or not _hides_in_bins(problem, n_seen)),
+                t < 1 or not _hides_in_bins(problem, n_seen),
                 recipe.odds,
                 SLIGHT * leaf_loss * n_seen / n_rows,
             )

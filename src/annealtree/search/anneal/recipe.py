@@ -11,7 +11,6 @@ class Recipe:
     """The race's constants. A pair holds the values of the first round and of the last."""
 
     odds: Mapping[str, float]  # of each kick
-    screened: bool = True
     heat: tuple[float, float] = (0.2, 0.13)
     smooth: tuple[float, float] = (0.25, 0.05)
     descents_per_chain: float = 40  # the budget, in local searches, that pays for one more chain

@@ -46,10 +46,8 @@ def tune_penalty(
         inside, outside = np.flatnonzero(~mask), np.flatnonzero(mask)
         trained, held = objective.take(inside), objective.take(outside)
         min_leaf = max(round(problem.min_leaf * len(inside) / len(mask)), 1)
-        columns, held_columns = (
-            take_rows(problem.columns, inside),
-            take_rows(problem.columns, outside),
-        )
+        columns = take_rows(problem.columns, inside)
+        held_columns = take_rows(problem.columns, outside)
         part = problem._replace(
             columns=columns,
             stats=trained.stats,

@@ -73,10 +73,8 @@ def _objective(candidates: Candidates, chosen: list[int], penalty: float) -> flo
 def _best_insertion(candidates: Candidates, chosen: list[int], run: Run) -> list[int]:
     """Return the list after inserting the rule, at the position, that leaves the fewest errors."""
     groups = _caught(candidates, chosen)
-    sums, taken = (
-        candidates.tally(groups, candidates.everything, None),
-        candidates.tally(groups, candidates.bits, run.halt),
-    )
+    sums = candidates.tally(groups, candidates.everything, None)
+    taken = candidates.tally(groups, candidates.bits, run.halt)
     change = (_errors(sums - taken) - _errors(sums))[::-1].cumsum(axis=0)
     change += _errors(taken[::-1].cumsum(axis=0))
     # Among equals, the shortest rule at the latest place.
@@ -135,9 +133,8 @@ def _tune(
             chosen = _improve(
                 candidates, penalty, request.max_rules, _TUNING_RESTARTS, run, request.seed
             )
-            labels = candidates.tally(
-                _caught(candidates, chosen), candidates.everything, None
-            ).argmax(axis=-1)
+            sums = candidates.tally(_caught(candidates, chosen), candidates.everything, None)
+            labels = sums.argmax(axis=-1)
             matched = first_match(tuple(candidates.rules[rule] for rule in chosen), X, rows[held])
             errors.append(np.average(labels[matched, 0] != label[held], weights=weight[held]))
         folds += [errors] * (not run.stopped)

@@ -50,10 +50,8 @@ class _Column:
         """Return a threshold for each cut, in the cuts' own order. Some are `given`."""
         reached: dict[int, np.ndarray] = {}
         for node in self.splits:
-            cut, inside = (
-                self.nodes[node, CUT],
-                (leaf >= node) & (leaf < node + self.nodes[node, SIZE]),
-            )
+            cut = self.nodes[node, CUT]
+            inside = (leaf >= node) & (leaf < node + self.nodes[node, SIZE])
             if 0 < cut < self.n_values:
                 reached[cut] = inside | reached.get(cut, False)
         cuts = sorted(reached)
@@ -111,13 +109,11 @@ def decode_steered(
     leaf, by_feature = find_leaves(rows.columns, nodes), {}
     for feature in np.unique(nodes[nodes[:, FEATURE] != LEAF, FEATURE]).tolist():
         if signs.any() or any(split.feature == feature for split in fixed.values()):
-            column, categorical = (
-                _Column(feature, nodes, rows, X, request),
-                rows.columns.categorical,
-            )
-            by_feature[feature] = (
-                column.categorical(fixed) if categorical[feature] else column.numeric(leaf, fixed)
-            )
+            column = _Column(feature, nodes, rows, X, request)
+            if rows.columns.categorical[feature]:
+                by_feature[feature] = column.categorical(fixed)
+            else:
+                by_feature[feature] = column.numeric(leaf, fixed)
     always = {}
     for node, split in fixed.items():
         if split.levels is not None or not rows.columns.categorical[split.feature]:

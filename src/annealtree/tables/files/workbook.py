@@ -163,10 +163,8 @@ def read_workbook(content: bytes, sheet: str | int | None) -> Grid:
             grid.spanned.append(top + 1)
         if bottom > top and top < len(rows) and left < len(rows[0]):
             for line in range(top + 1, min(bottom + 1, len(rows))):
-                rows[line][left], formats[line, left] = (
-                    rows[top][left],
-                    formats.get((top, left), ""),
-                )
+                rows[line][left] = rows[top][left]
+                formats[line, left] = formats.get((top, left), "")
             grid.revised.add(left)
     grid.stored = np.array([[type(cell) in (int, float) for cell in row] for row in rows])
     _apply_formats(formats, rows, grid.stored, grid)
