@@ -188,6 +188,13 @@ def test_a_slopes_range_is_nobodys_exact_extreme(seed):
         assert X[slope.feature].min() < slope.low < slope.high < X[slope.feature].max()
 
 
+@pytest.mark.parametrize("first", [0, 30, 1990])
+def test_an_end_that_many_rows_share_stays_as_round_as_it_is(first):
+    X = pd.DataFrame({"x": first + np.arange(2000) % 51})
+    slopes = make("regression", slopes=True, max_terms=1).fit(X, 2.0 * X["x"]).slopes_
+    assert slopes[["low", "high"]].to_numpy().tolist() == [[first, first + 50]]
+
+
 def test_a_true_slope_is_stable_and_one_on_noise_is_not():
     X, _, ratio = cohort(400)
     rng = np.random.default_rng(2)

@@ -121,6 +121,8 @@ loss_, objective_ : float
 complexity_, min_samples_leaf_, shrinkage_, robustness_ : float or int
     The values that were used.
 n_splits_ : int
+slopes_ : DataFrame
+    One row for each slope; none in a plain tree.
 teacher_ : str or None
     The name of the teacher that guided the search. The teacher itself is not kept.
 lower_bound_ : float

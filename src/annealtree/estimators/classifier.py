@@ -282,6 +282,7 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
         """Return each row's probability of each of `classes_`: its leaf's shares, after shrinkage.
 
         Any slopes on the row's path then multiply the odds.
+
         Under "f1", "auc", "partial_auc" or a callable, the criterion chooses the leaves' labels,
         so `predict` need not give the likeliest class. Nor need it with `misclassification_costs`.
         """

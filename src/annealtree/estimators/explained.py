@@ -94,6 +94,9 @@ class ExplainedTree(TableModel):
     ) -> pd.DataFrame:
         """Return one row a leaf: its rule, its prediction and its training rows' statistics.
 
+        With slopes, `slopes` lists those on the leaf's path, and each predicted column is named
+        `base_...`, since it is the value from which they start.
+
         Parameters
         ----------
         {features}
@@ -173,7 +176,7 @@ class ExplainedTree(TableModel):
         horizon: float | None = None,
         time_unit: str | None = None,
     ) -> str:
-        """Return the path of one row through the tree, in words.
+        """Return the path of one row through the tree, in words, and the sum of any slopes.
 
         Parameters
         ----------

@@ -177,7 +177,7 @@ def _under_slopes(
     cohort, factors, weight = outcome.cohort, outcome.factors, training.task.weight
     if cohort.rows.delayed or not factors.all():
         return estimates
-    every_leaf, plain = tree.apply(outcome.X), weight / factors[outcome["label"]]
+    every_leaf, plain = tree.apply(outcome.X), outcome.weight / factors[outcome["label"]]
     offset, every_offset = tree.offset(training.X, leaf), tree.offset(outcome.X, every_leaf)
     for node in np.unique(leaf[sound[leaf]]):
         known, every = leaf == node, (every_leaf == node) & (cohort.weight > 0)

@@ -17,7 +17,7 @@ from annealtree.core.cautions import warn
 from annealtree.core.checks import check_amount, is_auto
 from annealtree.core.follow_up import as_typed
 from annealtree.core.scores import concordance
-from annealtree.core.survival import Prognosis
+from annealtree.core.survival import Prognosis, follow_up_concordance
 from annealtree.estimators.base import BaseOptimalTree, Outcome, Training, shared_docs
 from annealtree.estimators.explained import display_docs
 from annealtree.estimators.survival_curves import observed_curves, with_predictions
@@ -313,7 +313,10 @@ class OptimalSurvivalTree(BaseOptimalTree):
         risk = self.predict(X)
         rows, _ = read_follow_up(y, len(risk), self.cause)
         weight = weights_at_risk(rows, read_weights(sample_weight, len(risk)))
-        score = concordance(rows, risk, weight / weight.max(), np.zeros(len(risk), int)).value
+        if self.tree_.slopes:  # a pass for each distinct risk would then be one for each row
+            score = concordance(rows, risk, weight / weight.max(), np.zeros(len(risk), int)).value
+        else:
+            score = follow_up_concordance(rows, risk, weight)
         if np.isnan(score):
             warn(
                 "The concordance is undefined, since no row outlives another's event.",

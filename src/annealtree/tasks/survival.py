@@ -162,13 +162,16 @@ class SurvivalSummary(Summary):
         """Work out every node's curves, given the fields of `Summary`."""
         curves = map(curves_of, table.by_node(tree), corrections or [None] * tree.n_nodes)
         competing = table.n_rows(tree, COMPETING)
+        rows, weight, effective_rows = sizes
         return cls(
-            *sizes,
+            rows,
+            weight,
+            effective_rows,
             events=table.n_rows(tree, EVENT),
             competing=competing if competing.any() else None,
             life_table=table,
             corrections=corrections,
-            **_end_to_end(curves, competing.any()),
+            **_end_to_end(curves, bool(competing.any())),
         )
 
     def coarsened(self, step: float) -> "SurvivalSummary":

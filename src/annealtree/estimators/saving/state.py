@@ -25,6 +25,7 @@ from annealtree.tasks.survival import SurvivalSummary
 
 _AMOUNTS = ("loss", "complexity", "shrinkage", "robustness", "lower_bound")
 _NOTES = ("note", "monotone", "shape")  # the fields that may be a `Note`
+_NUMBERS = ("change", "centre", "unit", "low", "high")  # of a slope
 _SLOPE_KINDS = {  # the columns that a slope of each form may read
     "linear": ("number", "boolean", "ordered", "date", "duration"),
     "log": ("number", "duration"),
@@ -126,12 +127,14 @@ def _read_pair(saved: dict[str, Any], schema: Schema) -> Pair:
 def _read_slope(saved: dict[str, Any], tree: Tree, schema: Schema) -> Slope:
     node, feature = _typed(saved, "node", int), _typed(saved, "feature", int)
     require(0 <= node < tree.n_nodes and 0 <= feature < len(schema), "a slope is outside the tree")
-    numbers = (float(_typed(saved, name, float, int)) for name in Slope._fields[3:-1])
-    slope = Slope(node, feature, saved["form"], *numbers, tuple(_typed(saved, "levels", list)))
+    numbers: dict[str, Any] = {name: float(_typed(saved, name, float, int)) for name in _NUMBERS}
+    levels = tuple(_typed(saved, "levels", list))
+    slope = Slope(node, feature, saved["form"], levels=levels, **numbers)
     column = schema[feature]
     fault = f"a slope does not fit column {column.name!r}"
     require(column.kind in _SLOPE_KINDS.get(slope.form, ()), fault)
-    require(np.isfinite(slope[3:-1]).all() and (tree.link == "identity" or slope.change > 0), fault)
+    require(all(map(math.isfinite, numbers.values())), fault)
+    require(tree.link == "identity" or slope.change > 0, fault)
     known = all(type(k) is int and 0 <= k < len(column.levels) for k in slope.levels)
     require(known and bool(slope.levels) == (slope.form == "levels"), fault)
     if slope.form in ("linear", "log"):
@@ -282,8 +285,9 @@ def fitted_from_json(saved: dict[str, Any], summary_type: type[Summary], labelle
     )
     summary = summary_type.from_saved(saved["summary"], tree, len(labels))
     if isinstance(summary, SurvivalSummary):
-        own = None if not tree.slopes else prediction
-        require(np.array_equal(summary.ratio, own), "the baseline does not fit the slopes")
+        ratio = summary.ratio
+        fits = not tree.slopes if ratio is None else tree.slopes and (ratio == prediction).all()
+        require(fits, "the baseline does not fit the slopes")
     name, note = _typed(saved, "target_name", str), _typed(saved, "note", str)
     optional = {key: saved[key] for key in Fitted._field_defaults if key in saved}
     for key, value in optional.items():

@@ -103,7 +103,7 @@ def _worked(view: TreeView, leaf: int, row: np.ndarray) -> list[str]:
     result = outcome(view, leaf) + f"{terms} = {rounded(total, spread)}" * bool(terms)
     if isinstance(summary, SurvivalSummary):
         time, name = risk_time(view), "incidence" if summary.has_causes else "risk"
-        risk = percent(summary.prognosis(leaf).risk(np.array(time), offset[0]))
+        risk = percent(float(summary.prognosis(leaf).risk(np.array(time), offset[0])))
         result += f"; {name} {risk} {by_time(view, time)}"
     return [*lines, f"{result}."]
 

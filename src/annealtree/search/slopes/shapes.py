@@ -47,7 +47,8 @@ def round_knots(knots: np.ndarray, pick: Pick) -> list[float]:
     """Round two or more rising values. The ends move only inward, so no slope extrapolates."""
     gaps = np.diff(knots)
     slack = _SLACK * np.minimum(np.append(gaps[0], gaps), np.append(gaps, gaps[-1]))
-    below = np.nextafter(np.maximum(knots - slack, knots[0]), -np.inf)
+    # Clearly under the first knot, since `pick` shuns a value that float32 cannot tell from below.
+    below = np.nextafter(np.maximum(knots - slack, knots[0] - slack / 100), -np.inf)
     return list(map(pick, below, np.minimum(knots + slack, knots[-1])))
 
 
