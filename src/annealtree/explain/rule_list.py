@@ -19,7 +19,7 @@ from annealtree.explain.code.logic import Cases, Test
 from annealtree.explain.conditions import TWO_VALUES_RULE, Condition
 from annealtree.explain.text.leaf_table import export_rules
 from annealtree.explain.view import TreeView
-from annealtree.explain.words import cell, counted, evidence, outcome
+from annealtree.explain.words import cell, evidence, outcome
 from annealtree.tables.schema import Column, Schema
 
 if TYPE_CHECKING:
@@ -129,18 +129,21 @@ class RuleListView:
             SIZE,
             SMALL,
             Drawing,
+            packed,
             paragraph,
             wrap,
         )
         from annealtree.explain.figures.panels import Size, draw_panels
 
         view, nodes = self.leaves, self.leaves.tree.leaves.tolist()
-        charts, caption, _ = draw_panels(view, nodes, Size(64.0))
+        charts, caption, axis = draw_panels(view, nodes, Size(80.0, shared=True))
         bands = []
         for node, opening in zip(nodes, self.openings(), strict=True):
             asked = [(line, SIZE, False, INK) for line in wrap(opening, 44, 12)]
             said = [(line, SIZE, True, INK) for line in wrap(outcome(view, node), 26, 4)]
-            said.append((counted(view.summary.rows[node], "row"), SMALL, False, GREY))
+            rows, *share = evidence(view, node)
+            details = packed([rows, *share[:1] * (len(view.labels) == 2)], 130)
+            said += [(line, SMALL, False, GREY) for line in details]
             arrow = paragraph([("→", SIZE, False, GREY)])
             bands.append((paragraph(asked, "left"), arrow, paragraph(said, "left"), charts[node]))
         widths = np.max([[part.width for part in band] for band in bands], axis=0) + 10
@@ -152,6 +155,7 @@ class RuleListView:
                 page.place(part, left, top + (height - part.height) / 2)
             page.width, page.height = widths.sum(), top + height
             page.line([0, page.width], page.height, "#c4c4c4", 0.6)
+        page.place(axis, lefts[-1], page.height + 3)
         return captioned(page, " ".join([caption, *self.notes]))
 
     def plot(self, ax: Axes | None, fontsize: float) -> Axes:

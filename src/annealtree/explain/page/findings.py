@@ -1,7 +1,5 @@
 """What the page says of a node: its prediction, and a table of estimates with their intervals."""
 
-import math
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -20,17 +18,21 @@ _INTERVAL = "95% interval"
 
 
 class Finding(NamedTuple):
-    """A prediction under its heading, a remark on it, and a table whose first row is its header."""
+    """A prediction under its heading, a remark on it, and a table whose first row is its header.
+
+    `value` is the prediction as a number, unless it is a label. Both are before any slopes.
+    """
 
     heading: str
     outcome: str
     remark: str
     table: list[list[str]]
+    value: float | None = None
 
 
-def _span(write: Callable[[float], str], low: float, high: float) -> str:
-    finite = math.isfinite(low) and math.isfinite(high)
-    return f"{write(low)} to {write(high)}" if finite else "too few rows"
+def prediction_of(view: TreeView, label: int) -> str:
+    """Say that a class is predicted."""
+    return f"{_heading(view)}: {words.visible(view.labels[label])}."
 
 
 def _heading(view: TreeView) -> str:
@@ -48,21 +50,27 @@ def _own(view: TreeView, measure: str) -> str:
 
 def _classes(view: TreeView, summary: ClassSummary) -> list[Finding]:
     (low, high), chance = summary.interval(), words.probabilities(view, summary)
-    found = []
+    share, plain, found = _own(view, "share in training"), not view.tree.slopes, []
     for node in range(view.tree.n_nodes):
-        share = _own(view, "share in training")
-        table = [["Class", "Predicted chance", share, f"{_INTERVAL} of the share"]]
+        table = [["Class", *["Predicted chance"] * plain, share, f"{_INTERVAL} of the share"]]
         table += [
             [
                 words.visible(view.labels[k]),
-                words.percent(chance[node, k]),
+                *[words.percent(chance[node, k])] * plain,
                 words.percent(summary.shares[node, k]),
-                _span(words.percent, low[node, k], high[node, k]),
+                words.span(words.percent, low[node, k], high[node, k]),
             ]
             for k in words.shown_labels(view, node)
         ]
         remark = _reason(view, node)
-        found.append(Finding(_heading(view), words.outcome(view, node), remark, table))
+        if len(view.labels) != 2:
+            found.append(Finding(_heading(view), words.outcome(view, node), remark, table))
+            continue
+        heading = f"Predicted {'weighted ' * view.weighted}chance of {words.positive_class(view)}"
+        if not view.tree.slopes_to(node):
+            remark = f"{prediction_of(view, int(view.prediction[node]))} {remark}".strip()
+        risk = float(chance[node, view.positive])
+        found.append(Finding(heading, words.percent(risk), remark, table, risk))
     return found
 
 
@@ -72,7 +80,11 @@ def _means(view: TreeView, summary: RegressionSummary) -> list[Finding]:
     for node, (mean, quantiles) in enumerate(zip(summary.mean, summary.quantiles, strict=True)):
         table = [
             [_own(view, "mean in training"), f"{_INTERVAL} of the mean", "Middle 90% of rows"],
-            [write(mean), _span(write, low[node], high[node]), _span(write, *quantiles[[0, -1]])],
+            [
+                write(mean),
+                words.span(write, low[node], high[node]),
+                words.span(write, *quantiles[[0, -1]]),
+            ],
         ]
         if summary.exposure is not None:  # one row's rate says little
             table[0] = [_own(view, "rate in training"), f"{_INTERVAL} of the rate", "From"]
@@ -80,7 +92,8 @@ def _means(view: TreeView, summary: RegressionSummary) -> list[Finding]:
         outcome = words.outcome(view, node)
         how = " and ".join(view.adjustments) or "adjusted by the fit"
         remark = f"It differs from this group's mean, since predictions are {how}."
-        found.append(Finding(_heading(view), outcome, remark * (outcome != write(mean)), table))
+        remark *= outcome != write(mean) and not view.tree.slopes
+        found.append(Finding(_heading(view), outcome, remark, table, float(view.prediction[node])))
     return found
 
 
@@ -90,10 +103,10 @@ def _effects(view: TreeView, summary: EffectSummary) -> list[Finding]:
     for node, mean in enumerate(summary.mean):
         table = [
             [_own(view, "mean effect in training"), _INTERVAL],
-            [write(mean), _span(write, low[node], high[node])],
+            [write(mean), words.span(write, low[node], high[node])],
         ]
-        effect = write(view.prediction[node])
-        found.append(Finding("Predicted effect", effect, words.aim_of(view), table))
+        effect = float(view.prediction[node])
+        found.append(Finding("Predicted effect", write(effect), words.aim_of(view), table, effect))
     return found
 
 
@@ -106,7 +119,7 @@ def _rewards(view: TreeView, summary: PolicySummary) -> list[Finding]:
             [
                 words.visible(view.labels[k]),
                 write(mean[k]),
-                _span(write, low[node, k], high[node, k]),
+                words.span(write, low[node, k], high[node, k]),
                 *[f"{summary.received[node, k]:,}"] * known,
             ]
             for k in words.shown_labels(view, node)
@@ -116,28 +129,35 @@ def _rewards(view: TreeView, summary: PolicySummary) -> list[Finding]:
     return found
 
 
-def _risks(view: TreeView, summary: SurvivalSummary) -> list[Finding]:
-    horizon, first, last = risk_time(view), first_time(summary.curve(0)), summary.curve(0).time[-1]
+def table_times(view: TreeView, summary: SurvivalSummary) -> list[float]:
+    """Return the times at which the page gives a survival tree's risks."""
+    first, last = first_time(summary.curve(0)), summary.curve(0).time[-1]
     ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(first, last)
-    times = sorted({horizon, *(float(f"{tick:.12g}") for tick in ticks if first < tick <= last)})
+    return sorted({risk_time(view), *(float(f"{t:.12g}") for t in ticks if first < t <= last)})
+
+
+def _risks(view: TreeView, summary: SurvivalSummary) -> list[Finding]:
+    horizon, times, sloped = risk_time(view), table_times(view, summary), bool(view.tree.slopes)
     name = "cumulative incidence" if summary.has_causes else "risk of the event"
-    measure = _own(view, name)
+    measure, predicts = _own(view, name), sloped or summary.predicted is not None
     found = []
     for node in range(view.tree.n_nodes):
-        table = [[words.time_axis(view), measure, _INTERVAL]]
+        table = [[words.time_axis(view), measure + " in training" * predicts, _INTERVAL]]
         table += [[f"{time:.12g}", *words.risk_at(summary, node, time)] for time in times]
         risk, interval = words.risk_at(summary, node, horizon)
         heading, remark = measure, f"{_INTERVAL}: {interval}."
-        if summary.predicted is not None:
-            heading = f"Predicted {name}"
-            remark = f"{measure} in training: {risk} ({_INTERVAL}: {interval})."
-            predicted = list(map(words.percent, summary.predicted_risk(node, times)))
-            table[0][1] += " in training"
-            for row, cell in zip(table, [heading, *predicted], strict=True):
-                row.insert(1, cell)
-            risk = predicted[times.index(horizon)]
-        remark += f" Against all training rows, this group has {words.outcome(view, node)}."
-        found.append(Finding(f"{heading} {words.by_time(view, horizon)}", risk, remark, table))
+        risks, at = summary.predicted_risk(node, times), times.index(horizon)
+        if predicts:
+            heading, whole = f"Predicted {name}", ", for this whole group" * sloped
+            remark = f"{measure} in training{whole}: {risk} ({_INTERVAL}: {interval})."
+            risk = words.percent(risks[at])
+            if not sloped or view.tree.feature[node] < 0:
+                for row, cell in zip(table, [heading, *map(words.percent, risks)], strict=True):
+                    row.insert(1, cell)
+        if not sloped:
+            remark += f" Against all training rows, this group has {words.outcome(view, node)}."
+        heading = f"{heading} {words.by_time(view, horizon)}"
+        found.append(Finding(heading, risk, remark, table, float(risks[at])))
     return found
 
 

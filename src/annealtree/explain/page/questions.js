@@ -1,139 +1,50 @@
-// The questionnaire. It follows the tree as far as the answers go, and asks for the next value.
+// The questionnaire. It asks for the next value that the answers so far lead to.
 
-const MOST_BUTTONS = 8;
-const OTHER = -1;
-const MICROSECONDS = { Days: 86400e6, Hours: 3600e6, Minutes: 60e6, Seconds: 1e6 };
-const SIGNS = {
-  "<": (value, threshold) => value < threshold,
-  ">=": (value, threshold) => value >= threshold,
-  "in": (value, levels) => levels.includes(value),
-  "not in": (value, levels) => !levels.includes(value),
-  "always": () => true,
-  "never": () => false,
-};
-
-// By column: { value, text }. The value is a number, a level's position, or null if missing.
-const answers = new Map();
-
-function valueOf(test, [first, second]) {
-  if (test.columns.length === 1) return first;
-  if (first === null || second === null) return null;
-  if (test.slope !== null) return first + test.slope * second;
-  return second > 0 ? first / second : null;
-}
-
-function cautionFor(test, values, value) {
-  if (value === null && !values.includes(null)) {
-    return `${test.name} divides by 0 or less, so it counts as missing. Check the answers.`;
-  }
-  if (value === null && !test.sawMissing) {
-    return `${test.name} is not known here, though it was for every such row in training. ` +
-      "Treat the result with care.";
-  }
-  const unseen = value === OTHER && Array.isArray(test.value);
-  const met = test.sawRare ? "seldom or never met" : "never met";
-  return unseen && `Training ${met} this value of ${test.name}. Treat the result with care.`;
-}
-
+const MOST_CHOICES = 8;
 const span = ([low, high]) => `about ${low} to ${high}`;
+const listed = (names) => new Intl.ListFormat("en").format(new Set(names));
 
-// A slip of the finger or the wrong unit would otherwise lead to a leaf like any other answer.
-function cautionOnSize(column) {
-  const { name, extent } = questions[column], { value, text } = answers.get(column);
-  return extent && value !== null && (value < extent[0] || value > extent[1]) &&
-    `${name} is ${text}, but in training it ran from ${span(extent)}. Check the value and its unit.`;
-}
-
-// Returns the node where the answers run out, the columns used, and the next column if any.
-function follow() {
-  const used = new Set(), cautions = new Set();
-  let id = 0;
-  while (nodes[id].test) {
-    const { test, children } = nodes[id], values = [];
-    for (const column of test.columns) {
-      if (values.includes(null)) break; // the formula is missing, whatever the other value
-      if (!answers.has(column)) return { id, used, next: column };
-      used.add(column);
-      cautions.add(cautionOnSize(column));
-      values.push(answers.get(column).value);
+// One caution, however many answers are in doubt.
+function cautionOn({ id, used, splits }) {
+  const unknown = [], unseen = [], others = new Set();
+  for (const { test, values, value } of splits) {
+    if (value === null && !values.includes(null)) {
+      others.add(`${test.name} divides by 0 or less, so it counts as not known.`);
+    } else if (value === null && !test.sawMissing) {
+      unknown.push(questions[test.columns[values.indexOf(null)]].name);
+    } else if (value === OTHER && Array.isArray(test.value)) {
+      unseen.push(test.name);
     }
-    const value = valueOf(test, values);
-    cautions.add(cautionFor(test, values, value));
-    const passes = value === null ? test.missing : SIGNS[test.sign](value, test.value);
-    id = children[passes ? 0 : 1];
   }
-  return { id, used, cautions: [...cautions].filter(Boolean) };
-}
-
-class Mistake extends Error {}
-
-function readNumber(typed) {
-  const text = typed.trim().replace("\u2212", "-");
-  if (/^[-+]?[1-9]\d{0,2},\d{3}$/.test(text)) {
-    throw new Mistake(`Write ${text.replace(",", "")} or ${text.replace(",", ".")}, with no comma.`);
+  for (const { column, filled } of slopesTo(id)) {
+    if (filled && answers.get(column).value === null) unknown.push(questions[column].name);
   }
-  const value = Number(text.replace(",", "."));
-  if (!/^[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?$/i.test(text) || !Number.isFinite(value)) {
-    throw new Mistake("Enter a number such as 42 or 0.5, with no unit, or choose Not known.");
-  }
-  return value;
-}
-
-// Each of these returns a form's fields, and a function that reads an answer from them.
-
-function numberFields({ codes }) {
-  const input = make("input", { inputmode: "decimal", "aria-labelledby": "question" });
-  // A phone's number pad may have no minus.
-  const negate = button({ class: "sign", "aria-label": "Change the sign" }, () => {
-    input.value = input.value.startsWith("-") ? input.value.slice(1) : `-${input.value}`;
-    input.focus();
-  }, "\u00b1");
-  return [[input, negate], () => {
-    const value = readNumber(input.value);
-    if (codes.includes(value)) return { value: null, text: `${value}, a code for not known` };
-    return { value, text: String(value) };
-  }];
-}
-
-function dateFields({ clock, utc }) {
-  const kind = clock ? { type: "datetime-local", step: 1 } : { type: "date" };
-  const input = make("input", { ...kind, max: "9999-12-31" + (clock ? "T23:59" : "") });
-  input.setAttribute("aria-labelledby", "question");
-  return [[input], () => {
-    const value = 1000 * Date.parse(input.value + (clock ? "Z" : "T00:00Z"));
-    if (Number.isNaN(value) || input.value.startsWith("00")) {
-      throw new Mistake(`Enter the whole date${clock ? " and time" : ""}, with the year in full.`);
+  // A slip of the finger or the wrong unit would otherwise lead to a leaf like any other answer.
+  for (const column of used) {
+    const { name, extent } = questions[column], { value, text } = answers.get(column);
+    if (extent && value !== null && (value < extent[0] || value > extent[1])) {
+      others.add(`${name} is ${text}, but in training it ran from ${span(extent)}. Check the value and its unit.`);
     }
-    return { value, text: input.value.replace("T", " ") + (utc ? " UTC" : "") };
-  }];
+  }
+  const said = [
+    unknown.length && `Not known here, but nearly always known in training: ${listed(unknown)}.`,
+    unseen.length && `Training seldom or never met this value of ${listed(unseen)}.`,
+    ...others,
+  ].filter(Boolean);
+  return said.length ? `${said.join(" ")} Treat the result with care.` : "";
 }
 
-function durationFields() {
-  const parts = Object.keys(MICROSECONDS).map((unit) => [unit, make("input", { inputmode: "decimal" })]);
-  return [parts.map(([unit, input]) => make("label", {}, unit, input)), () => {
-    const given = parts.filter(([, input]) => input.value.trim())
-      .map(([unit, input]) => [unit, readNumber(input.value)]);
-    if (!given.length) throw new Mistake("Fill in at least one box, or choose Not known.");
-    return {
-      value: given.reduce((sum, [unit, count]) => sum + Math.round(count * MICROSECONDS[unit]), 0),
-      text: given.map(([unit, count]) => `${count} ${unit.toLowerCase()}`).join(" + "),
-    };
-  }];
+// A value that is not known was never compared with anything.
+function stepOf({ test, value, child }) {
+  if (value === null) return `${test.name}: not known`;
+  return value === OTHER && Array.isArray(test.value) ? `${test.name}: none of those listed` : condition(child);
 }
 
-function listFields({ levels }) {
-  const list = make("select", { "aria-labelledby": "question" }, make("option", {}, "Choose\u2026"));
-  for (const level of levels) list.append(make("option", {}, level));
-  return [[list], () => {
-    if (list.selectedIndex < 1) throw new Mistake("Choose from the list, or one of the buttons.");
-    return { value: list.selectedIndex - 1, text: levels[list.selectedIndex - 1] };
-  }];
-}
-
-function hintFor({ kind, utc, extent, scale }, test) {
+function hintFor({ kind, utc, extent, scale, levels }, { columns, name, threshold, rule }) {
   const hints = [
-    test.columns.length > 1 && `This step works out ${test.name}.`,
-    test.threshold && `The cut-off is ${test.threshold}.`,
+    columns?.length > 1 && `This step works out ${name}.`,
+    rule && `This adjusts the result: ${rule}.`,
+    threshold && !levels.length && `The cut-off is ${threshold}.`,
     extent && `In training, this answer ran from ${span(extent)}.`,
     scale,
     utc && "Give the time in UTC.",
@@ -142,49 +53,57 @@ function hintFor({ kind, utc, extent, scale }, test) {
   return hints.filter(Boolean).join(" ");
 }
 
-function ask(column, test) {
+// Choosing never moves on by itself, so a second tap cannot answer the next question.
+function ask(column, asker) {
   const question = questions[column], { kind, levels } = question;
-  const give = (answer) => {
-    answers.set(column, answer);
-    show(true);
-  };
-  // The second click of a double click would answer the next question unseen.
-  const choice = (value, text, name) =>
-    button({ class: name }, (event) => event.detail > 1 || give({ value, text }), text);
-  const error = make("p", { class: "error", role: "alert" });
+  const few = levels.length <= MOST_CHOICES;
+  const typed = !levels.length && { number: numberFields, date: dateFields, duration: durationFields }[kind];
+  const [fields, read] = (typed || (few ? noFields : listFields))(question);
+  const options = [
+    ...(few ? levels.map((level) => [...level, "level"]) : []),
+    kind === "category" && [OTHER, levels.length ? "None of these" : "Known", "other"],
+    kind === "ordered" && [null, "None of these", "other"],
+    [null, "Not known", "unknown"],
+  ].filter(Boolean);
+  const radios = options.map(() => make("input", { type: "radio", name: "choice" }));
+  const error = make("div", { class: "error", role: "alert" });
   const form = make("form", { autocomplete: "off", novalidate: "", "aria-labelledby": "question" },
     make("h3", { id: "question", tabindex: -1 }, question.name),
-    make("p", { class: "hint" }, hintFor(question, test)));
-  const typed = { number: numberFields, date: dateFields, duration: durationFields }[kind];
-  if (typed || levels.length > MOST_BUTTONS) {
-    const [fields, read] = (typed ?? listFields)(question);
-    const next = make("button", { class: "next" }, "Next");
-    form.append(make("div", { class: `fields ${kind}` }, ...fields, next), error);
-    form.addEventListener("submit", (event) => {
-      event.preventDefault();
-      try {
-        give(read());
-      } catch (mistake) {
-        if (!(mistake instanceof Mistake)) throw mistake;
-        error.textContent = mistake.message;
-        form.querySelector("input, select").focus();
-      }
-    });
-  } else {
-    form.append(make("div", { class: "levels" }, ...levels.map((text, k) => choice(k, text, "level"))));
-  }
-  const other = levels.length ? "None of these" : "Known";
-  form.append(make("div", { class: "ways-out" },
-    kind === "category" && choice(OTHER, other, "other"),
-    kind === "ordered" && choice(null, other, "other"),
-    choice(null, "Not known", "unknown")));
+    make("p", { class: "hint" }, hintFor(question, asker)),
+    fields.length > 0 && make("div", { class: `fields ${kind}` }, ...fields),
+    error,
+    make("div", { class: "choices", role: "radiogroup", "aria-labelledby": "question" },
+      ...options.map(([, text, name], k) => make("label", { class: name }, radios[k], text))),
+    make("button", { class: "next" }, "Next"));
+  form.addEventListener("input", ({ target }) => {
+    error.replaceChildren();
+    for (const radio of radios) radio.checked = radio === target;
+    if (!radios.includes(target)) return;
+    for (const field of form.querySelectorAll(".fields :is(input, select)")) field.value = "";
+  });
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    try {
+      const chosen = options[radios.findIndex((radio) => radio.checked)];
+      answers.set(column, chosen ? { value: chosen[0], text: chosen[1] } : read());
+      show(true);
+    } catch (mistake) {
+      if (!(mistake instanceof Mistake)) throw mistake;
+      const ways = mistake.choices.map(([label, correct]) => button({}, () => {
+        correct();
+        form.requestSubmit();
+      }, label));
+      error.replaceChildren(make("p", {}, mistake.message), ...ways);
+      form.querySelector("input, select").focus();
+    }
+  });
   return form;
 }
 
 function answerRow(column) {
   const { name } = questions[column];
   const change = button({ "aria-label": `Change ${name}` }, (event) => {
-    if (event.detail > 1) return;
+    if (event.detail > 1) return; // the second click of two is on another row
     answers.delete(column);
     show(true);
   }, "Change");
@@ -192,16 +111,25 @@ function answerRow(column) {
   return make("li", {}, make("span", {}, ...said), change);
 }
 
+function resultOf(route) {
+  const found = slopesTo(route.id).length ? workedOut(route.id) : nodes[route.id];
+  const steps = [...new Set(route.splits.map(stepOf))];
+  return make("div", { id: "result", "data-leaf": route.id, "data-value": found.value },
+    ...describe(route.id, found, steps, cautionOn(route)));
+}
+
+// Every answer that may be used is in view. At the end, those that were not are forgotten.
 function show(moveFocus) {
-  const { id, used, next, cautions } = follow(), step = byId("step");
-  const done = next === undefined;
+  const route = follow(), { id, used, next, asker } = route, step = byId("step");
+  const later = [...answers.keys()].filter((column) => !used.has(column)), done = next === undefined;
+  if (done) for (const column of later.splice(0)) answers.delete(column);
   byId("answers").replaceChildren(...[...used].map(answerRow));
+  byId("later-answers").replaceChildren(...later.map(answerRow));
+  byId("later").hidden = later.length === 0;
   byId("restart").hidden = answers.size === 0;
-  step.replaceChildren(done
-    ? make("div", { id: "result", "data-leaf": id }, ...describe(id, cautions))
-    : ask(next, nodes[id].test));
+  step.replaceChildren(done ? resultOf(route) : ask(next, asker));
   markPath(id);
-  if (moveFocus) (step.querySelector("input, select") ?? step.querySelector("[tabindex]")).focus();
+  if (moveFocus) (step.querySelector(".fields :is(input, select)") ?? step.querySelector("[tabindex]")).focus();
 }
 
 byId("restart").addEventListener("click", () => {

@@ -1,7 +1,7 @@
 // The tree's data, and the parts of the page that the questionnaire and the tree both show.
 
 const byId = (id) => document.getElementById(id);
-const { questions, nodes, caption, leafHeading, notes } = JSON.parse(byId("data").textContent);
+const { questions, nodes, slopes, sum, caption, leafHeading, notes } = JSON.parse(byId("data").textContent);
 
 // Strings among the children become text, never markup.
 function fill(element, attributes, children) {
@@ -25,13 +25,16 @@ function button(attributes, action, ...children) {
 }
 
 // The mark keeps a name in a right-to-left script from swapping the sides of a comparison.
-const condition = (id) => nodes[id].branch.replace(/ (?=[<>=])/g, "\u200e ")
+const signed = (text) => text.replace(/ (?=[<>=])/g, "\u200e ")
   .replaceAll("\u200e >= ", "\u200e \u2265 ").replaceAll("\u200e <= ", "\u200e \u2264 ")
   .replace(/(\u200e .) /g, "$1\u00a0"); // a sign stays on the line of its value
+const condition = (id) => signed(nodes[id].branch);
 
 function pathTo(id) {
   return id < 0 ? [] : [...pathTo(nodes[id].parent), id];
 }
+
+const slopesTo = (id) => slopes.filter(({ node }) => pathTo(id).includes(node));
 
 function chartOf({ size: [width, height], shapes, lines, texts }) {
   return draw(
@@ -45,31 +48,34 @@ function chartOf({ size: [width, height], shapes, lines, texts }) {
   );
 }
 
-function tableOf([header, ...rows]) {
+function tableOf([header, ...rows], attributes = {}) {
   const row = (tag, cells) => make("tr", {}, ...cells.map((cell) => make(tag, {}, cell)));
   const body = make("tbody", {}, ...rows.map((cells) => row("td", cells)));
-  return make("table", {}, make("thead", {}, row("th", header)), body);
+  return make("table", attributes, make("thead", {}, row("th", header)), body);
 }
 
-// A node's prediction, the evidence for it and the way to it. `cautions` follow the prediction.
-function describe(id, cautions = []) {
-  const node = nodes[id];
-  const heading = node.heading + (node.test ? ", if the tree stopped here" : "");
-  const steps = pathTo(id).slice(1).map((step) => make("li", {}, condition(step)));
+// A node's prediction, the evidence for it and the way to it. A person has their own of each.
+function describe(id, found = nodes[id], steps = pathTo(id).slice(1).map(condition), caution = "") {
+  const { test, evidence, chart } = nodes[id], pending = found.working ? [] : slopesTo(id);
+  const list = (items) => items.length > 0 && make("ul", { class: "path" }, ...items.map((item) => make("li", {}, item)));
+  const proviso = test ? ", if the tree stopped here" : pending.length ? ", before slopes" : "";
   return [
-    make("div", { class: "verdict", tabindex: -1 },
-      make("p", {}, heading),
-      make("p", { class: "outcome" }, node.outcome),
-      node.remark && make("p", {}, node.remark)),
-    ...cautions.map((text) => make("p", { class: "caution" }, text)),
-    tableOf(node.table),
-    make("h3", {}, node.test ? "This group" : `This group (leaf ${id})`),
-    steps.length > 0 && make("ul", { class: "path" }, ...steps),
-    make("p", { class: "hint" }, `In training: ${node.evidence.join("; ")}.`),
-    make("figure", {}, chartOf(node.chart), make("figcaption", { class: "hint" }, caption)),
+    // Slopes leave a split no one value to predict.
+    !(test && sum) && make("div", { class: "verdict", tabindex: -1 },
+      make("p", {}, found.heading + proviso),
+      make("p", { class: "outcome" }, found.outcome),
+      found.remark && make("p", {}, found.remark)),
+    caution && make("p", { class: "caution" }, caution),
+    found.working && tableOf(found.working, { class: "working" }),
+    list(pending.map(({ line }) => line)),
+    tableOf(found.table),
+    make("h3", {}, test ? "This group" : `This group (leaf ${id})`),
+    list(steps),
+    make("p", { class: "hint" }, `In training: ${evidence.join("; ")}.`),
+    make("figure", {}, chartOf(chart), make("figcaption", { class: "hint" }, caption)),
   ].filter(Boolean);
 }
 
 byId("no-script").remove();
-byId("leaf-heading").textContent = leafHeading;
+for (const place of document.querySelectorAll(".leaf-heading")) place.textContent = leafHeading;
 byId("notes").append(...notes.map((note) => make("li", {}, note)));
