@@ -117,7 +117,9 @@ def test_five_year_mortality_in_pbc():
     model = classifier(max_depth=1, horizon=5 * 365.25).fit(X, y)
     assert model.summary_.shares[0, 1] == pytest.approx(0.297, abs=0.001)
     assert "share of True: 29.7%" in model.export_text().splitlines()[0]
-    assert "True: 29.7%" in " ".join(text.get_text() for text in model.plot(Figure().gca()).texts)
+    assert "event by 1826.25: 29.7%" in " ".join(
+        text.get_text() for text in model.plot(Figure().gca()).texts
+    )
     for outcome in (y, Surv.from_dataframe("event", "time", y)):
         assert cross_val_score(model, X, outcome, cv=3, error_score="raise").min() > 0.6
 

@@ -101,7 +101,9 @@ def probabilities(view: TreeView, summary: ClassSummary) -> np.ndarray:
 def positive_class(view: TreeView) -> str:
     """Name the class whose chance is shown. A label such as 1 or True needs the outcome's name."""
     label, outcome = visible(view.labels[view.positive]), visible(view.target_name)
-    return f"{outcome} = {label}" if outcome and _BARE_LABEL.fullmatch(label) else label
+    if not (outcome and _BARE_LABEL.fullmatch(label)):
+        return label
+    return outcome if label == "True" else f"{outcome} = {label}"
 
 
 def shown_labels(view: TreeView, node: int, most: int = MOST_LABELS) -> list[int]:

@@ -148,9 +148,11 @@ def test_every_leaf_gives_the_chance_of_one_named_class(positive):
     view = random_view("classification", 6, labels=(False, True))
     view = replace(view, positive=positive, target_name="died")
     assert len(set(view.prediction[view.tree.leaves])) == 2
-    said = re.findall(r"(\S+) chance of died = (\w+)", " ".join(texts(plot_tree(view))))
+    said = re.findall(r"(\S+) chance of (died(?: = \w+)?)", " ".join(texts(plot_tree(view))))
     chances = view.summary.shares[view.tree.leaves, positive]
-    assert said == [(words.percent(chance), str(bool(positive))) for chance in chances]
+    assert said == [
+        (words.percent(chance), ["died = False", "died"][positive]) for chance in chances
+    ]
 
 
 @pytest.mark.parametrize(

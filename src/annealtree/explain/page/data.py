@@ -1,5 +1,6 @@
 """What the page's scripts know of a tree: its questions, nodes and slopes, as plain JSON."""
 
+from dataclasses import replace
 from datetime import datetime, time, timedelta
 from typing import Any
 
@@ -22,7 +23,7 @@ from annealtree.explain.conditions import Condition, trace, unseen_rules
 from annealtree.explain.figures.drawing import Drawing
 from annealtree.explain.figures.panels import Size, draw_panels
 from annealtree.explain.page.findings import findings, prediction_of, table_times
-from annealtree.explain.slopes import orientation, typeset, worded
+from annealtree.explain.slopes import orientation, subject, typeset, worded
 from annealtree.explain.times import risk_time
 from annealtree.explain.view import TreeView
 from annealtree.tables.column import Column, Level, format_number
@@ -86,7 +87,7 @@ def _slope(view: TreeView, slope: Slope, term: Term) -> dict[str, Any]:
 def _sum(view: TreeView) -> tuple[dict[str, Any], dict[int, dict[str, Any]]]:
     """Return how the script turns a sum of slopes into a result, and where each leaf starts."""
     summary, starts = view.summary, tree_program(view, "prediction").results
-    how: dict[str, Any] = {"link": view.tree.link, "sign": orientation(view), "name": "Prediction"}
+    how: dict[str, Any] = {"link": view.tree.link, "sign": orientation(view)}
     bases: dict[int, dict[str, Any]] = {leaf: {"start": start} for leaf, start in starts.items()}
     if isinstance(summary, ClassSummary):
         how |= {"name": "Odds", "labels": [prediction_of(view, k) for k in (0, 1)]}
@@ -96,9 +97,9 @@ def _sum(view: TreeView) -> tuple[dict[str, Any], dict[int, dict[str, Any]]]:
         times = table_times(view, summary)
         how |= {"name": "Hazard ratio", "horizon": times.index(risk_time(view))}
         for leaf, base in bases.items():
-            base["spared"] = summary.prognosis(leaf).spared.at(np.array(times)).tolist()
+            base["hazards"] = summary.prognosis(leaf).proportional(np.array(times)).tolist()
     elif isinstance(summary, RegressionSummary):
-        how["spread"] = float(summary.std[0])
+        how |= {"name": subject(view).capitalize(), "spread": float(summary.std[0])}
     return how, bases
 
 
@@ -156,8 +157,10 @@ def _chart(drawing: Drawing) -> dict[str, Any]:
 
 def page_data(view: TreeView) -> dict[str, Any]:
     """Describe a tree for the scripts."""
-    tree, splits, terms = view.tree, split_tests(view), tree_terms(view)
-    tests = [*splits.values(), *(test for term in terms for test, _ in term.amounts)]
+    tree, splits = view.tree, split_tests(view)
+    alone = {slope: replace(view, tree=replace(tree, slopes=(slope,))) for slope in tree.slopes}
+    terms = [(slope, term) for slope in tree.slopes for term in tree_terms(alone[slope])]
+    tests = [*splits.values(), *(test for _, term in terms for test, _ in term.amounts)]
     (branches, paths), found = trace(view), findings(view)
     how, bases = _sum(view) if tree.slopes else (None, {})
     charts, caption, _ = draw_panels(view, list(range(tree.n_nodes)), Size(130.0), show_risk=True)
@@ -182,7 +185,7 @@ def page_data(view: TreeView) -> dict[str, Any]:
             }
             for node, parent in enumerate(tree.parent.tolist())
         ],
-        "slopes": [_slope(view, *both) for both in zip(tree.slopes, terms, strict=True)],
+        "slopes": [_slope(view, slope, term) for slope, term in terms],
         "sum": how,
         "caption": caption,
         "leafHeading": found[0].heading + ", before slopes" * bool(tree.slopes),

@@ -85,7 +85,7 @@ function termRow(slope, { amount, steps, end }) {
 
 // Returns a leaf's finding for this person, with the working as a table.
 function workedOut(id) {
-  const node = nodes[id], { start, lean, spared } = node.base, { sign, link, spread, labels } = sum;
+  const node = nodes[id], { start, lean, hazards } = node.base, { sign, link, spread, labels } = sum;
   const terms = slopesTo(id).map((slope) => [slope, termOf(slope)]);
   const offset = terms.reduce((total, [, { amount }]) => total + amount, 0);
   const natural = (linked) => (link === "identity" ? linked : Math.exp(sign * linked));
@@ -95,8 +95,8 @@ function workedOut(id) {
     found.value = 1 / (1 + 1 / total);
     found.outcome = percent(found.value);
     found.remark = labels[Number(lean + offset > 0)];
-  } else if (spared) {
-    const risks = spared.map((share) => 1 - share ** Math.exp(offset));
+  } else if (hazards) {
+    const risks = hazards.map((hazard) => 1 - Math.exp(-hazard * Math.exp(offset)));
     found.value = risks[sum.horizon];
     found.outcome = percent(found.value);
     found.table = node.table.map((row, k) => row.map((cell, j) => (k && j === 1 ? percent(risks[k - 1]) : cell)));
