@@ -55,7 +55,7 @@ def test_what_it_cannot_do_is_refused():
     X, y = planted("regression", 40)
     with pytest.raises(ValueError, match="cannot be combined with size_path"):
         size_path(make("regression", "exact"), X, y)
-    with pytest.raises(ValueError, match="one of the four tree estimators"):
+    with pytest.raises(ValueError, match="one of the tree estimators"):
         size_path(DecisionTreeRegressor(), X, y)
     with pytest.raises(TypeError, match="group"):
         size_path(make("regression"), X, y, group=X[:, 0])

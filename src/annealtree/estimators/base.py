@@ -1,4 +1,4 @@
-"""What the four tree estimators share.
+"""What the tree estimators share.
 
 A fit is `_prepare` (check and encode), `find_tree`, and `_adopt` (set the fitted attributes, all
 at once, so that a failed or interrupted fit leaves the estimator as it was). A task supplies:

@@ -132,7 +132,7 @@ def rashomon_set(
 
     if not isinstance(estimator, BaseOptimalTree):
         raise TypeError(
-            "estimator must be one of annealtree's four tree estimators, such as "
+            "estimator must be one of annealtree's tree estimators, such as "
             f"OptimalTreeClassifier(max_depth=2), not {type(estimator).__name__}."
         )
     epsilon = check_amount("epsilon", epsilon)

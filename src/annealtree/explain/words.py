@@ -44,6 +44,8 @@ def aim(outcome: str, maximize: bool) -> str:
 
 def arm_name(label: Any) -> str:
     """Name a treatment in a sentence, where a bare 0 or 1 would read as an amount."""
+    if isinstance(label, bool):
+        return "treatment" if label else "no treatment"
     return f"treatment {label}" if isinstance(label, Real) else visible(label)
 
 

@@ -77,7 +77,7 @@ def size_path(
     >>> path.trees[path.table["held_out_loss"].argmin()]  # doctest: +SKIP
     """
     if not isinstance(tree, BaseOptimalTree):
-        raise ValueError(f"tree must be one of the four tree estimators, not {tree!r}.")
+        raise ValueError(f"tree must be one of the tree estimators, not {tree!r}.")
     signature(tree.fit).bind(X, y, sample_weight, **fit_params)  # refuses a misspelt keyword
     training = tree._prepare(X, y, sample_weight, **fit_params)
     request = training.request

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -113,7 +114,7 @@ class EffectEvaluation(Evaluation):
 
     def __repr__(self) -> str:
         shown = self.leaves[["rule", "rows", "effect", "low", "high"]]
-        return f"{shown.to_string(float_format='{:.3g}'.format)}\n{self.verdict}"
+        return f"{shown.to_string(float_format='{:.3g}'.format)}\n{textwrap.fill(self.verdict, 100)}"
 
     @display_docs
     def plot(

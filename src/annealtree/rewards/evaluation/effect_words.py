@@ -147,15 +147,11 @@ def verdict(found: Any) -> str:
 def caption(found: Any) -> str:
     """Return the notes of a forest plot."""
     sentences = [_leaves(found, "a tree"), *_slopes(found)]
-    tests = {
-        "Test for any difference in effect": np.nan
-        if found.prespecified
-        else found.heterogeneity_p,
-        "Test for a difference among the subgroups": found.leaves_p,
-        "among their risk ratios": found.ratios_p,
-    }
-    *_, last = tests
-    for name, p in tests.items():
-        if not np.isnan(p):
-            sentences.append(f"{name.capitalize() if name == last else name}: {_p(p)}.")
+    among = "Test for a difference among the subgroups"
+    if found.splits_from != "fixed":
+        among = "Test that the held-out effects follow the tree's predictions"
+    tests = {"Test for any difference in effect": found.heterogeneity_p, among: found.leaves_p}
+    tests = {among: found.leaves_p} if found.prespecified else tests
+    tests["Test for a difference among the risk ratios"] = found.ratios_p
+    sentences += [f"{name}: {_p(p)}." for name, p in tests.items() if not np.isnan(p)]
     return " ".join([*sentences, "Estimates are adjusted for the features; counts are not."])

@@ -32,7 +32,7 @@ class Trace:
     Parameters
     ----------
     model : estimator
-        One of the four trees, with `search="thesis"` or a `ThesisSearch`, and a number as its
+        One of the trees, with `search="thesis"` or a `ThesisSearch`, and a number as its
         `complexity`. It is not changed.
     X, y
         As for `fit`.
