@@ -50,7 +50,7 @@ def measure(world: str, seed: int) -> list[dict]:
     return [
         {
             "p": found.heterogeneity_p,
-            "leaves_p": found.leaves_p,
+            "tree_p": found.tree_p,
             "linear_p": linear_interaction_p(study) if world in VARYING else np.nan,
             "leaves": len(found.leaves),
             "known": len(leaves),
@@ -72,7 +72,7 @@ def effect_tests(n_seeds: int) -> pd.DataFrame:
 
 def summarise(runs: pd.DataFrame) -> pd.DataFrame:
     """Return, by world, the shares of tests that reject at 5% and of intervals that cover."""
-    rejects = (runs[["p", "leaves_p", "linear_p"]] <= 0.05).where(runs.notna())
+    rejects = (runs[["p", "tree_p", "linear_p"]] <= 0.05).where(runs.notna())
     by_world, sums = runs.groupby("world"), runs.groupby("world").sum()
     return (
         rejects.astype(float)

@@ -177,7 +177,7 @@ def test_slopes_get_intervals_from_the_held_out_rows():
     assert row.slope == pytest.approx(line.slope)
     assert row.high - row.slope == pytest.approx(1.96 * line.stderr, rel=0.2)
     assert "the effect changes by" in found.caption
-    assert found.leaves_p < 0.001
+    assert found.tree_p < 0.001
 
 
 def test_copies_in_groups_and_rows_without_weight_add_nothing():

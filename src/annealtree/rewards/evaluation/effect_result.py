@@ -36,7 +36,7 @@ class EffectEvaluation(Evaluation):
         The `estimate`, `low` and `high` of the effect in all rows.
     heterogeneity_p : float
         For "the effect is the same for everyone". If `prespecified`, it is `leaves_p`. Otherwise it
-        joins that to a scan of all features on all rows, and allows for both.
+        joins a scan of all features on all rows to `tree_p`, or `leaves_p`, and allows for both.
     leaves : DataFrame
         By leaf of `tree`, on the rows `held_out`: its `rule` and `rows`; each arm's rows, events
         and adjusted mean, as `rows_control`, `events_treated` and so on; and the `effect`, from
@@ -46,11 +46,11 @@ class EffectEvaluation(Evaluation):
     slopes : DataFrame
         For each of the tree's slopes, on those rows: what one `step` of its `feature` adds to the
         effect, as `slope`, `low` and `high`. A leaf's effect is still the mean over its rows.
-    leaves_p : float
-        For "these leaves have the same effect". For splits that data chose, it asks whether the
-        held-out effects rise with the tree's predictions, slopes included. NaN for one leaf.
-    ratios_p : float
-        For "these leaves have the same risk ratio", or NaN.
+    leaves_p, ratios_p : float
+        For "these leaves have the same effect", and "the same risk ratio". NaN for one leaf.
+    tree_p : float
+        For "the held-out effects do not rise with the tree's predictions", slopes included. NaN
+        unless other rows made those predictions.
     tree : OptimalEffectTree
         The tree that `leaves` describes. Unless `refit=False`, it is refitted to `held_out`.
     splits_from : {"part", "fixed", "earlier", "none"}
@@ -82,6 +82,7 @@ class EffectEvaluation(Evaluation):
     slopes: pd.DataFrame
     leaves_p: float
     ratios_p: float
+    tree_p: float
     tree: OptimalEffectTree
     splits_from: str
     prespecified: bool
@@ -114,7 +115,9 @@ class EffectEvaluation(Evaluation):
 
     def __repr__(self) -> str:
         shown = self.leaves[["rule", "rows", "effect", "low", "high"]]
-        return f"{shown.to_string(float_format='{:.3g}'.format)}\n{textwrap.fill(self.verdict, 100)}"
+        return (
+            f"{shown.to_string(float_format='{:.3g}'.format)}\n{textwrap.fill(self.verdict, 100)}"
+        )
 
     @display_docs
     def plot(

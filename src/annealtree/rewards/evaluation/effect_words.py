@@ -82,11 +82,10 @@ def _heterogeneity(found: Any) -> list[str]:
         f"The effect differs among {among} ({_p(p)}), measured as a difference in "
         f"{'risk' if risk else 'means'}."
     ]
-    if not found.prespecified and not np.isnan(found.leaves_p):
-        shown = "bear out" if found.leaves_p <= _LEVEL else "do not confirm"
-        sentences.append(
-            f"Rows that did not choose the tree {shown} its pattern ({_p(found.leaves_p)})."
-        )
+    own = found.leaves_p if np.isnan(found.tree_p) else found.tree_p
+    if not found.prespecified and not np.isnan(own):
+        shown = "bear out" if own <= _LEVEL else "do not confirm"
+        sentences.append(f"Rows that did not choose the tree {shown} its pattern ({_p(own)}).")
     if found.ratios_p <= _LEVEL:
         sentences.append(f"The leaves' risk ratios differ too ({_p(found.ratios_p)}).")
     elif risk:
@@ -122,7 +121,7 @@ def _slopes(found: Any) -> list[str]:
         where = f" beneath node {row.node}" * bool(row.node)
         sentences.append(
             f"In held-out rows{where}, the effect changes by {slope} ({low} to {high}) "
-            f"{visible(row.step)}."
+            f"{visible(row.step)}{f', within {row.limits}' * bool(row.limits)}."
         )
     return sentences
 
@@ -147,11 +146,11 @@ def verdict(found: Any) -> str:
 def caption(found: Any) -> str:
     """Return the notes of a forest plot."""
     sentences = [_leaves(found, "a tree"), *_slopes(found)]
-    among = "Test for a difference among the subgroups"
-    if found.splits_from != "fixed":
-        among = "Test that the held-out effects follow the tree's predictions"
-    tests = {"Test for any difference in effect": found.heterogeneity_p, among: found.leaves_p}
-    tests = {among: found.leaves_p} if found.prespecified else tests
-    tests["Test for a difference among the risk ratios"] = found.ratios_p
+    overall = np.nan if found.prespecified else found.heterogeneity_p
+    tests = {
+        "Test for any difference in effect": overall,
+        "Test for a difference among the subgroups": found.leaves_p,
+        "Among their risk ratios": found.ratios_p,
+    }
     sentences += [f"{name}: {_p(p)}." for name, p in tests.items() if not np.isnan(p)]
     return " ".join([*sentences, "Estimates are adjusted for the features; counts are not."])

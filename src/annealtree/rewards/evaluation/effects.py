@@ -12,6 +12,7 @@ from annealtree.estimators.constraints import read_split
 from annealtree.estimators.effect import OptimalEffectTree
 from annealtree.estimators.parameters import resolve_seed
 from annealtree.estimators.policy import ThinSupportWarning
+from annealtree.explain.slopes import worded
 from annealtree.learners.design import TableDesign
 from annealtree.rewards.estimation.checks import short_follow_up
 from annealtree.rewards.estimation.estimator import RewardEstimator
@@ -107,15 +108,15 @@ def evaluate_effects(
     leaves = _leaves(source, evidence, leaf, weight, pair)
     weight = weight * np.isin(leaf, leaves.index[leaves["effect"].notna()])
     difference, chances = evidence.rewards[:, pair] @ [-1, 1], risks(evidence)
-    predicted = source.predict(table) if origin in ("part", "earlier") else None
-    by_leaf = weight, evidence.group, leaf
-    among_leaves = overall = leaves_p(difference, *by_leaf, predicted=predicted)
-    among_ratios = np.nan
+    by_leaf, along_tree, among_ratios = (weight, evidence.group, leaf), np.nan, np.nan
+    among_leaves = overall = leaves_p(difference, *by_leaf)
     if chances is not None:
         among_ratios = leaves_p(chances[:, pair[1]], *by_leaf, base=chances[:, pair[0]])
+    if origin == "part" or not refit:  # so that other rows made the predictions
+        along_tree = overall = leaves_p(difference, *by_leaf, predicted=source.predict(table))
     if not closed:
         scanned = _scan(cohort.table, evidence, pair, rng)
-        overall = np.fmin(scanned / (1 - _TREE_SHARE), among_leaves / _TREE_SHARE).clip(max=1)
+        overall = np.fmin(scanned / (1 - _TREE_SHARE), overall / _TREE_SHARE).clip(max=1)
 
     slopes = _slopes(source, table, difference, weight, evidence.group)
     if refit:
@@ -130,6 +131,7 @@ def evaluate_effects(
         leaves=leaves,
         slopes=slopes,
         leaves_p=among_leaves,
+        tree_p=along_tree,
         ratios_p=among_ratios,
         tree=source,
         splits_from=origin,
@@ -199,6 +201,7 @@ def _slopes(
 ) -> pd.DataFrame:
     """Estimate a tree's slopes afresh by least squares, with a value for each leaf beside them."""
     shape, found = tree.tree_, tree.slopes_[["node", "feature", "step"]]
+    found = found.assign(limits=[worded(tree._view(), slope).limits for slope in shape.slopes])
     if not shape.slopes or not weight.any():
         return found.assign(slope=np.nan, low=np.nan, high=np.nan)
     X, leaf, sample = tree._encode(table), tree.apply(table), Sample(weight, group)

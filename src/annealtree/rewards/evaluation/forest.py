@@ -23,6 +23,8 @@ from annealtree.rewards.evaluation.effect_words import effect_writer
 _SIZE, _NOTE_SIZE = 8.0, 7.0
 _LINE, _GAP, _MARGIN = 10.0, 9.0, 4.0  # in points
 _NARROWEST_PANE, _NARROWEST_NAMES = 85.0, 65.0
+# The multiples of a power of ten to mark, on an axis of up to so many decades.
+_LOG_TICKS = (0.4, (1, 1.2, 1.5, 2, 5, 6, 8)), (0.9, (1, 2, 3, 5)), (1.6, (1, 3)), (np.inf, (1,))
 _SCALES = {"difference": ["effect", "low", "high"], "ratio": ["ratio", "ratio_low", "ratio_high"]}
 
 
@@ -107,7 +109,7 @@ def _draw_axis(ax: Axes, ratio: bool, factor: int) -> float:
     if ratio:
         ax.set_xscale("log")
         decades = np.ptp(np.log10(ax.get_xlim()))
-        steps = (1, 1.5, 2, 3, 5, 7) if decades < 0.8 else (1, 2, 5) if decades < 2 else (1,)
+        steps = next(steps for most, steps in _LOG_TICKS if decades < most)
         ax.xaxis.set_minor_locator(NullLocator())
     # The side without intervals keeps a fifth of the width, to show which side that is.
     low, high = np.log(ax.get_xlim()) if ratio else ax.get_xlim()
@@ -163,7 +165,7 @@ def plot_forest(
     )
     figures = _figures(estimates, write, "Risk ratio" if ratio else "Difference")
     counts = [_arm_column(table, "treated", treated), _arm_column(table, "control", control)]
-    rules = [visible(rule) for rule in table["rule"]]
+    rules = [visible(rule).replace(" >= ", " ≥ ").replace(" <= ", " ≤ ") for rule in table["rule"]]
 
     # Across: the names get what they need, short of what keeps the intervals readable.
     spare = 72 * width - 2 * _MARGIN - sum(c.width + _GAP for c in (*counts, figures)) - _GAP
