@@ -101,10 +101,12 @@ def _covered(rows: Rows, measured: dict[str, list], true: pd.DataFrame) -> list[
     found, ours = [], measured["tree"]
     for name, theirs in measured.items():
         own = name == "tree"
-        scores = rows.truth.with_intervals(*(ours if own else paired(ours, theirs)))
+        scores = rows.truth.with_intervals(
+            *(ours if own else paired(ours, theirs, rows.truth.group))
+        )
         scores = scores.assign(true=true["tree"] - (0 if own else true[name])).dropna()
         # A score that is the same on any rows, such as a sensitivity of 0, tests nothing.
-        scores = scores.query("low < high and true not in [0, 1]" if own else "true not in [0, 1]")
+        scores = scores.query("low < high and true not in [0, 1]" if own else "abs(true) > 1e-12")
         hits = scores["true"].between(scores["low"], scores["high"]).astype(int)
         found.append({"of": name if own else f"less {name}"} | hits.to_dict())
     return found

@@ -57,6 +57,15 @@ def test_the_difference_of_aucs_is_delongs(seed):
     assert result.table().loc["points", "Brier score ↓"] == ""
 
 
+def test_models_that_seldom_disagree_get_no_false_certainty():
+    tree, X, y = frozen("binary")
+    risk = tree.predict_proba(X)[:, 1]
+    # These rows show no difference in accuracy, as one sample in seven would if it were 2 in 300.
+    gaps = evaluate_tree(tree, X, y, refit=False, rivals={"near": risk + 1e-6}).differences
+    estimate, low, high = gaps.loc["near", "accuracy"]
+    assert estimate == 0 and 1 / 300 < high == -low < 3 / 300
+
+
 def test_a_difference_of_means_has_the_paired_t_interval():
     tree, X, y = frozen("regression")
     result = evaluate_tree(tree, X, y, refit=False, rivals={"a": X.a})
@@ -211,7 +220,7 @@ def test_every_form_of_prediction_gives_the_same_scores():
     }
     gaps = evaluate_tree(tree, X, y, refit=False, rivals=rivals).differences
     assert gaps.loc[["risk", "array", "table"]].to_numpy() == pytest.approx(0)
-    assert not gaps.loc[["labels", "flags"], ["sensitivity", "ppv"], :].to_numpy().any()
+    assert not gaps["estimate"].loc[["labels", "flags"], ["sensitivity", "ppv"]].any()
     assert -0.15 < gaps["estimate"]["margin", "auc"] < 0
     with pytest.warns(UserWarning, match="'other class' ranks the rows backwards"):
         evaluate_tree(tree, X, y, refit=False, rivals={"other class": chances[:, 1]})

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import boxcox, expit, logit, xlogy
 
 from annealtree.core.follow_up import FollowUp
-from annealtree.core.intervals import Estimate, Sample, wilson
+from annealtree.core.intervals import Z_95, Estimate, Sample, wilson
 
 Scale = Literal["plain", "share", "positive", "skill"]
 _NEWTON_STEPS = 30
@@ -29,12 +29,15 @@ class Score(NamedTuple):
         The score's range, which its interval keeps to: any number, 0 to 1, above 0, or below 1.
     support : ndarray of shape (n_rows,), optional
         The weights of the rows that a share rests on. They bound it when it is exactly 0 or 1.
+    step : float
+        For a difference: how far it would move if the models disagreed on one more group of rows.
     """
 
     value: float
     influence: np.ndarray
     scale: Scale = "plain"
     support: np.ndarray | None = None
+    step: float = 0.0
 
     def times(self, factor: float) -> "Score":
         """Return the score in other units."""
@@ -68,9 +71,23 @@ def ratio(above: Score, below: Score) -> Score:
     return Score(value, (above.influence - value * below.influence) / below.value, "positive")
 
 
-def difference(one: Score, other: Score) -> Score:
-    """Return one score less another of the same rows. What moves both alike cancels out."""
-    return Score(one.value - other.value, one.influence - other.influence)
+def _usual_step(score: Score, group: np.ndarray) -> float:
+    """Return the usual size of a group's influence, among the groups that have much of any."""
+    if score.scale == "share" and score.support is not None and score.value in (0, 1):
+        return 1 / Sample(score.support, group).size
+    sums = np.abs(np.bincount(group, score.influence))
+    if not (unit := sums.max()) > 0:
+        return 0.0
+    return float(unit * np.sqrt(np.average((sums / unit) ** 2, weights=(sums / unit) ** 2)))
+
+
+def difference(one: Score, other: Score, group: np.ndarray | None) -> Score:
+    """Return one score less another of the same rows. What moves both alike cancels out.
+
+    `group` is None if the two models are one, so that no other rows could tell them apart.
+    """
+    step = 0.0 if group is None else np.hypot(_usual_step(one, group), _usual_step(other, group))
+    return Score(one.value - other.value, one.influence - other.influence, step=step)
 
 
 def root(square: Score) -> Score:
@@ -243,6 +260,9 @@ def interval(
     influences = [other.influence for other in by_tree if not np.isnan(other.value)]
     trees = np.array(influences) if influences else None
     half = sample.margin(score.influence, trees)
+    # Models that seldom disagree may by chance not do so here. So a variance that rests on a few
+    # rows is raised by an imaginary one, much as in Agresti and Min (2005). Any other stays.
+    half = max(half, float(np.hypot(half / 2**0.5, Z_95 * score.step)))
     if score.scale == "plain" or np.isnan(half):
         return Estimate(value, value - half, value + half)
     if score.scale == "share":

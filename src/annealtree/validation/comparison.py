@@ -37,10 +37,12 @@ class Predictions(NamedTuple):
     by_fold: list[Forecast]
 
 
-def paired(ours: list[dict[str, Score]], theirs: list[dict[str, Score]]) -> list[dict[str, Score]]:
+def paired(
+    ours: list[dict[str, Score]], theirs: list[dict[str, Score]], group: np.ndarray | None
+) -> list[dict[str, Score]]:
     """Return the tree's scores less a rival's, given both as `Contest.measure` has them."""
     return [
-        {name: difference(own[name], other[name]) for name in own if name in other}
+        {name: difference(own[name], other[name], group) for name in own if name in other}
         for own, other in zip(ours, theirs, strict=True)
     ]
 

@@ -25,7 +25,7 @@ from annealtree.validation import tables
 from annealtree.validation.cautions import cautions, remarks
 from annealtree.validation.comparison import Contest, paired, read_rivals
 from annealtree.validation.forecasts import unwrapped
-from annealtree.validation.outcomes import Censored
+from annealtree.validation.outcomes import Censored, Forecast
 from annealtree.validation.reading import with_copies_grouped, with_options
 from annealtree.validation.result import RivalEvaluation, TreeEvaluation
 from annealtree.validation.rows import Rows
@@ -86,7 +86,7 @@ def _frozen(tree: Any, rows: Rows, training: Any, pos_label: Any, seed: int) -> 
 
 
 def _compared(
-    contest: Contest, ours: list[dict[str, Score]], name: str, rival: Any
+    contest: Contest, tree: Forecast, ours: list[dict[str, Score]], name: str, rival: Any
 ) -> tuple[RivalEvaluation, pd.DataFrame]:
     """Return a rival's own results, and the tree's scores less the rival's, row by row."""
     truth, predictions = contest.rows.truth, contest.predictions(name, rival)
@@ -97,7 +97,10 @@ def _compared(
             calibration=tables.calibration_table(truth, forecast, 5),  # ten would make a zigzag
             decision_curve=tables.decision_curve(truth, forecast, *predictions.by_fold),
         )
-    return found, truth.with_intervals(*paired(ours, theirs))
+    # A user's rival that predicts just as the tree does is the tree. CART may do so by chance.
+    same = not (isinstance(rival, str) or truth.only_ranks(forecast))
+    same = same and np.allclose(truth.predicted(forecast), truth.predicted(tree), 1e-9, 0)
+    return found, truth.with_intervals(*paired(ours, theirs, None if same else truth.group))
 
 
 def _opening(contest: Contest) -> str:
@@ -231,7 +234,9 @@ def evaluate_tree(
             by_leaf[k] = tables.leaf_table(fitted, leaf, truth, forecast, fold == k)
         source, ours = contest.source, contest.measure(predictions)
         cohorts = {"Training": (source.truth, source.forecast(tree, truth))} if training else {}
-        compared = {name: _compared(contest, ours, name, rival) for name, rival in rivals.items()}
+        compared = {
+            name: _compared(contest, forecast, ours, name, rival) for name, rival in rivals.items()
+        }
     leaves = pd.concat(by_leaf, names=["fold"]) if refit else by_leaf[0]
     theirs, gaps = ({name: pair[k] for name, pair in compared.items()} for k in (0, 1))
 
