@@ -197,6 +197,18 @@ def test_built_in_rivals_take_any_column_and_need_no_scikit_survival(task, monke
     assert "forest" in repr(result)
 
 
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_built_in_rivals_do_not_depend_on_the_outcomes_units(name):
+    X, y = cohort("regression", 100, 0)
+    targets = (
+        Target("regression", k * y[:, None], np.ones(100), np.arange(100)) for k in (1, 2**-40)
+    )
+    plain, tiny = (
+        predict_by_rival(name, X.values, t, X.values, 0, small("regression")) for t in targets
+    )
+    assert plain.std() > 0.5 and tiny * 2**40 == pytest.approx(plain)
+
+
 def test_cart_keeps_our_limits():
     X, y = cohort("regression", 300, 0)
     target = Target("regression", y[:, None], np.ones(300), np.arange(300))
@@ -254,6 +266,15 @@ def test_a_threshold_gives_every_model_the_same_decision():
     assert result.scores["estimate"]["ppv"] == pytest.approx((y.time[high] <= 1).mean())
     assert result.quantity == "risk of the event by 1 year"
     assert f"{(y.time <= 1).sum()} events by the horizon and 300 in all" in result.notes[0]
+
+
+def test_a_column_that_only_a_rival_reads_is_checked_in_the_second_cohort():
+    tree, X, y = frozen("binary")
+    options = {"refit": False, "rivals": "regression", "training": cohort("binary", 400, 0)}
+    with pytest.warns(UserWarning, match="Column 'c' is missing in"):
+        evaluate_tree(tree, X.assign(c=np.nan), y, **options)
+    with pytest.raises(ValueError, match=r"'regression' cannot be scored.*'c'"):
+        evaluate_tree(tree, X[["a", "b"]], y, **options)
 
 
 def test_rivals_that_cannot_be_scored_are_named():

@@ -109,6 +109,6 @@ class TableDesign(Design):
         self.schema, encoded = Schema.infer_and_encode(X)
         super().__init__(self.schema, encoded)
 
-    def matrix(self, X: Any, owner: str = "RewardEstimator") -> np.ndarray:
-        """Return the design matrix of a table with the same columns. Errors name the `owner`."""
-        return self.transform(self.schema.encode(X, owner))
+    def matrix(self, X: Any) -> np.ndarray:
+        """Return the design matrix of a table with the same columns."""
+        return self.transform(self.schema.encode(X, "RewardEstimator"))

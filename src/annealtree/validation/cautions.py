@@ -66,9 +66,9 @@ def _caution_on_start(tree: Any, truth: Censored) -> list[str]:
 
 
 def cautions(
-    trees: list[Any], leaves: pd.DataFrame, truth: ObservedOutcome, rivals: dict[str, Any]
+    trees: list[Any], leaves: pd.DataFrame, truth: ObservedOutcome, given: dict[str, pd.DataFrame]
 ) -> list[str]:
-    """Return the reasons to distrust the scores."""
+    """Return the reasons to distrust the scores. `given` has those of any given predictions."""
     found, frozen = [], len(trees) == 1
     if frozen and _trained_on(trees[0], leaves, truth):
         found.append(
@@ -83,8 +83,8 @@ def cautions(
             f"No training row of {where} was followed until the horizon. Its curve is taken to "
             "stay level, so the predicted risk may be too low. An earlier horizon avoids this."
         )
-    for name, rival in rivals.items():
-        if rival.scores["high"].get("auc", 1) < 0.5 and truth.binary is not None:
+    for name, scores in given.items():
+        if scores["high"].get("auc", 1) < 0.5 and truth.binary is not None:
             found.append(
                 f"The rival {listed([name])} ranks the rows backwards, which flatters the tree. "
                 f"Its predictions should rise with the {truth.quantity}."

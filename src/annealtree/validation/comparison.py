@@ -14,11 +14,11 @@ from sklearn.utils.validation import check_is_fitted
 from annealtree.core.cautions import muted
 from annealtree.core.scores import Score, difference
 from annealtree.estimators.base import BaseOptimalTree
-from annealtree.learners.design import TableDesign
+from annealtree.learners.design import Design
 from annealtree.learners.fitting import innermost, is_estimator
 from annealtree.tables.column import listed
 from annealtree.tables.outcomes import warn_if_reordered
-from annealtree.tables.schema import as_table
+from annealtree.tables.schema import Schema
 from annealtree.validation.forecasts import from_columns, given_forecast, unwrapped
 from annealtree.validation.outcomes import Forecast
 from annealtree.validation.rivals import BUILT_IN, predict_by_rival, rival_label
@@ -101,10 +101,14 @@ class Contest:
         """Each fold's design matrices, of the columns that reach its tree."""
         found, cases = [], np.arange(len(self.source))[self.source.cases.rows()]
         for tree, part in zip(self.trees, self.parts, strict=True):
-            old, new = (as_table(unwrapped(tree, rows.X)[1]) for rows in (self.source, self.rows))
-            with muted():  # the tree has given the same warnings
-                design = TableDesign(old := old.take(cases[part], axis=0))
-                found.append((design.matrix(old), design.matrix(new, "the built-in rival")))
+            with muted():  # the tree's fit has given the same warnings
+                schema, new = Schema.infer_and_encode(unwrapped(tree, self.source.X)[1])
+            old, every = new[cases[part]], range(len(schema))
+            if self.source is not self.rows:
+                table = unwrapped(tree, self.rows.X)[1]
+                new = schema.as_tested(old, every).encode(table, "the built-in rival", every)
+            design = Design(schema, old)
+            found.append((design.transform(old), design.transform(new)))
         return found
 
     def label(self, name: str, rival: Any) -> str:

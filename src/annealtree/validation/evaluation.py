@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -69,10 +70,10 @@ def _frozen(tree: Any, rows: Rows, training: Any, pos_label: Any, seed: int) -> 
     """Make one fold of all the cases. The rivals learn from the `training` rows, if any."""
     source, truth = rows, rows.truth
     if training is not None:
-        sizes = (2, 3) if isinstance(training, tuple | list) else ()
-        if not sizes or len(training) not in sizes or not isinstance([*training, {}][2], Mapping):
+        given: list[Any] = [*training, {}] if isinstance(training, tuple | list) else []
+        if len(given) not in (3, 4) or not isinstance(given[2], Mapping):
             raise ValueError("training must be (X, y), or (X, y, a dict of the keywords of fit).")
-        X, y, by_row, *_ = *training, {}
+        X, y, by_row = given[:3]
         horizon = truth.cohort.horizon if isinstance(truth, Censored) else None
         try:
             with muted():  # the tree's own fit has given them
@@ -218,7 +219,9 @@ def evaluate_tree(
     by_row |= {} if exposure is None else {"exposure": exposure}
     rows, warnings = Rows.read(tree, X, y, by_row, not refit, horizon=horizon, pos_label=pos_label)
     rows = replace(rows, truth=with_options(rows.truth, threshold, time_unit))
-    given = not all(isinstance(one, str) or hasattr(one, "predict") for one in rivals.values())
+    given = [
+        k for k, one in rivals.items() if not (isinstance(one, str) or hasattr(one, "predict"))
+    ]
     if given and isinstance(rows.truth, Censored) and not (horizon or getattr(last, "horizon", 0)):
         raise ValueError("A rival's predictions are for some time. Give that as horizon.")
     if refit:
@@ -234,6 +237,7 @@ def evaluate_tree(
             by_leaf[k] = tables.leaf_table(fitted, leaf, truth, forecast, fold == k)
         source, ours = contest.source, contest.measure(predictions)
         cohorts = {"Training": (source.truth, source.forecast(tree, truth))} if training else {}
+    with within_folds() if refit else nullcontext():  # a rival may read further columns
         compared = {
             name: _compared(contest, forecast, ours, name, rival) for name, rival in rivals.items()
         }
@@ -241,7 +245,8 @@ def evaluate_tree(
     theirs, gaps = ({name: pair[k] for name, pair in compared.items()} for k in (0, 1))
 
     trees = list(map(_last_step, contest.trees))
-    for warning in (warnings := warnings + cautions(trees, leaves, truth, theirs)):
+    of_given = {name: theirs[name].scores for name in given}
+    for warning in (warnings := warnings + cautions(trees, leaves, truth, of_given)):
         warn(warning)
     revised = [KEPT_SPLITS] * bool(refit and trees[0]._fitted.revised)  # the fits have warned
     return TreeEvaluation(

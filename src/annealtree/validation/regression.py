@@ -129,19 +129,13 @@ def predict_by_regression(
     if target.power:  # an exponential would let one wild value decide every score
         new = new.clip(X.min(axis=0) - np.ptp(X, axis=0) / 2, X.max(axis=0) + np.ptp(X, axis=0) / 2)
     X, new = (np.insert((rows - centre) / spread, 0, 1.0, axis=1) for rows in (X, new))
-    origin, unit = 0.0, 1.0
-    if target.task in ("regression", "policy"):  # so that the same penalties suit any units
-        mean = np.average(target.y, axis=0, weights=target.weight)
-        origin = 0.0 if target.power else mean
-        unit = float(mean[0] if target.power else np.abs(target.y - mean).mean()) or 1.0
-        target = replace(target, y=(target.y - origin) / unit)
     penalty = _tuned_penalty(X, target, seed) if penalty is None else penalty
     coefficients = _fitted(X, target, penalty, np.zeros((X.shape[1], target.y.shape[1])))
     score = new @ coefficients
     if target.task == "classification":
         return softmax(score, axis=1)
     if target.times is None:
-        return origin + unit * (_ratio(score) if target.power else score)
+        return _ratio(score) if target.power else score
     sets = target.risk_sets
     baseline = np.append(0.0, sets.hazard(_ratio(X @ coefficients)[:, 0]).cumsum())
     hazards = _ratio(score) * baseline[steps_taken(sets.times, target.times)]

@@ -6,6 +6,7 @@ benchmarks take scikit-learn's and scikit-survival's models as they are. `predic
 those that are built in, which take weights, entry and causes, and need no scikit-survival.
 """
 
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -221,6 +222,13 @@ def predict_by_rival(
     name: str, X: np.ndarray, target: Target, new: np.ndarray, seed: int, tree: Any
 ) -> np.ndarray:
     """Fit one of `BUILT_IN` to a design matrix, and predict new rows as `Target` describes."""
+    origin, unit = 0.0, 1.0
+    if target.task in ("regression", "policy"):  # so that penalties and tolerances suit any units
+        mean = np.average(target.y, axis=0, weights=target.weight)
+        origin = 0.0 if target.power else mean
+        unit = float(mean[0] if target.power else np.abs(target.y - mean).mean()) or 1.0
+        target = replace(target, y=(target.y - origin) / unit)
     if name == "regression":
-        return predict_by_regression(X, target, new, seed)
-    return (_predict_by_cart if name == "cart" else _predict_by_forest)(X, target, new, seed, tree)
+        return origin + unit * predict_by_regression(X, target, new, seed)
+    predict = _predict_by_cart if name == "cart" else _predict_by_forest
+    return origin + unit * predict(X, target, new, seed, tree)

@@ -59,8 +59,10 @@ class Rows:
                 model = model[-1]
         truth, cautions = read_truth(tree, table, y, **by_row, frozen=frozen, **options)
         keywords = {name: value for name, value in by_row.items() if value is not None}
-        given = (keywords.pop(name, None) for name in ("sample_weight", "counts"))
-        return cls(X, y, Cases.read(*given, len(as_table(table))), keywords, truth), cautions
+        weight, counts = (keywords.pop(name, None) for name in ("sample_weight", "counts"))
+        return cls(
+            X, y, Cases.read(weight, counts, len(as_table(table))), keywords, truth
+        ), cautions
 
     def __len__(self) -> int:
         return len(self.cases.weight)

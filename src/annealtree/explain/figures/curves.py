@@ -65,7 +65,7 @@ def draw_curve(ax: Axes, curve: Curve, band: Any, style: dict[str, Any], rising:
     values = np.insert([curve.survival, *band], 0, 1.0, axis=1)
     middle, *ends = 1 - values if rising else values
     if ends:
-        ax.fill_between(time, *ends, step="post", color=style["color"], alpha=0.13, lw=0)
+        ax.fill_between(time, ends[0], ends[1], step="post", color=style["color"], alpha=0.13, lw=0)
     return ax.step(time, middle, where="post", linewidth=1.5, clip_on=False, **style)[0]
 
 

@@ -18,7 +18,7 @@ from annealtree.explain.figures.validation import SIZE, legend_below, literal, p
 from annealtree.explain.times import first_time, numbers_at_risk
 from annealtree.explain.words import visible
 
-_PREDICTED: dict[str, Any] = {"marker": "o", "markersize": 4, "mfc": "white", "linestyle": "none"}
+_POINT: dict[str, Any] = {"marker": "o", "markersize": 4, "linestyle": "none", "clip_on": False}
 
 
 class Scales(NamedTuple):
@@ -61,7 +61,7 @@ def plot_group_points(
             colour = _style(place, len(table))["color"]
             ax.vlines(place, row["low"], row["high"], colour, linewidth=1.2)
             ax.plot(place, row["observed"], "o", color=colour, markersize=5, clip_on=False)
-            ax.plot(place + 0.18, row["predicted"], color=colour, clip_on=False, **_PREDICTED)
+            ax.plot(place + 0.18, row["predicted"], color=colour, mfc="white", **_POINT)
         characters = 42 // len(table)
         names = [
             "\n".join([*textwrap.wrap(visible(name), characters), f"{n_rows:,}"])
@@ -71,7 +71,7 @@ def plot_group_points(
         ax.set_xlim(-0.5, len(table) - 0.5)
         ax.set_xlabel("Group, and its rows", fontsize=SIZE)
     _label(axes, titles, quantity, shares)
-    keys = [Line2D([], [], color=INK, **_PREDICTED | {"mfc": fill}) for fill in (INK, "white")]
+    keys = [Line2D([], [], color=INK, mfc=fill, **_POINT) for fill in (INK, "white")]
     legend_below(figure, keys, ["Observed (95% interval)", "Predicted"])
     return figure
 
@@ -96,8 +96,8 @@ def plot_group_curves(
         for name in names:
             _, spared, times, risks = groups[name]
             lines.append(draw_curve(ax, spared, spared.band(), styles[name], rising))
-            marks = _PREDICTED | {"color": styles[name]["color"], "clip_on": False, "zorder": 4}
-            ax.plot(times[::-2], (risks if rising else 1 - risks)[::-2], **marks)
+            colour, predicted = styles[name]["color"], risks if rising else 1 - risks
+            ax.plot(times[::-2], predicted[::-2], color=colour, mfc="white", zorder=4, **_POINT)
         free = [groups[name][0] for name in names]
         ticks = time_ticks(ax, min(map(first_time, free)), scales.horizon, 5)
         label = "Time" + f" ({scales.time_unit})" * bool(scales.time_unit)
@@ -109,5 +109,6 @@ def plot_group_curves(
     _label(axes, titles, scales.quantity or plain, True)
     keys = [Line2D([], [], linewidth=1.5, **style) for style in styles.values()]
     labels = [f"{visible(name)}: risk {span}" for name, span in ranges.items()]
-    legend_below(figure, [*keys, Line2D([], [], color=INK, **_PREDICTED)], [*labels, "Predicted"])
+    keys.append(Line2D([], [], color=INK, mfc="white", **_POINT))
+    legend_below(figure, keys, [*labels, "Predicted"])
     return figure

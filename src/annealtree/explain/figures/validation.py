@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator, PercentFormatter
@@ -36,7 +37,8 @@ def panels(n_panels: int, width: Any, height: float) -> tuple[Figure, list[Axes]
     check_number("width", width, 2.5, 100)
     n_rows = n_panels if width < 5 else 1
     scale = max(1.0, width * n_rows / n_panels / (PAGE / 2)) ** 0.5
-    figure = plt.figure(figsize=(width, n_rows * height * scale), layout="constrained")
+    layout = ConstrainedLayoutEngine(wspace=0.05, hspace=0.04)
+    figure = plt.figure(figsize=(width, n_rows * height * scale), layout=layout)
     axes = list(figure.subplots(n_rows, n_panels // n_rows, squeeze=False).flat)
     for ax in axes:
         ax.spines[["top", "right"]].set_visible(False)
@@ -91,8 +93,8 @@ def _calibration(
     lines = []
     for place, rival in enumerate(rivals):
         own = rival.calibration.dropna(subset="observed")
-        marks = {"marker": _MARKERS[place % len(_MARKERS)], "markersize": 3.5, "mfc": "white"}
-        lines += ax.plot(own["predicted"], own["observed"], **_style(place), **marks, mew=0.9)
+        style: dict[str, Any] = _style(place) | {"marker": _MARKERS[place % len(_MARKERS)]}
+        lines += ax.plot(own["predicted"], own["observed"], ms=3.5, mfc="w", mew=0.9, **style)
     low, high = min(ax.get_xlim()[0], ax.get_ylim()[0]), max(ax.get_xlim()[1], ax.get_ylim()[1])
     low, high = (0.0, min(high, 1.0)) if shares else (low, high)
     for axis in (ax.xaxis, ax.yaxis):
