@@ -50,6 +50,7 @@ def random_slope(schema, X, node, link, rng):
         ]
         unit = [*units, 1e9][0]
         low, centre, high = (end // min(unit, DAY) * min(unit, DAY) for end in ends)
+    centre = centre if (node + feature) % 3 else high  # such a slope is worded downward
     log = low > 0 and column.kind != "date" and rng.random() < 0.5
     return Slope(node, feature, "log" if log else "linear", change, centre, float(unit), low, high)
 

@@ -50,7 +50,8 @@ class ExplainedTree(TableModel):
         It applies to the rows that pass through its `node`. For each `step` of its `feature`, the
         `slope` is added to the prediction or multiplies it, as `measure` says. An odds ratio is of
         the positive class. On a scale, steps of one `unit` (or doublings) count from the `centre`,
-        and a value beyond `low` or `high` counts as that end.
+        and a value beyond `low` or `high` counts as that end. Steps that go down have a negative
+        `unit`, or are halvings.
         """
         return slope_table(self._view())
 

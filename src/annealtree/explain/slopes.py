@@ -18,6 +18,7 @@ from annealtree.tasks.survival import SurvivalSummary
 
 _DAY = 86_400e9
 _YEAR = 365.25 * _DAY
+_UP, _DOWN = ("above", "after", "doubling"), ("below", "before", "halving")
 _COLUMNS = ["node", "feature", "slope", "measure", "step", "centre", "unit", "low", "high"]
 
 
@@ -25,7 +26,8 @@ class Wording(NamedTuple):
     """A slope in words, such as "odds of yes", "x 1.4", "for each 10 of age above 60", "35 to 85".
 
     `limits` is empty for a term that a row has or lacks. `size` is the `change` as a number: what
-    is added, or the ratio.
+    is added, or the ratio. `way` is -1 if the words count steps downward, as they do where the
+    range ends at the centre.
     """
 
     subject: str
@@ -33,6 +35,7 @@ class Wording(NamedTuple):
     step: str
     limits: str
     size: float
+    way: int = 1
 
     def __str__(self) -> str:
         within = f" (within {self.limits})" * bool(self.limits)
@@ -109,7 +112,7 @@ def _unit(column: Column, unit: float) -> str:
 def worded(view: TreeView, slope: Slope) -> Wording:
     """Put a slope in words. Of two classes, it speaks of the positive one."""
     column, sign, limits = view.schema[slope.feature], orientation(view), ""
-    name = words.visible(column.name)
+    name, way = words.visible(column.name), 1
     if found := yes_or_no(column, slope):
         step, sign = f"if {found[0].words()}", sign * found[1]
     elif _of_two_codes(column, slope):
@@ -119,14 +122,16 @@ def worded(view: TreeView, slope: Slope) -> Wording:
         ends = slope.centre, slope.low, slope.high
         centre, low, high = (words.visible(column.format_value(value)) for value in ends)
         unit, limits = _unit(column, slope.unit), f"{low} to {high}"
+        way = -1 if slope.centre == slope.high else 1
+        side, when, fold = _UP if way > 0 else _DOWN
         step = {
-            "date": f"for each {unit} that {name} is after {centre}",
-            "ordered": f"for each {unit} that {name} is above {centre}",
-        }.get(column.kind, f"for each {unit} of {name} above {centre}")
+            "date": f"for each {unit} that {name} is {when} {centre}",
+            "ordered": f"for each {unit} that {name} is {side} {centre}",
+        }.get(column.kind, f"for each {unit} of {name} {side} {centre}")
         if slope.form == "log":
-            step = f"for each doubling of {name} from {centre}"
-    change, size = _change(view, slope.change, sign)
-    return Wording(subject(view), change, step, limits, size)
+            step = f"for each {fold} of {name} from {centre}"
+    change, size = _change(view, slope.change, sign * way)
+    return Wording(subject(view), change, step, limits, size, way)
 
 
 def slope_lines(view: TreeView, node: int) -> list[str]:
@@ -143,7 +148,7 @@ def slope_notes(view: TreeView) -> list[str]:
     said = [worded(view, slope) for slope in tree.slopes]
     if any(wording.limits for wording in said):
         notes.append(
-            "Steps may be fractions, and count in reverse below where they start. A value outside "
+            "Steps may be fractions, and count in reverse on the other side. A value outside "
             "a slope's range counts as the nearer end, and a missing one takes no step."
         )
     if any(_of_two_codes(view.schema[slope.feature], slope) for slope in tree.slopes):
@@ -178,7 +183,8 @@ def slope_table(view: TreeView) -> pd.DataFrame:
         scale: list[Any] = [np.nan] * 4
         if wording.limits:
             scale = [_typed(column, value) for value in (slope.centre, slope.low, slope.high)]
-            scale.insert(1, np.nan if slope.form == "log" else _typed(column, slope.unit, True))
+            unit = np.nan if slope.form == "log" else _typed(column, slope.unit, True)
+            scale.insert(1, wording.way * unit)
         name = words.cell(column.name)
         records.append([slope.node, name, wording.size, measure, wording.step, *scale])
     return pd.DataFrame(records, columns=_COLUMNS)

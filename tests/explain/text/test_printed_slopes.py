@@ -137,6 +137,17 @@ def test_the_table_of_slopes_is_in_the_columns_own_units(clinic):
     assert list(plain) == list(clinic.slopes_)
 
 
+def test_a_slope_whose_range_ends_at_its_centre_is_counted_downward():
+    X = table(0)[["age"]]
+    model, _, y = sloped_model("regression", n_leaves=1, n_slopes=0, table=X)
+    slopes = (Slope(0, 0, "linear", -3.0, 60.0, 10.0, 25.0, 60.0),)
+    model = adopted(model, X, y, replace(model.tree_, slopes=slopes), [[1.0]])
+    assert "+ 3 for each 10 of age below 60 (within 25 to 60)" in model.export_text()
+    assert "prediction + 6 (2 steps of + 3 for each" in model.explain_row({"age": 40})
+    assert model.slopes_[["slope", "unit"]].to_numpy().tolist() == [[3, -10]]
+    assert model.predict(pd.DataFrame({"age": [40]})) == [7]
+
+
 def test_explain_row_says_where_a_value_lies_beyond_the_range(clinic):
     row = {"age": 95, "seen": None, "smoker": True, "site": "a", "grade": "mid"}
     lines = clinic.explain_row(row).splitlines()

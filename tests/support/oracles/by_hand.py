@@ -45,13 +45,15 @@ class Reader:
     def _steps(self, step, row):
         if step.startswith("if "):
             return float(self._holds(step[3:], row))
-        form = r"for each (.+?) (?:of|that) (\w+) (?:is )?(?:above|after|from) (.+) \(within (.+) to (.+)\)"  # noqa: E501
+        form = r"for each (.+?) (?:of|that) (\w+) (?:is )?(?:above|below|after|before|from) (.+) \(within (.+) to (.+)\)"  # noqa: E501
         unit, name, *numbers = re.fullmatch(form, step).groups()
         if (value := self._value(row, name)) is None:
             return 0.0
         centre, low, high = (self._like(number, name, value) for number in numbers)
         value = min(max(value, low), high)
-        if unit == "doubling":
+        if re.search(r" (below|before|halving) ", step):
+            value, centre = centre, value
+        if unit in ("doubling", "halving"):
             return math.log2(value / centre)
         if isinstance(value, pd.Timestamp | pd.Timedelta):
             year = re.search(r"A year is (.*? days)", self.notes)

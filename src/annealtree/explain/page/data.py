@@ -71,7 +71,7 @@ def _slope(view: TreeView, slope: Slope, term: Term) -> dict[str, Any]:
         per = 1 if column.kind == "number" else 1000  # nanoseconds in a microsecond
         trend = {name: getattr(slope, name) / per for name in ("centre", "unit", "low", "high")}
         ends = [column.format_value(end) for end in (slope.low, slope.high)]
-        trend |= {"log": slope.form == "log", "ends": ends}
+        trend |= {"log": slope.form == "log", "ends": ends, "way": wording.way}
     wording = wording._replace(change=typeset(wording.change).replace(" ", "\u00a0"))
     return {
         "node": slope.node,

@@ -51,9 +51,10 @@ function termOf({ column, amounts, trend }) {
   const { value } = answers.get(column);
   const amount = amounts.find(([test]) => passes(test, value))?.[1] ?? 0;
   if (!trend || value === null) return { amount };
-  const { centre, unit, low, high, log, ends } = trend, held = Math.min(Math.max(value, low), high);
+  const { centre, unit, low, high, log, ends, way } = trend;
+  const held = Math.min(Math.max(value, low), high);
   const steps = log ? Math.log2(held / centre) : (held - centre) / unit;
-  return { amount: amount * steps, steps, end: held === value ? "" : ends[Number(value > high)] };
+  return { amount: amount * steps, steps: way * steps, end: held === value ? "" : ends[Number(value > high)] };
 }
 
 // These two write numbers as `rounded` and `percent` do in words.py.

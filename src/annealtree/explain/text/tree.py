@@ -86,7 +86,7 @@ def _worked(view: TreeView, leaf: int, row: np.ndarray) -> list[str]:
         if wording.limits and (value < slope.low or value > slope.high):
             said += f", which counts as {_value(column, np.clip(value, slope.low, slope.high))}"
         if steps and (wording.limits or abs(steps) != 1):
-            rule = f"{rounded(steps)} step{'s' * int(abs(steps) != 1)} of {rule}"
+            rule = f"{rounded(wording.way * steps)} step{'s' * int(abs(steps) != 1)} of {rule}"
         effect = f"{wording.subject} {term}" if steps else "no change"
         effect += f" ({rule})" * (rule != f"{term} {wording.step}" or not steps)
         lines.append(f"{visible(column.name)} is {said}: {effect}.")
