@@ -238,6 +238,16 @@ def test_every_form_of_prediction_gives_the_same_scores():
         evaluate_tree(tree, X, y, refit=False, rivals={"other class": chances[:, 1]})
 
 
+@pytest.mark.parametrize("classes", [(0, 1), (-1, 1), (1, 2)])
+def test_predictions_that_are_all_classes_are_taken_as_classes(classes):
+    (X0, y0), (X, y) = (
+        (X, np.take(classes, y == "yes")) for X, y in (cohort("binary", 200, k) for k in (0, 1))
+    )
+    tree = small("binary", pos_label=classes[0]).fit(X0, y0)
+    result = evaluate_tree(tree, X, y, refit=False, rivals={"said": tree.predict(X)})
+    assert result.differences["estimate"]["said", "sensitivity"] == 0
+
+
 def test_a_model_that_learns_its_rows_by_heart_keeps_its_own_interval():
     X, y = cohort("binary", 300, 0)
     rivals = {"nearest": KNeighborsClassifier(1)}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -96,20 +95,19 @@ class Contest:
     parts: list[np.ndarray]
     seed: int
 
-    @cached_property
-    def _designs(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Each fold's design matrices, of the columns that reach its tree."""
-        found, cases = [], np.arange(len(self.source))[self.source.cases.rows()]
-        for tree, part in zip(self.trees, self.parts, strict=True):
-            with muted():  # the tree's fit has given the same warnings
-                schema, new = Schema.infer_and_encode(unwrapped(tree, self.source.X)[1])
-            old, every = new[cases[part]], range(len(schema))
-            if self.source is not self.rows:
-                table = unwrapped(tree, self.rows.X)[1]
-                new = schema.as_tested(old, every).encode(table, "the built-in rival", every)
-            design = Design(schema, old)
-            found.append((design.transform(old), design.transform(new)))
-        return found
+    def _built_in(self, name: str, tree: Any, part: np.ndarray) -> Forecast:
+        """Fit a built-in rival for one fold, to the columns that reach that fold's tree."""
+        rows, source = self.rows, self.source
+        with muted():  # the tree's fit has given the same warnings
+            schema, new = Schema.infer_and_encode(unwrapped(tree, source.X)[1])
+        old, every = new[source.cases.rows()][part], range(len(schema))
+        if source is not rows:
+            table = unwrapped(tree, rows.X)[1]
+            new = schema.as_tested(old, every).encode(table, "the built-in rival", every)
+        old, new = map(Design(schema, old).transform, (old, new))
+        target, seed = source.target(part, rows.truth), self.seed % 2**32
+        columns = predict_by_rival(name, old, target, new, seed, innermost(tree))
+        return rows.of_cases(from_columns(columns, rows.truth))
 
     def label(self, name: str, rival: Any) -> str:
         """Return what tables and figures call a rival."""
@@ -142,15 +140,9 @@ class Contest:
     def _by_fold(self, rival: Any) -> list[Forecast]:
         rows, truth = self.rows, self.rows.truth
         if isinstance(rival, str):
-            tree, targets = (
-                innermost(self.trees[0]),
-                (self.source.target(p, truth) for p in self.parts),
-            )
-            columns = (
-                predict_by_rival(rival, old, target, new, self.seed % 2**32, tree)
-                for (old, new), target in zip(self._designs, targets, strict=True)
-            )
-            return [rows.of_cases(from_columns(each, truth)) for each in columns]
+            return [
+                self._built_in(rival, *each) for each in zip(self.trees, self.parts, strict=True)
+            ]
         if not hasattr(rival, "predict"):
             warn_if_reordered(rows.X, predictions=rival)
             return [rows.of_cases(given_forecast(rival, truth, len(rows)))]

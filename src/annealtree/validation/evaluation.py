@@ -51,7 +51,7 @@ def cross_validate(tree: Any, rows: Rows, n_folds: int, seed: int) -> Contest:
     truth = rows.truth
     if "groups" not in rows.keywords and rows.cases.counts is None:
         truth = with_copies_grouped(truth, _last_step(tree), rows.X, rows.cases.weight, n_folds)
-        rows = replace(rows, truth=truth)
+    rows = replace(rows, truth=truth, n_folds=n_folds)
     kept, fold = truth.weight > 0, np.zeros(len(truth.weight), dtype=np.int64)
     group, shuffle = pd.factorize(truth.group[kept])[0], np.random.default_rng(seed).permutation
     fold[kept] = deal_folds(truth.strata[kept], group, n_folds, shuffle)

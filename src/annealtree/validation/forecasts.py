@@ -89,9 +89,7 @@ def given_forecast(given: Any, truth: ObservedOutcome, n_rows: int) -> Forecast:
     values = pd.Series(np.ravel(given)).infer_objects()
     check_length("the rival", len(values), n_rows)
     if isinstance(truth, Classes):
-        # Of two classes, 0 and 1 say whether the positive one is predicted.
-        numeric = values.dtype.kind in "biuf"
-        labels = not numeric or (set(values) <= set(truth.classes) and values.max() > 1)
+        labels = values.dtype.kind not in "biuf" or set(values) <= set(truth.classes)
         if truth.positive is None or labels:
             return from_columns(np.eye(len(truth.classes))[_places(values, truth)], truth)
     risk = read_numbers(values, "The prediction", n_rows)

@@ -43,6 +43,7 @@ class Rows:
     cases: Cases
     keywords: dict[str, Any]
     truth: ObservedOutcome
+    n_folds: int = 1
 
     @classmethod
     def read(
@@ -72,8 +73,8 @@ class Rows:
         return self.of_cases(model_forecast(model, self.X, truth or self.truth))
 
     def of_cases(self, forecast: Forecast) -> Forecast:
-        """Repeat each row's forecast for its cases. Those of several models are held at once."""
-        return forecast.take(self.cases.rows(5 * (1 + forecast.chances.shape[1])))
+        """Repeat each row's forecast for its cases. Those of all the folds are held at once."""
+        return forecast.take(self.cases.rows(self.n_folds * (1 + forecast.chances.shape[1])))
 
     def target(self, chosen: np.ndarray, scored: ObservedOutcome) -> Target:
         """Return what a built-in rival learns from some cases, if it is to predict `scored`."""
