@@ -64,10 +64,11 @@ def _estimate_leaves(tree: Tree, X: np.ndarray, task: Task, request: Request) ->
 def find_tree(X: np.ndarray, categorical: np.ndarray, task: Task, request: Request) -> Found:
     """Find the best tree that the request allows. The caller has checked each input alone."""
     check_support(request)
-    if request.slopes and request.kept is None and varies(task):
-        return find_with_slopes(X, categorical, task, request)
     if request.kept is not None:
         return _estimate_leaves(request.kept, X, task, request)
+    if request.slopes and varies(task):
+        return find_with_slopes(X, categorical, task, request)
+    request = replace(request, slopes=False)
     if request.objective is not None:
         from annealtree.search.nonadditive.search import find_nonadditive
 

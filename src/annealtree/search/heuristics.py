@@ -1,10 +1,12 @@
 """Run whichever heuristic search a request names."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from annealtree.engine.problem import Problem
+from annealtree.engine.nodes import FEATURE
+from annealtree.engine.problem import Columns, Problem
 from annealtree.engine.pruning import prepare_scoring
 from annealtree.search.anneal.annealer import anneal
 from annealtree.search.anneal.runner import ALL_TREES, TreeSpace, prepare_anneal
@@ -74,7 +76,27 @@ def search_rows(
     # A search that was cut short, or saw only a sample, may leave a fixed split short of rows.
     if request.robustness or rows.taught is not None or rows.steering is not None:
         trees = [space.repair(real, run, tree) for tree in trees]
-    return [without_doubtful_leaves(rows, tree) for tree in trees]
+    trees = [without_doubtful_leaves(rows, tree) for tree in trees]
+    if not rows.pairs or request.max_terms is None:
+        return trees
+    # A split on a pair counts twice. If the best tree is then too large, a tree of fewer leaves
+    # competes with one that has no pair.
+    n_columns = len(rows.columns.codes) - len(rows.pairs)
+    sizes = [len(tree) // 2 + np.count_nonzero(tree[:, FEATURE] >= n_columns) for tree in trees]
+    if sizes[0] <= request.max_terms:
+        return [tree for tree, size in zip(trees, sizes, strict=True) if size <= request.max_terms]
+    fewer = replace(request, max_leaves=len(trees[0]) // 2)
+    tries = [(_without_pairs(rows), request), (rows, fewer)][: 1 + (len(trees[0]) > 3)]
+    trees = [search_rows(*given, complexity, run, seed, False, share)[0] for given in tries]
+    return [min(trees, key=lambda tree: space.cost(searched, tree))]
+
+
+def _without_pairs(rows: TrainingSet) -> TrainingSet:
+    def plain(columns: Columns) -> Columns:
+        return Columns(*(field[: -len(rows.pairs)] for field in columns))
+
+    taught = rows.taught and rows.taught._replace(columns=plain(rows.taught.columns))
+    return replace(rows, columns=plain(rows.columns), taught=taught, pairs=())
 
 
 def _best_trees(

@@ -112,6 +112,14 @@ class Found:
         return len(self.tree.splits) + int(pairs) + len(self.tree.slopes)
 
 
+class Sized(NamedTuple):
+    """A tree, and the cross-validated loss of its size as a share of that of one leaf."""
+
+    found: Found
+    loss: float
+    error: float
+
+
 class Proof(NamedTuple):
     """The best tree of an exact search, and what is proved of it, in the units of `objective_`."""
 

@@ -1,7 +1,6 @@
 """The best tree of each size, with the held-out loss of trees of that size."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,10 +9,11 @@ from annealtree.engine.nodes import one_leaf
 from annealtree.search import defaults
 from annealtree.search.heuristics import prepare_searches, search_rows
 from annealtree.search.pairs.selection import with_pairs
-from annealtree.search.request import Found, Request
+from annealtree.search.request import Request, Sized
 from annealtree.search.result import describe, describe_rows
 from annealtree.search.run import Run
 from annealtree.search.settings import Tuning
+from annealtree.search.slopes.find import sizes_with_slopes, varies
 from annealtree.search.steered.skeleton import training_set
 from annealtree.search.steered.space import space_of
 from annealtree.search.training_set import TrainingSet
@@ -25,14 +25,6 @@ from annealtree.tasks.base import Task
 _MAX_LEAVES = 32  # unless max_leaves asks for more
 _FOLD_EFFORT = 0.08
 _TUNING_SHARE = 0.3  # of the time limit
-
-
-class Sized(NamedTuple):
-    """A tree, and the cross-validated loss of its size as a share of that of one leaf."""
-
-    found: Found
-    loss: float
-    error: float
 
 
 def _search(rows: TrainingSet, request: Request, run: Run, final: bool) -> np.ndarray:
@@ -55,6 +47,8 @@ def _validate(folds: list[Fold], request: Request, run: Run) -> tuple[np.ndarray
 
 def find_sizes(X: np.ndarray, categorical: np.ndarray, task: Task, request: Request) -> list[Sized]:
     """Search at every number of leaves. The folds, and any teacher, serve all sizes."""
+    if request.slopes and varies(task):
+        return sizes_with_slopes(X, categorical, task, request)
     tuning, complexity = Tuning(), 0.0
     if isinstance(request.complexity, Tuning):
         tuning = request.complexity

@@ -65,6 +65,11 @@ def check_slopes(request: Request, task: Task) -> None:
             f"{SLOPES} cannot be combined with a policy, whose leaves each choose a treatment. "
             "Leave that out, or estimate who gains more with OptimalEffectTree."
         )
+    if request.slopes and getattr(request.complexity, "score", "honest") != "honest":
+        raise ValueError(
+            f"{SLOPES} cannot be combined with Tuning(score='thesis'), which scores leaves alone. "
+            "Leave one of them out."
+        )
     if request.slopes and task.family == "multinomial" and (n_classes := task.stats.shape[1]) > 2:
         raise ValueError(
             f"{SLOPES} cannot be combined with more than two classes, and y has {n_classes:,}. "

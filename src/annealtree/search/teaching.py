@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -27,12 +27,35 @@ _MAX_SYNTHETIC_CELLS = 2_000_000
 _MIN_ROWS, _MAX_ROWS, _MAX_SECONDS = 30, 20_000, 15.0
 
 
+class Guest(Protocol):
+    """A model of one fold's training rows, which joins the built-in teacher's blend."""
+
+    def labels(self, columns: Columns, request: Request) -> np.ndarray: ...
+
+
 class FoldTrees(NamedTuple):
     """A fold's training rows, the best few trees on their real labels, and their shrinkage."""
 
     rows: TrainingSet
     trees: list[np.ndarray]
     shrinkage: float
+
+    def labels(self, columns: Columns, request: Request) -> np.ndarray:
+        """Return the mean of what the trees predict for some rows."""
+        rows, trees, shrinkage = self
+        columns = carry_pairs(rows.pairs, rows.columns, columns, request.pairable)
+        labels, weight = rows.task.labels()
+        pull = (
+            shrinkage + 1e-6
+        ) * weight.mean()  # a leaf without exposure takes its parent's value
+        stats, predicted = np.column_stack([labels * weight[:, None], weight]), []
+        for nodes in trees:
+            parent = parents(nodes)
+            sums = add_up(sum_by(find_leaves(rows.columns, nodes), stats, len(nodes)), parent)
+            with np.errstate(all="ignore"):
+                values = shrunk_means(sums[:, :-1], sums[:, -1], parent, pull)
+            predicted.append(values[find_leaves(columns, nodes)])
+        return np.mean(predicted, axis=0)
 
 
 def can_pay(rows: TrainingSet, run: Run) -> bool:
@@ -49,22 +72,6 @@ def _columns_of(columns: Columns, source: np.ndarray) -> Columns:
     """Return the columns of rows whose cells come from the real rows in `source`."""
     codes = np.take_along_axis(columns.codes, source.T, axis=1)
     return with_codes(columns, np.ascontiguousarray(codes))
-
-
-def _tree_labels(fold: FoldTrees, columns: Columns, request: Request) -> np.ndarray:
-    """Return the mean of what a fold's trees predict for some rows."""
-    rows, trees, shrinkage = fold
-    columns = carry_pairs(rows.pairs, rows.columns, columns, request.pairable)
-    labels, weight = rows.task.labels()
-    pull = (shrinkage + 1e-6) * weight.mean()  # a leaf without exposure takes its parent's value
-    stats, predicted = np.column_stack([labels * weight[:, None], weight]), []
-    for nodes in trees:
-        parent = parents(nodes)
-        sums = add_up(sum_by(find_leaves(rows.columns, nodes), stats, len(nodes)), parent)
-        with np.errstate(all="ignore"):
-            values = shrunk_means(sums[:, :-1], sums[:, -1], parent, pull)
-        predicted.append(values[find_leaves(columns, nodes)])
-    return np.mean(predicted, axis=0)
 
 
 def _labels(
@@ -129,7 +136,7 @@ def teach(
     held_out: Sequence[np.ndarray],
     request: Request,
     run: Run,
-    trees: Sequence[FoldTrees] = (),
+    trees: Sequence[Guest] = (),
 ) -> Teaching | None:
     """Fit a teacher for each fold and for all rows, or return None for lack of time or of data.
 
@@ -150,7 +157,7 @@ def teach(
         matrix = np.vstack([real, design.transform(synthetic[:, varies])])
         own = np.broadcast_to(np.arange(n_rows)[:, None], X.shape)
         columns = _columns_of(rows.columns, np.vstack([own, source]))
-        guest = [_tree_labels(fold, columns, request) for fold in trees]
+        guest = [fold.labels(columns, request) for fold in trees]
         labels = _labels(teacher, matrix, rows, held_out, request, run, guest)
         if labels is None:
             return None

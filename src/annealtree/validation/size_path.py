@@ -25,7 +25,8 @@ class SizePath(Generic[Model]):
     ----------
     table : DataFrame
         One row for each size: `leaves`, `held_out_loss` and its `standard_error`. The loss is a
-        share of that of one leaf, so the first row is exactly 1.
+        share of that of one leaf, so the first row is exactly 1. With slopes, a size is a
+        number of `terms`, which comes first.
     trees : list of fitted estimators
         The tree of each row of `table`, fitted on all rows.
     """
@@ -34,7 +35,7 @@ class SizePath(Generic[Model]):
     trees: list[Model] = field(repr=False)
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the held-out loss against the number of leaves.
+        """Draw the held-out loss against the size.
 
         Parameters
         ----------
@@ -59,7 +60,8 @@ def size_path(
     ----------
     tree : tree estimator
         It is not changed. Its parameters apply to every size. The sizes run from 1 to its
-        `max_leaves`, or without one to what `max_depth` allows, but at most 32. A `time_limit`
+        `max_leaves`, or without one to what `max_depth` allows, but at most 32. With slopes
+        they run from 0 to `max_terms`. A `time_limit`
         covers the whole path, which ends early, with a warning, if the time runs out.
     X, y, sample_weight
         As for `fit`.
@@ -88,9 +90,15 @@ def size_path(
 
     sizes = find_sizes(training.X, training.schema.categorical, training.task, request)
     trees = [tree._fitted_copy(training, size.found) for size in sizes]
-    for fitted in trees:
-        fitted.set_params(max_leaves=fitted.get_n_leaves())
+    for fitted, size in zip(trees, sizes, strict=True):
+        limit = (
+            {"max_terms": size.found.n_terms}
+            if tree.slopes
+            else {"max_leaves": fitted.get_n_leaves()}
+        )
+        fitted.set_params(**limit)
     rows = [(t.get_n_leaves(), size.loss, size.error) for t, size in zip(trees, sizes, strict=True)]
-    return SizePath(
-        pd.DataFrame(rows, columns=["leaves", "held_out_loss", "standard_error"]), trees
-    )
+    table = pd.DataFrame(rows, columns=["leaves", "held_out_loss", "standard_error"])
+    if tree.slopes:
+        table.insert(0, "terms", [size.found.n_terms for size in sizes])
+    return SizePath(table, trees)

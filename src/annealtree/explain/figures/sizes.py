@@ -12,10 +12,10 @@ def plot_sizes(table: pd.DataFrame, ax: Axes | None) -> Axes:
     """Draw each size's loss with a bar of one standard error, and a line at the least loss."""
     if ax is None:
         ax = plt.subplots(figsize=(6, 3.8), layout="constrained")[1]
-    loss = table["held_out_loss"]
+    loss, size = table["held_out_loss"], "terms" if "terms" in table else "leaves"
     ax.axhline(loss.min(), color=GREY, linewidth=0.8, linestyle=":")
-    ax.errorbar(table["leaves"], loss, table["standard_error"], color=COLOURS[0], marker="o")
+    ax.errorbar(table[size], loss, table["standard_error"], color=COLOURS[0], marker="o")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.set(xlabel="Leaves", ylabel="Held-out loss (one leaf is 1), ± standard error")
+    ax.set(xlabel=size.title(), ylabel="Held-out loss (one leaf is 1), ± standard error")
     ax.spines[["top", "right"]].set_visible(False)
     return ax

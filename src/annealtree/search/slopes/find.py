@@ -1,76 +1,118 @@
-"""From arrays to a fitted tree with slopes."""
+"""From arrays to a fitted tree with slopes, or to one of each size."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from annealtree.core.checks import is_auto
-from annealtree.learners.teachers import StackedTeacher
+from annealtree.core.cautions import warn
 from annealtree.learners.thread_pools import one_blas_thread
 from annealtree.search import defaults
 from annealtree.search.heuristics import prepare_searches
 from annealtree.search.pairs.selection import with_pairs
-from annealtree.search.request import Found, Request
+from annealtree.search.request import Found, Request, Sized
 from annealtree.search.run import Run
 from annealtree.search.settings import AnnealSearch, Tuning
 from annealtree.search.slopes.fitting import fit_tree, to_tree
 from annealtree.search.slopes.likelihood import likelihood_of
 from annealtree.search.slopes.menu import Table
-from annealtree.search.slopes.search import best_models
-from annealtree.search.slopes.terms import Rows
-from annealtree.search.slopes.tuning import score_fold
+from annealtree.search.slopes.search import best_models, cheapest
+from annealtree.search.slopes.space import Space
+from annealtree.search.slopes.tuning import SlopeTuner
 from annealtree.search.steered.skeleton import training_set
-from annealtree.search.teaching import can_pay, teach
-from annealtree.search.tuning.selection import standard_error, z_score
-from annealtree.search.tuning.tuner import Tuner
+from annealtree.search.training_set import TrainingSet
+from annealtree.search.tuning.curves import blocks_of
+from annealtree.search.tuning.selection import standard_error
+from annealtree.search.tuning.tuner import tune_and_teach
 from annealtree.tasks.base import Task
+
+_MAX_ROWS = 40_000  # that choose the terms. All rows fit their numbers.
+_SMALL_LEAF = 100  # rows. A larger least leaf would hold a sample back too much.
+_TUNING_SHARE = 0.6  # of the time limit
 
 
 def varies(task: Task) -> bool:
     """Say whether an outcome leaves a slope anything to explain."""
-    return bool(task.scale) and bool(np.ptp(task.labels()[0][:, -1]) or task.family == "poisson")
+    return bool(
+        task.scale
+        and len(task.stats) > 2
+        and (task.family == "poisson" or np.ptp(task.labels()[0][:, -1]))
+    )
+
+
+@contextmanager
+def _searching(
+    X: np.ndarray, categorical: np.ndarray, task: Task, request: Request
+) -> Iterator[tuple[np.ndarray, TrainingSet, Table, Request, Run]]:
+    """Yield the rows that choose the terms, as values and ranked, with the resolved request."""
+    if len(X) > _MAX_ROWS and request.min_leaves == 1 and (request.min_leaf or 1) <= _SMALL_LEAF:
+        drawn = np.sort(np.random.default_rng(request.seed).permutation(len(X))[:_MAX_ROWS])
+        groups = None if request.groups is None else request.groups[drawn]
+        X, task, request = X[drawn], task.take(drawn), replace(request, groups=groups)
+    # Greedy growth gets the annealer's defaults, the teacher included.
+    rows, resolved = training_set(X, categorical, task, replace(request, search=AnnealSearch()))
+    prepare_searches(rows, resolved)
+    request = replace(resolved, search=request.search)
+    with Run(request.n_threads, request.time_limit, request.verbose) as run, one_blas_thread():
+        run.recording = False
+        yield X, rows, Table(X, rows.columns, request), request, run
 
 
 def find_with_slopes(X: np.ndarray, categorical: np.ndarray, task: Task, request: Request) -> Found:
     """Do as `find_tree` does, for a request with slopes."""
-    if request.max_terms is None:
-        request = replace(request, max_terms=2 ** (request.max_depth or 0) - 1)
-    assert request.max_terms is not None
-    # Greedy growth gets the annealer's defaults, its teacher included.
-    rows, resolved = training_set(X, categorical, task, replace(request, search=AnnealSearch()))
-    prepare_searches(rows, resolved)
-    request, most = replace(resolved, search=request.search), request.max_terms
-    table, complexity = Table.of(X, rows.columns, request), request.complexity
-    with Run(request.n_threads, request.time_limit, request.verbose) as run, one_blas_thread():
-        run.recording, teacher, held_out = False, request.teacher, []
-        if isinstance(complexity, Tuning) and len(X) >= 2 * rows.min_leaf:
-            tuner = Tuner(X, rows, request, complexity, run)
-            folds, held_out = list(tuner.folds()), tuner.held_out
-        if is_auto(teacher):
-            teacher = StackedTeacher() if held_out and can_pay(rows, run) else None
-        teaching = teacher is not None and teach(teacher, X, rows, held_out, request, run)
-        rows = teaching.final(rows) if teaching else rows
-        request = replace(request, teacher=teacher, complexity=0.0 if held_out else complexity)
-        if held_out:
-            parts = []
-            for k, fold in enumerate(folds):
-                fold = fold._replace(rows=teaching.fold(k, fold.rows)) if teaching else fold
-                sizes, _, loss = score_fold(fold, table, request, run, request.seed + k + 1)
-                parts.append(loss[..., np.searchsorted(sizes[1:], np.arange(most + 1), "right")])
-            losses = np.vstack(parts)
-            row, best = np.unravel_index(losses.sum(axis=0).argmin(), losses.shape[1:])
-            excess = losses[:, row] - losses[:, row, [best]]
-            most = int((excess.mean(axis=0) <= standard_error(excess) / 2).argmax())
-            most = max(most * (z_score(excess[:, 0]) > 2), request.min_leaves - 1)
-            request = replace(request, shrinkage=float(defaults.shrinkages(request, rows)[row]))
-        elif isinstance(complexity, Tuning):
-            request, most = replace(request, complexity=0.0), request.min_leaves - 1
-        rows, _ = with_pairs(rows, request, run)
-        models = best_models(rows, table, replace(request, max_terms=most), run, request.seed, True)
+    with _searching(X, categorical, task, request) as (sample, rows, table, request, run):
+        with run.share(_TUNING_SHARE):
+            tuner = partial(SlopeTuner, table=table)
+            rows, request = tune_and_teach(sample, rows, request, run, tuner)
         assert not isinstance(request.complexity, Tuning)
-        real = likelihood_of(task)
-        null = real.fit(np.ones((1, len(X)))).point.deviance.sum()
-        price = request.complexity * null
-        model = min(models, key=lambda model: model.cost + price * model.size)
-        tree = to_tree(model.terms, rows, Rows(rows.columns, table.values), X, request)
-        return fit_tree(tree, X, task, request, rows.taught)
+        space = Space(with_pairs(rows, request, run)[0], table, request)
+        # No term is worth all of the loss, though a hazard's own baseline can make it seem so.
+        price = (
+            request.complexity
+            * likelihood_of(rows.task).unit
+            * (1 + 1e9 * (request.complexity >= 1))
+        )
+        models = best_models(space, run, request.seed, price, final=True)
+        tree = to_tree(models[cheapest(models, price)].terms, space, sample)
+        return fit_tree(tree, X, task, request, run, rows.taught)
+
+
+def sizes_with_slopes(
+    X: np.ndarray, categorical: np.ndarray, task: Task, request: Request
+) -> list[Sized]:
+    """Do as `find_sizes` does, by the number of terms."""
+    given = request.complexity
+    tuning, complexity = (given, 0.0) if isinstance(given, Tuning) else (Tuning(), given)
+    with _searching(X, categorical, task, request) as (sample, rows, table, request, run):
+        with run.share(_TUNING_SHARE):
+            tuner = SlopeTuner(sample, rows, request, tuning, run, table)
+            with run.share(0.5):
+                tuner.validate()
+            paths = tuner.paths(0.0)
+        if not paths:
+            raise ValueError("time_limit left no time to cross-validate any size. Raise it.")
+        rows, shrinkages = tuner.rows, defaults.shrinkages(request, tuner.rows)
+        space = Space(with_pairs(rows, request, run)[0], table, request)
+        models = best_models(space, run, request.seed, final=True)
+        models = models[: cheapest(models, complexity * likelihood_of(rows.task).unit) + 1]
+        if run.stopped:
+            warn("time_limit ran out before every size was searched in full. Raise it for more.")
+        request = replace(
+            request, complexity=complexity, teacher=tuner.teacher, min_leaf=rows.min_leaf
+        )
+        blocks, sizes = blocks_of(tuner.sample.task, [path.fold for path in paths]), {}
+        one = blocks.levelled(tuner.one_leaf(paths))
+        for model in models:
+            losses = blocks.levelled(np.vstack([path.within(model.size) for path in paths]))
+            best = losses.sum(axis=0).argmin()
+            loss = losses[:, best] if model.size else one
+            ratio, sized = (
+                loss.mean() / one.mean(),
+                replace(request, shrinkage=float(shrinkages[best])),
+            )
+            found = fit_tree(to_tree(model.terms, space, sample), X, task, sized, None, rows.taught)
+            error = standard_error(loss - ratio * one) / one.mean()
+            sizes.setdefault(found.n_terms, Sized(found, float(ratio), float(error)))
+    return [sizes[size] for size in sorted(sizes)]

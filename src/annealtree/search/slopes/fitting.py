@@ -12,10 +12,13 @@ from annealtree.learners.teachers import teacher_name
 from annealtree.search.monotone import blocks
 from annealtree.search.request import Found, Request
 from annealtree.search.result import decode_rows, describe_tree
+from annealtree.search.run import Run
 from annealtree.search.settings import Tuning
 from annealtree.search.slopes.likelihood import Cox, Fit, Likelihood, gram, likelihood_of
-from annealtree.search.slopes.terms import Rows, Terms, to_nodes
-from annealtree.search.training_set import TaughtRows, TrainingSet, node_sums
+from annealtree.search.slopes.shapes import numeric_slopes
+from annealtree.search.slopes.space import Space
+from annealtree.search.slopes.terms import Terms, to_nodes
+from annealtree.search.training_set import TaughtRows, node_sums
 from annealtree.tasks.base import Task
 from annealtree.tasks.regression import SquaredErrorTask
 
@@ -23,17 +26,26 @@ from annealtree.tasks.regression import SquaredErrorTask
 _ROUNDING_LOSS, _ROUNDING_SHARE = 2e-4, 0.05
 
 
-def to_tree(terms: Terms, rows: TrainingSet, real: Rows, X: np.ndarray, request: Request) -> Tree:
+def _narrowed(slope: Slope, values: np.ndarray, request: Request) -> Slope:
+    """Keep a slope to the range that its own node's rows have."""
+    own = slope.form in ("linear", "log") and numeric_slopes(slope.feature, values, request)
+    if not own or (low := max(slope.low, own[0].low)) >= (high := min(slope.high, own[0].high)):
+        return slope
+    return slope._replace(low=low, high=high, centre=min(max(slope.centre, low), high))
+
+
+def to_tree(terms: Terms, space: Space, X: np.ndarray) -> Tree:
     """Restate some terms on the real values. Decoding may exchange a split's children."""
-    tree = decode_rows(to_nodes(terms, rows.columns), rows, X, request)
-    leaf, reach, parent, slopes = tree.apply(X), real.reach(terms), tree.parent, []
+    tree = decode_rows(to_nodes(terms, space.rows.columns), space.rows, X, space.request)
+    leaf, reach, parent, slopes = tree.apply(X), space.real.reach(terms), tree.parent, []
     for path, rule in terms:
         if isinstance(rule, Slope):
             node = leaf[reach[path].argmax()]
             for _ in range(tree.depth[node] - len(path)):
                 node = parent[node]
-            slopes.append(rule._replace(node=int(node)))
-    return replace(tree, slopes=tuple(sorted(slopes)))
+            slope = _narrowed(rule, X[reach[path], rule.feature], space.request) if path else rule
+            slopes.append(slope._replace(node=int(node)))
+    return replace(tree, slopes=tuple(sorted(slopes, key=lambda s: (s.node, s.feature, s.low))))
 
 
 def _design(tree: Tree, X: np.ndarray) -> np.ndarray:
@@ -48,8 +60,13 @@ def _leftward(tree: Tree, leaf: np.ndarray) -> np.ndarray:
     return np.array([tree.beneath(node, leaf) for node in (0, *(tree.splits + 1))], dtype=float)
 
 
-def _rounded(coefficient: float, slack: float, link: Link) -> float:
-    """Return the roundest change whose coefficient is within `slack`, and near in proportion."""
+def _rounded(coefficient: float, slack: float, link: Link, turned: bool) -> float:
+    """Return the roundest change whose coefficient is within `slack`, and near in proportion.
+
+    Odds that are `turned` are printed as those of the first class, so their inverse is round.
+    """
+    if turned:
+        return 1 / _rounded(-coefficient, slack, link, False)
     slack = min(slack, _ROUNDING_SHARE * abs(coefficient))
     ends = np.array([coefficient - slack, coefficient + slack])
     return shortest_between(*(ends if link == "identity" else np.exp(ends)))
@@ -113,22 +130,27 @@ def _joint_fit(
 
 
 def fit_tree(
-    tree: Tree, X: np.ndarray, task: Task, request: Request, taught: TaughtRows | None = None
+    tree: Tree,
+    X: np.ndarray,
+    task: Task,
+    request: Request,
+    run: Run | None = None,
+    taught: TaughtRows | None = None,
 ) -> Found:
     """Fit a tree's slopes and leaves together, round the slopes, and fit the leaves to those."""
     assert not isinstance(request.complexity, Tuning)
     if not tree.slopes:
-        return describe_tree(tree, X, task, request, None, taught)
+        return describe_tree(tree, X, task, request, run, taught)
     real, shrinkage = likelihood_of(task), request.shrinkage or 0.0
     tree, design, toward, fit = _joint_fit(tree, X, real, request, taught)
     if not tree.slopes:
-        return fit_tree(tree, X, task, request, taught)
+        return fit_tree(tree, X, task, request, run, taught)
     unit = task.unit if isinstance(task, SquaredErrorTask) else 1.0
     first, leaf = 1 + len(tree.splits), tree.apply(X)
-    deviance = max(fit.point.deviance.sum(), 1e-12 * len(X))
+    deviance = max(fit.point.deviance.sum(), 1e-6 * len(X))
     slacks = np.sqrt(_ROUNDING_LOSS * deviance / (gram(design, fit.point).diagonal() + 1e-12))
     slopes = tuple(
-        slope._replace(change=_rounded(beta * unit, slack * unit, real.link))
+        slope._replace(change=_rounded(beta * unit, slack * unit, real.link, request.positive == 0))
         for slope, beta, slack in zip(
             tree.slopes, fit.coefficients[first:], slacks[first:], strict=True
         )
@@ -161,6 +183,6 @@ def fit_tree(
         shrinkage,
         0.0,
         request.min_leaf or 1,
-        np.empty((0, 2)),
+        np.array([[run.elapsed if run else 0.0, loss + request.complexity * (len(design) - 1)]]),
         teacher=teacher_name(request.teacher) if taught else None,
     )

@@ -12,6 +12,7 @@ from annealtree.tasks.base import Task
 from annealtree.tasks.survival import SurvivalTask
 
 _MAX_STEPS = 100
+_LEAST_NOISE = 1e-6  # the outcome's own is about 1
 _MAX_PREDICTOR = 30.0  # under a link, so that no odds or rate overflows
 _LEAST_SHRINKAGE = 1e-4  # rows; it keeps a fit finite where a term parts the classes perfectly
 
@@ -38,7 +39,6 @@ class Likelihood:
     """
 
     link: Link = "identity"
-    dispersed = True  # whether the noise has a scale of its own, apart from the mean
 
     def __init__(self, task: Task, n_rows: float | None = None) -> None:
         labels, weight = task.labels()
@@ -61,6 +61,22 @@ class Likelihood:
     def losses(self, predictor: np.ndarray) -> np.ndarray:
         """Return each row's honest score."""
         return self.task.held_out_loss(self.estimates(predictor), self.task.stats, "honest")
+
+    def noise(self, point: Point) -> float:
+        """Return the deviance that a useless coefficient gains: the scores' actual variance."""
+        assumed = max(point.information.sum(), TINY) * self.scale
+        return max(float(point.score @ point.score / assumed), _LEAST_NOISE)
+
+    @property
+    def one_leaf_loss(self) -> float:
+        """The loss of one leaf, in the units of `loss_`."""
+        return self.losses(np.full(len(self.y), self.intercept)).sum() / (self.task.scale or 1.0)
+
+    @property
+    def unit(self) -> float:
+        """The deviance that a `loss_` of 1 stands for. For classes that holds only roughly."""
+        deviance = self.at(np.full(len(self.y), self.intercept)).deviance.sum()
+        return max(float(deviance), 1e-12) / max(self.one_leaf_loss, 1e-12)
 
     @property
     def intercept(self) -> float:
@@ -113,7 +129,7 @@ class Likelihood:
 class Logistic(Likelihood):
     """The log odds of the second of two classes."""
 
-    link, dispersed = "logit", False
+    link = "logit"
 
     def __init__(self, task: Task, n_rows: float | None = None) -> None:
         super().__init__(task, n_rows)
@@ -145,7 +161,7 @@ class Tweedie(Likelihood):
     link = "log"
 
     def at(self, predictor: np.ndarray) -> Point:
-        mean, power = self.estimates(predictor)[:, 0], getattr(self.task.loss, "power", 1.0)
+        mean, power = self.estimates(predictor)[:, 0], self.task.loss.power
         weight = self.weight if power == 1 else self.weight * mean ** (1 - power)
         information = weight * ((2 - power) * mean + (power - 1) * self.y)
         return Point(2 * self.scale * self.losses(predictor), weight * (self.y - mean), information)
@@ -159,8 +175,6 @@ class Tweedie(Likelihood):
 
 class Cox(Tweedie):
     """The log of a hazard ratio. The baseline moves with it, as in Cox's partial likelihood."""
-
-    dispersed = False
 
     def __init__(self, task: SurvivalTask) -> None:
         super().__init__(task)

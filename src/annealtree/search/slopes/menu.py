@@ -4,9 +4,10 @@ Sums by bin then score every offer at every node at once. They only rank the off
 search takes, it fits on the exact values.
 """
 
-from collections.abc import Iterator, Sequence
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Iterator
+from functools import cache
+from itertools import pairwise
+from typing import TypeGuard
 
 import numpy as np
 from scipy.sparse import csc_array
@@ -15,39 +16,32 @@ from annealtree.core.slopes import Slope
 from annealtree.engine.nodes import BITS, CUT, FEATURE, MISSING_LEFT, one_leaf
 from annealtree.engine.problem import Columns
 from annealtree.search.request import Request
-from annealtree.search.slopes.likelihood import Likelihood
+from annealtree.search.slopes.likelihood import Likelihood, Point
 from annealtree.search.slopes.shapes import numeric_slopes
-from annealtree.search.slopes.terms import Split, Term
+from annealtree.search.slopes.terms import Split, Term, Terms
 from annealtree.tables.column import UNSEEN
 
 _N_BINS = 24
+_MAX_COLUMNS = 100  # that are on offer. The annealer's trees may still split on any.
 _N_SETS = 12  # of a category's levels, of each sort: alone, from the lowest up, from the top down
 _PRIOR_ROWS = 10  # that pull a level's mean toward that of all rows, when levels are ranked
 # A term that was picked from more offers gains more on noise, so it must gain this much more than a
 # straight slope at the root. The unit is what one useless coefficient gains.
-LOG, RAMP, DEEP, SPLIT, LEVEL = 0.5, 2.0, 2.0, 4.0, 0.5
+LOG, RAMP, DEEP, SPLIT, LEVEL = 0.5, 2.0, 2.0, 4.0, 0.8
 
 
-class Table(NamedTuple):
-    """What all folds of a fit share: each column's value at each code, and its numeric slopes."""
+class Table:
+    """What all folds of a fit share: the features, and nothing of the outcome.
 
-    values: list[np.ndarray]
-    slopes: list[list[Slope]]
+    `values` has each column's value at each of its codes.
+    """
 
-    @classmethod
-    def of(cls, X: np.ndarray, columns: Columns, request: Request) -> "Table":
-        """Read the features, and nothing of the outcome."""
-        table = cls([], [])
-        for j, (codes, n_values) in enumerate(zip(columns.codes, columns.n_values, strict=True)):
-            values = np.full(n_values + 1, np.nan)
-            values[codes] = X[:, j]
-            kind = request.kinds[j] if request.kinds else "number"
-            pick = partial(request.pick_threshold, j)
-            table.values.append(values)
-            table.slopes.append(
-                [] if columns.categorical[j] else numeric_slopes(j, X[:, j], kind, pick)
-            )
-        return table
+    def __init__(self, X: np.ndarray, columns: Columns, request: Request) -> None:
+        self.values = [np.full(n_values + 1, np.nan) for n_values in columns.n_values]
+        for values, codes, column in zip(self.values, columns.codes, X.T, strict=True):
+            values[codes] = column
+
+        self.slopes = cache(lambda j: numeric_slopes(j, X[:, j], request))
 
 
 Offer = tuple[Split | Slope, np.ndarray, float]  # a rule, its value in each bin, and its charge
@@ -84,16 +78,16 @@ def _numeric_offers(
     if counts[-1]:
         yield Slope(0, j, "missing", 0.0), missing, 0.0
     means = np.bincount(binned, table.values[j][columns.codes[j]] / counts[binned], len(starts))
-    for k, slope in enumerate(table.slopes[j]):
-        yield slope, slope.steps(means), LOG if slope.form == "log" else RAMP * (k > 0)
+    for k, slope in enumerate(table.slopes(j)):
+        steps, charge = slope.steps(means), LOG if slope.form == "log" else RAMP * (k > 0)
+        is_step = k > 0 and len(set(steps[counts > 0].tolist())) < 3
+        yield slope, steps, 1.05 * SPLIT if is_step else charge  # a split says that more plainly
 
 
-def _level_offers(
-    columns: Columns, j: int, values: np.ndarray, likelihood: Likelihood
-) -> Iterator[Offer]:
+def _level_offers(columns: Columns, j: int, values: np.ndarray, point: Point) -> Iterator[Offer]:
     codes, bins = columns.codes[j], np.arange(len(values))
-    point = likelihood.at(np.full(len(codes), likelihood.intercept))
-    counts, mass, score = (np.bincount(codes, w, len(values)) for w in (None, *point[:0:-1]))
+    weights = None, point.information, point.score
+    counts, mass, score = (np.bincount(codes, weight, len(values)) for weight in weights)
     named = bins[(counts > 0) & ~np.isnan(values) & (values != UNSEEN)]
     effect = score / (mass + _PRIOR_ROWS * point.information.mean() + 1e-12)
     ranked = named[np.argsort(effect[named], kind="stable")]
@@ -110,11 +104,30 @@ def _level_offers(
         yield Split.of(row), inside, SPLIT + charge
         if inside[-1]:
             yield Slope(0, j, "missing", 0.0), inside, 0.0
-        else:
-            # Of a set and the rest, which fit alike, the rarer reads better.
-            own = (charge if len(chosen) > 1 else min(charge, RAMP)) + 0.01 * (share > 0.5)
+        # Of a set and the rest, which fit alike, the rarer reads better.
+        elif 2 * counts[inside].sum() <= counts[named].sum() or len(chosen) == 1 != len(named) - 1:
+            own = charge if len(chosen) > 1 else min(charge, RAMP)
             levels = tuple(values[inside].astype(int).tolist())
             yield Slope(0, j, "levels", 0.0, levels=levels), inside, own
+
+
+def _shortlist(columns: Columns, point: Point) -> list[int]:
+    """List the columns that vary. Of very many, keep those that tell most alone."""
+    varying = np.flatnonzero(np.ptp(columns.codes, axis=1)).tolist()
+
+    def merit(j: int) -> float:
+        codes = columns.codes[j].astype(np.int64)
+        codes = codes if columns.categorical[j] else 4 * codes // columns.n_values[j]
+        score, mass = np.bincount(codes, point.score), np.bincount(codes, point.information)
+        return (score**2 - np.bincount(codes, point.score**2)) @ (1 / (mass + 1e-9))
+
+    if len(varying) <= _MAX_COLUMNS:
+        return varying
+    return sorted(sorted(varying, key=merit)[-_MAX_COLUMNS:])
+
+
+def _is_trend(rule: Split | Slope, *forms: str) -> TypeGuard[Slope]:
+    return isinstance(rule, Slope) and rule.form in (forms or ("linear", "log"))
 
 
 class Menu:
@@ -126,26 +139,29 @@ class Menu:
     features, charges : ndarray of shape (n_offers,)
     is_split, is_flag : ndarray of bool
         A flag is a slope that takes two values, as a split does.
+    straight : dict
+        The slope over the whole range of each numeric column.
     """
 
-    def __init__(
-        self, columns: Columns, table: Table, likelihood: Likelihood, features: Sequence[int]
-    ) -> None:
+    def __init__(self, columns: Columns, table: Table, likelihood: Likelihood) -> None:
+        point = likelihood.at(np.full(len(likelihood.y), likelihood.intercept))
         offers: list[Offer] = []
-        self._blocks: list[tuple[slice, np.ndarray]] = []
+        self._blocks: list[tuple[slice, np.ndarray, np.ndarray]] = []
         binned, self.n_bins = [], 0
-        for j in features:
+        for j in _shortlist(columns, point):
             codes, values = columns.codes[j], table.values[j] if j < len(table.values) else None
             if columns.categorical[j]:
                 assert values is not None
-                own = list(_level_offers(columns, j, values, likelihood))
+                own = list(_level_offers(columns, j, values, point))
             else:
                 starts = _bin_starts(codes, columns.n_values[j], values)
                 codes = np.searchsorted(starts, codes, side="right") - 1
                 own = list(_numeric_offers(columns, j, starts, codes, table))
             if own:
                 shapes = np.array([shape for _, shape, _ in own], dtype=np.float64)
-                self._blocks.append((slice(self.n_bins, self.n_bins + shapes.shape[1]), shapes))
+                self._blocks.append(
+                    (slice(self.n_bins, self.n_bins + shapes.shape[1]), shapes, shapes**2)
+                )
                 binned.append(codes + self.n_bins)
                 offers += own
                 self.n_bins += shapes.shape[1]
@@ -156,6 +172,11 @@ class Menu:
         self.charges = np.array([charge for _, _, charge in offers])
         self.is_split = np.array([isinstance(rule, Split) for rule in self.rules], dtype=bool)
         self.is_flag = ~self.is_split & [len(set(shape.tolist())) < 3 for _, shape, _ in offers]
+        ends = [(r.low, r.high) if _is_trend(r) else (np.nan, np.nan) for r in self.rules]
+        self._low, self._high = np.reshape(ends, (-1, 2)).T
+        self._linear = {(r.feature, r.low, r.high): r for r in self.rules if _is_trend(r, "linear")}
+        self.straight = {rule.feature: rule for rule in reversed(self._linear.values())}
+        self._is_linear = np.array([_is_trend(rule, "linear") for rule in self.rules], dtype=bool)
         self._charges = {
             rule.feature if isinstance(rule, Split) else rule: charge for rule, _, charge in offers
         }
@@ -165,6 +186,34 @@ class Menu:
         if isinstance(term.rule, Split):
             return self._charges.get(term.rule.feature, SPLIT)
         return self._charges[term.rule] + DEEP * bool(term.path)
+
+    def clashes(self, rule: Split | Slope) -> np.ndarray:
+        """Say how each offer overlaps a slope: 0 not at all, 1 as `side_by_side` can mend, else 2.
+
+        Nobody can read the net trend of slopes that overlap, so a node's never do.
+        """
+        if not _is_trend(rule):
+            return np.zeros(len(self.rules), dtype=np.int8)
+        low, high = self._low, self._high
+        overlaps = (self.features == rule.feature) & (low < rule.high) & (high > rule.low)
+        mends = ((low == rule.low) != (high == rule.high)) & self._is_linear & (rule.form != "log")
+        return (overlaps * (2 - mends)).astype(np.int8)
+
+    def side_by_side(self, terms: Terms) -> Terms:
+        """Restate a last slope that shares one end with another as two on adjoining ranges."""
+        for k, (path, old) in enumerate(terms[:-1]):
+            at, new = terms[-1]
+            alike = at == path and old.feature == new.feature
+            if (
+                alike
+                and _is_trend(old, "linear")
+                and _is_trend(new, "linear")
+                and (old.low == new.low) != (old.high == new.high)
+            ):
+                ends = sorted({old.low, old.high, new.low, new.high})
+                parts = (Term(at, self._linear[old.feature, *span]) for span in pairwise(ends))
+                return *terms[:k], *terms[k + 1 : -1], *parts
+        return terms
 
     def sums(
         self, leaf: np.ndarray, beneath: np.ndarray, weights: np.ndarray
@@ -181,6 +230,6 @@ class Menu:
         by_bin = beneath @ (member @ weights).reshape(n_leaves, -1)
         by_bin = by_bin.reshape(n_nodes, self.n_bins, -1).transpose(1, 0, 2).copy()
         flat = by_bin.reshape(self.n_bins, -1)
-        sums = np.vstack([shapes @ flat[bins] for bins, shapes in self._blocks])
-        squares = np.vstack([shapes**2 @ by_bin[bins, :, 0] for bins, shapes in self._blocks])
+        sums = np.vstack([shapes @ flat[bins] for bins, shapes, _ in self._blocks])
+        squares = np.vstack([square @ by_bin[bins, :, 0] for bins, _, square in self._blocks])
         return sums.reshape(len(sums), n_nodes, -1), squares

@@ -1,41 +1,191 @@
-"""Cross-validate the number of terms and the shrinkage, on the plain tree's folds and teacher."""
+"""Tune a tree with slopes, on the plain tree's folds, teacher and rule of size."""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from annealtree.core.checks import is_auto
+from annealtree.engine.problem import Columns
+from annealtree.learners.teachers import StackedTeacher
 from annealtree.search import defaults
-from annealtree.search.pairs.selection import with_pairs
+from annealtree.search.pairs.columns import carry_pairs
 from annealtree.search.request import Request
 from annealtree.search.run import Run
+from annealtree.search.settings import Tuning
 from annealtree.search.slopes.likelihood import likelihood_of
 from annealtree.search.slopes.menu import Table
-from annealtree.search.slopes.search import best_models
+from annealtree.search.slopes.search import best_models, cheapest
+from annealtree.search.slopes.space import TOLERANCE, Model, Space
 from annealtree.search.slopes.terms import Rows
-from annealtree.search.tuning.curves import Fold
+from annealtree.search.teaching import can_pay
+from annealtree.search.training_set import TrainingSet
+from annealtree.search.tuning import selection
+from annealtree.search.tuning.curves import Curve, Fold, blocks_of
+from annealtree.search.tuning.selection import Choice
+from annealtree.search.tuning.tuner import Tuner
+
+_ENOUGH_HELD_OUT = 20_000  # rows, after which no further fold is searched
+_ROWS_A_TERM, _FEW_TERMS = 20, 15  # a fold tries no more terms than its rows can bear
+# A term must gain these shares of the model's loss, and of one leaf's, to be worth its line.
+_WORTH_A_LINE, _ROUNDING = 1e-3, 1e-5
 
 
-class Scored(NamedTuple):
-    """One fold's best model of each size."""
+class FoldPath(NamedTuple):
+    """A fold's best model of each size."""
 
-    sizes: np.ndarray
-    costs: np.ndarray  # in the units of the complexity
-    loss: np.ndarray  # held out, of shape (n_blocks, n_shrinkages, n_sizes)
+    fold: Fold
+    models: list[Model]
+    loss: np.ndarray  # held out, of shape (n_blocks, n_shrinkages, n_models)
+    unit: float  # of the complexity, in the models' costs
+
+    def at(self, complexity: float) -> int:
+        """Return the place of the model that a complexity chooses."""
+        return cheapest(self.models, complexity * self.unit)
+
+    def within(self, size: int) -> np.ndarray:
+        """Return the held-out loss of the largest model within a size, or failing one the first."""
+        return self.loss[..., sum(model.size <= size for model in self.models[1:])]
+
+    def curve(self) -> Curve:
+        """Return the held-out loss by complexity."""
+        sizes, costs = np.array([(model.size, model.cost) for model in self.models]).T
+        larger, smaller = np.tril_indices(len(sizes), -1)
+        ties = (costs[smaller] - costs[larger]) / (sizes[larger] - sizes[smaller]) / self.unit
+        steps = np.union1d(ties, [0.0])
+        chosen, first = np.unique(
+            [-self.at(step * (1 + 1e-9)) for step in steps], return_index=True
+        )
+        return Curve(steps[first], self.loss[..., -chosen])
 
 
-def score_fold(fold: Fold, table: Table, request: Request, run: Run, seed: int) -> Scored:
-    """Search a fold's training rows, and score each size on its held-out ones."""
-    rows, (held_columns,) = with_pairs(fold.rows, request, run, fold.held_columns)
-    models = best_models(rows, table, request, run, seed, final=False)
-    real, held = Rows(rows.columns, table.values), Rows(held_columns, table.values)
-    training, held_out = likelihood_of(rows.task), likelihood_of(fold.held_task)
-    shrinkages = defaults.shrinkages(request, rows)
-    loss = np.empty((fold.block.max() + 1, len(shrinkages), len(models)))
-    for k, model in enumerate(models):
-        design, new, beta = real.design(model.terms), held.design(model.terms), model.coefficients
-        toward = model.coefficients * (rows.taught is not None)
-        for row in reversed(range(len(shrinkages))):
-            beta = training.fit(design, beta, shrinkages[row], toward, tolerance=0.02).coefficients
-            loss[:, row, k] = np.bincount(fold.block, held_out.losses(beta @ new))
-    sizes, costs = np.array([(model.size, model.cost) for model in models]).T
-    return Scored(sizes.astype(int), costs, loss)
+class _Guest(NamedTuple):
+    """A fold's model, as a member of the built-in teacher."""
+
+    rows: TrainingSet
+    model: Model
+    shrinkage: float
+    table: Table
+
+    def labels(self, columns: Columns, request: Request) -> np.ndarray:
+        rows, model, shrinkage, table = self
+        columns = carry_pairs(rows.pairs, rows.columns, columns, request.pairable)
+        # A teacher's hazard ratios are to the pooled hazard, as those of a relabelled task are.
+        task = rows.task.relabel(np.arange(len(rows.task.stats)), rows.task.labels()[0])
+        likelihood, design = (
+            likelihood_of(task),
+            Rows(rows.columns, table.values).design(model.terms),
+        )
+        beta = likelihood.fit(design, model.coefficients, shrinkage, tolerance=TOLERANCE)[0]
+        own, new = beta @ design, beta @ Rows(columns, table.values).design(model.terms)
+        return likelihood.estimates(new.clip(own.min(), own.max()))
+
+
+class SlopeTuner(Tuner):
+    """The cross-validation of one fit with slopes."""
+
+    def __init__(
+        self,
+        X: np.ndarray,
+        rows: TrainingSet,
+        request: Request,
+        tuning: Tuning,
+        run: Run,
+        table: Table,
+    ) -> None:
+        super().__init__(X, rows, request, tuning, run)
+        self.table, self._noise = table, 0.0
+        self._likelihood = likelihood_of(self.sample.task)
+        if request.allows_small_leaves:
+            self._set_leaves(request.min_leaf or 1)
+
+    def _path(self, k: int, fold: Fold, share: float) -> FoldPath:
+        fold, values = self.paired(fold), self.table.values
+        rows, shrinkages = fold.rows, defaults.shrinkages(self.request, fold.rows)
+        space = Space(rows, self.table, self.request)
+        if share:
+            space.max_terms = min(space.max_terms, max(_FEW_TERMS, len(self.X) // _ROWS_A_TERM))
+        models = best_models(space, self.run, self.request.seed + k + 1, share=share)
+        training, held_out = likelihood_of(rows.task), likelihood_of(fold.held_task)
+        held = Rows(fold.held_columns, values)
+        loss = np.empty((fold.block.max() + 1, len(shrinkages), len(models)))
+        for place, (terms, beta, _, noise, _) in enumerate(models):
+            design, new = space.real.design(terms), held.design(terms)
+            toward = beta * (rows.taught is not None)
+            for row, shrinkage in enumerate(shrinkages):
+                beta = training.fit(design, beta, shrinkage, toward, tolerance=noise / 4)[0]
+                loss[:, row, place] = np.bincount(fold.block, held_out.losses(beta @ new))
+        return FoldPath(fold, models, loss, training.unit)
+
+    def paths(self, share: float = _WORTH_A_LINE / 2) -> list[FoldPath]:
+        """Search the folds, with the teacher if one has been kept, while there is time and need.
+
+        A path ends where terms gain less than a `share` of the loss.
+        """
+        paths: list[FoldPath] = []
+        for k, fold in enumerate(self.folds()):
+            if self.run.stopped or sum(len(path.fold.block) for path in paths) >= _ENOUGH_HELD_OUT:
+                break
+            with self.run.share(1 / (len(self.held_out) - k)):
+                paths.append(self._path(k, fold, share))
+        return paths if any(len(path.models) > 1 for path in paths) or not self.run.stopped else []
+
+    def one_leaf(self, paths: list[FoldPath]) -> np.ndarray:
+        """Return each block's loss under the one leaf of all rows."""
+        losses = []
+        for fold, *_ in paths:
+            predictor = np.full(len(fold.block), self._likelihood.intercept)
+            losses.append(np.bincount(fold.block, likelihood_of(fold.held_task).losses(predictor)))
+        return np.concatenate(losses)
+
+    def _choose(self, paths: list[FoldPath]) -> Choice | None:
+        if not paths:
+            return None
+        blocks = blocks_of(self.sample.task, [path.fold for path in paths])
+        shrinkages = defaults.shrinkages(self.request, paths[0].fold.rows)
+        curves = [path.curve() for path in paths]
+        choice = selection.choose(
+            curves, shrinkages, blocks._replace(one_leaf=self.one_leaf(paths))
+        )
+        self._noise = float(np.mean([p.models[p.at(choice.complexity)].noise for p in paths]))
+        return choice
+
+    def validate(self) -> Choice | None:
+        """Settle the teacher, and return what the folds favour, or None for lack of time."""
+        teacher, run = self.request.teacher, self.run
+        if not is_auto(teacher):
+            with run.share(0.5):
+                if teacher is not None and (teaching := self._teach(teacher)):
+                    self._keep(teacher, teaching)
+            return self._choose(self.paths())
+        if len(self.X) < self.n_rows or not can_pay(self.rows, run):
+            return self._choose(self.paths())
+        # With the folds' own models in its blend, the teacher keeps a sharp truth sharp. They bring
+        # only their sure terms, since it would pass a false one on.
+        sure = 2 * np.log(self.n_rows) * self.sample.per_case
+        with run.share(0.4):
+            paths = self.paths(sure / 2 / self.n_rows)
+        if (choice := self._choose(paths)) is None:
+            return None
+        guests = []
+        for path in paths:
+            model = path.models[path.at(max(choice.complexity, sure * self._noise / path.unit))]
+            guests.append(_Guest(path.fold.rows, model, choice.shrinkage, self.table))
+        teaching = self._teach(StackedTeacher(), guests * (len(guests) == len(self.held_out)))
+        if teaching is None:
+            return choice
+        self._keep(StackedTeacher(), teaching)
+        # A term gains on its labels about what it will on new rows, so those need no folds.
+        shrinkage = float(defaults.shrinkages(self.request, self.rows)[0])
+        return self._with_evidence(choice._replace(complexity=0.0, shrinkage=shrinkage), teaching)
+
+    def complexity(self, choice: Choice) -> float:
+        """Return the price of a term: what it would gain on noise, and what it must truly gain."""
+        if choice.evidence <= selection.EVIDENCE:
+            return selection.ONE_LEAF
+        n_cases, limited = self.n_rows / self.sample.per_case, self.request.max_terms is not None
+        # In cases' losses. A slope is estimated from more rows than a leaf, and so asks half.
+        noise = max(choice.noise, _ROUNDING)
+        cases = selection.least_gain(noise, n_cases, limited) * n_cases / noise / 2
+        least = cases * self._noise * self.sample.per_case / self._likelihood.unit
+        worth = self._likelihood.one_leaf_loss * max(_WORTH_A_LINE * noise, _ROUNDING)
+        return (choice.complexity + least) * len(self.X) / self.n_rows + max(worth - least, 0.0)

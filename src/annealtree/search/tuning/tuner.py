@@ -25,7 +25,7 @@ from annealtree.search.run import Run
 from annealtree.search.settings import AnnealSearch, Tuning
 from annealtree.search.small_leaves import cases_needed, least_leaf, rows_per_case
 from annealtree.search.steered.space import space_of
-from annealtree.search.teaching import FoldTrees, Teaching, can_pay, teach
+from annealtree.search.teaching import FoldTrees, Guest, Teaching, can_pay, teach
 from annealtree.search.training_set import TrainingSet
 from annealtree.search.tuning import levels, selection
 from annealtree.search.tuning.curves import (
@@ -214,7 +214,7 @@ class Tuner:
         self.sample = replace(self.sample, columns=levels.without(self.sample.columns, useless))
         return self._search_real(effort) or trial
 
-    def _teach(self, teacher: Any, trees: Sequence[FoldTrees] = ()) -> Teaching | None:
+    def _teach(self, teacher: Any, trees: Sequence[Guest] = ()) -> Teaching | None:
         return teach(teacher, self.X, self.rows, self.held_out, self.request, self.run, trees)
 
     def _keep(self, teacher: Any, teaching: Teaching) -> None:
@@ -310,7 +310,7 @@ class Tuner:
 
 
 def tune_and_teach(
-    X: np.ndarray, rows: TrainingSet, request: Request, run: Run
+    X: np.ndarray, rows: TrainingSet, request: Request, run: Run, kind: Callable[..., Tuner] = Tuner
 ) -> tuple[TrainingSet, Request]:
     """Do all that comes before the final search, and return its rows and its request."""
     if not isinstance(request.complexity, Tuning):
@@ -319,12 +319,13 @@ def tune_and_teach(
         teaching = teach(request.teacher, X, rows, [], request, run)
         return rows if teaching is None else teaching.final(rows), request
     untuned = replace(request, complexity=0.0, shrinkage=request.shrinkage or 0.0, teacher=None)
-    if len(X) < 2 * rows.min_leaf or request.max_depth == 0 or request.max_leaves == 1:
+    no_split = len(X) < 2 * rows.min_leaf or request.max_depth == 0 or request.max_leaves == 1
+    if no_split and not request.slopes:
         return rows, untuned
     least_cells = min(len(X), _MIN_TUNING_ROWS) * X.shape[1] * (request.max_depth or 1)
     tuner = choice = None
     if least_cells <= _MOST_CELLS_PER_SECOND * run.remaining or _is_given(request.teacher):
-        tuner = Tuner(X, rows, request, request.complexity, run)
+        tuner = kind(X, rows, request, request.complexity, run)
         choice = tuner.validate()
     if tuner is None or choice is None:
         warn(
