@@ -189,11 +189,11 @@ def test_the_limits_hold_together(task):
 @pytest.mark.parametrize("fixed", [None, {"": ("b", 0.0)}])
 @pytest.mark.parametrize("task", MODELS)
 def test_a_monotone_model_is_monotone_against_the_truth_too(task, fixed):
-    X, y = draw(task, lambda X: np.sin(2 * X.a) + X.b + 2 * (X.c > 0) * (X.a > 0), 400)
+    X, y = draw(task, lambda X: np.sin(2 * X.a) + X.b + X.d + X.c * (X.a > 0), 400)
     signs = {"a": 1, "b": -1}
     model = quick(task, complexity=0.002, max_terms=6, monotonic_cst=signs, fixed_splits=fixed)
     predict = getattr(model.fit(X, y), "predict_proba", model.predict)
-    assert {slope.node for slope in model.tree_.slopes} == {0} or fixed
+    assert {slope.node for slope in model.tree_.slopes} == {0}
     grid = np.linspace(-2, 2, 9)
     for name, sign in signs.items():
         along = [predict(X.assign(**{name: v})).reshape(400, -1)[:, -1] for v in grid]
