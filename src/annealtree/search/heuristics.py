@@ -9,7 +9,7 @@ from annealtree.engine.nodes import FEATURE
 from annealtree.engine.problem import Columns, Problem
 from annealtree.engine.pruning import prepare_scoring
 from annealtree.search.anneal.annealer import anneal
-from annealtree.search.anneal.runner import ALL_TREES, TreeSpace, prepare_anneal
+from annealtree.search.anneal.runner import ALL_TREES, prepare_anneal
 from annealtree.search.baselines import multistart
 from annealtree.search.exact import refine
 from annealtree.search.pairs.margin import prefer_plain
@@ -67,7 +67,7 @@ def search_rows(
         problem = perturb(problem, request.robustness, seed)
     if rows.taught is not None:
         share *= _TAUGHT_EFFORT
-    trees = _best_trees(problem, run, request, seed, final, share, peer, space)
+    trees = _best_trees(problem, run, request, seed, final, share, peer, rows)
     if rows.pairs:
         trees = trees[: 1 if final or run.stopped else _PAIRED_TREES]
         if request.robustness:
@@ -107,9 +107,9 @@ def _best_trees(
     final: bool,
     share: float,
     peer: Any,
-    space: TreeSpace,
+    rows: TrainingSet,
 ) -> list[np.ndarray]:
-    settings = request.search
+    settings, space = request.search, space_of(rows)
     if isinstance(settings, GreedySearch):
         trees = multistart.greedy(problem, run)
     elif isinstance(settings, LocalSearch | ThesisSearch):
@@ -127,8 +127,9 @@ def _best_trees(
     ):
         trees = [refine.anneal_and_refine(problem, run, seed)]
     elif isinstance(settings, AnnealSearch):
-        effort = None if run.timed else share * settings.effort
-        trees = anneal(problem, run, seed, effort, space=space)
+        # With starts, the annealer would not fall back on a sample when time is short.
+        effort, starts = (None, ()) if run.timed else (share * settings.effort, rows.starts)
+        trees = anneal(problem, run, seed, effort, starts, space=space)
     else:
         trees = anneal(problem, run, seed, share * _EXACT_TUNING_EFFORT)
     return trees

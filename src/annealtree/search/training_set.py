@@ -33,6 +33,7 @@ class TrainingSet:
     steering: Steering | None = None
     small_leaf: int = 0  # a leaf of fewer real rows must be beyond doubt
     per_case: float = 1.0  # the rows that are worth one independent case
+    starts: tuple[np.ndarray, ...] = ()  # the folds' best trees, from which the annealer goes on
 
     @property
     def searched_task(self) -> Task:

@@ -189,7 +189,11 @@ class Tuner:
         Pairs fit noise so freely that their folds are searched again at the chosen complexity.
         """
         trial = self._search(self.folds(), effort, self._fold_complexity)
-        if trial is None or not self.honest or not trial.folds[0].rows.pairs:
+        if trial is None or not self.honest:
+            return trial
+        if not any(fold.rows.pairs for fold in trial.folds):
+            # A pure interaction that some fold found is hard to find again at a high price.
+            self.rows = replace(self.rows, starts=tuple(trees[0] for trees in trial.trees))
             return trial
         again = self._search(trial.folds, _BRIEF * _EFFORT, trial.choice.complexity)
         return again if again and len(again.folds) == len(trial.folds) else trial
@@ -210,7 +214,9 @@ class Tuner:
             useless = [feature for feature in useless if feature not in fixed]
         if not useless:
             return trial
-        self.rows = replace(self.rows, columns=levels.without(self.rows.columns, useless))
+        self.rows = replace(
+            self.rows, columns=levels.without(self.rows.columns, useless), starts=()
+        )
         self.sample = replace(self.sample, columns=levels.without(self.sample.columns, useless))
         return self._search_real(effort) or trial
 
