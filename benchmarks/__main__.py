@@ -30,6 +30,7 @@ SUITES = {
     "heldout": "heldout.run",
     "slopes": "heldout.slopes",
     "stability": "stability",
+    "kinds": "kinds.run",
     "noise": "noise",
     "pairs": "pairs",
     "coverage": "coverage",

@@ -23,7 +23,7 @@ from annealtree.search.pairs.selection import with_pairs
 from annealtree.search.request import Request
 from annealtree.search.run import Run
 from annealtree.search.settings import AnnealSearch, Tuning
-from annealtree.search.small_leaves import cases_needed, least_leaf, rows_per_case
+from annealtree.search.small_leaves import NOISY_LEAF, cases_needed, least_leaf, rows_per_case
 from annealtree.search.steered.space import space_of
 from annealtree.search.teaching import FoldTrees, Guest, Teaching, can_pay, teach
 from annealtree.search.training_set import TrainingSet
@@ -134,15 +134,18 @@ class Tuner:
         else:
             choice = self._try_given(teacher)
         if self.request.allows_small_leaves:
-            self._set_leaves(cases_needed(choice.noise if choice else 1.0))
+            noise = min(choice.noise if choice else 1.0, self._teachers_noise())
+            self._set_leaves(cases_needed(noise))
         return choice
 
     def _set_leaves(self, n_cases: int) -> None:
         """Let a leaf have fewer cases than this only if it is beyond doubt."""
-        most = self.request.min_leaf or 1  # lower for a tiny table, or a fixed split's small side
-        small = round(min(n_cases, most) * self.sample.per_case)
-        least = min(small, self._least_leaf, most if self.request.min_leaves > 1 else small)
-        sizes = {"min_leaf": least, "small_leaf": small, "per_case": self.sample.per_case}
+        per_case, request = self.sample.per_case, self.request
+        small = round(per_case * min(n_cases, int((len(self.X) / per_case) ** 0.5)))
+        least = min(small, self._least_leaf)
+        if request.min_leaves > 1:  # the request's size is one that the fixed splits can meet
+            least = min(least, request.min_leaf or 1)
+        sizes = {"min_leaf": least, "small_leaf": small, "per_case": per_case}
         self.rows, self.sample = replace(self.rows, **sizes), replace(self.sample, **sizes)
 
     def _look_ahead(self) -> None:
@@ -157,7 +160,7 @@ class Tuner:
         self._fold_complexity = _NOISE * space.cost(problem, pilot) / problem.scale / len(self.X)
         if request.allows_small_leaves:
             self._least_leaf = least_leaf(rows, pilot)
-            self._set_leaves(defaults.auto_leaf(len(self.X) / rows.per_case))
+            self._set_leaves(min(NOISY_LEAF, defaults.auto_leaf(len(self.X) / rows.per_case)))
 
     def _search(self, folds: Iterable[Fold], effort: float, complexity: float) -> Trial | None:
         """Search each fold and choose by their pruning curves. Return None if none had time."""
@@ -254,7 +257,7 @@ class Tuner:
         choice = real.choice if real else Choice(0.0, 0.0, evidence=0.0, noise=1.0)
         if teaching is None:
             return real and choice
-        if whole and choice.evidence > 2 * EVIDENCE and self._lead(teaching) < EVIDENCE:
+        if whole and choice.evidence > 2 * EVIDENCE and self._lead(teaching) < EVIDENCE / 2:
             return choice
         self._keep(teacher, teaching)
         shrinkage = float(defaults.shrinkages(self.request, self.rows)[0])
@@ -275,6 +278,16 @@ class Tuner:
         for k, ((part, block), held) in enumerate(zip(parts, self.held_out, strict=True)):
             sums.append(np.bincount(block, part.labels()[1] * terms(k, np.flatnonzero(held))))
         return z_score(describe_blocks(task, parts).levelled(np.concatenate(sums)))
+
+    def _teachers_noise(self) -> float:
+        """Return the share of the labels' variance that a kept teacher misses on held-out rows."""
+        if self._teaching is None:
+            return 1.0
+        (truth, weight), sums = self.sample.task.labels(), np.zeros(2)
+        for labels, held in zip(self._teaching.labels.folds, self.held_out, strict=True):
+            guesses = labels[: len(held)][held], weight @ truth / weight.sum()
+            sums += [weight[held] @ ((guess - truth[held]) ** 2).sum(axis=1) for guess in guesses]
+        return float(sums[0] / sums[1]) if sums[1] else 1.0
 
     def _lead(self, teaching: Teaching) -> float:
         """Say how surely the teacher has less squared error than the folds' trees."""
