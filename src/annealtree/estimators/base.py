@@ -89,7 +89,8 @@ fixed_splits : dict, optional
     listed levels. A column alone leaves its threshold to the search.
 min_samples_leaf : int, float or "auto", default="auto"
     The fewest rows in a leaf, or a fraction of all rows. Rows of weight 0 do not count.
-    "auto" is a quarter of the rows' square root where the annealer is tuned, and otherwise 1.
+    Where the annealer is tuned, "auto" is 10, or fewer where the rows leave no doubt of a smaller
+    leaf. Otherwise it is 1.
 complexity : float, "auto" or Tuning, default="auto"
     The cost of a split, in units of `loss_`. "auto" tunes it on held-out rows.
 search : {"anneal", "thesis", "local", "greedy", "exact"} or settings, default="anneal"
@@ -102,8 +103,8 @@ time_limit : float, optional
     Seconds for the search, its tuning and the built-in teacher. By default the effort is fixed.
 shrinkage : float or "auto", default="auto"
     Pulls each node's estimate toward the teacher's, or without one toward its parent's, with the
-    strength of this many rows. "auto" is tuned along with the complexity, for the annealer or a
-    teacher. Otherwise, and for a policy, it is 0.
+    strength of this many rows. "auto" is 100 toward the built-in teacher, and is otherwise tuned
+    along with the complexity, for the annealer or a teacher. Untuned, and for a policy, it is 0.
 robustness : float or "auto", default="auto"
     From 0 to 1: how strongly to train against perturbed data. "auto" is 0.
 min_category_size : int, default=5

@@ -21,6 +21,11 @@ class Choice(NamedTuple):
     evidence: float = np.inf  # that the features predict anything, in standard errors
     noise: float = 0.0  # the share of one leaf's held-out loss that the trees leave
 
+    def supported(self, teachers_evidence: float) -> "Choice":
+        """Add a teacher's evidence. It is keener, but fooled more often, so it counts for half."""
+        both = (teachers_evidence + max(self.evidence, 0.0)) / 2
+        return self._replace(evidence=max(self.evidence, both))
+
 
 def standard_error(values: np.ndarray) -> np.ndarray:
     """Return the standard error of the mean along the first axis."""

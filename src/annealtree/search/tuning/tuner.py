@@ -4,7 +4,7 @@ Each fold is searched once on the real labels. Pruning those trees gives the hel
 complexity, and so the noise in the outcome. The rest follows from that noise.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -28,16 +28,9 @@ from annealtree.search.steered.space import space_of
 from annealtree.search.teaching import FoldTrees, Guest, Teaching, can_pay, teach
 from annealtree.search.training_set import TrainingSet
 from annealtree.search.tuning import levels, selection
-from annealtree.search.tuning.curves import (
-    Fold,
-    average,
-    blocks_of,
-    describe_blocks,
-    held_part,
-    make_fold,
-    pruning_curve,
-)
-from annealtree.search.tuning.selection import EVIDENCE, ONE_LEAF, Choice, z_score
+from annealtree.search.tuning.curves import Fold, average, blocks_of, make_fold, pruning_curve
+from annealtree.search.tuning.selection import EVIDENCE, ONE_LEAF, Choice
+from annealtree.search.tuning.teacher_scores import TeacherScores, score_teacher
 
 _MIN_TUNING_ROWS, _MAX_TUNING_ROWS = 1000, 50_000
 # Rows x columns x depth: what the folds can search well, and what they can search at all.
@@ -66,6 +59,8 @@ class Tuner:
     ----------
     rows : TrainingSet
         The rows for the final search. `validate` may set columns aside, and add a teacher's rows.
+    sample : TrainingSet
+        The real rows that the folds share out: all of them, unless they are very many.
     teacher : estimator or None
         The teacher that `validate` kept.
     """
@@ -94,7 +89,7 @@ class Tuner:
         self._tests_levels = self._adapts and levels.has_many_levels(rows.columns)
         # Together the folds' columns are five times the table, so they are kept only at need.
         self._keeps_folds = self._tests_levels or bool(request.pairable)
-        self._fold_complexity, self._least_leaf = 0.0, self.n_rows
+        self._fold_complexity, self._least_leaf, self._teachers_noise = 0.0, self.n_rows, 1.0
 
     def _draw(self, X: np.ndarray, request: Request) -> np.ndarray | None:
         """Draw a sample to tune on, or return None if all rows are used."""
@@ -128,13 +123,13 @@ class Tuner:
             self._look_ahead()
         if teacher is None:
             trial = self._try_real_labels(_EFFORT)
-            choice = trial and trial.choice
+            choice = trial.choice if trial else None
         elif is_auto(self.request.teacher):
             choice = self._try_built_in(teacher)
         else:
             choice = self._try_given(teacher)
         if self.request.allows_small_leaves:
-            noise = min(choice.noise if choice else 1.0, self._teachers_noise())
+            noise = min(choice.noise if choice else 1.0, self._teachers_noise)
             self._set_leaves(cases_needed(noise))
         return choice
 
@@ -145,8 +140,8 @@ class Tuner:
         least = min(small, self._least_leaf)
         if request.min_leaves > 1:  # the request's size is one that the fixed splits can meet
             least = min(least, request.min_leaf or 1)
-        sizes = {"min_leaf": least, "small_leaf": small, "per_case": per_case}
-        self.rows, self.sample = replace(self.rows, **sizes), replace(self.sample, **sizes)
+        self.rows = replace(self.rows, min_leaf=least, small_leaf=small, per_case=per_case)
+        self.sample = replace(self.sample, min_leaf=least, small_leaf=small)
 
     def _look_ahead(self) -> None:
         """Grow a quick tree with leaves of any size, to learn of the noise and of small leaves."""
@@ -226,8 +221,9 @@ class Tuner:
     def _teach(self, teacher: Any, trees: Sequence[Guest] = ()) -> Teaching | None:
         return teach(teacher, self.X, self.rows, self.held_out, self.request, self.run, trees)
 
-    def _keep(self, teacher: Any, teaching: Teaching) -> None:
-        self.rows, self.teacher, self._teaching = teaching.final(self.rows), teacher, teaching
+    def _keep(self, teacher: Any, teaching: Teaching, scores: TeacherScores) -> None:
+        self.rows, self.teacher = teaching.final(self.rows), teacher
+        self._teaching, self._teachers_noise = teaching, scores.noise
 
     def _try_given(self, teacher: Any) -> Choice | None:
         """Tune on the labels of the user's teacher, which may be far too sure of itself."""
@@ -236,12 +232,15 @@ class Tuner:
                 self._try_real_labels(_BRIEF * _EFFORT)
         with self.run.share(1 - _BRIEF):
             teaching = self._teach(teacher)
-        if teaching:
-            self._keep(teacher, teaching)
-        trial = self._search(self.folds(), _EFFORT, 0.0) if teaching else self._search_real(_EFFORT)
-        if trial and teaching and self.honest and trial.choice.evidence > 0:
-            return self._with_evidence(trial.choice, teaching)
-        return trial and trial.choice
+        if teaching is None:
+            trial = self._search_real(_EFFORT)
+            return trial.choice if trial else None
+        scores = score_teacher(teaching, self.sample.task, self.request.groups)
+        self._keep(teacher, teaching, scores)
+        trial = self._search(self.folds(), _EFFORT, 0.0)
+        if trial is None:
+            return None
+        return trial.choice.supported(scores.evidence if trial.choice.evidence > 0 else 0.0)
 
     def _try_built_in(self, teacher: StackedTeacher) -> Choice | None:
         """Blend the folds' own trees into the teacher, and keep it unless they do as well alone.
@@ -252,16 +251,17 @@ class Tuner:
         self._keeps_folds = True
         with self.run.share(_BRIEF):
             real = self._try_real_labels(_BRIEF * _EFFORT)
-        whole = real is not None and len(real.folds) == len(self.held_out)
-        teaching = self._teach(teacher, self._pruned(real) if real and whole else ())
-        choice = real.choice if real else Choice(0.0, 0.0, evidence=0.0, noise=1.0)
+        trees = self._pruned(real) if real and len(real.folds) == len(self.held_out) else []
+        teaching = self._teach(teacher, trees)
         if teaching is None:
-            return real and choice
-        if whole and choice.evidence > 2 * EVIDENCE and self._lead(teaching) < EVIDENCE / 2:
+            return real.choice if real else None
+        choice = real.choice if real else Choice(0.0, 0.0, evidence=0.0, noise=1.0)
+        scores = score_teacher(teaching, self.sample.task, self.request.groups)
+        if trees and choice.evidence > 2 * EVIDENCE and scores.lead < EVIDENCE / 2:
             return choice
-        self._keep(teacher, teaching)
+        self._keep(teacher, teaching, scores)
         shrinkage = float(defaults.shrinkages(self.request, self.rows)[0])
-        return self._with_evidence(choice._replace(complexity=0.0, shrinkage=shrinkage), teaching)
+        return choice._replace(complexity=0.0, shrinkage=shrinkage).supported(scores.evidence)
 
     def _pruned(self, trial: Trial) -> list[FoldTrees]:
         """Return each fold's trees, pruned as the trial chose."""
@@ -270,49 +270,6 @@ class Tuner:
             space, problem = space_of(fold.rows), fold.rows.problem(self.request, complexity)
             pruned.append(FoldTrees(fold.rows, [space.prune(problem, t) for t in trees], shrinkage))
         return pruned
-
-    def _z_score(self, terms: Callable[[int, np.ndarray], np.ndarray]) -> float:
-        """Sum some `terms(fold, rows)` over the held-out rows, and return it in standard errors."""
-        task, sums = self.sample.task, []
-        parts = [held_part(task, held, self.request.groups) for held in self.held_out]
-        for k, ((part, block), held) in enumerate(zip(parts, self.held_out, strict=True)):
-            sums.append(np.bincount(block, part.labels()[1] * terms(k, np.flatnonzero(held))))
-        return z_score(describe_blocks(task, parts).levelled(np.concatenate(sums)))
-
-    def _teachers_noise(self) -> float:
-        """Return the share of the labels' variance that a kept teacher misses on held-out rows."""
-        if self._teaching is None:
-            return 1.0
-        (truth, weight), sums = self.sample.task.labels(), np.zeros(2)
-        for labels, held in zip(self._teaching.labels.folds, self.held_out, strict=True):
-            guesses = labels[: len(held)][held], weight @ truth / weight.sum()
-            sums += [weight[held] @ ((guess - truth[held]) ** 2).sum(axis=1) for guess in guesses]
-        return float(sums[0] / sums[1]) if sums[1] else 1.0
-
-    def _lead(self, teaching: Teaching) -> float:
-        """Say how surely the teacher has less squared error than the folds' trees."""
-        truth = self.sample.task.labels()[0]
-
-        def gain(k: int, rows: np.ndarray) -> np.ndarray:
-            trees, teacher = teaching.guest[k][rows], teaching.labels.folds[k][rows]
-            return ((trees - truth[rows]) ** 2 - (teacher - truth[rows]) ** 2).sum(axis=1)
-
-        return self._z_score(gain)
-
-    def _with_evidence(self, choice: Choice, teaching: Teaching) -> Choice:
-        """Add the evidence that a teacher's labels follow the held-out ones.
-
-        That is the keener test, but it is fooled more often, so it is averaged with the trees'.
-        """
-        truth, weight = self.sample.task.labels()
-
-        def product(k: int, rows: np.ndarray) -> np.ndarray:
-            share = weight[rows] / (weight[rows].sum() or 1.0)
-            taught, real = teaching.labels.folds[k][rows], truth[rows]
-            return ((taught - share @ taught) * (real - share @ real)).sum(axis=1)
-
-        both = (self._z_score(product) + max(choice.evidence, 0.0)) / 2
-        return choice._replace(evidence=max(choice.evidence, both))
 
     def complexity(self, choice: Choice) -> float:
         """Return the price of a split: what it would gain on noise, and what it must truly gain."""
