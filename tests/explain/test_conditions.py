@@ -41,13 +41,13 @@ def test_a_rule_list_names_two_codes_too():
 
 @pytest.mark.parametrize("seed", range(4))
 def test_ordered_bands_are_named_with_no_sign_before_them(seed):
-    bands = ["<=20", "21-40", "41-60", "61-80", ">80"]
+    bands = ["<=20", "21-40", "41-60", "61-80", "81-90", "91-99", ">99"]
     table = pd.DataFrame({"age": pd.Categorical(bands * 4, bands, ordered=True)})
     view = random_view("regression", 2 + seed, seed, table)
     leaf, branches = view.tree.apply(view.schema.encode(table)), trace(view)[0]
     for number, rule in export_rules(view)["short_rule"].items():
-        ends = re.fullmatch(r"age is (?:(\S+)|(\S+) or (\S+)|from (\S+) to (\S+))", rule).groups()
-        first, *last = (bands.index(end) for end in ends if end)
-        named = bands[first : max([first, *last]) + 1]
+        named = re.split(", | or ", rule.removeprefix("age is "))
+        if ends := re.fullmatch(r"age is from (\S+) to (\S+)", rule):
+            named = bands[bands.index(ends[1]) : bands.index(ends[2]) + 1]
         assert table["age"].isin(named).tolist() == (leaf == number).tolist()
         assert branches[number].words(exact=False) == rule

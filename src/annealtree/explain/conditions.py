@@ -103,8 +103,10 @@ class Condition:
         if first == last:
             return [("is" if _banded(column) else "=", self._level(first))]
         if _banded(column):
-            span = "{} or {}" if last == first + 1 else "from {} to {}"
-            return [("is", span.format(self._level(first), self._level(last)))]
+            *others, final = map(self._level, range(first, last + 1))
+            if len(others) > 3:
+                return [("is", f"from {others[0]} to {final}")]
+            return [("is", f"{', '.join(others)} or {final}")]
         lower = [(">=", self._level(first))] if math.isfinite(self.low) else []
         return lower + ([("<=", self._level(last))] if math.isfinite(self.high) else [])
 

@@ -136,7 +136,7 @@ class RuleListView:
         from annealtree.explain.figures.panels import Size, draw_panels
 
         view, nodes = self.leaves, self.leaves.tree.leaves.tolist()
-        charts, caption, axis = draw_panels(view, nodes, Size(80.0, shared=True))
+        charts, caption, axis, _ = draw_panels(view, nodes, Size(80.0, shared=True))
         bands = []
         for node, opening in zip(nodes, self.openings(), strict=True):
             asked = [(line, SIZE, False, INK) for line in wrap(opening, 44, 12)]

@@ -4,8 +4,6 @@ Every subtree has a strip of the page to itself, and every depth a strip across 
 the label of its branch stay where the two strips cross, so nothing can overlap.
 """
 
-import math
-
 from annealtree.explain.figures.drawing import (
     GREY,
     INK,
@@ -59,7 +57,8 @@ def _split_box(parts: Parts, node: int, room: float) -> Drawing:
 def downward(parts: Parts, width: float) -> tuple[Drawing, str]:
     """Lay the tree out, within a width if it can be. Return it, and its charts' caption."""
     card = (width + _GAP) / len(parts.ends) - _GAP - 2 * _PAD
-    room = _WIDEST if math.isinf(width) else min(max(card, _NARROWEST), _WIDEST)
+    widest = _WIDEST * (2 if parts.view.tree.slopes and not parts.children else 1)
+    room = min(max(card, _NARROWEST), widest)
     boxes, caption = _cards(parts, room)
     for node in parts.children:
         boxes[node] = _split_box(parts, node, (2 if node else min(len(parts.ends), 3)) * room)

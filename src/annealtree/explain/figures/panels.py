@@ -52,6 +52,7 @@ class Panels(NamedTuple):
     charts: dict[int, Drawing]
     caption: str
     axis: Drawing
+    title: str = ""  # of the upright axis, to stand over a column of them
 
     @property
     def width(self) -> float:
@@ -318,7 +319,7 @@ def _survival_panels(
     widest = text_width(f"{summary.rows[nodes].max():,}", SMALL)
     axis = _Axis(first_time(everyone), everyone.time[-1], size.length, widest)
     full = risk_scale(summary, [0, *nodes]) if rising else 1.0
-    axis.left = max(axis.left, widest / 2 + text_width("At risk", SMALL) + 2)
+    axis.left = max(axis.left, widest / 2 + text_width("At risk", SMALL) + 3)
 
     def visible_steps(time: np.ndarray) -> np.ndarray:
         # Steps narrower than the line is thick would only swell a vector file.
@@ -370,7 +371,7 @@ def _survival_panels(
         f"grey line: all rows. Black bar: the {'incidence' if summary.has_causes else 'risk'} "
         f"{words.by_time(view, marked)}."
     )
-    return Panels(charts, caption, foot)
+    return Panels(charts, caption, foot, name)
 
 
 def draw_panels(view: TreeView, nodes: list[int], size: Size, show_risk: bool = False) -> Panels:

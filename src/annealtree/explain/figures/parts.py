@@ -247,7 +247,9 @@ class Parts:
     def _pooled(self, node: int) -> tuple[str, list[str], list[str]]:
         tree, summary = self.view.tree, self.view.summary
         title = f"{tree.beneath(node, tree.leaves).sum():,} leaves, pooled"
-        n_hidden = sum(s.node > node and tree.beneath(node, np.array(s.node)) for s in tree.slopes)
+        n_hidden = int(
+            tree.beneath(node, np.array([s.node for s in tree.slopes if s.node > node])).sum()
+        )
         details = self.size(node) + [f"{words.counted(n_hidden, 'slope')} not shown"] * bool(
             n_hidden
         )

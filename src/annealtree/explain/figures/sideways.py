@@ -29,15 +29,24 @@ _MOST_LINES = 4
 
 def _condition(parts: Parts, node: int, width: float, outline: bool = True) -> Drawing:
     """Write the way into a node, and at a split its size and its slopes."""
-    rows, *share = parts.size(node)
-    if node in parts.children and node:
-        sizes = [", ".join([rows, *share * (outline and not parts.detail.brief)])]
-        label = headed(parts.condition(node, width), LABEL, False, sizes, width, outline)
-    elif node:
-        return headed(parts.condition(node, width), LABEL, False, [], width, False)
-    else:
-        label = headed([f"All {rows}"], SIZE, True, share, width, True)
-    return label.above(parts.slopes(node, width), 2.0) if node in parts.children else label
+    lines, (rows, *share) = parts.condition(node, width), parts.size(node)
+    if node not in parts.children:
+        return headed(lines, LABEL, False, [], width, False)
+    size = ", ".join([rows, *share * (outline and not parts.detail.brief)])
+    return headed(lines, LABEL, False, [size], width, outline).above(parts.slopes(node, width), 2.0)
+
+
+def _root(parts: Parts, panels: Panels, width: float) -> Drawing:
+    """Head the figure with the root's size and slopes, and with any title of the charts."""
+    rows, *share = parts.size(0)
+    root = headed([f"All {rows}"], SIZE, True, share, width, True)
+    if parts.children:
+        root.above(parts.slopes(0, width), 2.0)
+    if panels.title:
+        title = headed([], SMALL, False, [panels.title], width, False)
+        left = width - max(panels.width, title.width)
+        root.place(title, left, root.height - title.height * (root.width < left))
+    return root
 
 
 def _row(heading: Drawing, chart: Drawing, chart_left: float) -> Drawing:
@@ -75,7 +84,7 @@ def _columns(parts: Parts, room: float) -> np.ndarray | None:
 
 
 def _branching(
-    parts: Parts, rows: dict[int, Drawing], columns: np.ndarray, width: float
+    parts: Parts, panels: Panels, rows: dict[int, Drawing], columns: np.ndarray, width: float
 ) -> Drawing:
     """Draw each condition in a box between its branches, and the rows after the last of them."""
     forks = _SPINE + np.append(0, (columns + 2 * (_STEM + _PAD)).cumsum())
@@ -92,7 +101,7 @@ def _branching(
     # Rows of nearly one height look best all the same.
     alike = max(heights) <= min(heights) + 2 * LEADING * LABEL and parts.detail is DETAILS[0]
     own |= {node: max(heights) if alike else h for node, h in zip(rows, heights, strict=True)}
-    page, (centre, height) = _condition(parts, 0, width), parts.centres(own)
+    page, (centre, height) = _root(parts, panels, width), parts.centres(own)
     top, left = page.height + _PAD, forks[-1] + _PAD
     y = {node: top + middle for node, middle in centre.items()} | {0: page.height + 1}
     parents = parts.view.tree.parent.tolist()
@@ -118,7 +127,8 @@ def _outline(parts: Parts, panels: Panels, rows: dict[int, Drawing], width: floa
     for node, depth in parts.depth.items():
         x, is_end = indent * depth, node in rows
         top = page.height + (_PAD if is_end else _PAD / 2) * bool(node)
-        label = _condition(parts, node, (left - 2 * _GAP if is_end and beside else width) - x)
+        room = (left - 2 * _GAP if is_end and beside else width) - x
+        label = _condition(parts, node, room) if node else _root(parts, panels, width)
         y = top + LEADING * LABEL / 2
         if is_end and beside:
             y = top + max(label.height, rows[node].height) / 2
@@ -164,7 +174,7 @@ def sideways(parts: Parts, width: float) -> tuple[Drawing, str]:
     room = width - rows[parts.ends[0]].width - _PAD
     pages = []
     if parts.children and (columns := _columns(parts, room)) is not None:
-        pages.append(_branching(parts, rows, columns, width))
+        pages.append(_branching(parts, panels, rows, columns, width))
     if not pages or parts.detail.bare:
         rows = table(max((0.4 if parts.detail.brief else 0.34) * width, 120))
         pages.append(_outline(parts, panels, rows, width))

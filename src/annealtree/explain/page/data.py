@@ -163,7 +163,7 @@ def page_data(view: TreeView) -> dict[str, Any]:
     tests = [*splits.values(), *(test for _, term in terms for test, _ in term.amounts)]
     (branches, paths), found = trace(view), findings(view)
     how, bases = _sum(view) if tree.slopes else (None, {})
-    charts, caption, _ = draw_panels(view, list(range(tree.n_nodes)), Size(130.0), show_risk=True)
+    charts, caption, *_ = draw_panels(view, list(range(tree.n_nodes)), Size(130.0), show_risk=True)
     return {
         "questions": {
             j: _question(view, j, column, tests)
