@@ -4,7 +4,7 @@ Each fold is searched once on the real labels. Pruning those trees gives the hel
 complexity, and so the noise in the outcome. The rest follows from that noise.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import takewhile
 from typing import Any, NamedTuple
