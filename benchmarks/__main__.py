@@ -32,6 +32,7 @@ SUITES = {
     "stability": "stability",
     "kinds": "kinds.run",
     "noise": "noise",
+    "recovery": "recovery",
     "pairs": "pairs",
     "coverage": "coverage",
     "censoring": "censoring",

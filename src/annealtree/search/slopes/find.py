@@ -9,7 +9,6 @@ import numpy as np
 
 from annealtree.core.cautions import warn
 from annealtree.learners.thread_pools import one_blas_thread
-from annealtree.search import defaults
 from annealtree.search.heuristics import prepare_searches
 from annealtree.search.pairs.selection import with_pairs
 from annealtree.search.request import Found, Request, Sized
@@ -28,7 +27,7 @@ from annealtree.search.tuning.selection import standard_error
 from annealtree.search.tuning.tuner import tune_and_teach
 from annealtree.tasks.base import Task
 
-_MAX_ROWS = 40_000  # that choose the terms. All rows fit their numbers.
+_MAX_ROWS = 30_000  # that choose the terms. All rows fit their numbers.
 _SMALL_LEAF = 100  # rows. A larger least leaf would hold a sample back too much.
 _TUNING_SHARE = 0.6  # of the time limit
 
@@ -93,7 +92,7 @@ def sizes_with_slopes(
             paths = tuner.paths(0.0)
         if not paths:
             raise ValueError("time_limit left no time to cross-validate any size. Raise it.")
-        rows, shrinkages = tuner.rows, defaults.shrinkages(request, tuner.rows)
+        rows, shrinkages = tuner.rows, paths[0].shrinkages
         space = Space(with_pairs(rows, request, run)[0], table, request)
         models = best_models(space, run, request.seed, final=True)
         models = models[: cheapest(models, complexity * likelihood_of(rows.task).unit) + 1]

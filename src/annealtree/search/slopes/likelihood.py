@@ -1,5 +1,6 @@
 """A task as a generalised linear model, whose coefficients Newton's method fits."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from annealtree.tasks.survival import SurvivalTask
 _MAX_STEPS = 100
 _LEAST_NOISE = 1e-6  # the outcome's own is about 1
 _MAX_PREDICTOR = 30.0  # under a link, so that no odds or rate overflows
-_LEAST_SHRINKAGE = 1e-4  # rows; it keeps a fit finite where a term parts the classes perfectly
+_LEAST_PULL = 1e-4  # it keeps a fit finite where a term parts the classes perfectly
 
 
 class Point(NamedTuple):
@@ -67,18 +68,18 @@ class Likelihood:
         assumed = max(point.information.sum(), TINY) * self.scale
         return max(float(point.score @ point.score / assumed), _LEAST_NOISE)
 
-    @property
+    @cached_property
     def one_leaf_loss(self) -> float:
         """The loss of one leaf, in the units of `loss_`."""
         return self.losses(np.full(len(self.y), self.intercept)).sum() / (self.task.scale or 1.0)
 
-    @property
+    @cached_property
     def unit(self) -> float:
         """The deviance that a `loss_` of 1 stands for. For classes that holds only roughly."""
         deviance = self.at(np.full(len(self.y), self.intercept)).deviance.sum()
         return max(float(deviance), 1e-12) / max(self.one_leaf_loss, 1e-12)
 
-    @property
+    @cached_property
     def intercept(self) -> float:
         """The linear predictor of one leaf."""
         return self._linked(self.weight @ self.y / max(self.weight.sum(), TINY))
@@ -99,7 +100,7 @@ class Likelihood:
         if start is None:
             start = np.append(self.intercept, np.zeros(len(design) - 1))
         beta, point = start, self.at(start @ design + offset)
-        ridge = max(shrinkage, _LEAST_SHRINKAGE) * self._row_information * _spreads(design)
+        ridge = self._row_information * _pulls(design, shrinkage)
 
         def penalised(beta: np.ndarray, point: Point) -> float:
             return point.deviance.sum() + ridge @ (beta - toward) ** 2
@@ -120,7 +121,7 @@ class Likelihood:
                 break
         return Fit(beta, point)
 
-    @property
+    @cached_property
     def _row_information(self) -> float:
         """What a row of weight 1 tells of the intercept, in one leaf."""
         return float(self.weight.sum() / self.scale / self.task.weight.sum())
@@ -150,7 +151,7 @@ class Logistic(Likelihood):
     def _linked(self, mean: float) -> float:
         return float(np.log((mean + 1e-9) / (1 - mean + 1e-9)))
 
-    @property
+    @cached_property
     def _row_information(self) -> float:
         return float(self.estimates(np.array([self.intercept])).prod())
 
@@ -198,11 +199,12 @@ class Cox(Tweedie):
         return self.at(predictor).deviance / 2
 
 
-def _spreads(design: np.ndarray) -> np.ndarray:
-    """Return each term's mean square over the rows that have it. The intercept goes free."""
-    counts = np.count_nonzero(design, axis=1)
-    spreads = np.where(counts, np.einsum("ij,ij->i", design, design) / np.maximum(counts, 1), 1.0)
-    return np.append(1e-9, spreads[1:])
+def _pulls(design: np.ndarray, shrinkage: float) -> np.ndarray:
+    """Return each term's summed square over some rows that have it. The intercept goes free."""
+    pulls = np.full(len(design), _LEAST_PULL)
+    if shrinkage:
+        pulls += shrinkage * (design**2).sum(axis=1) / np.count_nonzero(design, axis=1).clip(1)
+    return np.append(1e-12, pulls[1:])
 
 
 def gram(design: np.ndarray, point: Point) -> np.ndarray:

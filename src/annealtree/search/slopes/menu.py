@@ -13,7 +13,7 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from annealtree.core.slopes import Slope
-from annealtree.engine.nodes import BITS, CUT, FEATURE, MISSING_LEFT, one_leaf
+from annealtree.engine.nodes import BITS, FEATURE, one_leaf
 from annealtree.engine.problem import Columns
 from annealtree.search.request import Request
 from annealtree.search.slopes.likelihood import Likelihood, Point
@@ -47,9 +47,9 @@ class Table:
 Offer = tuple[Split | Slope, np.ndarray, float]  # a rule, its value in each bin, and its charge
 
 
-def _split(columns: Columns, feature: int, cut: int = 0, missing_left: bool = False) -> np.ndarray:
+def _split(columns: Columns, feature: int) -> np.ndarray:
     row = one_leaf(columns)[0]
-    row[[FEATURE, CUT, MISSING_LEFT]] = feature, cut, missing_left
+    row[FEATURE] = feature
     return row
 
 
@@ -68,11 +68,11 @@ def _numeric_offers(
     columns: Columns, j: int, starts: np.ndarray, binned: np.ndarray, table: Table
 ) -> Iterator[Offer]:
     bins, counts = np.arange(len(starts)), np.bincount(binned, minlength=len(starts))
-    missing, charge = bins == bins[-1], SPLIT
+    missing, split = bins == bins[-1], Split.of(_split(columns, j))
     for k in bins[1 : None if counts[-1] else -1]:
-        yield Split.of(_split(columns, j, starts[k])), bins < k, charge
+        yield split.moved(starts[k], False), bins < k, SPLIT
         if counts[-1] and k < bins[-1]:
-            yield Split.of(_split(columns, j, starts[k], True)), (bins < k) | missing, charge
+            yield split.moved(starts[k], True), (bins < k) | missing, SPLIT
     if j >= len(table.values):  # a pair
         return
     if counts[-1]:
@@ -171,7 +171,9 @@ class Menu:
         self.features = np.array([rule.feature for rule in self.rules], dtype=np.int64)
         self.charges = np.array([charge for _, _, charge in offers])
         self.is_split = np.array([isinstance(rule, Split) for rule in self.rules], dtype=bool)
-        self.is_flag = ~self.is_split & [len(set(shape.tolist())) < 3 for _, shape, _ in offers]
+        self.is_flag = np.array(
+            [isinstance(r, Slope) and len(set(v.tolist())) < 3 for r, v, _ in offers], dtype=bool
+        )
         ends = [(r.low, r.high) if _is_trend(r) else (np.nan, np.nan) for r in self.rules]
         self._low, self._high = np.reshape(ends, (-1, 2)).T
         self._linear = {(r.feature, r.low, r.high): r for r in self.rules if _is_trend(r, "linear")}

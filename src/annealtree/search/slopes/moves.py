@@ -91,10 +91,13 @@ def neighbours(space: Space, model: Model, swaps: bool) -> Iterator[tuple[float,
         yield from additions(kept, cost, score + share * beta[k], rest + share * loading[k], own)
 
 
-def interactions(space: Space, model: Model, more: Iterable[Slope]) -> Iterator[Terms]:
+def interactions(
+    space: Space, model: Model, more: Iterable[Slope], least: float
+) -> Iterator[Terms]:
     """Yield the split across which a slope differs most, with that slope on either side or both.
 
-    Such a split may gain nothing alone. The slope is one of the model's, or one of `more`.
+    Such a split may gain nothing alone. With the slope, which is the model's or one of `more`, it
+    must gain the `least`.
     """
     terms, menu = model.terms, space.menu
     slopes = (*(t for t in terms if isinstance(t.rule, Slope)), *(Term("", rule) for rule in more))
@@ -118,6 +121,8 @@ def interactions(space: Space, model: Model, more: Iterable[Slope]) -> Iterator[
         mean, spread = score[:, :1] / weight, np.maximum(square - total**2 / weight, _NEW * square)
         gains = gains + mean**2 * weight + (score - mean * total) ** 2 / np.maximum(spread, 1e-9)
     best, k = divmod(int(gains[:, 1:].argmax()), len(slopes))
+    if gains[best, k + 1] < least:
+        return
     split = Term(paths[node[best]], menu.rules[offer[best]])
     # A slope on the split's own feature may have stood in for it.
     others = tuple(t for t in terms if (t.path, t.rule.feature) != (split.path, split.rule.feature))
@@ -145,7 +150,7 @@ def with_best_thresholds(space: Space, model: Model) -> Terms:
         left = np.append(0, counts[:-1].cumsum()) + counts[-1] * split[MISSING_LEFT]
         allowed = np.where(np.minimum(left, len(codes) - left) >= space.min_leaf, costs, np.inf)
         if allowed.min() < costs[split[CUT]] - TOLERANCE * model.noise:
-            moved = Split((*split[:CUT], int(allowed.argmin()), *split[CUT + 1 :]))
+            moved = split.moved(int(allowed.argmin()), split[MISSING_LEFT])
             terms = (*terms[:k], Term(path, moved), *terms[k + 1 :])
     return terms
 

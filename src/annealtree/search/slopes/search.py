@@ -12,10 +12,12 @@ from annealtree.core.slopes import Slope
 from annealtree.search.run import Run
 from annealtree.search.settings import AnnealSearch
 from annealtree.search.slopes import moves
-from annealtree.search.slopes.space import TOLERANCE, Model, Space
+from annealtree.search.slopes.space import Model, Space
 from annealtree.search.slopes.terms import Term, Terms, from_nodes, splits_of
 
 _ROUNDS = 4  # how often the search may come back to one size, on average
+_SLIGHT = 0.3  # a gain, in units of noise, that is not worth a fit
+_LEAP = 4  # how many more terms an annealed tree may have than any model that is worth having
 _SHORT = 6000  # rows
 _TREE_EFFORT = 0.005  # of each annealed tree, as a share of a plain fit's
 
@@ -44,6 +46,9 @@ class Search:
             path += [m for m in self._leaders(size, 1) if not path or m.cost < path[-1].cost]
         return path
 
+    def _price(self, cost: float) -> float:
+        return self.price + self.share * abs(cost)
+
     def _leaders(self, size: int, width: int) -> list[Model]:
         return sorted(self._best.get(size, {}).values(), key=lambda model: model.cost)[:width]
 
@@ -69,7 +74,7 @@ class Search:
             bars.append(rival.cost)
         for n_terms, least in self._least.items():
             if n_terms < size:  # one weak term may yet prepare the way for a strong one
-                bars.append(least - (self.price + self.share * abs(least)) * (size - n_terms - 1))
+                bars.append(least - self._price(least) * (size - n_terms - 1))
         return min(bars, default=float("inf"))
 
     def step(self, width: int, swaps: bool) -> None:
@@ -84,29 +89,36 @@ class Search:
             model = min(model, moved, key=lambda model: model.cost)
             found = moves.neighbours(self.space, model, swaps)
             for cost, terms in sorted(found, key=lambda pair: pair[0]):
-                if cost + TOLERANCE * model.noise < self._bar(terms, width):
+                slight = _SLIGHT * model.noise if len(terms) <= len(model.terms) else 0.0
+                if cost + slight < self._bar(terms, width):
                     self._offer(terms, model)
 
     def _offer_all(self, offers: Iterable[Terms], near: Model) -> None:
         for terms in offers:
             self._offer(terms, near)
 
+    def _worth_having(self) -> list[Model]:
+        path = self.path()
+        return path[: cheapest(path, self._price(path[-1].cost)) + 1]
+
     def leap(self, effort: float) -> None:
         """Offer whole annealed trees beside the root's slopes, and then interactions."""
-        space, path = self.space, self.path()
+        space, path = self.space, self._worth_having()
+        most = min(space.max_terms, path[-1].size + _LEAP)
         for model in path[:7:3]:
             slopes = tuple(t for t in model.terms if isinstance(t.rule, Slope) and not t.path)
-            room = min(space.max_terms - len(slopes), space.problem.max_leaves - 1)
+            room = min(most - len(slopes), space.problem.max_leaves - 1)
             if room > 0 and space.problem.max_depth > 0 and not self.run.stopped:
                 trees = moves.annealed_trees(space, model, room, self.run, self.seed, effort)
                 self._offer_all(((*slopes, *tree) for tree in trees), model)
         # A staircase in those trees may be a slope that no one node shows.
-        path = self.path()
+        path = self._worth_having()
         tested = sorted({split.feature for split in splits_of(path[-1].terms).values()})
         more = [space.menu.straight[j] for j in tested if j in space.menu.straight]
-        for model in path[:1] + path[1:12:2]:
+        for model in path[:-7:-2] + path[:1]:
             if not self.run.stopped:
-                self._offer_all(moves.interactions(space, model, more), model)
+                least = self._price(model.cost)
+                self._offer_all(moves.interactions(space, model, more, least), model)
 
 
 def best_models(

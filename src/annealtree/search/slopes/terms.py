@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from annealtree.core.slopes import Slope
-from annealtree.engine.nodes import FEATURE, LEAF, SIZE, find_leaves, join, one_leaf
+from annealtree.engine.nodes import BITS, CUT, FEATURE, LEAF, SIZE, find_leaves, join, one_leaf
 from annealtree.engine.problem import Columns
 
 
@@ -23,6 +23,10 @@ class Split(tuple[int, ...]):
     def of(cls, row: np.ndarray) -> "Split":
         """Forget the size of a node's subtree."""
         return cls(0 if field == SIZE else value for field, value in enumerate(row.tolist()))
+
+    def moved(self, cut: int, missing_left: int) -> "Split":
+        """Return a numeric split at another place."""
+        return Split((*self[:CUT], int(cut), int(missing_left), *self[BITS:]))
 
     @property
     def feature(self) -> int:

@@ -24,7 +24,8 @@ from annealtree.search.tuning.curves import Curve, Fold, blocks_of
 from annealtree.search.tuning.selection import Choice
 from annealtree.search.tuning.tuner import Tuner
 
-_ENOUGH_HELD_OUT = 20_000  # rows, after which no further fold is searched
+_LONG = 20_000  # rows, beyond which two folds are enough
+_GUEST_SHRINKAGE = 10.0  # rows
 _ROWS_A_TERM, _FEW_TERMS = 20, 15  # a fold tries no more terms than its rows can bear
 # A term must gain these shares of the model's loss, and of one leaf's, to be worth its line.
 _WORTH_A_LINE, _ROUNDING = 1e-3, 1e-5
@@ -35,6 +36,7 @@ class FoldPath(NamedTuple):
 
     fold: Fold
     models: list[Model]
+    shrinkages: np.ndarray
     loss: np.ndarray  # held out, of shape (n_blocks, n_shrinkages, n_models)
     unit: float  # of the complexity, in the models' costs
 
@@ -98,9 +100,10 @@ class SlopeTuner(Tuner):
         if request.allows_small_leaves:
             self._set_leaves(request.min_leaf or 1)
 
-    def _path(self, k: int, fold: Fold, share: float) -> FoldPath:
+    def _path(self, k: int, fold: Fold, share: float, shrinkage: float | None) -> FoldPath:
         fold, values = self.paired(fold), self.table.values
-        rows, shrinkages = fold.rows, defaults.shrinkages(self.request, fold.rows)
+        rows = fold.rows
+        shrinkages = defaults.shrinkages(self.request, rows) if shrinkage is None else [shrinkage]
         space = Space(rows, self.table, self.request)
         if share:
             space.max_terms = min(space.max_terms, max(_FEW_TERMS, len(self.X) // _ROWS_A_TERM))
@@ -111,22 +114,24 @@ class SlopeTuner(Tuner):
         for place, (terms, beta, _, noise, _) in enumerate(models):
             design, new = space.real.design(terms), held.design(terms)
             toward = beta * (rows.taught is not None)
-            for row, shrinkage in enumerate(shrinkages):
-                beta = training.fit(design, beta, shrinkage, toward, tolerance=noise / 4)[0]
+            for row, strength in enumerate(shrinkages):
+                beta = training.fit(design, beta, strength, toward, tolerance=noise / 2)[0]
                 loss[:, row, place] = np.bincount(fold.block, held_out.losses(beta @ new))
-        return FoldPath(fold, models, loss, training.unit)
+        return FoldPath(fold, models, np.array(shrinkages), loss, training.unit)
 
-    def paths(self, share: float = _WORTH_A_LINE / 2) -> list[FoldPath]:
+    def paths(
+        self, share: float = _WORTH_A_LINE / 2, shrinkage: float | None = None
+    ) -> list[FoldPath]:
         """Search the folds, with the teacher if one has been kept, while there is time and need.
 
         A path ends where terms gain less than a `share` of the loss.
         """
         paths: list[FoldPath] = []
         for k, fold in enumerate(self.folds()):
-            if self.run.stopped or sum(len(path.fold.block) for path in paths) >= _ENOUGH_HELD_OUT:
+            if self.run.stopped or (k == 2 and len(self.X) > _LONG):
                 break
             with self.run.share(1 / (len(self.held_out) - k)):
-                paths.append(self._path(k, fold, share))
+                paths.append(self._path(k, fold, share, shrinkage))
         return paths if any(len(path.models) > 1 for path in paths) or not self.run.stopped else []
 
     def one_leaf(self, paths: list[FoldPath]) -> np.ndarray:
@@ -141,7 +146,7 @@ class SlopeTuner(Tuner):
         if not paths:
             return None
         blocks = blocks_of(self.sample.task, [path.fold for path in paths])
-        shrinkages = defaults.shrinkages(self.request, paths[0].fold.rows)
+        shrinkages = paths[0].shrinkages
         curves = [path.curve() for path in paths]
         choice = selection.choose(
             curves, shrinkages, blocks._replace(one_leaf=self.one_leaf(paths))
@@ -163,7 +168,7 @@ class SlopeTuner(Tuner):
         # only their sure terms, since it would pass a false one on.
         sure = 2 * np.log(self.n_rows) * self.sample.per_case
         with run.share(0.4):
-            paths = self.paths(sure / 2 / self.n_rows)
+            paths = self.paths(0.7 * sure / self.n_rows, _GUEST_SHRINKAGE)
         if (choice := self._choose(paths)) is None:
             return None
         guests = []
@@ -172,7 +177,8 @@ class SlopeTuner(Tuner):
             guests.append(_Guest(path.fold.rows, model, choice.shrinkage, self.table))
         teaching = self._teach(StackedTeacher(), guests * (len(guests) == len(self.held_out)))
         if teaching is None:
-            return choice
+            given = self.request.shrinkage
+            return choice if given is None else choice._replace(shrinkage=given)
         self._keep(StackedTeacher(), teaching)
         # A term gains on its labels about what it will on new rows, so those need no folds.
         shrinkage = float(defaults.shrinkages(self.request, self.rows)[0])
