@@ -1,6 +1,7 @@
 """Tune a tree with slopes, on the plain tree's folds, teacher and rule of size."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,11 +18,13 @@ from annealtree.search.slopes.menu import Table
 from annealtree.search.slopes.search import best_models, cheapest
 from annealtree.search.slopes.space import TOLERANCE, Model, Space
 from annealtree.search.slopes.terms import Rows
+from annealtree.search.small_leaves import NOISY_LEAF
 from annealtree.search.teaching import can_pay
 from annealtree.search.training_set import TrainingSet
 from annealtree.search.tuning import selection
 from annealtree.search.tuning.curves import Curve, Fold, blocks_of
 from annealtree.search.tuning.selection import Choice
+from annealtree.search.tuning.teacher_scores import score_teacher
 from annealtree.search.tuning.tuner import Tuner
 
 _LONG = 20_000  # rows, beyond which two folds are enough
@@ -65,11 +68,10 @@ class _Guest(NamedTuple):
 
     rows: TrainingSet
     model: Model
-    shrinkage: float
     table: Table
 
     def labels(self, columns: Columns, request: Request) -> np.ndarray:
-        rows, model, shrinkage, table = self
+        rows, model, table = self
         columns = carry_pairs(rows.pairs, rows.columns, columns, request.pairable)
         # A teacher's hazard ratios are to the pooled hazard, as those of a relabelled task are.
         task = rows.task.relabel(np.arange(len(rows.task.stats)), rows.task.labels()[0])
@@ -77,7 +79,7 @@ class _Guest(NamedTuple):
             likelihood_of(task),
             Rows(rows.columns, table.values).design(model.terms),
         )
-        beta = likelihood.fit(design, model.coefficients, shrinkage, tolerance=TOLERANCE)[0]
+        beta = likelihood.fit(design, model.coefficients, _GUEST_SHRINKAGE, tolerance=TOLERANCE)[0]
         own, new = beta @ design, beta @ Rows(columns, table.values).design(model.terms)
         return likelihood.estimates(new.clip(own.min(), own.max()))
 
@@ -98,7 +100,7 @@ class SlopeTuner(Tuner):
         self.table, self._noise = table, 0.0
         self._likelihood = likelihood_of(self.sample.task)
         if request.allows_small_leaves:
-            self._set_leaves(request.min_leaf or 1)
+            self._set_leaves(NOISY_LEAF)
 
     def _path(self, k: int, fold: Fold, share: float, shrinkage: float | None) -> FoldPath:
         fold, values = self.paired(fold), self.table.values
@@ -154,35 +156,44 @@ class SlopeTuner(Tuner):
         self._noise = float(np.mean([p.models[p.at(choice.complexity)].noise for p in paths]))
         return choice
 
+    def _learn_from(self, teacher: Any, guests: Sequence[_Guest] = ()) -> float | None:
+        """Fit and keep a teacher, and return its evidence, or None for lack of time."""
+        if (teaching := self._teach(teacher, guests)) is None:
+            return None
+        scores = score_teacher(teaching, self.sample.task, self.request.groups)
+        self._keep(teacher, teaching, scores)
+        return scores.evidence
+
     def validate(self) -> Choice | None:
         """Settle the teacher, and return what the folds favour, or None for lack of time."""
         teacher, run = self.request.teacher, self.run
-        if not is_auto(teacher):
+        if teacher is not None and not is_auto(teacher):
             with run.share(0.5):
-                if teacher is not None and (teaching := self._teach(teacher)):
-                    self._keep(teacher, teaching)
-            return self._choose(self.paths())
-        if len(self.X) < self.n_rows or not can_pay(self.rows, run):
-            return self._choose(self.paths())
-        # With the folds' own models in its blend, the teacher keeps a sharp truth sharp. They bring
-        # only their sure terms, since it would pass a false one on.
-        sure = 2 * np.log(self.n_rows) * self.sample.per_case
-        with run.share(0.4):
+                self._learn_from(teacher)
+        elif teacher and len(self.X) == self.n_rows and can_pay(self.rows, run):
+            return self._with_built_in()
+        return self._choose(self.paths())
+
+    def _with_built_in(self) -> Choice | None:
+        """Blend the folds' own models into the teacher, which then keeps a sharp truth sharp.
+
+        They bring only their sure terms, since the teacher would pass a false one on. A term gains
+        on the blend's labels about what it will on new rows, so those labels need no folds.
+        """
+        sure = 2 * np.log(self.n_rows) * self.sample.per_case  # in units of noise
+        with self.run.share(0.4):
             paths = self.paths(0.7 * sure / self.n_rows, _GUEST_SHRINKAGE)
         if (choice := self._choose(paths)) is None:
             return None
         guests = []
-        for path in paths:
+        for path in paths if len(paths) == len(self.held_out) else ():
             model = path.models[path.at(max(choice.complexity, sure * self._noise / path.unit))]
-            guests.append(_Guest(path.fold.rows, model, choice.shrinkage, self.table))
-        teaching = self._teach(StackedTeacher(), guests * (len(guests) == len(self.held_out)))
-        if teaching is None:
-            given = self.request.shrinkage
-            return choice if given is None else choice._replace(shrinkage=given)
-        self._keep(StackedTeacher(), teaching)
-        # A term gains on its labels about what it will on new rows, so those need no folds.
-        shrinkage = float(defaults.shrinkages(self.request, self.rows)[0])
-        return self._with_evidence(choice._replace(complexity=0.0, shrinkage=shrinkage), teaching)
+            guests.append(_Guest(path.fold.rows, model, self.table))
+        if (evidence := self._learn_from(StackedTeacher(), guests)) is not None:
+            choice = choice._replace(complexity=0.0).supported(evidence)
+        elif self.request.shrinkage is None:
+            return choice
+        return choice._replace(shrinkage=float(defaults.shrinkages(self.request, self.rows)[0]))
 
     def complexity(self, choice: Choice) -> float:
         """Return the price of a term: what it would gain on noise, and what it must truly gain."""
