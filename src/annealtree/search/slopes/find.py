@@ -23,7 +23,7 @@ from annealtree.search.slopes.tuning import SlopeTuner
 from annealtree.search.steered.skeleton import training_set
 from annealtree.search.training_set import TrainingSet
 from annealtree.search.tuning.curves import blocks_of
-from annealtree.search.tuning.selection import standard_error
+from annealtree.search.tuning.selection import ONE_LEAF, standard_error
 from annealtree.search.tuning.tuner import tune_and_teach
 from annealtree.tasks.base import Task
 
@@ -34,11 +34,13 @@ _TUNING_SHARE = 0.6  # of the time limit
 
 def varies(task: Task) -> bool:
     """Say whether an outcome leaves a slope anything to explain."""
-    return bool(
-        task.scale
-        and len(task.stats) > 2
-        and (task.family == "poisson" or np.ptp(task.labels()[0][:, -1]))
-    )
+    differ = task.family == "poisson" or np.ptp(task.labels()[0][:, -1]) > 0
+    return bool(task.scale and differ and len(task.stats) > 2)
+
+
+def _price(complexity: float, task: Task) -> float:
+    """Restate a complexity as deviance. As in a plain tree, no term can pay one of 1 or more."""
+    return complexity * likelihood_of(task).unit if complexity < ONE_LEAF else 1e100
 
 
 @contextmanager
@@ -67,12 +69,7 @@ def find_with_slopes(X: np.ndarray, categorical: np.ndarray, task: Task, request
             rows, request = tune_and_teach(sample, rows, request, run, tuner)
         assert not isinstance(request.complexity, Tuning)
         space = Space(with_pairs(rows, request, run)[0], table, request)
-        # No term is worth all of the loss, though a hazard's own baseline can make it seem so.
-        price = (
-            request.complexity
-            * likelihood_of(rows.task).unit
-            * (1 + 1e9 * (request.complexity >= 1))
-        )
+        price = _price(request.complexity, rows.task)
         models = best_models(space, run, request.seed, price, final=True)
         tree = to_tree(models[cheapest(models, price)].terms, space, sample)
         return fit_tree(tree, X, task, request, run, rows.taught)
@@ -95,23 +92,22 @@ def sizes_with_slopes(
         rows, shrinkages = tuner.rows, paths[0].shrinkages
         space = Space(with_pairs(rows, request, run)[0], table, request)
         models = best_models(space, run, request.seed, final=True)
-        models = models[: cheapest(models, complexity * likelihood_of(rows.task).unit) + 1]
+        models = models[: cheapest(models, _price(complexity, rows.task)) + 1]
         if run.stopped:
             warn("time_limit ran out before every size was searched in full. Raise it for more.")
         request = replace(
             request, complexity=complexity, teacher=tuner.teacher, min_leaf=rows.min_leaf
         )
-        blocks, sizes = blocks_of(tuner.sample.task, [path.fold for path in paths]), {}
+        blocks = blocks_of(tuner.sample.task, [path.fold for path in paths])
+        sizes: dict[int, Sized] = {}
         one = blocks.levelled(tuner.one_leaf(paths))
         for model in models:
             losses = blocks.levelled(np.vstack([path.within(model.size) for path in paths]))
             best = losses.sum(axis=0).argmin()
             loss = losses[:, best] if model.size else one
-            ratio, sized = (
-                loss.mean() / one.mean(),
-                replace(request, shrinkage=float(shrinkages[best])),
-            )
+            sized = replace(request, shrinkage=float(shrinkages[best]))
             found = fit_tree(to_tree(model.terms, space, sample), X, task, sized, None, rows.taught)
+            ratio = loss.mean() / one.mean()
             error = standard_error(loss - ratio * one) / one.mean()
             sizes.setdefault(found.n_terms, Sized(found, float(ratio), float(error)))
     return [sizes[size] for size in sorted(sizes)]

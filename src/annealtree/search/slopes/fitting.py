@@ -18,7 +18,7 @@ from annealtree.search.slopes.likelihood import Cox, Fit, Likelihood, gram, like
 from annealtree.search.slopes.shapes import numeric_slopes
 from annealtree.search.slopes.space import Space
 from annealtree.search.slopes.terms import Terms, to_nodes
-from annealtree.search.training_set import TaughtRows, node_sums
+from annealtree.search.training_set import TaughtRows
 from annealtree.tasks.base import Task
 from annealtree.tasks.regression import SquaredErrorTask
 
@@ -60,16 +60,15 @@ def _leftward(tree: Tree, leaf: np.ndarray) -> np.ndarray:
     return np.array([tree.beneath(node, leaf) for node in (0, *(tree.splits + 1))], dtype=float)
 
 
-def _rounded(coefficient: float, slack: float, link: Link, turned: bool) -> float:
-    """Return the roundest change whose coefficient is within `slack`, and near in proportion.
-
-    Odds that are `turned` are printed as those of the first class, so their inverse is round.
-    """
-    if turned:
-        return 1 / _rounded(-coefficient, slack, link, False)
-    slack = min(slack, _ROUNDING_SHARE * abs(coefficient))
-    ends = np.array([coefficient - slack, coefficient + slack])
-    return shortest_between(*(ends if link == "identity" else np.exp(ends)))
+def _rounded(slope: Slope, coefficient: float, slack: float, link: Link, positive: int) -> Slope:
+    """Give a slope the roundest change within `slack` of a coefficient, and near in proportion."""
+    ends = coefficient + np.array([-1, 1]) * min(slack, _ROUNDING_SHARE * abs(coefficient))
+    if link == "identity":
+        return slope._replace(change=shortest_between(*ends))
+    # The inverse is printed for the odds of the first class, and for steps below the centre.
+    if (positive == 0) != (slope.centre == slope.high):
+        return slope._replace(change=1 / shortest_between(*np.exp(-ends[::-1])))
+    return slope._replace(change=shortest_between(*np.exp(ends)))
 
 
 def _importances(tree: Tree, design: np.ndarray, fit: Fit, n_columns: int) -> np.ndarray:
@@ -102,11 +101,24 @@ def _importances(tree: Tree, design: np.ndarray, fit: Fit, n_columns: int) -> np
     return importances / (importances.sum() or 1.0)
 
 
-def pooled(order: np.ndarray, values: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """Return the nearest values of some leaves that keep an order."""
-    block = blocks(order, values, weight)
-    values = np.bincount(block, values * weight)[block] / np.bincount(block, weight)[block]
-    return np.where(order, values[:, None], values).max(axis=0)  # against rounding
+def _node_values(
+    tree: Tree, coefficients: np.ndarray, weight: np.ndarray, signs: np.ndarray | None
+) -> np.ndarray:
+    """Return each node's value on the scale of the link, given the leaves' weights by node.
+
+    A split has the mean of its leaves, and a node without rows has its parent's value.
+    """
+    values, leaves, totals = np.zeros(tree.n_nodes), tree.leaves, tree.accumulate(weight)
+    values[leaves] = coefficients @ _leftward(tree, leaves)
+    sums = tree.accumulate(values * weight)
+    for node, parent in enumerate(tree.parent):
+        values[node] = sums[node] / totals[node] if totals[node] else values[parent]
+    if signs is not None:
+        order, own = leaf_order(tree, signs), weight[leaves] + 1e-9
+        block = blocks(order, values[leaves], own)
+        means = np.bincount(block, values[leaves] * own)[block] / np.bincount(block, own)[block]
+        values[leaves] = np.where(order, means[:, None], means).max(axis=0)  # against rounding
+    return values
 
 
 def _joint_fit(
@@ -150,7 +162,7 @@ def fit_tree(
     deviance = max(fit.point.deviance.sum(), 1e-6 * len(X))
     slacks = np.sqrt(_ROUNDING_LOSS * deviance / (gram(design, fit.point).diagonal() + 1e-12))
     slopes = tuple(
-        slope._replace(change=_rounded(beta * unit, slack * unit, real.link, request.positive == 0))
+        _rounded(slope, beta * unit, slack * unit, real.link, request.positive)
         for slope, beta, slack in zip(
             tree.slopes, fit.coefficients[first:], slacks[first:], strict=True
         )
@@ -158,20 +170,8 @@ def fit_tree(
     tree = replace(tree, slopes=slopes, link=real.link)
     offset = tree.offset(X, leaf) / unit
     beta = real.fit(design[:first], fit.coefficients[:first], shrinkage, toward[:first], offset)[0]
-    values = np.zeros(tree.n_nodes)
-    values[tree.leaves] = beta @ _leftward(tree, tree.leaves)
-    trained = node_sums(tree.parent, task, leaf, None)
-    if request.monotone is not None:
-        order, own = leaf_order(tree, request.monotone), tree.leaves
-        weight = np.bincount(leaf, fit.point.information, tree.n_nodes)[own] + 1e-9
-        values[own] = pooled(order, values[own], weight)
-    # A split's value is the mean of its leaves', and a node without rows has its parent's.
-    totals = tree.accumulate(values * trained.weight)
-    for node, parent in enumerate(tree.parent):
-        if not trained.weight[node]:
-            values[node] = values[parent]
-        elif tree.feature[node] >= 0:
-            values[node] = totals[node] / trained.weight[node]
+    weight = np.bincount(leaf, task.weight, tree.n_nodes)
+    values = _node_values(tree, beta, weight, request.monotone)
     values -= values[0] * isinstance(real, Cox)  # the baseline takes up any level
     loss = max(real.losses(values[leaf] + offset).sum(), 0.0) / task.scale if task.scale else 0.0
     return Found(

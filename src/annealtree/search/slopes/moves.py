@@ -120,15 +120,17 @@ def interactions(
         weight = np.maximum(total[:, :1], 1e-9)
         mean, spread = score[:, :1] / weight, np.maximum(square - total**2 / weight, _NEW * square)
         gains = gains + mean**2 * weight + (score - mean * total) ** 2 / np.maximum(spread, 1e-9)
-    best, k = divmod(int(gains[:, 1:].argmax()), len(slopes))
-    if gains[best, k + 1] < least:
-        return
-    split = Term(paths[node[best]], menu.rules[offer[best]])
-    # A slope on the split's own feature may have stood in for it.
-    others = tuple(t for t in terms if (t.path, t.rule.feature) != (split.path, split.rule.feature))
-    for kept, sides in product((terms, others), ("L", "R", "LR")):
-        kept = tuple(term for term in kept if term != slopes[k] or sides != "LR")
-        yield *kept, split, *(Term(split.path + side, slopes[k].rule) for side in sides)
+    # Either of two features may be the one to split, so the runner-up gets its chance too.
+    for k in np.argsort(-gains[:, 1:].max(axis=0), kind="stable")[:2]:
+        best, slope = gains[:, k + 1].argmax(), slopes[k]
+        if gains[best, k + 1] < least:
+            return
+        split = Term(paths[node[best]], menu.rules[offer[best]])
+        # A slope on the split's own feature may have stood in for it.
+        others = [t for t in terms if (t.path, t.rule.feature) != (split.path, split.rule.feature)]
+        for kept, sides in product((terms, others), ("L", "R", "LR")):
+            rest = (term for term in kept if term != slope or sides != "LR")
+            yield *rest, split, *(Term(split.path + side, slope.rule) for side in sides)
 
 
 def with_best_thresholds(space: Space, model: Model) -> Terms:

@@ -31,7 +31,7 @@ _LONG = 20_000  # rows, beyond which two folds are enough
 _GUEST_SHRINKAGE = 10.0  # rows
 _ROWS_A_TERM, _FEW_TERMS = 20, 15  # a fold tries no more terms than its rows can bear
 # A term must gain these shares of the model's loss, and of one leaf's, to be worth its line.
-_WORTH_A_LINE, _ROUNDING = 1e-3, 1e-5
+_WORTH_A_LINE, _ROUNDING = 2e-3, 1e-5
 
 
 class FoldPath(NamedTuple):
@@ -122,7 +122,7 @@ class SlopeTuner(Tuner):
         return FoldPath(fold, models, np.array(shrinkages), loss, training.unit)
 
     def paths(
-        self, share: float = _WORTH_A_LINE / 2, shrinkage: float | None = None
+        self, share: float = _WORTH_A_LINE / 4, shrinkage: float | None = None
     ) -> list[FoldPath]:
         """Search the folds, with the teacher if one has been kept, while there is time and need.
 
