@@ -142,7 +142,7 @@ def _frozen(design: str, seed: int) -> list[dict]:
 def main(arguments: list[str] | None = None) -> None:
     """Measure what results/benchmarks/validation*.csv lack, and print the shares that cover."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=13, help="of cross-validation, a design")
+    parser.add_argument("--runs", type=int, default=35, help="of cross-validation, a design")
     parser.add_argument("--jobs", type=int, default=1, help="how many runs go at once")
     options, runs = parser.parse_args(arguments), {}
     for mode, name, measure, n_seeds in [

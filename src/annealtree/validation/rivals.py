@@ -222,7 +222,8 @@ def predict_by_rival(
     name: str, X: np.ndarray, target: Target, new: np.ndarray, seed: int, tree: Any
 ) -> np.ndarray:
     """Fit one of `BUILT_IN` to a design matrix, and predict new rows as `Target` describes."""
-    origin, unit = 0.0, 1.0
+    origin: np.ndarray | float = 0.0
+    unit = 1.0
     if target.task in ("regression", "policy"):  # so that penalties and tolerances suit any units
         mean = np.average(target.y, axis=0, weights=target.weight)
         origin = 0.0 if target.power else mean

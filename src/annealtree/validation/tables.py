@@ -70,7 +70,7 @@ def compared(truth: ObservedOutcome, forecast: Forecast, sets: dict[Any, Any]) -
     predicted, found = truth.predicted(forecast), []
     for chosen in sets.values():
         members = np.flatnonzero(chosen & (truth.calibrated_weight > 0))
-        row: dict[str, float] = {"rows": len(members)}
+        row: dict[str, Any] = {"rows": len(members)}
         if truth.binary is not None:
             row["events"] = np.count_nonzero(truth.binary[0][members])
         row |= dict.fromkeys(["predicted", "observed", "low", "high"], np.nan)
