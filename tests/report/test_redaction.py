@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from annealtree.report.data import read_own_data, read_second_cohort
 from annealtree.report.evidence import compare, fit_tree, stability, validate
@@ -25,20 +26,23 @@ def cohort(path, seed):
             "dose": np.where(np.arange(n) % 5 == 0, names, rng.integers(50, size=n)),
             "twins": [f"{MARK.lower()} 0", *(f"{MARK} {k // 2}" for k in range(n - 1))],
             "ill": (rare | (site == "north")) ^ (rng.random(n) < 0.1),
+            "arm": np.arange(n) // 2 % 2,
         }
     )
-    path.write_text(table.to_csv(index=False) + f"Checked by {MARK},,,,\n")
+    path.write_text(table.to_csv(index=False) + f"Checked by {MARK},,,,,\n")
     return path
 
 
-def test_no_rare_cell_of_either_cohort_reaches_the_page(tmp_path, monkeypatch):
-    monkeypatch.setattr("annealtree.report.evidence.N_FOLDS", 2)
-    data = read_own_data(cohort(tmp_path / "first.csv", 0), "ill")
-    fit = fit_tree(data, max_depth=2, search="greedy", complexity=0.01, n_jobs=1)
+@pytest.mark.parametrize("treatment", [None, "arm"])
+def test_no_rare_cell_of_either_cohort_reaches_the_page(tmp_path, treatment):
+    data = read_own_data(
+        cohort(tmp_path / "first.csv", 0), "ill", treatment=treatment, names={"name": "Name"}
+    )
+    fit = fit_tree(data, max_depth=2, search="greedy", complexity=0.01, n_estimators=2, n_jobs=1)
     comparison = compare(data, fit)
     second = read_second_cohort(cohort(tmp_path / "second.csv", 1), data, fit.tree)
     page = render(data, fit, comparison, stability(data, fit, 2), validate(second, fit, comparison))
-    assert sum(MARK in note for note in data.notes) >= 3 and MARK in second.warnings[0]
+    assert sum(MARK in note for note in data.notes) >= 3 and MARK in " ".join(second.warnings)
     assert "has unseen levels in 40 of 120 rows" in page and "north" in page + str(data.common)
     pictures = [base64.b64decode(found).decode() for found in re.findall(r"base64,([^\"]*)", page)]
     assert MARK not in "".join([page, *pictures]).upper()

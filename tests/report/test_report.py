@@ -3,11 +3,11 @@
 import base64
 from html.parser import HTMLParser
 
-import matplotlib as mpl
 import nbformat
 import numpy as np
 import pandas as pd
 import pytest
+from browser import assert_fits, launched, offline_page
 
 from annealtree import AnnealSearch
 from annealtree.report import command
@@ -17,6 +17,7 @@ from annealtree.report.page import render
 from annealtree.study.paths import NOTEBOOKS
 
 MARKUP = '<b>size</b> & "{{ 7 }}" $'
+LONG = "The_hospital_at_which_the_first_operation_was_carried_out"
 ROLES = {
     "classification": {"target": "label"},
     "regression": {"target": "amount"},
@@ -70,31 +71,66 @@ class Page(HTMLParser):
         self.text += data
 
 
-@pytest.mark.parametrize("task", ROLES)
-def test_the_page_finds_the_planted_split_and_keeps_text_as_text(file, task, monkeypatch, tmp_path):
-    mpl.use("agg")
-    monkeypatch.setattr("annealtree.report.evidence.N_FOLDS", 2)
+@pytest.fixture(scope="module", params=ROLES)
+def planted(request, file):
+    """Each task's comparison, stability and page, with a second cohort."""
+    task = request.param
     others = [name for name in OUTCOMES if name not in ROLES[task].values()]
-    data = read_own_data(file, **ROLES[task], drop=others)
-    assert (data.task, list(data.X), len(data.X)) == (task, [MARKUP, "site"], 117)
+    data = read_own_data(file, **ROLES[task], drop=others, names={"site": LONG})
+    assert (data.task, list(data.X), len(data.X)) == (task, [MARKUP, LONG], 117)
 
     fit = fit_tree(data, max_depth=1, search="greedy", complexity=0.01, n_estimators=2, n_jobs=1)
     comparison, stable = compare(data, fit), stability(data, fit, resamples=3)
-    first = comparison.table.iloc[:, 0].str.split().str[0].astype(float)
+    (other := file.with_name("<s>other.csv")).write_text(another_cohort(file))
+    validation = validate(read_second_cohort(other, data, fit.tree), fit, comparison)
+    return comparison, stable, render(data, fit, comparison, stable, validation, f"<b>{LONG}")
+
+
+def test_the_page_finds_the_planted_split_and_keeps_text_as_text(planted):
+    comparison, stable, html = planted
+    table = comparison.table.drop("Tree with slopes", errors="ignore")
+    first = table.iloc[:, 0].str.split().str[0].astype(float)
     assert list(first.index[[0, 2, 3]]) == ["Tree", "CART", "Random forest"]
     assert first.index[1].endswith(" regression") and (first.iloc[:4] > first.iloc[4] + 0.1).all()
     assert stable.splits["similar"].tolist() == [1]
 
-    (other := tmp_path / "<s>other.csv").write_text(another_cohort(file))
-    validation = validate(read_second_cohort(other, data, fit.tree), fit, comparison)
-    page = Page(render(data, fit, comparison, stable, validation))
+    page = Page(html)
     assert "A second cohort: <s>other.csv" in page.text and "97 of this file's" in page.text
-    assert not page.tags & {"b", "i", "u", "s", "em", "script"}
+    assert "<i>new" not in html and not page.tags & {"b", "u", "s", "em", "script"}
     for words in (f"{MARKUP} < ", "<em>Title</em>", "Dropped 3 rows", "117 of 120", "trial & co"):
         assert words in page.text
     assert page.addresses
     for address in page.addresses:
         assert b"<svg" in base64.b64decode(address.removeprefix("data:image/svg+xml;base64,"))
+
+
+def test_method_words_come_last(planted):
+    body = planted[-1].partition("<body>")[2]
+    before, methods = (Page(part).text.lower() for part in body.split('<h2 id="methods">'))
+    for word in "teacher", "fold", "cross-", "shrunk", "ridge", "doubly robust", "propensity":
+        assert word not in before
+    assert "folds" in methods and before.index("what to distrust") < before.index("leaf")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with launched() as started:
+        yield started
+
+
+def test_the_page_suits_a_phone_a_laptop_and_paper(planted, browser, tmp_path):
+    # An image that had to shrink would have text too small to read.
+    shrunk = """[...document.images].filter(
+        image => image.checkVisibility() && image.width < 0.85 * image.naturalWidth
+    ).map(image => image.alt)"""
+    with offline_page(browser, tmp_path) as show:
+        assert_fits(page := show(planted[-1]))
+        for media, width in ("screen", 375), ("screen", 1280), ("print", 688):
+            page.emulate_media(media=media)
+            page.set_viewport_size({"width": width, "height": 800})
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
+            assert page.locator("img[alt^='The tree.']:visible").count() == 1
+            assert media == "print" or not page.evaluate(shrunk)
 
 
 def test_a_split_on_noise_is_shown_to_be_unstable(tmp_path):
@@ -124,6 +160,9 @@ def test_a_split_on_noise_is_shown_to_be_unstable(tmp_path):
         ({"target": "amount", "entry": "days"}, "for a censored outcome"),
         ({"target": "label", "groups": "patients"}, "Did you mean 'patient'"),
         ({"target": "days", "event": "days"}, "different columns"),
+        ({"target": "label", "names": {"sit": "Site"}}, "'sit' for names. Did you mean 'site'"),
+        ({"target": "label", "names": {"site": "arm"}}, "call two columns 'arm'"),
+        ({"target": "days", "event": "status", "exposure": "amount"}, "exposure is for regression"),
     ],
 )
 def test_a_wrong_question_gets_a_clear_answer(file, options, message):
@@ -137,6 +176,7 @@ def test_makes_variables_become_the_notebooks_parameters(file, monkeypatch):
         monkeypatch.setenv(f"REPORT_{name}", value)
     monkeypatch.setenv("REPORT_MONOTONIC_CST", 'age:1, "dose: mg, daily:-1"')
     monkeypatch.setenv("REPORT_FIXED_SPLITS", '{"": ("age", 40), "L": ("site", {"a"})}')
+    monkeypatch.setenv("REPORT_NAMES", 'bp:Blood pressure, "ecg:ECG, at rest"')
     parameters = command.parse(["--depth", "2", "--teacher", "None"])
     assert parameters.pop("out").endswith("trial & co.html")
     assert parameters == {
@@ -146,6 +186,7 @@ def test_makes_variables_become_the_notebooks_parameters(file, monkeypatch):
         "minimize": False,
         "doses": [1, 2.5],
         "depth": 2,
+        "names": {"bp": "Blood pressure", "ecg": "ECG, at rest"},
         "parameters": {
             "teacher": "none",
             "monotonic_cst": {"age": 1, "dose: mg, daily": -1},
@@ -163,8 +204,7 @@ def test_the_page_never_replaces_the_data(file):
         command.parse(["--data", str(file), "--target", "label", "--out", str(file)])
 
 
-def test_outcomes_as_a_spreadsheet_spells_them(tmp_path, monkeypatch):
-    monkeypatch.setattr("annealtree.report.evidence.N_FOLDS", 2)
+def test_outcomes_as_a_spreadsheet_spells_them(tmp_path):
     path = tmp_path / "table.csv"
     path.write_text("x,grade,gaps,died\n" + "1,0.5,0,TRUE\n2,0.5,1,FALSE\n" * 15 + "3,1.5,,TRUE\n")
     assert read_own_data(path, "x", event="died", event_value="TRUE").y["event"].sum() == 16
@@ -175,8 +215,7 @@ def test_outcomes_as_a_spreadsheet_spells_them(tmp_path, monkeypatch):
     assert compare(data, fit).table["AUC ↑"]["No split"] == "0.50"
 
 
-def test_entry_causes_and_groups_reach_the_fit_and_every_score(tmp_path, monkeypatch):
-    monkeypatch.setattr("annealtree.report.evidence.N_FOLDS", 2)
+def test_entry_causes_and_groups_reach_the_fit_and_every_score(tmp_path):
     rng, n = np.random.default_rng(0), 1500
     high, joined = rng.random(n) < 0.5, rng.uniform(-1, 1, n).clip(0)
     ends = rng.exponential([np.full(n, 6), np.where(high, 1, 4), np.full(n, 2)])
@@ -208,8 +247,7 @@ def test_entry_causes_and_groups_reach_the_fit_and_every_score(tmp_path, monkeyp
         read_second_cohort(other, data, fit.tree)
 
 
-def test_the_options_that_steer_reach_the_tree(file, monkeypatch):
-    monkeypatch.setattr("annealtree.report.evidence.N_FOLDS", 2)
+def test_the_options_that_steer_reach_the_tree(file):
     flags = {
         "max-leaves": "3",
         "max-variables": "2",
@@ -229,7 +267,7 @@ def test_the_options_that_steer_reach_the_tree(file, monkeypatch):
     comparison = compare(data, fit)
     assert comparison.table["Mean cost ↓"]["CART"] == "0.000"
     page = Page(render(data, fit, comparison, stability(data, fit, resamples=1)))
-    assert "probability of <u>ill</u>" in page.text and "u" not in page.tags
+    assert "chance of <u>ill</u>" in page.text and "u" not in page.tags
     with pytest.raises(ValueError, match="classification task takes no costs"):
         fit_tree(data, costs={"old": 1})
     with pytest.raises(ValueError, match="pos_label must be one of"):

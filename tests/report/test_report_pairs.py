@@ -2,7 +2,6 @@
 
 import html
 
-import matplotlib as mpl
 import numpy as np
 import pandas as pd
 
@@ -11,9 +10,7 @@ from annealtree.report.evidence import compare, fit_tree, stability
 from annealtree.report.page import render
 
 
-def test_the_page_shows_the_pair_and_credits_both_columns(tmp_path, monkeypatch):
-    mpl.use("agg")
-    monkeypatch.setattr("annealtree.report.evidence.N_FOLDS", 2)
+def test_the_page_shows_the_pair_and_credits_both_columns(tmp_path):
     table = pd.DataFrame(np.random.default_rng(0).integers(1, 10, (300, 3)), columns=list("abc"))
     table["label"] = np.where(table["a"] - table["b"] < 1, "ill", "well")
     table.to_csv(tmp_path / "table.csv", index=False)

@@ -45,15 +45,18 @@ def literal(text: str) -> Any:
         ) from None
 
 
-def numbers_by_name(text: str) -> Any:
-    """Read `age:1,dose:-1`, or a dict."""
-    if text.lstrip().startswith("{"):
-        return literal(text)
-    try:
-        pairs = [item.rsplit(":", 1) for item in _several(str)(text)]
-        return {name.strip(): float(number) for name, number in pairs}
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"write name:number,name:number, not {text}") from None
+def _by_name(kind: Callable[[str], Any], form: str) -> Callable[[str], dict[str, Any]]:
+    def values(text: str) -> dict[str, Any]:
+        """Read `age:1,dose:-1`, or a dict."""
+        try:
+            if text.lstrip().startswith("{"):
+                return {name: kind(value) for name, value in literal(text).items()}
+            pairs = [item.rsplit(":", 1) for item in _several(str)(text)]
+            return {name.strip(): kind(value.strip()) for name, value in pairs}
+        except (ValueError, TypeError, AttributeError):
+            raise argparse.ArgumentTypeError(f"write {form},{form}, not {text}") from None
+
+    return values
 
 
 def auto_or_none(text: str) -> str:
@@ -62,6 +65,7 @@ def auto_or_none(text: str) -> str:
 
 
 _Options = dict[str, tuple[Callable[[str], Any], str]]
+_NUMBERS, _TEXTS = _by_name(float, "name:number"), _by_name(str, "column:text")
 _ANALYSIS: _Options = {
     "data": (str, "the CSV, TSV, Excel or Parquet file"),
     "target": (str, "the outcome's column; for a censored outcome, the time"),
@@ -72,26 +76,37 @@ _ANALYSIS: _Options = {
     "entry": (str, "the column of the time at which each row came under observation"),
     "groups": (str, "the column of the patient or site, where one has several rows"),
     "counts": (str, "the column of how many like cases each row stands for"),
+    "exposure": (str, "the column of each row's time at risk, where the target is a total"),
     "second_cohort": (str, "another file with the same columns, on which to test the tree"),
     "treatment": (str, "the column of the treatment that each row received"),
+    "control": (str, "the treatment with which the others are compared"),
+    "treated": (_several(str), "the treatments that get a tree of who gains most (up to three)"),
+    "randomised": (yes_or_no, "yes if all rows had the same chances of each treatment"),
     "horizon": (float, "for a censored outcome, the time at which risks or a policy are judged"),
     "doses": (_several(float), "the candidate levels of a numeric treatment"),
     "minimize": (yes_or_no, "yes if a policy should lower the outcome"),
     "drop": (_several(str), "columns to leave out, with commas between"),
     "depth": (int, "the tree's greatest depth (3)"),
     "resamples": (int, "how many resamples test the splits (20)"),
+    "title": (str, "the page's title"),
+    "names": (_TEXTS, "what to call some columns, such as nodes:Positive nodes,status:death"),
+    "units": (_TEXTS, "the units of some columns, such as age:years,time:days"),
     "out": (str, "the page (reports/NAME.html)"),
 }
 _TREE: _Options = {
+    "slopes": (yes_or_no, "yes for a tree with slopes; no if none is even to be tried"),
+    "max_terms": (int, "the most splits and slopes together"),
     "max_leaves": (int, "the most leaves"),
     "max_variables": (int, "the most distinct columns in the tree"),
     "max_split_features": (int, "2 also allows splits on two numeric columns"),
     "teacher": (auto_or_none, "auto, or none to search on the outcome itself"),
-    "monotonic_cst": (numbers_by_name, "such as age:1,dose:-1"),
+    "monotonic_cst": (_NUMBERS, "such as age:1,dose:-1"),
     "fixed_splits": (literal, """such as {"": ("age", 40), "L": ("site", ["a", "b"])}"""),
+    "criterion": (str, "for regression: squared_error, poisson, gamma or tweedie"),
+    "tweedie_power": (float, "for the Tweedie deviance, between 1 and 2"),
     "pos_label": (str, "of two classes, the positive one"),
     "misclassification_costs": (literal, "true class by predicted class, such as [[0,1],[5,0]]"),
-    "costs": (numbers_by_name, "for a policy, each treatment's cost, such as surgery:0.05"),
+    "costs": (_NUMBERS, "for a policy, each treatment's cost, such as surgery:0.05"),
 }
 _READING: _Options = {
     name: (kind, "as in read_table")
@@ -128,6 +143,8 @@ def parse(arguments: Sequence[str]) -> dict[str, Any]:
     inputs = str(file), given.get("second_cohort")
     if out.suffix.lower() not in (".html", ".htm") or str(out) in inputs:
         parser.error(f"out must be a new page that ends in .html, not {out}")
+    if given.get("criterion") in ("squared_error", "poisson", "gamma", "tweedie"):
+        given.setdefault("task", "regression")  # a small count would be taken for a class
     reading = {name: given.pop(name) for name in _READING if name in given}
     if tree := {name: given.pop(name) for name in _TREE if name in given}:
         given["parameters"] = tree

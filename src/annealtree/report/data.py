@@ -1,10 +1,13 @@
 """From a user's file and column names to features and an outcome, with all that was left out."""
 
 import difflib
+import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -22,6 +25,7 @@ from annealtree.tables.schema import Column
 TASKS = ("classification", "regression", "survival", "policy")
 _FEWEST_ROWS, _FEWEST_EVENTS = 20, 10
 _MOST_CLASSES = 10  # A column of whole numbers with more values is taken for a measurement.
+_SUBJECT = re.compile(r"(?i)(.*[_. ])?id|(patient|subject|person|participant).?(id|no|number)?")
 _FLAGS = {"0": False, "0.0": False, "false": False, "no": False, "censored": False}
 _FLAGS |= {"1": True, "1.0": True, "true": True, "yes": True}
 
@@ -35,6 +39,7 @@ class OwnData:
     name, task, target : str
         The file's name, one of TASKS, and the outcome's column.
     X : DataFrame
+        Like `y` and `exposure`, it has the names that the page shows.
     y : Series, or for a censored outcome a DataFrame of the event, the time and any entry
     treatment : Series or None
     n_read : int
@@ -43,10 +48,12 @@ class OwnData:
         For each column of the file: its kind, its missing and distinct values, and its use.
     notes, warnings : list of str
         What was skipped or assumed, and what the fits warned of.
-    groups : Series or None
+    groups, exposure : Series or None
     cause : int or None
     roles, event_value, reading
         How the file was read, so that a second one can be read alike.
+    names, units : dict
+        What to call some of the file's columns, and their units.
     common : set of str
         The file's text that the page may quote: column names, and cells that are not rare.
     """
@@ -62,11 +69,30 @@ class OwnData:
     notes: list[str]
     warnings: list[str] = field(default_factory=list)
     groups: pd.Series | None = None
+    exposure: pd.Series | None = None
     cause: int | None = None
     roles: dict[str, str] = field(default_factory=dict)
     event_value: str | None = None
     reading: dict[str, Any] = field(default_factory=dict)
+    names: dict[str, str] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)
     common: set[str] = field(default_factory=set)
+
+    def shown(self, column: str) -> str:
+        """Return a column's name on the page, such as "Age (years)"."""
+        unit = self.units.get(column)
+        return self.names.get(column, column) + f" ({unit})" * bool(unit)
+
+    @property
+    def time_unit(self) -> str | None:
+        """The unit of a censored outcome's times."""
+        return self.units.get(self.target) if "event" in self.roles else None
+
+    @property
+    def by_row(self) -> dict[str, Any]:
+        """The keywords that every fit and every evaluation of a prediction takes."""
+        exposure = {} if self.exposure is None else {"exposure": self.exposure}
+        return {"groups": self.groups} | exposure
 
     @contextmanager
     def recording(self, keep: bool = True) -> Iterator[None]:
@@ -190,7 +216,7 @@ def _read_rows(
 
 
 def _with_outcome(data: OwnData, kept: pd.DataFrame) -> OwnData:
-    """Fill in the outcome, the treatment and the groups, from the columns that have those roles."""
+    """Fill in the outcome and the like, from the columns that have those roles, and rename X."""
     given = {role: kept[name] for role, name in data.roles.items()}
     y = given["target"]
     if data.task != "classification":
@@ -207,10 +233,13 @@ def _with_outcome(data: OwnData, kept: pd.DataFrame) -> OwnData:
                 f"Column {data.roles['event']!r} marks {counted(n_events, 'event')}{of}. Scores on "
                 f"held-out rows need at least {_FEWEST_EVENTS}."
             )
+    else:
+        y = y.rename(data.shown(data.target))
+    if (exposure := given.get("exposure")) is not None:
+        exposure = exposure.rename(data.shown(data.roles["exposure"]))
     separate = pd.Series(kept.index) if "counts" in given else None  # so, not taken for copies
-    return replace(
-        data, y=y, treatment=given.get("treatment"), groups=given.get("groups", separate)
-    )
+    data = replace(data, X=data.X.rename(columns=data.shown), y=y, exposure=exposure)
+    return replace(data, treatment=given.get("treatment"), groups=given.get("groups", separate))
 
 
 def _describe_columns(table: pd.DataFrame, kept: pd.DataFrame, use: dict[str, str]) -> pd.DataFrame:
@@ -237,12 +266,15 @@ def read_own_data(
     treatment: str | None = None,
     groups: str | None = None,
     counts: str | None = None,
+    exposure: str | None = None,
     drop: list[str] | None = None,
+    names: dict[str, str] | None = None,
+    units: dict[str, str] | None = None,
     reading: dict[str, Any] | None = None,
 ) -> OwnData:
     """Read a file for a report. `reading` holds options of `read_table`."""
     named = dict(target=target, event=event, entry=entry, treatment=treatment, groups=groups)
-    named["counts"] = counts
+    named |= {"counts": counts, "exposure": exposure}
     roles = {role: name for role, name in named.items() if name is not None}
     if len(set(roles.values())) < len(roles):
         raise ValueError(f"{' and '.join(roles)} must be different columns.")
@@ -252,9 +284,14 @@ def read_own_data(
         raise ValueError("A policy takes no entry. Count each time from the start of treatment.")
     if cause is not None and event_value is not None:
         raise ValueError("cause and event_value both name the event. Leave one of the two out.")
+    if exposure is not None:
+        if event is not None or treatment is not None or task not in (None, "regression"):
+            raise ValueError("exposure is for regression, on a total such as a count of claims.")
+        task = "regression"
     table, kept, notes = _read_rows(data, roles, reading or {})
-    for name in drop or []:
-        _find(table, "drop", name)
+    for option, given in {"drop": drop, "names": names, "units": units}.items():
+        for name in given or ():
+            _find(table, option, name)
     if event is None and kept[target].nunique() < 2:
         raise ValueError(f"The target {target!r} has one value only. There is nothing to predict.")
     chosen = _choose_task(task, kept[target], event is not None, treatment is not None)
@@ -267,7 +304,17 @@ def read_own_data(
         raise ValueError("No column is left to split on. The file needs at least one feature.")
     own = OwnData(Path(data).name, chosen, target, X, None, None, len(table), columns, notes)
     own = replace(own, cause=cause, roles=roles, event_value=event_value, reading=reading or {})
-    return _with_outcome(replace(own, common=common_text(table)), kept)
+    own = replace(own, names=names or {}, units=units or {})
+    for name in filter(_SUBJECT.fullmatch, table) if groups is None and counts is None else ():
+        if name not in roles.values() and _FEWEST_ROWS <= kept[name].nunique() < kept[name].count():
+            own.warnings.append(
+                f"Several rows have the same {name!r}. If they are of one subject, every score is "
+                "too good and every interval too narrow: give that column as GROUPS."
+            )
+    shown = Counter(map(own.shown, table))
+    if twice := [name for name, count in shown.items() if count > 1]:
+        raise ValueError(f"names would call two columns {listed(twice)}. Change one.")
+    return _with_outcome(replace(own, common=common_text(table) | set(shown)), kept)
 
 
 def read_second_cohort(path: str | Path, first: OwnData, tree: Any) -> OwnData:
@@ -275,13 +322,17 @@ def read_second_cohort(path: str | Path, first: OwnData, tree: Any) -> OwnData:
 
     A policy needs them all, since its rewards adjust for them.
     """
+    features = first.columns.index[first.columns["use"] == "feature"]
+    columns = (replace(c, name=name) for c, name in zip(tree.schema_, features, strict=True))
+    schema = replace(tree.schema_, columns=tuple(columns))  # under the file's own names
+    like = SimpleNamespace(schema_=schema, _used_columns=tree._used_columns)
     try:
-        table, kept, notes = _read_rows(path, first.roles, first.reading | {"like": tree})
-        needed = first.X.columns[sorted(tree._used_columns())]
-        for name in first.X if first.task == "policy" else needed:
+        table, kept, notes = _read_rows(path, first.roles, first.reading | {"like": like})
+        for name in features if first.task == "policy" else ():
             _find(table, "the tree", name)
-        shared = [name for name in first.X if name in kept]
-        X = kept[shared] if shared else kept[[]].reindex(columns=first.X.columns)
+        X = kept.reindex(columns=[name for name in features if name in kept] or features)
+        if first.task == "policy":  # whose rewards would otherwise judge each column's kind afresh
+            X = X.astype({c.name: "category" for c in schema if c.kind == "category"})
         second = replace(first, name=Path(path).name, X=X, n_read=len(table), notes=notes)
         return _with_outcome(replace(second, warnings=[], common=common_text(table, 0)), kept)
     except ValueError as error:

@@ -1,8 +1,9 @@
 """The evidence in a report: the tree, its held-out scores beside its rivals', and its stability."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -10,44 +11,67 @@ from sklearn.base import clone
 
 import annealtree
 from annealtree.core.intervals import mean_with_interval
+from annealtree.estimators.parameters import make_request
 from annealtree.learners.design import TableDesign
 from annealtree.report.data import OwnData
-from annealtree.tables.column import listed
+from annealtree.search.support import check_support
 from annealtree.tables.new_rows import within_folds
-from annealtree.tables.treatments import group_numbers, positions
+from annealtree.tables.treatments import (
+    CONTROL_MARK,
+    compared_arms,
+    group_numbers,
+    place_of,
+    positions,
+    usual_control,
+)
 from annealtree.validation.regression import Target
 from annealtree.validation.rivals import BUILT_IN, predict_by_rival, rival_label
 from annealtree.validation.stability import Stability, measure_stability
 from annealtree.validation.tables import with_intervals
 
 N_FOLDS = 5
-OURS, NO_SPLIT = "Tree", "No split"
-_COMPARED = ("accuracy", "mean_cost", "concordance", "auc", "brier", "r2", "rmse")
+OURS, NO_SPLIT, WITH_SLOPES = "Tree", "No split", "Tree with slopes"
+# The first of these that an evaluation has is the error by which the report judges.
+_ERRORS = ("mean_cost", "poisson_deviance", "gamma_deviance", "tweedie_deviance", "brier", "rmse")
+_COMPARED = ("accuracy", "concordance", "auc", "r2", *_ERRORS)
+_MOST_EFFECT_TREES = 3
 _ESTIMATORS = {
     "classification": "OptimalTreeClassifier",
     "regression": "OptimalTreeRegressor",
     "survival": "OptimalSurvivalTree",
     "policy": "OptimalPolicyTree",
 }
+Standing = Literal["better", "worse", "unclear"]
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """A tree, what it was fitted to besides X, and for a policy the fitted reward estimator."""
+    """A tree, what it was fitted to, and for a policy the fitted reward estimator.
+
+    `others` are the trees still to be tried: one with slopes, or for a policy the effect trees.
+    """
 
     tree: Any
+    X: pd.DataFrame
     y: Any
     extra: dict[str, Any]
     rewards: Any = None
     horizon: float | None = None
+    others: tuple[Any, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """Held-out scores as text, one row a method, and the tree's own evaluation in full."""
+    """Held-out scores as text, one row a method, and the tree's own evaluation in full.
+
+    `sloped` is a fitted tree with slopes, if that is clearly better. `effects` has an evaluation
+    of each effect tree.
+    """
 
     table: pd.DataFrame
     evaluation: Any
+    sloped: Any = None
+    effects: tuple[Any, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +82,29 @@ class Validation:
     evaluation: Any
 
 
+def error_of(evaluation: Any) -> str:
+    """Name the score that decides between the tree and its rivals."""
+    return next(name for name in _ERRORS if name in evaluation.scores.index)
+
+
+def standing(evaluation: Any, rival: str, score: str | None = None) -> Standing:
+    """Say how the tree does beside a rival. It is unclear unless the interval excludes 0."""
+    score = score or error_of(evaluation)
+    _, low, high = evaluation.differences.loc[rival, score]
+    rounding = 1e-9 * abs(evaluation.scores.loc[score, "estimate"])  # between two equal models
+    if not (low > rounding or high < -rounding):
+        return "unclear"
+    return "worse" if (low > 0) == (score in _ERRORS) else "better"
+
+
+def _label(option: str, typed: Any, labels: tuple[Any, ...]) -> Any:
+    """Return the class or treatment that an option names. A number may have been typed as text."""
+    if positions([typed], labels)[0] < 0:
+        with suppress(ValueError):
+            typed = float(typed)
+    return labels[place_of(option, typed, labels)]
+
+
 def _estimator(data: OwnData, parameters: dict[str, Any]) -> Any:
     """Build the task's estimator. A parameter of None keeps its default."""
     tree = getattr(annealtree, _ESTIMATORS[data.task])(random_state=0)
@@ -65,15 +112,65 @@ def _estimator(data: OwnData, parameters: dict[str, Any]) -> Any:
     given = {name: value for name, value in (parameters | cause).items() if value is not None}
     if strays := [name for name in given if name not in tree.get_params()]:
         raise ValueError(f"The {data.task} task takes no {' and no '.join(strays)}. Leave it out.")
+    if data.exposure is not None:
+        given.setdefault("criterion", "poisson")
     if given.get("teacher") == "none":
         given["teacher"] = None
-    if "pos_label" in given:  # it may have been typed as text
-        classes = tuple(data.y.unique())
-        place = positions([given["pos_label"]], classes)[0]
-        if place < 0:
-            raise ValueError(f"pos_label must be one of {listed(classes, 20)}, in {data.target!r}.")
-        given["pos_label"] = classes[place]
+    if "pos_label" in given:
+        given["pos_label"] = _label("pos_label", given["pos_label"], tuple(data.y.unique()))
+
+    def renamed(split: Any) -> Any:
+        """Options name the file's columns, and X has the page's names."""
+        if isinstance(split, list | tuple):
+            return [*map(renamed, split[:1]), *split[1:]]
+        return data.shown(split) if isinstance(split, str) else split
+
+    if isinstance(signs := given.get("monotonic_cst"), dict):
+        given["monotonic_cst"] = {renamed(name): sign for name, sign in signs.items()}
+    if isinstance(splits := given.get("fixed_splits"), dict):
+        given["fixed_splits"] = {path: renamed(split) for path, split in splits.items()}
     return tree.set_params(**given)
+
+
+def _with_slopes(tree: Any) -> tuple[Any, ...]:
+    """Return a tree like a fitted one, with slopes and no more terms, if there can be one."""
+    try:
+        request = make_request(tree, int(tree.summary_.rows[0]))
+        check_support(replace(request, slopes=True))
+    except ValueError:
+        return ()
+    if len(getattr(tree, "classes_", ())) > 2:
+        return ()
+    terms = tree.max_terms if tree.max_leaves is None else (request.max_leaves or 1) - 1
+    return (clone(tree).set_params(slopes=True, max_terms=terms),)
+
+
+def _effect_trees(
+    data: OwnData,
+    rewards: pd.DataFrame,
+    policy: Any,
+    control: Any,
+    treated: Sequence[Any],
+    dosed: bool,
+) -> tuple[Any, ...]:
+    """Return a tree with the policy's limits for each treated arm: by default, the commonest."""
+    assert data.treatment is not None
+    labels = tuple(rewards.columns)
+    sizes = np.bincount(positions(data.treatment, labels) + 1, minlength=len(labels) + 1)[1:]
+    arms = sorted(labels) if dosed else [labels[k] for k in np.argsort(-sizes, kind="stable")]
+    treated = [_label("treated", arm, labels) for arm in treated]
+    if control is None:
+        control = usual_control(labels, rewards.attrs.get(CONTROL_MARK))
+    if control is None:
+        control = min(arms, key=treated.__contains__)  # the first that is not treated
+    control = _label("control", control, labels)
+    treated = treated or [arm for arm in arms if arm != control][:_MOST_EFFECT_TREES]
+    shared = policy.get_params().keys() & annealtree.OptimalEffectTree().get_params().keys()
+    limits = {name: getattr(policy, name) for name in shared - {"monotonic_cst"}}
+    places = sorted({compared_arms(labels, control, arm)[1] for arm in treated})
+    return tuple(
+        annealtree.OptimalEffectTree(control=control, treated=labels[k], **limits) for k in places
+    )
 
 
 def fit_tree(
@@ -82,14 +179,20 @@ def fit_tree(
     horizon: float | None = None,
     doses: Sequence[float] | None = None,
     minimize: bool = False,
+    control: Any = None,
+    treated: Sequence[Any] | None = None,
+    randomised: bool = False,
     n_estimators: int = 100,
     **parameters: Any,
 ) -> Fit:
     """Fit the task's tree to all rows. `parameters` go to its estimator."""
-    tree, extra = _estimator(data, parameters), {"groups": data.groups}
+    tree, extra = _estimator(data, parameters), data.by_row
     if data.task != "policy":
-        if doses or minimize:
-            raise ValueError("doses and minimize are for a policy. Give treatment too.")
+        if doses or minimize or control is not None or treated or randomised:
+            raise ValueError(
+                "doses, minimize, control, treated and randomised are for a policy. Give "
+                "treatment too."
+            )
         if horizon is not None and data.task != "survival":
             raise ValueError("horizon is for a censored outcome. Give event too.")
         y = data.y
@@ -98,31 +201,45 @@ def fit_tree(
             name = "time" if data.target.lower() in ("event", "entry") else data.target
             y = y.rename(columns={"time": name})
         with data.recording():
-            return Fit(tree.fit(data.X, y, **extra), y, extra, horizon=horizon)
+            tree.fit(data.X, y, **extra)
+        others = _with_slopes(tree) if parameters.get("slopes") is None else ()
+        return Fit(tree, data.X, y, extra, horizon=horizon, others=others)
     estimator = annealtree.RewardEstimator(
         horizon=horizon,
         cause=data.cause,
         doses=doses or None,
+        propensity="constant" if randomised else None,
         n_estimators=n_estimators,
         random_state=0,
     )
     extra["treatment"] = data.treatment
     with data.recording():
         rewards = estimator.fit_predict(data.X, data.treatment, data.y, groups=data.groups)
-        tree.set_params(maximize=not minimize).fit(data.X, rewards, **extra)
-        return Fit(tree, rewards, extra, estimator, horizon)
+        others = _effect_trees(data, rewards, tree, control, treated or (), bool(doses))
+        # Any slopes are for the effect trees: a policy's leaves each choose one treatment.
+        tree.set_params(maximize=not minimize, slopes=False).fit(data.X, rewards, **extra)
+        return Fit(tree, data.X, rewards, extra, estimator, horizon, others)
+
+
+def _evaluate(data: OwnData, y: Any, fit: Fit, rivals: dict[str, Any], **options: Any) -> Any:
+    plain = {"max_depth": 0, "fixed_splits": None, "monotonic_cst": None, "slopes": False}
+    options |= data.by_row | {"time_unit": data.time_unit, "random_state": 0}
+    rivals = rivals | {NO_SPLIT: clone(fit.tree).set_params(**plain)}
+    return annealtree.evaluate_tree(fit.tree, data.X, y, rivals=rivals, **options)
 
 
 def _cross_validate(data: OwnData, fit: Fit) -> Comparison:
-    one_leaf = clone(fit.tree).set_params(max_depth=0, fixed_splits=None)
-    rivals = {name: name for name in BUILT_IN} | {NO_SPLIT: one_leaf}
-    options = {"groups": data.groups, "horizon": fit.horizon, "n_folds": N_FOLDS, "random_state": 0}
-    found = annealtree.evaluate_tree(fit.tree, data.X, fit.y, rivals=rivals, **options)
-    return Comparison(found.table([k for k in _COMPARED if k in found.scores.index]), found)
+    rivals = {name: name for name in BUILT_IN} | dict(zip([WITH_SLOPES], fit.others, strict=False))
+    found = _evaluate(data, fit.y, fit, rivals, horizon=fit.horizon, n_folds=N_FOLDS)
+    table, sloped = found.table([k for k in _COMPARED if k in found.scores.index]), None
+    if fit.others and standing(found, WITH_SLOPES) == "worse":
+        sloped = clone(fit.others[0]).fit(data.X, fit.y, **fit.extra)
+    return Comparison(table, found, sloped if sloped and sloped.tree_.slopes else None)
 
 
 def _evaluate_policy(data: OwnData, fit: Fit, refit: bool) -> Any:
     options = {"rewards": fit.rewards, "groups": data.groups, "refit": refit, "random_state": 0}
+    options["control"] = fit.others[0].control if refit else None
     return annealtree.evaluate_policy(fit.tree, data.X, data.treatment, data.y, **options)
 
 
@@ -161,7 +278,17 @@ def _compare_policies(data: OwnData, fit: Fit) -> Comparison:
         values[name.capitalize()] = found.table.loc[name]
     heads = [f"Mean outcome {'↑' if sign > 0 else '↓'}", "Gain over the best single treatment ↑"]
     cells = with_intervals(values.values()), [*with_intervals(gains.values()), "", ""]
-    return Comparison(pd.DataFrame(dict(zip(heads, cells, strict=True)), list(values)), found)
+    table = pd.DataFrame(dict(zip(heads, cells, strict=True)), list(values))
+    return Comparison(table, found, effects=_effects(data, fit))
+
+
+def _effects(data: OwnData, fit: Fit) -> tuple[Any, ...]:
+    cohort = data.X, data.treatment, data.y, fit.rewards, data.groups
+    try:
+        return tuple(annealtree.evaluate_effects(t, *cohort, random_state=0) for t in fit.others)
+    except ValueError as error:  # an arm may be too small to halve, and still serve the policy
+        data.warnings.append(f"The page cannot say who gains most. {error}")
+        return ()
 
 
 def compare(data: OwnData, fit: Fit) -> Comparison:
@@ -171,12 +298,18 @@ def compare(data: OwnData, fit: Fit) -> Comparison:
 
 
 def validate(second: OwnData, fit: Fit, comparison: Comparison) -> Validation:
-    """Score the fitted tree, as it is, on a second cohort, at the horizon of the comparison."""
+    """Score the fitted tree, as it is, on a second cohort, at the horizon of the comparison.
+
+    The regression beside it learns from the first cohort, on the columns that both have.
+    """
     with second.recording():
         if second.task == "policy":
             return Validation(second, _evaluate_policy(second, fit, refit=False))
-        options = {"groups": second.groups, "horizon": comparison.evaluation.horizon}
-        found = annealtree.evaluate_tree(fit.tree, second.X, second.y, refit=False, **options)
+        first, horizon = (fit.X[second.X.columns], fit.y, fit.extra), comparison.evaluation.horizon
+        rivals = {"regression": "regression"}
+        found = _evaluate(
+            second, second.y, fit, rivals, refit=False, training=first, horizon=horizon
+        )
         return Validation(second, found)
 
 

@@ -39,7 +39,8 @@ def _amount(found: Any, effect: float) -> str:
     return effect_writer(found.arms)(effect) + " percentage points" * ("ratio" in found.arms)
 
 
-def _average(found: Any) -> str:
+def average(found: Any) -> str:
+    """Say what the average effect is, and whether it is clear."""
     control, treated = map(arm_name, (found.tree.control_, found.tree.treated_))
     if (share := found.overall["unsupported"]) >= UNKNOWABLE_SHARE:
         return (
@@ -60,7 +61,8 @@ def _average(found: Any) -> str:
     )
 
 
-def _heterogeneity(found: Any) -> list[str]:
+def heterogeneity(found: Any) -> list[str]:
+    """Say first whether the effect differs among rows, and then how far to trust that."""
     p, among = found.heterogeneity_p, "these subgroups" if found.prespecified else "rows"
     if np.isnan(p):
         return [
@@ -128,7 +130,7 @@ def _slopes(found: Any) -> list[str]:
 
 def verdict(found: Any) -> str:
     """Return the verdict of an `EffectEvaluation`."""
-    sentences = [_average(found), *_heterogeneity(found), _leaves(found, "one tree (.tree)")]
+    sentences = [average(found), *heterogeneity(found), _leaves(found, "one tree (.tree)")]
     sentences += _slopes(found)
     if found.splits_from == "part":
         sentences.append("A tree fitted to all rows may have other leaves.")
