@@ -32,6 +32,7 @@ from annealtree.rewards.estimation.diagnostics import diagnostics_table
 from annealtree.rewards.estimation.giveaways import find_giveaway
 from annealtree.rewards.estimation.models import Learners
 from annealtree.rewards.estimation.outcomes import Outcome
+from annealtree.rewards.estimation.overlap import overlap_weights
 from annealtree.rewards.estimation.treatments import Treatments
 from annealtree.tables.cases import refuse_counts
 from annealtree.tables.outcomes import read_weights, warn_if_reordered, warn_of_strays
@@ -106,6 +107,9 @@ class RewardEstimator(BaseEstimator):
         The outcome models' cross-fitted predictions; 0 for `method="weighted"`.
     propensities_ : DataFrame of shape (n_rows, n_treatments)
         Cross-fitted, before flooring. For a dose, the expected kernel, which peaks at 1.
+    overlap_weights_ : ndarray of shape (n_rows,)
+        Smaller where some treatment was unlikely, so that the rewards are noisy. Outside a trial,
+        give them to an effect tree as its `sample_weight`.
     treatments_ : ndarray
         The labels or candidate doses.
     folds_ : ndarray of shape (n_rows,)
@@ -251,6 +255,12 @@ class RewardEstimator(BaseEstimator):
 
         table = self.diagnostics()
         return plot_diagnostics(self._data, self._predictions, self._floor, table)
+
+    @property
+    def overlap_weights_(self) -> np.ndarray:
+        """How precisely each row's rewards compare the treatments."""
+        check_is_fitted(self)
+        return overlap_weights(self._predictions.propensity)
 
     @property
     def _floor(self) -> float:

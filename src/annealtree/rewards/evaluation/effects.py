@@ -16,6 +16,7 @@ from annealtree.explain.slopes import worded
 from annealtree.learners.design import TableDesign
 from annealtree.rewards.estimation.checks import short_follow_up
 from annealtree.rewards.estimation.estimator import RewardEstimator
+from annealtree.rewards.estimation.overlap import overlap_weights
 from annealtree.rewards.evaluation.arms import against_control, compare, risks
 from annealtree.rewards.evaluation.effect_result import EffectEvaluation
 from annealtree.rewards.evaluation.evidence import Cohort, Evidence
@@ -98,7 +99,7 @@ def evaluate_effects(
     evidence = Evidence.of(estimator, data, predictions, folds)
 
     if refit and named._keeps_splits_of() is None:
-        source, origin, held = _choose_splits(tree, named, estimator, cohort, test_size, rng)
+        source, origin, held = _choose_splits(tree, estimator, cohort, pair, test_size, rng)
     else:
         source, origin, held = named._keeps_splits_of() or named, "earlier", np.arange(len(table))
         warn_of_training_rows(source, table := as_table(X))
@@ -152,17 +153,18 @@ def evaluate_effects(
 
 def _choose_splits(
     model: Any,
-    named: OptimalEffectTree,
     estimator: RewardEstimator,
     cohort: Cohort,
+    pair: list[int],
     test_size: float,
     rng: np.random.RandomState,
 ) -> tuple[OptimalEffectTree, str, np.ndarray]:
     """Return a tree, what chose its splits, and the rows that had no part in that."""
+    named = getattr(model, "estimator", model)
     fixed, everyone = _fixed_part(named, cohort, rng), np.arange(len(cohort.table))
     if fixed is not None and named is model and _is_full(fixed):
         return fixed, "fixed", everyone
-    grown, held = grow_on_part(model, estimator, cohort.table, cohort.data, test_size, rng)
+    grown, held = grow_on_part(model, estimator, cohort.table, cohort.data, test_size, rng, pair)
     n_terms = grown.n_splits_ + len(grown.tree_.slopes)
     if fixed is not None and n_terms == fixed.n_splits_:
         return fixed, "fixed", everyone
@@ -238,8 +240,8 @@ def _leaves(
 
 def _scan(table: Any, evidence: Evidence, pair: list[int], rng: np.random.RandomState) -> float:
     """Test all features on all rows. A row counts for as much as its chances let it tell."""
-    chances = np.maximum(evidence.predictions.propensity[:, pair], 1e-12)
-    precision = ~evidence.lacking[:, pair].any(axis=1) / (1 / chances).sum(axis=1)
+    chances, lacking = evidence.predictions.propensity[:, pair], evidence.lacking[:, pair]
+    precision = overlap_weights(chances) * ~lacking.any(axis=1)
     difference, weight = evidence.rewards[:, pair] @ [-1, 1], evidence.data.weight * precision
     matrix = TableDesign(table).matrix(table)
     return scan_p(matrix, difference, weight, evidence.group, int(rng.randint(2**30)))

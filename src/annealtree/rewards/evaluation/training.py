@@ -1,6 +1,7 @@
 """Grow the trees that an evaluation scores, keeping the rows that will score them unseen."""
 
 from copy import copy
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -22,6 +23,7 @@ from annealtree.estimators.policy import (
 from annealtree.learners.fitting import fit_with
 from annealtree.rewards.estimation.crossfit import Observed, Predictions
 from annealtree.rewards.estimation.estimator import RewardEstimator, reward_frame
+from annealtree.rewards.estimation.overlap import overlap_weights
 from annealtree.tables.treatments import positions
 
 
@@ -150,8 +152,12 @@ def grow_on_part(
     data: Observed,
     test_size: float,
     rng: np.random.RandomState,
+    pair: list[int] | None = None,
 ) -> tuple[Any, np.ndarray]:
-    """Return one tree, and the rows that were kept from it and from its rewards."""
+    """Return one tree, and the rows that were kept from it and from its rewards.
+
+    Outside a trial, a tree that compares a `pair` of treatments weighs the rows by their overlap.
+    """
     assert data.group is not None
     n_groups = data.group.max() + 1
     # With a fold for each group, dealing ranks the groups by treatment. Even steps through that
@@ -166,5 +172,8 @@ def grow_on_part(
         )
     rows = np.flatnonzero(~held)
     part = data.take(rows)
-    rewards = estimator._rewards(part, np.arange(len(rows)), estimator._cross_fit(part)[1])
+    predictions = estimator._cross_fit(part)[1]
+    rewards = estimator._rewards(part, np.arange(len(rows)), predictions)
+    if pair is not None and estimator.propensity is None:
+        part = replace(part, weight=part.weight * overlap_weights(predictions.propensity[:, pair]))
     return grow(policy, take(table, rows), part, rewards, rng), np.flatnonzero(held)
