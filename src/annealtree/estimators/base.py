@@ -219,6 +219,16 @@ class Training:
     cautions: tuple[str, ...] = ()
 
 
+def _check_request(request: Request, task: Task) -> None:
+    """Refuse constraints, slopes or a teacher that do not suit the search or the task."""
+    constraints.check_constraints(request)
+    check_slopes(request, task)
+    if request.teacher is not None and not is_auto(request.teacher):
+        from annealtree.learners.teachers import check_teacher  # only a fit needs the learners
+
+        check_teacher(request.teacher, task)
+
+
 @dataclass(repr=False, eq=False)
 class BaseOptimalTree(ExplainedTree):
     """The base of the tree estimators. Use one of its subclasses.
@@ -414,54 +424,73 @@ class BaseOptimalTree(ExplainedTree):
         """Check and encode the arguments of `fit`, without changing the estimator."""
         table = self._read_table(X, y, sample_weight=sample_weight, **fit_params)
         cases = Cases.read(sample_weight, fit_params.get("counts"), len(table))
+        schema, matrix, given = self._encode_cases(table, y, cases, revision, fit_params)
+        groups = fit_params.get("groups")
+        given = replace(given, group=self._group_cases(schema, matrix, given, cases, groups))
+        outcome = self._given_features(given, schema, matrix)
+        kept = weighty(outcome.weight)
+        if not kept.all():
+            outcome = outcome.take(kept)
+        request = self._request_for(schema, matrix, outcome, cases.tuning_groups(groups, kept))
+        if isinstance(request.complexity, Tuning) and request.groups is None:
+            warn_if_counts(given.weight, matrix, given.values.values())
+        task, matrix = self._task(outcome), matrix if kept.all() else matrix[kept]
+        cautions: tuple[str, ...] = ()
+        if revision:
+            request, cautions = revision.restrict(request, schema, matrix, task.weight)
+        _check_request(request, task)
+        if request.max_split_features == 2:
+            request = replace(request, pairable=pairable_columns(schema, matrix))
+        return Training(schema, matrix, outcome, task, request, revision, cautions)
+
+    def _encode_cases(
+        self,
+        table: Any,
+        y: Any,
+        cases: Cases,
+        revision: Revision | None,
+        fit_params: Mapping[str, Any],
+    ) -> tuple[Schema, np.ndarray, Outcome]:
+        """Return the features and the outcome with a row for each case, and no rare level."""
         outcome = self._read_outcome(y, cases.weight, **fit_params)
         outcome = revision.with_labels(outcome) if revision else outcome
         check_labels(len(table), len(outcome.labels))
         schema, matrix = revision.encode(table) if revision else Schema.infer_and_encode(table)
         rows = cases.rows(len(schema) + len(outcome.labels))
-        given, matrix = outcome.take(rows), matrix[rows]
-        warn_of_copies(schema, matrix, given.values, given.weight)
+        outcome, matrix = outcome.take(rows), matrix[rows]
+        warn_of_copies(schema, matrix, outcome.values, outcome.weight)
         named = constraints.named_levels(self.fixed_splits, schema)
-        schema = hide_rare_levels(schema, matrix, given.weight > 0, category_size(self), named)
-        if (groups := fit_params.get("groups")) is not None:
-            given = replace(given, group=cases.groups(groups))
-        elif cases.counts is None and (
-            is_auto(self.complexity) or isinstance(self.complexity, Tuning)
-        ):
-            observed = np.column_stack(list(given.values.values()))
-            copied = exact_copies(matrix, schema.categorical, observed, category_size(self))
-            given = replace(given, group=copied)
-        outcome = self._given_features(given, schema, matrix)
-        kept = weighty(outcome.weight)
-        if not kept.all():
-            outcome = outcome.take(kept)
-        request = replace(make_request(self, len(outcome.weight)), pooled=pools_levels(schema))
-        request = replace(request, groups=cases.tuning_groups(groups, kept))
-        if isinstance(request.complexity, Tuning) and request.groups is None:
-            warn_if_counts(given.weight, matrix, given.values.values())
-        objective = self._objective(outcome)
+        schema = hide_rare_levels(schema, matrix, outcome.weight > 0, category_size(self), named)
+        return schema, matrix, outcome
+
+    def _group_cases(
+        self, schema: Schema, X: np.ndarray, outcome: Outcome, cases: Cases, groups: Any
+    ) -> np.ndarray | None:
+        """Return `Outcome.group`: the given groups, or any exact copies that tuning will find."""
+        if groups is not None:
+            return cases.groups(groups)
+        tuned = is_auto(self.complexity) or isinstance(self.complexity, Tuning)
+        if cases.counts is not None or not tuned:
+            return None
+        observed = np.column_stack(list(outcome.values.values()))
+        return exact_copies(X, schema.categorical, observed, category_size(self))
+
+    def _request_for(
+        self, schema: Schema, X: np.ndarray, outcome: Outcome, groups: np.ndarray | None
+    ) -> Request:
+        """Turn the parameters into what to ask of the search, in terms of the encoded columns."""
+        request, objective = make_request(self, len(outcome.weight)), self._objective(outcome)
         signs = constraints.read_signs(self.monotonic_cst, schema)
         signs *= self._monotone_in(outcome)[0] if signs.any() else 1
-        request = replace(
+        return replace(
             request,
+            groups=groups,
             objective=objective,
-            constraints=constraints.read_constraints(self, schema, matrix, signs),
+            constraints=constraints.read_constraints(self, schema, X, signs),
+            pooled=pools_levels(schema),
             pick_threshold=schema.pick_threshold,
             kinds=tuple(column.kind for column in schema),
         )
-        task, matrix = self._task(outcome), matrix if kept.all() else matrix[kept]
-        cautions: tuple[str, ...] = ()
-        if revision:
-            request, cautions = revision.restrict(request, schema, matrix, task.weight)
-        constraints.check_constraints(request)
-        check_slopes(request, task)
-        if request.teacher is not None and not is_auto(request.teacher):
-            from annealtree.learners.teachers import check_teacher  # only a fit needs the learners
-
-            check_teacher(request.teacher, task)
-        if request.max_split_features == 2:
-            request = replace(request, pairable=pairable_columns(schema, matrix))
-        return Training(schema, matrix, outcome, task, request, revision, cautions)
 
     def _adopt(self, training: Training, found: Found) -> Self:
         """Become the fitted model of any tree found for these training rows."""
