@@ -69,7 +69,8 @@ max_leaves : int, optional
 slopes : bool, default=False
     Let a node carry slopes: linear terms for every row beneath it, on the scale of the log odds,
     the mean, or the log of the rate or hazard. It needs `search="anneal"` or `"greedy"`, and is not
-    for policies or more than two classes.
+    for policies or more than two classes. Two classes are then fitted by their likelihood, and
+    `loss_` is the Brier score.
 max_terms : int, optional
     The most splits and slopes together; a split on two features counts as two. `complexity`, which
     each term pays, may leave fewer. With slopes, None allows as many as `max_depth` allows splits.

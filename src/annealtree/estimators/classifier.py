@@ -209,7 +209,8 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
         outcome, notes = training.outcome, [training.outcome.note]
         positive = self._positive(outcome.labels, outcome.positive)
         if self._costs(outcome.labels) is not None:
-            notes.append("The splits and labels weigh each kind of error by its cost.")
+            weighed = "labels" if self.slopes else "splits and labels"
+            notes.append(f"The {weighed} weigh each kind of error by its cost.")
         if training.request.objective is not None:
             name = label_name(outcome.labels, positive)
             notes.append(phrase("The criterion counts ", name, " as the positive class."))

@@ -61,8 +61,8 @@ def size_path(
     tree : tree estimator
         It is not changed. Its parameters apply to every size. The sizes run from 1 to its
         `max_leaves`, or without one to what `max_depth` allows, but at most 32. With slopes
-        they run from 0 to `max_terms`. A `time_limit`
-        covers the whole path, which ends early, with a warning, if the time runs out.
+        they run from 0 to `max_terms`. A `time_limit` covers the whole path, which ends early, with
+        a warning, if the time runs out.
     X, y, sample_weight
         As for `fit`.
     **fit_params
@@ -91,12 +91,10 @@ def size_path(
     sizes = find_sizes(training.X, training.schema.categorical, training.task, request)
     trees = [tree._fitted_copy(training, size.found) for size in sizes]
     for fitted, size in zip(trees, sizes, strict=True):
-        limit = (
-            {"max_terms": size.found.n_terms}
-            if tree.slopes
-            else {"max_leaves": fitted.get_n_leaves()}
-        )
-        fitted.set_params(**limit)
+        if tree.slopes:
+            fitted.set_params(max_terms=size.found.n_terms)
+        else:
+            fitted.set_params(max_leaves=fitted.get_n_leaves())
     rows = [(t.get_n_leaves(), size.loss, size.error) for t, size in zip(trees, sizes, strict=True)]
     table = pd.DataFrame(rows, columns=["leaves", "held_out_loss", "standard_error"])
     if tree.slopes:

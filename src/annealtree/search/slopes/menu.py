@@ -60,7 +60,9 @@ def _bin_starts(codes: np.ndarray, n_values: int, values: np.ndarray | None) -> 
         return np.arange(n_values + 1)
     starts = np.searchsorted(below, below[-1] * np.arange(1, _N_BINS) / _N_BINS) + 1
     if values is not None:
-        starts = np.append(starts, np.searchsorted(values[:-1], np.linspace(*values[[0, -2]], 8)))
+        starts = np.append(
+            starts, np.searchsorted(values[:-1], np.linspace(values[0], values[-2], 8))
+        )
     return np.union1d(starts, [0, n_values])
 
 

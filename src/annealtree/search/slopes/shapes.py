@@ -49,7 +49,7 @@ def _knots(ordered: np.ndarray, kind: str, pick: Pick) -> list[float]:
         min(np.nextafter(least, np.inf), low),
         max(np.nextafter(most, -np.inf), high),
     )
-    return [_round(pick, *span, kind) for span in spans]
+    return [_round(pick, start, end, kind) for start, end in spans]
 
 
 def _round(pick: Pick, low: float, high: float, kind: str) -> float:
