@@ -109,6 +109,13 @@ def test_the_interval_alone_decides(cornered, interval, words):
     assert words in opening(data, fit, replace(comparison, evaluation=changed), stable)
 
 
+@pytest.mark.parametrize(("n_classes", "criterion"), [(3, None), (2, "f1")])
+def test_slopes_are_not_tried_where_they_would_be_refused(tmp_path, n_classes, criterion):
+    path = saved(tmp_path / "t.csv", lambda t, rng: {"y": np.arange(N) % n_classes})
+    options = QUICK | {"search": "anneal", "max_depth": 0, "criterion": criterion}
+    assert not fit_tree(read_own_data(path, "y"), **options).others
+
+
 def test_a_rule_that_seldom_returns_is_named(cornered):
     *found, stable = cornered
     splits = stable.splits.assign(similar=[1, 0.4])
@@ -137,6 +144,8 @@ def test_names_and_units_reach_the_whole_page_and_options_keep_the_files(tmp_pat
     said = text(*found)
     assert said.startswith("A decision tree for the risk of relapse by 1 year From")
     assert "2 groups, by Size. It then moves each row's prediction up or down with Age (dec" in said
+    for risk in found[1].tree.export_rules(horizon=1)["risk"]:  # in the table, and in the text
+        assert said.count(f" {risk:.1%} ") == 2
     assert not re.search(r"\b[ab] [<>]|of a above", said)
     assert found[2].evaluation.rivals["No split"].scores.loc["auc", "estimate"] == 0.5
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -10,8 +10,8 @@ import pandas as pd
 from sklearn.base import clone
 
 import annealtree
+from annealtree.core.cautions import muted
 from annealtree.core.intervals import mean_with_interval
-from annealtree.estimators.parameters import make_request
 from annealtree.learners.design import TableDesign
 from annealtree.report.data import OwnData
 from annealtree.search.support import check_support
@@ -132,17 +132,15 @@ def _estimator(data: OwnData, parameters: dict[str, Any]) -> Any:
     return tree.set_params(**given)
 
 
-def _with_slopes(tree: Any) -> tuple[Any, ...]:
-    """Return a tree like a fitted one, with slopes and no more terms, if there can be one."""
+def _with_slopes(tree: Any, data: OwnData, y: Any) -> tuple[Any, ...]:
+    """Return a tree like this one, with slopes and no more terms, if there can be one."""
+    sloped = clone(tree).set_params(slopes=True)
     try:
-        request = make_request(tree, int(tree.summary_.rows[0]))
-        check_support(replace(request, slopes=True))
+        with muted():
+            check_support(request := sloped._prepare(data.X, y, **data.by_row).request)
     except ValueError:
         return ()
-    if len(getattr(tree, "classes_", ())) > 2:
-        return ()
-    terms = tree.max_terms if tree.max_leaves is None else (request.max_leaves or 1) - 1
-    return (clone(tree).set_params(slopes=True, max_terms=terms),)
+    return (sloped.set_params(max_terms=request.max_leaves and request.max_leaves - 1),)
 
 
 def _effect_trees(
@@ -202,7 +200,7 @@ def fit_tree(
             y = y.rename(columns={"time": name})
         with data.recording():
             tree.fit(data.X, y, **extra)
-        others = _with_slopes(tree) if parameters.get("slopes") is None else ()
+        others = _with_slopes(tree, data, y) if parameters.get("slopes") is None else ()
         return Fit(tree, data.X, y, extra, horizon=horizon, others=others)
     estimator = annealtree.RewardEstimator(
         horizon=horizon,

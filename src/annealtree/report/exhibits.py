@@ -7,6 +7,7 @@ a DataFrame of text, whose index is its first column.
 import base64
 import io
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import matplotlib.pyplot as plt
@@ -61,11 +62,12 @@ def picture(drawn: Any) -> Picture:
 
 def tree_figure(subject: Subject) -> list[Picture]:
     """Lay the tree out for each width. One too deep for that shrinks to fit."""
-    pictures, options = [], {"notes": False, "show_risk": subject.data.task == "survival"}
+    draw = partial(plot_tree, subject.view, notes=False, show_risk=subject.data.task == "survival")
+    pictures = []
     with suppress(ValueError):
         for width in _PAGE, _PHONE:
-            pictures.append(picture(plot_tree(subject.view, width=width, fontsize=10, **options)))
-    return pictures or [picture(plot_tree(subject.view, **options))]
+            pictures.append(picture(draw(width=width, fontsize=10)))
+    return pictures or [picture(draw())]
 
 
 def calibration_figure(subject: Subject, found: Any) -> list[Picture]:
@@ -91,7 +93,12 @@ def leaves(subject: Subject, found: Any, own: bool = False) -> pd.DataFrame:
         return table.rename_axis("Leaf")
     truth, rows = found._truth, found.leaves
     if own:
-        rows = leaf_table(tree, tree.apply(X), truth, model_forecast(tree, X, truth), np.True_)
+        leaf = tree.apply(X)
+        rows = leaf_table(tree, leaf, truth, model_forecast(tree, X, truth), leaf >= 0)
+        if subject.data.task == "survival":  # as the figure has them, to the last digit
+            known = rows.index[rows["observed"].notna()]
+            risks = [tree.summary_.risk(node, found.horizon) for node in known]
+            rows.loc[known, ["observed", "low", "high"]] = np.reshape(risks, (-1, 3))
     spread = float(np.ptp(rows["predicted"].fillna(0)))
 
     def write(value: float) -> str:
@@ -163,6 +170,7 @@ def overlap(rewards: Any) -> pd.DataFrame:
 def shares(table: pd.DataFrame) -> pd.DataFrame:
     """Return a table of stability, with its shares as percentages."""
     table = table.filter(list(_STABILITY_HEADS)).fillna("")
+    table = table.loc[:, (table != "").any()]
     table = table.map(lambda value: f"{value:.0%}" if isinstance(value, float) else value)
     table = table.rename(columns=_STABILITY_HEADS).rename_axis("Column")
     return table.set_index("Rule") if "Rule" in table else table

@@ -90,6 +90,8 @@ def _skill(subject: Subject, found: Any, where: str) -> list[str]:
         "mae": f"It misses by {figure} on average{span}, against {other} without the tree.",
         "accuracy": f"It is right for {figure} of rows{span}, against {other} without the tree.",
     }[score]
+    if score == "auc" and len(found.trees) == 1:  # a second cohort: the first has explained it
+        meaning = f"It ranks the right one of two rows higher {figure} of the time{span}."
     first = f"{where}, {claim} than giving every row the same prediction."
     return [first, meaning] if np.isfinite(value) else [first]
 
@@ -151,8 +153,9 @@ def _fragility(subject: Subject, stability: Stability) -> list[str]:
     doubts, splits, tree = [], stability.splits, subject.view.tree
     if shaky := splits["split"][splits["similar"] < 0.5].tolist():
         which = f"{len(shaky)} of its {len(splits)} rules" if len(splits) > 1 else "Its one rule"
+        named = list(dict.fromkeys(shaky))
         doubts.append(
-            f"{which} may be chance: {'; '.join(shaky[:3])}{'; and others' * (len(shaky) > 3)}. "
+            f"{which} may be chance: {'; '.join(named[:3])}{'; and others' * (len(named) > 3)}. "
             "Most trees that were fitted to part of the rows had nothing similar."
         )
     if len(tree.splits) and (fewest := subject.view.summary.rows[tree.leaves].min()) < _FEW_ROWS:
