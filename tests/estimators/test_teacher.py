@@ -11,7 +11,14 @@ import pytest
 from four_tasks import each_search, each_task, make, mixed_table, noisy_outcome
 from oracles import brute
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import StackingRegressor
+from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeCV
+from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 
 import annealtree
@@ -236,3 +243,27 @@ def test_a_slow_teacher_of_your_own_leaves_the_search_its_time():
 
     X, y, _ = smooth("regression", 100)
     assert make("regression", teacher=Slow(), time_limit=0.5).fit(X, y).teacher_ == "Slow"
+
+
+NEIGHBOURS = KNeighborsRegressor(), {"n_neighbors": [1, 200]}
+
+
+@pytest.mark.parametrize(
+    ("task", "teacher"),
+    [
+        ("regression", GridSearchCV(*NEIGHBOURS)),
+        ("regression", GridSearchCV(*NEIGHBOURS, cv=GroupKFold(3))),
+        ("regression", make_pipeline(StandardScaler(), RidgeCV([1e-3, 1e6]))),
+        ("regression", StackingRegressor([("near", KNeighborsRegressor(1))], LinearRegression())),
+        ("classification", CalibratedClassifierCV(DecisionTreeClassifier())),
+    ],
+    ids=["search", "group search", "ridge", "stack", "calibrated"],
+)
+def test_a_teachers_own_folds_keep_groups_whole(task, teacher):
+    rng = np.random.default_rng(0)
+    patient = rng.permutation(360) // 6
+    X, y = rng.normal(size=(60, 50))[patient], (np.arange(60) % 2)[patient]
+    tree = make(task, max_depth=2, teacher=teacher, shrinkage=1e9).fit(X, y, groups=patient)
+    predicted = tree.predict(X) if task == "regression" else tree.predict_proba(X)[:, 1]
+    # A teacher that could recognise the patients would be sure of this noise.
+    assert predicted.std() < 0.15

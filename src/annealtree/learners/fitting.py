@@ -7,11 +7,12 @@ import numpy as np
 from sklearn import config_context
 from sklearn.base import clone, is_classifier
 from sklearn.metrics import get_scorer
-from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
+from sklearn.model_selection import GroupKFold, PredefinedSplit, StratifiedGroupKFold
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from annealtree.core.cautions import filters_restored
+from annealtree.core.folds import deal_folds
 
 # On a smaller matrix, starting threads takes longer than it saves.
 _CELLS_FOR_THREADS = 2000
@@ -75,8 +76,10 @@ def fit_with(
     go only where they are of use. The user's setting of metadata routing makes no difference.
     """
     given = more if weight is None else more | {"sample_weight": weight}
-    if groups is not None and _route_groups(model, groups):
-        given = given | {"groups": groups}
+    if groups is not None:
+        _deal_groups(model, y, groups)
+        if _route_groups(model, groups):
+            given = given | {"groups": groups}
     prefix, last = "", model
     while isinstance(last, Pipeline):
         prefix, last = f"{prefix}{last.steps[-1][0]}__", last.steps[-1][1]
@@ -130,6 +133,18 @@ def _is_splitter(value: Any) -> bool:
 def _holds_pipeline(model: Any, given: dict[str, Any]) -> bool:
     """Say whether the arguments must pass through a pipeline, which needs them routed."""
     return bool(given) and any(isinstance(part, Pipeline) for part in nested(model))
+
+
+def _deal_groups(model: Any, y: Any, groups: np.ndarray) -> None:
+    """Give folds of whole groups to a model such as RidgeCV or a stack, if it names none."""
+    while type(model) is Pipeline:  # another package's may resample the rows
+        model = model.steps[-1][1]
+    cv, group = getattr(model, "cv", ""), np.unique(groups, return_inverse=True)[1]
+    takes_folds = type(model).__module__.startswith("sklearn.") and not _is_search(model)
+    if takes_folds and isinstance(cv, Integral | None) and 0 < group.max() < len(group) - 1:
+        stratum = np.unique(y, return_inverse=True)[1] if is_classifier(model) else 0 * group
+        fold = deal_folds(stratum, group, min(int(cv or 5), group.max() + 1), np.arange)
+        model.cv = list(PredefinedSplit(fold).split())
 
 
 def _route_groups(model: Any, groups: np.ndarray) -> bool:

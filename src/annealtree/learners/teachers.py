@@ -36,20 +36,21 @@ def check_teacher(teacher: Any, task: Task) -> None:
 
 
 def _predictions(
-    teacher: Any, X: np.ndarray, task: Task, rows: np.ndarray, seed: int
+    teacher: Any, X: np.ndarray, task: Task, rows: np.ndarray, seed: int, groups: np.ndarray | None
 ) -> np.ndarray:
     """Fit a user's estimator on some real rows, and return its predictions as a matrix."""
     assert task.outcome is not None
-    y, weight, seed = task.outcome[rows], task.weight[rows], seed % 2**32
+    y, given = task.outcome[rows], (task.weight[rows], seed % 2**32)
+    groups = None if groups is None else groups[rows]
     if task.family != "multinomial":
         outputs = y.T if y.ndim == 2 else [y]
-        models = [fit_copy(teacher, X[rows], output, weight, seed) for output in outputs]
+        models = [fit_copy(teacher, X[rows], output, *given, groups) for output in outputs]
         return np.column_stack([model.predict(X) for model in models]).astype(np.float64)
     chances = np.zeros((len(X), task.stats.shape[1]))
     present, y = np.unique(y, return_inverse=True)  # a fold may lack a rare class
     one_class = len(present) == 1
     chances[:, present] = (
-        1 if one_class else fit_copy(teacher, X[rows], y, weight, seed).predict_proba(X)
+        1 if one_class else fit_copy(teacher, X[rows], y, *given, groups).predict_proba(X)
     )
     return chances
 
@@ -62,7 +63,12 @@ def _hazard_ratios(risk: np.ndarray, task: Task, rows: np.ndarray) -> np.ndarray
 
 
 def users_labels(
-    teacher: Any, X: np.ndarray, task: Task, training: Sequence[np.ndarray], seed: int
+    teacher: Any,
+    X: np.ndarray,
+    task: Task,
+    training: Sequence[np.ndarray],
+    seed: int,
+    groups: np.ndarray | None,
 ) -> list[np.ndarray]:
     """Fit a user's estimator on each set of real rows, and return its labels for all rows of X."""
     assert task.outcome is not None
@@ -70,7 +76,7 @@ def users_labels(
     for rows in training:
         try:
             with config_context(enable_metadata_routing=False):  # fit_copy passes weights by name
-                predicted = _predictions(teacher, X, task, rows, seed)
+                predicted = _predictions(teacher, X, task, rows, seed, groups)
         except (TypeError, ValueError) as error:
             raise ValueError(f"teacher could not be fitted to this outcome: {error}") from error
         if not np.isfinite(predicted).all():

@@ -87,7 +87,7 @@ def _labels(
     task, everyone = rows.task, np.arange(len(rows.task.stats))
     training = [*(everyone[~held] for held in held_out), everyone]
     if not isinstance(teacher, StackedTeacher):
-        *folds, final = users_labels(teacher, matrix, task, training, request.seed)
+        *folds, final = users_labels(teacher, matrix, task, training, request.seed, request.groups)
         return Taught(folds, final)
     if len(held_out) > 1:
         fold = np.argmax(held_out, axis=0)
