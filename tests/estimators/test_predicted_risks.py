@@ -215,6 +215,20 @@ def test_coarse_times_keep_the_answers_at_their_steps_and_hold_no_exact_time(kin
     shared.plot_curves(Figure().gca())
 
 
+@pytest.mark.parametrize("kind", ["entry", "causes", "dropout"])
+@pytest.mark.parametrize(
+    "parameters", [{"shrinkage": 20}, {"shrinkage": 0}, {"slopes": True, "max_terms": 3}], ids=str
+)
+def test_coarse_times_keep_every_predicted_curve(kind, parameters, tmp_path):
+    X, y = cohort(kind)
+    tree, steps = make("survival", max_depth=2, cause=1, **parameters).fit(X, y), [1, 2, 4, 8]
+    tree.coarsen_times(0.5).coarsen_times(1).save(tmp_path / "shared.json")
+    shared = load(tmp_path / "shared.json")
+    for name in "survival_function", "cumulative_incidence", "cumulative_hazard_function":
+        ours, theirs = (getattr(one, f"predict_{name}")(X, times=steps) for one in (shared, tree))
+        np.testing.assert_allclose(ours, theirs, atol=1e-12)
+
+
 @pytest.mark.parametrize("step", [0, -1, 1e-9, 1e9, "year", np.nan])
 def test_a_step_must_suit_the_times(step):
     with pytest.raises(ValueError, match="step"):

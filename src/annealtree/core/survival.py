@@ -81,17 +81,25 @@ class Prognosis(NamedTuple):
 
     `hazard` is the summed hazard that slopes multiply, at each of the curves' times: 0 in a plain
     tree. But for that, `free` would be freedom from any event, and `spared` from that of interest.
+    `summed` is the summed hazard of `free`, if its steps are too coarse to tell that.
     """
 
     free: Curve
     spared: Curve
     hazard: np.ndarray
+    summed: np.ndarray | None = None
 
     def proportional(self, times: np.ndarray, offset: Any = 0.0) -> np.ndarray:
         """Return `hazard` at any times, under the offset."""
         own = np.append(0.0, self.hazard)[steps_taken(self.free.time, times)]
         with np.errstate(over="ignore"):
             return shifted(own, offset, "log")
+
+    def summed_at(self, times: np.ndarray) -> np.ndarray:
+        """Return the summed hazard of `free` at any times."""
+        if self.summed is None:
+            return self.free.cumulative_hazard_at(times)
+        return np.append(0.0, self.summed)[steps_taken(self.free.time, times)]
 
     def risk(self, times: np.ndarray, offset: Any = 0.0) -> np.ndarray:
         """Return the chance of the event by each time."""
@@ -103,7 +111,7 @@ class Prognosis(NamedTuple):
 
     def cumulative_hazard(self, times: np.ndarray, offset: Any = 0.0) -> np.ndarray:
         """Return the summed hazard of any event by each time."""
-        return self.free.cumulative_hazard_at(times) + self.proportional(times, offset)
+        return self.summed_at(times) + self.proportional(times, offset)
 
 
 class Correction(NamedTuple):

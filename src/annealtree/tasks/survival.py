@@ -132,6 +132,8 @@ class SurvivalSummary(Summary):
 
     With slopes, the event's summed hazard is predicted as a node's `ratio` times one `baseline`,
     which has an entry for each of the root's times. The rest then serves only for the other causes.
+
+    Once `coarsened`, `summed_hazard` has each node's `Prognosis.summed` at the root's times.
     """
 
     events: np.ndarray
@@ -148,6 +150,7 @@ class SurvivalSummary(Summary):
     predicted_competing: np.ndarray | None = None
     baseline: np.ndarray | None = None
     ratio: np.ndarray | None = None
+    summed_hazard: np.ndarray | None = None
     life_table: LifeTable | None = field(default=None, repr=False)
     corrections: list[Correction | None] | None = field(default=None, repr=False)
 
@@ -185,9 +188,11 @@ class SurvivalSummary(Summary):
             )
             times = np.unique([float(f"{time:.12g}") for time in near * step])
             curves.append((free.only_at(times), self.event_curve(node).only_at(times)))
-        parts = _end_to_end(curves, self.has_causes)
+        parts, times = _end_to_end(curves, self.has_causes), curves[0][0].time
+        every = map(self.prognosis, range(len(self.rows)))
+        parts["summed_hazard"] = np.array([own.summed_at(times) for own in every])
         if self.baseline is not None:
-            known = steps_taken(self.curve(0).time, curves[0][0].time)
+            known = steps_taken(self.curve(0).time, times)
             parts["baseline"] = np.append(0.0, self.baseline)[known]
         return replace(self, life_table=None, corrections=None, **parts)
 
@@ -259,7 +264,7 @@ class SurvivalSummary(Summary):
 
     def predicted_curves(self, node: int) -> tuple[Curve, Curve]:
         """Return what is predicted in place of `curve` and of `event_curve`. Neither has a band."""
-        free, spared, hazard = self.prognosis(node)
+        free, spared, hazard, _ = self.prognosis(node)
         free, spared = (c._replace(survival=c.survival * np.exp(-hazard)) for c in (free, spared))
         return free, spared
 
@@ -272,14 +277,17 @@ class SurvivalSummary(Summary):
                 competing = keeping_pace(1 - self.competing_curve(0).survival, *other[[0, node]])
                 alive = left - np.minimum(competing, left[-1])
             free, spared = everyone._replace(survival=alive), everyone._replace(survival=left)
+        summed = None if self.summed_hazard is None else self.summed_hazard[node]
         if self.baseline is None or self.ratio is None:
-            return Prognosis(free, spared, np.zeros(len(free.time)))
+            if summed is not None:  # a node's own curve has only some of the root's times
+                summed = np.append(0.0, summed)[steps_taken(everyone.time, free.time)]
+            return Prognosis(free, spared, np.zeros(len(free.time)), summed)
         # Other causes take the same share of those whom the event spares, whatever their slopes.
         alive, left = free.at(everyone.time), spared.at(everyone.time)
         ones = np.ones(len(left))
         share = np.minimum.accumulate(np.divide(alive, left, out=ones.copy(), where=left > 0))
         free, spared = (everyone._replace(survival=values) for values in (share.clip(0, 1), ones))
-        return Prognosis(free, spared, self.ratio[node] * self.baseline)
+        return Prognosis(free, spared, self.ratio[node] * self.baseline, summed)
 
     def predicted_risk(self, node: int, times: Any) -> np.ndarray:
         """Return the predicted chance of the event by each time, before any slopes."""
@@ -322,6 +330,7 @@ class SurvivalSummary(Summary):
         for name in "predicted", "predicted_competing":
             shapes[name] = n_nodes, max(np.size(getattr(self, name)) // n_nodes, 1)
         shapes["baseline"] = tuple(self.start.ravel()[1:2])
+        shapes["summed_hazard"] = n_nodes, *shapes["baseline"]
         return shapes | dict.fromkeys(by_time, (self.time.size,))
 
     def _sound(self) -> bool:
@@ -337,6 +346,8 @@ class SurvivalSummary(Summary):
         for risks in self.predicted, self.predicted_competing:
             if risks is not None and (np.diff(risks, prepend=0, append=1) < 0).any():
                 return False
+        if self.summed_hazard is not None and (np.diff(self.summed_hazard, prepend=0) < 0).any():
+            return False
         if self.baseline is None or self.ratio is None:
             if self.baseline is not self.ratio:
                 return False
