@@ -75,6 +75,21 @@ def test_steadied_risks_do_better_on_new_rows():
     assert errors[0] < 0.85 * errors[1]
 
 
+def test_steadied_risks_follow_hazard_ratios_that_clearly_differ():
+    reversed_pairs = np.zeros(2)
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        X = pd.DataFrame(rng.normal(size=(150, 2)), columns=["a", "b"])
+        time, end = rng.exponential(np.exp(-X["a"] / 2)), rng.exponential(3, 150)
+        y = pd.DataFrame({"time": np.minimum(time, end), "event": 1 * (time < end)})
+        for k, tree in enumerate([steadied(X, y), steadied(X, y, shrinkage=0)]):
+            leaves = X.iloc[np.unique(tree.apply(X), return_index=True)[1]]
+            ratio, risk = tree.predict(leaves), risks(tree, leaves, [0.3, 0.6, 1.2])
+            higher, lower = np.nonzero(ratio[:, None] > 1.5 * ratio)
+            reversed_pairs[k] += (risk[higher] < risk[lower]).sum()
+    assert reversed_pairs[0] == 0 < reversed_pairs[1]
+
+
 def test_large_leaves_keep_their_own_curves_even_if_they_cross():
     X, y = cohort(n=6000)
     tree = make("survival", "anneal", max_depth=0).fit(X, y).edit(X, y, {0: ("a", 0)})

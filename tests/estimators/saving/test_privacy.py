@@ -95,6 +95,20 @@ def test_the_page_and_the_figure_hold_none(kind):
     assert MARK not in tree.export_html() + "".join(drawn)
 
 
+@pytest.mark.parametrize("task", ["effect", "survival", "exposure"])
+def test_nor_do_those_of_any_tree_with_slopes(task, tmp_path):
+    (X, signal), rng = planted(1), np.random.default_rng(0)
+    terms = {"max_depth": 2, "slopes": True, "max_terms": 5, "min_samples_leaf": 8}
+    if task == "exposure":
+        y, exposure = rng.poisson(np.exp(signal / 2)), rng.uniform(1, 2, N)
+        tree = make("regression", criterion="poisson", **terms).fit(X, y, exposure=exposure)
+    else:
+        tree = make(task, **terms).fit(X, noisy_outcome(task, signal, rng))
+    assert set(tree.slopes_["feature"]) - {"age"}
+    drawn = [text.get_text() for text in tree.plot(width=7.1).figure.findobj(Text)]
+    assert MARK not in outputs(tree, X, tmp_path / "m.json") + tree.export_html() + "".join(drawn)
+
+
 @pytest.mark.parametrize(
     "model",
     [
