@@ -4,6 +4,7 @@ FIGS, PILOT and STreeD fit two classes as the numbers 0 and 1, which is to minim
 None of the three takes censored times with linear terms.
 """
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 from itertools import product
@@ -122,7 +123,12 @@ def streed(part: Part) -> Fits:
         columns = best[: STREED_COLUMNS[model.max_depth]]
         X = part.X[:, columns]
         new = part.new[:, columns].clip(X.min(axis=0), X.max(axis=0))
-        model.fit(_sides(X, X), y, X)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "No feasible tree found")
+            model.fit(_sides(X, X), y, X)
+        if not model.is_fitted():  # it may find no tree under a strong lasso
+            yield 0, np.full(len(new), centre)
+            continue
         yield _streed_terms(model.get_tree()), centre + unit * model.predict(_sides(new, X), new)
 
 
