@@ -8,6 +8,7 @@ from annealtree.search.tuning.curves import Blocks, Curve, average
 
 ONE_LEAF = 1.0  # a complexity that no split can pay
 EVIDENCE = 1.4  # the standard errors by which a difference counts
+_TOGETHER = 2.5  # times that bar, which the trees' evidence and a teacher's must reach together
 _WORTH_READING = 0.4  # see `least_gain`
 _SMOOTHING = 0.3  # in the logarithm of the complexity
 _SMALL_LOSS = 0.02
@@ -22,8 +23,8 @@ class Choice(NamedTuple):
     noise: float = 0.0  # the share of one leaf's held-out loss that the trees leave
 
     def supported(self, teachers_evidence: float) -> "Choice":
-        """Add a teacher's evidence. It is keener, but fooled more often, so it counts for half."""
-        both = (teachers_evidence + max(self.evidence, 0.0)) / 2
+        """Add a teacher's evidence. It is keener, but fooled more often, so the sum counts less."""
+        both = (teachers_evidence + max(self.evidence, 0.0)) / _TOGETHER
         return self._replace(evidence=max(self.evidence, both))
 
 
