@@ -111,8 +111,8 @@ class OptimalEffectTree(RewardTree):
     def _read_outcome(self, y: Any, weight: np.ndarray, **fit_params: Any) -> Outcome:
         rewards, labels = read_rewards(y, len(weight))
         first = getattr(y, "attrs", {}).get(CONTROL_MARK)
-        if is_ordered(columns := getattr(y, "columns", None)):
-            first = min(columns, key=columns.categories.get_loc)
+        if is_ordered(getattr(y, "columns", None)):
+            first = y.columns.min()
         pair = compared_arms(tuple(labels), self.control, self.treated, first)
         values = {"y": _difference(rewards, pair)}
         if fit_params.get("treatment") is not None:

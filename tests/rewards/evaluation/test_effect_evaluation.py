@@ -266,7 +266,7 @@ def test_each_arm_is_compared_with_the_control_and_weighting_balances_them(kind)
         assert balance["smd_before"] == pytest.approx(smd)
         assert abs(balance["smd_after"]) < 0.15 < 0.7 < smd
     assert {"low", "high"} <= set(texts(found.plot_arms()))
-    assert "site = a" in texts(found.plot_balance())
+    assert {"x1", "site = a", "site = b"} - {*texts(found.plot_balance())} == {"site = a"}
     plt.close("all")
 
 
@@ -316,6 +316,7 @@ def test_the_forest_plot_draws_the_table_and_no_text_collides(by_age, options):
     leaf = found.leaves.iloc[0]
     assert f"{leaf['events_treated']}/{leaf['rows_treated']}" in texts(ax)
     assert ("← Favours drug" in texts(ax)) == ("better" in options)
+    assert 3 <= sum(ax.viewLim.containsx(tick) for tick in ax.get_xticks()) <= 6
     ax.figure.draw_without_rendering()
     boxes = [text.get_window_extent() for text in ax.texts if text.get_text()]
     assert all(box.count_overlaps(boxes) == 1 for box in boxes)

@@ -142,7 +142,7 @@ def plot_balance(balance: pd.DataFrame, ax: Axes | None) -> Axes:
     """Draw each standardised difference before and after, over the band of ±0.1."""
     ax, places = _listing(ax, balance.index)
     ax.axvspan(-0.1, 0.1, color=RULE, linewidth=0, zorder=0)
-    ax.plot(balance["smd_before"], places, "o", color=COLOURS[1], fillstyle="none", label="before")
+    ax.plot(balance["smd_before"], places, "o", color=COLOURS[1], mfc="none", ms=9, label="before")
     ax.plot(balance["smd_after"], places, "o", color=COLOURS[0], label="after")
     ax.set_xlabel("Standardised mean difference, treated minus control")
     ax.legend(frameon=False, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
@@ -154,12 +154,16 @@ def plot_weighted_balance(balance: pd.DataFrame, ax: Axes | None) -> Axes:
     n_arms = balance.index.get_level_values(0).nunique()
     smd = balance[["smd_before", "smd_after"]].to_numpy().reshape(n_arms, -1, 2)
     worst = np.take_along_axis(smd, np.nan_to_num(np.abs(smd)).argmax(axis=0)[None], axis=0)[0]
-    shown = np.argsort(-np.nan_to_num(np.abs(worst)).max(axis=1), kind="stable")[:_MOST_FEATURES]
+    # Of two levels, each is the other's mirror image.
+    mirrored = np.isclose(worst[:-1], -worst[1:], atol=0).all(axis=1) & worst[1:].any(axis=1)
+    kept = np.flatnonzero(~np.append(mirrored, False))
+    order = np.argsort(-np.nan_to_num(np.abs(worst[kept])).max(axis=1), kind="stable")
+    shown = kept[order[:_MOST_FEATURES]]
     names = balance.index.get_level_values(1)[shown]
     ax = plot_balance(pd.DataFrame(worst[shown], names, ["smd_before", "smd_after"]), ax)
     remarks = ["before and after weighting", *["in the arm that differs most"] * (n_arms > 1)]
-    if len(shown) < len(worst):
-        remarks.append(f"for the {len(shown)} least balanced of {len(worst):,}")
+    if len(shown) < len(kept):
+        remarks.append(f"for the {len(shown)} least balanced of {len(kept):,}")
     ax.set_xlabel(f"{ax.get_xlabel()},\n{textwrap.fill(', '.join(remarks), 60)}")
     return ax
 

@@ -12,7 +12,14 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import (
+    FixedLocator,
+    FuncFormatter,
+    Locator,
+    LogLocator,
+    MaxNLocator,
+    NullLocator,
+)
 
 from annealtree.core.checks import check_amount
 from annealtree.explain.figures.drawing import GREY, INK, font, text_width
@@ -23,8 +30,8 @@ from annealtree.rewards.evaluation.effect_words import effect_writer
 _SIZE, _NOTE_SIZE = 8.0, 7.0
 _LINE, _GAP, _MARGIN = 10.0, 9.0, 4.0  # in points
 _NARROWEST_PANE, _NARROWEST_NAMES = 85.0, 65.0
-# The multiples of a power of ten to mark, on an axis of up to so many decades.
-_LOG_TICKS = (0.4, (1, 1.2, 1.5, 2, 5, 6, 8)), (0.9, (1, 2, 3, 5)), (1.6, (1, 3)), (np.inf, (1,))
+# The multiples of a power of ten that a log axis may mark, from the most to the fewest.
+_LOG_TICKS = (1, 1.2, 1.5, 2, 3, 5, 6, 8), (1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3)
 _SCALES = {"difference": ["effect", "low", "high"], "ratio": ["ratio", "ratio_low", "ratio_high"]}
 
 
@@ -47,6 +54,12 @@ def _wrapped(text: str, room: float, size: float = _SIZE) -> list[str]:
         if max(text_width(line, size) for line in lines) <= room:
             return lines
     return [text]
+
+
+def _typeset(rule: Any) -> str:
+    """Write a rule as a journal would."""
+    text = re.sub(r" in \{([^,{}]+)\}", r" = \1", visible(rule))
+    return text.replace(" >= ", " ≥ ").replace(" <= ", " ≤ ")
 
 
 def _rule_lines(rule: str, room: float) -> list[str]:
@@ -84,7 +97,7 @@ def _write(
     """Hang some lines at a share of the Axes' width and a height in its data, moved by points."""
     text = "\n".join(lines)
     face = font(text, style.pop("size", _SIZE), style.pop("bold", False))
-    style = {"va": "center", "color": INK, "fontproperties": face, "parse_math": False} | style
+    style = {"va": "center", "color": INK, "fontproperties": face, "parse_math": False, **style}
     where = ax.get_yaxis_transform()
     ax.annotate(text, place, (dx, dy), where, "offset points", annotation_clip=False, **style)
 
@@ -103,19 +116,28 @@ def _draw_intervals(
     ax.scatter(estimates[rows, 0], middles[rows], areas, INK, marker="s", linewidths=0, zorder=3)
 
 
+def _log_ticks(low: float, high: float) -> Locator:
+    """Return the fullest round ticks of which at most five fall in a range."""
+    for multiples in _LOG_TICKS:
+        ticks = np.outer(10.0 ** np.arange(-3, 4), multiples)
+        if len(inside := ticks[(low <= ticks) & (ticks <= high)]) <= 5:
+            return FixedLocator(inside.tolist())
+    return LogLocator(numticks=5)
+
+
 def _draw_axis(ax: Axes, ratio: bool, factor: int) -> float:
     """Return where no effect lies, as a share of the width."""
     ax.axvline(float(ratio), color=INK, linewidth=0.6, zorder=0)
     if ratio:
         ax.set_xscale("log")
-        decades = np.ptp(np.log10(ax.get_xlim()))
-        steps = next(steps for most, steps in _LOG_TICKS if decades < most)
         ax.xaxis.set_minor_locator(NullLocator())
     # The side without intervals keeps a fifth of the width, to show which side that is.
     low, high = np.log(ax.get_xlim()) if ratio else ax.get_xlim()
     ends = np.array([min(low, -high / 4), max(high, -low / 4)])
     ax.set_xlim(*np.exp(ends) if ratio else ends)
-    ax.xaxis.set_major_locator(LogLocator(subs=steps) if ratio else MaxNLocator(5, steps=[1, 2, 5]))
+    ax.xaxis.set_major_locator(
+        _log_ticks(*np.exp(ends)) if ratio else MaxNLocator(5, steps=[1, 2, 5])
+    )
     label = FuncFormatter(lambda x, _: f"{factor * x:z.6g}".replace("-", "\N{MINUS SIGN}"))
     ax.xaxis.set_major_formatter(label)
     ax.tick_params(labelsize=_SIZE, width=0.6, length=3)
@@ -165,7 +187,7 @@ def plot_forest(
     )
     figures = _figures(estimates, write, "Risk ratio" if ratio else "Difference")
     counts = [_arm_column(table, "treated", treated), _arm_column(table, "control", control)]
-    rules = [visible(rule).replace(" >= ", " ≥ ").replace(" <= ", " ≤ ") for rule in table["rule"]]
+    rules = list(map(_typeset, table["rule"]))
 
     # Across: the names get what they need, short of what keeps the intervals readable.
     spare = 72 * width - 2 * _MARGIN - sum(c.width + _GAP for c in (*counts, figures)) - _GAP

@@ -96,7 +96,7 @@ def scan_p(
     ranks = stats.rankdata(X, axis=0) / (len(X) + 1) - 0.5
     residual = _residuals(values, np.ones(len(values)), weight)
     summing, typical = _summing(block, residual), np.mean(residual**2)
-    signs = rng.choice(np.float32([-1, 1]), (1 + _N_DRAWS, block.max() + 1))
+    signs = rng.choice(np.array([-1, 1], np.float32), (1 + _N_DRAWS, block.max() + 1))
     # The first row is what was observed. Estimating the average took a little from its variance.
     signs[0] = max(1 - 1 / Sample(weight, block).size, 0) ** 0.5
     trends, single, paired = np.zeros((3, len(signs)))
