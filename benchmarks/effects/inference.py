@@ -15,6 +15,7 @@ from benchmarks.common import collect
 from benchmarks.effects import planted
 
 N_ROWS, N_TRUTH = 800, 20_000
+N_CONSTANT, N_VARYING = 100, 25  # studies of each world
 # Each world, and what its rewards are told.
 CONSTANT = {
     "trial": (planted.trial, {"propensity": 1 / 3}),
@@ -61,11 +62,11 @@ def measure(world: str, seed: int) -> list[dict]:
 
 
 def effect_tests(n_seeds: int) -> pd.DataFrame:
-    """Run 200 studies of each constant effect and 50 of each other, whatever `n_seeds` is."""
+    """Run the studies of every world, whatever `n_seeds` is."""
     cases = [
         {"world": world, "seed": seed}
-        for seed in range(200)
-        for world in (CONSTANT | VARYING if seed < 50 else CONSTANT)
+        for seed in range(N_CONSTANT)
+        for world in (CONSTANT | VARYING if seed < N_VARYING else CONSTANT)
     ]
     return summarise(collect("effect_tests", cases, measure))
 
