@@ -14,6 +14,7 @@ from scipy import stats
 from scipy.special import expit, logit
 
 from annealtree import evaluate_tree, load
+from annealtree.explain.words import percent
 
 TIMES = np.linspace(0, 6, 61)
 pytestmark = pytest.mark.filterwarnings("ignore:In leaf", "ignore:No row reaches")
@@ -145,7 +146,8 @@ def test_every_export_gives_the_predicted_risk_beside_the_observed_one(kind):
     drawn = " ".join(text.get_text() for text in tree.plot(Figure().gca(), horizon=2).texts)
     legend = tree.plot_curves(Figure().gca(), horizon=2).get_legend().get_texts()
     for words in tree.export_text(horizon=2), drawn, " ".join(text.get_text() for text in legend):
-        assert f"predicted {said}" in " ".join(words.split())
+        leaf = f"predicted {said} [a-z]+ by time 2[;,]? observed {percent(row[name])} "
+        assert re.search(leaf, " ".join(words.split()))
     assert re.search(f'Predicted [^"]* by time 2"[^%]*{said}', tree.export_html(horizon=2))
 
 

@@ -195,23 +195,22 @@ def risk_at(summary: SurvivalSummary, node: int, time: float) -> tuple[str, str]
     return "at least " * ends_before(curve, time) + chance, f"{low} to {high}"
 
 
-def risk(view: TreeView, node: int, interval: bool = False) -> str:
-    """Give a node's risk by the chosen time; with competing causes, its cumulative incidence."""
+def risks(view: TreeView, node: int, how: str = "") -> list[str]:
+    """Give a node's predicted risk by the chosen time, if that differs, and its rows' own."""
     summary, time = view.summary, risk_time(view)
     assert isinstance(summary, SurvivalSummary)
     chance, span = risk_at(summary, node, time)
     name = "incidence" if summary.has_causes else "risk"
-    return f"{name} {chance} {by_time(view, time)}" + f" ({span})" * interval
-
-
-def predicted_risk(view: TreeView, node: int) -> list[str]:
-    """Give a node's predicted risk by the chosen time, unless it reads as the observed one does."""
-    summary, time = view.summary, risk_time(view)
-    assert isinstance(summary, SurvivalSummary)
-    predicted = percent(float(summary.predicted_risk(node, time)))
+    predicted, when = percent(float(summary.predicted_risk(node, time))), by_time(view, time)
+    differs = predicted != percent(float(summary.risk(node, time)[0]))
     if view.tree.slopes:  # which leave a split no one risk to predict
-        return [f"predicted {predicted}{before_slopes(view, node)}"] * (node in view.tree.leaves)
-    return [f"predicted {predicted}"] * (predicted != percent(float(summary.risk(node, time)[0])))
+        differs = node in view.tree.leaves
+    if not differs:
+        return [f"{how}{name} {chance} {when} ({span})"]
+    return [
+        f"predicted {predicted} {name} {when}{before_slopes(view, node)}",
+        f"{how}observed {chance} ({span})",
+    ]
 
 
 def median(view: TreeView, summary: SurvivalSummary, node: int) -> str:
@@ -286,7 +285,7 @@ def evidence(view: TreeView, node: int) -> list[str]:
         else:
             phrases.append(weighted + median(view, summary, node))
         if summary.has_causes or view.horizon is not None:
-            phrases += [weighted + risk(view, node, interval=True), *predicted_risk(view, node)]
+            phrases += risks(view, node, weighted)
     elif isinstance(summary, PolicySummary):
         for k in shown_labels(view, node):
             reward = rounded(summary.mean[node, k], summary.std[0].max())

@@ -141,7 +141,7 @@ def plot_curves(
     names, (_, paths) = [_name(view, node) for node in shown], trace(view)
     entries = [
         wrap(f"{name}: {_rule(paths[node])}", _LINE, 5)
-        + wrap(", ".join([words.risk(view, node, True), *words.predicted_risk(view, node)]), _LINE)
+        + wrap(", ".join(words.risks(view, node)), _LINE)
         for name, node in zip(names, shown, strict=True)
     ]
     entries = [

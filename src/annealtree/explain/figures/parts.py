@@ -261,18 +261,20 @@ class Parts:
     def _survival(
         self, summary: SurvivalSummary, node: int, size: str
     ) -> tuple[str, str, list[str]]:
-        """Give the observed risk, or with slopes the predicted one, since they start from that."""
+        """Head a leaf with the risk to act on, which is the predicted one."""
         view, time = self.view, risk_time(self.view)
         risk, interval = words.risk_at(summary, node, time)
-        details = [f"95% CI {interval}", *words.predicted_risk(view, node), size]
-        if view.tree.slopes and self._is_leaf(node):
-            details = [f"observed {risk} ({interval})"] * (not self.detail.bare) + [size]
-            risk = words.percent(float(summary.predicted_risk(node, time)))
+        name, by = "incidence" if summary.has_causes else "risk", words.by_time(view, time)
+        title, details = f"{name} {risk}", [f"95% CI {interval}", size]
+        if view.tree.slopes or summary.predicted is not None:
+            title, by = f"observed {risk}", f"{name} {by}"
+            if self._is_leaf(node):
+                details = [f"{title} ({interval})"] * (not self.detail.bare) + [size]
+                title = f"predicted {words.percent(float(summary.predicted_risk(node, time)))}"
         if not self.detail.brief:
             details.append(words.counted(summary.events[node], "event"))
             if summary.competing is None:
                 details.append(words.median(view, summary, node))
             else:
                 details.append(words.counted(summary.competing[node], "competing event"))
-        title = f"{'incidence' if summary.has_causes else 'risk'} {risk}"
-        return title, words.by_time(view, time), details
+        return title, by, details
