@@ -30,17 +30,19 @@ def as_pandas(values: Any) -> Any:
     converted = values.to_pandas()
     if isinstance(converted, pd.Series) and converted.name == "":
         converted.name = None
-    return _sorted_levels(converted) if type(values).__module__.startswith("polars") else converted
+    return _levels(converted, values) if type(values).__module__.startswith("polars") else converted
 
 
-def _sorted_levels(values: Any) -> Any:
-    """Undo the order of first appearance in which Polars hands over a Categorical's levels."""
+def _levels(values: Any, polars: Any) -> Any:
+    """Sort a Categorical's levels, and restore an Enum's order, which older Polars drops."""
     if isinstance(values, pd.DataFrame):
         names = values.select_dtypes("category").columns
-        return values.assign(**{name: _sorted_levels(values[name]) for name in names})
-    if isinstance(values.dtype, pd.CategoricalDtype) and not values.cat.ordered:
-        return values.cat.reorder_categories(values.cat.categories.sort_values())
-    return values
+        return values.assign(**{name: _levels(values[name], polars[name]) for name in names})
+    if not isinstance(values.dtype, pd.CategoricalDtype):
+        return values
+    if type(polars.dtype).__name__ == "Enum":
+        return values.cat.set_categories(list(polars.dtype.categories), ordered=True)
+    return values.cat.reorder_categories(values.cat.categories.sort_values())
 
 
 def as_table(X: Any) -> pd.DataFrame | np.ndarray:
