@@ -2,6 +2,7 @@
 
 import sys
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -329,3 +330,49 @@ def test_rivals_predict_rates_under_the_trees_deviance(criterion):
     assert found["cart"] < 2 * true and found["forest"] < 2 * true
     assert np.isnan(found["line"])  # it predicts some rates below 0
     assert np.nan_to_num(result.differences.loc["piped"]) == pytest.approx(0)
+
+
+def test_predictions_in_another_order_are_refused_before_any_fit(monkeypatch):
+    tree, X, y = frozen("binary")
+    monkeypatch.delattr("annealtree.validation.evaluation.cross_validate")
+    with pytest.raises(ValueError, match=r"rival 'score' .* index of X in another order"):
+        evaluate_tree(tree, X, y, rivals={"score": X.a.sort_values()})
+
+
+@pytest.mark.parametrize("task", ["binary", "survival"])
+def test_stages_and_percentages_only_rank_and_a_rule_states_no_risk(task):
+    tree, X, y = frozen(task)
+    stage = pd.cut(X.a, 3, labels=["low", "mid", "high"])
+    rivals = {"stage": stage, "percent": 20 + 30 * stage.cat.codes, "rule": X.a > 0}
+    options = {"refit": False, "threshold": 0.3, "horizon": 1 if task == "survival" else None}
+    result = evaluate_tree(tree, X, y, rivals=rivals, **options)
+    assert result.rivals["stage"].scores.equals(result.rivals["percent"].scores)
+    assert "'stage', 'percent' are not risks from 0 to 1" in " ".join(result.notes)
+    rule = result.rivals["rule"]
+    assert {"sensitivity", "auc", "net_benefit"} <= set(rule.scores.index)
+    assert "brier" not in result.differences.loc["rule"].index and rule.calibration.empty
+    legend = result.plot().legends[0]
+    assert [text.get_text() for text in legend.get_texts()][:2] == ["Tree", "rule"]
+    plt.close("all")
+
+
+@pytest.mark.parametrize("task", ["binary", "classification", "survival"])
+def test_built_in_rivals_lean_as_class_weight_makes_the_tree_lean(task):
+    (X0, y0), (X, y) = cohort(task, 400, 0), cohort(task, 300, 1)
+    X0, X = (table[["a"]] > 0.5 for table in (X0, X))  # so CART has the tree's leaves
+    options = {"class_weight": "balanced", "shrinkage": 0, "max_depth": 1, "complexity": 0}
+    tree = make("classification", horizon=0.3 if task == "survival" else None, **options)
+    result = evaluate_tree(tree.fit(X0, y0), X, y, refit=False, rivals="cart", training=(X0, y0))
+    gaps = result.differences.loc["cart", "estimate"]
+    assert gaps["accuracy"] == 0
+    assert gaps["brier"] == pytest.approx(0, abs=3e-3 if task == "survival" else 1e-9)
+
+
+def test_a_second_cohorts_gaps_are_laid_to_the_models_that_read_them():
+    X0, y0 = cohort("binary", 400, 0)
+    tree, (X, y) = small("binary", max_depth=1).fit(X0, y0), cohort("binary", 300, 1)
+    X.loc[:240, ["a", "c"]] = np.nan
+    with pytest.warns(UserWarning, match="is missing in 241 of 300") as caught:
+        evaluate_tree(tree, X, y, refit=False, rivals="regression", training=(X0, y0))
+    said = [(str(each.message)[:10], "rivals" in str(each.message)) for each in caught]
+    assert said == [("Column 'a'", False), ("Column 'c'", True)]

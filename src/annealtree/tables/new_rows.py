@@ -166,8 +166,8 @@ def _warn_of_unseen(column: Column, values: pd.Series, encoded: np.ndarray) -> N
 
 
 def warn_if_empty(column: Column, values: np.ndarray) -> None:
-    """Warn if a column that training had filled in is missing in nearly all of several rows."""
-    if len(values) >= _SEVERAL and (count := np.isnan(values).sum()) >= 0.9 * len(values):
+    """Warn if a column that training had filled in is missing in most of several rows."""
+    if len(values) >= _SEVERAL and (count := np.isnan(values).sum()) >= 0.75 * len(values):
         warn(
             f"Column {column.name!r} is missing in {count:,} of {len(values):,} rows, but seldom "
             "or never was in training. They all take one side wherever it is tested, so their "

@@ -93,10 +93,19 @@ def cautions(
 
 
 def remarks(
-    tree: Any, leaves: pd.DataFrame, truth: ObservedOutcome, forecast: Forecast
+    tree: Any,
+    leaves: pd.DataFrame,
+    truth: ObservedOutcome,
+    forecast: Forecast,
+    given: dict[str, Forecast],
 ) -> list[str]:
-    """Return what else it takes to read the scores."""
+    """Return what else it takes to read the scores. `given` has any given predictions."""
     found = []
+    if points := [name for name, theirs in given.items() if truth.only_ranks(theirs)]:
+        found.append(
+            f"The predictions of {listed(points)} are not risks from 0 to 1, so only their ranking "
+            "is scored. Divide any percentages by 100."
+        )
     if isinstance(truth, Classes) and truth.both:
         assert truth.positive is not None
         unnamed = f", and those without a name are for {truth.both[truth.positive]}" * truth.plain
@@ -106,8 +115,8 @@ def remarks(
         )
     if getattr(tree, "class_weight", None) is not None:
         found.append(
-            "class_weight shifts the predicted probabilities, but these scores weigh the classes "
-            "as they come, so expect poor calibration."
+            "class_weight shifts the predicted probabilities, the built-in rivals' too, but these "
+            "scores weigh the classes as they come, so expect poor calibration."
         )
     if (
         truth.binary is not None

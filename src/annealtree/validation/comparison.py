@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from annealtree.core.cautions import muted
+from annealtree.core.cautions import muted, recorded, warn
 from annealtree.core.scores import Score, difference
 from annealtree.estimators.base import BaseOptimalTree
+from annealtree.estimators.classes import class_weights
 from annealtree.learners.design import Design
 from annealtree.learners.fitting import innermost, is_estimator
 from annealtree.tables.column import listed
 from annealtree.tables.outcomes import warn_if_reordered
 from annealtree.tables.schema import Schema
 from annealtree.validation.forecasts import from_columns, given_forecast, unwrapped
-from annealtree.validation.outcomes import Forecast
+from annealtree.validation.outcomes import Classes, Forecast, ObservedOutcome
 from annealtree.validation.rivals import BUILT_IN, predict_by_rival, rival_label
 from annealtree.validation.rows import Rows
 
@@ -84,6 +87,40 @@ def read_rivals(rivals: Any, refit: bool, trainable: bool) -> dict[str, Any]:
     return dict(rivals)
 
 
+@contextmanager
+def _naming(rival: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"The rival {rival!r} cannot be scored. {error}") from error
+
+
+def read_given(name: str, predictions: Any, rows: Rows) -> Forecast:
+    """Read a rival's predictions. Matched to the wrong rows, they would flatter the tree."""
+    with _naming(name):
+        with recorded() as reordered:
+            warn_if_reordered(rows.X, predictions=predictions)
+        if reordered:
+            raise ValueError(reordered[0])
+        return rows.of_cases(given_forecast(predictions, rows.truth, len(rows)))
+
+
+def _class_weighted(
+    columns: np.ndarray, class_weight: Any, trained: ObservedOutcome, part: np.ndarray
+) -> np.ndarray:
+    """Shift a rival's chances as `class_weight` shifts a leaf's, so that both err the same way."""
+    if isinstance(trained, Classes):
+        classes, label, weight = trained.classes, trained.label, trained.weight
+    else:
+        assert trained.binary is not None
+        classes, (label, weight) = (False, True), trained.binary
+        columns = np.column_stack([1 - columns[:, -1], columns[:, -1]])
+    names = np.asarray(pd.Series(classes, dtype=object))
+    shifted = columns * class_weights(class_weight, names, 1 * label[part], weight[part])
+    total = shifted.sum(axis=1, keepdims=True)
+    return np.divide(shifted, total, out=columns.copy(), where=total > 0)
+
+
 @dataclass(frozen=True, eq=False)
 class Contest:
     """The rows to predict, each fold's tree, and the `parts` of `source` that trained them."""
@@ -103,10 +140,18 @@ class Contest:
         old, every = new[source.cases.rows()][part], range(len(schema))
         if source is not rows:
             table = unwrapped(tree, rows.X)[1]
-            new = schema.as_tested(old, every).encode(table, "the built-in rival", every)
+            with recorded() as doubts:
+                new = schema.as_tested(old, every).encode(table, "the built-in rival", every)
+            ours = innermost(tree)  # which has warned of its own columns
+            tested = tuple(f"Column {ours.schema_[j].name!r} " for j in ours._used_columns())
+            for doubt in doubts:
+                if not doubt.startswith(tested):
+                    warn(f"{doubt} This bears on the built-in rivals, and not on the tree.")
         old, new = map(Design(schema, old).transform, (old, new))
         target, seed = source.target(part, rows.truth), self.seed % 2**32
         columns = predict_by_rival(name, old, target, new, seed, innermost(tree))
+        if (class_weight := getattr(innermost(tree), "class_weight", None)) is not None:
+            columns = _class_weighted(columns, class_weight, source.truth, part)
         return rows.of_cases(from_columns(columns, rows.truth))
 
     def label(self, name: str, rival: Any) -> str:
@@ -138,26 +183,23 @@ class Contest:
         return [own, *(by_fold or [own] * n_folds)]
 
     def _by_fold(self, rival: Any) -> list[Forecast]:
-        rows, truth = self.rows, self.rows.truth
+        rows = self.rows
         if isinstance(rival, str):
             return [
                 self._built_in(rival, *each) for each in zip(self.trees, self.parts, strict=True)
             ]
-        if not hasattr(rival, "predict"):
-            warn_if_reordered(rows.X, predictions=rival)
-            return [rows.of_cases(given_forecast(rival, truth, len(rows)))]
+        if isinstance(rival, Forecast):
+            return [rival]
         if len(self.trees) == 1 and _is_fitted(rival):
             return [rows.forecast(rival)]
         return [rows.forecast(self.source.fit(rival, part, self.seed)) for part in self.parts]
 
     def predictions(self, name: str, rival: Any) -> Predictions:
         """Fit a rival to each fold's training rows, unless it is fixed, and have it predict."""
-        try:
+        with _naming(name):
             forecasts = self._by_fold(rival)
             if not all(np.isfinite(part).all() for forecast in forecasts for part in forecast):
                 raise ValueError("It predicts NaN or infinity.")
-        except ValueError as error:
-            raise ValueError(f"The rival {name!r} cannot be scored. {error}") from error
         if isinstance(rival, str):
             return self.of(forecasts, memorises=rival == "forest")
         return self.of(forecasts, memorises=not isinstance(innermost(rival), BaseOptimalTree))

@@ -24,12 +24,14 @@ from annealtree.explain.words import counted
 from annealtree.tables.new_rows import within_folds
 from annealtree.validation import tables
 from annealtree.validation.cautions import cautions, remarks
-from annealtree.validation.comparison import Contest, paired, read_rivals
+from annealtree.validation.comparison import Contest, paired, read_given, read_rivals
 from annealtree.validation.forecasts import unwrapped
 from annealtree.validation.outcomes import Censored, Forecast
 from annealtree.validation.reading import with_copies_grouped, with_options
 from annealtree.validation.result import RivalEvaluation, TreeEvaluation
 from annealtree.validation.rows import Rows
+
+_OF_RISKS = ("brier", "scaled_brier", "observed_over_expected", "calibration_slope")
 
 
 def check_tree(tree: Any) -> None:
@@ -91,11 +93,15 @@ def _compared(
 ) -> tuple[RivalEvaluation, pd.DataFrame]:
     """Return a rival's own results, and the tree's scores less the rival's, row by row."""
     truth, predictions = contest.rows.truth, contest.predictions(name, rival)
-    theirs = contest.measure(predictions)
+    theirs, forecast = contest.measure(predictions), predictions.held_out
+    # A rule that says only yes or no states no risk. Scored as 0% and 100%, it would always lose.
+    if decides := isinstance(rival, Forecast) and set(rival.chances.flat) == {0, 1}:
+        theirs = [{k: score for k, score in own.items() if k not in _OF_RISKS} for own in theirs]
     found = RivalEvaluation(contest.label(name, rival), truth.with_intervals(*theirs), None, None)
-    if not truth.only_ranks(forecast := predictions.held_out):
+    if not truth.only_ranks(forecast):
+        calibration = tables.calibration_table(truth, forecast, 5)  # ten would make a zigzag
         found = found._replace(
-            calibration=tables.calibration_table(truth, forecast, 5),  # ten would make a zigzag
+            calibration=calibration[:0] if decides else calibration,
             decision_curve=tables.decision_curve(truth, forecast, *predictions.by_fold),
         )
     # A user's rival that predicts just as the tree does is the tree. CART may do so by chance.
@@ -163,7 +169,8 @@ def evaluate_tree(
         A dict names its rivals, which may also be estimators or predictions. An estimator is
         fitted afresh for each fold, or with `refit=False` scored as it is. Predictions are, for
         each row, the mean or rate, the class, a probability for each class, or the risk of the
-        positive class or by the `horizon`. A score beyond 0 to 1 is judged only by how it ranks.
+        positive class or by the `horizon`. A score beyond 0 to 1, or an ordered category, is
+        judged only by how it ranks.
     training : tuple, optional
         With `refit=False`, the tree's own training rows, as `(X, y)` or `(X, y, keywords of fit)`.
         The rivals that are not yet fitted learn from them, and `risk_groups` shows them too.
@@ -219,9 +226,11 @@ def evaluate_tree(
     by_row |= {} if exposure is None else {"exposure": exposure}
     rows, warnings = Rows.read(tree, X, y, by_row, not refit, horizon=horizon, pos_label=pos_label)
     rows = replace(rows, truth=with_options(rows.truth, threshold, time_unit))
-    given = [
-        k for k, one in rivals.items() if not (isinstance(one, str) or hasattr(one, "predict"))
-    ]
+    given = {
+        name: read_given(name, one, rows)
+        for name, one in rivals.items()
+        if not (isinstance(one, str) or hasattr(one, "predict"))
+    }
     if given and isinstance(rows.truth, Censored) and not (horizon or getattr(last, "horizon", 0)):
         raise ValueError("A rival's predictions are for some time. Give that as horizon.")
     if refit:
@@ -239,7 +248,8 @@ def evaluate_tree(
         cohorts = {"Training": (source.truth, source.forecast(tree, truth))} if training else {}
     with within_folds() if refit else nullcontext():  # a rival may read further columns
         compared = {
-            name: _compared(contest, forecast, ours, name, rival) for name, rival in rivals.items()
+            name: _compared(contest, forecast, ours, name, rival)
+            for name, rival in (rivals | given).items()
         }
     leaves = pd.concat(by_leaf, names=["fold"]) if refit else by_leaf[0]
     theirs, gaps = ({name: pair[k] for name, pair in compared.items()} for k in (0, 1))
@@ -256,7 +266,7 @@ def evaluate_tree(
         tables.decision_curve(truth, forecast, *by_fold),
         truth.quantity,
         truth.cohort.horizon if isinstance(truth, Censored) else None,
-        (_opening(contest), *revised, *warnings, *remarks(last, leaves, truth, forecast)),
+        (_opening(contest), *revised, *warnings, *remarks(last, leaves, truth, forecast, given)),
         contest.trees,
         fold if counts is None else np.transpose([rows.cases.tally(fold == k) for k in by_leaf]),
         pd.concat(gaps, names=["rival"]) if gaps else None,

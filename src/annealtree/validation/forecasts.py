@@ -82,12 +82,16 @@ def _from_table(table: Any, truth: ObservedOutcome, n_rows: int) -> Forecast:
 
 
 def given_forecast(given: Any, truth: ObservedOutcome, n_rows: int) -> Forecast:
-    """Read predictions: numbers, classes, probabilities, or for a risk a score in any units."""
+    """Read predictions: numbers, classes, probabilities, or for a risk points or ordered stages."""
     given = as_pandas(given)
     if np.ndim(given) == 2 and np.shape(given)[1] > 1:
         return _from_table(given, truth, n_rows)
     values = pd.Series(np.ravel(given)).infer_objects()
     check_length("the rival", len(values), n_rows)
+    ordered = getattr(getattr(given, "dtype", None), "ordered", False)
+    if ordered and truth.binary and not set(values) <= set(getattr(truth, "classes", ())):
+        stage = pd.Series(given).cat.codes.replace(-1, np.nan)
+        return _without_chances(read_numbers(stage, "The prediction", n_rows))
     if isinstance(truth, Classes):
         labels = values.dtype.kind not in "biuf" or set(values) <= set(truth.classes)
         if truth.positive is None or labels:

@@ -39,7 +39,7 @@ class RivalEvaluation(NamedTuple):
     """A rival's `label` in tables and figures, and its tables as `TreeEvaluation` has them.
 
     Its calibration is in up to five sets of rows. A score in points only ranks the rows, so it has
-    neither calibration nor a decision curve.
+    neither calibration nor a decision curve. A rule that gives only a class has empty calibration.
     """
 
     label: str
