@@ -10,7 +10,7 @@ import pytest
 from annealtree.report.data import read_own_data, read_second_cohort
 from annealtree.report.evidence import compare, fit_tree, stability, validate
 from annealtree.report.page import render
-from annealtree.report.redaction import quotations, redacted
+from annealtree.report.redaction import common_text, plain, quotations, redacted
 
 MARK = "SECRET"
 
@@ -52,3 +52,22 @@ def test_a_message_keeps_its_advice():
     message = "The model's 'dose' holds 'Ann', 'n/a'. Pass decimal=',' or use .astype('category')."
     assert redacted(message, quotations(["dose"])) == message.replace("Ann", "…")
     assert redacted("in 3 of 9 rows: 1234, 77. They", ()) == "in 3 of 9 rows: '…'. They"
+
+
+def test_common_codes_may_be_quoted():
+    table = pd.DataFrame({"status": [0, 1, 2] * 10, "id": range(100, 130)})
+    assert common_text(table) == {"status", "id", "0", "1", "2"}
+
+
+@pytest.mark.parametrize(
+    ("warning", "expected"),
+    [
+        ("Few stay until horizon=2.5. Go earlier.", "Few stay until time 2.5. Go earlier."),
+        ("It is thin. Set min_received to forbid it.", "It is thin."),
+        ("It is text. Use .astype('category'). Or not.", "It is text. Or not."),
+        ("Risks are too high: give cause.", "Risks are too high: give CAUSE."),
+        ("Column 'a' of X leaks. See 'max_f(x). of X'.", "Column 'a' leaks. See 'max_f(x). of X'."),
+    ],
+)
+def test_a_warning_loses_its_python_and_keeps_the_users_text(warning, expected):
+    assert plain(warning) == expected

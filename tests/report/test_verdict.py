@@ -132,6 +132,16 @@ def test_a_second_cohort_shows_where_the_predictions_fail(cornered, tmp_path):
     assert "only the columns that both files hold" in said and "has not been tested" not in said
 
 
+def test_a_second_cohort_that_falls_in_one_leaf_earns_no_praise(cornered, tmp_path):
+    def sicker(table, rng):  # whose mean is nearer the worst leaf's than the first cohort's
+        return {"a": table.a + 3, "b": table.b + 3, "y": 5 + rng.normal(size=N)}
+
+    data, fit, comparison, _ = cornered
+    second = read_second_cohort(saved(tmp_path / "b.csv", sicker, seed=1), data, fit.tree)
+    said = text(*cornered, validate(second, fit, comparison))
+    assert "of b.csv, it is no better than giving every row the same prediction" in said
+
+
 def test_names_and_units_reach_the_whole_page_and_options_keep_the_files(tmp_path):
     def outcome(table, rng):
         hazard = np.exp(1.5 * table.a + 2 * (table.b > 0))

@@ -14,7 +14,7 @@ from annealtree.explain.words import arm_name
 from annealtree.report import exhibits
 from annealtree.report.data import OwnData
 from annealtree.report.evidence import Comparison, Fit, Validation, error_of
-from annealtree.report.redaction import quotations, redacted
+from annealtree.report.redaction import plain, quotations, redacted
 from annealtree.report.subject import Subject
 from annealtree.report.verdict import verdict
 from annealtree.rewards.evaluation.effect_words import heterogeneity
@@ -43,6 +43,10 @@ def render(
     subject = Subject(data, fit.tree, horizon)
     effects = [replace(each, outcome=subject.outcome) for each in comparison.effects]
     warnings = [*data.warnings, *(note for each in effects for note in each.notes)]
+    doubts = list(map(plain, warnings))
+    if validation is not None:
+        further = (plain(each) for each in validation.data.warnings if each not in warnings)
+        doubts += [f"In the second cohort: {doubt}" for doubt in further]
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -54,7 +58,8 @@ def render(
         return environment.from_string(template).render(
             title=title or subject.title,
             verdict=verdict(subject, comparison, stability, validation),
-            warnings=list(dict.fromkeys(warnings)),
+            warnings=warnings,
+            doubts=list(dict.fromkeys(doubts)),
             show=exhibits,
             data=data,
             fit=fit,

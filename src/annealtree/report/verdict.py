@@ -75,8 +75,14 @@ def _skill(subject: Subject, found: Any, where: str) -> list[str]:
     """Compare the tree with no tree, and give one score in everyday words."""
     how = standing(found, NO_SPLIT)
     claim = "it is not clearly better" if how == "unclear" else f"it predicts clearly {how}"
+    # The first cohort's average may be far off in a second, where any nearer constant beats it.
+    explained = {"brier": "scaled_brier", "rmse": "r2"}.get(error_of(found))
+    if how == "better" and explained and found.scores.loc[explained, "estimate"] <= 0:
+        how, claim = "unclear", "it is no better"
     if how != "better" and subject.is_risk and standing(found, NO_SPLIT, "auc") == "better":
         claim = f"it tells higher risks from lower ones, but on the whole {claim}"
+    if how == "better" and subject.is_risk and standing(found, NO_SPLIT, "auc") != "better":
+        claim = f"it does not clearly tell higher risks from lower ones, though {claim}"
     score = "auc" if subject.is_risk else "mae" if subject.data.task == "regression" else "accuracy"
     write: Any = subject.write if score == "mae" else "{:.0%}".format
     value, low, high = found.scores.loc[score]
