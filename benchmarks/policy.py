@@ -194,7 +194,7 @@ def regret(seed: int) -> Iterator[dict]:
         policies[name] = DRPolicyTree(
             model_regression=_GivenOutcome(),
             model_propensity=_GivenPropensity(),
-            min_propensity=estimator.min_propensity,
+            min_propensity=0.02,
             max_depth=DEPTH,
             random_state=seed,
             **settings,

@@ -109,6 +109,7 @@ def test_a_reward_estimator(name):
     fresh, treatment, outcome = reward_estimators()[name]
     assert_as_released(estimator, name)
     assert_as_released(pickle.loads(pickle.dumps(estimator)), name)
+    fresh.set_params(min_propensity=0.02)  # the default when it was saved
     assert estimator.get_params() == fresh.get_params() and estimator.plot_diagnostics().axes
     observed = X, Y[treatment], Y[outcome]
     pd.testing.assert_frame_equal(estimator.fit_predict(*observed), fresh.fit_predict(*observed))

@@ -56,7 +56,8 @@ class Guess(BaseEstimator):
         return self
 
     def predict_survival_function(self, X):
-        return [StepFunction(np.array([0.5, 2, 4]), np.array([0.9, 0.2, 0]), 1.0)] * len(X)
+        times, values = np.array([0.5, 2, 4]), np.array([1, 0.9, 0.2, 0])
+        return [StepFunction(times, lambda at: values[times.searchsorted(at, "right")])] * len(X)
 
 
 @pytest.mark.parametrize("model", [Guess(), curves(0), None])

@@ -142,8 +142,10 @@ def test_the_floor_does_not_quietly_shrink_rare_treatments():
     data = np.ones((800, 1)), np.arange(800) % 100, np.ones(800)
     trial = forests("weighted", propensity="constant").fit(*data)
     assert trial.rewards_.mean().tolist() == pytest.approx([1] * 100)
+    observed = linear("weighted", propensity_model=DummyClassifier(), n_folds=4)
+    assert observed.fit(*data).rewards_.mean().tolist() == pytest.approx([1] * 100)
     with pytest.warns(UserWarning, match="Most rows that received 0 have a propensity below"):
-        linear("weighted", propensity_model=DummyClassifier()).fit(*data)
+        observed.set_params(min_propensity=0.02).fit(*data)
     X, *rest = doses(1000)
     with pytest.warns(UserWarning, match="widen bandwidth"):
         forests(doses=[25, 50], bandwidth=0.005, propensity="constant").fit(X[:, 1:], *rest)

@@ -83,14 +83,14 @@ def short_follow_up(data: Observed, predictions: Predictions) -> str:
     )
 
 
-def warn_if_mostly_floored(data: Observed, predictions: Predictions, floor: float) -> None:
+def warn_if_mostly_floored(data: Observed, predictions: Predictions, floor: np.ndarray) -> None:
     """Warn if the floor, meant for a few outliers, applies to most of a treatment's rows."""
     evidence = data.assignment.closeness * data.weight[:, None]
     floored = (evidence * (predictions.propensity < floor)).sum(axis=0) > evidence.sum(axis=0) / 2
     if floored.any():
-        label = data.treatments.labels[floored.argmax()]
+        label, least = data.treatments.labels[floored.argmax()], floor[floored.argmax()]
         warn(
-            f"Most rows that received {label!r} have a propensity below min_propensity={floor:g}, "
+            f"Most rows that received {label!r} have a propensity below the floor of {least:.2g}, "
             "so its rewards are not fully corrected for confounding. Lower min_propensity, merge "
             "rare treatments, or for a dose widen bandwidth.",
         )

@@ -183,10 +183,10 @@ def follow_up_weights(outcome: Outcome, predictions: Predictions) -> np.ndarray:
 
 
 def inverse_weights(
-    data: Observed, rows: np.ndarray, predictions: Predictions, floor: float
+    data: Observed, rows: np.ndarray, predictions: Predictions, floor: np.ndarray
 ) -> np.ndarray:
     """Return 1[received] / propensity, with the propensities raised to the floor."""
-    floored = np.maximum(predictions.propensity, floor or 1e-12)
+    floored = np.maximum(predictions.propensity, np.maximum(floor, 1e-12))
     weights, dose = data.assignment.closeness[rows] / floored, data.assignment.dose
     if dose is None or predictions.lean is None:
         return weights
@@ -196,7 +196,7 @@ def inverse_weights(
 
 
 def corrected_rewards(
-    data: Observed, rows: np.ndarray, predictions: Predictions, floor: float
+    data: Observed, rows: np.ndarray, predictions: Predictions, floor: np.ndarray
 ) -> np.ndarray:
     """Return doubly robust rewards. With outcome models of 0, they are the weighted ones."""
     weights = inverse_weights(data, rows, predictions, floor)

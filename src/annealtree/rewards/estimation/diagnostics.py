@@ -33,7 +33,7 @@ def _outcome_score(outcome: Outcome, fitted: np.ndarray, weight: np.ndarray, nam
 
 
 def diagnostics_table(
-    data: Observed, predictions: Predictions, floor: float, modelled: bool
+    data: Observed, predictions: Predictions, floor: np.ndarray, modelled: bool
 ) -> pd.DataFrame:
     """Return the table that `RewardEstimator.diagnostics` describes."""
     rows = np.flatnonzero(data.weight > 0)
@@ -52,7 +52,7 @@ def diagnostics_table(
             "propensity_auc": _score(roc_auc_score, arm, chance, weight),
             "propensity_min": chance.min(),
             "propensity_median": np.median(chance),
-            "n_floored": int((chance < floor).sum()),
+            "n_floored": int((chance < floor[k]).sum()),
             "effective_rows": weights[:, k].sum() ** 2 / ((weights[:, k] ** 2).sum() or 1.0),
         }
         if outcome.censored:

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from annealtree.core.cautions import warn
-from annealtree.core.checks import check_amount, check_number
+from annealtree.core.checks import check_amount, check_number, is_auto
 from annealtree.core.folds import deal_folds
 from annealtree.estimators.leaks import warn_of_copies
 from annealtree.estimators.parameters import check_labels, check_size, resolve_seed, resolve_threads
@@ -49,6 +49,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 METHODS = ("doubly_robust", "direct", "weighted")
+_FLOOR = 0.02
 
 
 class RewardEstimator(BaseEstimator):
@@ -88,8 +89,9 @@ class RewardEstimator(BaseEstimator):
     cause : int, optional
         The event of interest, where "event" is 0 for censored and 1, 2, ... for competing causes.
         A row that ends in another cause counts as free of this one until the horizon.
-    min_propensity : float, default=0.02
-        Estimated propensities are raised to this floor. A trial's chances are not.
+    min_propensity : float or "auto", default="auto"
+        Estimated propensities are raised to this floor. A trial's chances are not. "auto" is 0.02,
+        or for a rare treatment a tenth of its share of the rows.
     n_folds : int, default=5
     n_estimators : int, default=100
         The trees in each default forest.
@@ -132,7 +134,7 @@ class RewardEstimator(BaseEstimator):
         horizon: float | None = None,
         survival_reward: str = "probability",
         cause: int | None = None,
-        min_propensity: float = 0.02,
+        min_propensity: float | str = "auto",
         n_folds: int = 5,
         n_estimators: int = 100,
         n_jobs: int | None = -1,
@@ -188,7 +190,7 @@ class RewardEstimator(BaseEstimator):
         design, data, giveaway = self._observe(X, treatment, outcome, groups, sample_weight)
         folds, predictions, models = self._cross_fit(data, keep_models=True)
         if self.method != "direct":
-            warn_if_mostly_floored(data, predictions, self._floor)
+            warn_if_mostly_floored(data, predictions, self._floors(data))
         for note in filter(None, [giveaway, short_follow_up(data, predictions)]):
             warn(note)
         self._design, self._data, self._predictions = design, data, predictions
@@ -247,14 +249,14 @@ class RewardEstimator(BaseEstimator):
         """
         check_is_fitted(self)
         modelled = self.method != "weighted"
-        return diagnostics_table(self._data, self._predictions, self._floor, modelled)
+        return diagnostics_table(self._data, self._predictions, self._floors(self._data), modelled)
 
     def plot_diagnostics(self) -> Figure:
         """Draw each treatment's overlap, and its outcome model against the observed outcomes."""
         from annealtree.rewards.estimation.figures import plot_diagnostics
 
         table = self.diagnostics()
-        return plot_diagnostics(self._data, self._predictions, self._floor, table)
+        return plot_diagnostics(self._data, self._predictions, self._floors(self._data), table)
 
     @property
     def overlap_weights_(self) -> np.ndarray:
@@ -262,10 +264,14 @@ class RewardEstimator(BaseEstimator):
         check_is_fitted(self)
         return overlap_weights(self._predictions.propensity)
 
-    @property
-    def _floor(self) -> float:
-        """The least propensity. A trial needs none, but a dose's density can still vanish."""
-        return self.min_propensity if self.propensity is None or self.doses is not None else 0.0
+    def _floors(self, data: Observed) -> np.ndarray:
+        """Return each treatment's least propensity. A trial needs none, unless it is of doses."""
+        shares = np.average(data.assignment.closeness, axis=0, weights=data.weight)
+        if self.propensity is not None and self.doses is None:
+            return np.zeros_like(shares)
+        if not is_auto(self.min_propensity):
+            return np.full_like(shares, self.min_propensity)
+        return np.minimum(shares / 10 if self.doses is None else np.ones_like(shares), _FLOOR)
 
     def _observe(
         self, X: Any, treatment: Any, outcome: Any, groups: Any, sample_weight: Any
@@ -323,7 +329,8 @@ class RewardEstimator(BaseEstimator):
             raise ValueError(f"method must be one of {METHODS}, not {self.method!r}.")
         check_number("n_folds", self.n_folds, 2, 100, whole=True)
         check_number("n_estimators", self.n_estimators, 1, 100_000, whole=True)
-        check_number("min_propensity", self.min_propensity, 0, 0.5)
+        if not is_auto(self.min_propensity):
+            check_number("min_propensity", self.min_propensity, 0, 0.5)
         if self.bandwidth is not None:
             check_amount("bandwidth", self.bandwidth, positive=True)
             if self.doses is None:
@@ -376,7 +383,7 @@ class RewardEstimator(BaseEstimator):
     def _rewards(self, data: Observed, rows: np.ndarray, predictions: Predictions) -> np.ndarray:
         if self.method == "direct":
             return predictions.expected
-        return corrected_rewards(data, rows, predictions, self._floor)
+        return corrected_rewards(data, rows, predictions, self._floors(data))
 
 
 def reward_frame(values: np.ndarray, data: Observed, X: Any = None) -> pd.DataFrame:

@@ -169,7 +169,7 @@ def plot_weighted_balance(balance: pd.DataFrame, ax: Axes | None) -> Axes:
 
 
 def plot_diagnostics(
-    data: Observed, predictions: Predictions, floor: float, table: pd.DataFrame
+    data: Observed, predictions: Predictions, floor: np.ndarray, table: pd.DataFrame
 ) -> Figure:
     """Draw a row of panels for each treatment: overlap, and the outcome model's calibration."""
     shown = np.sort(np.argsort(-table["rows"].to_numpy(), kind="stable")[:_MOST_PANELS])
@@ -186,7 +186,7 @@ def plot_diagnostics(
     for k, axes in zip(shown, grid, strict=True):
         arm, facts = data.assignment.column == k, table.iloc[k]
         label = textwrap.fill(visible(table.index[k]), 40)
-        _overlap(_plain(axes[0]), predictions.propensity[:, k], arm, floor)
+        _overlap(_plain(axes[0]), predictions.propensity[:, k], arm, floor[k])
         title = (
             f"Treatment: {label}\n"
             f"{facts['rows']:,.0f} rows, {facts['effective_rows']:,.0f} effective; "

@@ -11,7 +11,9 @@ UNKNOWABLE_SHARE = 0.1
 _FEWEST_ROWS = 2
 
 
-def lacks_overlap(data: Observed, propensity: np.ndarray, floor: float, stated: bool) -> np.ndarray:
+def lacks_overlap(
+    data: Observed, propensity: np.ndarray, floor: np.ndarray, stated: bool
+) -> np.ndarray:
     """Mark the treatments that each row could hardly have received, in the shape of `propensity`.
 
     A forest or a penalised model pulls chances of 0 toward the middle, so the model's word is not
@@ -20,7 +22,7 @@ def lacks_overlap(data: Observed, propensity: np.ndarray, floor: float, stated: 
     if stated:
         return (propensity < floor) | (propensity == 0)
     used = data.weight > 0
-    floor = max(floor, min(_FEWEST_ROWS / used.sum(), 0.02))
+    floor = np.maximum(floor, min(_FEWEST_ROWS / used.sum(), 0.02))
     pairs = zip(propensity.T, data.assignment.closeness.T, strict=True)
     seen = np.column_stack([_calibrated(chance, received, used) for chance, received in pairs])
     return np.minimum(propensity, seen) < floor

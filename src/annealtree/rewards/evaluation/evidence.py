@@ -105,6 +105,7 @@ class Evidence:
     data: Observed
     predictions: Predictions
     lacking: np.ndarray
+    floor: np.ndarray  # each treatment's least propensity
 
     @classmethod
     def of(
@@ -117,9 +118,10 @@ class Evidence:
                 predictions = calibrate_outcomes(data, predictions, folds)
             if estimator.propensity_model is None and estimator.doses is None:
                 predictions = calibrate_chances(data, predictions, folds)
-        warn_if_mostly_floored(data, predictions, estimator._floor)
-        lacking = lacks_overlap(data, predictions.propensity, estimator._floor, randomised)
-        return cls(estimator, data, predictions, lacking | (predictions.unfollowed > 0.5))
+        floor = estimator._floors(data)
+        warn_if_mostly_floored(data, predictions, floor)
+        lacking = lacks_overlap(data, predictions.propensity, floor, randomised)
+        return cls(estimator, data, predictions, lacking | (predictions.unfollowed > 0.5), floor)
 
     def take(self, rows: np.ndarray) -> "Evidence":
         """Return the evidence of some rows."""
@@ -136,16 +138,16 @@ class Evidence:
     def rewards(self) -> np.ndarray:
         """The doubly robust rewards, or without an outcome model the weighted ones."""
         rows = np.arange(len(self.lacking))
-        return corrected_rewards(self.data, rows, self.predictions, self.estimator._floor)
+        return corrected_rewards(self.data, rows, self.predictions, self.floor)
 
     def _inverse_weights(self) -> np.ndarray:
         rows = np.arange(len(self.lacking))
-        return inverse_weights(self.data, rows, self.predictions, self.estimator._floor)
+        return inverse_weights(self.data, rows, self.predictions, self.floor)
 
     def diagnostics(self) -> pd.DataFrame:
         """Return the table of `RewardEstimator.diagnostics`."""
         modelled = self.estimator.method != "weighted"
-        return diagnostics_table(self.data, self.predictions, self.estimator._floor, modelled)
+        return diagnostics_table(self.data, self.predictions, self.floor, modelled)
 
     def received(self, chosen: np.ndarray) -> np.ndarray:
         """Count, among the rows that a mask chooses, those that received each treatment."""
