@@ -82,6 +82,10 @@ def hard_case(task, case):
     pairs = (Pair(0, 1), Pair(1, 0, -2.5), Pair(0, 1, 10.0)) * ("pairs" in case)
     labels = tuple(labels if "many" in case else labels[:2])
     view = random_view(task, 8, 1, table, labels, pairs=pairs, shape=shape)
+    if task == "survival":  # as after a default fit, whose leaves give two risks
+        times = view.summary.curve(0).time[[-1]]
+        own = np.array([view.summary.risk(node, times)[0] for node in range(view.tree.n_nodes)])
+        view = replace(view, summary=replace(view.summary, predicted=(own + own[0]) / 2))
     if "slopes" in case and task == "effect":
         X, rng = view.schema.encode(table), np.random.default_rng(0)
         view = replace(view, tree=with_slopes(view.tree, view.schema, X, "identity", 5, rng))

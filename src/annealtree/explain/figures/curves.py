@@ -12,7 +12,7 @@ from annealtree.core.survival import Curve
 from annealtree.explain import words
 from annealtree.explain.conditions import Condition, trace
 from annealtree.explain.figures.canvas import check_canvas, check_flag
-from annealtree.explain.figures.drawing import COLOURS, GREY, INK, font, text_width, wrap
+from annealtree.explain.figures.drawing import COLOURS, GREY, INK, literal, text_width, wrap
 from annealtree.explain.figures.panels import curve_name, risk_scale
 from annealtree.explain.text.leaf_table import rule_words
 from annealtree.explain.times import first_time, numbers_at_risk, risk_time
@@ -22,7 +22,6 @@ from annealtree.tasks.survival import SurvivalSummary
 DASHES: tuple[Any, ...] = ("-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.5, 1, 1.5)))
 _MOST_BANDS = 6  # more would hide the curves
 _LINE = 88  # characters in the legend
-_PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
 def _chosen(view: TreeView, nodes: Any) -> list[int]:
@@ -87,8 +86,8 @@ def draw_at_risk(
 
     def write(text: str, x: float, row: int, shift: float = 0, **style: Any) -> None:
         place, drop = ("axes fraction" if shift else "data", "axes fraction"), top + row * step
-        style |= {"textcoords": "offset points", "annotation_clip": False, "va": "center", **_PLAIN}
-        ax.annotate(text, (x, 0), (shift, -drop), place, fontsize=size, **style)
+        style |= {"textcoords": "offset points", "annotation_clip": False, "va": "center"}
+        ax.annotate(text, (x, 0), (shift, -drop), place, **literal(text, size), **style)
 
     top, step = 4.6 * size, 1.35 * size
     widest = max(text_width(f"{count:,}", size) for count in np.ravel(counts))
@@ -118,7 +117,7 @@ def _draw_legend(
         borderpad=0,
     )
     for text in legend.get_texts():
-        text.set(fontproperties=font(text.get_text().replace("\n", ""), size), **_PLAIN)
+        text.set(**literal(text.get_text(), size))
     legend.get_texts()[-1].set_color(GREY)
 
 
@@ -167,7 +166,7 @@ def plot_curves(
     ax.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     label = words.time_axis(view)
-    ax.set_xlabel(label, fontproperties=font(label, fontsize), **_PLAIN)
+    ax.set_xlabel(label, **literal(label, fontsize))
     ax.set_ylabel(curve_name(summary, rising), fontsize=fontsize)
     ax.tick_params(labelsize=small)
     ax.spines[["top", "right"]].set_visible(False)

@@ -82,6 +82,12 @@ def _outline_width(text: str, bold: bool, preferred: tuple[str, ...]) -> float:
     return text_to_path.get_text_width_height_descent(text, face, ismath=False)[0] / 10
 
 
+def literal(text: str, size: float = 8.0) -> dict[str, Any]:
+    """Return the style that draws a user's text as it is."""
+    fonts = font(text.replace("\n", ""), size)
+    return {"fontproperties": fonts, "parse_math": False, "usetex": False}
+
+
 def text_width(text: str, size: float = SIZE, bold: bool = False) -> float:
     """Return the room that one line of text needs."""
     preferred = (*rcParams["font.family"], *rcParams["font.sans-serif"], *rcParams["font.serif"])

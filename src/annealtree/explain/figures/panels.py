@@ -368,8 +368,8 @@ def _survival_panels(
     method = "Aalen-Johansen" if summary.has_causes else "Kaplan-Meier"
     caption = (
         f"Curves: {method} estimates of {name.lower()} in the training rows, with 95% bands. Thin "
-        f"grey line: all rows. Black bar: the {'incidence' if summary.has_causes else 'risk'} "
-        f"{words.by_time(view, marked)}."
+        f"grey line: all rows. Black bar: the observed "
+        f"{'incidence' if summary.has_causes else 'risk'} {words.by_time(view, marked)}."
     )
     return Panels(charts, caption, foot, name)
 

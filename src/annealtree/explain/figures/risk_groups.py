@@ -13,8 +13,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from annealtree.explain.figures.canvas import check_flag
 from annealtree.explain.figures.curves import draw_at_risk, draw_curve, line_style, time_ticks
-from annealtree.explain.figures.drawing import COLOURS, INK
-from annealtree.explain.figures.validation import SIZE, legend_below, literal, panels
+from annealtree.explain.figures.drawing import COLOURS, INK, literal
+from annealtree.explain.figures.validation import SIZE, legend_below, panels
 from annealtree.explain.times import first_time, numbers_at_risk
 from annealtree.explain.words import visible
 

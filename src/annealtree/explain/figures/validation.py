@@ -16,19 +16,13 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from annealtree.core.checks import check_number
 from annealtree.explain.figures.curves import DASHES
-from annealtree.explain.figures.drawing import COLOURS, GREY, INK, font, text_width
+from annealtree.explain.figures.drawing import COLOURS, GREY, INK, literal, text_width
 from annealtree.explain.words import visible
 
 COLUMN, PAGE = 3.5, 7.1  # a journal's, in inches
 SIZE = 8.0
 _MARKERS = "s^DvP"
 _MOST_NUMBERED = 16
-
-
-def literal(text: str, size: float = SIZE) -> dict[str, Any]:
-    """Return the style that draws a user's text as it is."""
-    fonts = font(text.replace("\n", ""), size)
-    return {"fontproperties": fonts, "parse_math": False, "usetex": False}
 
 
 def panels(n_panels: int, width: Any, height: float) -> tuple[Figure, list[Axes]]:
