@@ -253,4 +253,4 @@ def correction(
             behind[k] = (
                 sample.effective_rows(min(max(risk, 1e-12), 1 - 1e-12), influence) / widening
             )
-    return Correction(ends, *factors, behind)
+    return Correction(ends, factors[0], factors[1], behind)

@@ -138,7 +138,7 @@ def summarise_classes(
     # Of two classes, each share is as sure as the other.
     ratios = [weight_ratio(weight, label == k) for k in range(1 if n_classes == 2 else n_classes)]
     behind = np.empty(shares.shape)
-    for node, (own, sample) in enumerate(samples_by_node(tree, leaf, weight, group)):
+    for row, (own, sample) in zip(behind, samples_by_node(tree, leaf, weight, group), strict=True):
         labels = label[own]
-        behind[node] = [sample.rows_behind(labels == k, ratio) for k, ratio in enumerate(ratios)]
+        row[:] = [sample.rows_behind(labels == k, ratio) for k, ratio in enumerate(ratios)]
     return ClassSummary(rows, total, effective, shares, behind)
