@@ -190,7 +190,9 @@ class SlopeTuner(Tuner):
             model = path.models[path.at(max(choice.complexity, sure * self._noise / path.unit))]
             guests.append(_Guest(path.fold.rows, model, self.table))
         if (evidence := self._learn_from(StackedTeacher(), guests)) is not None:
-            choice = choice._replace(complexity=0.0).supported(evidence)
+            # Many weak trends show in a teacher long before they do in a fold's few terms.
+            both = (evidence + max(choice.evidence, 0.0)) / 2
+            choice = choice._replace(complexity=0.0, evidence=max(choice.evidence, both))
         elif self.request.shrinkage is None:
             return choice
         return choice._replace(shrinkage=float(defaults.shrinkages(self.request, self.rows)[0]))
