@@ -1,5 +1,7 @@
 """Fitting trees with slopes: against independent fits, planted truths and every limit."""
 
+import _thread
+import threading
 import time
 
 import numpy as np
@@ -280,6 +282,15 @@ def test_the_time_limit_covers_the_search():
     began = time.process_time()
     quick(max_depth=8, complexity=0, time_limit=0.3).fit(X, y)  # unlimited, it takes minutes
     assert time.process_time() - began < 5
+
+
+def test_ctrl_c_ends_the_search_and_its_threads():
+    X, y = draw("numbers", lambda X: np.sin(3 * X.a * X.b), 5000)
+    quick().fit(X[:50], y[:50])
+    threading.Timer(0.3, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        quick(max_depth=8, complexity=0, n_jobs=2).fit(X, y)
+    assert not [thread for thread in threading.enumerate() if "annealtree" in thread.name]
 
 
 @pytest.mark.parametrize(
