@@ -242,6 +242,22 @@ def test_a_slope_has_natural_numbers(values, centre, unit, ends):
     assert all(s.unit <= (s.high - s.low) * 1.001 for s in slopes)
 
 
+def test_a_small_node_does_not_give_away_its_extremes():
+    ages = np.random.default_rng(0).uniform(20, 90, 200).round(2)
+    for start in range(0, 200, 8):
+        rows = np.arange(start, start + 8)
+        slope = numeric_slopes(0, ages, Request(AnnealSearch(), 1, 1, 0.0), rows)[0]
+        assert ages[rows].min() < slope.low < slope.high < ages[rows].max()
+
+
+def test_doublings_of_a_count_that_is_mostly_zero_start_from_a_count():
+    counts = np.append(np.zeros(600), np.random.default_rng(0).geometric(0.2, 300))
+    slope = numeric_slopes(0, counts, Request(AnnealSearch(), 1, 1, 0.0))[1]
+    assert slope.form == "log"
+    assert slope.centre in counts
+    assert slope.steps(np.zeros(1)) == -1
+
+
 @pytest.mark.parametrize("n_rows", [1, 2, 3, 12])
 @pytest.mark.parametrize("complexity", ["auto", 0])
 @pytest.mark.parametrize("task", ["classes", "numbers"])

@@ -26,9 +26,9 @@ from annealtree.tasks.regression import SquaredErrorTask
 _ROUNDING_LOSS, _ROUNDING_SHARE = 2e-4, 0.05
 
 
-def _narrowed(slope: Slope, values: np.ndarray, request: Request) -> Slope:
+def _narrowed(slope: Slope, column: np.ndarray, rows: np.ndarray, request: Request) -> Slope:
     """Keep a slope to the range that its own node's rows have."""
-    own = slope.form in ("linear", "log") and numeric_slopes(slope.feature, values, request)
+    own = slope.form in ("linear", "log") and numeric_slopes(slope.feature, column, request, rows)
     if not own or (low := max(slope.low, own[0].low)) >= (high := min(slope.high, own[0].high)):
         return slope
     return slope._replace(low=low, high=high, centre=min(max(slope.centre, low), high))
@@ -43,7 +43,9 @@ def to_tree(terms: Terms, space: Space, X: np.ndarray) -> Tree:
             node = leaf[reach[path].argmax()]
             for _ in range(tree.depth[node] - len(path)):
                 node = parent[node]
-            slope = _narrowed(rule, X[reach[path], rule.feature], space.request) if path else rule
+            slope = (
+                _narrowed(rule, X[:, rule.feature], reach[path], space.request) if path else rule
+            )
             slopes.append(slope._replace(node=int(node)))
     return replace(tree, slopes=tuple(sorted(slopes, key=lambda s: (s.node, s.feature, s.low))))
 

@@ -32,17 +32,20 @@ def _without_strays(ordered: np.ndarray) -> np.ndarray:
     return usual if usual[0] < usual[-1] else ordered
 
 
-def _knots(ordered: np.ndarray, kind: str, pick: Pick) -> list[float]:
+def _knots(ordered: np.ndarray, kind: str, pick: Pick, codes: bool) -> list[float]:
     """Return some quantiles, rounded. The ends move only inward, so no slope extrapolates.
 
     An end that few rows share gives way: the range is printed, and the oldest age must not be.
+    `codes`, such as stages or small counts, give nobody away, and keep their ends.
     """
     knots = np.unique(_quantiles(ordered, _KNOTS))
-    if kind == "ordered" or np.count_nonzero(np.diff(ordered)) < FEW_LEVELS:
-        return [_round(pick, knot, knot, kind) for knot in knots]  # codes or small counts
-    least, low, high, most = ordered[[0, FEW_ROWS - 1, -FEW_ROWS, -1]]
+    if codes:
+        return [_round(pick, knot, knot, kind) for knot in knots]
+    few = min(FEW_ROWS, len(ordered) // 2)
+    least, low, high, most = ordered[[0, few - 1, -few, -1]]
     knots = np.unique(knots.clip(low, high))
-    gaps = np.diff(knots)
+    if not len(gaps := np.diff(knots)):
+        return []
     slack = _SLACK * np.minimum(np.append(gaps[0], gaps), np.append(gaps, gaps[-1]))
     spans = np.column_stack([knots - slack, knots + slack])
     spans[0, 0], spans[-1, 1] = (
@@ -71,14 +74,18 @@ def _unit(spread: float, kind: str, whole: bool) -> float:
     return float(f"1e{max(power, 0) if whole else power}")
 
 
-def numeric_slopes(feature: int, values: np.ndarray, request: Request) -> list[Slope]:
-    """List a column's slopes: the straight one, then any logarithm, then those that level off."""
+def numeric_slopes(
+    feature: int, column: np.ndarray, request: Request, rows: np.ndarray | slice = slice(None)
+) -> list[Slope]:
+    """List the slopes of some `rows`: the straight one, any logarithm, and those that level off."""
+    values = column[rows]
     ordered = np.sort(values[~np.isnan(values)]).astype(np.float64)
     if not len(ordered) or not 1e-290 < ordered[-1] / 2 - ordered[0] / 2 < 1e290:
         return []
     ordered, pick = _without_strays(ordered), partial(request.pick_threshold, feature)
     kind = request.kinds[feature] if request.kinds else "number"
-    knots, whole = sorted(set(_knots(ordered, kind, pick))), bool((ordered % 1 == 0).all())
+    codes = kind == "ordered" or len(np.unique(column[~np.isnan(column)])) <= FEW_LEVELS
+    knots, whole = sorted(set(_knots(ordered, kind, pick, codes))), bool((ordered % 1 == 0).all())
     if len(knots) < 2:
         return []
     low, high, width = knots[0], knots[-1], ordered[-1] - ordered[0]
@@ -92,8 +99,9 @@ def numeric_slopes(feature: int, values: np.ndarray, request: Request) -> list[S
         return Slope(0, feature, "linear", 0.0, min(max(centre, low), high), unit, low, high)
 
     slopes = [between(low, high)]
-    if kind == "number" and low >= 0 and len(np.unique(ordered)) > FEW_LEVELS:
+    if kind == "number" and low >= 0 and not codes:
         least = low or knots[1] / 2  # zeros lie one doubling below the small values
         if high >= _SKEWED * least:
-            slopes.append(between(least, high)._replace(form="log", unit=1.0))
+            start = max(slopes[0].centre, low or knots[1])  # a value that rows have
+            slopes.append(between(least, high)._replace(form="log", centre=start, unit=1.0))
     return slopes + [between(*ends) for ends in combinations(knots, 2) if ends != (low, high)]
