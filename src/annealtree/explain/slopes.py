@@ -18,6 +18,7 @@ from annealtree.tasks.survival import SurvivalSummary
 
 _DAY = 86_400e9
 _YEAR = 365.25 * _DAY
+_SHORT = 6  # characters, of a ratio that is easier to multiply by than its inverse is to divide by
 _UP, _DOWN = ("above", "after", "doubling"), ("below", "before", "halving")
 _COLUMNS = ["node", "feature", "slope", "measure", "step", "centre", "unit", "low", "high"]
 
@@ -55,7 +56,7 @@ def orientation(view: TreeView) -> int:
 def subject(view: TreeView) -> str:
     """Name what the slopes change."""
     if isinstance(view.summary, ClassSummary):
-        return f"odds of {words.visible(view.labels[view.positive])}"
+        return f"odds of {words.sloped_class(view)}"
     if isinstance(view.summary, SurvivalSummary):
         return "hazard"
     if isinstance(view.summary, RegressionSummary) and view.summary.exposure is not None:
@@ -63,17 +64,24 @@ def subject(view: TreeView) -> str:
     return "effect" if view.arms else "prediction"
 
 
+def _number(value: float) -> str:
+    return words.grouped(format_number(value))
+
+
+def _written(column: Column, value: float) -> str:
+    """Write a column's value as a slope's line does."""
+    return _number(value) if column.kind == "number" else words.visible(column.format_value(value))
+
+
 def _change(view: TreeView, change: float, sign: int) -> tuple[str, float]:
     """Write a change, or with a `sign` of -1 its reverse, in numbers that are still round."""
     if view.tree.link == "identity":
-        return f"{'-' if sign * change < 0 else '+'} {format_number(abs(change))}", sign * change
-    short = float(f"{change**-1:.3g}")
-    if math.isclose(short * change, 1, rel_tol=1e-12):
-        size = change if sign > 0 else short
-        if size == float(f"{size:.12g}"):
-            return f"x {format_number(size)}", size
-        return f"/ {format_number(short)}", size
-    return f"{'x' if sign > 0 else '/'} {format_number(change)}", change**sign
+        return f"{'-' if sign * change < 0 else '+'} {_number(abs(change))}", sign * change
+    # A ratio was rounded either as it stands or as its inverse. The shorter of the two is that one.
+    ratio, inverse = (float(f"{change**power:.12g}") for power in (sign, -sign))
+    if len(f"{ratio:.12g}") <= max(len(f"{inverse:.12g}"), _SHORT):
+        return f"x {_number(ratio)}", ratio
+    return f"/ {_number(inverse)}", change**sign
 
 
 def yes_or_no(column: Column, slope: Slope) -> tuple[Condition, int] | None:
@@ -106,7 +114,7 @@ def _unit(column: Column, unit: float) -> str:
         return "day" if unit == _DAY else format_duration(unit)
     if column.kind == "ordered":
         return "level" if unit == 1 else f"{format_number(unit)} levels"
-    return format_number(unit)
+    return _number(unit)
 
 
 def worded(view: TreeView, slope: Slope) -> Wording:
@@ -120,7 +128,7 @@ def worded(view: TreeView, slope: Slope) -> Wording:
         step, sign = f"if {name} = {format_number(code)}", sign * int(code - slope.centre)
     else:
         ends = slope.centre, slope.low, slope.high
-        centre, low, high = (words.visible(column.format_value(value)) for value in ends)
+        centre, low, high = (_written(column, value) for value in ends)
         unit, limits = _unit(column, slope.unit), f"{low} to {high}"
         way = -1 if slope.centre == slope.high else 1
         side, when, fold = _UP if way > 0 else _DOWN
@@ -132,6 +140,17 @@ def worded(view: TreeView, slope: Slope) -> Wording:
             step = f"for each {fold} of {name} from {centre}"
     change, size = _change(view, slope.change, sign * way)
     return Wording(subject(view), change, step, limits, size, way)
+
+
+def change_span(view: TreeView, slope: Slope, changes: list[float]) -> str:
+    """Write the least and the largest of some other changes, the way that a slope is worded."""
+    sizes = sorted(worded(view, slope._replace(change=change)).size for change in changes)
+    is_ratio = view.tree.link != "identity"  # a ratio near 1 needs more digits
+    ends = (
+        float(words.rounded(end, 10 * abs(end - 1)) if is_ratio else f"{end:.3g}")
+        for end in sizes[:1] + sizes[-1:]
+    )
+    return " to ".join(dict.fromkeys(_change(view, end, 1)[0] for end in ends))
 
 
 def slope_lines(view: TreeView, node: int) -> list[str]:
@@ -162,7 +181,7 @@ def slope_notes(view: TreeView) -> list[str]:
         cutoff = view.cutoff if view.positive else 1 - view.cutoff
         reason = "".join(f", {rule}" for rule in view.label_rules)
         notes.append(
-            f"The chance is odds / (1 + odds), and {words.visible(view.labels[view.positive])} is "
+            f"The chance is odds / (1 + odds), and {words.sloped_class(view)} is "
             f"predicted where it is above {words.rounded(100 * cutoff)}%{reason}."
         )
     if isinstance(summary, SurvivalSummary):

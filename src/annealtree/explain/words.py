@@ -82,6 +82,17 @@ def rounded(value: float, spread: float = 0.0) -> str:
     return text.rstrip("0").removesuffix(".") if "." in text else text
 
 
+def grouped(number: str) -> str:
+    """Part the thousands of a written number, from five digits on, so that years stay whole."""
+    return re.sub(r"^-?\d{5,}", lambda whole: f"{int(whole[0]):,}", number)
+
+
+def amount(view: TreeView, value: float, spread: float) -> str:
+    """Write a value of the outcome. With slopes a reader adds these up, so they are grouped."""
+    text = rounded(value, spread)
+    return grouped(text) if view.tree.slopes else text
+
+
 def percent(share: float) -> str:
     """Write a share to a tenth of a per cent, and as 0% or 100% only if it is exactly that."""
     if 0 < share < 0.001 or 0.999 < share < 1:
@@ -108,6 +119,14 @@ def positive_class(view: TreeView) -> str:
     return outcome if label == "True" else f"{outcome} = {label}"
 
 
+def sloped_class(view: TreeView) -> str:
+    """Name the class whose odds the slopes change, so that "odds of 1 x 2" is never written."""
+    label = visible(view.labels[view.positive])
+    if label == "True":
+        return positive_class(view)
+    return "class " * bool(re.fullmatch(r"[-\d.]+", label)) + label
+
+
 def shown_labels(view: TreeView, node: int, most: int = MOST_LABELS) -> list[int]:
     """Choose the classes or treatments to show at a node: all, or the chosen one and its rivals."""
     summary, chosen = view.summary, int(view.prediction[node])
@@ -132,14 +151,14 @@ def outcome(view: TreeView, node: int) -> str:
     """Say what the tree predicts at a node, before any slopes. They may overturn a class."""
     summary, prediction = view.summary, view.prediction[node]
     if isinstance(summary, ClassSummary) and view.tree.slopes:
-        chances, label = probabilities(view, summary)[node], visible(view.labels[view.positive])
+        chances, label = probabilities(view, summary)[node], sloped_class(view)
         return f"chance of {label} {percent(chances[view.positive])} (odds {odds(view, chances)})"
     if isinstance(summary, SurvivalSummary):
         return f"{'subdistribution ' * summary.has_causes}hazard ratio {rounded(prediction)}"
     if isinstance(summary, EffectSummary):
-        return f"effect {rounded(prediction, summary.std[0])}"
+        return f"effect {amount(view, prediction, summary.std[0])}"
     if isinstance(summary, RegressionSummary):
-        return rounded(prediction, summary.std[0])
+        return amount(view, prediction, summary.std[0])
     return visible(view.labels[int(prediction)])
 
 
@@ -274,7 +293,7 @@ def evidence(view: TreeView, node: int) -> list[str]:
         phrases.append(f"{weighted}rate {own_mean(summary, node)} ({low} to {high})")
     elif isinstance(summary, RegressionSummary):
         mean, low, high = (
-            rounded(value, summary.std[0])
+            amount(view, value, summary.std[0])
             for value in (summary.mean[node], *summary.quantiles[node, [1, 3]])
         )
         phrases += [f"{weighted}mean {mean}", f"quartiles {low} to {high}"]
@@ -284,7 +303,8 @@ def evidence(view: TreeView, node: int) -> list[str]:
             phrases.append(f"{summary.competing[node]:,} competing")
         else:
             phrases.append(weighted + median(view, summary, node))
-        if summary.has_causes or view.horizon is not None:
+        # With slopes, a row's risk is worked out from its leaf's.
+        if summary.has_causes or view.horizon is not None or view.tree.slopes:
             phrases += risks(view, node, weighted)
     elif isinstance(summary, PolicySummary):
         for k in shown_labels(view, node):

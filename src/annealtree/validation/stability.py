@@ -18,7 +18,7 @@ from annealtree.estimators.base import BaseOptimalTree
 from annealtree.estimators.parameters import resolve_seed
 from annealtree.estimators.revision import searching_copy
 from annealtree.explain.conditions import trace
-from annealtree.explain.slopes import worded
+from annealtree.explain.slopes import change_span, worded
 from annealtree.explain.words import cell
 from annealtree.tables.cases import Cases
 from annealtree.tables.column import Column
@@ -121,13 +121,11 @@ def _slopes(model: Any, others: list[Any], X: Any, cases: np.ndarray) -> pd.Data
             [factor for name, factor in found if name == view.schema[slope.feature].name]
         )
         sizes = (same if link == "identity" else np.exp(same)).tolist()
-        ends = [float(f"{end(sizes):.3g}") for end in (min, max) if sizes]
-        changes = dict.fromkeys(worded(view, slope._replace(change=end)).change for end in ends)
         shares = np.array([len(found), len(same)]) / (
             len(others) if _varies(amount[rows]) else np.nan
         )
         said = str(worded(view, slope)), view.tree.depth[slope.node]
-        records.append((*said, *shares, "", cell(" to ".join(changes))))
+        records.append((*said, *shares, "", cell(change_span(view, slope, sizes))))
     nodes = pd.Index([slope.node for slope, _, _ in own], name="node")
     return pd.DataFrame(records, nodes, [*_COLUMNS, "slopes"])
 

@@ -11,6 +11,7 @@ from oracles.by_hand import Reader
 from planted_slopes import DAY, LINKS, adopted, sloped_model
 
 from annealtree.core.slopes import Slope
+from annealtree.explain.slopes import change_span
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*unseen levels")
 ORDERS = {"grade": ["low", "mid", "high", "top"], "band": ["small", "large"]}
@@ -154,3 +155,51 @@ def test_explain_row_says_where_a_value_lies_beyond_the_range(clinic):
     assert lines[1].startswith("age is 95, which counts as 85: odds of yes x 2.32 (2.5 steps of")
     assert lines[2].startswith("seen is missing: no change")
     assert lines[-1] == "Prediction: yes; odds 0.25 x 2.32 x 2.1 = 1.22; chance of yes 54.9%."
+
+
+def one_slope(task, slope, estimates):
+    X = table(0)[["age"]]
+    model, _, y = sloped_model(task, n_leaves=1, n_slopes=0, table=X)
+    return adopted(model, X, y, replace(model.tree_, slopes=(slope,), link=LINKS[task]), estimates)
+
+
+@pytest.mark.parametrize("ratio", [0.43, 1.065, 0.99973, 12.0, 1.6])
+def test_a_ratio_that_was_rounded_downward_is_printed_round(ratio):
+    model = one_slope("poisson", Slope(0, 0, "linear", 1 / ratio, 60.0, 10.0, 25.0, 60.0), [[1.0]])
+    assert f"prediction x {ratio:g} for each 10 of age below 60" in model.export_text()
+    assert model.slopes_["slope"].tolist() == [ratio]
+
+
+def test_the_span_of_other_fits_runs_the_way_of_the_slopes_own_words():
+    slope = Slope(0, 0, "linear", 0.5, 60.0, 10.0, 25.0, 60.0)
+    view = one_slope("poisson", slope, [[1.0]])._view()
+    assert change_span(view, slope, [0.43, 0.6, 1 / 1.00321]) == "x 1.0032 to x 2.33"
+    assert change_span(view, slope, []) == ""
+
+
+@pytest.mark.filterwarnings("ignore:.*another scale")
+def test_large_numbers_are_grouped_but_years_are_not():
+    slope = Slope(0, 0, "linear", -1.54e6, 2010.0, 1e4, 1990.0, 2.5e5)
+    model = one_slope("regression", slope, [[5e6]])
+    line = "- 1,540,000 for each 10,000 of age above 2010 (within 1990 to 250,000)"
+    assert line in model.export_text()
+    assert model.explain_row({"age": 12010}).endswith("5,000,000 - 1,540,000 = 3,460,000.")
+
+
+def test_a_label_that_is_a_number_does_not_read_as_arithmetic(clinic):
+    text = clinic.export_text(class_names={"yes": "1", "no": "0"})
+    assert "odds of class 1 x 1.4 for each" in text
+    assert "chance of class 1 20.0%" in text
+
+
+def test_a_survival_leaf_prints_the_risk_that_its_slopes_start_from():
+    model, X, _ = sloped_model("survival", 0, 3, 4, table(0))
+    reader, rows = Reader(model.export_text(), ORDERS), X.iloc[:20]
+    for k, row in enumerate(rows.astype(object).to_dict("records")):
+        leaf, slopes = reader.follow(row)
+        risk, time = map(float, re.search(r"predicted (.*)% risk by time (\S+)", leaf).groups())
+        ratio = np.prod(
+            [size ** (steps if sign == "x" else -steps) for sign, size, steps in slopes]
+        )
+        expected = 1 - model.predict_survival_function(rows, times=[time])[k, 0]
+        assert 1 - (1 - risk / 100) ** ratio == pytest.approx(expected, abs=0.005)

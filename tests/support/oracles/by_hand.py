@@ -10,6 +10,10 @@ SIGNS = {"<": operator.lt, "<=": operator.le, ">=": operator.ge, "=": operator.e
 APPLY = {"+": operator.add, "-": operator.sub, "x": operator.mul, "/": operator.truediv}
 
 
+def _number(text):
+    return float(text.replace(",", ""))
+
+
 class Reader:
     """`orders` has the levels of each ordered column. Names and levels must be single words."""
 
@@ -28,7 +32,7 @@ class Reader:
             return self.orders[name].index(text)
         if isinstance(value, pd.Timestamp | pd.Timedelta):
             return type(value)(text)
-        return text == "True" if isinstance(value, bool) else float(text)
+        return text == "True" if isinstance(value, bool) else _number(text)
 
     def _holds(self, condition, row):
         name, rest = condition.split(" ", 1)
@@ -59,7 +63,7 @@ class Reader:
             year = re.search(r"A year is (.*? days)", self.notes)
             unit = {"day": "1 day", "year": year and year[1]}.get(unit, unit)
             return (value - centre) / pd.Timedelta(unit)
-        return (value - centre) / float(1 if unit == "level" else unit)
+        return (value - centre) / (1 if unit == "level" else _number(unit))
 
     def follow(self, row):
         """Return the leaf's line, and each slope on the way to it as (sign, size, steps)."""
@@ -67,7 +71,7 @@ class Reader:
         for line in self.lines.splitlines():
             margin, text = re.fullmatch(r"((?:[|` ][- ]{2} )*)(.*)", line).groups()
             if slope := re.fullmatch(r"slope: .*? ([-+x/]) (\S+) ((?:if|for each) .*)", text):
-                slopes += [(slope[1], float(slope[2]), self._steps(slope[3], row))] * on_path
+                slopes += [(slope[1], _number(slope[2]), self._steps(slope[3], row))] * on_path
                 continue
             if margin:
                 second = margin.endswith("`-- ")
@@ -80,7 +84,7 @@ class Reader:
     def work_out(self, row, start):
         """Apply the slopes to the number that the pattern `start` finds in the row's leaf."""
         leaf, slopes = self.follow(row)
-        value = float(re.search(start, leaf)[1])
+        value = _number(re.search(start, leaf)[1])
         for sign, size, steps in slopes:
             value = APPLY[sign](value, size * steps if sign in "+-" else size**steps)
         return value

@@ -14,6 +14,7 @@ from annealtree.explain.times import risk_time
 from annealtree.explain.view import TreeView
 from annealtree.explain.words import (
     aim_of,
+    amount,
     before_slopes,
     by_time,
     counted,
@@ -23,6 +24,7 @@ from annealtree.explain.words import (
     percent,
     probabilities,
     rounded,
+    sloped_class,
     visible,
 )
 from annealtree.tables.column import UNSEEN, Column
@@ -79,9 +81,9 @@ def _worked(view: TreeView, leaf: int, row: np.ndarray) -> list[str]:
     for slope in tree.slopes_to(leaf):
         column, value = view.schema[slope.feature], row[slope.feature]
         wording, (steps,) = worded(view, slope), slope.steps(row[[slope.feature]])
-        amount = orientation(view) * slope.coefficient(tree.link) * steps
-        term = f"{'-' if amount < 0 else '+'} {rounded(abs(amount), spread)}"
-        term = term if tree.link == "identity" else f"x {rounded(np.exp(min(amount, MOST_LOG)))}"
+        added = orientation(view) * slope.coefficient(tree.link) * steps
+        term = f"{'-' if added < 0 else '+'} {amount(view, abs(added), spread)}"
+        term = term if tree.link == "identity" else f"x {rounded(np.exp(min(added, MOST_LOG)))}"
         said, rule = _value(column, value), f"{wording.change} {wording.step}"
         if wording.limits and (value < slope.low or value > slope.high):
             said += f", which counts as {_value(column, np.clip(value, slope.low, slope.high))}"
@@ -96,11 +98,11 @@ def _worked(view: TreeView, leaf: int, row: np.ndarray) -> list[str]:
         before = probabilities(view, summary)[leaf]
         after = shifted(before, offset * [-1, 1], "logit")
         label = view.labels[int(log_odds(before, view.cutoff) + offset[0] > 0)]
-        chance = f"chance of {visible(view.labels[view.positive])} {percent(after[view.positive])}"
+        chance = f"chance of {sloped_class(view)} {percent(after[view.positive])}"
         total = f"{odds(view, before)}{terms} = " * bool(terms) + odds(view, after)
         return [*lines, f"{visible(label)}; odds {total}; {chance}."]
     (total,) = shifted(view.prediction[leaf], offset, tree.link)
-    result = outcome(view, leaf) + f"{terms} = {rounded(total, spread)}" * bool(terms)
+    result = outcome(view, leaf) + f"{terms} = {amount(view, total, spread)}" * bool(terms)
     if isinstance(summary, SurvivalSummary):
         time, name = risk_time(view), "incidence" if summary.has_causes else "risk"
         risk = percent(float(summary.prognosis(leaf).risk(np.array(time), offset[0])))
