@@ -122,8 +122,6 @@ def positive_class(view: TreeView) -> str:
 def sloped_class(view: TreeView) -> str:
     """Name the class whose odds the slopes change, so that "odds of 1 x 2" is never written."""
     label = visible(view.labels[view.positive])
-    if label == "True":
-        return positive_class(view)
     return "class " * bool(re.fullmatch(r"[-\d.]+", label)) + label
 
 
