@@ -185,7 +185,7 @@ def test_a_trial_gets_each_arms_effect_and_its_subgroups(tmp_path):
     options = {"control": "placebo", "randomised": True, "n_estimators": 3, "complexity": 0.1}
     found = evidence(tmp_path, outcome, {"treatment": "arm"}, slopes=True, **options)
     said, (drug, sugar) = text(*found), found[2].effects
-    assert "Against placebo, drug raises y." in said and "The effect differs among rows" in said
+    assert "Against placebo, drug raises y." in said and "is evidence that the effect" in said
     assert "no evidence that sugar, against placebo, changes y" in said
     assert "It gives drug to every row" in said and "Unless the treatment was random" not in said
     assert drug.leaves["effect"].tolist() == pytest.approx([1, 5], abs=0.7) and drug.tree.slopes

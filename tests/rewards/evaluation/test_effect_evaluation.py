@@ -112,6 +112,8 @@ def test_one_risk_ratio_for_all_is_told_from_one_risk_difference(by_age):
     found = by_age[0]
     assert found.heterogeneity_p < 0.001
     assert found.ratios_p > 0.05
+    assert "There is evidence that the effect differs among these subgroups" in found.verdict
+    assert "other arms" not in found.verdict
     assert "Against none, drug lowers the chance of death." in found.verdict
     assert "measured as a difference in risk. One risk ratio for all" in found.verdict
     X, arm, died = by_age[1:]
@@ -257,6 +259,9 @@ def test_each_arm_is_compared_with_the_control_and_weighting_balances_them(kind)
     else:
         found = judge(tree(treated="low"), X, given, y)
         assert found.average.estimate == found.arms.loc["low", "effect"]
+        others = f"include {(given[found.held_out] == 'high').sum():,} rows of other arms"
+        assert others in found.verdict
+        assert others in found.caption
     assert found.arms["rows"].tolist() == [1500, 1500]
     for arm, truth in {"low": 1, "high": 3}.items():
         row, balance = found.arms.loc[arm], found.balance.loc[arm, "x1"]

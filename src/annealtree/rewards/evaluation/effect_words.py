@@ -81,8 +81,8 @@ def heterogeneity(found: Any) -> list[str]:
         return sentences + [lone] * (found.leaves_p <= _LEVEL)
     risk = "ratio" in found.arms
     sentences = [
-        f"The effect differs among {among} ({_p(p)}), measured as a difference in "
-        f"{'risk' if risk else 'means'}."
+        f"There is evidence that the effect differs among {among} ({_p(p)}), measured as a "
+        f"difference in {'risk' if risk else 'means'}."
     ]
     own = found.leaves_p if np.isnan(found.tree_p) else found.tree_p
     if not found.prespecified and not np.isnan(own):
@@ -115,6 +115,14 @@ def _leaves(found: Any, tree: str) -> str:
     }[found.splits_from]
 
 
+def _other_arms(found: Any) -> list[str]:
+    """Account for the rows of a leaf that neither arm's count includes."""
+    rows, control, treated = found.leaves[["rows", "rows_control", "rows_treated"]].sum()
+    other = counted(int(rows - control - treated), "row")
+    said = f"The leaves include {other} of other arms, whose outcomes are not compared."
+    return [said] * bool(rows > control + treated)
+
+
 def _slopes(found: Any) -> list[str]:
     """Give each slope's held-out estimate."""
     sentences = []
@@ -131,7 +139,7 @@ def _slopes(found: Any) -> list[str]:
 def verdict(found: Any) -> str:
     """Return the verdict of an `EffectEvaluation`."""
     sentences = [average(found), *heterogeneity(found), _leaves(found, "one tree (.tree)")]
-    sentences += _slopes(found)
+    sentences += _other_arms(found) + _slopes(found)
     if found.splits_from == "part":
         sentences.append("A tree fitted to all rows may have other leaves.")
     if len(found.leaves) > 1 and (n_unknown := found.leaves["effect"].isna().sum()):
@@ -147,7 +155,7 @@ def verdict(found: Any) -> str:
 
 def caption(found: Any) -> str:
     """Return the notes of a forest plot."""
-    sentences = [_leaves(found, "a tree"), *_slopes(found)]
+    sentences = [_leaves(found, "a tree"), *_other_arms(found), *_slopes(found)]
     overall = np.nan if found.prespecified else found.heterogeneity_p
     tests = {
         "Test for any difference in effect": overall,
