@@ -12,7 +12,6 @@ from joblib import Memory
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from annealtree import OptimalEffectTree, RewardEstimator
-from annealtree.rewards.estimation.overlap import overlap_weights
 from annealtree.study import paths
 from benchmarks.common import collect
 from benchmarks.effects import planted
@@ -25,7 +24,6 @@ PLANTED = [
 ]
 OURS = {
     "ours": {"max_leaves": N_LEAVES},
-    "ours, weighted": {"max_leaves": N_LEAVES},
     "ours, slopes": {"slopes": True, "max_terms": N_LEAVES - 1},
 }
 THEIRS = ("econml", "econml, our inner models")
@@ -99,12 +97,7 @@ def measure(table: str, method: str, seed: int) -> list[dict]:
     began, terms = time.process_time(), np.nan
     if method in OURS:
         tree = OptimalEffectTree(5, n_jobs=1, random_state=seed, **OURS[method])
-        weight = overlap_weights(np.column_stack([1 - given[:, 1], given[:, 1]]))
-        effects = {
-            "tree": tree.fit(train.X, rewards, weight if "weighted" in method else None).predict(
-                test.X
-            )
-        }
+        effects = {"tree": tree.fit(train.X, rewards).predict(test.X)}
         terms = tree.n_splits_ + len(tree.slopes_)
     else:
         effects = _econml(train, test, None if method == THEIRS[0] else given, seed)

@@ -8,7 +8,7 @@ import pytest
 from four_tasks import make
 from policy_cases import linear, simulate
 
-from annealtree import evaluate_tree, load, size_path, split_stability
+from annealtree import OptimalEffectTree, evaluate_tree, load, size_path, split_stability
 from annealtree.estimators.policy import ThinSupportWarning
 
 
@@ -20,7 +20,7 @@ def study():
 
 @pytest.mark.parametrize("slopes", [False, True])
 def test_it_is_the_regression_tree_of_the_difference(study, slopes):
-    X, rewards, _ = study
+    X, rewards = study[0], pd.DataFrame(study[1].to_dict())  # without the chances
     params = {"max_depth": 2, "complexity": 0.01, "slopes": slopes}
     by_row = {
         "sample_weight": 1 + X.index % 3 / 2,
@@ -129,3 +129,33 @@ def test_a_file_with_wrong_arms_is_refused(arms, tmp_path):
     path.write_text(text.replace('"arms": [0, 1]', f'"arms": {json.dumps(arms)}'))
     with pytest.raises(ValueError, match=r"tree\.json"):
         load(path)
+
+
+def test_each_row_keeps_its_own_overlap_weight():
+    X, given, y = simulate(400)
+    estimator = linear(random_state=0).fit(X, np.where(X.index % 4, given, "third"), y)
+    rewards, chances = estimator.rewards_, estimator.propensities_
+    difference = rewards["drug"] - rewards["none"]
+    weight = 1 / (1 / chances["drug"] + 1 / chances["none"])
+    tree = make("effect", max_depth=0, control="none", treated="drug")
+    rows = np.random.default_rng(0).permutation(400)[:150]
+    tree.fit(X.iloc[rows], rewards.iloc[rows, ::-1].set_axis(rows))
+    expected = np.average(difference[rows], weights=weight[rows])
+    assert tree.predict(X[:1]) == pytest.approx(expected, rel=1e-5)
+    assert tree.summary_.mean[0] == pytest.approx(difference[rows].mean())
+    assert expected != pytest.approx(difference[rows].mean(), rel=1e-3)
+    renumbered = rewards.iloc[rows].reset_index(drop=True)
+    assert tree.fit(X[:150], renumbered).predict(X[:1]) == pytest.approx(expected, rel=1e-5)
+    assert tree.fit(X, 2 * rewards).predict(X[:1]) == pytest.approx(2 * difference.mean())
+
+
+@pytest.mark.parametrize(("size", "n_splits"), [(0, 0), (0.7, 1), (2, 1)])
+def test_a_step_in_wild_rewards_is_found_without_noisy_splits(size, n_splits):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 6))
+    rewards = np.column_stack(
+        [np.zeros(1000), size * (X[:, 0] > 0) + 1.5 * rng.standard_t(3, 1000)]
+    )
+    tree = OptimalEffectTree(max_leaves=8, n_jobs=1, random_state=0).fit(X, rewards)
+    assert tree.n_splits_ == n_splits
+    assert tree.feature_importances_[0] == n_splits

@@ -15,6 +15,7 @@ from annealtree.estimators.policy import RewardTree, ThinSupportWarning, is_thin
 from annealtree.estimators.saving.state import require
 from annealtree.explain.notes import joined
 from annealtree.tables.cases import times_counts
+from annealtree.tables.chances import read_precision
 from annealtree.tables.column import Level, as_level
 from annealtree.tables.outcomes import read_weights, warn_if_reordered
 from annealtree.tables.treatments import (
@@ -25,7 +26,7 @@ from annealtree.tables.treatments import (
     read_received,
     read_rewards,
 )
-from annealtree.tasks.effect import OTHER_ARM, EffectSummary, summarise_effects
+from annealtree.tasks.effect import OTHER_ARM, EffectSummary, EffectTask, summarise_effects
 from annealtree.tasks.regression import squared_error_task
 
 if TYPE_CHECKING:
@@ -63,6 +64,10 @@ class OptimalEffectTree(RewardTree):
     It is a regression tree on the treated arm's reward minus the control's, which is what `predict`
     estimates. Its leaves differ more on its training rows than they will on others: ask
     `evaluate_effects` whether they differ at all.
+
+    Outside a trial, rows count for less in the splits and predictions where one arm was unlikely,
+    since their rewards are noisy. The chances come with `RewardEstimator`'s table, unless its
+    numbers were changed. The printed mean effects and their intervals are not so weighted.
 
     Parameters
     ----------
@@ -114,7 +119,7 @@ class OptimalEffectTree(RewardTree):
         if is_ordered(getattr(y, "columns", None)):
             first = y.columns.min()
         pair = compared_arms(tuple(labels), self.control, self.treated, first)
-        values = {"y": _difference(rewards, pair)}
+        values = {"y": _difference(rewards, pair), "precision": read_precision(y, rewards, pair)}
         if fit_params.get("treatment") is not None:
             received = read_received(fit_params["treatment"], y, labels)
             values["arm"] = np.select([received == k for k in pair], [0, 1], OTHER_ARM)
@@ -122,7 +127,7 @@ class OptimalEffectTree(RewardTree):
         return _Comparison(values, weight, name=outcome_name(y), arms=arms)
 
     def _task(self, outcome: Outcome) -> Task:
-        return squared_error_task(outcome["y"], outcome.weight)
+        return squared_error_task(outcome["y"], outcome.weight * outcome["precision"], EffectTask)
 
     def _monotone_in(self, outcome: Outcome) -> tuple[int, str]:
         return 1, "The effect"

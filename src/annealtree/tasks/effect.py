@@ -5,10 +5,17 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from annealtree.core.tree import Tree
-from annealtree.tasks.regression import RegressionSummary, summarise_regression
+from annealtree.tasks.regression import RegressionSummary, SquaredErrorTask, summarise_regression
 from annealtree.tasks.summary import tally_by_node
 
 OTHER_ARM = 2  # in place of 0 for the control and 1 for the treated
+
+
+class EffectTask(SquaredErrorTask):
+    """Differences of rewards. Even a large effect explains only a few percent of their variance."""
+
+    wild_labels = True
+    faint = True
 
 
 @dataclass(frozen=True, eq=False)

@@ -66,7 +66,9 @@ class SquaredErrorTask(Task):
         return np.union1d([] if self.outcome is None else self.outcome, [0.0])
 
 
-def squared_error_task(y: np.ndarray, weight: np.ndarray) -> SquaredErrorTask:
+def squared_error_task(
+    y: np.ndarray, weight: np.ndarray, kind: type[SquaredErrorTask] = SquaredErrorTask
+) -> SquaredErrorTask:
     """Describe a numeric outcome, under squared error."""
     weight, outcome = mean_one(weight), y
     # Centring on the range first keeps sums and squares of huge values finite.
@@ -76,9 +78,8 @@ def squared_error_task(y: np.ndarray, weight: np.ndarray) -> SquaredErrorTask:
     spread = np.sqrt(np.average((y - mean) ** 2, weights=weight)) or 1.0
     y = (y - mean) / spread
     stats = np.column_stack([weight, weight * y, weight * y * y])
-    return SquaredErrorTask(
-        Loss(SQUARED), stats, weight, middle + reach * mean, reach * spread, outcome=outcome
-    )
+    offset, unit = middle + reach * mean, reach * spread
+    return kind(Loss(SQUARED), stats, weight, offset, unit, outcome=outcome)
 
 
 @dataclass(frozen=True, eq=False)

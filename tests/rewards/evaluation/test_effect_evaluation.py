@@ -15,7 +15,7 @@ from sklearn.dummy import DummyRegressor
 from sklearn.model_selection import GridSearchCV
 
 from annealtree import OptimalEffectTree, OptimalSurvivalTree, evaluate_effects
-from annealtree.rewards.evaluation.heterogeneity import leaves_p, scan_p
+from annealtree.core.heterogeneity import leaves_p, scan_p
 
 BY_SIGN = {"search": "anneal", "fixed_splits": {"": ("x1", 0)}}
 
@@ -288,18 +288,17 @@ def test_a_hidden_confounder_bounds_an_effect_of_either_sign():
 def test_rows_with_little_overlap_count_for_less_in_the_choice_of_splits():
     X, given, y = simulate(2000, slope=0.5)
     given = np.where(np.random.default_rng(1).random(2000) < expit(2 * X["x0"]), "drug", "none")
-    estimator = linear(random_state=0).fit(X, given, y)
-    chance = estimator.propensities_["drug"]
-    np.testing.assert_allclose(estimator.overlap_weights_, 4 * chance * (1 - chance))
     weights = []
 
     class Watched(OptimalEffectTree):
-        def fit(self, X, y, sample_weight=None, *, treatment=None, groups=None):
-            weights.append(stats.spearmanr(sample_weight, X["x0"].abs())[0])
-            return super().fit(X, y, sample_weight, treatment=treatment, groups=groups)
+        def _task(self, outcome):
+            weights.append((task := super()._task(outcome)).weight)
+            return task
 
     found = judge(Watched(**tree().get_params()), X, given, y)
-    assert weights[0] < -0.9
+    chose = X["x0"].drop(found.held_out)
+    assert stats.spearmanr(weights[0], chose.abs())[0] < -0.9
+    assert np.ptp(weights[-1]) == 0  # the leaves are plain means
     assert "weighted" not in found.tree.export_text()
 
 

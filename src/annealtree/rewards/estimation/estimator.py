@@ -32,9 +32,9 @@ from annealtree.rewards.estimation.diagnostics import diagnostics_table
 from annealtree.rewards.estimation.giveaways import find_giveaway
 from annealtree.rewards.estimation.models import Learners
 from annealtree.rewards.estimation.outcomes import Outcome
-from annealtree.rewards.estimation.overlap import overlap_weights
 from annealtree.rewards.estimation.treatments import Treatments
 from annealtree.tables.cases import refuse_counts
+from annealtree.tables.chances import attach_chances
 from annealtree.tables.outcomes import read_weights, warn_if_reordered, warn_of_strays
 from annealtree.tables.schema import as_table
 from annealtree.tables.treatments import (
@@ -104,14 +104,12 @@ class RewardEstimator(BaseEstimator):
     Attributes
     ----------
     rewards_ : DataFrame of shape (n_rows, n_treatments)
-        The cross-fitted rewards.
+        The cross-fitted rewards. Outside a trial, doubly robust ones carry the propensities in
+        their `attrs`, for `OptimalEffectTree`.
     expected_ : DataFrame of shape (n_rows, n_treatments)
         The outcome models' cross-fitted predictions; 0 for `method="weighted"`.
     propensities_ : DataFrame of shape (n_rows, n_treatments)
         Cross-fitted, before flooring. For a dose, the expected kernel, which peaks at 1.
-    overlap_weights_ : ndarray of shape (n_rows,)
-        Smaller where some treatment was unlikely, so that the rewards are noisy. Outside a trial,
-        give them to an effect tree as its `sample_weight`.
     treatments_ : ndarray
         The labels or candidate doses.
     folds_ : ndarray of shape (n_rows,)
@@ -199,9 +197,7 @@ class RewardEstimator(BaseEstimator):
         self.__dict__.pop("feature_names_in_", None)
         if design.schema.named:
             self.feature_names_in_ = np.array(design.schema.names, dtype=object)
-        self.rewards_ = reward_frame(
-            self._rewards(data, np.arange(len(folds)), predictions), data, X
-        )
+        self.rewards_ = self._reward_frame(data, predictions, X)
         self.expected_ = reward_frame(predictions.expected, data, X)
         self.propensities_ = reward_frame(predictions.propensity, data, X)
         self.treatments_ = self.rewards_.columns.to_numpy()
@@ -257,12 +253,6 @@ class RewardEstimator(BaseEstimator):
 
         table = self.diagnostics()
         return plot_diagnostics(self._data, self._predictions, self._floors(self._data), table)
-
-    @property
-    def overlap_weights_(self) -> np.ndarray:
-        """How precisely each row's rewards compare the treatments."""
-        check_is_fitted(self)
-        return overlap_weights(self._predictions.propensity)
 
     def _floors(self, data: Observed) -> np.ndarray:
         """Return each treatment's least propensity. A trial needs none, unless it is of doses."""
@@ -384,6 +374,12 @@ class RewardEstimator(BaseEstimator):
         if self.method == "direct":
             return predictions.expected
         return corrected_rewards(data, rows, predictions, self._floors(data))
+
+    def _reward_frame(self, data: Observed, found: Predictions, X: Any = None) -> pd.DataFrame:
+        frame = reward_frame(self._rewards(data, np.arange(len(data.X)), found), data, X)
+        if self.method == "doubly_robust" and self.propensity is None:
+            attach_chances(frame, found.propensity)
+        return frame
 
 
 def reward_frame(values: np.ndarray, data: Observed, X: Any = None) -> pd.DataFrame:

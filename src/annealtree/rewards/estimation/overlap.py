@@ -38,14 +38,6 @@ def _calibrated(chance: np.ndarray, received: np.ndarray, used: np.ndarray) -> n
     return np.interp(chance, levels, isotonic_regression(totals / counts, sample_weight=counts))
 
 
-def overlap_weights(propensity: np.ndarray) -> np.ndarray:
-    """Return how precisely each row's rewards compare some treatments. It is 1 at even chances.
-
-    A reward's variance goes as 1 / propensity, so of two treatments this is 4 p (1 - p).
-    """
-    return propensity.shape[1] ** 2 / (1 / np.maximum(propensity, 1e-6)).sum(axis=1)
-
-
 def unsupported_share(needed: np.ndarray, lacking: np.ndarray, weight: np.ndarray) -> float:
     """Of the rows that need some treatment's reward, return the share that lack overlap for one."""
     concerned = weight @ needed.any(axis=1)

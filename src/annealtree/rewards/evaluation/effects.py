@@ -7,6 +7,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from annealtree.core.cautions import muted
+from annealtree.core.heterogeneity import leaves_p, scan_p
 from annealtree.core.intervals import Sample
 from annealtree.estimators.constraints import read_split
 from annealtree.estimators.effect import OptimalEffectTree
@@ -15,12 +16,10 @@ from annealtree.estimators.policy import ThinSupportWarning
 from annealtree.explain.slopes import worded
 from annealtree.learners.design import TableDesign
 from annealtree.rewards.estimation.checks import short_follow_up
-from annealtree.rewards.estimation.estimator import RewardEstimator
-from annealtree.rewards.estimation.overlap import overlap_weights
+from annealtree.rewards.estimation.estimator import RewardEstimator, reward_frame
 from annealtree.rewards.evaluation.arms import against_control, compare, risks
 from annealtree.rewards.evaluation.effect_result import EffectEvaluation
 from annealtree.rewards.evaluation.evidence import Cohort, Evidence
-from annealtree.rewards.evaluation.heterogeneity import leaves_p, scan_p
 from annealtree.rewards.evaluation.sensitivity import AVERAGE, sensitivity_table, tipping_points
 from annealtree.rewards.evaluation.training import (
     check_arguments,
@@ -32,6 +31,7 @@ from annealtree.rewards.evaluation.training import (
     warn_of_training_rows,
 )
 from annealtree.tables.cases import refuse_counts
+from annealtree.tables.chances import overlap_weights
 from annealtree.tables.schema import as_table
 from annealtree.tables.treatments import compared_arms
 
@@ -99,7 +99,7 @@ def evaluate_effects(
     evidence = Evidence.of(estimator, data, predictions, folds)
 
     if refit and named._keeps_splits_of() is None:
-        source, origin, held = _choose_splits(tree, estimator, cohort, pair, test_size, rng)
+        source, origin, held = _choose_splits(tree, estimator, cohort, test_size, rng)
     else:
         source, origin, held = named._keeps_splits_of() or named, "earlier", np.arange(len(table))
         warn_of_training_rows(source, table := as_table(X))
@@ -155,7 +155,6 @@ def _choose_splits(
     model: Any,
     estimator: RewardEstimator,
     cohort: Cohort,
-    pair: list[int],
     test_size: float,
     rng: np.random.RandomState,
 ) -> tuple[OptimalEffectTree, str, np.ndarray]:
@@ -164,7 +163,7 @@ def _choose_splits(
     fixed, everyone = _fixed_part(named, cohort, rng), np.arange(len(cohort.table))
     if fixed is not None and named is model and _is_full(fixed):
         return fixed, "fixed", everyone
-    grown, held = grow_on_part(model, estimator, cohort.table, cohort.data, test_size, rng, pair)
+    grown, held = grow_on_part(model, estimator, cohort.table, cohort.data, test_size, rng)
     n_terms = grown.n_splits_ + len(grown.tree_.slopes)
     if fixed is not None and n_terms == fixed.n_splits_:
         return fixed, "fixed", everyone
@@ -179,7 +178,7 @@ def _fixed_part(tree: OptimalEffectTree, cohort: Cohort, rng: np.random.RandomSt
     if not tree.fixed_splits:
         return None
     plain = {"complexity": 1.0, "teacher": None, "shrinkage": 0, "slopes": False}
-    rewards = np.zeros_like(cohort.data.assignment.closeness)
+    rewards = reward_frame(np.zeros_like(cohort.data.assignment.closeness), cohort.data)
     blind = grow(clone(tree).set_params(**plain), cohort.table, cohort.data, rewards, rng)
     blind.set_params(**{name: getattr(tree, name) for name in plain})
     encoded = blind.schema_.encode(cohort.table)

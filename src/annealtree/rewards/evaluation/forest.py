@@ -30,6 +30,7 @@ from annealtree.rewards.evaluation.effect_words import effect_writer
 _SIZE, _NOTE_SIZE = 8.0, 7.0
 _LINE, _GAP, _MARGIN = 10.0, 9.0, 4.0  # in points
 _NARROWEST_PANE, _NARROWEST_NAMES = 85.0, 65.0
+_SLACK = 0.95  # on a screen, a long line of small text is wider than its measure
 # The multiples of a power of ten that a log axis may mark, from the most to the fewest.
 _LOG_TICKS = (1, 1.2, 1.5, 2, 3, 5, 6, 8), (1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3)
 _SCALES = {"difference": ["effect", "low", "high"], "ratio": ["ratio", "ratio_low", "ratio_high"]}
@@ -209,7 +210,7 @@ def plot_forest(
     if better:
         sides = [f"Favours {arm}" for arm in (treated, control)[:: 1 if better == "lower" else -1]]
     caption = re.sub(r"\bp ([=<]) ", "p\N{NO-BREAK SPACE}\\1\N{NO-BREAK SPACE}", caption)
-    notes = _wrapped(caption, left + pane + right, _NOTE_SIZE) if caption else []
+    notes = _wrapped(caption, _SLACK * (left + pane + right), _NOTE_SIZE) if caption else []
     lower, higher = (_wrapped(s, right + pane / 5 - 5) for s in (f"← {sides[0]}", f"{sides[1]} →"))
     n_lines = max(len(lower), len(higher))
     foot = 22 + _LINE * (n_lines + len(titles))

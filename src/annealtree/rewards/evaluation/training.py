@@ -1,7 +1,6 @@
 """Grow the trees that an evaluation scores, keeping the rows that will score them unseen."""
 
 from copy import copy
-from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -23,7 +22,6 @@ from annealtree.estimators.policy import (
 from annealtree.learners.fitting import fit_with
 from annealtree.rewards.estimation.crossfit import Observed, Predictions
 from annealtree.rewards.estimation.estimator import RewardEstimator, reward_frame
-from annealtree.rewards.estimation.overlap import overlap_weights
 from annealtree.tables.treatments import positions
 
 
@@ -93,10 +91,10 @@ def _fit_arguments(data: Observed) -> dict[str, Any]:
 
 
 def grow(
-    model: Any, table: Any, data: Observed, rewards: np.ndarray, rng: np.random.RandomState
+    model: Any, table: Any, data: Observed, rewards: pd.DataFrame, rng: np.random.RandomState
 ) -> Any:
     """Fit a copy of a tree, or of a search over one, to these rows."""
-    frame = reward_frame(rewards, data).iloc[:, _column_order(model, data.treatments.labels)]
+    frame = rewards.iloc[:, _column_order(model, data.treatments.labels)]
     with muted(category=ThinSupportWarning):
         fitted = fit_with(seeded(model, rng), table, frame, **_fit_arguments(data))
     return getattr(fitted, "best_estimator_", fitted)
@@ -134,7 +132,7 @@ def grow_by_fold(
         unseen = Predictions.join(
             [of_fold_without[j, k] for j in others], [held[j] for j in others]
         )
-        rewards = estimator._rewards(data, rows, unseen)
+        rewards = reward_frame(estimator._rewards(data, rows, unseen), data)
         trees.append(grow(policy, take(table, rows), data.take(rows), rewards, rng))
         scoring.append(Predictions.mean([of_fold_without[k, j] for j in others]))
     thin = [leaves for tree in trees if (leaves := tree._thin_leaves())]
@@ -152,12 +150,8 @@ def grow_on_part(
     data: Observed,
     test_size: float,
     rng: np.random.RandomState,
-    pair: list[int] | None = None,
 ) -> tuple[Any, np.ndarray]:
-    """Return one tree, and the rows that were kept from it and from its rewards.
-
-    Outside a trial, a tree that compares a `pair` of treatments weighs the rows by their overlap.
-    """
+    """Return one tree, and the rows that were kept from it and from its rewards."""
     assert data.group is not None
     n_groups = data.group.max() + 1
     # With a fold for each group, dealing ranks the groups by treatment. Even steps through that
@@ -172,8 +166,5 @@ def grow_on_part(
         )
     rows = np.flatnonzero(~held)
     part = data.take(rows)
-    predictions = estimator._cross_fit(part)[1]
-    rewards = estimator._rewards(part, np.arange(len(rows)), predictions)
-    if pair is not None and estimator.propensity is None:
-        part = replace(part, weight=part.weight * overlap_weights(predictions.propensity[:, pair]))
+    rewards = estimator._reward_frame(part, estimator._cross_fit(part)[1])
     return grow(policy, take(table, rows), part, rewards, rng), np.flatnonzero(held)

@@ -199,7 +199,7 @@ class SlopeTuner(Tuner):
 
     def complexity(self, choice: Choice) -> float:
         """Return the price of a term: what it would gain on noise, and what it must truly gain."""
-        if choice.evidence <= selection.EVIDENCE:
+        if not self.has_evidence(choice):
             return selection.ONE_LEAF
         n_cases, limited = self.n_rows / self.sample.per_case, self.request.max_terms is not None
         # In cases' losses. A slope is estimated from more rows than a leaf, and so asks half.

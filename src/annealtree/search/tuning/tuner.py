@@ -13,7 +13,9 @@ import numpy as np
 
 from annealtree.core.cautions import warn
 from annealtree.core.checks import is_auto
+from annealtree.core.heterogeneity import scan_p
 from annealtree.engine.problem import take_rows
+from annealtree.learners.design import feature_matrix
 from annealtree.learners.teachers import StackedTeacher
 from annealtree.search import defaults
 from annealtree.search.anneal.annealer import anneal
@@ -36,6 +38,7 @@ _MIN_TUNING_ROWS, _MAX_TUNING_ROWS = 1000, 50_000
 # Rows x columns x depth: what the folds can search well, and what they can search at all.
 _TUNING_CELLS_PER_SECOND, _MOST_CELLS_PER_SECOND = 2e6, 3e7
 _NOISE = 5.0  # what a split gains on noise is at least this, in rows' losses
+_SCAN_LEVEL = 0.025  # the folds' trees err about as often again
 _EFFORT = 0.25  # of all folds together
 _BRIEF = 0.2  # the share of time or effort for a step that only prepares another
 
@@ -257,7 +260,8 @@ class Tuner:
             return real.choice if real else None
         choice = real.choice if real else Choice(0.0, 0.0, evidence=0.0, noise=1.0)
         scores = score_teacher(teaching, self.sample.task, self.request.groups)
-        if trees and choice.evidence > 2 * EVIDENCE and scores.lead < EVIDENCE / 2:
+        needless = choice.evidence > 2 * EVIDENCE and scores.lead < EVIDENCE / 2
+        if trees and needless and not self.sample.task.faint:
             return choice
         self._keep(teacher, teaching, scores)
         shrinkage = float(defaults.shrinkages(self.request, self.rows)[0])
@@ -271,11 +275,26 @@ class Tuner:
             pruned.append(FoldTrees(fold.rows, [space.prune(problem, t) for t in trees], shrinkage))
         return pruned
 
+    def has_evidence(self, choice: Choice) -> bool:
+        """Say whether the features predict anything.
+
+        A faint pattern shows in a held-out loss at under half of the standard errors that a test
+        on all rows gives it. A teacher's calibrated labels then decide how much of it to keep.
+        """
+        if choice.evidence > EVIDENCE:
+            return True
+        if self.teacher is None or not self.sample.task.faint:
+            return False
+        (labels, weight), groups = self.sample.task.labels(), self.request.groups
+        matrix = feature_matrix(self.X, self.rows.columns.categorical)[0]
+        group = np.arange(len(weight)) if groups is None else groups
+        return scan_p(matrix, labels[:, 0], weight, group, self.request.seed) <= _SCAN_LEVEL
+
     def complexity(self, choice: Choice) -> float:
         """Return the price of a split: what it would gain on noise, and what it must truly gain."""
         if not self.honest:
             return choice.complexity
-        if choice.evidence <= EVIDENCE:
+        if not self.has_evidence(choice):
             return ONE_LEAF
         task, limited = self.rows.task, self.request.max_leaves is not None
         one_leaf = task.leaf_losses(task.stats.sum(axis=0)[None])[0] / (task.scale or 1.0)
