@@ -128,5 +128,6 @@ def summarise(runs: pd.DataFrame) -> pd.DataFrame:
     for rival in THEIRS:
         ratios = errors.div(errors[rival, "tree"], axis=0)
         parts[f"over {rival}"] = np.exp(np.log(ratios).groupby(suite).mean())
+        parts[f"its relative error, {rival}"] = np.log(ratios).groupby(suite).sem()
         parts[f"wins over {rival}"] = (ratios < 1).groupby(suite).sum()
     return pd.concat(parts).T
