@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from annealtree.engine.nodes import FEATURE, LEAF, SIZE, find_leaves, join
-from annealtree.search.training_set import TrainingSet, parents
+from annealtree.search.training_set import TrainingSet, add_up, parents
 
 NOISY_LEAF = 10  # cases. A leaf of this many needs no evidence of its own.
 _CHANCE = 1e-4  # of so extreme a leaf, times the number of columns that offered one
@@ -36,15 +36,20 @@ def surprise(labels: np.ndarray, weight: np.ndarray, inside: np.ndarray) -> floa
 
 
 def _judge(rows: TrainingSet, nodes: np.ndarray, below: float) -> Iterator[tuple[int, int, bool]]:
-    """Yield each leaf of fewer rows than `below`, its rows, and whether it is beyond doubt."""
+    """Yield each node of fewer rows than `below`, its rows, and whether it is beyond doubt."""
     leaf, parent = find_leaves(rows.columns, nodes), parents(nodes)
-    sizes, (labels, weight) = np.bincount(leaf, minlength=len(nodes)), rows.task.labels()
+    sizes = add_up(np.bincount(leaf, minlength=len(nodes)), parent)
+    labels, weight = rows.task.labels()
     fixed = {} if rows.steering is None else rows.steering.locate(nodes)
     needed = rows.per_case * np.log(len(rows.columns.codes) / _CHANCE)
-    for node in np.flatnonzero((nodes[:, FEATURE] == LEAF) & (sizes < below) & (parent >= 0)):
-        if (top := parent[node]) not in fixed:
-            near = (leaf >= top) & (leaf < top + nodes[top, SIZE])
-            sure = sizes[node] and surprise(labels[near], weight[near], leaf[near] == node) > needed
+
+    def under(node: int) -> np.ndarray:
+        return (leaf >= node) & (leaf < node + nodes[node, SIZE])
+
+    for node in np.flatnonzero((sizes < below) & (parent >= 0)):
+        if parent[node] not in fixed:
+            near = under(parent[node])
+            sure = sizes[node] and surprise(labels[near], weight[near], under(node)[near]) > needed
             yield int(node), int(sizes[node]), bool(sure)
 
 
@@ -76,11 +81,11 @@ def cases_needed(noise: float) -> int:
 def least_leaf(rows: TrainingSet, pilot: np.ndarray) -> int:
     """Return what the least leaf size must not exceed, given a tree that was grown without one.
 
-    It is half the size of the smallest leaf that is beyond doubt, since folds and a teacher's rows
-    do not hold an exact share of that leaf.
+    It is half the size of the smallest node that is beyond doubt, since folds and a teacher's rows
+    do not hold an exact share of it. That need not be a leaf: free splits cut up a marker's rows.
     """
-    leaves = _judge(rows, pilot, 2 * NOISY_LEAF * rows.per_case)
-    return min((ceil(size / 2) for _, size, sure in leaves if sure), default=len(rows.task.stats))
+    judged = _judge(rows, pilot, 2 * NOISY_LEAF * rows.per_case)
+    return min((ceil(size / 2) for _, size, sure in judged if sure), default=len(rows.task.stats))
 
 
 def _without(nodes: np.ndarray, leaf: int) -> np.ndarray:
@@ -98,7 +103,8 @@ def without_doubtful_leaves(rows: TrainingSet, nodes: np.ndarray) -> np.ndarray:
     """Remove each leaf of fewer than `rows.small_leaf` rows that is not beyond doubt."""
     while rows.min_leaf < rows.small_leaf:
         doubtful = (node for node, _, sure in _judge(rows, nodes, rows.small_leaf) if not sure)
-        if (leaf := next(doubtful, None)) is None:
+        leaf = next((node for node in doubtful if nodes[node, FEATURE] == LEAF), None)
+        if leaf is None:
             break
         nodes = _without(nodes, leaf)
     return nodes
