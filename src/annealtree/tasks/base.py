@@ -107,6 +107,11 @@ class Task(ABC):
         one_leaf = float(self.leaf_losses(self.stats.sum(axis=0)[None])[0])
         return one_leaf if one_leaf > 1e-12 * len(self.stats) else 0.0
 
+    @property
+    def leaf_cost(self) -> float:
+        """What it costs to estimate one more leaf, as a multiple of a row's mean loss."""
+        return 1.0
+
     def take(self, rows: np.ndarray) -> Self:
         """Return the task on some rows."""
         outcome = None if self.outcome is None else self.outcome[rows]

@@ -20,6 +20,15 @@ class RateTask(Task):
         """Return each row's count over its exposure, and the exposure."""
         return self.stats[:, :1] / np.maximum(self.stats[:, 1:2], TINY), self.stats[:, 1]
 
+    @property
+    def leaf_cost(self) -> float:
+        """Half of Pearson's dispersion, which under rare events is well above the mean loss."""
+        count, exposure = self.stats[:, :2].T
+        if not self.scale:
+            return 1.0
+        residual = count - exposure * count.sum() / exposure.sum()
+        return float(residual @ residual / (2 * count.mean() * self.scale))
+
     def _stats_of(self, labels: np.ndarray, weight: np.ndarray) -> np.ndarray:
         return rate_stats(labels[:, 0], weight)
 

@@ -10,7 +10,7 @@ from annealtree import AnnealSearch
 from annealtree.engine.problem import rank_columns
 from annealtree.search import small_leaves
 from annealtree.search.training_set import TrainingSet
-from annealtree.tasks.regression import squared_error_task
+from annealtree.tasks.regression import deviance_task, squared_error_task
 
 
 def default(task, effort=0.1, **params):
@@ -33,6 +33,15 @@ def test_a_rare_certain_marker_gets_its_own_leaf(n_rows, n_marked):
     model = default("classification").fit(X, marked | (rng.random(n_rows) < 0.02))
     leaf = model.apply(X)
     assert np.array_equal(leaf == leaf[0], marked) and model.predict_proba(X[:1])[0, 1] > 0.5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rare_marker_is_kept_although_its_own_rows_vary(seed):
+    rng = np.random.default_rng(seed)
+    marked = np.arange(2000) < 8
+    X = np.column_stack([marked, rng.normal(size=(2000, 5))])
+    leaf = default("regression", teacher=None).fit(X, rng.normal(6 * marked)).apply(X)
+    assert np.array_equal(leaf == leaf[0], marked)
 
 
 @pytest.mark.parametrize("teacher", ["auto", None])
@@ -84,6 +93,15 @@ def test_surprise_bounds_the_binomial_tail_closely(n_inside, n_events):
     found = small_leaves.surprise(labels, np.ones(1000), np.arange(1000) < n_inside)
     exact = -binom.logsf(n_events - 1, n_inside, 0.02)
     assert exact - 2 < found <= exact + 1e-9
+
+
+@pytest.mark.parametrize("power", [1, 1.5])
+def test_under_rare_events_a_leaf_costs_what_a_random_split_gains(power):
+    rng = np.random.default_rng(0)
+    task = deviance_task(rng.gamma(rng.poisson(0.07, 4000)), rng.uniform(0.5, 1, 4000), power)
+    halves = (task.sums(rng.integers(2, size=4000), 2) for _ in range(1000))
+    gain = np.mean([1 - task.leaf_losses(sums).sum() / task.scale for sums in halves])
+    assert task.leaf_cost == pytest.approx(4000 * gain, rel=0.15) and task.leaf_cost > 2
 
 
 def test_a_group_counts_once_only_if_it_shares_both_features_and_outcome():

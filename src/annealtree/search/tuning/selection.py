@@ -9,7 +9,7 @@ from annealtree.search.tuning.curves import Blocks, Curve, average
 ONE_LEAF = 1.0  # a complexity that no split can pay
 EVIDENCE = 1.4  # the standard errors by which a difference counts
 _TOGETHER = 2.5  # times that bar, which the trees' evidence and a teacher's must reach together
-_WORTH_READING = 0.4  # see `least_gain`
+_WORTH_READING = 1 / 3  # see `least_gain`
 _SMOOTHING = 0.3  # in the logarithm of the complexity
 _SMALL_LOSS = 0.02
 
@@ -64,15 +64,15 @@ def choose(curves: list[Curve], shrinkages: np.ndarray, blocks: Blocks) -> Choic
     return Choice(float(grid[best]), float(shrinkages[row]), z_score(one_leaf - loss), float(noise))
 
 
-def least_gain(noise: float, n_cases: float, limited: bool) -> float:
+def least_gain(noise: float, n_cases: float, limited: bool, leaf_cost: float = 1.0) -> float:
     """Return what a split must truly gain, as a share of one leaf's loss.
 
-    Estimating one more leaf costs about one case's loss. Unless the user has `limited` the size, a
-    split must also be worth reading: its gain must show beside the sampling error of the whole
-    tree's gain, which grows with the root of that gain.
+    Estimating one more leaf costs one case's loss, or `leaf_cost` times that. Unless the user has
+    `limited` the size, a split must also be worth reading: its gain must show beside the sampling
+    error of the whole tree's gain, which grows with the root of that gain.
     """
     worth_reading = 0.0 if limited else _WORTH_READING * (n_cases * (1 - noise)) ** 0.5
-    return max(1.0, worth_reading) * noise / n_cases
+    return max(1.0, leaf_cost, worth_reading) * noise / n_cases
 
 
 def _smoothed(curves: list[Curve]) -> tuple[np.ndarray, np.ndarray]:

@@ -131,10 +131,11 @@ class Tuner:
             choice = self._try_built_in(teacher)
         else:
             choice = self._try_given(teacher)
+        # What a teacher can predict is no noise, although the folds' small trees miss it.
+        noise = min(choice.noise if choice else 1.0, self._teachers_noise)
         if self.request.allows_small_leaves:
-            noise = min(choice.noise if choice else 1.0, self._teachers_noise)
             self._set_leaves(cases_needed(noise))
-        return choice
+        return choice._replace(noise=noise) if choice else None
 
     def _set_leaves(self, n_cases: int) -> None:
         """Let a leaf have fewer cases than this only if it is beyond doubt."""
@@ -301,7 +302,8 @@ class Tuner:
         # What a split gains on noise falls in proportion to the rows.
         on_noise = choice.complexity * len(self.X) / self.n_rows
         n_cases = self.n_rows / self.sample.per_case
-        return on_noise + float(one_leaf) * selection.least_gain(choice.noise, n_cases, limited)
+        least = selection.least_gain(choice.noise, n_cases, limited, task.leaf_cost)
+        return on_noise + float(one_leaf) * least
 
 
 def tune_and_teach(
