@@ -105,11 +105,15 @@ def scan_p(
         centred = varied - weight @ varied / weight.sum()
         by_block = summing @ centred
         # A small subgroup without events hardly varies, which must not pass for precision.
-        variance = np.maximum((by_block**2).sum(axis=0), typical * (centred**2).sum(axis=0))
-        squares = (signs @ (by_block / np.sqrt(variance + 1e-300)).astype(np.float32)) ** 2
+        own = (by_block**2).sum(axis=0) + 1e-300
+        variance = np.maximum(own, typical * (centred**2).sum(axis=0))
+        squares = (signs @ (by_block / np.sqrt(own)).astype(np.float32)) ** 2
+        if kind == "trend":
+            trends += squares @ (own / variance)
+        # For a maximum, draws that were marked down too would be beaten too often.
+        squares[0] *= own / variance
         largest = paired if kind == "pair" else single
         np.maximum(largest, squares.max(axis=1, initial=0), out=largest)
-        trends += squares.sum(axis=1) * (kind == "trend")
     # A pair is the least likely cause, so it must do twice as well.
     places = stats.rankdata([-trends, -single, -paired], "max", axis=1) * [[1], [1], [2]]
     least = places.min(axis=0)
