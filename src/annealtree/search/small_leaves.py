@@ -46,11 +46,11 @@ def _judge(rows: TrainingSet, nodes: np.ndarray, below: float) -> Iterator[tuple
     def under(node: int) -> np.ndarray:
         return (leaf >= node) & (leaf < node + nodes[node, SIZE])
 
-    for node in np.flatnonzero((sizes < below) & (parent >= 0)):
+    for node in np.flatnonzero((sizes < below) & (parent >= 0)).tolist():
         if parent[node] not in fixed:
             near = under(parent[node])
             sure = sizes[node] and surprise(labels[near], weight[near], under(node)[near]) > needed
-            yield int(node), int(sizes[node]), bool(sure)
+            yield node, int(sizes[node]), bool(sure)
 
 
 def rows_per_case(rows: TrainingSet, groups: np.ndarray | None) -> float:
