@@ -15,7 +15,7 @@ from annealtree.search.anneal import annealer, recipe
 from annealtree.search.anneal.kicks import KICKS
 from benchmarks.common import collect, load, optimise
 
-_RUNS_PER_SEED, _WORK = 48, 3e7
+_RUNS_PER_SEED, _WORK = 48, 1.5e7
 _WITHOUT = {
     "uphill moves": {"heat": (1e-9, 1e-9)},
     "smoothing": {"smooth": (1e-9, 1e-9)},

@@ -19,7 +19,7 @@ from benchmarks.heldout import tables
 from benchmarks.isolate import isolate
 
 SECONDS = 0.2  # ours, against a peer
-_OPTIMUM_SECONDS = 0.5
+_OPTIMUM_SECONDS, _LOOKAHEAD_SECONDS = 0.5, 20
 _PROOF_SECONDS, _PROOF_ROWS, _PROOF_FEATURES = 20.0, 500, 30
 _CLASSES = "classification"
 _OTHER_TASKS = ("survival", "policy", "regression")
@@ -27,7 +27,7 @@ _OTHER_TASKS = ("survival", "policy", "regression")
 
 def _ours(data: Data, depth: int, seeds: int, seconds: float, **options: Any) -> list[dict]:
     fits = (timed(optimise, data, depth, s, time_limit=seconds, **options) for s in range(seeds))
-    return [{"seed": s, "ours": m.loss_, "seconds": t} for s, (m, t) in enumerate(fits)]
+    return [{"seed": s, "ours": m.objective_, "seconds": t} for s, (m, t) in enumerate(fits)]
 
 
 def _tally(table: pd.DataFrame, by: str | list[str]) -> pd.DataFrame:
@@ -96,6 +96,11 @@ def optima(seeds: int) -> pd.DataFrame:
     return _tally(table, ["fresh", "proven", "max_depth"])
 
 
+def _deep_tables() -> list[tuple[str, bool]]:
+    names = {False: common.optima()["dataset"].unique(), True: _fresh(_CLASSES, 3)}
+    return [(name, fresh) for fresh in names for name in names[fresh]]
+
+
 def deep(seeds: int) -> pd.DataFrame:
     """Error at depths 5 and 6, against anytime ConTree."""
 
@@ -108,14 +113,38 @@ def deep(seeds: int) -> pd.DataFrame:
         runs = _ours(data, max_depth, seeds, SECONDS, criterion="error")
         return [run | {"rival": peer.value[0], "rival_seconds": peer.value[1]} for run in runs]
 
-    names = {False: common.optima()["dataset"].unique(), True: _fresh(_CLASSES, 3)}
     cases = [
         {"dataset": name, "fresh": fresh, "max_depth": depth}
-        for fresh in names
-        for name in names[fresh]
+        for name, fresh in _deep_tables()
         for depth in (5, 6)
     ]
     return _tally(collect("deep", cases, measure), "fresh")
+
+
+def _arborenum(data: Data, depth: int) -> tuple[float, float]:
+    from arborenum import ArborEnum
+
+    model, y = ArborEnum(), np.unique(data.y, return_inverse=True)[1]
+    options = {"proxy_mode": "continuous", "lookahead_k": 1, "rashomon_mode": False}
+    _, seconds = timed(model.fit, data.X, y, lambda_reg=1 / len(y), depth_budget=depth, **options)
+    errors = np.sum(model.get_predictions(0, data.X) != y)
+    return float(errors + model.get_tree_num_leaves(0) - 1) / len(y), seconds
+
+
+def lookahead(seeds: int) -> pd.DataFrame:
+    """Depth 5 against arborenum's LicketySNIP, which has no time limit. A split costs an error."""
+
+    def measure(dataset: str, fresh: bool) -> list[dict]:
+        data = _load(_CLASSES, dataset, fresh)
+        peer = isolate(_arborenum, data, 5, timeout=_LOOKAHEAD_SECONDS)
+        if peer.status != "ok":
+            print(f"arborenum failed on {dataset}, which is left out of the tally: {peer}")
+            return [{"rival": np.nan}]
+        runs = _ours(data, 5, seeds, SECONDS, criterion="error", complexity=1 / len(data.y))
+        return [run | {"rival": peer.value[0], "rival_seconds": peer.value[1]} for run in runs]
+
+    cases = [{"dataset": name, "fresh": fresh} for name, fresh in _deep_tables()]
+    return _tally(collect("lookahead", cases, measure), "fresh")
 
 
 def thesis(seeds: int) -> pd.DataFrame:

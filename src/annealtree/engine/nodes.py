@@ -15,7 +15,7 @@ BITS on; there the missing code is a level like any other. Unused fields are 0.
 
 import numpy as np
 
-from annealtree.engine.compiling.jit import entry, inline, int64
+from annealtree.engine.compiling.jit import entry, inline, int64, uint32
 from annealtree.engine.problem import Columns
 
 FEATURE, SIZE, CUT, MISSING_LEFT, BITS = range(5)
@@ -57,12 +57,13 @@ def count_leaves(nodes: np.ndarray, node: int) -> int:
 @inline
 def goes_left(columns: Columns, nodes: np.ndarray, node: int, row: int) -> bool:
     """Say whether a split sends a row left."""
-    feature = nodes[node, FEATURE]
+    at = uint32(node)
+    feature = uint32(nodes[at, FEATURE])
     code = columns.codes[feature, row]
     if columns.categorical[feature]:
-        return (nodes[node, BITS + (code >> 6)] >> (code & 63)) & 1 == 1
-    return (code < nodes[node, CUT]) | (
-        (nodes[node, MISSING_LEFT] == 1) & (code == columns.n_values[feature])
+        return (nodes[at, BITS + (code >> 6)] >> (code & 63)) & 1 == 1
+    return (code < nodes[at, CUT]) | (
+        (nodes[at, MISSING_LEFT] == 1) & (code == columns.n_values[feature])
     )
 
 
@@ -75,8 +76,9 @@ def flip_level(nodes: np.ndarray, node: int, code: int) -> None:
 @inline
 def find_leaf(columns: Columns, nodes: np.ndarray, node: int, row: int) -> int:
     """Return the leaf that a row reaches from `node`."""
-    while nodes[node, FEATURE] != LEAF:
-        node += 1 + (0 if goes_left(columns, nodes, node, row) else nodes[node + 1, SIZE])
+    while nodes[uint32(node), FEATURE] != LEAF:
+        skipped = nodes[uint32(node + 1), SIZE]
+        node += 1 + skipped * (not goes_left(columns, nodes, node, row))
     return node
 
 

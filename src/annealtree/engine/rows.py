@@ -16,16 +16,16 @@ def partition(
     """Put the rows that a split sends left first, keeping their order, and return their number."""
     feature, cut = nodes[node, FEATURE], nodes[node, CUT]
     codes, categorical = columns.codes[feature], columns.categorical[feature]
-    also = columns.n_values[feature] if nodes[node, MISSING_LEFT] else -1
     n_left = 0
-    for i in range(len(rows)):
-        row = rows[i]
-        # Writing to both sides spares a branch that could not be predicted.
-        rows[uint32(n_left)] = spare[uint32(i - n_left)] = row
-        if categorical:
+    # Writing to both sides spares a branch that could not be predicted.
+    if categorical or nodes[node, MISSING_LEFT]:
+        for i in range(len(rows)):
+            rows[np.uint64(n_left)] = spare[np.uint64(i - n_left)] = row = rows[i]
             n_left += goes_left(columns, nodes, node, row)
-        else:
-            n_left += (codes[row] < cut) | (codes[row] == also)
+    else:
+        for i in range(len(rows)):
+            rows[np.uint64(n_left)] = spare[np.uint64(i - n_left)] = row = rows[i]
+            n_left += codes[row] < cut
     right = rows[n_left:]
     for i in range(len(right)):
         right[i] = spare[i]

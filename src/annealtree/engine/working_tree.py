@@ -281,14 +281,16 @@ def load(working: WorkingTree, tree: np.ndarray) -> None:
 
 
 @kernel
-def copy_tree(source: WorkingTree, target: WorkingTree) -> None:
-    """Copy a placed tree whole, which is quicker than placing it again."""
+def copy_tree(source: WorkingTree, target: WorkingTree, top: int) -> None:
+    """Copy a placed tree, with the rows of one subtree. That is quicker than placing it again."""
     size = source.nodes[0, SIZE]
     copy_nodes(source.nodes, 0, target.nodes, 0, size)
     copy_nodes(source.info, 0, target.info, 0, size)
     copy_nodes(source.value, 0, target.value, 0, size)
-    for i in range(len(source.rows)):
-        target.rows[i] = source.rows[i]
+    start, count = source.info[top, START], source.info[top, COUNT]
+    rows, copied = source.rows[start : start + count], target.rows[start : start + count]
+    for i in range(len(rows)):
+        copied[i] = rows[i]
 
 
 @inline

@@ -31,7 +31,16 @@ from numba.misc.appdirs import AppDirs
 _PATIENCE = 600  # seconds to wait for another process, which may have been suspended
 # numba's settings that change the machine code.
 _SETTINGS = ("BOUNDSCHECK", "OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "DEBUGINFO_DEFAULT")
-_COMPILING = "compiling the search for this machine, which takes 10 to 30 seconds."
+# The packages whose kernels are compiled apart from the usual search's, each on its first use.
+_PARTS = {
+    "baselines": "the greedy, local and published searches",
+    "exact": "the exact search",
+    "nonadditive": "the search for whole-tree objectives",
+    "rule_lists": "the search for rule lists",
+    "steered": "the search under constraints",
+}
+OWN_COMPILER = numba.version_info.short == (0, 68)  # the version that `compiler` was tested with
+_WAIT = "up to half a minute" if OWN_COMPILER else "up to a minute and a half"
 _NOT_KEPT = (
     "the compiled search cannot be saved, so each new process will compile it again. Set the "
     "environment variable NUMBA_CACHE_DIR to a folder that you can write to."
@@ -83,7 +92,7 @@ class _Cache(caching.NullCache):
             contents = self._read(self.target)
         if contents:
             return CompileResult._rebuild(context, *pickle.loads(contents))
-        announce(kept=self.target is not None)
+        announce(self.function.__module__, kept=self.target is not None)
         self.while_compiling.enter_context(_without_garbage_collection())
         self.while_compiling.enter_context(_logged(self._file_name(signature, context)))
         return None
@@ -218,9 +227,11 @@ def _logged(name: str) -> Iterator[None]:
             log.write(f"{name} {time.perf_counter() - start:.1f} s in process {os.getpid()}\n")
 
 
-def announce(kept: bool) -> None:
-    """Tell the user that compiling has begun."""
-    _say(f"{_COMPILING} Later fits load it from disk." if kept else _COMPILING)
+def announce(module: str, kept: bool) -> None:
+    """Tell the user that compiling has begun, once for each part that brings a wait of its own."""
+    part = _PARTS.get(module.rpartition(".")[0].rpartition(".")[2], "the search")
+    message = f"compiling {part} for this machine, which takes {_WAIT}."
+    _say(f"{message} Later fits load it from disk." if kept else message)
 
 
 def _say(message: str) -> None:

@@ -12,10 +12,11 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import numba
 import numpy as np
+from numba._dispatcher import compute_fingerprint
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from annealtree.engine.compiling.code_cache import cache_on_disk
+from annealtree.engine.compiling.code_cache import OWN_COMPILER, cache_on_disk
 from annealtree.engine.compiling.second_process import compile_elsewhere
 from annealtree.engine.compiling.sources import read_source, source_digest
 
@@ -27,7 +28,7 @@ _OUTER: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapp
 _INNER: dict[str, Any] = {**_OUTER, "no_cpython_wrapper": True}
 COMPILED = not vars(numba.config)["DISABLE_JIT"]
 # Any other version compiles the same kernels in numba's own, slower way.
-if COMPILED and numba.version_info.short == (0, 68):
+if COMPILED and OWN_COMPILER:
     from annealtree.engine.compiling.compiler import InnerCompiler, OuterCompiler
 
     _OUTER["pipeline_class"], _INNER["pipeline_class"] = OuterCompiler, InnerCompiler
@@ -158,9 +159,9 @@ def side_by_side() -> Iterator[None]:
 def address_of(function: Any, problem: Any, *others: Any) -> int:
     """Load or compile a `shared` kernel for these arguments' types, and return its address.
 
-    Only the first argument's type may vary between calls: typing the others takes a millisecond.
+    Only the first argument's type may vary between calls: the others are typed only once.
     """
-    key = function, numba.typeof(problem)
+    key = function, compute_fingerprint(problem)  # `numba.typeof` would take a millisecond
     if key in _addresses:
         return _addresses[key]
     if COMPILED:

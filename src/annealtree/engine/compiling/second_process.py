@@ -39,7 +39,7 @@ def compile_elsewhere(kernel: Any, signature: tuple[Any, ...], until: ExitStack)
         return True
     except OSError:
         return False
-    announce(kept=True)
+    announce(kernel.__module__, kept=True)
     return True
 
 

@@ -5,7 +5,8 @@ A numeric feature is cut by its quantiles into at most 32 bins, one for each lan
 A row's *numbers* are 1, then its weight if the rows' weights differ, then its outcomes. They are
 chosen so that a leaf's energy is -(sharp max G + smooth |G|^2 / A), or as near as can be, where A
 sums the weights and G the outcomes. Each is rounded to a whole number of units, and two share a
-64-bit *word*, so that one addition sums both. Most tasks need only one word.
+64-bit *word*, so that one addition sums both. Most tasks need only one word. Unweighted rows of
+several classes leave out the 1, and so add to only one word too.
 """
 
 from typing import NamedTuple
@@ -70,6 +71,9 @@ def _words(
         return np.rint(values / unit[number]).astype(np.int64) << 32 * (number & 1)
 
     one_hot = one_hot and outcomes.shape[1] > 2
+    if one_hot and not weight_at:  # the classes' counts sum to the count, which so needs no term
+        number = 1 + outcomes.argmax(axis=1, keepdims=True)
+        return (number // 2).astype(np.uint16), 1 << 32 * (number & 1), np.ones(len(unit)), 0
     amount = np.zeros((n_rows, 2 if one_hot else (len(unit) + 1) // 2), dtype=np.int64)
     word = np.tile(np.arange(amount.shape[1], dtype=np.uint16), (n_rows, 1))
     amount[:, 0] = 1 + packed(weight, 1) if weight_at else 1

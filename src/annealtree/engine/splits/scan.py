@@ -120,6 +120,13 @@ def _at(side: int, i: int, length: int) -> int:
 
 
 @inline
+def _before(line: np.ndarray, side: int, first: int) -> slice:
+    """Return the part of a line that joins a side before its `first` row does."""
+    start = len(line) - first + 1 if side else 0
+    return slice(start, start + first - 1)
+
+
+@inline
 def _note(totals: np.ndarray, side: int, place: int, energy: float) -> None:
     """Record a side's energy once the row at `place` has joined it."""
     if side:
@@ -152,10 +159,11 @@ def scan_pair(
     side: int,
     n_leaves: int,
     steps: int,
+    first: int,
     sharp: float,
     smooth: float,
 ) -> None:
-    """Fill `totals` for the first `steps` rows to join, under the PAIR form."""
+    """Fill `totals` under the PAIR form, for when from `first` to `steps` rows have joined."""
     pair, state, totals, leaf_of = sides.pair, sides.state, sides.totals, sides.leaf_of[side]
     if n_leaves == 1:
         a = b = 0.0
@@ -163,12 +171,20 @@ def scan_pair(
             j = _at(side, i, len(line))
             a += pair[line[j], 0]
             b += pair[line[j], 1]
-            _note(totals, side, j, -sharp * abs(b) - smooth * b * b / a)
+            if i + 1 >= first:
+                _note(totals, side, j, -sharp * abs(b) - smooth * b * b / a)
         return
     for leaf in range(n_leaves):
-        state[leaf, _A] = state[leaf, _B] = state[leaf, _GAIN] = 0.0
+        state[leaf, _A] = state[leaf, _B] = 0.0
+    for row in line[_before(line, side, first)]:
+        state[leaf_of[row], _A] += pair[row, 0]
+        state[leaf_of[row], _B] += pair[row, 1]
     total = 0.0
-    for i in range(steps):
+    for leaf in range(n_leaves):
+        a, b = max(state[leaf, _A], TINY), state[leaf, _B]
+        state[leaf, _GAIN] = sharp * abs(b) + smooth * b * b / a
+        total -= state[leaf, _GAIN]
+    for i in range(first - 1, steps):
         j = _at(side, i, len(line))
         row = line[j]
         leaf = leaf_of[row]
@@ -186,6 +202,7 @@ def scan_classes(
     side: int,
     n_leaves: int,
     steps: int,
+    first: int,
     sharp: float,
     smooth: float,
 ) -> None:
@@ -193,11 +210,19 @@ def scan_classes(
     pair, state, totals, leaf_of = sides.pair, sides.state, sides.totals, sides.leaf_of[side]
     sums = sides.sums
     for leaf in range(n_leaves):
-        state[leaf, _A] = state[leaf, _B] = state[leaf, _LARGEST] = state[leaf, _GAIN] = 0.0
         for k in range(sums.shape[1]):
             sums[leaf, k] = 0.0
+    for row in line[_before(line, side, first)]:
+        sums[leaf_of[row], uint32(pair[row, 1])] += pair[row, 0]
     total = 0.0
-    for i in range(steps):
+    for leaf in range(n_leaves):
+        a = b = largest = 0.0
+        for k in range(sums.shape[1]):
+            a, b, largest = a + sums[leaf, k], b + sums[leaf, k] ** 2, max(largest, sums[leaf, k])
+        state[leaf, _A], state[leaf, _B], state[leaf, _LARGEST] = a, b, largest
+        state[leaf, _GAIN] = sharp * largest + smooth * b / max(a, TINY)
+        total -= state[leaf, _GAIN]
+    for i in range(first - 1, steps):
         j = _at(side, i, len(line))
         row = line[j]
         leaf, weight, label = leaf_of[row], pair[row, 0], uint32(pair[row, 1])
@@ -214,12 +239,24 @@ def scan_classes(
 
 
 @inline
+def _sum_first(
+    sides: Sides, line: np.ndarray, side: int, n_leaves: int, first: int, stats: np.ndarray
+) -> int:
+    """Sum the rows before the `first`, if the side is one leaf, and say how many were summed."""
+    if n_leaves > 1:
+        return 0
+    sum_rows(stats, line[_before(line, side, first)], sides.sums[0])
+    return first - 1
+
+
+@inline
 def scan_soft(
     sides: Sides,
     line: np.ndarray,
     side: int,
     n_leaves: int,
     steps: int,
+    first: int,
     sharp: float,
     smooth: float,
     stats: np.ndarray,
@@ -230,8 +267,8 @@ def scan_soft(
         state[leaf, _GAIN] = 0.0
         for k in range(sums.shape[1]):
             sums[leaf, k] = 0.0
-    total = 0.0
-    for i in range(steps):
+    total, n_summed = 0.0, _sum_first(sides, line, side, n_leaves, first, stats)
+    for i in range(n_summed, steps):
         j = _at(side, i, len(line))
         row = line[j]
         leaf = leaf_of[row]
@@ -259,7 +296,7 @@ def scan_general(
     loss: Loss,
     blend: np.ndarray,
 ) -> None:
-    """As `scan_pair`, for any loss. Totals before `first` rows, or inside a tie, are infinite."""
+    """As `scan_pair`, for any loss. Totals inside a tie are infinite."""
     state, sums, counts, stale = sides.state, sides.sums, sides.counts, sides.stale
     totals, leaf_of = sides.totals, sides.leaf_of[side]
     for leaf in range(n_leaves):
@@ -267,7 +304,8 @@ def scan_general(
         for k in range(sums.shape[1]):
             sums[leaf, k] = 0.0
     total, n_stale = 0.0, 0
-    for i in range(steps):
+    counts[0] = n_summed = _sum_first(sides, line, side, n_leaves, first, stats)
+    for i in range(n_summed, steps):
         j = _at(side, i, len(line))
         row = line[j]
         leaf = leaf_of[row]

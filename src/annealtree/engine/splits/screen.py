@@ -31,12 +31,11 @@ from annealtree.engine.losses import DEVIANCE, ERROR, GINI, TWEEDIE
 from annealtree.engine.nodes import FEATURE, LEAF, SIZE
 from annealtree.engine.problem import Problem
 from annealtree.engine.splits.bins import Bins
-from annealtree.engine.splits.scan import Sides, is_labelled, sum_leaf
+from annealtree.engine.splits.scan import Sides, is_labelled
 from annealtree.engine.working_tree import (
     COUNT,
     SHARP,
     SMOOTH,
-    START,
     WorkingTree,
     is_flat,
     leaf_energy,
@@ -45,9 +44,9 @@ from annealtree.engine.working_tree import (
 _BLOCK = 64  # columns are summed this many at a time, so that their sums stay in the cache
 _STEP = 0.01  # of a finite difference, in rows
 _SMALL = 1e-9
-_N_PASSED = 2
+_STUMPS_PASSED = 2
 # A feature passes with this share of the best stump's gain, or of the gain of the split in place.
-_STUMP_BAR, _ROUTE_BAR = 0.8, 0.6
+_STUMP_BAR, _ROUTE_BAR = 0.8, 0.7
 _STRETCH_BAR = 0.75  # likewise for a threshold, of its feature's gain
 
 
@@ -79,9 +78,23 @@ def new_screen(problem: Problem, bins: Bins, n_leaves: int) -> Screen:
 
 
 @inline
-def _add(sums: np.ndarray, start: int, stride: int, cells: np.ndarray, amount: Any) -> None:
-    for i in range(len(cells)):
-        sums[np.uint64(start + i * stride + cells[i])] += amount
+def _add(
+    sums: np.ndarray,
+    cell: np.ndarray,
+    row: int,
+    first: int,
+    end: int,
+    at: int,
+    step: int,
+    amount: Any,
+) -> None:
+    """Add an amount to a row's bin in some columns, whose sums are `step` apart from `at` on."""
+    for column in range(first, end - 1, 2):  # the compiler unrolls no loop
+        sums[np.uint64(at + cell[row, np.uint64(column)])] += amount
+        sums[np.uint64(at + step + cell[row, np.uint64(column + 1)])] += amount
+        at += 2 * step
+    if (end - first) & 1:
+        sums[np.uint64(at + cell[row, np.uint64(end - 1)])] += amount
 
 
 @inline
@@ -106,7 +119,11 @@ def _stump_curve(problem: Problem, working: WorkingTree, screen: Screen, start: 
     """Return what a stump gains at each threshold of one column."""
     first, n_numbers = screen.bins.weight_at + 1, len(screen.bins.unit)
     zero, small = singles(0.0), singles(_SMALL)
-    counts = running(half_words(screen.sums, start, 0))
+    counts = half_words(screen.sums, start, 0)
+    counted = screen.bins.word.shape[1] > 1 or n_numbers == 2  # or else the classes sum to it
+    for number in range(1, 0 if counted else n_numbers):
+        counts = counts + half_words(screen.sums, start + (number >> 1) * LANES, number & 1)
+    counts = running(counts)
     weights = _left_sums(screen, start, 1) if first > 1 else counts
     weight = last(weights) + small
     on_left, on_right = larger(weights, small), larger(weight - weights, small)
@@ -150,7 +167,7 @@ def _score_stumps(problem: Problem, working: WorkingTree, screen: Screen, rows: 
         for term in range(bins.word.shape[1]):
             for row in rows:
                 start, amount = bins.word[row, term] * LANES, bins.amount[row, term]
-                _add(sums, start, stride, bins.cell[row, first:end], amount)
+                _add(sums, bins.cell, row, first, end, start, stride, amount)
         for column in range(first, end):
             curve = _stump_curve(problem, working, screen, (column - first) * stride)
             store(screen.curves, column * LANES, curve)
@@ -158,7 +175,7 @@ def _score_stumps(problem: Problem, working: WorkingTree, screen: Screen, rows: 
 
 @inline
 def _find_slopes(
-    problem: Problem, working: WorkingTree, sides: Sides, slopes: np.ndarray, top: int
+    problem: Problem, working: WorkingTree, placed: np.ndarray, slopes: np.ndarray, top: int
 ) -> None:
     """Work out what each statistic costs in each leaf of a placed subtree."""
     loss, blend, sums, n_stats = problem.loss, working.blend, working.sums, problem.stats.shape[1]
@@ -166,8 +183,9 @@ def _find_slopes(
     for node in range(top, top + working.nodes[top, SIZE]):
         if working.nodes[node, FEATURE] != LEAF:
             continue
-        start, count = working.info[node, START], working.info[node, COUNT]
-        sum_leaf(problem, sides, working.rows[start : start + count], sums[0])
+        count = working.info[node, COUNT]
+        for k in range(n_stats):
+            sums[0, k] = placed[node, k]
         if loss.code == GINI or loss.code == ERROR:  # differences would cost n_stats squared
             sharp, smooth = (0.0, 1.0) if loss.code == GINI else (blend[SHARP], blend[SMOOTH])
             total, squares, largest = _SMALL, 0.0, 0.0
@@ -189,13 +207,17 @@ def _find_slopes(
 
 @inline
 def _score_routes(
-    problem: Problem, working: WorkingTree, screen: Screen, sides: Sides, node: int
+    problem: Problem,
+    working: WorkingTree,
+    screen: Screen,
+    sides: Sides,
+    node: int,
+    rows: np.ndarray,
+    n_left: int,
 ) -> float:
     """Score each threshold by its gain over one subtree alone, and return the split's own gain."""
     bins, curves, slopes, stats = screen.bins, screen.curves, screen.slopes, problem.stats
-    _find_slopes(problem, working, sides, slopes, node)
-    start, n_left = working.info[node, START], working.info[node + 1, COUNT]
-    rows, extras = working.rows[start : start + working.info[node, COUNT]], sides.totals
+    extras = sides.totals
     first_right, n_stats = (working.nodes[node + 1, SIZE] + 1) >> 1, stats.shape[1]
     labelled = is_labelled(problem)
     all_left = current = 0.0
@@ -217,7 +239,9 @@ def _score_routes(
     for first in range(0, len(bins.feature), _BLOCK):
         end = min(first + _BLOCK, len(bins.feature))
         for i in range(len(rows)):
-            _add(curves, first * LANES, LANES, bins.cell[rows[i], first:end], np.float32(extras[i]))
+            _add(
+                curves, bins.cell, rows[i], first, end, first * LANES, LANES, np.float32(extras[i])
+            )
     alone = min(0.0, all_left)
     for cell in range(0, len(curves), LANES):
         store(curves, cell, singles(alone) - running(load(curves, cell)))
@@ -241,20 +265,29 @@ def _choose(screen: Screen, place: int, feature: int, bar: float) -> None:
 
 @kernel
 def screen_features(
-    problem: Problem, working: WorkingTree, screen: Screen, sides: Sides, node: int
-) -> int:
-    """List what to scan at a placed node in `chosen`, and return the number of features.
+    problem: Problem,
+    working: WorkingTree,
+    screen: Screen,
+    sides: Sides,
+    placed: np.ndarray,
+    node: int,
+    rows: np.ndarray,
+    stride: int,
+) -> tuple[int, float]:
+    """List what to scan at a placed node in `chosen`. Return how many, and its split's own gain.
 
-    Categorical features are always listed, and so is the feature of a split above other splits.
+    Categorical features are always listed. Above other splits, `placed` has the leaves' sums, and
+    `rows` may be every `stride`-th of the node's. They must have been routed.
     """
     gains, own = screen.gains, LEAF
     if working.nodes[node, SIZE] <= 3:
-        start, count = working.info[node, START], working.info[node, COUNT]
-        _score_stumps(problem, working, screen, working.rows[start : start + count])
+        _score_stumps(problem, working, screen, rows)
         current = np.inf
     else:
         own = working.nodes[node, FEATURE]
-        current = _score_routes(problem, working, screen, sides, node)
+        _find_slopes(problem, working, placed, screen.slopes, node)
+        n_left = (working.info[node + 1, COUNT] + stride - 1) // stride
+        current = _score_routes(problem, working, screen, sides, node, rows, n_left)
     for feature in range(len(gains)):
         gains[feature] = 0.0
     best = 0.0
@@ -264,10 +297,12 @@ def screen_features(
     bar = _STUMP_BAR * best - problem.tolerance if own == LEAF else _ROUTE_BAR * current
     n_chosen = 0
     for feature in range(len(gains)):
-        if feature == own or problem.columns.categorical[feature]:
+        if feature == own and gains[feature] <= current:  # a slide tries the thresholds nearby
+            gains[feature] = -np.inf
+        if problem.columns.categorical[feature]:
             _choose(screen, n_chosen, feature, _STRETCH_BAR * min(current, gains[feature]))
             n_chosen += 1
-    for _ in range(_N_PASSED):
+    for _ in range(_STUMPS_PASSED if own == LEAF else 1):
         top = 0
         for feature in range(len(gains)):
             top = feature if gains[feature] > gains[uint32(top)] else top
@@ -275,4 +310,4 @@ def screen_features(
             break
         _choose(screen, n_chosen, top, _STRETCH_BAR * min(current, gains[top]))
         n_chosen += 1
-    return n_chosen
+    return n_chosen, current

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from annealtree.engine.compiling.jit import address_of, call, inline, int64, shared, uint32
+from annealtree.engine.compiling.jit import address_of, call, inline, int64, kernel, shared, uint32
 from annealtree.engine.nodes import (
     BITS,
     CUT,
@@ -17,6 +17,7 @@ from annealtree.engine.nodes import (
     MISSING_LEFT,
     SIZE,
     copy_nodes,
+    count_leaves,
     node_width,
     right_child,
 )
@@ -40,11 +41,13 @@ from annealtree.engine.splits.scan import (
     sum_leaf,
 )
 from annealtree.engine.splits.screen import Screen, new_screen, screen_features
+from annealtree.engine.splits.slide import Slider, new_slider, slide, sum_leaves
 from annealtree.engine.splits.subsets import Cells, SplitLimits, new_cells, sweep_subsets
 from annealtree.engine.splits.top_splits import TopSplits, offer
 from annealtree.engine.working_tree import (
     COUNT,
     DEPTH,
+    ENERGY,
     ROWS_KEY,
     SHAPE_KEY,
     SMOOTH,
@@ -63,7 +66,9 @@ WITH_SPLIT, LEFT_ALONE, RIGHT_ALONE = range(3)
 WORK, SWEEPS, RECALLS, SALT, MAX_ENUMERATED, _ADDRESS = range(6)
 SCREENED = 0  # in place of a number of features: those that the screen passes
 NO_FEATURES = -1  # likewise, for the energy of each subtree alone and no new split
+NEARBY = -2  # likewise, for a numeric split's own feature, and only what a slide reaches
 _MEMO_BYTES = 2**19
+_SAMPLED = 7  # times the square root of a node's rows: how many the screen sees above other splits
 
 
 class Sweeper(NamedTuple):
@@ -81,6 +86,7 @@ class Sweeper(NamedTuple):
     cells: Cells
     top_splits: TopSplits
     screen: Screen
+    slider: Slider
 
 
 def new_sweeper(
@@ -96,6 +102,7 @@ def new_sweeper(
     n_leaves = max_nodes(problem) // 2 + 3
     n_levels = int(columns.n_values[columns.categorical].max(initial=-1)) + 1
     n_slots = 2 ** max(4, int(np.log2(_MEMO_BYTES / (8 * width + 32))))
+    working = new_working_tree(problem)
     sweeper = Sweeper(
         np.zeros((n_slots, width), dtype=np.int64),
         np.zeros((n_slots, 3)),
@@ -109,21 +116,24 @@ def new_sweeper(
         new_cells(n_rows, n_stats, n_leaves, n_levels, width - BITS),
         TopSplits(np.zeros((rank, width), dtype=np.int64), np.zeros(rank)),
         new_screen(problem, bins or no_bins(), n_leaves),
+        new_slider(working),
     )
-    working = new_working_tree(problem)
     sweeper.counters[_ADDRESS] = address_of(_sweep, problem, working, sweeper, 0, 0, 0, 0, 0)
     return sweeper
 
 
-@inline
+@kernel
 def _route(
     problem: Problem, working: WorkingTree, sweeper: Sweeper, rows: np.ndarray, top: int, side: int
 ) -> float:
     """Send rows through a subtree, note their leaves, and return its energy on them."""
     nodes, ends, routed = working.nodes, sweeper.ends, sweeper.lines.spare[0]
     leaf_of = sweeper.sides.leaf_of[side]
-    for i in range(len(rows)):
-        routed[i] = rows[i]
+    if nodes[top, FEATURE] == LEAF:
+        routed = rows
+    else:
+        for i in range(len(rows)):
+            routed[i] = rows[i]
     ends[top], start, leaf, energy = len(rows), 0, 0, 0.0
     for node in range(top, top + nodes[top, SIZE]):
         here = routed[start : ends[node]]
@@ -175,6 +185,62 @@ def _subtrees(nodes: np.ndarray, node: int) -> tuple[int, int]:
     return (node, node) if nodes[node, FEATURE] == LEAF else (node + 1, right_child(nodes, node))
 
 
+@kernel
+def _route_both(
+    problem: Problem, working: WorkingTree, sweeper: Sweeper, node: int, rows: np.ndarray, slot: int
+) -> None:
+    """Send rows through both of a node's subtrees, and note the energy of each alone."""
+    nodes = working.nodes
+    left, right = _subtrees(nodes, node)
+    n_paths = count_leaves(nodes, left) * count_leaves(nodes, right)
+    energy = working.value[node, ENERGY]
+    for side in range(2):
+        if n_paths == 1 and (side or left == right):  # one leaf, whose energy is known
+            for row in rows:
+                sweeper.sides.leaf_of[side, row] = 0
+        else:
+            energy = _route(problem, working, sweeper, rows, right if side else left, side)
+        sweeper.energies[slot, LEFT_ALONE + side] = energy
+    per_row = 2 + int64(np.log2(n_paths)) + problem.stats.shape[1] // 16
+    sweeper.counters[WORK] += len(rows) * per_row
+
+
+@inline
+def _offer_slide(
+    problem: Problem, working: WorkingTree, sweeper: Sweeper, node: int, floor: int
+) -> None:
+    """Make a node's own split, at its best threshold nearby, the best so far."""
+    top_splits, member = sweeper.top_splits, sweeper.lines.member
+    cut, energy, work = slide(problem, working, sweeper.sides, sweeper.slider, member, node, floor)
+    copy_nodes(working.nodes, node, top_splits.splits, 0, 1)
+    top_splits.splits[0, CUT], top_splits.scores[0] = cut, energy
+    sweeper.counters[WORK] += work + working.info[node, COUNT] // 2
+
+
+@inline
+def _screen(
+    problem: Problem, working: WorkingTree, sweeper: Sweeper, node: int, rows: np.ndarray, slot: int
+) -> tuple[int, bool]:
+    """Return the number of features to scan, and whether all rows must still be routed."""
+    screen, seen, n_nodes = sweeper.screen, rows, working.nodes[node, SIZE]
+    stride = max(1, int(np.sqrt(len(rows)) / _SAMPLED)) if n_nodes > 3 else 1
+    if stride > 1:
+        seen = sweeper.lines.spare[1, : (len(rows) + stride - 1) // stride]
+        for i in range(len(seen)):
+            seen[i] = rows[i * stride]
+    _route_both(problem, working, sweeper, node, seen, slot)
+    n_chosen, gain = screen_features(
+        problem, working, screen, sweeper.sides, sweeper.slider.placed, node, seen, stride
+    )
+    per_column = len(seen) * screen.bins.word.shape[1] + 30 * len(screen.bins.unit)
+    sweeper.counters[WORK] += len(screen.bins.feature) * per_column // 15
+    if stride == 1:
+        return n_chosen, False
+    # A sample's energies will not do, if the split gains so little that one subtree may replace it.
+    sweeper.energies[slot, LEFT_ALONE] = sweeper.energies[slot, RIGHT_ALONE] = np.inf
+    return n_chosen, n_chosen > 0 or stride * gain < 2 * problem.penalty * n_nodes
+
+
 @shared
 def _sweep(
     problem: Problem,
@@ -193,6 +259,7 @@ def _sweep(
         sweeper.sides,
         sweeper.top_splits,
     )
+    stats = problem.stats
     left, right = _subtrees(nodes, node)
     slot = key & (len(sweeper.keys) - 1)
     counters[SWEEPS] += 1
@@ -200,36 +267,32 @@ def _sweep(
     count, depth = info[node, COUNT], info[node, DEPTH]
     rows = working.rows[info[node, START] : info[node, START] + count]
     n_left, n_right = (nodes[left, SIZE] + 1) // 2, (nodes[right, SIZE] + 1) // 2
-    energy = 0.0
-    for side in range(2):
-        if side and n_left + n_right == 2:
-            for row in rows:
-                sides.leaf_of[1, row] = 0
-        else:
-            energy = _route(problem, working, sweeper, rows, right if side else left, side)
-        sweeper.energies[slot, LEFT_ALONE + side] = energy
+    for i in range(rank):
+        top_splits.scores[i] = np.inf
+    for row in rows:
+        lines.member[row] = 1
+    screen, screened, routes = sweeper.screen, n_features == SCREENED, n_features != NEARBY
+    if n_features == NEARBY or (screened and nodes[node, SIZE] > 3):
+        sum_leaves(problem, working, sides, sweeper.slider, node)
+        if not columns.categorical[nodes[node, FEATURE]]:
+            _offer_slide(problem, working, sweeper, node, floor)
+    sweeper.energies[slot, LEFT_ALONE] = sweeper.energies[slot, RIGHT_ALONE] = np.inf
+    if screened:
+        n_features, routes = _screen(problem, working, sweeper, node, rows, slot)
+    if routes:
+        _route_both(problem, working, sweeper, node, rows, slot)
     form, sharp, smooth, constant = choose_form(
-        problem.loss, working.blend, problem.stats, rows, sides.pair
+        problem.loss, working.blend, problem.stats, rows[: count * (n_features > 0)], sides.pair
     )
     penalty = problem.penalty * (n_left + n_right - 1)
     limits = SplitLimits(
         rank, floor, problem.min_leaf, counters[MAX_ENUMERATED], penalty, problem.tolerance
     )
-    for i in range(rank):
-        top_splits.scores[i] = np.inf
     ancestor = 0
     for level in range(1, depth + 1):
         ancestor = toward(nodes, ancestor, node)
         lines.path[level] = info[ancestor, ROWS_KEY]
-    for row in rows:
-        lines.member[row] = 1
-    screen, screened = sweeper.screen, n_features == SCREENED
-    if screened:
-        n_features = screen_features(problem, working, screen, sides, node)
-        per_column = count * screen.bins.word.shape[1] + 30 * len(screen.bins.unit)
-        counters[WORK] += len(screen.bins.feature) * per_column // 15
-    routing = 2 + int64(np.log2(n_left * n_right))
-    counters[WORK] += 100 + count * (routing + problem.stats.shape[1] // 16)
+    counters[WORK] += 100
     per_row = 1 if form in (PAIR, CLASSES) else 2 + (form != SOFT) + problem.stats.shape[1] // 5
 
     for i in range(n_features):
@@ -289,26 +352,25 @@ def _sweep(
                 high -= 1
             if low > high:
                 continue
-            if form == PAIR:
-                scan_pair(sides, line, 1, n_right, count - low, sharp, smooth)
-                scan_pair(sides, line, 0, n_left, high, sharp, smooth)
-            elif form == CLASSES:
-                scan_classes(sides, line, 1, n_right, count - low, sharp, smooth)
-                scan_classes(sides, line, 0, n_left, high, sharp, smooth)
-            elif form == SOFT:
-                scan_soft(sides, line, 1, n_right, count - low, sharp, smooth, problem.stats)
-                scan_soft(sides, line, 0, n_left, high, sharp, smooth, problem.stats)
-            else:
-                for side in range(1, -1, -1):
+            for side in range(1, -1, -1):
+                n = n_right if side else n_left
+                steps, first = (count - low, count - high) if side else (high, low)
+                if form == PAIR:
+                    scan_pair(sides, line, side, n, steps, first, sharp, smooth)
+                elif form == CLASSES:
+                    scan_classes(sides, line, side, n, steps, first, sharp, smooth)
+                elif form == SOFT:
+                    scan_soft(sides, line, side, n, steps, first, sharp, smooth, stats)
+                else:
                     scan_general(
                         sides,
                         line,
                         side,
-                        n_right if side else n_left,
-                        count - low if side else high,
-                        count - high if side else low,
+                        n,
+                        steps,
+                        first,
                         codes,
-                        problem.stats,
+                        stats,
                         problem.loss,
                         working.blend,
                     )
@@ -351,14 +413,17 @@ def sweep(
 
     Only splits that leave `floor` rows in every leaf count; with fewer than `rank` scores, the
     worst is taken, and with none the energy is infinite. A leaf is swept as a stump. The result
-    holds until the next sweep. A sweep cut short by `halt` returns the best so far.
+    holds until the next sweep. A sweep cut short by `halt` returns the best so far. One that is
+    SCREENED or NEARBY needs a placed node, and may leave each subtree's own energy infinite.
     """
     info, counters = working.info, sweeper.counters
     left, right = _subtrees(working.nodes, node)
     key = scramble(info[node, ROWS_KEY] ^ counters[SALT])
     key = scramble(scramble(key ^ info[left, SHAPE_KEY]) ^ info[right, SHAPE_KEY])
     key = scramble(scramble(key ^ int(working.blend[SMOOTH] * 2**30)) ^ (floor << 16 | rank))
-    key = scramble(key ^ n_features)
+    key = scramble(key ^ (SCREENED if n_features == NEARBY else n_features))
+    if n_features == NEARBY and sweeper.keys[key & (len(sweeper.keys) - 1)] != key:
+        key = scramble(key ^ info[node, SHAPE_KEY])  # a screened sweep would have done as well
     for i in range(n_features if n_features < len(sweeper.features) else 0):
         key = scramble(key ^ sweeper.features[i])
     slot = key & (len(sweeper.keys) - 1)

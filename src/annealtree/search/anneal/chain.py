@@ -92,7 +92,6 @@ def make_chain(
     undo: Callable[..., None],
     keep: Callable[..., None],
     finish: Callable[..., float],
-    step_up: float = 1 / _STEP_DOWN,
 ) -> Callable[..., int]:
     """Return a kernel that advances a chain by some moves, and returns the work spent.
 
@@ -124,7 +123,7 @@ def make_chain(
             rise, bar = move(problem, scratch, chain.state, plan, node, typical)
             if rise > problem.tolerance:
                 # A running median takes a small step toward each new rise.
-                step = _STEP_DOWN if rise < typical else step_up
+                step = _STEP_DOWN if rise < typical else 1 / _STEP_DOWN
                 rises[depth] = typical * step if typical else rise
                 if rise > (draw_bar(chain.state, plan, rises[depth]) if bar == UNDRAWN else bar):
                     undo(problem, scratch, node)
@@ -142,20 +141,30 @@ def make_local_search(improve: Callable[..., float]) -> Callable[..., None]:
 
     @kernel
     def local_search(
-        problem: Problem, scratch: Any, plan: Plan, top: int, price: float, most: int, slight: float
+        problem: Problem,
+        scratch: Any,
+        plan: Plan,
+        top: int,
+        price: float,
+        most: int,
+        slight: float,
+        nudged: bool,
     ) -> None:
         """Improve a subtree, children before parents, with each leaf charged `price`.
 
         Its leaves grow as they are met, while the whole tree has fewer than `most`. After a node
-        gains more than `slight`, its subtree is searched again.
+        gains more than `slight`, its subtree is searched again. A split that has been searched
+        once, or whose rows were only `nudged`, seldom wants another feature, so `improve` is told
+        that it has settled.
         """
         nodes, sweeper = scratch.working.nodes, scratch.sweeper
-        node = top + nodes[top, SIZE]
+        node, settled = top + nodes[top, SIZE], top if nudged else len(nodes)
         while node > top and sweeper.counters[WORK] < plan.limit and not sweeper.halt[0]:
             node -= 1
             if nodes[node, FEATURE] == LEAF and count_leaves(nodes, 0) >= most:
                 continue
-            if improve(problem, scratch, plan, node, price) > slight:
+            if improve(problem, scratch, plan, node, price, node >= settled) > slight:
+                settled = min(settled, node)
                 node += nodes[node, SIZE]
 
     return local_search

@@ -22,10 +22,10 @@ import numpy as np
 from annealtree.engine.compiling.jit import entry, inline, int64, kernel
 from annealtree.engine.leaf_limit import shadow_price, trade
 from annealtree.engine.moves import draw_features, improve_node, reset_features, split_node
-from annealtree.engine.nodes import FEATURE, LEAF, SIZE, copy_nodes, count_leaves, right_child
+from annealtree.engine.nodes import FEATURE, LEAF, SIZE, count_leaves, right_child
 from annealtree.engine.problem import NO_LIMIT, Problem
 from annealtree.engine.rng import uniform
-from annealtree.engine.splits.sweep import SCREENED, WORK, Sweeper
+from annealtree.engine.splits.sweep import NEARBY, SCREENED, WORK, Sweeper
 from annealtree.engine.working_tree import (
     COST,
     COUNT,
@@ -35,7 +35,6 @@ from annealtree.engine.working_tree import (
     SHAPE_KEY,
     WorkingTree,
     copy_tree,
-    graft,
     place,
 )
 from annealtree.search.anneal.chain import (
@@ -51,11 +50,11 @@ from annealtree.search.anneal.chain import (
     note_best,
 )
 from annealtree.search.anneal.grow import grow, grow_to_limit
-from annealtree.search.anneal.kicks import disturb, draw_kick
+from annealtree.search.anneal.kicks import NUDGE, disturb, draw_kick
 from annealtree.search.anneal.record import take_subtree, update_record
 
 _MOST_DRAWN = 4  # features, from which a kick takes its split
-_SLIGHT = 0.02  # of the median rise: a smaller gain is not worth searching a subtree again
+_SLIGHT = 0.05  # of the median rise: a smaller gain is not worth searching a subtree again
 # Under `max_leaves`:
 _DOUBT = 0.5  # in shadow prices: how far above its bar a move is still worked on
 _LEAF_ODDS = 0.2  # of kicking a leaf, as against a split; `trade` has tried its best split already
@@ -67,7 +66,7 @@ class PlainScratch(NamedTuple):
     working: WorkingTree
     sweeper: Sweeper
     record: WorkingTree
-    saved: WorkingTree  # the tree before a move; without `max_leaves`, only the subtree's nodes
+    saved: WorkingTree  # the tree before a move; without `max_leaves`, only the subtree's rows
     draft: np.ndarray  # for a kick
 
 
@@ -78,8 +77,12 @@ def _breadth(sweeper: Sweeper, plan: Plan) -> int:
 
 
 @inline
-def _improve(problem: Problem, scratch: PlainScratch, plan: Plan, node: int, price: float) -> float:
-    breadth = _breadth(scratch.sweeper, plan)
+def _improve(
+    problem: Problem, scratch: PlainScratch, plan: Plan, node: int, price: float, settled: bool
+) -> float:
+    breadth, nodes = _breadth(scratch.sweeper, plan), scratch.working.nodes
+    if settled and breadth == SCREENED and nodes[node, SIZE] > 3:
+        breadth = breadth if problem.columns.categorical[nodes[node, FEATURE]] else NEARBY
     return improve_node(problem, scratch.working, scratch.sweeper, node, breadth, price)
 
 
@@ -97,7 +100,7 @@ def _start(problem: Problem, scratch: PlainScratch, chain: Chain, plan: Plan) ->
     elif plan.n_features > 0:
         grow(problem, working, sweeper, plan.n_features, breadth, chain.state)
     while True:  # a trade may let the splits move, which may allow another trade
-        _local_search(problem, scratch, plan, root, 0.0, problem.max_leaves, plan.slight)
+        _local_search(problem, scratch, plan, root, 0.0, problem.max_leaves, plan.slight, False)
         reached = working.value[0, ENERGY]
         if limited:
             trade(problem, working, sweeper, breadth, plan.limit)
@@ -124,14 +127,15 @@ def _odds(problem: Problem, scratch: PlainScratch, node: int) -> float:
 @kernel
 def _kick(
     problem: Problem, scratch: PlainScratch, state: np.ndarray, plan: Plan, node: int
-) -> None:
-    """Disturb a node by a random kick, and place it."""
+) -> bool:
+    """Disturb a node by a random kick, place it, and say whether it was only nudged."""
     working, sweeper, kick = scratch.working, scratch.sweeper, draw_kick(state, plan.odds)
     if disturb(problem.columns, working, node, kick, plan.donor, scratch.draft, state):
         count = int(min(_MOST_DRAWN, len(sweeper.features)) ** uniform(state))
         draw_features(sweeper, state, count)
         split_node(problem, working, sweeper, node, count, 0)
     place(problem, working, node)
+    return kick == NUDGE
 
 
 @inline
@@ -165,15 +169,16 @@ def _move(
     most, slight = problem.max_leaves, _SLIGHT * typical
     if most >= NO_LIMIT:
         before = value[node, ENERGY]
-        copy_nodes(nodes, node, saved.nodes, 0, nodes[node, SIZE])
-        _kick(problem, scratch, state, plan, node)
-        _local_search(problem, scratch, plan, node, 0.0, most, slight)
+        copy_tree(working, saved, node)
+        nudged = _kick(problem, scratch, state, plan, node)
+        _local_search(problem, scratch, plan, node, 0.0, most, slight, nudged)
         return value[node, ENERGY] - before, UNDRAWN
     before, price = value[0, ENERGY], shadow_price(problem, working, sweeper)
-    copy_tree(working, saved)
+    copy_tree(working, saved, int64(0))
     sweeper.counters[WORK] += len(working.rows) // 50
-    _kick(problem, scratch, state, plan, node)
-    _local_search(problem, scratch, plan, node, draw_price(state, price), most + OVERSHOOT, slight)
+    nudged = _kick(problem, scratch, state, plan, node)
+    charge = draw_price(state, price)
+    _local_search(problem, scratch, plan, node, charge, most + OVERSHOOT, slight, nudged)
     bar = problem.tolerance + draw_bar(state, plan, typical)
     rise = value[0, ENERGY] - before + price * (count_leaves(nodes, 0) - most)
     if rise <= bar + _DOUBT * price:
@@ -181,18 +186,14 @@ def _move(
         rise = value[0, ENERGY] - before
         if abs(rise) > problem.tolerance and rise <= bar + _DOUBT * price:
             changed = _changed_subtree(saved, working)
-            _local_search(problem, scratch, plan, changed, 0.0, most, slight)
+            _local_search(problem, scratch, plan, changed, 0.0, most, slight, False)
             rise = value[0, ENERGY] - before
     return rise, bar
 
 
 @kernel
 def _undo(problem: Problem, scratch: PlainScratch, node: int) -> None:
-    if problem.max_leaves < NO_LIMIT:
-        copy_tree(scratch.saved, scratch.working)
-    else:
-        graft(scratch.working, node, scratch.saved.nodes, int64(0))
-        place(problem, scratch.working, node)
+    copy_tree(scratch.saved, scratch.working, 0 if problem.max_leaves < NO_LIMIT else node)
 
 
 @kernel
@@ -210,7 +211,7 @@ def _keep(
     update_record(problem, scratch.record, working, changed)
     if rise < -problem.tolerance and uniform(chain.state) < 0.25:
         # The splits above may now have better places.
-        _local_search(problem, scratch, plan, root, 0.0, most, _SLIGHT * typical)
+        _local_search(problem, scratch, plan, root, 0.0, most, _SLIGHT * typical, False)
         update_record(problem, scratch.record, working, root)
 
 

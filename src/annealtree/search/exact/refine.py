@@ -19,7 +19,7 @@ _DEPTH = 3
 _MAX_ROWS = 30_000
 _MEGABYTES = 200
 _CANDIDATES = 24
-_FIRST_SHARE, _TURN_SHARE = 0.3, 0.25  # of the time, for the first race and for each later one
+_FIRST_SHARE, _TURN_SHARE = 0.15, 0.25  # of the time, for the first race and for each later one
 _ROOTS = 4  # the fewest that must be affordable at depth 4
 
 
@@ -66,15 +66,23 @@ class _Refiner:
             self.nodes, self.cost = nodes, cost
             self.run.record(cost / self.problem.scale)
 
-    def solve(self, parts: list[np.ndarray]) -> list[np.ndarray] | None:
+    def solve(self, parts: list[np.ndarray], depth: int = _DEPTH) -> list[np.ndarray] | None:
         """Return the best subtree for each part of the rows, or None if they cannot beat `cost`."""
         budget = self.cost - self.space.floor - self.problem.penalty * (len(parts) - 1)
         # The larger part most often uses up the budget alone.
         for part in sorted(parts, key=_size, reverse=True):
-            budget -= self.run.call(self.solver.solve, part, _DEPTH, budget, self.run.halt).high
+            budget -= self.run.call(self.solver.solve, part, depth, budget, self.run.halt).high
             if budget <= self.problem.tolerance:
                 return None
-        return [self.solver.tree(part, _DEPTH) for part in parts]
+        return [self.solver.tree(part, depth) for part in parts]
+
+    def prove(self, share: float) -> bool:
+        """Spend a share of the time on the whole problem, and say whether that solved it."""
+        with self.run.share(share):
+            whole = [self.space.everything()]
+            if not self.done and (solved := self.solve(whole, self.problem.max_depth)):
+                self.offer(solved[0])
+            return not self.run.stopped and not self.solver.full
 
     def try_root(self, root: np.ndarray) -> None:
         """Put the best subtrees under a node's split, unless that has been done."""
@@ -92,17 +100,19 @@ class _Refiner:
 
 def anneal_and_refine(problem: Problem, run: Run, seed: int) -> np.ndarray:
     """Spend the run's time on annealing and on solving, in turns."""
-    shallow = problem.max_depth == _DEPTH
-    with run.share(0.15 if shallow else _FIRST_SHARE):
+    with run.share(_FIRST_SHARE):
         trees = anneal(problem, run, seed, None, n_finalists=_CANDIDATES)
     best = _Refiner(problem, run, trees[0])
-    if shallow:
-        with run.share(0.8):
-            if not best.done and (solved := best.solve([best.space.everything()])):
-                best.offer(solved[0])
-            if not run.stopped and not best.solver.full:
-                return best.nodes
-        best.offer(anneal(problem, run, seed + 1, None, [best.nodes])[0])
+    if problem.max_depth == _DEPTH:
+        if not best.prove(0.8):
+            best.offer(anneal(problem, run, seed + 1, None, [best.nodes])[0])
+        return best.nodes
+    began = run.elapsed
+    best.try_root(trees[0][0])
+    # All roots take about as long as one does, times the square of the number of features. The
+    # optimum is mostly found well before it is proven.
+    needed = (run.elapsed - began) * len(problem.columns.codes) ** 2
+    if needed < 2 * run.remaining and best.prove(1.0):
         return best.nodes
     turn = _TURN_SHARE * run.remaining
     while True:

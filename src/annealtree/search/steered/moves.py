@@ -98,7 +98,7 @@ def _can_grow(problem: Problem, working: WorkingTree, node: int) -> bool:
 
 @inline
 def _improve(
-    problem: Problem, scratch: SteeredScratch, plan: Plan, node: int, price: float
+    problem: Problem, scratch: SteeredScratch, plan: Plan, node: int, price: float, settled: bool
 ) -> float:
     """Make the best change at a node, if one lowers the energy, and return the gain."""
     nodes, before = scratch.working.nodes, scratch.scores[ENERGY]
@@ -192,9 +192,6 @@ def _odds(problem: Problem, scratch: SteeredScratch, node: int) -> float:
     return useful * (0.2 if stump else 1.0) * (_LEAF_ODDS if feature == LEAF else 1.0)
 
 
-_pick_node = make_picker(_odds)
-
-
 @kernel
 def _kick(
     problem: Problem, scratch: SteeredScratch, state: np.ndarray, plan: Plan, node: int
@@ -271,7 +268,7 @@ def _descend(
     limit = 2**60 if before == np.inf and plan.n_features > 0 else plan.limit
     for step in range(2):
         room = min(most + OVERSHOOT, scratch.constraints.room) if price else most
-        _local_search(problem, scratch, plan, node, price, room, 0.0)
+        _local_search(problem, scratch, plan, node, price, room, 0.0, False)
         hopeless = scores[ENERGY] + price * (count_leaves(nodes, 0) - most - 1) > before + bar
         if not hopeless or count_leaves(nodes, 0) > most:
             _trade(problem, scratch, 0 if hopeless else limit)
@@ -309,7 +306,7 @@ def _move(
         weakest, _, energy = _best_resize(problem, scratch, False)
         price = draw_price(state, max(0.0, energy - scores[SAVED])) if weakest >= 0 else 0.0
     bar = problem.tolerance + draw_bar(state, plan, typical)
-    copy_tree(working, scratch.saved)
+    copy_tree(working, scratch.saved, int64(0))
     scratch.sweeper.counters[WORK] += len(working.rows) // 50
     _kick(problem, scratch, state, plan, node)
     _apply(problem, scratch, node, NO_CHANGE)
@@ -322,7 +319,7 @@ def _move(
 
 @kernel
 def _undo(problem: Problem, scratch: SteeredScratch, node: int) -> None:
-    copy_tree(scratch.saved, scratch.working)
+    copy_tree(scratch.saved, scratch.working, int64(0))
     scratch.scores[ENERGY] = scratch.scores[SAVED]
 
 
@@ -341,11 +338,10 @@ def _keep(
 
 @inline
 def _finish(problem: Problem, scratch: SteeredScratch, chain: Chain) -> float:
-    _pick_node(problem, scratch, chain.state)  # unused, but each seed's tree depends on its draws
     return scratch.scores[ENERGY]
 
 
-_advance = make_chain(_start, _pick_node, _move, _undo, _keep, _finish, step_up=1.16)
+_advance = make_chain(_start, make_picker(_odds), _move, _undo, _keep, _finish)
 
 
 @entry
