@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from annealtree import AnnealSearch
-from annealtree.search.anneal import annealer, recipe
+from annealtree.engine.splits.bins import make_bins, no_bins
+from annealtree.search.anneal import annealer, race, recipe
 from annealtree.search.anneal.kicks import KICKS
 from benchmarks.common import collect, load, optimise
 
@@ -22,9 +23,8 @@ _WITHOUT = {
     "many chains": {"descents_per_chain": np.inf},
     "growing samples": {"least_rows": 2**40},
     "extra penalty": {"extra_penalty": (0, 0, 0, 0)},
-    "screen": {"screened": False},
 }
-_PARTS = [*KICKS, *_WITHOUT]
+_PARTS = [*KICKS, *_WITHOUT, "screen"]
 _PROBLEMS = {
     "classification": [
         "blood_transfusion",
@@ -57,7 +57,10 @@ def ablation(seeds: int) -> pd.DataFrame:
             odds = {kick: on[kick] * recipe.RECIPE.odds[kick] + 1e-9 for kick in KICKS}
             changes = {k: v for part in _WITHOUT if not on[part] for k, v in _WITHOUT[part].items()}
             changed = replace(recipe.RECIPE, odds=odds, **changes)
+            bins = make_bins if on["screen"] else lambda problem: no_bins()
             with (
+                patch.object(annealer, "make_bins", bins),
+                patch.object(race, "make_bins", bins),
                 patch.object(recipe, "RECIPE", changed),
                 patch.object(annealer, "default_work", lambda problem: _WORK),
             ):

@@ -14,13 +14,13 @@ import pandas as pd
 from benchmarks.common import collect, timed
 
 _FIT = """
-import numpy as np, annealtree
-X = np.random.default_rng(0).normal(size=(150, 4))
-annealtree.OptimalTreeClassifier(3, random_state=0, {}).fit(X, X[:, 0] + X[:, 1] > 0)
+import numpy as np, pandas as pd, annealtree
+X = pd.DataFrame(np.random.default_rng(0).normal(size=(150, 4))).add_prefix("x")
+annealtree.OptimalTreeClassifier(3, random_state=0, {}).fit(X, X.x0 + X.x1 > 0)
 """
 _KINDS = {
     "default": "",
-    "constraints": "monotonic_cst=[1, 0, 0, 0], max_variables=3, fixed_splits={'': 0}",
+    "constraints": "monotonic_cst=[1, 0, 0, 0], max_variables=3, fixed_splits={'': 'x0'}",
     "pairs": "max_split_features=2",
     "slopes": "slopes=True",
 }

@@ -105,6 +105,16 @@ def test_each_type_of_argument_has_its_own_file(install, capsys):
     assert gc.isenabled()
 
 
+def test_each_part_of_the_package_announces_its_own_wait_once(monkeypatch, capsys):
+    monkeypatch.setattr(code_cache, "_said", set())
+    modules = "engine.splits.sweep search.anneal.moves search.steered.pooling search.steered.moves"
+    for module in modules.split():
+        code_cache.announce(f"annealtree.{module}", kept=True)
+    first, second = capsys.readouterr().err.splitlines()
+    assert "the search for this machine" in first and "under constraints" in second
+    assert all(importlib.util.find_spec(f"annealtree.search.{part}") for part in code_cache._PARTS)
+
+
 # A file in a folder's place stops even root, whom permissions do not.
 def test_a_read_only_install_uses_the_home_folder(install):
     install.cache.touch()

@@ -94,6 +94,8 @@ def test_a_stopped_run_leaves_the_tree_as_it_is():
 def test_a_timed_fit_refines_what_the_annealer_finds(depth, monkeypatch):
     X, y, problem = draw(1, depth)
     races = []
+    if depth == 4:  # as if a proof were out of reach
+        monkeypatch.setattr(refine._Refiner, "prove", lambda *_: False)
 
     def race(problem, run, *_, **__):
         """Return at once, and end the fit the second time."""
@@ -111,6 +113,15 @@ def test_a_timed_fit_refines_what_the_annealer_finds(depth, monkeypatch):
         expected = problem.penalty + sum(least_cost(X[s], y[s], problem, 3) for s in sides)
     assert model.objective_ == pytest.approx(expected / len(y))
     assert model.get_depth() <= depth
+
+
+def test_a_timed_fit_of_depth_4_ends_with_the_optimum_if_it_can_be_proven(monkeypatch):
+    X, y, problem = draw(1, 4)
+    starts = iter([[stump(problem)]])  # a second race would fail
+    monkeypatch.setattr(refine, "anneal", lambda *_, **__: next(starts))
+    model = OptimalTreeClassifier(4, criterion="error", complexity=0.01, min_samples_leaf=1)
+    model.set_params(time_limit=600, n_jobs=1).fit(X, y)
+    assert model.objective_ == pytest.approx(least_cost(X, y, problem, 4) / len(y))
 
 
 def test_only_counted_errors_at_depth_3_or_4_with_time_to_spare_are_refined():

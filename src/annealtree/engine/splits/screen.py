@@ -44,7 +44,7 @@ from annealtree.engine.working_tree import (
 _BLOCK = 64  # columns are summed this many at a time, so that their sums stay in the cache
 _STEP = 0.01  # of a finite difference, in rows
 _SMALL = 1e-9
-_STUMPS_PASSED = 2
+_N_PASSED = 2
 # A feature passes with this share of the best stump's gain, or of the gain of the split in place.
 _STUMP_BAR, _ROUTE_BAR = 0.8, 0.7
 _STRETCH_BAR = 0.75  # likewise for a threshold, of its feature's gain
@@ -302,7 +302,7 @@ def screen_features(
         if problem.columns.categorical[feature]:
             _choose(screen, n_chosen, feature, _STRETCH_BAR * min(current, gains[feature]))
             n_chosen += 1
-    for _ in range(_STUMPS_PASSED if own == LEAF else 1):
+    for _ in range(_N_PASSED):
         top = 0
         for feature in range(len(gains)):
             top = feature if gains[feature] > gains[uint32(top)] else top

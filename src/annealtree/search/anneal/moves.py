@@ -53,7 +53,9 @@ from annealtree.search.anneal.grow import grow, grow_to_limit
 from annealtree.search.anneal.kicks import NUDGE, disturb, draw_kick
 from annealtree.search.anneal.record import take_subtree, update_record
 
-_MOST_DRAWN = 4  # features, from which a kick takes its split
+# The most features from which a kick takes its split. Where the rows fill only a few leaves of the
+# least size, local search can seldom change a feature without starving one, so kicks look further.
+_MOST_DRAWN, _MOST_DRAWN_IF_CROWDED, _FEW_LEAVES = 4, 48, 30
 _SLIGHT = 0.05  # of the median rise: a smaller gain is not worth searching a subtree again
 # Under `max_leaves`:
 _DOUBT = 0.5  # in shadow prices: how far above its bar a move is still worked on
@@ -131,7 +133,9 @@ def _kick(
     """Disturb a node by a random kick, place it, and say whether it was only nudged."""
     working, sweeper, kick = scratch.working, scratch.sweeper, draw_kick(state, plan.odds)
     if disturb(problem.columns, working, node, kick, plan.donor, scratch.draft, state):
-        count = int(min(_MOST_DRAWN, len(sweeper.features)) ** uniform(state))
+        crowded = len(working.rows) < _FEW_LEAVES * problem.min_leaf
+        most = _MOST_DRAWN_IF_CROWDED if crowded else _MOST_DRAWN
+        count = int(min(most, len(sweeper.features)) ** uniform(state))
         draw_features(sweeper, state, count)
         split_node(problem, working, sweeper, node, count, 0)
     place(problem, working, node)
