@@ -82,6 +82,15 @@ def test_trying_every_root_gives_the_optimum(seed):
     assert cost(y, problem, best.nodes) == pytest.approx(least_cost(X, y, problem, 4))
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_bisecting_every_feature_gives_the_optimum(seed):
+    X, y, problem = draw(seed, 4)
+    with Run() as run:
+        best = refine._Refiner(problem, run, stump(problem))
+        best.try_every_root([stump(problem)])
+    assert cost(y, problem, best.nodes) == pytest.approx(least_cost(X, y, problem, 4))
+
+
 def test_a_stopped_run_leaves_the_tree_as_it_is():
     problem = draw(0, 3)[2]
     nodes = stump(problem)
@@ -95,7 +104,7 @@ def test_a_timed_fit_refines_what_the_annealer_finds(depth, monkeypatch):
     X, y, problem = draw(1, depth)
     races = []
     if depth == 4:  # as if a proof were out of reach
-        monkeypatch.setattr(refine._Refiner, "prove", lambda *_: False)
+        monkeypatch.setattr(refine._Refiner, "try_every_root", lambda *_: None)
 
     def race(problem, run, *_, **__):
         """Return at once, and end the fit the second time."""

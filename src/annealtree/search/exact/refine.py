@@ -66,23 +66,50 @@ class _Refiner:
             self.nodes, self.cost = nodes, cost
             self.run.record(cost / self.problem.scale)
 
-    def solve(self, parts: list[np.ndarray], depth: int = _DEPTH) -> list[np.ndarray] | None:
+    def solve(self, parts: list[np.ndarray]) -> list[np.ndarray] | None:
         """Return the best subtree for each part of the rows, or None if they cannot beat `cost`."""
         budget = self.cost - self.space.floor - self.problem.penalty * (len(parts) - 1)
         # The larger part most often uses up the budget alone.
         for part in sorted(parts, key=_size, reverse=True):
-            budget -= self.run.call(self.solver.solve, part, depth, budget, self.run.halt).high
+            budget -= self.run.call(self.solver.solve, part, _DEPTH, budget, self.run.halt).high
             if budget <= self.problem.tolerance:
                 return None
-        return [self.solver.tree(part, depth) for part in parts]
+        return [self.solver.tree(part, _DEPTH) for part in parts]
 
-    def prove(self, share: float) -> bool:
-        """Spend a share of the time on the whole problem, and say whether that solved it."""
-        with self.run.share(share):
-            whole = [self.space.everything()]
-            if not self.done and (solved := self.solve(whole, self.problem.max_depth)):
-                self.offer(solved[0])
-            return not self.run.stopped and not self.solver.full
+    def bisect(self, number: int) -> None:
+        """Try as the root every split of one ordering that its neighbours do not rule out."""
+        space, problem = self.space, self.problem
+        mass = np.bincount(space.points.ranks[number], space.points.amounts["mass"])
+        below = np.append(0.0, mass.cumsum())
+        # Between two cuts, the left side costs at least what it does at the lower, and the right
+        # side what it does at the higher.
+        pending = [(0, len(mass), 0.0, 0.0)]
+        for low, high, on_left, on_right in pending:
+            budget = self.cost - space.floor - problem.penalty - problem.tolerance
+            if high - low < 2 or on_left + on_right >= budget or self.done:
+                continue
+            cut = (low + high) // 2
+            left = space.left_of(number << 32 | cut)
+            parts = [left, space.everything() ^ left]
+            a, b = (
+                self.solver.solve(part, _DEPTH, budget - other, self.run.halt).low
+                if part.any()
+                else 0.0
+                for part, other in zip(parts, (on_right, on_left), strict=True)
+            )
+            if a + b < budget and all(map(np.any, parts)) and (subtrees := self.solve(parts)):
+                self.offer(join(space.node(number << 32 | cut), *subtrees))
+            excess = max(0.0, a + b - budget)  # at least this much mass must change sides
+            before = int(below.searchsorted(below[cut] - excess))
+            after = int(below.searchsorted(below[cut] + excess, "right")) - 1
+            pending += [(low, before, on_left, b), (after, high, a, on_right)]
+
+    def try_every_root(self, trees: list[np.ndarray]) -> None:
+        """Bisect every feature: first those at the roots of some good trees, then their others."""
+        liked = [tree[0, FEATURE] for tree in trees] + list(np.vstack(trees)[:, FEATURE])
+        features = [ordering.feature for ordering in self.space.orderings]
+        for number in np.argsort([(liked + features).index(f) for f in features], kind="stable"):
+            self.run.call(self.bisect, int(number))
 
     def try_root(self, root: np.ndarray) -> None:
         """Put the best subtrees under a node's split, unless that has been done."""
@@ -104,16 +131,22 @@ def anneal_and_refine(problem: Problem, run: Run, seed: int) -> np.ndarray:
         trees = anneal(problem, run, seed, None, n_finalists=_CANDIDATES)
     best = _Refiner(problem, run, trees[0])
     if problem.max_depth == _DEPTH:
-        if not best.prove(0.8):
-            best.offer(anneal(problem, run, seed + 1, None, [best.nodes])[0])
+        with run.share(0.8):
+            if not best.done and (solved := best.solve([best.space.everything()])):
+                best.offer(solved[0])
+            if not run.stopped and not best.solver.full:
+                return best.nodes
+        best.offer(anneal(problem, run, seed + 1, None, [best.nodes])[0])
         return best.nodes
     began = run.elapsed
     best.try_root(trees[0][0])
     # All roots take about as long as one does, times the square of the number of features. The
     # optimum is mostly found well before it is proven.
     needed = (run.elapsed - began) * len(problem.columns.codes) ** 2
-    if needed < 2 * run.remaining and best.prove(1.0):
-        return best.nodes
+    if needed < 3 * run.remaining:
+        best.try_every_root(trees)
+        if not best.solver.full:
+            return best.nodes
     turn = _TURN_SHARE * run.remaining
     while True:
         for tree in trees:
