@@ -19,7 +19,8 @@ from benchmarks.heldout import tables
 from benchmarks.isolate import isolate
 
 SECONDS = 0.2  # ours, against a peer
-_OPTIMUM_SECONDS, _LOOKAHEAD_SECONDS = 0.5, 20
+_OPTIMUM_SECONDS = 0.5
+_LOOKAHEAD_SECONDS = 7  # about 3 of them go to starting the peer's process
 _PROOF_SECONDS, _PROOF_ROWS, _PROOF_FEATURES = 20.0, 500, 30
 _CLASSES = "classification"
 _OTHER_TASKS = ("survival", "policy", "regression")
