@@ -6,8 +6,7 @@ NUDGE    a nearby threshold, or one level moved
 LIFT     a split from further down, over two copies of the subtree: a rotation
 HOIST    one child in the node's place
 CROSS    a subtree of another chain's tree in the node's place
-
-Where a kick cannot apply, as at a leaf, the node gets a random split over two leaves.
+REGROW   a random split over two leaves; it also stands in where another kick cannot apply
 """
 
 import numpy as np
@@ -37,8 +36,8 @@ from annealtree.engine.working_tree import (
     set_split,
 )
 
-KICKS = ("resplit", "insert", "nudge", "lift", "hoist", "cross")
-RESPLIT, INSERT, NUDGE, LIFT, HOIST, CROSS = range(len(KICKS))
+KICKS = ("resplit", "insert", "nudge", "lift", "hoist", "cross", "regrow")
+RESPLIT, INSERT, NUDGE, LIFT, HOIST, CROSS, REGROW = range(len(KICKS))
 
 
 @inline
@@ -118,7 +117,8 @@ def disturb(
     """Apply a kick, and say whether a sweep must still choose the node's split."""
     nodes, new, first = working.nodes, int64(-1), int64(0)
     if (
-        nodes[node, FEATURE] == LEAF
+        kick == REGROW
+        or nodes[node, FEATURE] == LEAF
         or (kick == LIFT and nodes[node, SIZE] == 3)
         # A donor found on a sample, with smaller leaves, may be too large to fit.
         or (kick == CROSS and not 1 < donor[0, SIZE] <= len(nodes) - nodes[0, SIZE])

@@ -22,11 +22,27 @@ class Recipe:
 
 
 RECIPE = Recipe(
-    {"resplit": 1.2, "insert": 1.7, "nudge": 1.8, "lift": 0.8, "hoist": 1.5, "cross": 1}
+    {
+        "resplit": 1.2,
+        "insert": 1.7,
+        "nudge": 1.8,
+        "lift": 0.8,
+        "hoist": 1.5,
+        "cross": 1,
+        "regrow": 0.5,
+    }
 )
 # Under `max_leaves`, good trees differ more in shape, and the shadow price is penalty enough.
 RECIPE_UNDER_LIMIT = Recipe(
-    {"resplit": 1, "insert": 2, "nudge": 0.8, "lift": 1.8, "hoist": 0.8, "cross": 0.5},
+    {
+        "resplit": 1,
+        "insert": 2,
+        "nudge": 0.8,
+        "lift": 1.8,
+        "hoist": 0.8,
+        "cross": 0.5,
+        "regrow": 0.9,
+    },
     heat=(0.8, 0.15),
     extra_penalty=(0, 0, 0, 0),
 )
