@@ -277,7 +277,8 @@ def screen_features(
     """List what to scan at a placed node in `chosen`. Return how many, and its split's own gain.
 
     Categorical features are always listed. Above other splits, `placed` has the leaves' sums, and
-    `rows` may be every `stride`-th of the node's. They must have been routed.
+    `rows` are every `stride`-th of the node's, routed. If that is all, the node is small, and its
+    own feature is listed too.
     """
     gains, own = screen.gains, LEAF
     if working.nodes[node, SIZE] <= 3:
@@ -297,9 +298,9 @@ def screen_features(
     bar = _STUMP_BAR * best - problem.tolerance if own == LEAF else _ROUTE_BAR * current
     n_chosen = 0
     for feature in range(len(gains)):
-        if feature == own and gains[feature] <= current:  # a slide tries the thresholds nearby
-            gains[feature] = -np.inf
-        if problem.columns.categorical[feature]:
+        if feature == own and stride > 1 and gains[feature] <= current:
+            gains[feature] = -np.inf  # a slide has tried the thresholds nearby
+        if (feature == own and stride == 1) or problem.columns.categorical[feature]:
             _choose(screen, n_chosen, feature, _STRETCH_BAR * min(current, gains[feature]))
             n_chosen += 1
     for _ in range(_N_PASSED):
