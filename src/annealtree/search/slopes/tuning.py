@@ -13,11 +13,12 @@ from annealtree.search.pairs.columns import carry_pairs
 from annealtree.search.request import Request
 from annealtree.search.run import Run
 from annealtree.search.settings import Tuning
-from annealtree.search.slopes.likelihood import likelihood_of
+from annealtree.search.slopes.likelihood import Cox, likelihood_of
 from annealtree.search.slopes.menu import Table
 from annealtree.search.slopes.search import best_models, cheapest
 from annealtree.search.slopes.space import TOLERANCE, Model, Space
 from annealtree.search.slopes.terms import Rows
+from annealtree.search.slopes.weak_trends import with_weak_trends
 from annealtree.search.small_leaves import NOISY_LEAF
 from annealtree.search.teaching import can_pay
 from annealtree.search.training_set import TrainingSet
@@ -193,6 +194,14 @@ class SlopeTuner(Tuner):
             # Many weak trends show in a teacher long before they do in a fold's few terms.
             both = (evidence + max(choice.evidence, 0.0)) / 2
             choice = choice._replace(complexity=0.0, evidence=max(choice.evidence, both))
+            # A user who limits the terms has said what is readable, and wants the least loss.
+            if (
+                self.request.max_terms
+                and isinstance(self._likelihood, Cox)
+                and not self.run.stopped
+            ):
+                self.rows, evidence = with_weak_trends(self.rows, self.sample.per_case, self.run)
+                choice = choice._replace(evidence=max(choice.evidence, evidence))
         elif self.request.shrinkage is None:
             return choice
         return choice._replace(shrinkage=float(defaults.shrinkages(self.request, self.rows)[0]))
