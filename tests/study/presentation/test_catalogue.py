@@ -89,8 +89,8 @@ def test_the_case_studies_trees_are_small():
 def test_a_case_study_s_tree_is_legible_on_a_page(name, profile):
     with ITEMS[name].made(profile) as figure:
         assert figure.axes[0].get_title().startswith(f"Figure 6.{name[-1]}. O")
-        # On lines of 6.3 inches, its labels of 9 points keep at least 6.
-        assert figure.get_figwidth() <= 6.3 * 9 / 6
+        # On lines of 6.3 inches, its text of 7.5 points keeps at least 6.
+        assert figure.get_figwidth() <= 6.3 * 7.5 / 6
 
 
 def test_the_citation_agrees_with_the_package():

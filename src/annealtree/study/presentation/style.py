@@ -19,7 +19,6 @@ _STYLES: dict[str, dict[str, Any]] = {
 }
 _FURTHER_COLOURS = ("#CC79A7", "#0072B2", "#000000", *colormaps["tab20b"](range(0, 20, 5)).tolist())
 _FURTHER_MARKERS = "vPX*<>hp"  # eight markers and seven colours make 56 different pairs
-_MOST_LEAVES_SIDE_BY_SIDE = 3
 
 
 def styles(methods: Iterable[str]) -> dict[str, dict[str, Any]]:
@@ -65,8 +64,7 @@ def legend_below(figure: Figure, entries: dict[str, Any], columns: int = 4) -> N
 
 
 def tree_figure(model: Any, heading: list[str], **options: Any) -> Figure:
-    """Draw a tree under a heading. Unless it is tiny it grows to the right, to fit a page."""
-    narrow = model.get_n_leaves() <= _MOST_LEAVES_SIDE_BY_SIDE
-    ax = model.plot(direction="down" if narrow else "right", **options)
+    """Draw a tree under a heading, at the width of a journal's page."""
+    ax = model.plot(width=7.1, **options)
     ax.set_title("\n".join(heading), fontsize=10, parse_math=False)
     return ax.figure
