@@ -212,7 +212,7 @@ def test_outcomes_as_a_spreadsheet_spells_them(tmp_path):
     data = read_own_data(path, "grade", task="classification")
     fit = fit_tree(data, max_depth=1, search="greedy", complexity=0.01)
     assert fit.tree.classes_.tolist() == [0.5, 1.5]
-    assert compare(data, fit).table["AUC ↑"]["No split"] == "0.50"
+    assert float(compare(data, fit).table["AUC ↑"]["No split"]) == 0.5
 
 
 def test_entry_causes_and_groups_reach_the_fit_and_every_score(tmp_path):

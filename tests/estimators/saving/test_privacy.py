@@ -46,6 +46,11 @@ def outputs(model, X, path):
     return "\n".join(texts + ([model.export_dot()] if hasattr(model, "tree_") else []))
 
 
+def strangers_for(X):
+    """Put an unseen level in the place of each marked one."""
+    return X.astype(object).map(lambda v: v.replace(MARK, "stranger") if isinstance(v, str) else v)
+
+
 def assert_private_and_alike(model, X, path):
     assert MARK not in outputs(model, X, path)
     leaf, module = model.apply(X), {}
@@ -56,7 +61,7 @@ def assert_private_and_alike(model, X, path):
         X.to_sql("rows", database)
         found = database.execute(f"SELECT {model.export_sql('sqlite', 'leaf')} FROM rows")
         assert [row[0] for row in found] == list(leaf)
-    strangers = X.astype(object).replace(MARK, "stranger", regex=True)
+    strangers = strangers_for(X)
     with warnings.catch_warnings(action="ignore"):
         np.testing.assert_array_equal(model.apply(strangers), leaf)
 
@@ -81,7 +86,7 @@ def test_no_slope_names_a_rare_level(seed, tmp_path):
     assert set(tree.slopes_["feature"]) - {"age"}
     assert MARK not in tree.slopes_.to_csv()
     assert_private_and_alike(tree, X, tmp_path / "tree.json")
-    strangers = X.astype(object).replace(MARK, "stranger", regex=True)
+    strangers = strangers_for(X)
     with warnings.catch_warnings(action="ignore"):
         np.testing.assert_array_equal(tree.predict(strangers), tree.predict(X))
 
