@@ -48,7 +48,9 @@ def outputs(model, X, path):
 
 def strangers_for(X):
     """Put an unseen level in the place of each marked one."""
-    return X.astype(object).map(lambda v: v.replace(MARK, "stranger") if isinstance(v, str) else v)
+    return X.astype(object).map(
+        lambda v: v.replace(MARK, f"new {MARK}") if isinstance(v, str) else v
+    )
 
 
 def assert_private_and_alike(model, X, path):
@@ -134,7 +136,7 @@ def test_no_search_names_a_rare_level(model, seed, tmp_path):
 
 def test_nor_do_the_trees_and_tables_that_come_of_one(tmp_path):
     (X, signal), (later, its_signal) = planted(1), planted(1)
-    later = later.astype(object).replace(MARK, f"new {MARK}", regex=True)
+    later = strangers_for(later)
     tree = make("regression", max_depth=2).fit(X, signal)
     with warnings.catch_warnings(action="ignore"):
         revised = [tree.refit(later, its_signal), tree.edit(X, signal, {0: ("text", ["a"])})]
