@@ -256,12 +256,15 @@ class RewardEstimator(BaseEstimator):
 
     def _floors(self, data: Observed) -> np.ndarray:
         """Return each treatment's least propensity. A trial needs none, unless it is of doses."""
-        shares = np.average(data.assignment.closeness, axis=0, weights=data.weight)
+        n_treatments = len(data.treatments.labels)
         if self.propensity is not None and self.doses is None:
-            return np.zeros_like(shares)
+            return np.zeros(n_treatments)
         if not is_auto(self.min_propensity):
-            return np.full_like(shares, self.min_propensity)
-        return np.minimum(shares / 10 if self.doses is None else np.ones_like(shares), _FLOOR)
+            return np.full(n_treatments, float(self.min_propensity))
+        if self.doses is not None:
+            return np.full(n_treatments, _FLOOR)
+        shares = np.average(data.assignment.closeness, axis=0, weights=data.weight)
+        return np.minimum(shares / 10, _FLOOR)
 
     def _observe(
         self, X: Any, treatment: Any, outcome: Any, groups: Any, sample_weight: Any

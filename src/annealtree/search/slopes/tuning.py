@@ -192,8 +192,7 @@ class SlopeTuner(Tuner):
             guests.append(_Guest(path.fold.rows, model, self.table))
         if (evidence := self._learn_from(StackedTeacher(), guests)) is not None:
             # Many weak trends show in a teacher long before they do in a fold's few terms.
-            both = (evidence + max(choice.evidence, 0.0)) / 2
-            choice = choice._replace(complexity=0.0, evidence=max(choice.evidence, both))
+            choice = choice._replace(complexity=0.0).supported(evidence, divisor=2)
             # A user who limits the terms has said what is readable, and wants the least loss.
             if (
                 self.request.max_terms

@@ -22,9 +22,9 @@ class Choice(NamedTuple):
     evidence: float = np.inf  # that the features predict anything, in standard errors
     noise: float = 0.0  # the share of one leaf's held-out loss that the trees leave
 
-    def supported(self, teachers_evidence: float) -> "Choice":
+    def supported(self, teachers_evidence: float, divisor: float = _TOGETHER) -> "Choice":
         """Add a teacher's evidence. It is keener, but fooled more often, so the sum counts less."""
-        both = (teachers_evidence + max(self.evidence, 0.0)) / _TOGETHER
+        both = (teachers_evidence + max(self.evidence, 0.0)) / divisor
         return self._replace(evidence=max(self.evidence, both))
 
 
