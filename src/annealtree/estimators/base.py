@@ -78,16 +78,21 @@ max_split_features : {1, 2}, default=1
     2 also allows splits on two numeric features, such as `age + 10 * nodes < 85` or
     `waist / height < 0.5`. It needs a heuristic search and a loss that sums over the leaves.
 max_variables : int, optional
-    The most distinct columns in the tree. Like the next two, it needs `search="anneal"` and a loss
-    that sums over the leaves.
+    The most distinct columns in the tree; a teacher still learns from all. Like the next two, it
+    needs `search="anneal"` and a loss that sums over the leaves.
 monotonic_cst : dict or array, optional
     Such as `{"age": 1}`: the prediction never falls (1) or never rises (-1) as a column's value
     grows. It binds the mean, the risk score, the chance of the positive class or the choice of the
-    second of two treatments, and limits the tree to 256 leaves.
+    second of two treatments, and limits the tree to 256 leaves. An array has 1, -1 or 0 for every
+    column. `loss_` and the importances are those of the leaves after they are pooled into order.
+    Such a column is never a ratio's denominator: of two, a weighted difference takes the place.
 fixed_splits : dict, optional
     Splits that the tree must have, by path from the root, such as
     `{"": ("age", 40), "L": ("site", ["a", "b"]), "R": "stage"}`. L is below the threshold, or the
-    listed levels. A column alone leaves its threshold to the search.
+    listed levels; list None to send missing values with them. For an ordered category, give the
+    first level of R, and for a boolean True. A column alone leaves its threshold to the search.
+    A float32 column's threshold is lowered in its eighth digit if need be, so that rows equal to it
+    go to R. `min_samples_leaf="auto"` is lowered to make room for the splits.
 min_samples_leaf : int, float or "auto", default="auto"
     The fewest rows in a leaf, or a fraction of all rows. Rows of weight 0 do not count.
     Where the annealer is tuned, "auto" is 10, or fewer where the rows leave no doubt of a smaller
@@ -101,7 +106,8 @@ teacher : "auto", None or estimator, default="auto"
     the built-in one where the annealer's complexity is tuned, and keeps it if it helps. An
     estimator is cloned and fitted in each fold. A taught tree does not minimise `objective_`.
 time_limit : float, optional
-    Seconds for the search, its tuning and the built-in teacher. By default the effort is fixed.
+    Seconds for the search, its tuning and the built-in teacher. Compiling, and sorting the columns,
+    come on top. By default the effort is fixed.
 shrinkage : float or "auto", default="auto"
     Pulls each node's estimate toward the teacher's, or without one toward its parent's, with the
     strength of this many rows. "auto" is 100 toward the built-in teacher, and is otherwise tuned
@@ -112,7 +118,9 @@ min_category_size : int, default=5
     In a column of more than 10 levels, those with fewer rows are treated as unseen ones, and no
     saved file or export names them.
 n_jobs : int, default=-1
-    The number of threads; -1 is all cores, or inside a joblib worker its share of them.
+    The number of threads; None is one. -1 is all cores, or inside a joblib worker its share: the
+    limit that the default backend puts in OMP_NUM_THREADS and NUMBA_NUM_THREADS. "threading"
+    divides that limit, or the cores, among its workers. Other backends get the limit, or else one.
 random_state : int, RandomState or Generator, optional
     Without a `time_limit`, one seed gives one tree on any number of threads.
 verbose : bool, default=False
@@ -134,7 +142,8 @@ optimal_ : bool
 scope_ : str
     Empty, or a sentence on how the exact search reduced the set of splits.
 history_ : ndarray of shape (n_improvements, 2)
-    Seconds into the search, and the best objective then. It is empty after `load`.
+    Seconds into the search, and the best objective then. A taught tree has only the last row, and
+    a loaded one has none.
 feature_importances_ : ndarray of shape (n_features,)
     Each feature's share of the fall in loss. The two features of a split get half each.
 n_features_in_, feature_names_in_
@@ -298,22 +307,27 @@ class BaseOptimalTree(ExplainedTree):
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, counts: Any = None
     ) -> Self:
-        """Search for the best tree.
+        """Search for the best tree. If that fails or is interrupted, any earlier fit stays.
 
         Parameters
         ----------
         X : DataFrame or array of shape (n_rows, n_features)
             Numbers, text, categoricals, booleans, dates and durations, with any values missing.
+            They are compared as float64, which merges neighbouring integers above 2**53, with a
+            warning, and present-day timestamps that are under 256 nanoseconds apart.
         y : array-like of length n_rows
             The outcome, as the class describes it.
         sample_weight : array-like of shape (n_rows,), optional
-            A row of weight 0 is left out.
+            Their scale does not matter. A row is left out if its weight is 0, or under 1e-100 of
+            the greatest.
         groups : array-like of shape (n_rows,), optional
             The patient or site of each row, where one has several. Tuning keeps a group whole,
             and the intervals allow for it.
         counts : array-like of shape (n_rows,), optional
             How many like cases each row stands for. The result is as for that many independent
-            rows, in tuning, leaf sizes, printed counts and intervals.
+            rows, in tuning, leaf sizes, printed counts and intervals. Each case has its row's
+            weight and group. There may be 5 million, and cases times columns may be 100 million. A
+            class or treatment counts as a column, and in `evaluate_tree` once for each fold.
 
         Returns
         -------
@@ -325,7 +339,12 @@ class BaseOptimalTree(ExplainedTree):
         """Return a new estimator with the same splits, whose leaves come from these rows.
 
         A leaf that no row reaches gets its parent's estimate, with a warning. The result keeps its
-        splits in any later fit, and so in cross-validation.
+        splits in any later fit, and so in cross-validation. It keeps `classes_` too, and adds any
+        new class. `monotonic_cst`, `budget` and `min_received` still hold, but no proof does.
+
+        Leaves are shrunk toward their parents. `shrinkage="auto"` is the tree's tuned value, or 0
+        if it had a teacher. Slopes keep their ranges and get new sizes. One is dropped if these
+        rows say nothing of it, or if it runs against `monotonic_cst`.
 
         Parameters
         ----------
@@ -346,7 +365,7 @@ class BaseOptimalTree(ExplainedTree):
         """Return a new estimator with some splits changed, and its leaves as `refit` gives them.
 
         A changed node keeps its subtrees. A split left with no rows on one side is dropped, with
-        a warning.
+        a warning. `fixed_splits` and the limits on size do not bind an edit.
 
         Parameters
         ----------
@@ -355,6 +374,9 @@ class BaseOptimalTree(ExplainedTree):
         changes : dict
             By this tree's node numbers: None for a leaf, or a split such as `("age", 40)` or
             `("site", ["a", "b"])`. Lower values, or the listed levels, take the first subtree.
+            Unseen levels take the second, and a rare one cannot be listed. Missing values follow
+            the side with more weight, unless None is among the levels. A formula that the tree
+            already tests may stand for a column, as in `("age + 10 * nodes", 80)`.
 
         Returns
         -------
@@ -550,7 +572,7 @@ class BaseOptimalTree(ExplainedTree):
         return self.tree_.tested_columns(len(self.schema_))
 
     def apply(self, X: Any) -> np.ndarray:
-        """Return the node number of the leaf that each row reaches."""
+        """Return each row's leaf. Nodes are numbered from 0, in the order of `export_text`."""
         encoded = self._encode(X)
         return self.tree_.apply(encoded)
 

@@ -83,7 +83,9 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
         of classes) or "error". For two classes, of which `pos_label` is positive, it may also be
         one minus "f1", "auc" or "partial_auc", or a function
         `loss(false_positives, false_negatives)` that never falls as either rises. These need
-        `search="anneal"` or `"exact"`.
+        `search="anneal"` or `"exact"`. The ROC areas are those under the curve's convex hull. The
+        function is first called on a grid of up to 200 by 200 points, outside `time_limit`, to
+        check it and guide the search. The trees that are kept are scored by the function itself.
     max_fpr : float, default=0.1
         The false positive rate at which "partial_auc" ends.
     class_weight : dict or "balanced", optional
@@ -93,6 +95,8 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
         The cost of each true class (rows) being given each label (columns), such as
         `{"cancer": {"healthy": 5}}`; an error that a dict leaves out costs 1. A leaf predicts its
         cheapest label, and the search weighs the costs. `predict_proba` stays a plain probability.
+        Under "error", `loss_` is the cost beyond that of the right labels, as a share of what
+        random wrong labels would add. Otherwise each class weighs the mean cost of missing it.
     pos_label : object, optional
         Of two classes, the one that "f1", the ROC areas, a callable criterion and `monotonic_cst`
         count as positive, and whose chance the exports give. By default, the second of `classes_`;
@@ -100,8 +104,10 @@ class OptimalTreeClassifier(ClassifierMixin, BaseOptimalTree):
     horizon : float, optional
         Predict whether the event happens by this time. `y` is then as for
         `OptimalSurvivalTree`, and the classes are False and True. Censoring may depend on the
-        features. Kinds of row whose follow-up never reaches the horizon are left out, with a
-        warning.
+        features. Kinds of row with under a 2% chance of being followed that long do not guide the
+        splits, and their risk is extrapolated, with a warning. `min_samples_leaf` and the printed
+        counts are of rows whose answer is known. The tree then does not tell scikit-learn that it
+        is a classifier, since its folds would be stratified on the censored times.
     cause : int, optional
         With `horizon`: the event of interest, where `y["event"]` is 0 for a censored row and
         1, 2, ... for competing causes. A row that another cause ends first is False.

@@ -27,7 +27,9 @@ class_names : dict or list, optional
     What to call some classes or treatments, or a name for each in their order.""",
     "{time}": """\
 horizon : float, optional
-    For a survival tree: give the risk of the event by this time, in the units of the fit.
+    For a survival tree: give the risk of the event by this time, in the units of the fit. It must
+    lie within the follow-up. Figures and the page default to a round time that a tenth of the rows
+    are followed to.
 time_unit : str, optional
     For a survival tree: what those units are, such as "days".""",
 }
@@ -107,6 +109,22 @@ class ExplainedTree(TableModel):
         Returns
         -------
         DataFrame
+            Indexed like `apply`. Any row at all meets exactly one `rule`; `short_rule` leaves out
+            the cases that training never met. `prediction` is what `predict` gives. `rows`,
+            `weight` and the rest describe the training rows, and `..._low` and `..._high` are the
+            ends of a 95% interval.
+
+            - Classes: `share[k]` of each class k, and `probability[k]` as in `predict_proba`.
+            - Numbers: `mean`, `std` and percentiles; with exposure, also `exposure` and `total`.
+            - Survival: `events`, and the `median`, which is infinite if it is not reached. With
+              `horizon`: the observed `risk` by that `time`, the rows still `at_risk`, and the
+              `predicted_risk`. With none at risk, the observed one may be too low. With `cause`
+              these are always given, risk is called `incidence`, and `competing` counts the
+              other events.
+            - A policy: `reward[k]` and, if `fit` had `treatment`, `received[k]`; the `outcome`, and
+              whether higher or lower is `better`.
+            - Effects: the mean `effect` on the `outcome` of `treated` against `control`, and
+              `received[k]`.
         """
         from annealtree.explain.text.leaf_table import export_rules
 
@@ -214,6 +232,10 @@ class ExplainedTree(TableModel):
     ) -> Axes:
         """Draw the tree with matplotlib.
 
+        A leaf shows at most 6 classes or treatments, and a long list of levels is cut short;
+        `export_rules` has them all. A box plot runs from the 5th to the 95th percentile. The font
+        is matplotlib's `font.family`, with any other installed font for the characters it lacks.
+
         Parameters
         ----------
         ax : Axes, optional
@@ -221,12 +243,13 @@ class ExplainedTree(TableModel):
         width : float, optional
             Make a figure of this many inches, such as 3.4 for a journal's column or 7.1 for its
             page. The text keeps its size. If 8 leaves would be over 9 inches tall, long names are
-            cut in the middle, and the leaves show fewer classes, treatments or figures.
+            cut in the middle, and the leaves show fewer classes, treatments or figures. Many
+            slopes or long names can still make it taller.
         notes : bool, default=True
             Whether to draw the notes under the tree. Either way, they are the Axes' `caption`.
         max_depth : int, optional
             Draw only this many levels of splits, and pool the leaves below. By default, a tree is
-            cut only if it has over 64 leaves.
+            cut only if it has over 64 leaves, or 32 where Jupyter displays it by itself.
         fontsize : float, default=9
             The size of the headings in points. The smallest text is five sixths of that.
         direction : {"auto", "down", "right"}, default="auto"

@@ -135,8 +135,17 @@ class TableModel(BaseEstimator, ABC):
     ) -> str:
         """Return the model as one SQL expression, over columns that are named as in the fit.
 
-        It is NULL for a row with a value that `predict` would refuse, or that its column's type
-        leaves in doubt. docs/guide/hand_over.md lists the types.
+        docs/guide/hand_over.md lists the types that the columns may have. Levels are compared
+        exactly, whatever the collation. NULL and NaN are missing, but empty text is a level.
+
+        The result is NULL for a value that `predict` would refuse, or whose meaning is in doubt:
+
+        - an infinity, a boolean other than 0 or 1, or in SQLite a value of the wrong type;
+        - a number that may stand for a level of text, as 2139 does for "02139";
+        - a value that nearly equals a decimal level, or may be another spelling of a date level;
+        - text whose padding by CHAR hides which level it is;
+        - an interval with months or years, whose length is not fixed;
+        - a date with a time zone where training had none, or the other way round.
 
         Parameters
         ----------
@@ -146,10 +155,12 @@ class TableModel(BaseEstimator, ABC):
         label : optional
             The class whose probability is wanted. Of two classes, by default the positive one.
         horizon : float, optional
-            For a survival tree's probability: the time by which the event happens.
+            For a survival tree's probability: the time by which the event happens. One beyond the
+            follow-up draws a warning.
         duration_unit : {"D", "h", "min", "s", "ms", "us", "ns"} or dict by column, optional
             The unit of durations that the database holds as numbers. `DataFrame.to_sql` stores
-            them in the column's `.dt.unit`. Without it, SQLite takes seconds, with a warning.
+            them in the column's `.dt.unit`. Without it, SQLite takes seconds, with a warning, and
+            the other databases refuse a number.
 
         Returns
         -------

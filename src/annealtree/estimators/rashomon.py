@@ -82,8 +82,9 @@ def rashomon_set(
 ) -> RashomonSet[Model]:
     """Count the trees within `epsilon` of the optimal objective, and list the best of them.
 
-    Two trees differ if they test different columns or divide the training rows differently. Trees
-    in which a split into two leaves does not lower the loss are left out.
+    Two trees differ if they test different columns or divide the training rows differently, so
+    mirror images count once. Trees in which a split into two leaves does not lower the loss are
+    left out.
 
     Parameters
     ----------
@@ -100,7 +101,8 @@ def rashomon_set(
     by_structure : bool, default=False
         Count and list only the best tree of each structure. Trees have one structure if their
         leaves' rules differ only in thresholds, in the levels listed of a category with more than
-        two, and in the side that missing values join.
+        two, and in the side that missing values join. The order of the splits matters only if it
+        changes the rules' form. Which side is split further always does.
     uses, avoids : column name or position, or a list of them
         Count and list only the trees that split on all of `uses` and on none of `avoids`.
     time_limit : float or None, default=60

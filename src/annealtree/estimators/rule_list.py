@@ -69,12 +69,15 @@ class OptimalRuleList(ClassifierMixin, TableModel):
     min_support : float, default=0.01
         The least share of the weight that a candidate must match on its own.
     max_candidates : int, default=500
-        The most rules to mine. The most informative are kept.
+        The most rules to mine. Those are kept that lower the Gini impurity most, beyond what their
+        parts do alone.
     max_prefixes : int, default=1_000_000
         The search stops when it has stored this many partial lists, of 44 bytes each.
     time_limit : float, optional
         Seconds for mining, tuning and searching; compiling and encoding come on top. If time is
         short, the search uses a sample of the rows or the most promising columns: see `scope_`.
+        The sample has 50,000 rows a second, and at least 10,000. It decides the rules and
+        `min_support`, while their labels, counts and `loss_` come from all rows.
     min_category_size : int, default=5
         In a column of more than 10 levels, those with fewer rows are treated as unseen ones, and
         no saved file or export names them.

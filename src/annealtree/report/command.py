@@ -67,7 +67,7 @@ def auto_or_none(text: str) -> str:
 _Options = dict[str, tuple[Callable[[str], Any], str]]
 _NUMBERS, _TEXTS = _by_name(float, "name:number"), _by_name(str, "column:text")
 _ANALYSIS: _Options = {
-    "data": (str, "the CSV, TSV, Excel or Parquet file"),
+    "data": (str, "the text, Excel, Parquet, Stata, SPSS or SAS file"),
     "target": (str, "the outcome's column; for a censored outcome, the time"),
     "task": (str, "classification, regression, survival or policy"),
     "event": (str, "the column that says whether the time ended in the event"),

@@ -119,10 +119,11 @@ class ExactSearch(Settings):
     Parameters
     ----------
     memory_limit : float, default=2000
-        Megabytes for solved subproblems.
+        Megabytes for solved subproblems. Those in progress may take as much again, or 100 MB if
+        that is more, at 88 bytes for each candidate split. If not even one fits, there is no proof.
     max_thresholds : int, optional
-        Try only this many thresholds of each feature. The result is then no certificate for all
-        trees, and `optimal_` is false.
+        Try only this many thresholds of each feature, at its quantiles. The result is then no
+        certificate for all trees, and `optimal_` is false.
     """
 
     def __init__(self, memory_limit: float = 2000, max_thresholds: int | None = None) -> None:

@@ -73,6 +73,28 @@ def read_table(
     ------
     ValueError
         If the file is damaged, ambiguous or too large. The message gives the place and the remedy.
+
+    Notes
+    -----
+    Text: a byte-order mark, Excel's `sep=;` line and spaces around values are ignored. Backslashes
+    stay as typed, and so do quotes that do not enclose a whole cell. Within a quoted cell, a
+    doubled or escaped quote is one quote. Under a header that is one name short, as R writes it,
+    the first field becomes the index, unless it only counts the rows.
+
+    Workbooks: a formula gives its saved value, and hidden sheets are left out. A cell merged over
+    several rows fills each, except in .xlsb. In .xlsx and .ods, a number shown with leading zeros
+    pads its whole column.
+
+    Parquet: types and categoricals are kept, and a named index becomes a column. Categories that
+    are numbers are sorted, since the file does not keep their order.
+
+    Stata, SPSS and SAS: declared missing codes become missing, and date and time formats become
+    dates and durations. If under half of a column's distinct values have labels, it stays numbers,
+    with a warning. SAS's labels come from formats.sas7bcat in the same folder, or from a catalogue
+    that is named as the file is. These files take only `like`, `missing`, `categorical` and
+    `encoding`, and Parquet only the first three.
+
+    `like` keeps a row of nothing but missing values, and a last row "Total" if that is a level.
     """
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"path must be the name of a file, not a {type(path).__name__}.")

@@ -170,7 +170,7 @@ def evaluate_tree(
         fitted afresh for each fold, or with `refit=False` scored as it is. Predictions are, for
         each row, the mean or rate, the class, a probability for each class, or the risk of the
         positive class or by the `horizon`. A score beyond 0 to 1, or an ordered category, is
-        judged only by how it ranks.
+        judged only by how it ranks. A class alone gets no Brier score or calibration.
     training : tuple, optional
         With `refit=False`, the tree's own training rows, as `(X, y)` or `(X, y, keywords of fit)`.
         The rivals that are not yet fitted learn from them, and `risk_groups` shows them too.
@@ -189,7 +189,8 @@ def evaluate_tree(
         The unit of the times, such as "years", for the notes and the figures.
     pos_label : object, optional
         Of two classes, the one to be found; by default the tree's own. Without either, sensitivity,
-        PPV and F1 are given for both, unless the labels say which is meant, as 0 and 1 do.
+        PPV and F1 are also given for each class k, as `f1[k]`, unless the default class is 1, True
+        or "yes" and has at most 60% of the rows. Another name with over 60% gets no plain scores.
     threshold : float, optional
         The risk from which one would act. Sensitivity, the predictive values and the like are then
         of that decision, for every model, in place of its `predict`. It adds the `net_benefit`.
@@ -200,6 +201,18 @@ def evaluate_tree(
     Returns
     -------
     TreeEvaluation
+
+    Notes
+    -----
+    The built-in rivals get a yes/no column for each level, and medians with a flag for missing
+    numbers. In a Pipeline they get the columns that reach the tree, and your own estimators get
+    `X` as it is. They use `sample_weight`, entry times, causes and misclassification costs, but no
+    constraints. `class_weight` multiplies their probabilities as it does a leaf's, and does not
+    weight the scores.
+
+    With more than two classes, `auc` is the mean of each class against the rest, `brier` is summed
+    over the classes, and calibration is of the predicted class's probability. The calibration slope
+    of a risk is in log odds, and leaves out predictions of exactly 0 or 1.
 
     Examples
     --------

@@ -116,6 +116,22 @@ class RewardEstimator(BaseEstimator):
         Each row's fold.
     n_features_in_, feature_names_in_
         As in scikit-learn.
+
+    Notes
+    -----
+    With the same models and folds, doubly robust rewards equal the scores of econml's `DRLearner`,
+    except that it also caps p at one minus the floor. The inner models get a column for each of a
+    category's 100 commonest levels that have 5 rows or more, so an id drops out. Weights and groups
+    reach them without metadata routing, and their own folds keep groups whole.
+
+    For a dose, `1[received]` is a Gaussian kernel, and p is its regression on X, which is floored
+    even in a trial. At the end of the range the weights fit a line through the nearby doses and
+    read it at the candidate, so some are negative.
+
+    For a censored outcome, a model for each treatment gives G, the chance of still being followed.
+    It uses the features where a test shows that dropout depends on them. A row corrects f for as
+    long as it was followed, with each step divided by G, which is floored at 0.05. The rewards are
+    unbiased if f is right, or if p and G both are. The survival forests use 50 time points.
     """
 
     cause: int | None = None  # for a pickle of release 0.1.0

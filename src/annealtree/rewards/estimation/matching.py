@@ -98,7 +98,8 @@ def prognostic_match(
 
     The outcome model learns from the untreated alone, and is cross-fitted. No row is used twice,
     and the pairs minimise the sum of squared differences in score. That balances prognosis, not
-    every feature: read `balance`.
+    every feature: read `balance`. With over four million possible pairs, they are found within
+    interleaved parts of the cohort.
 
     Parameters
     ----------

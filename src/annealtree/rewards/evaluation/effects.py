@@ -86,6 +86,13 @@ def evaluate_effects(
     Returns
     -------
     EffectEvaluation
+
+    Notes
+    -----
+    The scan behind `heterogeneity_p` judges its strongest finding against random signs on the same
+    residuals. The rows of a group share a sign, and rows count for less where either arm was
+    unlikely. It tries no products among over 60 columns, counting each level of a category.
+    `tree_p` gets a tenth of the error rate.
     """
     refuse_counts(counts, "evaluate_effects")
     named = check_arguments("tree", tree, OptimalEffectTree, rewards, refit, test_size)

@@ -90,7 +90,8 @@ class PolicyEvaluation(Evaluation):
     effects : DataFrame or None
         Likewise, each leaf's effect against every other treatment. An effect is the mean outcome
         under the leaf's treatment minus that under the alternative, before costs. It is NaN where
-        it cannot be known.
+        the leaf lacks overlap, or under 2 of its rows or groups received either. Where an arm has
+        under 5 events, or under 5 rows without one, the interval is at least Agresti and Caffo's.
     sensitivity : DataFrame
         The least that each gain could be (`bound`), and the `low` end of that bound's interval, if
         a hidden confounder changed the odds of treatment by up to each `odds_ratio`.
