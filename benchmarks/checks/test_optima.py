@@ -8,7 +8,7 @@ from oracles.brute import Trees
 from problems import LOSSES, SOFT_LOSSES, n_leaves, plain_objective, random_task
 
 from annealtree import AnnealSearch, ExactSearch, OptimalSurvivalTree
-from annealtree.engine.problem import rank_columns
+from annealtree.engine.ranking import rank_columns
 from annealtree.search.anneal.annealer import anneal
 from annealtree.search.run import Run
 from annealtree.tasks.base import make_problem

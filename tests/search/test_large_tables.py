@@ -7,7 +7,7 @@ import pytest
 from scipy.stats import rankdata
 
 from annealtree import AnnealSearch, OptimalTreeClassifier, OptimalTreeRegressor
-from annealtree.engine.problem import rank_columns, take_rows
+from annealtree.engine.ranking import rank_columns, take_rows
 from annealtree.search.anneal import annealer, race
 from annealtree.search.exact import search as exact_search
 from annealtree.search.pairs.selection import _shortlist
@@ -37,6 +37,19 @@ def test_ranks_are_the_same_in_blocks_of_any_size_and_on_any_threads(shape):
         np.testing.assert_array_equal(columns.codes[feature], codes)
         np.testing.assert_array_equal(columns.order[feature], codes.argsort(kind="stable"))
         np.testing.assert_array_equal(part.order[feature], codes[rows].argsort(kind="stable"))
+
+
+@pytest.mark.parametrize("n_rows", [2, 24, 25, 300, 5000])
+def test_ranks_tell_apart_any_two_floats_but_the_two_zeros(n_rows):
+    rng = np.random.default_rng(n_rows)
+    last_bits = rng.integers(2**33, size=n_rows) * 2.0**-52
+    odd = rng.choice([np.inf, -np.inf, np.nan, -np.nan, 1e-320, -1e-320, 0.0, -0.0], n_rows)
+    X = np.column_stack([1 + last_bits, -1 - last_bits, 1.7e9 + rng.random(n_rows), odd])
+    columns = rank_columns(X, np.zeros(4, dtype=bool))
+    for feature, column in enumerate(X.T):
+        codes = np.unique(column, return_inverse=True)[1]
+        np.testing.assert_array_equal(columns.codes[feature], codes)
+        np.testing.assert_array_equal(columns.order[feature], codes.argsort(kind="stable"))
 
 
 def test_a_race_on_samples_ends_with_the_thresholds_of_all_rows(monkeypatch):

@@ -11,8 +11,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from annealtree import AnnealSearch
 from annealtree.engine.nodes import SIZE, join, one_leaf
-from annealtree.engine.problem import rank_columns
 from annealtree.engine.pruning import prune, prunings, tree_cost
+from annealtree.engine.ranking import rank_columns
 from annealtree.search.anneal.annealer import anneal
 from annealtree.search.baselines import multistart
 from annealtree.search.exact import refine

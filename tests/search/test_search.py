@@ -20,7 +20,7 @@ from annealtree import (
     ThesisSearch,
 )
 from annealtree.engine.nodes import one_leaf
-from annealtree.engine.problem import rank_columns
+from annealtree.engine.ranking import rank_columns
 from annealtree.engine.working_tree import new_working_tree
 from annealtree.search.anneal.annealer import anneal
 from annealtree.search.anneal.runner import ChainRunner, make_plan, new_chain

@@ -124,7 +124,7 @@ def rashomon_set(
     >>> near = rashomon_set(model, X, y, epsilon=0.02, avoids="race")
     >>> print(near.count, near.trees[0].export_text())
     """
-    from annealtree.engine.problem import rank_columns
+    from annealtree.engine.ranking import rank_columns
     from annealtree.search.exact.caveats import POOLED, rounding_caveat
     from annealtree.search.exact.rashomon import find_near
     from annealtree.search.find import find_tree

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from annealtree.engine.nodes import find_leaves
-from annealtree.engine.problem import Columns, sum_by, take_rows, with_codes
+from annealtree.engine.problem import Columns, sum_by
+from annealtree.engine.ranking import take_rows, with_codes
 from annealtree.learners.design import Design
 from annealtree.learners.stack import Taught, expected_seconds, stacked_labels
 from annealtree.learners.synthetic import synthetic_rows

@@ -5,7 +5,7 @@ import pytest
 from problems import SOFT_LOSSES, random_task
 
 from annealtree.engine.nodes import CUT, FEATURE, SIZE, one_leaf
-from annealtree.engine.problem import rank_columns
+from annealtree.engine.ranking import rank_columns
 from annealtree.engine.splits.bins import make_bins
 from annealtree.search.anneal.runner import (
     ALL_TREES,

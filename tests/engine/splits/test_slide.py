@@ -6,7 +6,7 @@ from problems import SOFT_LOSSES, random_task
 
 from annealtree.engine.compiling.jit import entry
 from annealtree.engine.nodes import CUT, FEATURE, MISSING_LEFT, SIZE, one_leaf
-from annealtree.engine.problem import rank_columns
+from annealtree.engine.ranking import rank_columns
 from annealtree.engine.splits.sweep import NEARBY, WITH_SPLIT, new_sweeper, sweep
 from annealtree.engine.working_tree import load, new_working_tree, place
 from annealtree.tasks.base import make_problem

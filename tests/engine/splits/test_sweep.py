@@ -9,7 +9,7 @@ from problems import LOSSES, SOFT_LOSSES, random_task
 
 from annealtree.core.thresholds import shortest_between
 from annealtree.engine.nodes import one_leaf
-from annealtree.engine.problem import rank_columns
+from annealtree.engine.ranking import rank_columns
 from annealtree.engine.rng import new_state
 from annealtree.search.baselines import multistart
 from annealtree.search.result import decode

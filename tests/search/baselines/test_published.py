@@ -8,7 +8,7 @@ from oracles import naive
 from problems import LOSSES, random_task
 
 from annealtree.engine.nodes import CUT, FEATURE, LEAF, right_child
-from annealtree.engine.problem import rank_columns
+from annealtree.engine.ranking import rank_columns
 from annealtree.engine.rng import new_state
 from annealtree.engine.splits.sweep import RECALLS, SWEEPS
 from annealtree.search.baselines import multistart

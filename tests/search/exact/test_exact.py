@@ -20,8 +20,8 @@ from annealtree import (
     load,
     rashomon_set,
 )
-from annealtree.engine.problem import rank_columns
 from annealtree.engine.pruning import tree_cost
+from annealtree.engine.ranking import rank_columns
 from annealtree.search.exact import graph, prover
 from annealtree.search.exact import solver as exact_solver
 from annealtree.search.exact import space as exact_space

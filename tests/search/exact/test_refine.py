@@ -8,7 +8,7 @@ from oracles import brute
 
 from annealtree import OptimalTreeClassifier
 from annealtree.engine.nodes import CUT, FEATURE, MISSING_LEFT, find_leaves, join, one_leaf
-from annealtree.engine.problem import rank_columns
+from annealtree.engine.ranking import rank_columns
 from annealtree.search.exact import refine
 from annealtree.search.run import Run
 from annealtree.tasks.base import make_problem

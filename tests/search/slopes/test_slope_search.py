@@ -21,7 +21,7 @@ from annealtree import (
     size_path,
 )
 from annealtree.core.follow_up import FollowUp
-from annealtree.engine.problem import rank_columns
+from annealtree.engine.ranking import rank_columns
 from annealtree.search.request import Request
 from annealtree.search.settings import AnnealSearch
 from annealtree.search.slopes import moves

@@ -7,7 +7,7 @@ from four_tasks import make
 from scipy.stats import binom
 
 from annealtree import AnnealSearch
-from annealtree.engine.problem import rank_columns
+from annealtree.engine.ranking import rank_columns
 from annealtree.search import small_leaves
 from annealtree.search.training_set import TrainingSet
 from annealtree.tasks.regression import deviance_task, squared_error_task

@@ -10,8 +10,8 @@ from sklearn.model_selection import GroupKFold, cross_val_score
 
 from annealtree import AnnealSearch, OptimalTreeRegressor, Tuning
 from annealtree.engine.nodes import find_leaves
-from annealtree.engine.problem import rank_columns
 from annealtree.engine.pruning import prune
+from annealtree.engine.ranking import rank_columns
 from annealtree.search.baselines import multistart
 from annealtree.search.folds import held_out_masks
 from annealtree.search.run import Run

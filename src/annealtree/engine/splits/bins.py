@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from annealtree.engine.compiling.jit import entry, prepare
+from annealtree.engine.compiling.jit import entry, prepare, uint32
 from annealtree.engine.compiling.simd import LANES
 from annealtree.engine.losses import CLASS_LOSSES, GUARDED_REGRET, RATE_LOSSES, REGRET, SQUARED
 from annealtree.engine.problem import Columns, Problem
@@ -87,7 +87,9 @@ def _words(
 
 
 @entry
-def _cut(columns: Columns, features: np.ndarray, cell: np.ndarray, starts: np.ndarray) -> None:
+def _cut(
+    columns: Columns, features: np.ndarray, cell: np.ndarray, starts: np.ndarray, line: np.ndarray
+) -> None:
     """Fill `cell` and `starts`. Missing values come last, or in a feature's second column first."""
     n_rows = len(cell)
     for column in range(len(features)):
@@ -95,34 +97,40 @@ def _cut(columns: Columns, features: np.ndarray, cell: np.ndarray, starts: np.nd
         codes, order = columns.codes[feature], columns.order[feature]
         missing = columns.n_values[feature]
         turn = 1 if column > 0 and features[column - 1] == feature else 0
+        for place in range(n_rows):  # alone in its loop, a read need not wait for the one before
+            line[place] = codes[uint32(order[place])]
         # A value as common as several bins leaves those bins to the other values.
         cap, shares, n_distinct, repeats, previous = n_rows // LANES + 1, 0, 0, 0, -1
-        for row in order:
-            repeats = repeats + 1 if codes[row] == previous else 0
-            previous = codes[row]
-            shares += repeats < cap and previous != missing
-            n_distinct += repeats == 0 and previous != missing
+        for code in line:
+            repeats, previous = repeats + 1 if code == previous else 0, code
+            shares += repeats < cap and code != missing
+            n_distinct += repeats == 0 and code != missing
         room = LANES - 1 if previous == missing else LANES
         current, seen, previous = -1, 0, -1
         for place in range(n_rows):
-            row = order[place]
-            repeats = repeats + 1 if codes[row] == previous else 0
-            previous = codes[row]
+            repeats, previous = repeats + 1 if line[place] == previous else 0, line[place]
             if repeats == 0 and (
                 n_distinct <= room or previous == missing or seen * room >= (current + 1) * shares
             ):
                 current += 1
                 starts[column, current] = place
             seen += repeats < cap
-            cell[row, column] = 0 if turn and previous == missing else current + turn
         for unused in range(current + 1, LANES + 1):
             starts[column, unused] = n_rows
+        # One column's bytes fit in the cache, as all of `cell` would not.
+        own = line.view(np.uint8)
+        for lane in range(current + 1):
+            number = 0 if turn and lane == current else lane + turn
+            for row in order[starts[column, lane] : starts[column, lane + 1]]:
+                own[uint32(row)] = number
+        for row in range(n_rows):
+            cell[row, column] = own[row]
 
 
 def prepare_bins(columns: Columns) -> None:
     """Load or compile the kernel."""
     bins = no_bins()
-    prepare(_cut, columns, bins.feature, bins.cell, bins.starts)
+    prepare(_cut, columns, bins.feature, bins.cell, bins.starts, np.zeros(0, dtype=np.int32))
 
 
 def make_bins(problem: Problem) -> Bins:
@@ -135,5 +143,5 @@ def make_bins(problem: Problem) -> Bins:
     features = numeric.repeat(1 + has_missing)
     cell = np.empty((len(problem.stats), len(features)), dtype=np.uint8)
     starts = np.empty((len(features), LANES + 1), dtype=np.int32)
-    _cut(columns, features, cell, starts)
+    _cut(columns, features, cell, starts, np.empty(len(cell), dtype=np.int32))
     return Bins(cell, features, starts, *_words(*numbers, problem.loss.one_hot))

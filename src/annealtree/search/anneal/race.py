@@ -12,8 +12,9 @@ import numpy as np
 from annealtree.engine.compiling.simd import LANES
 from annealtree.engine.losses import RATE_LOSSES
 from annealtree.engine.nodes import SIZE, one_leaf
-from annealtree.engine.problem import Problem, take_rows
+from annealtree.engine.problem import Problem
 from annealtree.engine.pruning import tree_cost
+from annealtree.engine.ranking import take_rows
 from annealtree.engine.splits.bins import make_bins
 from annealtree.engine.working_tree import smooth_unit
 from annealtree.search.anneal.chain import Chain

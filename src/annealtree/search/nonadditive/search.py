@@ -6,8 +6,9 @@ import numpy as np
 
 from annealtree.core.tree import Tree
 from annealtree.engine.nodes import FEATURE, LEAF, SIZE
-from annealtree.engine.problem import NO_LIMIT, rank_columns
+from annealtree.engine.problem import NO_LIMIT
 from annealtree.engine.pruning import keep_splits
+from annealtree.engine.ranking import rank_columns
 from annealtree.search.defaults import auto_leaf
 from annealtree.search.exact.caveats import POOLED
 from annealtree.search.folds import tuning_groups

@@ -7,7 +7,7 @@ complexity in turn, from the lowest up.
 import numpy as np
 
 from annealtree.engine.nodes import one_leaf
-from annealtree.engine.problem import take_rows
+from annealtree.engine.ranking import take_rows
 from annealtree.search.folds import held_out_masks
 from annealtree.search.nonadditive.annealing import (
     anneal_nonadditive,

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from annealtree.engine.nodes import BITS, CUT, FEATURE, LEAF, find_leaves, join, one_leaf
-from annealtree.engine.problem import Columns, rank_columns
+from annealtree.engine.problem import Columns
+from annealtree.engine.ranking import rank_columns
 from annealtree.search import defaults
 from annealtree.search.anneal.annealer import anneal
 from annealtree.search.constraints import Constraints, FixedSplit, Steering

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from annealtree.engine.nodes import FEATURE, LEAF, find_leaves
-from annealtree.engine.problem import Columns, take_rows
+from annealtree.engine.problem import Columns
 from annealtree.engine.pruning import children
+from annealtree.engine.ranking import take_rows
 from annealtree.search.monotone import pooled_estimates
 from annealtree.search.steered.pooling import compiled_blocks
 from annealtree.search.steered.space import SteeredSpace

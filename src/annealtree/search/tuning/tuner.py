@@ -14,7 +14,7 @@ import numpy as np
 from annealtree.core.cautions import warn
 from annealtree.core.checks import is_auto
 from annealtree.core.heterogeneity import scan_p
-from annealtree.engine.problem import take_rows
+from annealtree.engine.ranking import take_rows
 from annealtree.learners.design import feature_matrix
 from annealtree.learners.teachers import StackedTeacher
 from annealtree.search import defaults

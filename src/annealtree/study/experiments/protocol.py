@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from annealtree.engine.problem import rank_columns
+from annealtree.engine.ranking import rank_columns
 from annealtree.estimators.classifier import OptimalTreeClassifier
 from annealtree.estimators.policy import OptimalPolicyTree
 from annealtree.estimators.regressor import OptimalTreeRegressor
