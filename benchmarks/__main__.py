@@ -51,8 +51,6 @@ SUITES = {
     "reading": "reading",
 }
 SEEDS = {"optima": 10, "deep": 10, "thesis": 10}
-# Only a checkout of an earlier version can measure these again.
-KEPT = {"heldout_released.csv"}
 DRAFTS = paths.RUNS / "benchmarks"
 
 
@@ -107,7 +105,7 @@ def main(arguments: list[str] | None = None) -> None:
     # Every draft begins now, so that `--resume` knows which suites are still to be measured.
     for suite in suites:
         if not (options.resume and (DRAFTS / suite).exists()):
-            _begin_draft(suite, [f for f in _saved(suite) if options.resume or f.name in KEPT])
+            _begin_draft(suite, _saved(suite) if options.resume else [])
     common.warm_up()
     for suite in suites:
         module = import_module(f"benchmarks.{SUITES[suite]}")

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from annealtree import LocalSearch, ThesisSearch
-from annealtree.study.presentation.anytime import DEPTH
+from annealtree.study.presentation.our_results.anytime import DEPTH
 from benchmarks.common import collect, load, optimise
 from benchmarks.isolate import isolate
 from benchmarks.quality import contree

@@ -121,7 +121,7 @@ def collect(
 
     `name` is the file's path, or its stem in RESULTS. The study's `run_jobs` stays apart from this
     on purpose. Its checkpoints are a cache, which any change of code makes obsolete. Here the file
-    is the committed result, and keeps the rows of peers and of earlier versions.
+    is the committed result, and keeps the rows of peers.
     """
     path = name if isinstance(name, Path) else RESULTS / f"{name}.csv"
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -27,13 +27,12 @@ def toy(tmp_path, monkeypatch):
         return lambda seeds: common.collect(name, [{"n": 1}, {"n": 2}], measure)
 
     toy.saved.mkdir()
-    for name in ("a", "b", "c", "b_dropped", "b_kept", "other"):
+    for name in ("a", "b", "c", "b_dropped", "other"):
         (toy.saved / f"{name}.csv").write_text(OLD)
     monkeypatch.setitem(
         sys.modules, "benchmarks.toy", SimpleNamespace(**{n: suite(n) for n in "abc"})
     )
     monkeypatch.setattr(bench, "SUITES", dict.fromkeys("abc", "toy"))
-    monkeypatch.setattr(bench, "KEPT", {"b_kept.csv"})
     monkeypatch.setattr(bench, "DRAFTS", tmp_path / "drafts")
     monkeypatch.setattr(common, "RESULTS", toy.saved)
     monkeypatch.setattr(common, "warm_up", lambda: None)

@@ -57,6 +57,26 @@ def test_first_nodes_are_the_best_first_tree_of_that_size(n_leaves):
         assert loss + np.sum(y[300:] ** 2) == pytest.approx(np.sum(error**2))
 
 
+@pytest.mark.parametrize("task", tables.TASKS[:3])
+def test_the_regression_does_nearly_as_well_as_a_linear_truth(task):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {"x": rng.normal(size=1200), "c": pd.Categorical(rng.choice(["a", "b"], 1200))}
+    )
+    score = (X["x"] + (X["c"] == "a") - 0.5).to_numpy()
+    if task == "survival":
+        time = rng.exponential(np.exp(-score))
+        y, truth = survival_target(time.clip(max=0.2), time < 0.2), np.exp(score - 0.5)
+    elif task == "regression":
+        y, truth = score + rng.normal(size=1200), score
+    else:
+        truth = 1 / (1 + np.exp(np.outer(score, [1, -1])))
+        y = 1 * (rng.random(1200) < truth[:, 1])
+    data = Split(task, X[:800], y[:800], X[800:], y[800:])
+    found = scores.score(data, rivals.regression(data, 0, tables.NO_LIMIT)[0])["loss"]
+    assert found == pytest.approx(scores.score(data, truth[800:])["loss"], abs=0.02) and found < 0.9
+
+
 def test_folds_share_out_every_class():
     y = np.repeat([0, 1, 2], [50, 10, 5])
     assert (pd.crosstab(tables.folds("classification", y, 0), y) == [10, 2, 1]).all(axis=None)

@@ -16,8 +16,7 @@ def fit(data: Split, seed: int, **parameters: Any) -> tuple[Any, np.ndarray, dic
     facts = {
         "leaves": model.get_n_leaves(),
         "seconds": round(seconds, 2),
-        # Version 0.1 has no teacher.
-        "teacher": " ".join(str(getattr(model, "teacher_", None)).split()),
+        "teacher": " ".join(str(model.teacher_).split()),
     }
     return model, np.asarray(predict(data.X_test)), facts
 

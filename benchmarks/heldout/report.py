@@ -24,6 +24,7 @@ PAIRS = [
     ("ours", "cart"),
     ("ours", "cart_shrunk"),
     ("ours", "greedy_taught"),
+    ("ours", "regression"),
     ("cart_shrunk", "cart"),
 ]
 
@@ -33,7 +34,8 @@ _INTRODUCTION = """\
 `python -m benchmarks.heldout` writes this page. A loss is the Brier score, the squared error or the
 deviance with frozen hazards, over that of one leaf. For a policy it is the true regret, over that
 of the best single treatment. Lower is better. Two of the ten ACIC problems are left out: their
-effect is the same for every row, so no policy has any regret.
+effect is the same for every row, so no policy has any regret. No setting was chosen on these
+tables, but early trials of the teacher saw 32 of them.
 
 Each table's loss is a mean over its splits, and `splits` counts those behind a row: five a table
 when the run is complete. A `ratio` is the geometric mean over tables, with its standard error
@@ -47,10 +49,11 @@ A plain split mentions one feature, and a pair two. At an equal count of mention
 | `ours` | our defaults, with `max_depth=5` and the limit as `max_leaves` |
 | `pairs` | `ours` with `max_split_features=2` |
 | `greedy_taught` | our greedy search, with the same teacher |
-| `default`, `released` | all our defaults, and those of version 0.1 |
+| `default` | all our defaults |
 | `cart` | best-first CART, with its size and leaf size cross-validated |
 | `cart_shrunk` | the same, with hierarchical shrinkage cross-validated too |
 | `cart_any` | `cart` with no limit on its depth or leaves |
+| `regression` | a cross-validated ridge on every column: linear, logistic, or log-linear hazards |
 | `obliquetree` | its greedy two-feature tree, with depth (up to 3) and leaf size cross-validated |
 | `sksurv` | scikit-survival's best-first tree, with its size and leaf size cross-validated |
 | `forest`, `teacher` | a random survival forest, and our teacher itself |
@@ -119,7 +122,7 @@ def _survival(runs: pd.DataFrame) -> Iterator[dict]:
     runs = _of(runs, tables.names("survival"))
     for limit in sorted(LIMITS):
         goals = _present(runs, limit, ["forest", "teacher"])
-        methods = _present(runs, limit, ["sksurv", "ours", *goals])
+        methods = _present(runs, limit, ["sksurv", "ours", "regression", *goals])
         means = paired(runs, methods, limit)
         for method in methods if len(means) else ():
             concordance = paired(runs, methods, limit, "concordance")
@@ -191,14 +194,15 @@ def _defaults(runs: pd.DataFrame) -> Iterator[dict]:
     groups = {"all but policy": UNSEEN.index} | {task: tables.names(task) for task in TASKS}
     for group, names in groups.items():
         part = _of(runs, names)
-        methods = _present(part, NO_LIMIT, ["released", "default"])
+        methods = ["default", *_present(part, NO_LIMIT, ["regression"])]
         means = paired(part, methods, NO_LIMIT)
-        for method in methods if len(means) else ():
-            leaves = part.loc[part["method"] == method, "leaves"].median()
-            row = {"group": group, "method": method} | _counts(means)
-            row |= {"median leaves": f"{leaves:g}", "loss": means[method].mean()}
-            if method == "default" and "released" in methods:
-                row |= ratio(means["default"], means["released"])
+        if len(means):
+            leaves = part.loc[part["method"] == "default", "leaves"].median()
+            row = {"group": group} | _counts(means)
+            row |= {"median leaves": f"{leaves:g}", "loss": means["default"].mean()}
+            if "regression" in methods:
+                row["regression's loss"] = means["regression"].mean()
+                row |= ratio(means["default"], means["regression"])
             yield row
 
 
@@ -215,7 +219,7 @@ def _each_table(runs: pd.DataFrame, task: str) -> Iterator[dict]:
 def _accuracy(runs: pd.DataFrame) -> Iterator[dict]:
     runs = _of(runs, tables.names("classification"))
     for limit in sorted(LIMITS):
-        methods = _present(runs, limit, ["cart", "cart_shrunk", "ours"])
+        methods = _present(runs, limit, ["cart", "cart_shrunk", "regression", "ours"])
         if methods:
             means = paired(runs, methods, limit, "accuracy")
             yield {"leaves": limit} | _counts(means) | means[methods].mean().to_dict()

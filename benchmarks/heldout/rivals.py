@@ -13,7 +13,8 @@ from sklearn.linear_model import PoissonRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from annealtree.validation.rivals import cart, forest
+from annealtree.validation.regression import Target
+from annealtree.validation.rivals import cart, forest, predict_by_rival
 from benchmarks.heldout import scores, tables
 from benchmarks.heldout.tables import LIMITS, MAX_DEPTH, Split
 
@@ -168,6 +169,28 @@ def cart_of_any_size(data: Split, seed: int, limit: int) -> tuple[np.ndarray, di
     """Fit tuned CART with no limit on its depth or leaves."""
     tree = TunedTree(data, seed, any_size=True).best(tables.MAX_ROWS, shrink=False)
     return tree.predicted, {"leaves": tree.leaves}
+
+
+def regression(data: Split, seed: int, limit: int) -> tuple[np.ndarray, dict[str, Any]]:
+    """Fit the ridge regression of `evaluate_tree` on every column: linear, logistic or log-linear.
+
+    Censored times are events over exposure, so that it is fitted by the deviance that scores it.
+    New values keep to the training range, or one wild value would decide a table's loss.
+    """
+    X, X_test, _ = one_hot(data)
+    filled = SimpleImputer(strategy="median", add_indicator=True)
+    X, X_test = filled.fit_transform(X.astype(float)), filled.transform(X_test.astype(float))
+    y, own, ones = data.y, np.arange(len(X)), np.ones(len(X))
+    if data.task == "survival":
+        hazard = scores.exposure(y, y)
+        target = Target("regression", (y["event"] / hazard)[:, None], hazard, own, power=1)
+    elif data.task == "classification":
+        target = Target(data.task, 1.0 * (y[:, None] == np.unique(y)), ones, own)
+    else:
+        target = Target(data.task, y[:, None], ones, own)
+    within = X_test.clip(X.min(axis=0), X.max(axis=0))
+    predicted = predict_by_rival("regression", X, target, within, seed, tree=None)
+    return predicted if data.task == "classification" else predicted[:, 0], {"terms": X.shape[1]}
 
 
 def oblique(data: Split, seed: int, limit: int) -> tuple[np.ndarray, dict[str, Any]]:

@@ -2,9 +2,6 @@
 
 Each method's runs go to results/benchmarks/heldout_<method>.csv, a split at a time. A run goes on
 from what is saved, so delete a method's file to measure it afresh.
-
-`heldout_released.csv` is the `default` method of version 0.1. To measure it again, put the `src`
-of a checkout of that version on PYTHONPATH, and pass `--methods default --label released`.
 """
 
 import argparse
@@ -32,6 +29,7 @@ METHODS = {
     "cart": Method(rivals.best_first, TASKS[:2], LIMITS),
     "cart_shrunk": Method(partial(rivals.best_first, shrink=True), TASKS[:2], LIMITS),
     "sksurv": Method(rivals.best_first, ("survival",), LIMITS),
+    "regression": Method(rivals.regression, TASKS[:3], (NO_LIMIT,)),
     "forest": Method(rivals.survival_forest, ("survival",), (NO_LIMIT,)),
     "econml": Method(rivals.policy_tree, ("policy",), LIMITS),
     "ours": Method(ours.limited, TASKS, LIMITS),
@@ -63,11 +61,7 @@ def _options(arguments: list[str] | None) -> argparse.Namespace:
     splits = range(N_SPLITS)
     parser.add_argument("--splits", nargs="+", type=int, choices=splits, default=splits)
     parser.add_argument("--jobs", type=int, default=1, help="how many fits run at once")
-    parser.add_argument("--label", help="save a single method's runs under this name")
-    options = parser.parse_args(arguments)
-    if options.label and len(options.methods) != 1:
-        parser.error("--label needs exactly one method in --methods")
-    return options
+    return parser.parse_args(arguments)
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -84,8 +78,7 @@ def main(arguments: list[str] | None = None) -> None:
                 if task in method.tasks and limit in (*options.leaves, NO_LIMIT)
             ]
             if cases:
-                file = f"heldout_{options.label or name}"
-                common.collect(file, cases, partial(_measure, name), options.jobs)
+                common.collect(f"heldout_{name}", cases, partial(_measure, name), options.jobs)
     saved = [
         pd.read_csv(path).assign(method=path.stem.removeprefix("heldout_"))
         for path in sorted(common.RESULTS.glob("heldout_*.csv"))

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-import numpy as np
 import pandas as pd
 
-from benchmarks.heldout.report import N_BOOTSTRAPS, SMALL, paired, ratio
+from annealtree.study.presentation.our_results.ratios import ratio_of_means
+from benchmarks.heldout.report import SMALL, paired, ratio
 
 _INTRODUCTION = """\
 # Trees with slopes on held-out rows
@@ -13,7 +13,8 @@ _INTRODUCTION = """\
 `python -m benchmarks.heldout.slopes` writes this page. A loss is the Brier score or the squared
 error, over that of one leaf. For survival it is the Brier score at the cohort's median time, over
 Kaplan and Meier's. Lower is better. A table's loss is a mean over its splits, of which a small
-table gets up to five, and a large one may get only one.
+table gets up to five, and a large one may get only one. No setting was chosen on these tables, but
+early trials of the teacher saw 32 of the suite's 60.
 
 A *term* is a split, a slope or a coefficient, and each level of a category costs a rival one. Every
 method is tuned on its training rows, and may use fewer terms than its limit. `terms` is the mean
@@ -34,13 +35,6 @@ tables: by the bootstrap for the ratio of means, and Student's for the geometric
 | `boosted` | LightGBM, as a ceiling |
 
 `figs`, `pilot` and `streed` fit two classes as 0 and 1, and are not run on survival."""
-
-
-def ratio_of_means(first: pd.Series, second: pd.Series) -> tuple[float, float, float]:
-    """Return the ratio of two methods' mean losses, and its interval by a bootstrap of tables."""
-    drawn = np.random.default_rng(0).integers(len(first), size=(N_BOOTSTRAPS, len(first)))
-    ratios = first.to_numpy()[drawn].sum(axis=1) / second.to_numpy()[drawn].sum(axis=1)
-    return first.sum() / second.sum(), *np.quantile(ratios, [0.025, 0.975])
 
 
 def _groups(runs: pd.DataFrame) -> dict[str, pd.DataFrame]:
@@ -75,14 +69,14 @@ def _comparisons(runs: pd.DataFrame) -> Iterator[dict]:
             if len(methods) == 2 and len(means) > 1:
                 losses = means["slopes"], means[method]
                 found = ratio(*(loss.clip(lower=1e-6) for loss in losses))
-                row["ratio of means"] = _span(*ratio_of_means(*losses))
-                row["geometric mean"] = _span(found["ratio"], found["low"], found["high"])
+                row["ratio of means"] = _span(ratio_of_means(*losses))
+                row["geometric mean"] = _span(found)
                 row |= {"won": found["won"], "lost": found["lost"]}
             yield row
 
 
-def _span(value: float, low: float, high: float) -> str:
-    return f"{value:.3f} ({low:.3f} to {high:.3f})"
+def _span(found: dict[str, float]) -> str:
+    return "{ratio:.3f} ({low:.3f} to {high:.3f})".format(**found)
 
 
 def _each_table(runs: pd.DataFrame) -> Iterator[dict]:

@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from annealtree.study import datasets
+from annealtree.study.presentation.our_results.ratios import ratio_of_means
 from benchmarks import one_fit
 from benchmarks.common import collect, estimator, load
 from benchmarks.heldout import packages
@@ -27,7 +28,6 @@ METHODS: dict[str, dict[str, Any]] = {
     "greedy": {"search": "greedy", "max_leaves": _MOST_LEAVES},
 }
 _RIVALS = ["untaught", "greedy"]
-_N_BOOTSTRAPS = 2000
 _COHORTS = {
     "lung": "survival",
     "indo_rct": "classification",
@@ -60,11 +60,7 @@ def _compare(errors: pd.DataFrame) -> pd.Series:
     """Return mean errors, and the default's over the better rival's, with a bootstrap interval."""
     means = errors.mean()
     rival = means[_RIVALS].idxmin()
-    drawn = np.random.default_rng(0).integers(len(errors), size=(_N_BOOTSTRAPS, len(errors)))
-    ours, theirs = (errors[name].to_numpy()[drawn].mean(axis=1) for name in ("default", rival))
-    low, high = np.quantile(ours / theirs, [0.025, 0.975])
-    ratio = {"ratio": means["default"] / means[rival], "low": low, "high": high}
-    return pd.Series({"tables": len(errors), **means, **ratio})
+    return pd.Series({**means, **ratio_of_means(errors["default"], errors[rival])})
 
 
 def simulated(seeds: range, n_jobs: int) -> pd.DataFrame:

@@ -10,12 +10,9 @@ import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
 
 from annealtree.study.presentation import (
-    anytime,
     case_figures,
     dosing_figures,
-    dosing_splits,
     figures,
-    heldout,
     sparse_figures,
     tables,
     verdicts,
@@ -23,6 +20,14 @@ from annealtree.study.presentation import (
 from annealtree.study.presentation.comparisons import Results
 from annealtree.study.presentation.files import save_figure, save_table
 from annealtree.study.presentation.markup import Table
+from annealtree.study.presentation.our_results import (
+    anytime,
+    dosing_splits,
+    effects,
+    heldout,
+    kinds,
+    slopes,
+)
 from annealtree.study.profile import Profile
 
 
@@ -80,6 +85,9 @@ def _items() -> Iterator[Item]:
     yield Item("our_results/table_8_2", anytime.table)
     yield Item("our_results/table_8_3", dosing_splits.rules_table)
     yield Item("our_results/table_8_4", dosing_splits.coverage_table)
+    for number, section in enumerate((slopes, effects, kinds), 5):
+        yield Item(f"our_results/figure_8_{number}", section.figure)
+        yield Item(f"our_results/table_8_{number}", section.table)
 
 
 # An item's name is that of its files. Warfarin's keep their folder, since "tree" would say little.

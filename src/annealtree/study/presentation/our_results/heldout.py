@@ -8,19 +8,19 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from annealtree.core.intervals import mean_interval
 from annealtree.explain.figures.drawing import GREY
 from annealtree.explain.words import counted
 from annealtree.study.presentation.comparisons import read_csv
 from annealtree.study.presentation.markup import Table
+from annealtree.study.presentation.our_results import ratios
 from annealtree.study.presentation.style import PAGE_WIDTH, legend_below, styles, tidy
 from annealtree.study.profile import Profile
 
-# For each task, the rivals under the same limit on leaves, and a model that has no limit.
+# For each task, the rivals that we meet at every limit on leaves, and a model too large to read.
 RIVALS = {
-    "classification": ("cart", "cart_shrunk", "greedy_taught"),
-    "regression": ("cart", "cart_shrunk", "greedy_taught"),
-    "survival": ("sksurv",),
+    "classification": ("cart", "cart_shrunk", "greedy_taught", "regression"),
+    "regression": ("cart", "cart_shrunk", "greedy_taught", "regression"),
+    "survival": ("sksurv", "regression"),
     "policy": ("econml",),
 }
 UNLIMITED = {"classification": "cart_any", "regression": "cart_any", "survival": "forest"}
@@ -31,6 +31,7 @@ LABELS = {
     "greedy_taught": "greedy, with our teacher",
     "sksurv": "scikit-survival's tree",
     "econml": "econml's policy tree",
+    "regression": "a ridge regression",
     "cart_any": "CART of any size",
     "forest": "random survival forest",
 }
@@ -41,9 +42,10 @@ _LOSSES = {
     "policy": "true regret",
 }
 # Ours and CART keep the colours that they have in the other chapters.
-_PALETTE = styles(["anneal", "peer", "cart_shrunk", "greedy_taught", "sksurv", "econml"])
+_PALETTE = styles(["anneal", "peer", "cart_shrunk", "greedy_taught", "sksurv", "econml", "thesis"])
 _STYLES = _PALETTE | {"ours": _PALETTE["anneal"], "cart": _PALETTE["peer"]}
-_DASHES = {"cart_any": "--", "forest": ":"}
+_STYLES["regression"] = _PALETTE["thesis"]
+_DASHES = {"cart_any": "--", "forest": ":", "regression": "-."}
 
 
 def read_runs(profile: Profile) -> pd.DataFrame:
@@ -51,10 +53,7 @@ def read_runs(profile: Profile) -> pd.DataFrame:
 
     An ACIC problem is run at two sizes. They share their rows, so they count as one problem.
     """
-    folder = profile.root / "results" / "benchmarks"
-    runs = pd.concat(
-        read_csv(folder / f"heldout_{name}.csv").assign(method=name) for name in LABELS
-    )
+    runs = pd.concat(ratios.saved(profile, f"heldout_{n}").assign(method=n) for n in LABELS)
     listed = read_csv(profile.root / "benchmarks" / "heldout" / "unseen.csv").set_index("name")
     acic = runs["table"].str.fullmatch(r"acic\d+_\d+")
     runs["task"] = runs["table"].map(listed["task"]).mask(acic, "policy")
@@ -68,7 +67,7 @@ def compare(runs: pd.DataFrame) -> pd.DataFrame:
     """Compare ours with each rival at each limit, on the splits that both have run.
 
     A `ratio` is the geometric mean over problems of our mean loss over the rival's, and `low` and
-    `high` bound its 95% interval. A model without a limit is set against our largest trees.
+    `high` bound its 95% interval. A model too large to read is set against our largest trees.
     """
     rows = []
     for task, rivals in RIVALS.items():
@@ -76,17 +75,18 @@ def compare(runs: pd.DataFrame) -> pd.DataFrame:
         ours = of_task[of_task["method"] == "ours"]
         for rival in (*rivals, UNLIMITED[task]) if task in UNLIMITED else rivals:
             theirs = of_task[of_task["method"] == rival]
-            if rival not in rivals:
-                theirs = theirs.assign(limit=ours["limit"].max())
+            if rival in _DASHES:
+                limits = ours["limit"].unique() if rival in rivals else [ours["limit"].max()]
+                theirs = theirs.drop(columns="limit").merge(
+                    pd.Series(limits, name="limit"), "cross"
+                )
             both = ours.merge(
                 theirs, on=["problem", "table", "split", "limit"], suffixes=("", "_r")
             )
             for limit, pairs in both.groupby("limit"):
                 means = pairs.groupby("problem")[["loss", "loss_r", "leaves", "leaves_r"]].mean()
-                logs = np.log(means["loss"] / means["loss_r"])
-                row = {"task": task, "rival": rival, "limit": limit, "problems": len(means)}
-                row |= dict(zip(("ratio", "low", "high"), np.exp(mean_interval(logs)), strict=True))
-                row |= {"won": (logs < 0).sum(), "lost": (logs > 0).sum(), "fits": len(pairs)}
+                row = {"task": task, "rival": rival, "limit": limit, "fits": len(pairs)}
+                row |= ratios.geometric_ratio(means["loss"], means["loss_r"])
                 rows.append(row | means.mean().to_dict())
     return pd.DataFrame(rows).rename(columns={"loss_r": "rival_loss", "leaves_r": "rival_leaves"})
 
@@ -102,7 +102,8 @@ def loss_figure(profile: Profile) -> Figure:
         (entries[LABELS["ours"]],) = ax.plot(ours["leaves"], ours["loss"], **_STYLES["ours"])
         for rival, of in rows.groupby("rival", sort=False):
             if rival in _DASHES:
-                line = ax.axhline(of["rival_loss"].item(), color=GREY, linestyle=_DASHES[rival])
+                colour = _STYLES.get(rival, {}).get("color", GREY)
+                line = ax.axhline(of["rival_loss"].iloc[-1], color=colour, linestyle=_DASHES[rival])
             else:
                 (line,) = ax.plot(of["rival_leaves"], of["rival_loss"], **_STYLES[rival])
             entries[LABELS[rival]] = line
@@ -143,7 +144,8 @@ def table(profile: Profile) -> Table:
     caption = (
         "Held-out loss under a limit on leaves. Leaves and losses are means over datasets. The "
         "ratio is our loss over the rival's: a geometric mean over datasets, with its paired 95% "
-        "interval. CART of any size and the forest have no limit; it binds only our tree there."
+        "interval. The regression, CART of any size and the forest have no limit; it binds only "
+        "our tree there."
     )
     return Table(caption, parts, "8.1")
 
@@ -154,21 +156,13 @@ def findings(profile: Profile) -> str:
     for task, rows in compare(read_runs(profile)).groupby("task", sort=False):
         said = []
         for rival, of in rows.groupby("rival", sort=False):
-            shown = np.select(
-                [of["high"] < 1, of["low"] > 1], ["lower", "higher"], "not clearly different"
-            )
             parts = [
-                f"{verdict} at {_listed(at['limit'].tolist())} leaves"
-                for verdict, at in of.groupby(shown, sort=False)
+                f"{verdict} at {ratios.listed(at['limit'])} leaves"
+                for verdict, at in of.groupby(ratios.verdicts(of), sort=False)
             ]
             said.append(f"  - Against {LABELS[str(rival)]}: our loss is {', and '.join(parts)}.")
         lines += [f"- **{str(task).capitalize()}** ({_extent(str(task), rows)})", *said]
     return "\n".join(lines)
-
-
-def _listed(limits: list[int]) -> str:
-    *first, last = map(str, limits)
-    return f"{', '.join(first)} and {last}" if first else last
 
 
 def _cells(row: Any) -> dict[str, Any]:
@@ -179,9 +173,7 @@ def _cells(row: Any) -> dict[str, Any]:
         "its leaves": "" if np.isnan(row.rival_leaves) else f"{row.rival_leaves:.1f}",
         "our loss": f"{row.loss:.3f}",
         "its loss": f"{row.rival_loss:.3f}",
-        "ratio": f"{row.ratio:.3f} [{row.low:.3f}, {row.high:.3f}]",
-        "won, tied, lost": f"{row.won}/{row.problems - row.won - row.lost}/{row.lost}",
-    }
+    } | ratios.cells(row)
 
 
 def _extent(task: str, rows: pd.DataFrame) -> str:

@@ -5,8 +5,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from annealtree.explain.words import counted
-from annealtree.study.presentation.comparisons import read_csv
 from annealtree.study.presentation.markup import Table
+from annealtree.study.presentation.our_results.ratios import saved
 from annealtree.study.presentation.style import PAGE_WIDTH, legend_below, log_axis, styles, tidy
 from annealtree.study.profile import Profile
 
@@ -20,7 +20,7 @@ def curves(profile: Profile) -> pd.DataFrame:
 
     A curve starts once every seed has a tree. Before that, a median would be of the lucky ones.
     """
-    runs = read_csv(profile.root / "results" / "benchmarks" / "anytime.csv")
+    runs = saved(profile, "anytime")
     run = ["task", "dataset", "method"]
     runs["seeds"] = runs.groupby(run)["seed"].transform("nunique")
     bands = runs.groupby([*run, "seeds", "seconds"], sort=False)["objective"]

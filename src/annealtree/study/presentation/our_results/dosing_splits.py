@@ -10,9 +10,9 @@ from matplotlib.ticker import PercentFormatter
 from annealtree.core.intervals import mean_interval
 from annealtree.explain.figures.drawing import COLOURS, GREY
 from annealtree.study.cases.dosing import summarise
-from annealtree.study.presentation.comparisons import read_csv
 from annealtree.study.presentation.dosing_figures import SETTING
 from annealtree.study.presentation.markup import Table
+from annealtree.study.presentation.our_results.ratios import saved
 from annealtree.study.presentation.style import PAGE_WIDTH, legend_below, tidy
 from annealtree.study.profile import Profile
 
@@ -121,4 +121,4 @@ def _lead(runs: pd.DataFrame, rule: str) -> str:
 
 
 def _read(profile: Profile) -> pd.DataFrame:
-    return read_csv(profile.root / "results" / "benchmarks" / "warfarin.csv")
+    return saved(profile, "warfarin")
