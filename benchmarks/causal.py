@@ -1,14 +1,13 @@
 """`evaluate_policy` where naive answers go wrong: `python -m benchmarks.causal`.
 
 Three scenarios, each run with a real effect and with a placebo. The runs go to
-results/benchmarks/causal_runs.csv and their summary to causal.csv. A stopped benchmark goes on from
-the runs that it finished.
+results/benchmarks/causal_runs.csv and their summary to causal.csv. A run goes on from what is
+saved, so delete the first file to measure afresh.
 """
 
 import argparse
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,10 +16,8 @@ from scipy.special import expit
 
 from annealtree import OptimalPolicyTree, RewardEstimator, evaluate_policy
 from annealtree.estimators.policy import ThinSupportWarning
-from annealtree.study import paths
 from benchmarks import common
 from benchmarks.common import collect
-from benchmarks.policy import source_key
 
 N_ROWS, N_TRUTH, N_FEATURES, N_FOLDS, N_TREES = 1500, 40_000, 3, 3, 15
 DOSES = [0, 5, 10]
@@ -125,7 +122,6 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--seeds", type=int, default=100, help="each gives two runs a scenario")
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--scenarios", nargs="+", choices=SCENARIOS, default=list(SCENARIOS))
-    parser.add_argument("--output", type=Path, default=common.RESULTS)
     options = parser.parse_args(arguments)
     seeds = range(options.first_seed, options.first_seed + options.seeds)
     cases = [
@@ -135,12 +131,9 @@ def main(arguments: list[str] | None = None) -> None:
         for effect in (1, 0)
     ]
     warnings.simplefilter("ignore", ThinSupportWarning)
-    runs = collect(paths.RUNS / "causal" / f"{source_key()}.csv", cases, measure)
-    runs = runs[runs["seed"].isin(seeds)]
-    options.output.mkdir(parents=True, exist_ok=True)
-    runs.to_csv(options.output / "causal_runs.csv", index=False, float_format="%.5g")
+    runs = collect("causal_runs", cases, measure)
     summary = pd.DataFrame(summarise(runs))
-    summary.to_csv(options.output / "causal.csv", index=False, float_format="%.4f")
+    summary.to_csv(common.RESULTS / "causal.csv", index=False, float_format="%.4f")
     print(summary.to_string(index=False, float_format="{:.4f}".format))
 
 

@@ -14,8 +14,9 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from annealtree import AnnealSearch, OptimalPolicyTree, RewardEstimator, evaluate_policy
 from annealtree.estimators.policy import ThinSupportWarning
 from benchmarks.common import collect
-from benchmarks.policy import DEPTH, EFFORT, N_ROWS, N_TRUTH, WORLDS, simulate
+from benchmarks.confounded import WORLDS, simulate
 
+N_ROWS, N_TRUTH, EFFORT, DEPTH = 800, 40_000, 0.05, 2
 FIRST_SEED = 1000
 STUDENT = stdtrit(N_ROWS - 1, 0.975)
 

@@ -11,8 +11,9 @@ import numpy as np
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import annealtree
+from annealtree.estimators.policy import ThinSupportWarning
 from annealtree.study.datasets import survival_target
-from benchmarks import policy
+from benchmarks import confounded
 from benchmarks.common import ESTIMATORS, collect, estimator
 
 N_ROWS, N_FEATURES = 300, 5
@@ -36,11 +37,11 @@ def _noise(task: str, seed: int) -> list[dict]:
 
 
 def _placebo(seed: int) -> list[dict]:
-    data = policy.simulate("placebo", N_ROWS, seed)
+    data = confounded.simulate("placebo", N_ROWS, seed)
     rewards = annealtree.RewardEstimator(
         outcome_model=LinearRegression(), propensity_model=LogisticRegression(), random_state=seed
     )
-    with warnings.catch_warnings(action="ignore", category=policy.ThinSupportWarning):
+    with warnings.catch_warnings(action="ignore", category=ThinSupportWarning):
         tree = estimator("policy", random_state=seed)
         found = annealtree.evaluate_policy(tree, *data[:3], rewards=rewards)
     return [{"quantity": gain, **found.table.loc[gain, ["estimate", "low"]]} for gain in GAINS]

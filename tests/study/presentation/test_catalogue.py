@@ -10,9 +10,8 @@ import yaml
 
 from annealtree import load
 from annealtree.study.paths import FIGURES, NOTEBOOKS, RESULTS, ROOT
-from annealtree.study.presentation import exhibits, verdicts
+from annealtree.study.presentation import exhibits
 from annealtree.study.presentation.catalogue import ITEMS
-from annealtree.study.presentation.comparisons import Results
 from annealtree.study.profile import Profile
 
 
@@ -68,16 +67,6 @@ def test_a_wrong_name_or_missing_results_are_explained(tmp_path):
         shown.show("figure_9_9")
     with pytest.raises(FileNotFoundError, match="`make` writes results/quick"):
         shown.show("table_3_1")
-
-
-def test_a_page_takes_its_tables_from_any_folder(profile, tmp_path):
-    page = tmp_path / "page.md"
-    page.write_text("Before\n<!-- generated: 8_3 -->\nstale\n<!-- end -->\nAfter\n")
-    with pytest.raises(FileNotFoundError, match="needs table_8_3"):
-        verdicts.update_page(Results(profile), page)
-    table = ITEMS["table_8_3"](profile)[0].read_text()
-    verdicts.update_page(Results(profile), page)
-    assert page.read_text() == f"Before\n<!-- generated: 8_3 -->\n{table}<!-- end -->\nAfter\n"
 
 
 def test_the_case_studies_trees_are_small():

@@ -7,7 +7,7 @@ from pathlib import Path
 from joblib import Parallel, cpu_count, delayed
 
 from annealtree.study.copies import keep_copy
-from annealtree.study.paths import ROOT, RUNS
+from annealtree.study.paths import RUNS
 from annealtree.study.pipeline import notebooks
 from annealtree.study.pipeline.folders import replace_folders
 from annealtree.study.pipeline.parameters import ParameterError
@@ -63,16 +63,10 @@ def _draw(profile: Profile) -> list[Path]:
 
 
 def _publish(draft: Profile, executed: list[Path], with_results: bool) -> None:
-    """Move a finished draft into place, then renew the committed pages that quote it."""
-    from annealtree.study.presentation.comparisons import Results
-    from annealtree.study.presentation.verdicts import update_page
-
+    """Move a finished draft into place, with the copies of its executed notebooks."""
     final = Profile(draft.name, draft=None)
     folders = {final.figures: draft.figures}
     replace_folders(folders | {final.results: draft.results} if with_results else folders)
     if final.name == "full":
         for notebook in executed:
             keep_copy(notebook)
-        for page in sorted((ROOT / "docs" / "study").glob("*.md")):
-            if "<!-- generated:" in page.read_text(encoding="utf-8"):
-                update_page(Results(final), page)

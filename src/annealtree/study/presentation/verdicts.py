@@ -1,9 +1,7 @@
 """A verdict on each claim of the thesis, by fixed rules, from the saved results."""
 
-import re
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
@@ -13,12 +11,10 @@ from annealtree.study.experiments.protocol import PUBLISHED
 from annealtree.study.presentation.comparisons import NAMES, Results, means
 from annealtree.study.presentation.markup import Bold, Table
 from annealtree.study.presentation.tables import settings_rows
-from annealtree.study.profile import write_text
 
 # A mean score this near the published one counts as the same: our random splits are not its own.
 CLOSE = {"classification": 0.01, "survival": 0.025}
 _VERDICTS = {True: Bold("reproduced"), False: Bold("not reproduced"), None: "not testable"}
-_GENERATED = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
 class Finding(NamedTuple):
@@ -237,15 +233,3 @@ def verdict_table(results: Results) -> Table:
     sizes = ", ".join(f"{of_task['dataset'].nunique()} {task}" for task, of_task in runs.items())
     tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
     return Table(f"From {sizes} datasets: {tally}.", [table], title="Verdicts.")
-
-
-def update_page(results: Results, page: Path) -> None:
-    """Fill each `<!-- generated: NAME -->` block of a page with the saved table of that name."""
-
-    def fill(block: re.Match[str]) -> str:
-        saved = next(results.profile.figures.rglob(f"table_{block[2]}.md"), None)
-        if saved is None:
-            raise FileNotFoundError(f"{page.name} needs table_{block[2]}. Run `make figures`.")
-        return f"{block[1]}{saved.read_text(encoding='utf-8')}{block[3]}"
-
-    write_text(_GENERATED.sub(fill, page.read_text(encoding="utf-8")), page)
