@@ -43,6 +43,17 @@ def test_a_round_threshold_stays_where_no_tie_can_go_wrong():
     assert pair_threshold(Pair(0, 1, 20.0), X, 856.2, 857.9) == 857
 
 
+@pytest.mark.parametrize("ratio", ["0.5", "0.3", "0.7", "1.1"])
+def test_a_ratio_of_whole_numbers_keeps_the_round_threshold_that_some_rows_equal(ratio):
+    X, pair = np.mgrid[1:200, 1:200].reshape(2, -1).T, Pair(0, 1)
+    values = pair.combine(*X.T)
+    top, bottom = Fraction(ratio).as_integer_ratio()
+    left = X[:, 0] * bottom < X[:, 1] * top
+    threshold = pair_threshold(pair, X, values[left].max(), values[~left].min())
+    assert threshold == float(ratio)
+    assert ((values < threshold) == left).all()
+
+
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 @pytest.mark.parametrize("slope", [-1.0, 1.0, 2.5, 10.0, -30.0])
 def test_a_sum_of_decimals_takes_the_side_that_a_reader_works_out(slope, dtype):

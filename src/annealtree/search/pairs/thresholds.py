@@ -57,6 +57,8 @@ def pair_threshold(pair: Pair, X: np.ndarray, below: float, above: float) -> flo
     inset = above / 100 - below / 100
     threshold = shortest_between(below + inset, above - inset)
     first, second = _decimals(X[:, pair.first]), _decimals(X[:, pair.second])
+    if pair.slope is None and first == second == 0:  # a tie then rounds just as the threshold does
+        return shortest_between(below, above)
     if pair.slope is None or first is None or second is None:
         return threshold
     of_slope = max(0, -int(Decimal(repr(pair.slope)).normalize().as_tuple().exponent))
