@@ -6,7 +6,7 @@ from typing import Any
 
 from annealtree._moved import Forwarder
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 sys.meta_path.append(Forwarder())
 
