@@ -2,6 +2,7 @@
 
 import _thread
 import threading
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -20,14 +21,17 @@ from annealtree import (
     ThesisSearch,
 )
 from annealtree.engine.nodes import one_leaf
+from annealtree.engine.pruning import tree_cost
 from annealtree.engine.ranking import rank_columns
 from annealtree.engine.working_tree import new_working_tree
+from annealtree.search.anneal import annealer
 from annealtree.search.anneal.annealer import anneal
 from annealtree.search.anneal.runner import ChainRunner, make_plan, new_chain
 from annealtree.search.find import find_tree
 from annealtree.search.request import Request
 from annealtree.search.run import Run
 from annealtree.tasks.base import make_problem
+from annealtree.tasks.regression import squared_error_task
 
 QUICK = [AnnealSearch(0.02), ThesisSearch(10), LocalSearch(10)]
 
@@ -233,3 +237,17 @@ def test_a_very_poor_treatment_does_not_distract_the_annealer():
     rewards = np.column_stack([good, 1 - good, -1000 * (1 + X[:, [0, 2, 3, 5]] @ [1, 2, 4, 8])])
     model = OptimalPolicyTree(3, complexity=0, search=AnnealSearch(0.3), random_state=0)
     assert model.fit(X, rewards).loss_ == 0
+
+
+@pytest.mark.parametrize(("signal", "n_races"), [(1.0, 2), (0.0, 4)])
+def test_races_stop_once_they_agree_on_some_splits(monkeypatch, signal, n_races):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 4))
+    y = signal * (X[:, 0] > 0) * (1 + (X[:, 1] > 0)) + rng.normal(0, 0.1, 300)
+    task = squared_error_task(y, np.ones(300))
+    problem = make_problem(rank_columns(X, np.zeros(4, bool)), task, 3, 5, 0.05)
+    monkeypatch.setattr(annealer, "race", race := Mock(wraps=annealer.race))
+    with Run() as run:
+        early = anneal(problem, run, 0, 0.3, margin=0.1)[0]
+        assert race.call_count == n_races
+        assert tree_cost(problem, early) == tree_cost(problem, anneal(problem, run, 0, 0.3)[0])

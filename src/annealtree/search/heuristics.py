@@ -30,6 +30,7 @@ from annealtree.search.training_set import TrainingSet
 
 _EXACT_TUNING_EFFORT = 0.2
 _TAUGHT_EFFORT = 0.2  # smooth labels have fewer local optima
+_MARGIN = 0.25  # of a split's price: two trees whose costs are this close predict about as well
 _PAIRED_TREES = 2  # of a fold's best trees, since each must have its pairs checked
 
 
@@ -129,7 +130,9 @@ def _best_trees(
     elif isinstance(settings, AnnealSearch):
         # With starts, the annealer would not fall back on a sample when time is short.
         effort, starts = (None, ()) if run.timed else (share * settings.effort, rows.starts)
-        trees = anneal(problem, run, seed, effort, starts, space=space)
+        # Folds or a teacher show that the aim is to predict, and not the least objective.
+        margin = _MARGIN * problem.penalty if starts or rows.taught is not None else 0.0
+        trees = anneal(problem, run, seed, effort, starts, space=space, margin=margin)
     else:
         trees = anneal(problem, run, seed, share * _EXACT_TUNING_EFFORT)
     return trees

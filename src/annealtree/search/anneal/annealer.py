@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from annealtree.engine.nodes import one_leaf
+from annealtree.engine.nodes import SIZE, one_leaf
 from annealtree.engine.problem import NO_LIMIT, Problem, tighten
 from annealtree.engine.splits.bins import make_bins
 from annealtree.engine.working_tree import FLAT_LOSSES
@@ -38,6 +38,8 @@ from annealtree.search.run import Run
 # no more than this share of the budget, or this much work.
 _EXACT_SHARE, _EXACT_WORK = 0.005, 3e5
 _FINISHING_WORK = 40  # a row: to place, prune and score the final tree
+# The shares of the budget of independent races, if the first pays for this many local searches.
+_HEATS, _HEAT_DESCENTS = (1 / 16, 1 / 16, 1 / 4, 5 / 8), 4
 
 
 def _grow(runner: ChainRunner, seed: int, screened: bool) -> Chain:
@@ -57,6 +59,33 @@ def _grow(runner: ChainRunner, seed: int, screened: bool) -> Chain:
         chain.tree[: len(leaf)] = leaf
     runner.advance_once(chain, grow)
     return chain
+
+
+def _race_until_agreed(
+    runner: ChainRunner,
+    seed: int,
+    budget: float,
+    starts: Sequence[np.ndarray],
+    greedy: Chain,
+    margin: float,
+) -> list[Chain]:
+    """Run ever longer races until the two best winners' costs are within `margin`.
+
+    Only the first race gets the starts, so that the races are independent. To find no split is no
+    agreement, since a pure interaction shows nothing until it is found.
+    """
+    leaf, winners = one_leaf(runner.problem.columns), list[Chain]()
+    polish = make_plan(leaf, screened=True, slight=SLIGHT * cost_per_leaf(greedy))
+    for number, share in enumerate(_HEATS):
+        with runner.run.share(share / sum(_HEATS[number:])):
+            given = () if number else starts
+            winner = race(runner, seed + (number << 32), share * budget, given, greedy)[0]
+        restart(winner)  # its cost may be a sample's
+        runner.advance_once(winner, polish)
+        best, *others = winners = sorted([*winners, winner], key=lambda chain: chain.costs[0])
+        if others and others[0].costs[0] <= best.costs[0] + margin and best.best[0, SIZE] > 1:
+            break
+    return winners
 
 
 def _finish(
@@ -107,10 +136,12 @@ def anneal(
     starts: Sequence[np.ndarray] = (),
     n_finalists: int = 3,
     space: TreeSpace = ALL_TREES,
+    margin: float = 0.0,
 ) -> list[np.ndarray]:
     """Anneal, and return the finalists' trees and the polished greedy tree, best first.
 
-    An effort of None spends the run's remaining time. `starts` join the first round.
+    An effort of None spends the run's remaining time. `starts` join the first round. A `margin`
+    is a cost too small to matter, and lets the search stop before its effort is spent.
 
     Under `max_leaves`, `starts` are first pruned to the limit. While time remains, each is also
     polished on all rows and returned. An effort too small for one local search skips the race, and
@@ -141,7 +172,12 @@ def anneal(
     if races:
         last_step = descent * slowdown(n_rows) / WORK_PER_SECOND + 0.002
         with run.share(1 - min(0.2, last_step / max(run.remaining, 1e-9))):
-            finalists = race(runner, seed, budget, starts, greedy)[:n_finalists]
+            least = _HEAT_DESCENTS * max(descent, space.start_work(problem))
+            if margin and budget is not None and _HEATS[0] * budget >= least:
+                chains = _race_until_agreed(runner, seed, budget, starts, greedy, margin)
+            else:
+                chains = race(runner, seed, budget, starts, greedy)
+        finalists = chains[:n_finalists]
     if limited:
         finalists += [new_chain(problem, tree, seed) for tree in starts]
     finalists.append(greedy)

@@ -31,7 +31,7 @@ def default_work(problem: Problem) -> float:
 
 def slowdown(n_rows: float) -> float:
     """Return how many times as long a row's visit takes, as the rows outgrow the cache."""
-    return float(np.clip(n_rows / 20_000, 1, 3))
+    return min(max(n_rows / 20_000, 1.0), 3.0)
 
 
 def work_left(run: Run, budget: float | None) -> float:
