@@ -46,7 +46,7 @@ def figure(profile: Profile) -> Figure:
     """Draw each method's loss against its terms, above our loss over each rival's."""
     drawn, entries = Figure((PAGE_WIDTH + 1, 5.8), layout="constrained"), {}
     drawn.suptitle("Figure 8.5. Trees with slopes against regressions and others", fontsize=11)
-    upper, lower = drawn.subfigures(2)
+    upper, lower = drawn.subfigures(2, squeeze=False).flat
     compared = compare(profile)
     for top, bottom, task in zip(
         upper.subplots(1, 3), lower.subplots(1, 3, sharey=True), TASKS, strict=True
