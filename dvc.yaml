@@ -14,7 +14,7 @@ stages:
 
   prepare_data:
     cmd: python -m annealtree.study stage prepare_data quick
-    params: [quick.data, quick.runs.shown, own.shared_datasets]
+    params: [protocol, quick.data, quick.splits, quick.runs.shown, own.shared_datasets]
     deps:
       - data
       - runs/quick/inputs/datasets
@@ -26,7 +26,7 @@ stages:
 
   estimate_rewards:
     cmd: python -m annealtree.study stage estimate_rewards quick
-    params: [protocol, quick.splits, quick.rewards]
+    params: [protocol, quick.rewards, quick.runs.shown]
     deps:
       - runs/quick/data
       - results/quick/datasets.csv
@@ -38,7 +38,7 @@ stages:
 
   anneal:
     cmd: python -m annealtree.study stage anneal quick
-    params: [protocol, quick.splits, quick.runs, own.rivals]
+    params: [quick.runs, own.rivals]
     deps:
       - runs/quick/data
       - results/quick/datasets.csv
@@ -74,44 +74,22 @@ stages:
   study_cases:
     cmd: python -m annealtree.study stage study_cases quick
     params: [case_studies]
-    # The stages that share this list have no checkpoints, so it spares them an edit to a figure.
-    deps: &all_but_presentation
+    deps:
       - data
       - runs/quick/inputs/cohorts
-      - src/annealtree/__init__.py
-      - src/annealtree/_moved.py
-      - src/annealtree/core
-      - src/annealtree/engine
-      - src/annealtree/estimators
-      - src/annealtree/explain
-      - src/annealtree/learners
-      - src/annealtree/report
-      - src/annealtree/rewards
-      - src/annealtree/search
-      - src/annealtree/study/__init__.py
-      - src/annealtree/study/__main__.py
-      - src/annealtree/study/annealing
-      - src/annealtree/study/cases
-      - src/annealtree/study/copies.py
-      - src/annealtree/study/data
-      - src/annealtree/study/datasets.py
-      - src/annealtree/study/experiments
-      - src/annealtree/study/lab.py
-      - src/annealtree/study/own_data.py
-      - src/annealtree/study/paths.py
-      - src/annealtree/study/pipeline
-      - src/annealtree/study/prepare.py
-      - src/annealtree/study/profile.py
-      - src/annealtree/tables
-      - src/annealtree/tasks
-      - src/annealtree/validation
+      - notebooks/05_case_studies.ipynb
+      - src/annealtree
     outs:
       - results/quick/case_studies: {cache: false}
 
   dose_warfarin:
     cmd: python -m annealtree.study stage dose_warfarin quick
     params: [warfarin]
-    deps: *all_but_presentation
+    deps:
+      - data
+      - runs/quick/inputs/cohorts
+      - notebooks/07_warfarin.ipynb
+      - src/annealtree
     outs:
       - results/quick/warfarin: {cache: false}
 
@@ -121,8 +99,6 @@ stages:
       - data
       - results/quick
       - notebooks/04_figures.ipynb
-      - notebooks/05_case_studies.ipynb
-      - notebooks/07_warfarin.ipynb
       - src/annealtree
     outs:
       - figures/quick: {cache: false}

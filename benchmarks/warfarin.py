@@ -1,6 +1,7 @@
 """Warfarin dosing, where the truth is known: `python -m benchmarks.warfarin`.
 
-Each run simulates the starting doses anew, learns a tree from 3,000 random patients with the
+Each run is the analysis of notebooks/07_warfarin.ipynb.
+It simulates the starting doses anew, learns a tree from 3,000 random patients with the
 default settings, and evaluates it on the others. How often does it give the right band, and do
 the intervals of `evaluate_policy` cover the truth?
 """
@@ -9,13 +10,17 @@ import argparse
 
 from annealtree.core.intervals import mean_interval
 from annealtree.study.cases import dosing
+from annealtree.study.experiments.runs import Study
+from annealtree.study.pipeline.notebooks import definitions
 from benchmarks.common import collect
 
 N_TRAIN = 3000
 
 
 def _measure(seed: int) -> list[dict]:
-    return [dosing.analyse(N_TRAIN, seed).record()]
+    steps = definitions("07_warfarin", study=Study("full"))
+    steps.FOREST_TREES, steps.EFFORT = 100, 1.0  # the library's defaults, whatever params.yaml says
+    return [steps.analyse(N_TRAIN, seed, all_answers=False)]
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -22,7 +22,7 @@ stages:
     cmd: python -m annealtree.study stage prepare_data full
     # A source that was skipped may be there now. If nothing changes, no other stage runs.
     always_changed: true
-    params: [full.data, full.runs.shown, own.shared_datasets]
+    params: [protocol, full.data, full.splits, full.runs.shown, own.shared_datasets]
     deps:
       - data
       - runs/full/inputs/datasets
@@ -35,7 +35,7 @@ stages:
   estimate_rewards:
     wdir: ..
     cmd: python -m annealtree.study stage estimate_rewards full
-    params: [protocol, full.splits, full.rewards]
+    params: [protocol, full.rewards, full.runs.shown]
     deps:
       - runs/full/data
       - runs/full/results/datasets.csv
@@ -48,7 +48,7 @@ stages:
   anneal:
     wdir: ..
     cmd: python -m annealtree.study stage anneal full
-    params: [protocol, full.splits, full.runs, own.rivals]
+    params: [full.runs, own.rivals]
     deps:
       - runs/full/data
       - runs/full/results/datasets.csv
@@ -76,37 +76,11 @@ stages:
     wdir: ..
     cmd: python -m annealtree.study stage study_cases full
     params: [case_studies]
-    # The stages that share this list have no checkpoints, so it spares them an edit to a figure.
-    deps: &all_but_presentation
+    deps:
       - data
       - runs/full/inputs/cohorts
-      - src/annealtree/__init__.py
-      - src/annealtree/_moved.py
-      - src/annealtree/core
-      - src/annealtree/engine
-      - src/annealtree/estimators
-      - src/annealtree/explain
-      - src/annealtree/learners
-      - src/annealtree/report
-      - src/annealtree/rewards
-      - src/annealtree/search
-      - src/annealtree/study/__init__.py
-      - src/annealtree/study/__main__.py
-      - src/annealtree/study/annealing
-      - src/annealtree/study/cases
-      - src/annealtree/study/copies.py
-      - src/annealtree/study/data
-      - src/annealtree/study/datasets.py
-      - src/annealtree/study/experiments
-      - src/annealtree/study/lab.py
-      - src/annealtree/study/own_data.py
-      - src/annealtree/study/paths.py
-      - src/annealtree/study/pipeline
-      - src/annealtree/study/prepare.py
-      - src/annealtree/study/profile.py
-      - src/annealtree/tables
-      - src/annealtree/tasks
-      - src/annealtree/validation
+      - notebooks/05_case_studies.ipynb
+      - src/annealtree
     outs:
       - runs/full/results/case_studies: {cache: false}
 
@@ -114,7 +88,11 @@ stages:
     wdir: ..
     cmd: python -m annealtree.study stage dose_warfarin full
     params: [warfarin]
-    deps: *all_but_presentation
+    deps:
+      - data
+      - runs/full/inputs/cohorts
+      - notebooks/07_warfarin.ipynb
+      - src/annealtree
     outs:
       - runs/full/results/warfarin: {cache: false}
 
@@ -122,7 +100,11 @@ stages:
     wdir: ..
     cmd: python -m annealtree.study stage prove_sparse_trees full
     params: [sparse_trees]
-    deps: *all_but_presentation
+    deps:
+      - data
+      - runs/full/inputs/cohorts
+      - notebooks/06_sparse_trees.ipynb
+      - src/annealtree
     outs:
       - runs/full/results/sparse_trees: {cache: false}
 
@@ -138,9 +120,6 @@ stages:
       - results/benchmarks
       - benchmarks/heldout/unseen.csv
       - notebooks/04_figures.ipynb
-      - notebooks/05_case_studies.ipynb
-      - notebooks/06_sparse_trees.ipynb
-      - notebooks/07_warfarin.ipynb
       - notebooks/08_our_results.ipynb
       - src/annealtree
     outs:

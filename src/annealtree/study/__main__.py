@@ -48,8 +48,7 @@ def _run(arguments: argparse.Namespace) -> None:
     if arguments.command == "stage":
         stages.STAGES[arguments.name](stages.working_profile(arguments.profile), params)
     elif arguments.command == "run":
-        fit = {"redraw": False} if arguments.notebook in notebooks.drawing("full") else {}
-        notebooks.run_notebook(arguments.notebook, Profile(arguments.profile), **fit)
+        notebooks.run_notebook(arguments.notebook, Profile(arguments.profile))
     else:
         from annealtree.study.pipeline import dvc_cache
         from annealtree.study.pipeline.inputs import check_inputs

@@ -1,4 +1,4 @@
-"""The first stage: load the datasets once, and keep them as arrays for the later stages."""
+"""Load a profile's datasets once, and keep them with their splits for the later stages."""
 
 from typing import Any
 
@@ -7,21 +7,24 @@ import pandas as pd
 
 from annealtree.study import datasets
 from annealtree.study.data import catalogue
-from annealtree.study.data.splits import Split, draw_rows
+from annealtree.study.data.splits import Division, Split
 from annealtree.study.own_data import load_own
 from annealtree.study.profile import Profile, save_csv
 
 
-def prepare_data(profile: Profile, params: dict[str, Any]) -> pd.DataFrame:
-    """Save the profile's datasets and return their list, which says why any was skipped."""
+def load_datasets(
+    profile: Profile, params: dict[str, Any]
+) -> tuple[dict[tuple[str, str], datasets.Dataset], pd.DataFrame]:
+    """Return the datasets by task and name, and save their list, which says why any was skipped."""
     wanted, shown = params[profile.name]["data"], params[profile.name]["runs"]["shown"]
-    rows = []
+    loaded, rows = {}, []
     for task in datasets.TASKS:
         names = datasets.names(task, wanted["packaged"]) if wanted[task] == "all" else wanted[task]
         for name in names:
             entry = catalogue.entry(task, name)
             try:
-                rows.append(_save(profile, task, datasets.load(task, name, wanted["packaged"])))
+                data = loaded[task, name] = datasets.load(task, name, wanted["packaged"])
+                rows.append(_describe(task, data.entry) | _outcome_facts(task, data))
             except datasets.DatasetUnavailable as error:
                 if name == shown[task]:
                     remedy = f"Or name another dataset in {profile.name}.runs.shown.{task}."
@@ -34,26 +37,38 @@ def prepare_data(profile: Profile, params: dict[str, Any]) -> pd.DataFrame:
                     rows.append(_describe(task, entry) | {"skipped": str(error)})
                     continue
                 raise datasets.DatasetUnavailable(f"{error} {remedy}") from None
-        rows += _save_own(profile, task, params.get("own", {}).get("shared_datasets", {}))
-    return _save_listing(profile, rows)
+        for name, spec in params["own"]["shared_datasets"].items():
+            if spec["task"] == task:
+                data = loaded[task, name] = load_own(name, spec)
+                rows.append(
+                    _describe(task, data.entry) | _outcome_facts(task, data) | {"own": True}
+                )
+    columns = "task dataset title n p classes outcome outcome_sd binary_outcome treatment doses"
+    columns += " maximize comparable own skipped"
+    listing = pd.DataFrame(rows, columns=columns.split())
+    save_csv(listing, profile.results / "datasets.csv")
+    return loaded, listing
 
 
-def prepare_own(profile: Profile, specs: dict[str, Any]) -> pd.DataFrame:
-    """Save some of the researcher's own datasets alone, and return their list."""
-    rows = [row for task in datasets.TASKS for row in _save_own(profile, task, specs)]
-    return _save_listing(profile, rows)
+def save_splits(
+    profile: Profile, task: str, data: datasets.Dataset, divisions: list[Division]
+) -> None:
+    """Keep a dataset's arrays, and the rows of each of its splits."""
+    arrays = _arrays(data) | {"n_splits": len(divisions)}
+    for number, division in enumerate(divisions):
+        arrays |= {f"{name}_{number}": value for name, value in division._asdict().items()}
+    (folder := profile.runs / "data").mkdir(parents=True, exist_ok=True)
+    np.savez(folder / f"{task}-{data.name}.npz", **arrays)
 
 
-def read_splits(profile: Profile, params: dict[str, Any], task: str) -> list[Split]:
-    """Divide each prepared dataset of a task as the protocol says, as often as the profile says."""
+def read_splits(profile: Profile, task: str) -> list[Split]:
+    """Return the splits that were saved of each dataset of a task."""
     listing = pd.read_csv(profile.results / "datasets.csv")
     splits = []
-    for row in listing[(listing["task"] == task) & listing["skipped"].isna()].itertuples():
-        with np.load(profile.runs / "data" / f"{task}-{row.dataset}.npz") as file:
+    for name in listing.loc[(listing["task"] == task) & listing["skipped"].isna(), "dataset"]:
+        with np.load(profile.runs / "data" / f"{task}-{name}.npz") as file:
             arrays = dict(file)
-        size = params[profile.name]["splits"]
-        for number in range(size["count"]):
-            splits.append(divide(task, row.dataset, arrays, number, params["protocol"], size))
+        splits += [_split(task, name, arrays, number) for number in range(arrays["n_splits"])]
     return splits
 
 
@@ -63,26 +78,11 @@ def task_protocol(protocol: dict[str, Any], task: str, n_rows: int) -> dict[str,
     return protocol[task] | large if large and n_rows >= large["from_rows"] else protocol[task]
 
 
-def divide(
-    task: str,
-    dataset: str,
-    arrays: dict[str, np.ndarray],
-    number: int,
-    protocol: dict[str, Any],
-    size: dict[str, Any],
-) -> Split:
-    """Make one split. Where the training rows are capped, the leaf size shrinks with them."""
-    X, y = arrays["X"], arrays["y"]
-    shares = task_protocol(protocol, task, len(X))
-    train, test = draw_rows(len(X), shares["test"], protocol["seed"], number)
-    n_kept = len(train)
-    if size["max_cells"] is not None:
-        n_kept = min(n_kept, max(size["min_rows"], size["max_cells"] // X.shape[1]))
-    min_leaf = max(round(shares["min_leaf"] * len(X) * n_kept / len(train)), 1)
-    capped, train = n_kept < len(train), train[:n_kept]
+def _split(task: str, dataset: str, arrays: dict[str, np.ndarray], number: int) -> Split:
+    train, test, holdout, min_leaf = (arrays[f"{name}_{number}"] for name in Division._fields)
+    X, y, features = arrays["X"], arrays["y"], arrays["features"].tolist()
     policy: dict[str, Any] = {}
     if task == "policy":
-        test = test[:n_kept] if capped else test  # its reward model costs as much as training's
         policy = {
             "maximize": bool(arrays["maximize"]),
             "treatments": tuple(arrays["treatments"].tolist()),
@@ -96,15 +96,13 @@ def divide(
         task,
         dataset,
         number,
-        tuple(arrays["features"].tolist()),
-        X[train],
+        pd.DataFrame(X[train], columns=features),
         y[train],
-        X[test],
+        pd.DataFrame(X[test], columns=features),
         y[test],
-        holdout=shares["validation"] / (1 - shares["test"]),
-        min_leaf=min_leaf,
+        holdout=float(holdout),
+        min_leaf=int(min_leaf),
         n_rows=len(X),
-        capped=capped,
         **policy,
     )
 
@@ -112,30 +110,6 @@ def divide(
 def _describe(task: str, entry: catalogue.Entry) -> dict[str, Any]:
     row = {"task": task, "dataset": entry.name, "title": entry.title, "n": entry.n, "p": entry.p}
     return row | {"comparable": entry.comparable, "own": False, "skipped": None}
-
-
-def _save(profile: Profile, task: str, data: datasets.Dataset) -> dict[str, Any]:
-    """Keep a dataset's arrays, and return its row of the list."""
-    folder = profile.runs / "data"
-    folder.mkdir(parents=True, exist_ok=True)
-    np.savez(folder / f"{task}-{data.name}.npz", **_arrays(data))
-    return _describe(task, data.entry) | _outcome_facts(task, data)
-
-
-def _save_own(profile: Profile, task: str, specs: dict[str, Any]) -> list[dict[str, Any]]:
-    return [
-        _save(profile, task, load_own(name, spec)) | {"own": True}
-        for name, spec in specs.items()
-        if spec["task"] == task
-    ]
-
-
-def _save_listing(profile: Profile, rows: list[dict[str, Any]]) -> pd.DataFrame:
-    columns = "task dataset title n p classes outcome outcome_sd binary_outcome treatment doses"
-    columns += " maximize comparable own skipped"
-    listing = pd.DataFrame(rows, columns=columns.split())
-    save_csv(listing, profile.results / "datasets.csv")
-    return listing
 
 
 def _arrays(data: datasets.Dataset) -> dict[str, Any]:

@@ -17,8 +17,10 @@ DRAFT = "ANNEALTREE_STUDY_DRAFT"
 
 
 def read_params() -> dict[str, Any]:
-    """Read params.yaml."""
-    return yaml.safe_load(PARAMS.read_text(encoding="utf-8"))
+    """Read params.yaml, or the one in a stage's draft, by which private datasets join the study."""
+    draft = _draft_of_stage()
+    path = draft / PARAMS.name if draft and (draft / PARAMS.name).is_file() else PARAMS
+    return yaml.safe_load(path.read_text(encoding="utf-8"))
 
 
 def _draft_of_stage() -> Path | None:

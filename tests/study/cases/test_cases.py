@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from study_jobs import run_cells
 
 from annealtree import load
 from annealtree.study.cases import designs
@@ -60,6 +61,10 @@ def params(tmp_path):
     }
 
 
+def run(profile, params):
+    run_cells("05_case_studies", profile, case_studies=params)
+
+
 def test_the_stand_ins_have_their_known_counts():
     sarcoma = read_cohort("rotterdam", {"features": ["size"], "time": "dtime", "event": "death"})
     assert (len(sarcoma.y), sarcoma.y["event"].sum()) == (2982, 1272)
@@ -72,7 +77,7 @@ def test_the_stand_ins_have_their_known_counts():
 
 def test_the_policy_design_finds_and_validates_a_planted_effect(params, tmp_path):
     profile = Profile("quick", tmp_path)
-    designs.run_gist(profile, params)
+    run(profile, params)
     folder = designs.results_folder(profile)
     runs = pd.read_csv(folder / "gist_scores.csv")
     assert len(runs) == 4 and runs["uses_required"].all()
@@ -91,9 +96,11 @@ def test_the_policy_design_finds_and_validates_a_planted_effect(params, tmp_path
     assert "our $1 cohort$.csv" in text and "stand-in" not in text
 
 
-@pytest.mark.parametrize("run", [designs.run_sarcoma, designs.run_gist])
-def test_a_notebook_cannot_put_a_private_cohort_among_the_full_results(run, params, tmp_path):
+@pytest.mark.parametrize("design", ["sarcoma", "gist"])
+def test_a_notebook_cannot_put_a_private_cohort_among_the_full_results(design, params, tmp_path):
     profile = Profile("full", tmp_path)
+    with pytest.raises(ValueError, match=r"case_studies.share to true"):
+        designs.open_cohort(profile, params, design)
     with pytest.raises(ValueError, match=r"case_studies.share to true"):
         run(profile, params)
     assert not profile.results.exists()
@@ -102,14 +109,14 @@ def test_a_notebook_cannot_put_a_private_cohort_among_the_full_results(run, para
 def test_the_second_cohort_is_optional(params, tmp_path):
     profile = Profile("quick", tmp_path)
     params["gist"]["validation"] = None
-    designs.run_gist(profile, params)
+    run(profile, params)
     assert "not validated" in case_figures.table(profile, "gist_leaves").caption
     assert "gain over current" not in markdown(case_figures.score_table(profile, "policy"))
 
 
 def test_the_mortality_design_leaves_out_and_counts_the_censored(params, tmp_path):
     profile = Profile("quick", tmp_path)
-    designs.run_sarcoma(profile, params)
+    run(profile, params)
     table = pd.read_csv(params["sarcoma"]["cohort"]).dropna()
     censored = (table["years"] < 5) & (table["relapsed"] == 0)
     died = (table["years"] <= 5) & (table["relapsed"] == 1)
@@ -125,7 +132,7 @@ def test_the_figures_keep_the_first_limit_and_the_tables_every_one(params, tmp_p
     profile = Profile("quick", tmp_path)
     params["leaf_limits"] = {"quick": [2, None]}
     params["sarcoma"] |= {"classification_depth": 3, "survival_depth": 3}
-    designs.run_sarcoma(profile, params)
+    run(profile, params)
     folder = designs.results_folder(profile)
     assert max(load(path).get_n_leaves() for path in folder.glob("*.json")) == 2
     runs = pd.read_csv(folder / "sarcoma_scores.csv")
@@ -134,12 +141,6 @@ def test_the_figures_keep_the_first_limit_and_the_tables_every_one(params, tmp_p
     table = case_figures.score_table(profile, "survival").parts[0]
     assert table.index.get_level_values("leaf limit").tolist() == ["2"] * 4 + ["none"] * 4
     assert "With no limit it averages" in case_figures.findings(profile, "survival")
-
-
-@pytest.mark.parametrize("limits", [[], [1], [8.5], 8])
-def test_a_wrong_limit_on_leaves_is_named(params, tmp_path, limits):
-    with pytest.raises(ValueError, match=r"leaf_limits\.quick"):
-        designs.run_sarcoma(Profile("quick", tmp_path), params | {"leaf_limits": {"quick": limits}})
 
 
 @pytest.mark.parametrize(
@@ -155,7 +156,7 @@ def test_a_wrong_limit_on_leaves_is_named(params, tmp_path, limits):
 def test_a_mistake_in_the_parameters_is_named(params, tmp_path, change, error, message):
     params["sarcoma"] |= change
     with pytest.raises(error, match=message):
-        designs.run_sarcoma(Profile("quick", tmp_path), params)
+        run(Profile("quick", tmp_path), params)
 
 
 def test_cohorts_must_code_a_feature_alike():

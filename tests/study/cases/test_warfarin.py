@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from study_jobs import run_cells
 
 from annealtree import OptimalPolicyTree, RewardEstimator, evaluate_policy, load
 from annealtree.study import datasets
@@ -108,7 +109,8 @@ def test_the_summary_counts_only_intervals_that_cover():
 def test_the_study_finds_a_gain_and_saves_no_patient(tmp_path):
     profile = Profile("quick", tmp_path)
     sizes = {"training_rows": {"quick": [2000]}, "splits": {"quick": 1}}
-    dosing.run(profile, sizes | {"seed": 100, "forest_trees": 10, "anneal_effort": 0.01})
+    effort = {"forest_trees": 10, "anneal_effort": 0.01}
+    run_cells("07_warfarin", profile, warfarin=sizes | effort | {"seed": 100})
     folder = dosing.results_folder(profile)
     run = pd.read_csv(folder / "runs.csv").iloc[0]
     assert run["prescriber"] < run["one_band"] < run["value_truth"] - 0.04

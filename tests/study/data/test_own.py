@@ -1,16 +1,16 @@
 """A researcher's own table, from the file to the joined results."""
 
 import json
-import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
+from study_jobs import run_cells
 
 from annealtree.study.data.catalogue import TASKS
 from annealtree.study.own_data import load_own
 from annealtree.study.pipeline import private
-from annealtree.study.profile import Profile, read_params
+from annealtree.study.profile import DRAFT, Profile, read_params
 
 ROLES = {
     "classification": {"target": "fate"},
@@ -76,35 +76,42 @@ def test_a_table_that_would_mislead_is_refused(ward, changes, message):
         load_own("ward", spec)
 
 
-@pytest.mark.parametrize("tasks", [TASKS, ["regression"]])
-def test_private_rows_join_the_public_ones_once_for_each_change(ward, tasks, tmp_path, monkeypatch):
-    drawn, params = [], read_params()
-    params["compute"] = {"n_jobs": 1}
-    params["own"]["rivals"] = {}
-    params["own"]["datasets"] = {f"my_{t}": ward[1] | ROLES[t] | {"task": t} for t in tasks}
-    params["full"]["splits"]["count"] = 1
-    params["full"]["rewards"]["n_trees"] = 2
-    depths = dict.fromkeys(TASKS, (7,)) | {"policy": (5,)}
-    params["full"]["runs"] |= {"starts": 1, "anneal_effort": 0.001, "depths": depths}
-    public = Profile("full", tmp_path)
-    shutil.copytree(Profile("full").results, public.results)
+def test_private_rows_join_the_public_ones_once_for_each_change(ward, tmp_path, monkeypatch):
+    def run_notebook(name, draft):
+        monkeypatch.setenv(DRAFT, str(draft.runs))
+        if name != "04_figures":
+            run_cells(name, draft)
+        ran.append(name)
+
+    ran, params = [], read_params()
+    params["own"] = {"rivals": {}, "shared_datasets": {}}
+    params["own"]["datasets"] = {f"my_{t}": ward[1] | ROLES[t] | {"task": t} for t in TASKS}
+    size, shown = params["quick"], {"classification": "iris", "survival": "veterans"}
+    shown |= {"policy": "auto_mpg", "regression": "auto_mpg"}
+    size["data"] |= {task: [name] for task, name in shown.items()}
+    size["splits"]["count"], size["rewards"]["n_trees"] = 1, 2
+    size["runs"] |= {"starts": 1, "anneal_effort": 0.001, "shown": shown}
+    size["runs"]["depths"] = {task: [2] for task in TASKS}
+    size["runs"]["settings"] |= {"schedules": ["linear"], "radii": []}
+    public = Profile("quick", tmp_path)
     monkeypatch.setattr(private, "PRIVATE", tmp_path / "private")
-    monkeypatch.setattr(private, "run_notebook", lambda name, *_, **__: drawn.append(name))
+    monkeypatch.setattr(private, "run_notebook", run_notebook)
     private.run_private(public, params)
-    joined = tmp_path / "private" / "full" / "results"
-    for task in tasks:
-        before, after = (pd.read_csv(f / f"{task}.csv") for f in (public.results, joined))
-        pd.testing.assert_frame_equal(after[: len(before)], before)
-        assert after[len(before) :]["dataset"].tolist() == [f"my_{task}"] * 4
+    joined = tmp_path / "private" / "quick" / "results"
+    for task in TASKS:
+        runs = pd.read_csv(joined / f"{task}.csv")
+        assert runs["dataset"].tolist() == [shown[task]] * 4 + [f"my_{task}"] * 4
         assert "age" in (joined / "trees" / f"{task}_peer.json").read_text()
     assert pd.read_csv(joined / "trees" / "index.csv").groupby("task").size().tolist() == [4] * 4
-    deepest = pd.read_csv(joined / "regression.csv").query("max_depth == 7 and method == 'peer'")
     mean = json.loads((joined / "metrics" / "regression.json").read_text())["peer"]["honest_score"]
-    assert mean == round(deepest.groupby("dataset")["honest_score"].mean().mean(), 4)
-    assert not any(b"my_" in path.read_bytes() for path in public.results.rglob("*.csv"))
+    peers = pd.read_csv(joined / "regression.csv").query("method == 'peer'")
+    assert mean == round(peers["honest_score"].mean(), 4)
+    assert "my_" not in (joined / "equal_time.csv").read_text()
+    assert not public.results.exists() and not list(joined.parent.rglob("*.npz"))
+    monkeypatch.setattr(private, "run_notebook", lambda name, _: ran.append(name))
     private.run_private(public, params)
-    assert len(drawn) == 1
+    assert len(ran) == 4
     with open(ward[1]["file"], "a") as file:
         file.write("\n")
     private.run_private(public, params)
-    assert len(drawn) == 2
+    assert len(ran) == 8

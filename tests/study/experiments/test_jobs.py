@@ -2,7 +2,7 @@ import multiprocessing
 from dataclasses import replace
 
 import pytest
-from study_jobs import fit_or_die, logged_sum, make_split
+from study_jobs import fit_or_die, logged_sum, make_split, methods
 
 from annealtree.study.experiments import jobs
 from annealtree.study.experiments.fingerprint import PACKAGE, modules, source_digest
@@ -18,13 +18,13 @@ def log(tmp_path):
 def run_sums(log, splits, **settings):
     """Run a job a split, and return the results and the splits that were really computed."""
     log.write_text("")
-    todo = [Job(logged_sum, s, {"log": str(log), **settings}, 1 + s.number) for s in splits]
+    todo = [Job(logged_sum, split, str(log), **settings) for split in splits]
     results = run_jobs(todo, log.with_name("kept"), n_jobs=1)
     return results, [int(number) for number in log.read_text().split()]
 
 
 def test_jobs_run_once_heaviest_first_and_come_back_in_order(log):
-    splits = [make_split(number) for number in (0, 2, 1, 2)]
+    splits = [make_split(number, n_rows=50 + number) for number in (0, 2, 1, 2)]
     expected = [split.y_train.sum() for split in splits]
     assert run_sums(log, splits) == (expected, [2, 1, 0])
     assert run_sums(log, splits) == (expected, [])
@@ -37,6 +37,9 @@ def test_a_change_of_settings_data_or_source_is_never_served_from_a_checkpoint(l
     assert run_sums(log, [replace(split, y_train=-split.y_train)]) == ([-split.y_train.sum()], [0])
     assert run_sums(log, [replace(split, min_leaf=1)])[1] == [0]
     monkeypatch.setattr(jobs, "source_digest", lambda *_: "edited")
+    with pytest.raises(RuntimeError, match="Restart the kernel"):
+        run_sums(log, [split])
+    monkeypatch.setattr(jobs, "_SOURCE", "edited")
     assert run_sums(log, [split])[1] == [0]
 
 
@@ -52,7 +55,7 @@ def test_a_run_resumes_after_a_failure_or_a_torn_checkpoint(log):
 
 
 def test_a_kill_loses_no_finished_job(log):
-    splits = [make_split(number) for number in range(4)]
+    splits = [make_split(number, n_rows=50 + number) for number in range(4)]
     log.with_name("die").touch()
     process = multiprocessing.get_context("spawn").Process(target=run_sums, args=(log, splits))
     process.start()
@@ -64,7 +67,7 @@ def test_a_kill_loses_no_finished_job(log):
 
 def test_the_source_digest_covers_every_folder_but_the_presentation(tmp_path):
     def digest():
-        return source_digest.__wrapped__(tmp_path)
+        return source_digest(tmp_path)
 
     # One module of each of the package's folders.
     names = {file.parent: file.relative_to(PACKAGE) for file in modules(PACKAGE)}.values()
@@ -79,13 +82,13 @@ def test_the_source_digest_covers_every_folder_but_the_presentation(tmp_path):
     for name in ("core/__pycache__/kernel.nbc", "core/.ipynb_checkpoints/tree-checkpoint.py"):
         write_text("", tmp_path / name)
     assert digest() == before
-    assert source_digest() == source_digest.__wrapped__(PACKAGE)
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_results_of_one_machine(tmp_path):
     distributed = pytest.importorskip("distributed")
     fuse = tmp_path / "fuse"
-    todo = [Job(fit_or_die, make_split(number), {"fuse": str(fuse)}) for number in range(8)]
+    of_notebook = methods().fit_and_score, methods().thesis
+    todo = [Job(fit_or_die, make_split(number), str(fuse), *of_notebook) for number in range(8)]
     alone = run_jobs(todo, tmp_path / "alone", n_jobs=1)
     fuse.touch()
     with distributed.LocalCluster(

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from study_jobs import make_split
+from study_jobs import make_split, methods
 
 from annealtree.study import paths
-from annealtree.study.experiments import own_rivals, protocol, scores
+from annealtree.study.experiments import own_rivals, scores
+from annealtree.study.experiments.jobs import run_jobs
 
 TREES = {
     "classification": "sklearn.tree.DecisionTreeClassifier",
@@ -19,8 +20,7 @@ TREES = {
 
 
 def run(split, path, depth=2, **params):
-    job = own_rivals.make_job(split, depth, {"class": path, "params": params})
-    return job.function(job.split, **job.settings)
+    return own_rivals.make_job(split, depth, {"class": path, "params": params})()
 
 
 @pytest.fixture
@@ -38,7 +38,8 @@ def test_the_baseline_as_a_rival_gets_the_baseline_s_scores(task):
     split = make_split(task=task)
     if task == "policy":
         split = replace(split, maximize=False)
-    ours, theirs = protocol.run(split, "peer", max_depth=2, tuned=False), run(split, TREES[task])
+    ours = methods().fit_and_score(split, methods().peer, 2, complexity=0.0)
+    theirs = run(split, TREES[task])
     for name in theirs.keys() - {"seconds", "n_splits"}:
         assert theirs[name] == pytest.approx(ours[name]), name
     assert theirs["n_splits"] == 3
@@ -67,10 +68,11 @@ def test_a_survival_model_without_leaves_is_scored_by_its_hazards():
     assert scores.hazard_scores(blind, *rows)["honest_score"] == pytest.approx(1)
 
 
-def test_a_rival_without_a_depth_runs_once_and_params_beat_the_protocol():
+def test_a_rival_without_a_depth_runs_once_and_params_beat_the_protocol(tmp_path):
     split = make_split()
     ridge = {"class": "sklearn.linear_model.Ridge"}
-    assert own_rivals.make_job(split, 2, ridge).key == own_rivals.make_job(split, 5, ridge).key
+    run_jobs([own_rivals.make_job(split, depth, ridge) for depth in (2, 5)], tmp_path, n_jobs=1)
+    assert len(list(tmp_path.iterdir())) == 1
     assert run(split, TREES["regression"], 5, max_depth=1)["n_splits"] == 1
 
 
@@ -87,13 +89,13 @@ def test_a_module_in_the_checkout_is_watched_with_what_it_imports(checkout):
     )
     split, spec = make_split(), {"class": "mine.Spoiler"}
     assert run(split, "mine.Spoiler")["honest_score"] == pytest.approx(1)
-    assert split.X_train.any() and split.y_train.any()
+    assert split.X_train.any(axis=None) and split.y_train.any()
     files, versions = own_rivals.sources("mine.Spoiler")
     assert files == {name: checkout / f"{name}.py" for name in ("mine", "my_helper")}
     assert versions == [f"numpy {np.__version__}"]
     before = own_rivals.make_job(split, 2, spec)
     (checkout / "my_helper.py").write_text("import numpy\nSHAPE = (-1,)\n")
     own_rivals._digest.cache_clear()
-    assert own_rivals.make_job(split, 2, spec).key != before.key
+    run_jobs([own_rivals.make_job(split, 2, spec)], checkout / "kept", n_jobs=1)
     with pytest.raises(RuntimeError, match="not the same code"):
-        before.function(split, **before.settings)
+        run_jobs([before], checkout / "kept", n_jobs=1)

@@ -1,29 +1,26 @@
+"""The steps that the notebooks define keep to the thesis's protocol."""
+
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
-from study_jobs import make_split
+from sklearn.tree import DecisionTreeRegressor
+from study_jobs import make_split, methods
 
-import annealtree
 from annealtree.study.data.catalogue import TASKS
 from annealtree.study.experiments import protocol
 from annealtree.study.experiments.protocol import fit_peer
-from annealtree.study.prepare import divide
-from annealtree.study.profile import read_params
+from annealtree.study.experiments.runs import Study
+from annealtree.study.pipeline.notebooks import definitions
+from annealtree.study.prepare import load_datasets, read_splits, save_splits
+from annealtree.study.profile import Profile, read_params
 
-UNCAPPED = {"max_cells": None}
 
-
-def numbered(n_rows):
-    rows = np.arange(n_rows)
-    return {
-        "X": np.column_stack([rows, rows]),
-        "y": rows,
-        "features": np.array(["a", "b"]),
-        "received": rows % 2,
-        "treatments": np.array(["u", "v"]),
-        "maximize": True,
-    }
+def divide(task, n_rows, number, **size):
+    steps = definitions("01_prepare_data", study=Study("quick"))
+    steps.SPLITS |= {"max_cells": None} | size
+    return steps.divide(task, np.zeros((n_rows, 2)), number)
 
 
 @pytest.mark.parametrize(
@@ -35,21 +32,34 @@ def numbered(n_rows):
     ],
 )
 def test_splits_have_the_thesis_s_sizes(task, n_rows, sizes):
-    split = divide(task, "toy", numbered(n_rows), 0, read_params()["protocol"], UNCAPPED)
-    n_validation = round(split.holdout * len(split.y_train))
-    n_fit = len(split.y_train) - n_validation
-    assert (n_fit, n_validation, len(split.y_test), split.min_leaf) == sizes
-    assert sorted([*split.y_train, *split.y_test]) == list(range(n_rows))
-    assert (split.X_train[:, 0] == split.y_train).all()
+    train, test, holdout, min_leaf = divide(task, n_rows, 0)
+    n_validation = round(holdout * len(train))
+    assert (len(train) - n_validation, n_validation, len(test), min_leaf) == sizes
+    assert sorted([*train, *test]) == list(range(n_rows))
 
 
 def test_a_row_cap_keeps_the_test_rows_and_the_leaf_s_share():
-    arguments = "classification", "toy", numbered(4000), 1, read_params()["protocol"]
-    whole = divide(*arguments, UNCAPPED)
-    capped = divide(*arguments, {"max_cells": 600, "min_rows": 1})
-    assert (len(capped.y_train), capped.min_leaf, capped.capped) == (300, 40, True)
-    assert (capped.y_test == whole.y_test).all()
-    assert capped.deepest == whole.deepest == 6
+    whole = divide("classification", 4000, 1)
+    capped = divide("classification", 4000, 1, max_cells=600, min_rows=1)
+    assert (len(capped.train), capped.min_leaf, whole.min_leaf) == (300, 40, 400)
+    assert (capped.test == whole.test).all()
+
+
+def test_the_later_notebooks_read_the_rows_that_were_saved(tmp_path):
+    params, profile = read_params(), Profile("quick", tmp_path)
+    params["own"]["shared_datasets"] = {}
+    params["quick"]["data"] |= {task: [] for task in TASKS} | {"classification": ["iris"]}
+    iris = load_datasets(profile, params)[0]["classification", "iris"]
+    divisions = [
+        divide("classification", 150, 0),
+        divide("classification", 150, 1, max_cells=112, min_rows=1),
+    ]
+    save_splits(profile, "classification", iris, divisions)
+    splits = read_splits(profile, "classification")
+    for split, rows in zip(splits, divisions, strict=True):
+        pd.testing.assert_frame_equal(split.X_test, iris.X.iloc[rows.test].reset_index(drop=True))
+        assert (split.y_train == iris.y[rows.train]).all() and split.min_leaf == rows.min_leaf
+    assert [(split.capped, split.deepest) for split in splits] == [(False, 6), (True, 6)]
 
 
 def test_the_peer_is_pruned_by_the_last_rows():
@@ -63,24 +73,37 @@ def test_the_peer_is_pruned_by_the_last_rows():
 
 @pytest.mark.parametrize("task", TASKS)
 @pytest.mark.parametrize("method", protocol.METHODS)
-def test_every_method_finds_the_signal_without_seeing_the_test_rows(task, method, tmp_path):
-    split = make_split(task=task)
-    settings = {"max_depth": 2, "n_starts": 3, "effort": 0.005, "keep_tree": True}
-    result = protocol.run(split, method, **settings)
+def test_every_method_finds_the_signal_without_seeing_the_test_rows(task, method):
+    split, fit = make_split(task=task), methods().METHODS[method]
+    result = methods().fit_and_score(split, fit, 2)
     if task == "policy":
         assert result["gain_low"] > 0
     else:
         assert result["honest_score"] < (0.4 if task == "classification" else 0.9)
-    shuffled = protocol.run(replace(split, y_test=split.y_test[::-1]), method, **settings)
-    assert shuffled["tree"] == result["tree"]
-    (tmp_path / "tree.json").write_text(result["tree"], encoding="utf-8")
-    assert annealtree.load(tmp_path / "tree.json").n_splits_ == result["n_splits"]
+    blind = fit(replace(split, X_test=None, y_test=None), 2)
+    assert (blind.loss_, blind.n_splits_) == (result["train_loss"], result["n_splits"])
 
 
 @pytest.mark.parametrize("method", protocol.METHODS)
 def test_minimising_a_cost_is_maximising_its_negative(method):
     split = make_split(task="policy")
     costs = replace(split, y_train=-split.y_train, y_test=-split.y_test, maximize=False)
-    settings = {"max_depth": 2, "n_starts": 3, "effort": 0.005}
-    up, down = (protocol.run(one, method, **settings) for one in (split, costs))
+    fit = methods().METHODS[method]
+    up, down = (methods().fit_and_score(one, fit, 2) for one in (split, costs))
     assert (down["gain"], down["thesis_score"]) == pytest.approx((up["gain"], -up["thesis_score"]))
+
+
+def test_with_fewer_starts_than_features_the_shuffled_columns_are_scored_by_name():
+    split = make_split()
+    wide = [X.assign(d=0.0, e=1.0, f=2.0) for X in (split.X_train, split.X_test)]
+    split = replace(split, X_train=wide[0], X_test=wide[1])
+    assert list(methods().thesis(split, 1).feature_names_in_) != list("abcdef")
+    assert methods().fit_and_score(split, methods().thesis, 1)["honest_score"] < 0.7
+
+
+def test_a_method_that_returns_another_kind_of_model_is_told_what_to_do():
+    def foreign(split, depth):
+        return DecisionTreeRegressor(max_depth=depth).fit(split.X_train, split.y_train)
+
+    with pytest.raises(TypeError, match=r"OptimalTreeRegressor.*own\.rivals"):
+        methods().fit_and_score(make_split(), foreign, 2)

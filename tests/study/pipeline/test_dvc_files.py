@@ -14,11 +14,6 @@ FILES = {"quick": "dvc.yaml", "full": "full/dvc.yaml"}
 STAGES = {
     profile: yaml.safe_load((ROOT / file).read_bytes())["stages"] for profile, file in FILES.items()
 }
-NOTEBOOK = {
-    "prepare_data": "01_prepare_data",
-    "estimate_rewards": "02_reward_models",
-    "anneal": "03_annealing_runs",
-}
 SEARCHES = {"anneal", "study_cases", "dose_warfarin", "prove_sparse_trees"}
 SOURCES = [path.relative_to(ROOT).as_posix() for path in modules(ROOT / "src")]
 PRESENTATION = "src/annealtree/study/presentation"
@@ -27,7 +22,7 @@ PRESENTATION = "src/annealtree/study/presentation"
 def notebooks_of(profile, stage):
     if stage == "draw_figures":
         return notebooks.drawing(profile)
-    return [NOTEBOOK[stage]] if stage in NOTEBOOK else []
+    return [notebooks.COMPUTING[stage]] if stage in notebooks.COMPUTING else []
 
 
 def covers(deps, path):
@@ -43,15 +38,12 @@ def each_stage(leave_out):
 def test_a_stage_depends_on_its_notebooks_and_on_all_the_source_that_it_could_run(profile, name):
     deps = STAGES[profile][name]["deps"]
     needed = SOURCES + [f"notebooks/{n}.ipynb" for n in notebooks_of(profile, name)]
-    # A search without checkpoints would be repeated for every edit to a figure.
-    spared = [PRESENTATION] if name in SEARCHES - {"anneal"} else []
-    assert [path for path in needed if covers(deps, path) == covers(spared, path)] == []
+    assert [path for path in needed if not covers(deps, path)] == []
     assert [dep for dep in deps if dep.startswith("src/") and not (ROOT / dep).exists()] == []
 
 
-def test_only_drawing_imports_the_presentation_that_searches_and_checkpoints_leave_out():
+def test_only_drawing_imports_the_presentation_that_checkpoints_leave_out():
     files = [path for path in SOURCES if not covers([PRESENTATION], path)]
-    files += [f"notebooks/{notebook}.ipynb" for notebook in NOTEBOOK.values()]
     importing = re.compile(r"(from|import) .*\bpresentation\b")
     users = [name for name in files if importing.search((ROOT / name).read_text(encoding="utf-8"))]
     assert users == ["src/annealtree/study/pipeline/drawing.py"]

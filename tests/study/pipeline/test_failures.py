@@ -11,7 +11,7 @@ from annealtree.study.data.catalogue import DatasetUnavailable
 from annealtree.study.data.download import CACHE, MIRROR
 from annealtree.study.pipeline import drawing, notebooks, stages
 from annealtree.study.pipeline.folders import replace_folders
-from annealtree.study.prepare import prepare_data
+from annealtree.study.prepare import load_datasets
 from annealtree.study.profile import Profile, read_params, write_text
 
 
@@ -81,11 +81,11 @@ def test_a_failed_download_stops_the_run_unless_it_may_be_skipped(tmp_path, monk
     monkeypatch.setattr(datasets, "_read", lambda entry, _: read(entry, bool(entry.packaged)))
     data["policy"] += ["used_car", "garments"]
     with pytest.raises(DatasetUnavailable, match=r"garments.*full.data.skip_unavailable"):
-        prepare_data(profile, params)
+        load_datasets(profile, params)
     assert not profile.results.exists()
     data["skip_unavailable"] = True
-    listing = prepare_data(profile, params)
+    listing = load_datasets(profile, params)[1]
     assert listing.dropna(subset="skipped")["dataset"].tolist() == ["used_car", "garments"]
     shown["policy"] = "used_car"
     with pytest.raises(DatasetUnavailable, match=r"full.runs.shown.policy"):
-        prepare_data(profile, params)
+        load_datasets(profile, params)

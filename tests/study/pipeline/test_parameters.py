@@ -70,6 +70,8 @@ def test_no_parameter_goes_unchecked(profile):
         ("quick.data.policy", ["auto_mpg", "used_car"], "quick.data.packaged to false"),
         ("protocol.survival.test", 0.75, "protocol.survival leaves no rows"),
         ("case_studies.gist.required_features", ["site"], "Add them to its features"),
+        ("case_studies.leaf_limits.quick", [], r"leaf_limits\.quick is \[\]"),
+        ("case_studies.leaf_limits.quick", [1], r"leaf_limits\.quick\[0\] is 1"),
         ("own.datasets.iris", WARD, "name of a public dataset"),
         ("own.datasets.my ward", WARD, "letters, digits and underscores"),
         ("own.datasets.NA", WARD, "named 'NA'"),

@@ -71,6 +71,24 @@ class Cohort:
         X = self.X.iloc[rows].reset_index(drop=True)
         return replace(self, X=X, y=self.y[rows], treatment=treatment)
 
+    def describe(self, rows: str) -> dict[str, Any]:
+        """Return its counts, as a row of a table in which `rows` says which patients these are."""
+        return {
+            "cohort": self.name,
+            "stand_in": self.stand_in,
+            "rows": rows,
+            "patients": len(self.y),
+            "events": int(self.y["event"].sum()),
+            "incomplete_left_out": self.n_incomplete,
+        }
+
+    def arms(self, name: str) -> pd.Series:
+        """Return the treatments, with codes spelt out, lest a leaf prescribe just "1"."""
+        given = pd.Series(self.treatment).infer_objects()
+        if pd.api.types.is_numeric_dtype(given):
+            return given.map(lambda code: f"{name} = {float(code):g}")
+        return given
+
 
 def read_cohort(source: str, design: dict[str, Any]) -> Cohort:
     """Read a stand-in or a file, in the columns that a design of params.yaml names."""

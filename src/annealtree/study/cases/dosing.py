@@ -1,20 +1,13 @@
-"""Learn a rule for the starting dose of warfarin, and check every estimate against the truth."""
+"""Check the estimates of a rule for the starting dose of warfarin against the truth."""
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
-from annealtree.estimators.policy import OptimalPolicyTree
-from annealtree.rewards.estimation.estimator import RewardEstimator
-from annealtree.rewards.evaluation.policy import evaluate_policy
 from annealtree.rewards.evaluation.result import PolicyEvaluation
 from annealtree.rewards.evaluation.scores import HEADLINES
-from annealtree.search.settings import AnnealSearch
-from annealtree.study.cases.warfarin import Records, simulate
+from annealtree.study.cases.warfarin import Records
 from annealtree.study.profile import Profile, save_csv
 from annealtree.validation.rivals import cart, cross_validated
 
@@ -56,76 +49,22 @@ def check_effects(evaluation: PolicyEvaluation, test: Records) -> pd.DataFrame:
     return effects.assign(truth=[right.at[leaf, a] - right.at[leaf, b] for leaf, a, b in pairs])
 
 
-@dataclass(frozen=True, eq=False)
-class Analysis:
-    """A tree learnt from some patients, and judged on the others.
-
-    Attributes
-    ----------
-    evaluation : PolicyEvaluation
-        What an analyst would see. Its one policy is the tree.
-    estimates, effects : DataFrame
-        From `check_estimates` and `check_effects`.
-    train, test : Records
-    rivals : dict
-        The share of the same patients to whom other rules give the right band.
-    """
-
-    evaluation: PolicyEvaluation
-    estimates: pd.DataFrame
-    effects: pd.DataFrame
-    train: Records
-    test: Records
-    rivals: dict[str, float]
-
-    def record(self) -> dict[str, float]:
-        """Return the figures that are compared between runs, as one row of a table."""
-        effects = self.effects.dropna(subset="effect")
-        covered = effects["truth"].between(effects["effect_low"], effects["effect_high"])
-        record = {
-            "leaves": len(self.effects),
-            "leaf_intervals": len(effects),
-            "leaf_intervals_covering": int(covered.sum()),
-        }
-        for name in CHECKED:
-            row = self.estimates.loc[HEADLINES[name]]
-            record |= {f"{name}_{column}": figure for column, figure in row.items()}
-        return record | self.rivals
-
-    def share_with_all_answers(self) -> float:
-        """Return the true value of the same kind of tree, fitted to the outcome of every band."""
-        tree = clone(self.evaluation.policies[0]).fit(self.train.X, self.train.true_rewards)
-        return self.test.share_right(tree.predict(self.test.X))
-
-
-def analyse(n_train: int, seed: int, forest_trees: int = 100, effort: float = 1.0) -> Analysis:
-    """Simulate the choices, learn a tree from `n_train` patients, and evaluate it on the rest.
-
-    Unless `forest_trees` or `effort` is given, every setting is the library's default.
-    """
-    train, test = simulate(n_train, seed)
-    estimator = RewardEstimator(n_estimators=forest_trees, random_state=seed)
-    rewards = estimator.fit_predict(train.X, train.treatment, train.outcome)
-    tree = OptimalPolicyTree(search=AnnealSearch(effort), random_state=seed)
-    tree.fit(train.X, rewards, treatment=train.treatment)
-    observed = test.X, test.treatment, test.outcome
-    evaluation = evaluate_policy(tree, *observed, rewards=estimator, refit=False, random_state=seed)
-    rivals = {
-        "prescriber": test.treatment,
-        "one_band": tree.best_single_,
-        "cart": _prescribe_by_cart(train.X, rewards, test.X, seed),
+def record(evaluation: PolicyEvaluation, test: Records) -> dict[str, float]:
+    """Return an evaluation's estimates beside the truth, as one row of a table."""
+    leaves, estimates = check_effects(evaluation, test), check_estimates(evaluation, test)
+    effects = leaves.dropna(subset="effect")
+    covered = effects["truth"].between(effects["effect_low"], effects["effect_high"])
+    row = {
+        "leaves": len(leaves),
+        "leaf_intervals": len(effects),
+        "leaf_intervals_covering": int(covered.sum()),
     }
-    return Analysis(
-        evaluation,
-        check_estimates(evaluation, test),
-        check_effects(evaluation, test),
-        train,
-        test,
-        {name: test.share_right(bands) for name, bands in rivals.items()},
-    )
+    for name in CHECKED:
+        row |= {f"{name}_{end}": figure for end, figure in estimates.loc[HEADLINES[name]].items()}
+    return row
 
 
-def _prescribe_by_cart(
+def prescribe_by_cart(
     X: pd.DataFrame, rewards: pd.DataFrame, X_new: pd.DataFrame, seed: int
 ) -> np.ndarray:
     """Fit a regression tree to all the rewards, with its size cross-validated, and prescribe."""
@@ -140,35 +79,12 @@ def results_folder(profile: Profile) -> Path:
     return profile.results / "warfarin"
 
 
-def run(profile: Profile, params: dict[str, Any]) -> None:
-    """Analyse each split at each size, and keep the first split of the largest for the figures.
-
-    No file holds a patient's row.
-
-    Parameters
-    ----------
-    params : dict
-        The section `warfarin` of params.yaml.
-    """
-    folder, sizes = results_folder(profile), params["training_rows"][profile.name]
-    effort = params["forest_trees"], params["anneal_effort"]
-    runs = []
-    for n_train in sizes:
-        for number in range(params["splits"][profile.name]):
-            analysis = analyse(n_train, params["seed"] + number, *effort)
-            record = analysis.record() | {"all_answers": analysis.share_with_all_answers()}
-            runs.append({"training_rows": n_train, "split": number} | record)
-            print(f"{n_train:,} training rows: split {number} is done", flush=True)
-            if (n_train, number) == (max(sizes), 0):
-                _save(analysis, folder)
-    save_csv(pd.DataFrame(runs), folder / "runs.csv")
-
-
-def _save(analysis: Analysis, folder: Path) -> None:
-    evaluation = analysis.evaluation
+def save_evaluation(evaluation: PolicyEvaluation, test: Records, folder: Path) -> None:
+    """Save the tree and the tables that the figures show. No file holds a patient's row."""
     assert evaluation.sensitivity is not None
-    save_csv(analysis.estimates.reset_index(names="quantity"), folder / "estimates.csv")
-    save_csv(analysis.effects.reset_index(), folder / "effects.csv")
+    estimates = check_estimates(evaluation, test).reset_index(names="quantity")
+    save_csv(estimates, folder / "estimates.csv")
+    save_csv(check_effects(evaluation, test).reset_index(), folder / "effects.csv")
     save_csv(evaluation.sensitivity, folder / "sensitivity.csv")
     evaluation.policies[0].save(folder / "tree.json")
 
@@ -176,7 +92,7 @@ def _save(analysis: Analysis, folder: Path) -> None:
 def summarise(runs: pd.DataFrame) -> tuple[pd.Series, pd.DataFrame]:
     """Return each rule's mean share of right bands, and how each estimate compares with the truth.
 
-    `runs` has a row of `Analysis.record` for each run.
+    `runs` has a row of `record` for each run, with the shares of the other rules.
     """
     rules = ["prescriber", "one_band", "cart", "tree", "all_answers"]
     shares = runs.rename(columns={"value_truth": "tree"}).filter(rules).mean()

@@ -1,10 +1,19 @@
 """One dataset, divided at random into training and test rows."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from typing import Any, NamedTuple
 
-import joblib
 import numpy as np
+import pandas as pd
+
+
+class Division(NamedTuple):
+    """The positions of a split's training and test rows, with the limits that go with them."""
+
+    train: np.ndarray
+    test: np.ndarray
+    holdout: float
+    min_leaf: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,15 +24,13 @@ class Split:
     ----------
     number : int
         Which of the dataset's splits this is. It seeds the searches too.
-    X_train, y_train : ndarray
+    X_train, y_train : DataFrame, ndarray
         The training rows, of which the last `holdout` share validates. For a policy, `y_train` and
-        `y_test` hold the outcome until the reward models replace it by a column per treatment.
+        `y_test` hold the outcome until the reward models replace it by a DataFrame of rewards.
     min_leaf : int
         The least number of training rows in a leaf.
     n_rows : int
         The size of the whole dataset.
-    capped : bool
-        Whether training rows were left out to save time.
     treatments : tuple of str
         The labels of a policy's treatments, which `received_train` and `received_test` index.
     doses : tuple of float
@@ -33,15 +40,13 @@ class Split:
     task: str
     dataset: str
     number: int
-    features: tuple[str, ...]
-    X_train: np.ndarray
-    y_train: np.ndarray
-    X_test: np.ndarray
-    y_test: np.ndarray
+    X_train: pd.DataFrame
+    y_train: Any
+    X_test: pd.DataFrame
+    y_test: Any
     holdout: float
     min_leaf: int
     n_rows: int
-    capped: bool = False
     maximize: bool = True
     treatments: tuple[str, ...] = ()
     received_train: np.ndarray | None = None
@@ -60,14 +65,12 @@ class Split:
         """The greatest depth that the minimum leaf size allows."""
         return max(len(self.X_train) // self.min_leaf - 1, 0)
 
-    @cached_property
-    def digest(self) -> str:
-        """A digest of every field."""
-        return joblib.hash(self, "sha1")
+    @property
+    def capped(self) -> bool:
+        """Whether rows were left out to save time."""
+        return len(self.X_train) + len(self.X_test) < self.n_rows
 
-
-def draw_rows(n_rows: int, test: float, seed: int, number: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the training and the test rows of a split, each in random order."""
-    order = np.random.default_rng([seed, number]).permutation(n_rows)
-    n_test = round(test * n_rows)
-    return order[n_test:], order[:n_test]
+    @property
+    def labels(self) -> dict[str, Any]:
+        """The columns that name the split in the results."""
+        return {"task": self.task, "dataset": self.dataset, "split": self.number}

@@ -1,53 +1,60 @@
 """Run jobs through joblib, on this machine or a Dask cluster, and keep each one that finishes.
 
-Jobs carry their data and return JSON, and the calling process writes the checkpoints, so workers
-need no shared disk. A checkpoint is found by a digest of its code, data and settings, so a stale
-one is never read.
+A job carries its data and the notebook's code, and the calling process writes the checkpoints, so
+workers need no shared disk. A checkpoint is found by a digest of all that its job can reach, so a
+stale one is never read.
 """
 
-import hashlib
-import json
+import pickle
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cached_property
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+import cloudpickle
 from joblib import Parallel, delayed, parallel_config
 from tqdm import tqdm
 
 from annealtree.study.data.splits import Split
-from annealtree.study.experiments.fingerprint import source_digest
+from annealtree.study.experiments.fingerprint import digest, fingerprint, source_digest
+
+# Taken on import, since that is the code which this process goes on running.
+_SOURCE = source_digest()
+_CELLS_OF_OVERHEAD = 3000
 
 
-@dataclass(frozen=True, eq=False)
 class Job:
-    """The call `function(split, **settings)`, which returns something that JSON can hold.
+    """The call `step(*arguments, **settings)`, to be made later and perhaps on another machine.
+
+    The step may be defined in a notebook. It returns anything that pickle can hold.
 
     Attributes
     ----------
+    labels : dict
+        The columns that name the job in a table of results. They do not affect its checkpoint.
     cost : float
-        A guess at the work, in any unit. It orders the jobs and weighs the progress bar.
+        A guess at the work, from the size of any `Split` among the arguments.
     """
 
-    function: Callable[..., Any]
-    split: Split
-    settings: dict[str, Any]
-    cost: float = 1.0
+    def __init__(self, step: Callable[..., Any], /, *arguments: Any, **settings: Any) -> None:
+        self.step, self.arguments, self.settings = step, arguments, settings
+        splits = [argument for argument in arguments if isinstance(argument, Split)]
+        self.labels: dict[str, Any] = splits[0].labels if splits else {}
+        self.cost = _CELLS_OF_OVERHEAD + sum(split.cells for split in splits)
 
-    @cached_property
-    def key(self) -> str:
-        """A digest of everything that can change the result: code, data and settings."""
-        name = f"{self.function.__module__}.{self.function.__name__}"
-        parts = [name, source_digest(), self.split.digest, self.settings]
-        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+    def named(self, **labels: Any) -> Self:
+        """Add some labels to those that a split gives, and return the job."""
+        self.labels |= labels
+        return self
+
+    def __call__(self) -> Any:
+        return self.step(*self.arguments, **self.settings)
 
     def __str__(self) -> str:
-        split = self.split
-        return f"{self.function.__name__} of {split.dataset}, split {split.number}, {self.settings}"
+        labels = (f"{name} {value}" for name, value in self.labels.items())
+        return ", ".join([getattr(self.step, "__name__", "a step"), *labels])
 
 
 def run_jobs(
@@ -61,23 +68,30 @@ def run_jobs(
 
     A job that fails does not stop the others. It is reported when they are done.
     """
+    if source_digest() != _SOURCE:
+        raise RuntimeError("annealtree has changed since it was imported. Restart the kernel.")
     checkpoints.mkdir(parents=True, exist_ok=True)
-    distinct = {job.key: job for job in jobs}
+    keys, own_modules = _keys(jobs)
+    distinct = dict(zip(keys, jobs, strict=True))
     results = _read_checkpoints(checkpoints, list(distinct))
     # Heavy jobs go first, so that no worker is left alone with one at the end.
-    pending = sorted((distinct[key] for key in distinct.keys() - results), key=_heavy_first)
+    pending = sorted(distinct.keys() - results, key=lambda key: (-distinct[key].cost, key))
     print(f"{label}: {len(results):,} of {len(distinct):,} jobs have a checkpoint", flush=True)
     failures = []
     if pending:
-        with _backend(n_jobs, dask_scheduler), _progress(pending, label) as bar:
+        with (
+            _sent_whole(own_modules),
+            _backend(n_jobs, dask_scheduler),
+            _progress([distinct[key] for key in pending], label) as bar,
+        ):
             parallel = Parallel(return_as="generator_unordered", batch_size=1, max_nbytes=None)
-            calls = (delayed(_attempt)(job, job.key, source_digest()) for job in pending)
-            for done, (key, text, error) in enumerate(parallel(calls), 1):
+            calls = (delayed(_attempt)(_Parcel(distinct[key]), key, _SOURCE) for key in pending)
+            for done, (key, result, error) in enumerate(parallel(calls), 1):
                 if error:
                     failures.append(f"{distinct[key]}\n{error}")
                 else:
-                    _write_checkpoint(checkpoints / f"{key}.json", text)
-                    results[key] = json.loads(text)
+                    _write_checkpoint(checkpoints / f"{key}.pickle", result)
+                    results[key] = pickle.loads(result)
                 note = f"{done:,} of {len(pending):,} jobs, {len(failures)} failed"
                 bar.set_postfix_str(note, refresh=False)
                 bar.update(distinct[key].cost)
@@ -86,35 +100,65 @@ def run_jobs(
             f"{len(failures)} of {len(distinct)} jobs failed, and the others are kept. "
             f"The first was {failures[0]}"
         )
-    return [results[job.key] for job in jobs]
+    return [results[key] for key in keys]
 
 
-def _heavy_first(job: Job) -> tuple[float, str]:
-    return -job.cost, job.key
+def _keys(jobs: Sequence[Job]) -> tuple[list[str], set[str]]:
+    """Digest each job as it is now, and name the researcher's modules that any of them uses."""
+    known: dict[int, tuple[str, set[str]]] = {}  # the jobs share most of their parts
+    keys = []
+    for job in jobs:
+        parts = [job.step, *job.arguments, *job.settings.values()]
+        known |= {id(part): fingerprint(part) for part in parts if id(part) not in known}
+        keys.append(digest([], _SOURCE, *job.settings, *(known[id(p)][0] for p in parts))[:32])
+    return keys, {name for _, own in known.values() for name in own}
 
 
-def _attempt(job: Job, key: str, source: str) -> tuple[str, str, str]:
-    if source_digest() != source:
-        return key, "", "The worker has other code or library versions. Install the same on both."
+@contextmanager
+def _sent_whole(names: set[str]) -> Iterator[None]:
+    """Send these modules' code as it was digested. A worker's own import might be of older code."""
+    with ExitStack() as stack:
+        for name in names & sys.modules.keys() - {"__main__"}:
+            cloudpickle.register_pickle_by_value(sys.modules[name])
+            stack.callback(cloudpickle.unregister_pickle_by_value, sys.modules[name])
+        yield
+
+
+class _Parcel:
+    """A job that is packed only if it leaves this process, and unpacked only when it runs."""
+
+    def __init__(self, job: Job | bytes) -> None:
+        self.job = job
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Parcel, (self.job if isinstance(self.job, bytes) else cloudpickle.dumps(self.job),)
+
+    def open(self) -> Job:
+        return pickle.loads(self.job) if isinstance(self.job, bytes) else self.job
+
+
+def _attempt(parcel: _Parcel, key: str, source: str) -> tuple[str, bytes, str]:
+    if source != _SOURCE:
+        return key, b"", "The worker has other code or library versions. Install the same on both."
     try:
-        return key, json.dumps(job.function(job.split, **job.settings)), ""
+        return key, pickle.dumps(parcel.open()()), ""
     except Exception:
-        return key, "", traceback.format_exc()
+        return key, b"", traceback.format_exc()
 
 
 def _read_checkpoints(folder: Path, keys: list[str]) -> dict[str, Any]:
     results = {}
     for key in keys:
         try:
-            results[key] = json.loads((folder / f"{key}.json").read_bytes())
-        except (FileNotFoundError, ValueError):  # a power cut can leave a file incomplete
+            results[key] = pickle.loads((folder / f"{key}.pickle").read_bytes())
+        except (FileNotFoundError, EOFError, pickle.UnpicklingError):  # a power cut can tear one
             continue
     return results
 
 
-def _write_checkpoint(path: Path, text: str) -> None:
+def _write_checkpoint(path: Path, result: bytes) -> None:
     partial = path.with_suffix(".partial")
-    partial.write_text(text, encoding="utf-8")
+    partial.write_bytes(result)
     partial.replace(path)
 
 

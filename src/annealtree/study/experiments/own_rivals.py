@@ -7,7 +7,6 @@ import sys
 import time
 from collections.abc import Iterator
 from functools import cache
-from importlib.metadata import packages_distributions, version
 from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any
@@ -17,10 +16,8 @@ import numpy as np
 from annealtree.study import paths
 from annealtree.study.data.splits import Split
 from annealtree.study.experiments import scores
-from annealtree.study.experiments.fingerprint import digest
+from annealtree.study.experiments.fingerprint import digest, is_installed, releases
 from annealtree.study.experiments.jobs import Job
-
-_distributions = cache(packages_distributions)  # it reads every installed package's files
 
 
 def find_class(path: str) -> type:
@@ -52,14 +49,12 @@ def sources(path: str) -> tuple[dict[str, Path], list[str]]:
         if not (file := getattr(sys.modules.get(name), "__file__", None)):
             continue
         files[name] = Path(file)
-        if file.endswith(".py") and not {"site-packages", "dist-packages"} & set(Path(file).parts):
+        if file.endswith(".py") and not is_installed(file):
             folder = Path(file).parents[name.count(".") + (Path(file).stem == "__init__")]
             reached = _reached(name, folder)
             files |= {module: source for module, source in reached.items() if source}
             used |= reached.keys()
-    installed = _distributions()
-    packages = {package for name in used for package in installed.get(name.split(".")[0], ())}
-    return dict(sorted(files.items())), sorted(f"{name} {version(name)}" for name in packages)
+    return dict(sorted(files.items())), sorted({its for name in used for its in releases(name)})
 
 
 def _reached(module: str, folder: Path) -> dict[str, Path | None]:
@@ -95,15 +90,18 @@ def make_job(split: Split, depth: int, spec: dict[str, Any]) -> Job:
     protocol = {"max_depth": depth, "min_samples_leaf": split.min_leaf}
     protocol |= {"random_state": split.number, "n_jobs": 1}
     taken = {name: value for name, value in protocol.items() if name in _arguments(spec["class"])}
-    settings = {"path": spec["class"], "params": taken | spec.get("params", {})}
-    return Job(run_rival, split, settings | {"code": _digest(spec["class"])}, 1e-5 * split.cells)
+    return Job(
+        run_rival, split, spec["class"], taken | spec.get("params", {}), _digest(spec["class"])
+    )
 
 
 def run_rival(split: Split, path: str, params: dict[str, Any], code: str) -> dict[str, Any]:
     """Fit a rival to a split's training rows, and return its scores on the test rows."""
     if _digest(path) != code:
         raise RuntimeError(f"{path} is not the same code here. Restart the kernel or the workers.")
-    X, y, X_test, y_test = split.X_train, split.y_train, split.X_test, split.y_test
+    X, y, X_test, y_test = map(
+        np.asarray, (split.X_train, split.y_train, split.X_test, split.y_test)
+    )
     if split.task == "classification":
         # Some libraries take only the labels 0, 1, ... A class that training lacks becomes -1.
         labels, y = np.unique(y, return_inverse=True)

@@ -13,9 +13,29 @@ from sklearn.metrics import roc_auc_score
 
 from annealtree.core.intervals import mean_interval
 from annealtree.core.survival import concordance, kaplan_meier, nelson_aalen
+from annealtree.study.data.splits import Split
 from annealtree.tables.outcomes import read_survival, survival_target
 
 _BRIER_TIMES = 20
+
+
+def held_out_scores(tree: Any, split: Split) -> dict[str, float]:
+    """Score one of our trees on a split's test rows. One that holds a peer is scored as that."""
+    X_train, X = (rows[tree.feature_names_in_] for rows in (split.X_train, split.X_test))
+    y_train, y, ours = split.y_train, split.y_test, not hasattr(tree, "peer_")
+    if not ours:
+        tree, X_train, X = tree.peer_, X_train.to_numpy(dtype=float), X.to_numpy(dtype=float)
+    if split.task == "classification":
+        return classification_scores(tree, X, y)
+    if split.task == "regression":
+        return regression_scores(tree, y_train, X, y)
+    if split.task == "survival":
+        return survival_scores(tree, X_train, y_train, X, y, tree.predict(X) if ours else None)
+    if ours:
+        chosen = y_train.columns.get_indexer(tree.predict(X))
+    else:
+        chosen = np.argmax(tree.predict(X) * (1 if split.maximize else -1), axis=1)
+    return policy_scores(chosen, y_train, y, split.maximize)
 
 
 def classification_scores(model: Any, X: Any, y: Any) -> dict[str, float]:

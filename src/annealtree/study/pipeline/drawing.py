@@ -56,10 +56,20 @@ def _draw_items(profile: Profile, items: list[str]) -> None:
 
 def _draw(profile: Profile) -> list[Path]:
     shutil.rmtree(profile.figures, ignore_errors=True)
-    names = notebooks.drawing(profile.name)
+    work = [delayed(notebooks.run_notebook)(n, profile) for n in notebooks.drawing(profile.name)]
+    work.append(delayed(_draw_studies)(profile))
     # Processes, since a run sets the environment and the working directory.
-    pool = Parallel(n_jobs=min(len(names), cpu_count()))
-    return list(pool(delayed(notebooks.run_notebook)(n, profile, redraw=True) for n in names))
+    return Parallel(n_jobs=min(len(work), cpu_count()))(work)[:-1]
+
+
+def _draw_studies(profile: Profile) -> None:
+    """Save what the notebooks that fit only display, so that a redraw needs no fit."""
+    from annealtree.study.presentation.catalogue import ITEMS
+
+    talk = ("talk_", "table_talk_") if profile.name == "full" else ()
+    for item in ITEMS.values():
+        if item.stem.startswith(("case_studies/", "warfarin/", *talk)):
+            item(profile)
 
 
 def _publish(draft: Profile, executed: list[Path], with_results: bool) -> None:

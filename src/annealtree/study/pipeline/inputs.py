@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from annealtree.study import datasets
 from annealtree.study.cases.cohorts import Indicators, read_cohort
@@ -101,8 +102,7 @@ def _rival_faults(specs: dict[str, Any], wanted: dict[str, Any]) -> Iterator[str
         n_labels = 3 if _has_many_labels(task, wanted) else 2
         labels = {"classification": "classes", "policy": "treatments"}.get(task)
         try:
-            job = own_rivals.make_job(_trial_split(task, n_labels), 2, spec)
-            job.function(job.split, **job.settings)
+            own_rivals.make_job(_trial_split(task, n_labels), 2, spec)()
         except Exception as error:  # a rival may raise anything
             table = f"{task} table of {n_labels} {labels}" if labels else f"{task} table"
             yield (
@@ -129,8 +129,8 @@ def _trial_split(task: str, n_labels: int, n_rows: int = 400, n_features: int = 
         "policy": np.column_stack([signal, 4 - signal, np.full(n_rows, 2.5)][:n_labels]),
         "survival": survival_target(rng.exponential(signal), rng.random(n_rows) < 0.8),
     }
-    y, names, cut = outcomes[task], tuple(map(str, range(n_features))), 3 * n_rows // 4
-    return Split(task, "trial", 0, names, X[:cut], y[:cut], X[cut:], y[cut:], 0.3, 30, n_rows)
+    table, y, cut = pd.DataFrame(X), outcomes[task], 3 * n_rows // 4
+    return Split(task, "trial", 0, table[:cut], y[:cut], table[cut:], y[cut:], 0.3, 30, n_rows)
 
 
 def _cohort_faults(params: dict[str, Any]) -> Iterator[str]:

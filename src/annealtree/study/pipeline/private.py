@@ -5,13 +5,12 @@ declares none of them, always runs, and keeps its own record of what it last saw
 """
 
 import shutil
+from copy import deepcopy
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-import pandas as pd
+import yaml
 
-from annealtree.study.data.catalogue import TASKS
 from annealtree.study.experiments.fingerprint import PACKAGE, digest, modules
 from annealtree.study.own_data import locate
 from annealtree.study.paths import NOTEBOOKS, PARAMS, PRIVATE
@@ -19,71 +18,38 @@ from annealtree.study.pipeline.folders import replace_folders
 from annealtree.study.pipeline.inputs import dataset_faults
 from annealtree.study.pipeline.notebooks import run_notebook
 from annealtree.study.pipeline.parameters import refuse
-from annealtree.study.prepare import prepare_own
-from annealtree.study.profile import Profile, save_csv, write_text
+from annealtree.study.profile import Profile, write_text
 
-_NOTEBOOK = "04_figures"
-_JOINED = ("datasets", "effort", "timings", "untuned", *TASKS, *(f"details/{t}" for t in TASKS))
+_NOTEBOOKS = ("01_prepare_data", "02_reward_models", "03_annealing_runs", "04_figures")
 
 
 def run_private(public: Profile, params: dict[str, Any]) -> None:
-    """Run the private datasets, join their rows to the public ones, and draw the whole again."""
+    """Run the notebooks again with the private datasets. The public fits have checkpoints."""
     specs, target = params["own"]["datasets"], PRIVATE / public.name
     if not specs:
         return
     state, record = _state(public, specs), target / "inputs.sha256"
     if not (record.is_file() and record.read_text(encoding="utf-8") == state):
         refuse(dataset_faults(params["own"], "datasets"))
-        work = public.runs / "private"
-        shutil.rmtree(work, ignore_errors=True)
-        own, joined = (replace(public, draft=work / part) for part in ("own", "joined"))
-        _fit(own, params)
-        join_results(public.results, own.results, joined.results)
-        run_notebook(_NOTEBOOK, joined, redraw=True)
-        write_text(state, joined.runs / record.name)
-        replace_folders({target: joined.runs})
-        shutil.rmtree(work)
+        draft = replace(public, draft=public.runs / "private")
+        shutil.rmtree(draft.runs, ignore_errors=True)
+        joined = deepcopy(params)
+        joined["own"]["shared_datasets"] |= specs
+        joined[public.name]["runs"]["shown"] |= {s["task"]: n for n, s in reversed(specs.items())}
+        write_text(yaml.safe_dump(joined, sort_keys=False), draft.runs / PARAMS.name)
+        for name in _NOTEBOOKS:
+            run_notebook(name, draft)
+        for rows in ("data", "rewards"):
+            shutil.rmtree(draft.runs / rows, ignore_errors=True)
+        write_text(state, draft.runs / record.name)
+        replace_folders({target: draft.runs})
+        shutil.rmtree(draft.runs)
     print(f"The tables and figures with {', '.join(specs)} are in private/{public.name}/figures/.")
 
 
 def _state(public: Profile, specs: dict[str, Any]) -> str:
     """Digest all that the private results rest on."""
-    files = [PARAMS, NOTEBOOKS / f"{_NOTEBOOK}.ipynb", *(locate(s["file"]) for s in specs.values())]
+    files = [PARAMS, *(NOTEBOOKS / f"{name}.ipynb" for name in _NOTEBOOKS)]
+    files += [locate(spec["file"]) for spec in specs.values()]
     files += sorted(public.results.glob("*.csv")) + sorted((public.runs / "inputs").glob("*/*"))
     return digest(files + modules(PACKAGE))
-
-
-def _fit(own: Profile, params: dict[str, Any]) -> None:
-    from annealtree.study.experiments.runs import Study
-
-    specs, size = params["own"]["datasets"], params[own.name]
-    prepare_own(own, specs)
-    first = {spec["task"]: name for name, spec in reversed(specs.items())}
-    study = Study(own, params | {own.name: size | {"runs": size["runs"] | {"shown": first}}})
-    if "policy" in first:
-        study.estimate_rewards()
-    study.describe_effort()
-    study.run_methods()
-    study.run_untuned()
-
-
-def join_results(public: Path, own: Path, joined: Path) -> None:
-    """Add one study's rows to a copy of another's. For its tasks, its trees are those shown."""
-    from annealtree.study.experiments.metrics import save_metrics
-
-    def read(folder: Path, name: str) -> pd.DataFrame:
-        return pd.read_csv(folder / f"{name}.csv")
-
-    # The other stages' folders may not be there yet, and gain no rows.
-    others = shutil.ignore_patterns("case_studies", "sparse_trees", "warfarin")
-    shutil.copytree(public, joined, ignore=others)
-    for name in (*_JOINED, "rewards"):
-        path = own / f"{name}.csv"
-        if path.is_file() and len(path.read_bytes().splitlines()) > 1:
-            save_csv(pd.concat([read(public, name), read(own, name)]), joined / f"{name}.csv")
-    shutil.copytree(own / "trees", joined / "trees", dirs_exist_ok=True)
-    theirs, index = read(own, "trees/index"), read(public, "trees/index")
-    index = pd.concat([index[~index["task"].isin(theirs["task"])], theirs])
-    save_csv(index, joined / "trees" / "index.csv")
-    runs = [read(joined, t).merge(read(joined, f"details/{t}")).assign(task=t) for t in TASKS]
-    save_metrics(pd.concat(runs, ignore_index=True), joined)

@@ -52,6 +52,7 @@ def smoke(profile: str, keep: Path | None) -> None:
         _reproduce(copy)
         _notice_edits(copy)
         if profile == "quick":
+            _change_a_cell(copy)
             _experiment(copy)
         _expect(not copy.leaks(), f"Git holds something private: {copy.leaks()}")
     print(f"The {profile} pipeline passed.")
@@ -158,12 +159,11 @@ def _reproduce(copy: _Copy) -> None:
 
 
 def _notice_edits(copy: _Copy) -> None:
-    redrawn = {"check_params", "prepare_data", "estimate_rewards", "anneal", "draw_figures"}
-    others = {"study_cases", "dose_warfarin"}
-    others |= {"prove_sparse_trees"} if copy.profile == "full" else set()
+    every = {"check_params", "prepare_data", "estimate_rewards", "anneal", "draw_figures"}
+    every |= {"study_cases", "dose_warfarin"}
+    every |= {"prove_sparse_trees"} if copy.profile == "full" else set()
     for files, stages in (
-        (["src/annealtree/core/tree.py"], redrawn | others),
-        (["src/annealtree/study/presentation/figures.py"], redrawn),
+        (["src/annealtree/core/tree.py"], every),
         (["my_rival.py", _SHARED], {"check_params", "prepare_data", "anneal"}),
     ):
         before = {copy.root / name: (copy.root / name).read_bytes() for name in files}
@@ -172,6 +172,21 @@ def _notice_edits(copy: _Copy) -> None:
         _expect((stale := copy.stale()) == stages, f"Editing {files} outdates {stale}.")
         for path, content in before.items():
             path.write_bytes(content)
+
+
+def _change_a_cell(copy: _Copy) -> None:
+    """Make our annealer fit stumps, in its notebook. Its figure must change, and no other run."""
+    notebook, results = "notebooks/03_annealing_runs.ipynb", "results/quick/classification.csv"
+    figure = copy.root / "figures/quick/figure_anneal_classification.png"
+    drawn, runs = figure.read_bytes(), set(copy.read(results).splitlines())
+    edited = copy.read(notebook).replace("depth, search=AnnealSearch", "1, search=AnnealSearch")
+    (copy.root / notebook).write_text(edited, encoding="utf-8")
+    copy.dvc("repro", "draw_figures", capture=False)
+    _expect(figure.read_bytes() != drawn, "A changed cell left its figure as it was.")
+    moved = {line.split(",")[3] for line in set(copy.read(results).splitlines()) - runs}
+    _expect(moved == {"anneal"}, f"Changing one method changed the runs of {moved}.")
+    _expect(copy.changed() == {notebook, "dvc.lock"}, f"It changed {copy.changed()}.")
+    copy.commit()
 
 
 def _experiment(copy: _Copy) -> None:

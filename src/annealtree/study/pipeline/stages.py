@@ -26,28 +26,6 @@ def check_params(profile: Profile, params: Params) -> None:
     link_inputs(params, profile)
 
 
-def study_cases(profile: Profile, params: Params) -> None:
-    from annealtree.study.cases import designs
-
-    designs.run_sarcoma(profile, params["case_studies"])
-    designs.run_gist(profile, params["case_studies"])
-
-
-def dose_warfarin(profile: Profile, params: Params) -> None:
-    from annealtree.study.cases import dosing
-
-    dosing.run(profile, params["warfarin"])
-
-
-def prove_sparse_trees(profile: Profile, params: Params) -> None:
-    from annealtree.study.experiments import sparse_trees
-
-    folder = profile.results / "sparse_trees"
-    folder.mkdir(parents=True, exist_ok=True)
-    for run in (sparse_trees.run_compas, sparse_trees.run_fourclass, sparse_trees.run_scaling):
-        run(params["sparse_trees"], folder)
-
-
 def draw_figures(profile: Profile, params: Params) -> None:
     from annealtree.study.pipeline import drawing
 
@@ -66,12 +44,7 @@ def _notebook(name: str) -> Callable[[Profile, Params], object]:
 
 STAGES: dict[str, Callable[[Profile, Params], object]] = {
     "check_params": check_params,
-    "prepare_data": _notebook("01_prepare_data"),
-    "estimate_rewards": _notebook("02_reward_models"),
-    "anneal": _notebook("03_annealing_runs"),
-    "study_cases": study_cases,
-    "dose_warfarin": dose_warfarin,
-    "prove_sparse_trees": prove_sparse_trees,
+    **{stage: _notebook(name) for stage, name in notebooks.COMPUTING.items()},
     "draw_figures": draw_figures,
     "study_private": study_private,
 }
