@@ -12,6 +12,7 @@ from annealtree.search.anneal import annealer, race
 from annealtree.search.exact import search as exact_search
 from annealtree.search.pairs.selection import _shortlist
 from annealtree.search.tuning import tuner
+from annealtree.tables.cases import row_kinds
 from annealtree.tasks.regression import squared_error_task
 
 QUICK = AnnealSearch(effort=0.02)
@@ -130,3 +131,13 @@ def test_the_columns_to_pair_are_the_guides_and_then_the_best_correlated():
     assert _shortlist(columns, task, np.array([0, weakest]), values) == sorted(
         [weakest, *best[:29]]
     )
+
+
+@pytest.mark.parametrize("shape", [(300, 0), (300, 3), (300, 70), (300, 200)])
+def test_equal_rows_are_found_among_any_number_of_columns(shape):
+    rng = np.random.default_rng(0)
+    distinct = rng.choice([0.0, 1.0, np.nan], shape)
+    distinct[:, :-5] = distinct[rng.integers(3, size=len(distinct)), :-5]  # only the last ones tell
+    for X in distinct, distinct[rng.integers(100, size=400)]:
+        seen = {}
+        assert row_kinds(X).tolist() == [seen.setdefault(row.tobytes(), len(seen)) for row in X]

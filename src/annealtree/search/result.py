@@ -54,7 +54,8 @@ def decode(
         else:
             left = np.where(missing, nodes[node, MISSING_LEFT] == 1, codes < nodes[node, CUT])
         only_missing = np.array_equal(left, missing) or np.array_equal(left, ~missing)
-        heavier_left = weight[rows[left]].sum() > weight[rows[~left]].sum()
+        on_left, on_right = rows.compress(left), rows.compress(~left)
+        heavier_left = weight[on_left].sum() > weight[on_right].sum()
         first, second = node + 1, node + 1 + nodes[node + 1, SIZE]
         given = stated.get(node) if stated else None
         if given:
@@ -68,6 +69,7 @@ def decode(
             swap = False
         if swap:
             first, second, left, heavier_left = second, first, ~left, not heavier_left
+            on_left, on_right = on_right, on_left
         feature[at], right[at], saw_missing[at] = column, at + 1 + nodes[first, SIZE], missing.any()
         pair = pairs[column - X.shape[1]] if column >= X.shape[1] else None
         if pair:
@@ -82,9 +84,10 @@ def decode(
         elif only_missing:
             threshold[at] = np.inf
         else:
-            gap = float(values[left & ~missing].max()), float(values[~left & ~missing].min())
+            below, above = values.compress(left & ~missing), values.compress(~left & ~missing)
+            gap = float(below.max()), float(above.min())
             threshold[at] = pair_threshold(pair, X, *gap) if pair else pick_threshold(column, *gap)
-        pending += [(first, at + 1, rows[left]), (second, right[at], rows[~left])]
+        pending += [(first, at + 1, on_left), (second, right[at], on_right)]
     return Tree(feature, right, threshold, tuple(levels), missing_left, saw_missing, tuple(kept))
 
 

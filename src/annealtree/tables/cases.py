@@ -122,10 +122,14 @@ def warn_if_counts(weight: np.ndarray, X: np.ndarray, outcome: Iterable[np.ndarr
 
 def row_kinds(X: np.ndarray) -> np.ndarray:
     """Number the distinct rows of a matrix 0, 1, ... Missing values equal one another."""
-    kind = np.zeros(len(X), dtype=np.int64)
+    kind, n_kinds = np.zeros(len(X), dtype=np.int64), 1
     for column in X.T:
         codes, values = pd.factorize(column, use_na_sentinel=False)
-        kind, kinds = pd.factorize(kind * len(values) + codes)
-        if len(kinds) == len(X):
-            break
-    return kind
+        if len(values) == len(X):
+            return codes
+        if n_kinds * len(values) >= 2**63:  # numbering many kinds is slow, so it waits till now
+            kind, kinds = pd.factorize(kind)
+            if (n_kinds := len(kinds)) == len(X):
+                return kind
+        kind, n_kinds = kind * len(values) + codes, n_kinds * len(values)
+    return pd.factorize(kind)[0]

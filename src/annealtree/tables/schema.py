@@ -156,7 +156,8 @@ class Schema:
         """Return the schema of a model that tests some columns of these training rows."""
         columns, filled = list(self), []
         for j in sorted(map(int, tested)):
-            present = matrix[~np.isnan(matrix[:, j]), j]
+            values = matrix[:, j].copy()  # read twice, it is quicker in one piece
+            present = values[~np.isnan(values)]
             filled += [j] * (len(matrix) - len(present) < _SELDOM * len(matrix))
             if columns[j].kind == "number":
                 columns[j] = replace(columns[j], two_values=_two_values(present))
