@@ -50,17 +50,6 @@ def refined(problem, run, nodes):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_a_tree_of_depth_3_becomes_optimal(seed):
-    X, y, problem = draw(seed, 3)
-    with Run() as run:
-        best = refine._Refiner(problem, run, stump(problem))
-        (nodes,) = best.solve([best.space.everything()]) or [stump(problem)]
-        best.offer(nodes)
-        assert best.solve([best.space.everything()]) is None
-    assert cost(y, problem, nodes) == pytest.approx(least_cost(X, y, problem, 3))
-
-
-@pytest.mark.parametrize("seed", range(6))
 def test_a_tree_of_depth_4_keeps_its_root_and_gets_optimal_subtrees(seed):
     X, y, problem = draw(seed, 4)
     with Run() as run:
@@ -82,13 +71,14 @@ def test_trying_every_root_gives_the_optimum(seed):
     assert cost(y, problem, best.nodes) == pytest.approx(least_cost(X, y, problem, 4))
 
 
+@pytest.mark.parametrize("depth", [3, 4, 5, 6])
 @pytest.mark.parametrize("seed", range(6))
-def test_bisecting_every_feature_gives_the_optimum(seed):
-    X, y, problem = draw(seed, 4)
+def test_bisecting_every_feature_gives_the_optimum(seed, depth):
+    X, y, problem = draw(seed, depth)
     with Run() as run:
         best = refine._Refiner(problem, run, stump(problem))
         best.try_every_root([stump(problem)])
-    assert cost(y, problem, best.nodes) == pytest.approx(least_cost(X, y, problem, 4))
+    assert cost(y, problem, best.nodes) == pytest.approx(least_cost(X, y, problem, depth))
 
 
 def test_a_stopped_run_leaves_the_tree_as_it_is():
@@ -103,8 +93,8 @@ def test_a_stopped_run_leaves_the_tree_as_it_is():
 def test_a_timed_fit_refines_what_the_annealer_finds(depth, monkeypatch):
     X, y, problem = draw(1, depth)
     races = []
-    if depth == 4:  # as if a proof were out of reach
-        monkeypatch.setattr(refine._Refiner, "try_every_root", lambda *_: None)
+    monkeypatch.setattr(refine, "_probes", lambda _: 1e12)  # as if a proof were out of reach
+    monkeypatch.setattr(refine, "pays", lambda *_: True)
 
     def race(problem, run, *_, **__):
         """Return at once, and end the fit the second time."""
@@ -116,12 +106,21 @@ def test_a_timed_fit_refines_what_the_annealer_finds(depth, monkeypatch):
     monkeypatch.setattr(refine, "anneal", race)
     model = OptimalTreeClassifier(depth, criterion="error", complexity=0.01, min_samples_leaf=1)
     model.set_params(time_limit=600, n_jobs=1).fit(X, y)
-    expected = least_cost(X, y, problem, 3)
-    if depth == 4:
-        sides = (X[:, 0] < 1, X[:, 0] >= 1)
-        expected = problem.penalty + sum(least_cost(X[s], y[s], problem, 3) for s in sides)
+    sides = (X[:, 0] < 1, X[:, 0] >= 1)
+    expected = problem.penalty + sum(least_cost(X[s], y[s], problem, depth - 1) for s in sides)
     assert model.objective_ == pytest.approx(expected / len(y))
-    assert model.get_depth() <= depth
+    assert model.get_depth() <= depth and len(races) == 2
+
+
+def test_the_annealer_gets_the_time_back_if_one_root_takes_too_long(monkeypatch):
+    problem = draw(1, 5)[2]
+    with Run() as run:
+        better = refined(problem, run, stump(problem))
+    races = iter([[stump(problem)], [better]])
+    monkeypatch.setattr(refine, "anneal", lambda *_, **__: next(races))
+    monkeypatch.setattr(refine, "_ROOT_SHARE", 0.0)
+    with Run(1, 600) as run:
+        assert refine.anneal_and_refine(problem, run, 0) is better
 
 
 def test_a_timed_fit_of_depth_4_ends_with_the_optimum_if_it_can_be_proven(monkeypatch):
@@ -133,13 +132,13 @@ def test_a_timed_fit_of_depth_4_ends_with_the_optimum_if_it_can_be_proven(monkey
     assert model.objective_ == pytest.approx(least_cost(X, y, problem, 4) / len(y))
 
 
-def test_only_counted_errors_at_depth_3_or_4_with_time_to_spare_are_refined():
+def test_only_counted_errors_at_depths_3_to_6_with_time_to_spare_are_refined():
     problem = draw(0, 3)[2]
-    assert refine.pays(problem, 10) and refine.pays(problem._replace(max_depth=4), 10)
+    assert refine.pays(problem, 10) and refine.pays(problem._replace(max_depth=6), 10)
     assert not refine.pays(problem, 1e-3) and not refine.pays(problem, math.inf)
     for other in (
         problem._replace(max_depth=2),
-        problem._replace(max_depth=5),
+        problem._replace(max_depth=7),
         problem._replace(min_leaf=2),
         problem._replace(max_leaves=7),
         draw(0, 3, criterion="gini")[2],

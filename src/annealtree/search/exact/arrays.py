@@ -122,10 +122,12 @@ class Scratch(NamedTuple):
     inside: np.ndarray  # uint8 (n_points,)
     # Per ordering that splits the members: point << 32 | class << 1 | whether a cut follows.
     sequence: np.ndarray  # int64 (n_orderings, n_points + 1)
-    cuts: np.ndarray  # int64 (n_orderings, 2): how many members precede the first cut, and the last
+    # How many members precede the first cut, and the last; and where its splits end in the level.
+    cuts: np.ndarray  # int64 (n_orderings, 3)
     sums: np.ndarray  # float64 (3, n_stats): all members, a left side, a right side
     batch: np.ndarray  # int64 (LANES,): rows of `Stack.splits`
-    goes_left: np.ndarray  # int16 (n_points, LANES)
+    sides: np.ndarray  # uint32 (n_points,): a bit for each split of the batch, set if it goes left
+    goes_left: np.ndarray  # int16 (n_points, LANES): the same, for the members
     counts: np.ndarray  # int16 (4 n_stats, LANES)
     lane_sums: np.ndarray  # float64 (5 (n_stats + 1), LANES)
     running: np.ndarray  # float64 (n_stats + 1,)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from annealtree.engine.compiling.jit import inline, int64, kernel
+from annealtree.engine.compiling.jit import inline, int64, kernel, uint32
 from annealtree.engine.compiling.simd import LANES
 from annealtree.engine.leaf_loss import leaf_loss
 from annealtree.search.exact.arrays import Points, Scratch, Stack
@@ -23,6 +23,80 @@ from annealtree.search.exact.stumps import (
 
 # With no more splits than this, the stumps under all of them are worth finding before going deeper.
 _FEW_SPLITS = 8 * LANES
+_BITS = 2 ** np.arange(LANES, dtype=np.uint32)
+
+
+@inline
+def _sequence(points: Points, scratch: Scratch, ordering: int, line: np.ndarray) -> None:
+    """Put the marked points in `line`, in one ordering's order."""
+    inside, at = scratch.inside, np.uint64(0)
+    for point in points.order[ordering]:
+        line[at] = point
+        at += inside[point]
+
+
+@inline
+def _list_splits(
+    points: Points, stack: Stack, scratch: Scratch, level: int, useless: float, costed: bool
+) -> None:
+    n, width = scratch.counters[0].n_members, points.stats.shape[1]
+    frame, splits, sums, cuts = stack.frames[level], stack.splits[level], scratch.sums, scratch.cuts
+    amounts, labels = points.amounts, points.label
+    all_rows, all_floor, all_mass = frame.rows, frame.floor, frame.mass
+    deeper = points.penalty if frame.reach > 1 else np.inf
+    min_leaf = points.min_leaf if costed else 1.0
+    for point in range(len(scratch.inside)):
+        scratch.inside[point] = 0
+    for i in range(n):
+        scratch.inside[scratch.members[i]] = 1
+    row = n_orderings = 0
+    for ordering in range(len(points.ranks)):
+        line, ranks = scratch.sequence[n_orderings], points.ranks[ordering]
+        _sequence(points, scratch, ordering, line)
+        line[n] = line[n - 1]
+        rank = ranks[line[0]]
+        if points.for_missing[ordering] and rank:
+            continue
+        rows = floor = mass = 0.0
+        for k in range(width):
+            sums[1, k] = 0.0
+        first = last = 0
+        for i in range(n):
+            member, following = uint32(line[i]), ranks[uint32(line[uint32(i + 1)])]
+            label = int64(labels[member]) if len(labels) else 0
+            line[i] = int64(member) << 32 | label << 1 | (following != rank)
+            own = amounts[member]
+            floor, mass = floor + own.floor, mass + own.mass
+            if costed:
+                rows += own.rows
+                for k in range(width):
+                    sums[1, k] += points.stats[member, k]
+            if following == rank:
+                continue
+            rank, first, last = following, first if first else i + 1, i + 1
+            if min(mass, all_mass - mass) <= useless:
+                continue
+            if costed and min(rows, all_rows - rows) < min_leaf:
+                continue
+            split = splits[uint32(row)]
+            split.name = ordering << 32 | int64(rank)
+            split.left_floor, split.left_mass = floor, mass
+            for side in (0, 1):
+                cost, low = np.inf, 0.0
+                if costed:
+                    for k in range(width):
+                        sums[2, k] = sums[0, k] - sums[1, k]
+                    cost = leaf_loss(points.loss, sums, 1 + side)
+                    cost = max(cost - (all_floor - floor if side else floor), 0.0)
+                    low = min(cost, deeper)
+                split.high[side], split.low[side] = cost, low
+                split.loose[side] = 0.0 if not costed or points.constrained else low
+            row += 1
+        if last:
+            cuts[n_orderings, 0], cuts[n_orderings, 1], cuts[n_orderings, 2] = first, last, row
+            n_orderings += 1
+    scratch.counters[0].n_orderings, frame.n_splits = n_orderings, row
+    scratch.counters[0].work += len(points.ranks) * (2 * len(scratch.inside) + 20 * n)
 
 
 @kernel
@@ -32,65 +106,10 @@ def list_splits(points: Points, stack: Stack, scratch: Scratch, level: int, usel
     A split is left out if a side has no more mass than `useless`. Unless stumps will be scored
     under them, so are those below the minimum leaf size, and the rest get their leaves' costs.
     """
-    n, n_points, width = scratch.counters[0].n_members, len(points.stats), points.stats.shape[1]
-    frame, sequence, sums = stack.frames[level], scratch.sequence, scratch.sums
-    all_rows, all_floor, all_mass, reach = frame.rows, frame.floor, frame.mass, frame.reach
-    deeper = points.penalty if reach > 1 else np.inf
-    min_leaf = 1.0 if reach == 2 else points.min_leaf
-    for point in range(n_points):
-        scratch.inside[point] = 0
-    for i in range(n):
-        scratch.inside[scratch.members[i]] = 1
-    row = n_orderings = 0
-    for ordering in range(len(points.ranks)):
-        at = np.uint64(0)
-        for i in range(n_points):
-            member = points.order[ordering, i]
-            sequence[n_orderings, at] = member
-            at += scratch.inside[member]
-        rank = points.ranks[ordering, sequence[n_orderings, 0]]
-        if points.for_missing[ordering] and rank:
-            continue
-        rows = floor = mass = 0.0
-        for k in range(width):
-            sums[1, k] = 0.0
-        length = 0
-        for i in range(n):
-            member = np.uint32(sequence[n_orderings, i])
-            following = points.ranks[ordering, np.uint32(sequence[n_orderings, min(i + 1, n - 1)])]
-            label = int64(points.label[member]) if len(points.label) else 0
-            sequence[n_orderings, i] = int64(member) << 32 | label << 1 | (following != rank)
-            own = points.amounts[member]
-            rows, floor, mass = rows + own.rows, floor + own.floor, mass + own.mass
-            if reach != 2:
-                for k in range(width):
-                    sums[1, k] += points.stats[member, k]
-            if following == rank:
-                continue
-            if not length:
-                scratch.cuts[n_orderings, 0] = i + 1
-            rank, length = following, i + 1
-            if min(rows, all_rows - rows) < min_leaf or min(mass, all_mass - mass) <= useless:
-                continue
-            split = stack.splits[level, row]
-            split.name = ordering << 32 | int64(rank)
-            split.left_floor, split.left_mass = floor, mass
-            for side in range(2):
-                cost, low = np.inf, 0.0
-                if reach != 2:
-                    for k in range(width):
-                        sums[2, k] = sums[0, k] - sums[1, k]
-                    cost = leaf_loss(points.loss, sums, 1 + side)
-                    cost = max(cost - (all_floor - floor if side else floor), 0.0)
-                    low = min(cost, deeper)
-                split.high[side], split.low[side] = cost, low
-                split.loose[side] = 0.0 if points.constrained else low
-            row += 1
-        if length:
-            scratch.cuts[n_orderings, 1] = length
-            n_orderings += 1
-    scratch.counters[0].n_orderings, frame.n_splits = n_orderings, row
-    scratch.counters[0].work += len(points.ranks) * (2 * n_points + 20 * n)
+    if stack.frames[level].reach == 2:  # most subproblems, which so get a loop of their own
+        _list_splits(points, stack, scratch, level, useless, False)
+    else:
+        _list_splits(points, stack, scratch, level, useless, True)
 
 
 @inline
@@ -103,14 +122,13 @@ def _push(stack: Stack, level: int, before: int, first: int, last: int, after: i
 
 
 @kernel
-def _queue_orderings(stack: Stack, level: int) -> None:
-    frame, splits, first = stack.frames[level], stack.splits[level], 0
+def _queue_orderings(stack: Stack, scratch: Scratch, level: int) -> None:
+    frame, first = stack.frames[level], 0
     frame.head = frame.tail = 0
     frame.least = frame.least_loose = np.inf
-    for row in range(1, frame.n_splits + 1):
-        if row == frame.n_splits or splits[row].name >> 32 != splits[first].name >> 32:
-            _push(stack, level, -1, first, row - 1, -1)
-            first = row
+    for ordering in range(scratch.counters[0].n_orderings):
+        _push(stack, level, -1, first, scratch.cuts[ordering, 2] - 1, -1)
+        first = scratch.cuts[ordering, 2]
 
 
 @kernel
@@ -136,6 +154,9 @@ def take_splits(
         right_least = splits[after].loose[1]
         left_base = splits[after].loose[0] - splits[after].left_mass
     least, least_loose = frame.least, frame.least_loose
+    whole = penalty + left_least + right_least
+    if whole >= limit > -np.inf and frame.reach == 2:  # a tighter bound is not worth a pass
+        least, least_loose, first = min(least, whole), min(least_loose, whole), last + 1
     for end in range(2):
         while first <= last:
             split = splits[np.uint64(last if end else first)]
@@ -171,6 +192,23 @@ def note_tree(frame: Any, cost: float, split: int, tolerance: float) -> None:
         frame.best, frame.best_split = cost, split
 
 
+@inline
+def _route(points: Points, splits: np.ndarray, scratch: Scratch, size: int) -> None:
+    """Fill `Scratch.goes_left`. By way of bits, both loops run over adjacent cells, as vectors."""
+    sides, goes_left = scratch.sides, scratch.goes_left
+    for point in range(len(sides)):
+        sides[point] = 0
+    for lane in range(size):
+        name = splits[scratch.batch[lane]].name
+        ranks, cut, bit = points.ranks[name >> 32], np.int32(name & 0xFFFFFFFF), uint32(1 << lane)
+        for point in range(len(sides)):
+            sides[point] |= bit if ranks[point] < cut else uint32(0)
+    for point in scratch.members[: scratch.counters[0].n_members]:
+        bits, lanes = sides[point], goes_left[point]
+        for lane in range(LANES):
+            lanes[lane] = bits & _BITS[lane] != 0
+
+
 @kernel
 def _score_batch(
     points: Points, stack: Stack, scratch: Scratch, level: int, size: int, halt: np.ndarray
@@ -178,14 +216,7 @@ def _score_batch(
     """Find the best stumps under the splits of `Scratch.batch`."""
     frame, splits, losses = stack.frames[level], stack.splits[level], scratch.losses
     counters, penalty, n = scratch.counters[0], points.penalty, scratch.counters[0].n_members
-    for start in range(0, n, 256):  # by blocks, which stay in the cache from lane to lane
-        for lane in range(size):
-            name = splits[scratch.batch[lane]].name
-            ordering, cut = np.uint64(name >> 32), name & 0xFFFFFFFF
-            for i in range(start, min(start + 256, n)):
-                point = scratch.members[np.uint64(i)]
-                scratch.goes_left[point, lane] = points.ranks[ordering, point] < cut
-    # Lanes past `size` hold leftovers, and nothing reads what comes of them.
+    _route(points, splits, scratch, size)
     if len(points.label) and not points.constrained:
         count_stumps(points, scratch)
         counters.work += n * (6 * counters.n_orderings + 60)
@@ -232,14 +263,16 @@ def open_by_bisection(
         note_tree(frame, cost, split.name, tolerance)
     if reach == 1:
         return
-    _queue_orderings(stack, level)
+    _queue_orderings(stack, scratch, level)
     if reach > 2 and (n_splits > _FEW_SPLITS or penalty == 0):
         return
     while frame.head < frame.tail:
         limit = np.inf
         if reach == 2:
             limit = min(frame.best, frame.budget) - tolerance
-        if halt[0] or frame.best <= known + tolerance:
+        if frame.best <= known + tolerance and reach == 2 and not points.constrained:
+            frame.head, frame.least = frame.tail, known
+        elif halt[0] or frame.best <= known + tolerance:
             limit = -np.inf
         size, end = 0, frame.tail
         while size < LANES and frame.head < end:
@@ -248,4 +281,4 @@ def open_by_bisection(
         if size:
             _score_batch(points, stack, scratch, level, size, halt)
     if reach > 2:
-        _queue_orderings(stack, level)
+        _queue_orderings(stack, scratch, level)

@@ -1,4 +1,4 @@
-"""Annealing whose subtrees of depth 3 are then solved exactly, where time allows.
+"""Annealing whose root's two subtrees are then solved exactly, where time allows.
 
 The exact solver counts errors in vectorised integers. Only under that loss does it find the optimum
 of a shallow subtree sooner than annealing does, so other losses are not refined.
@@ -15,26 +15,32 @@ from annealtree.engine.pruning import tree_cost
 from annealtree.search.anneal.annealer import anneal
 from annealtree.search.run import Run
 
-_DEPTH = 3
+_DEPTHS = range(3, 7)
 _MAX_ROWS = 30_000
 _MEGABYTES = 200
 _CANDIDATES = 24
-_FIRST_SHARE, _TURN_SHARE = 0.15, 0.25  # of the time, for the first race and for each later one
-_ROOTS = 4  # the fewest that must be affordable at depth 4
+# Of the time that is left: for the first race, for the first root, and for each later race.
+_FIRST_SHARE, _ROOT_SHARE, _TURN_SHARE = 0.15, 0.3, 0.25
+_ROOTS = 4  # the fewest that must be affordable beyond depth 3
+
+
+def _probes(problem: Problem) -> float:
+    """Estimate how many splits of a node the solver tries. Those of 0/1 columns are cheap."""
+    return sum(math.log2(n) if n > 2 else 0.25 for n in problem.columns.n_values.tolist())
 
 
 def pays(problem: Problem, seconds: float) -> bool:
     """Say whether a time limit leaves room both to anneal and to solve one tree's subtrees."""
-    n_features, n_rows = problem.columns.codes.shape
-    if problem.loss.code != ERROR or problem.min_leaf > 1 or n_rows > _MAX_ROWS:
+    depth, probes = problem.max_depth, _probes(problem)
+    if problem.loss.code != ERROR or problem.min_leaf > 1 or len(problem.stats) > _MAX_ROWS:
         return False
-    if limit_binds(problem):  # the subtrees then compete for leaves
+    if depth not in _DEPTHS or limit_binds(problem):  # under a limit, subtrees compete for leaves
         return False
     # A rough fit to measured times; a solve that overruns is cut short and only wastes its share.
-    needed = 0.01 + 8e-9 * n_features**_DEPTH * n_rows * max(1.0, n_rows / 4000)
+    solves = probes * max(1.0, probes / 8) ** max(0, depth - 4)
+    needed = 0.005 + problem.columns.codes.size * (5e-8 + 1.5e-8 * solves)
     return (
-        problem.max_depth in (_DEPTH, _DEPTH + 1)  # on deeper trees it measured no better
-        and needed * (1.5 if problem.max_depth == _DEPTH else _ROOTS) < seconds < math.inf
+        needed * (1.5 if depth == 3 else _ROOTS) < seconds < math.inf
         and bool(np.isin(problem.stats, (0, 1)).all())
         and not problem.columns.categorical.any()
     )
@@ -54,6 +60,7 @@ class _Refiner:
         self.problem, self.run, self.space = problem, run, make_space(problem)
         self.solver, self.tried = Solver(self.space, _MEGABYTES, run), set[int]()
         self.nodes, self.cost = nodes, tree_cost(problem, nodes)
+        self.depth = problem.max_depth - 1  # of the subtrees
 
     @property
     def done(self) -> bool:
@@ -71,10 +78,10 @@ class _Refiner:
         budget = self.cost - self.space.floor - self.problem.penalty * (len(parts) - 1)
         # The larger part most often uses up the budget alone.
         for part in sorted(parts, key=_size, reverse=True):
-            budget -= self.run.call(self.solver.solve, part, _DEPTH, budget, self.run.halt).high
+            budget -= self.run.call(self.solver.solve, part, self.depth, budget, self.run.halt).high
             if budget <= self.problem.tolerance:
                 return None
-        return [self.solver.tree(part, _DEPTH) for part in parts]
+        return [self.solver.tree(part, self.depth) for part in parts]
 
     def bisect(self, number: int) -> None:
         """Try as the root every split of one ordering that its neighbours do not rule out."""
@@ -92,7 +99,7 @@ class _Refiner:
             left = space.left_of(number << 32 | cut)
             parts = [left, space.everything() ^ left]
             a, b = (
-                self.solver.solve(part, _DEPTH, budget - other, self.run.halt).low
+                self.solver.solve(part, self.depth, budget - other, self.run.halt).low
                 if part.any()
                 else 0.0
                 for part, other in zip(parts, (on_right, on_left), strict=True)
@@ -130,20 +137,15 @@ def anneal_and_refine(problem: Problem, run: Run, seed: int) -> np.ndarray:
     with run.share(_FIRST_SHARE):
         trees = anneal(problem, run, seed, None, n_finalists=_CANDIDATES)
     best = _Refiner(problem, run, trees[0])
-    if problem.max_depth == _DEPTH:
-        with run.share(0.8):
-            if not best.done and (solved := best.solve([best.space.everything()])):
-                best.offer(solved[0])
-            if not run.stopped and not best.solver.full:
-                return best.nodes
+    began = run.elapsed
+    with run.share(_ROOT_SHARE):
+        best.try_root(trees[0][0])
+        overran = run.stopped
+    if overran and not best.done:
         best.offer(anneal(problem, run, seed + 1, None, [best.nodes])[0])
         return best.nodes
-    began = run.elapsed
-    best.try_root(trees[0][0])
-    # All roots take about as long as one does, times the square of the number of features. The
-    # optimum is mostly found well before it is proven.
-    needed = (run.elapsed - began) * len(problem.columns.codes) ** 2
-    if needed < 3 * run.remaining:
+    # Later roots are quicker than the first, and the optimum is found well before it is proven.
+    if (run.elapsed - began) * _probes(problem) < 25 * run.remaining:
         best.try_every_root(trees)
         if not best.solver.full:
             return best.nodes
