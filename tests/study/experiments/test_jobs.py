@@ -1,4 +1,5 @@
 import multiprocessing
+import os
 from dataclasses import replace
 
 import pytest
@@ -102,3 +103,25 @@ def test_a_cluster_that_loses_a_worker_gives_the_results_of_one_machine(tmp_path
         together = run_jobs(todo, tmp_path / "cluster", dask_scheduler=cluster.scheduler_address)
     assert not fuse.exists(), "no worker was killed"
     assert together == alone
+
+
+def test_a_lone_worker_gets_the_jobs_and_one_that_kills_it_is_reported(tmp_path, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    with distributed.LocalCluster(
+        n_workers=1,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        local_directory=tmp_path,
+        silence_logs=50,
+        scheduler_kwargs={"allowed_failures": 0},
+    ) as cluster:
+        monkeypatch.setenv("ANNEALTREE_DASK_SCHEDULER", cluster.scheduler_address)
+        many = [
+            Job(lambda n: (n, os.getpid()), n) for n in range(300)
+        ]  # more than are sent at once
+        numbers, processes = zip(*run_jobs(many, tmp_path / "kept"), strict=True)
+        assert numbers == tuple(range(300))
+        assert os.getpid() not in processes
+        with pytest.raises(RuntimeError, match="workers kept dying"):
+            run_jobs([Job(lambda: os._exit(1))], tmp_path / "kept")

@@ -1,15 +1,17 @@
-"""Run jobs through joblib, on this machine or a Dask cluster, and keep each one that finishes.
+"""Run jobs on this machine or a Dask cluster, and keep each one that finishes.
 
 A job carries its data and the notebook's code, and the calling process writes the checkpoints, so
 workers need no shared disk. A checkpoint is found by a digest of all that its job can reach, so a
 stale one is never read.
 """
 
+import os
 import pickle
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -23,6 +25,8 @@ from annealtree.study.experiments.fingerprint import digest, fingerprint, source
 # Taken on import, since that is the code which this process goes on running.
 _SOURCE = source_digest()
 _CELLS_OF_OVERHEAD = 3000
+# A job's key, and either its pickled result or why it failed.
+_Outcome = tuple[str, bytes, str]
 
 
 class Job:
@@ -79,14 +83,15 @@ def run_jobs(
     print(f"{label}: {len(results):,} of {len(distinct):,} jobs have a checkpoint", flush=True)
     failures = []
     if pending:
+        parcels = {key: _Parcel(distinct[key]) for key in pending}
+        scheduler = os.environ.get("ANNEALTREE_DASK_SCHEDULER") or dask_scheduler
+        outcomes = _on_cluster(parcels, scheduler) if scheduler else _here(parcels, n_jobs)
         with (
             _sent_whole(own_modules),
-            _backend(n_jobs, dask_scheduler),
+            closing(outcomes),
             _progress([distinct[key] for key in pending], label) as bar,
         ):
-            parallel = Parallel(return_as="generator_unordered", batch_size=1, max_nbytes=None)
-            calls = (delayed(_attempt)(_Parcel(distinct[key]), key, _SOURCE) for key in pending)
-            for done, (key, result, error) in enumerate(parallel(calls), 1):
+            for done, (key, result, error) in enumerate(outcomes, 1):
                 if error:
                     failures.append(f"{distinct[key]}\n{error}")
                 else:
@@ -137,7 +142,7 @@ class _Parcel:
         return pickle.loads(self.job) if isinstance(self.job, bytes) else self.job
 
 
-def _attempt(parcel: _Parcel, key: str, source: str) -> tuple[str, bytes, str]:
+def _attempt(parcel: _Parcel, key: str, source: str) -> _Outcome:
     if source != _SOURCE:
         return key, b"", "The worker has other code or library versions. Install the same on both."
     try:
@@ -162,19 +167,33 @@ def _write_checkpoint(path: Path, result: bytes) -> None:
     partial.replace(path)
 
 
-@contextmanager
-def _backend(n_jobs: int, dask_scheduler: str | None) -> Iterator[None]:
-    if dask_scheduler is None:
-        with parallel_config("loky", n_jobs=n_jobs, inner_max_num_threads=1):
-            yield
-        return
-    from distributed import Client
+def _here(parcels: dict[str, _Parcel], n_jobs: int) -> Generator[_Outcome, None, None]:
+    with parallel_config("loky", n_jobs=n_jobs, inner_max_num_threads=1):
+        parallel = Parallel(return_as="generator_unordered", batch_size=1, max_nbytes=None)
+        yield from parallel(delayed(_attempt)(p, key, _SOURCE) for key, p in parcels.items())
 
-    with Client(dask_scheduler) as client:
-        client.wait_for_workers(1)
-        # joblib sizes its queue once. A long one keeps workers busy that join later.
-        with parallel_config("dask", n_jobs=max(256, sum(client.nthreads().values()))):
-            yield
+
+def _on_cluster(parcels: dict[str, _Parcel], scheduler: str) -> Generator[_Outcome, None, None]:
+    """Use Dask's own client. joblib's works here if one worker is up, and hangs on a lost job."""
+    from distributed import Client, KilledWorker, as_completed
+
+    with Client(scheduler) as client:
+        if not client.nthreads():
+            print("Waiting for the cluster's first worker.", flush=True)
+        unsent, sent, finished = enumerate(parcels), {}, as_completed()
+        for _ in parcels:
+            # Each job carries its rows, so the scheduler holds only enough to keep workers busy.
+            room = 256 + 3 * sum(client.nthreads().values()) - len(sent)
+            for rank, key in islice(unsent, max(room, 0)):
+                call = _attempt, parcels[key], key, _SOURCE
+                future = client.submit(*call, pure=False, priority=-rank)
+                sent[future] = key
+                finished.add(future)
+            key = sent.pop(future := next(finished))
+            try:
+                yield future.result()
+            except KilledWorker:
+                yield key, b"", "Its workers kept dying. Give them more memory or time."
 
 
 def _progress(jobs: list[Job], label: str) -> tqdm:
