@@ -78,7 +78,7 @@ def test_the_source_digest_covers_every_folder_but_the_presentation(tmp_path):
     for name in names:
         before = digest()
         write_text("A = 1\n", tmp_path / name)
-        assert (digest() == before) == (name.parent.name == "presentation"), name
+        assert (digest() == before) == ("presentation" in name.parts), name
     before = digest()
     for name in ("core/__pycache__/kernel.nbc", "core/.ipynb_checkpoints/tree-checkpoint.py"):
         write_text("", tmp_path / name)
