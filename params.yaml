@@ -1,12 +1,13 @@
-# The pipelines' parameters; docs/study/pipeline.md explains each. `quick` is for dvc.yaml (make), and
-# `full` for full/dvc.yaml (make full).
+# The pipelines' parameters. `quick` is for dvc.yaml (make), and explains the keys that it shares with
+# `full`, for full/dvc.yaml (make full). "Cells" are training rows times features, which decide the cost
+# of a search. The rules that cut effort go by size alone, and never name a dataset.
 
 # Where jobs run. It changes no result, so no stage depends on it.
 compute:
   n_jobs: -1  # processes on this machine; -1 is one a core
   dask_scheduler: null  # a scheduler's address, to run them on its cluster
 
-# Your own datasets and rival methods, for both profiles. For example:
+# Your own datasets and rival methods, for both profiles (docs/study/extending.md). For example:
 #   datasets:
 #     ward: {task: classification, file: data/own/ward.csv, target: readmitted}
 #   rivals:
@@ -30,8 +31,10 @@ protocol:
     large: {from_rows: 50000, min_leaf: 0.01, rewards: direct}
 
 quick:
+  # For each task, a list of datasets or `all`. Add `skip_unavailable: true` to go on without one that
+  # cannot be downloaded.
   data:
-    packaged: true
+    packaged: true  # read only the copies that ship in Python packages
     classification:
       - balance_scale
       - breast_cancer_diagnostic
@@ -50,19 +53,26 @@ quick:
     policy: [auto_mpg, concrete]
     survival: all
     regression: [auto_mpg, concrete, diabetes, hitters]
+  # `count` random splits of each dataset. A table over `max_cells` (null keeps every row) trains on a
+  # random sample of that many, but at least `min_rows` rows, for all methods alike. Its leaf size shrinks
+  # in proportion. Test rows are sampled only for a policy.
   splits: {count: 2, max_cells: null, min_rows: 1000}
+  # The trees in each reward forest, the folds of its cross-fitting, and whether a dose counts as its
+  # nearest candidate or as a number.
   rewards: {n_trees: 100, n_folds: 3, nearest_dose: true}
   runs:
     depths: {classification: [2, 4, 7], policy: [2, 5], survival: [2, 4, 7], regression: [2, 4, 7]}
-    starts: 100
-    start_cells: null
-    min_starts: 10
-    anneal_effort: 0.05
-    shown:
+    starts: 100  # the random starting trees of the methods `local` and `thesis`
+    start_cells: null  # past this many cells, the starts fall in proportion; null keeps them all
+    min_starts: 10  # but no lower than this
+    anneal_effort: 0.05  # that of the method `anneal`; the library's default is 1
+    shown:  # the tree figures show these datasets' first split, so each must be among those run
       classification: breast_cancer_diagnostic
       policy: auto_mpg
       survival: unemployment
       regression: concrete
+    # The side experiments: other settings of the published annealer, and equal time. Each takes up to
+    # `datasets` datasets, spread evenly in size up to `max_cells`.
     settings:
       datasets: 3
       max_cells: 5000

@@ -23,7 +23,9 @@ def _parser() -> argparse.ArgumentParser:
     stage.add_argument("name", choices=stages.STAGES)
     stage.add_argument("profile", choices=PROFILES)
     one = commands.add_parser(
-        "run", help="execute one notebook, straight into results/ and figures/"
+        "run",
+        help="execute one notebook, straight into results/ and figures/; with the full profile, "
+        "that overwrites some committed files and leaves the rest",
     )
     one.add_argument("notebook", choices=sorted(path.stem for path in NOTEBOOKS.glob("*.ipynb")))
     one.add_argument("profile", choices=PROFILES)

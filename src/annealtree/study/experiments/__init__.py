@@ -1,1 +1,1 @@
-"""The methods, their scores, and the jobs that run them and write the results."""
+"""Run the notebooks' steps as jobs with checkpoints, score their trees, and save the results."""
