@@ -1,5 +1,6 @@
 """The manual's links lead somewhere, and the guide's examples run."""
 
+import json
 import re
 from pathlib import Path
 
@@ -18,6 +19,9 @@ def name(path):
 
 
 def prose(page):
+    if page.suffix == ".ipynb":  # in code, `a[b](c)` is no link
+        cells = json.loads(page.read_bytes())["cells"]
+        return "\n".join("".join(c["source"]) for c in cells if c["cell_type"] == "markdown")
     return CODE.sub("", page.read_text(encoding="utf-8"))
 
 
