@@ -54,7 +54,7 @@ def save_splits(
     profile: Profile, task: str, data: datasets.Dataset, divisions: list[Division]
 ) -> None:
     """Keep a dataset's arrays, and the rows of each of its splits."""
-    arrays = _arrays(data) | {"n_splits": len(divisions)}
+    arrays: dict[str, Any] = _arrays(data) | {"n_splits": len(divisions)}
     for number, division in enumerate(divisions):
         arrays |= {f"{name}_{number}": value for name, value in division._asdict().items()}
     (folder := profile.runs / "data").mkdir(parents=True, exist_ok=True)

@@ -54,7 +54,7 @@ def record(evaluation: PolicyEvaluation, test: Records) -> dict[str, float]:
     leaves, estimates = check_effects(evaluation, test), check_estimates(evaluation, test)
     effects = leaves.dropna(subset="effect")
     covered = effects["truth"].between(effects["effect_low"], effects["effect_high"])
-    row = {
+    row: dict[str, float] = {
         "leaves": len(leaves),
         "leaf_intervals": len(effects),
         "leaf_intervals_covering": int(covered.sum()),

@@ -77,14 +77,15 @@ def fit_peer(
     return pruned_on_holdout(model, X, y, holdout, maximize)
 
 
-def adopt_peer(tree: Any, peer: Any, X: pd.DataFrame, y: Any) -> Any:
+def adopt_peer(tree: Any, peer: Any, X: pd.DataFrame, y: Any, **fit_params: Any) -> Any:
     """Make a tree of ours hold a fitted peer, so that all methods are drawn and saved alike.
 
     A threshold may move within a gap between training rows, so the original stays as `peer_`.
     """
     # A regression tree's alpha is our complexity in squared outcomes. A policy's has no such match.
     alpha = peer.ccp_alpha / (np.var(y) or 1) if isinstance(tree, OptimalTreeRegressor) else 0.0
-    training = tree.set_params(search="greedy", complexity=float(alpha))._prepare(X, y)
+    tree.set_params(search="greedy", complexity=float(alpha))
+    training = tree._prepare(X, y, **fit_params)
     columns = rank_columns(training.X, training.schema.categorical)
     problem = make_problem(columns, training.task, tree.max_depth, 1, 0.0)
     nodes = import_peer(peer, training.X, problem)
