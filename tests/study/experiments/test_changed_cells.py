@@ -88,10 +88,11 @@ def test_workers_run_what_the_kernel_holds_as_cells_and_modules_are_edited(tmp_p
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     monkeypatch.syspath_prepend(tmp_path)
     shell = InteractiveShell(config=Config({"HistoryManager": {"enabled": False}}))
-    (tmp_path / "my_steps.py").write_text("def f(): return 10")
+    module = "import functools\n@functools.cache\ndef f(n=1): return f(0) if n else {}"
+    (tmp_path / "my_steps.py").write_text(module.format(10))
     assert run("import my_steps\nN = [1]\ndef step(): return my_steps.f() + N[0]") == [11]
     assert run("N[0] = 2") == [12]
-    (tmp_path / "my_steps.py").write_text("def f(): return 20")
+    (tmp_path / "my_steps.py").write_text(module.format(20))
     assert run("N[0] = 3") == [13]  # the kernel still holds the old module
     importlib.reload(sys.modules["my_steps"])
     assert run("pass") == [23]

@@ -105,7 +105,7 @@ class _Walk(cloudpickle.Pickler):
             name, path = value.__module__, value.__qualname__.split(".")
         else:
             return None
-        if _is_own(name):
+        if is_own(name):
             self.own.add(name)
         elif not isinstance(value, FunctionType) or _find(name, path) is value:
             return [name, *path, *_release(name)]
@@ -125,7 +125,7 @@ def _contents(value: Any) -> list[Any]:
     steps, scope = list(_instructions(value.__code__)), value.__globals__
     named = sorted({step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")})
     imported = sorted({step.argval for step in steps if step.opname == "IMPORT_NAME"})
-    if not _is_own(scope.get("__name__")):
+    if not is_own(scope.get("__name__")):
         imported = []
     elif hidden := {"eval", "exec", "globals"}.intersection(named).difference(scope):
         raise ValueError(
@@ -133,7 +133,7 @@ def _contents(value: Any) -> list[Any]:
             "depends on. Name the functions and values that it uses."
         )
     for name in imported:
-        if not name or _is_own(name):
+        if not name or is_own(name):
             raise ValueError(
                 f"{value.__qualname__} imports your module {name or '.'} as it runs, so a worker "
                 "might get other code than you have here. Import it outside the function."
@@ -164,7 +164,7 @@ def _find(module: str, path: list[str]) -> Any:
 
 
 @cache
-def _is_own(name: str | None) -> bool:
+def is_own(name: str | None) -> bool:
     """Say whether a module's code can change while every version and `source_digest` stays."""
     if name is None or name == "__main__" or name.startswith("annealtree.study.presentation"):
         return True

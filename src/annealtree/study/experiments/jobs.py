@@ -5,6 +5,8 @@ workers need no shared disk. A checkpoint is found by a digest of all that its j
 stale one is never read.
 """
 
+import functools
+import io
 import os
 import pickle
 import sys
@@ -20,7 +22,7 @@ from joblib import Parallel, delayed, parallel_config
 from tqdm import tqdm
 
 from annealtree.study.data.splits import Split
-from annealtree.study.experiments.fingerprint import digest, fingerprint, source_digest
+from annealtree.study.experiments.fingerprint import digest, fingerprint, is_own, source_digest
 
 # Taken on import, since that is the code which this process goes on running.
 _SOURCE = source_digest()
@@ -129,6 +131,15 @@ def _sent_whole(names: set[str]) -> Iterator[None]:
         yield
 
 
+class _Packer(cloudpickle.Pickler):
+    """Send the researcher's cached functions whole too. cloudpickle would only name them."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if hasattr(type(value), "cache_info") and is_own(value.__module__):
+            return functools.cache, (value.__wrapped__,)
+        return super().reducer_override(value)
+
+
 class _Parcel:
     """A job that is packed only if it leaves this process, and unpacked only when it runs."""
 
@@ -136,7 +147,10 @@ class _Parcel:
         self.job = job
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Parcel, (self.job if isinstance(self.job, bytes) else cloudpickle.dumps(self.job),)
+        if isinstance(self.job, bytes):
+            return _Parcel, (self.job,)
+        _Packer(stream := io.BytesIO()).dump(self.job)
+        return _Parcel, (stream.getvalue(),)
 
     def open(self) -> Job:
         return pickle.loads(self.job) if isinstance(self.job, bytes) else self.job
@@ -180,7 +194,8 @@ def _on_cluster(parcels: dict[str, _Parcel], scheduler: str) -> Generator[_Outco
     with Client(scheduler) as client:
         if not client.nthreads():
             print("Waiting for the cluster's first worker.", flush=True)
-        unsent, sent, finished = enumerate(parcels), {}, as_completed()
+        sent: dict[Any, str] = {}
+        unsent, finished = enumerate(parcels), as_completed()
         for _ in parcels:
             # Each job carries its rows, so the scheduler holds only enough to keep workers busy.
             room = 256 + 3 * sum(client.nthreads().values()) - len(sent)
