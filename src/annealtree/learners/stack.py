@@ -4,27 +4,26 @@ No one kind is best on every table, and the blend's weights are all that is tune
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
+from itertools import chain
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy.optimize import nnls
-from sklearn import config_context
-from sklearn.ensemble import HistGradientBoostingRegressor
 
-from annealtree.core.cautions import filters_restored
-from annealtree.learners.extra_trees import extra_trees
-from annealtree.learners.ridge import additive_basis, kernel_basis, ridge_path
-from annealtree.learners.thread_pools import one_blas_thread, thread_pools
+from annealtree.learners.extra_trees import ExtraTrees
+from annealtree.learners.ridge import curves, inverse_link, kernel_basis, ridge_path
+from annealtree.learners.thread_pools import one_blas_thread
 from annealtree.tasks.base import Family, Task
 
-_N_TREES = 55  # of each forest, over all folds
-_STRENGTHS = (0.0, 10.0, 100.0)  # of the forests' shrinkage
-_ADDITIVE_PENALTIES, _KERNEL_PENALTIES = (1000.0, 100.0, 15.0, 2.0), (10.0, 1.0, 0.1)
-_BOOSTING_ROUNDS = (15, 50)
+_N_TREES = 50  # of each forest, over all folds
+_STRENGTHS = (0.0, 10.0, 100.0)  # of the forests' shrinkage, in rows
+_LINEAR_PENALTIES, _KERNEL_PENALTIES = (500.0, 50.0), (10.0, 1.0, 0.1)
+_ADDITIVE_PENALTIES = (1000.0, 100.0, 15.0, 2.0)
+_BOOSTING_ROUNDS, _BOOSTING_RATE, _BOOSTING_DEPTH = (10, 30), 0.25, 3
 _MAX_COLUMNS = 60  # the first forest picks these for the other members
 _CLIPPED = 0.1  # the share of rows, where labels are wild
 _LARGEST_LABEL = 1e6  # labels are scaled to about 1
-_MAX_BOOSTED = 3  # labels, each of which needs a model of its own
 
 
 class Workers(Protocol):
@@ -45,37 +44,49 @@ class Taught(NamedTuple):
 
 def expected_seconds(n_rows: int, n_columns: int, n_labels: int) -> float:
     """Guess how long one thread takes to fit the teacher and label its rows."""
-    return 0.45 + 1.5e-4 * n_rows * n_labels + 1e-5 * n_rows * n_columns * (1 + n_labels / 20)
+    return 0.1 + 5e-5 * n_rows * n_labels + 3e-6 * n_rows * n_columns * (1 + n_labels / 3)
 
 
-def _boosted(
-    X: np.ndarray,
-    training: np.ndarray,
-    labels: np.ndarray,
-    weight: np.ndarray,
-    family: Family,
-    seed: int,
-) -> list[np.ndarray]:
-    """Return gradient boosting's labels after a few rounds, and after many."""
-    model = HistGradientBoostingRegressor(
-        "poisson" if family == "poisson" and labels.any() else "squared_error",
-        learning_rate=0.12,
-        max_iter=_BOOSTING_ROUNDS[-1],
-        max_leaf_nodes=6,
-        min_samples_leaf=10,
-        l2_regularization=3,
-        max_features=0.5,
-        max_bins=63,
-        early_stopping=False,
-        random_state=seed,
-    )
-    outputs, given = [], None if np.ptp(weight) == 0 else weight
-    for label in labels.T[: max(1, labels.shape[1] - 1)]:
-        stages = enumerate(model.fit(X[training], label, given).staged_predict(X), start=1)
-        outputs.append([stage for n_rounds, stage in stages if n_rounds in _BOOSTING_ROUNDS])
-    if labels.shape[1] > 1:
-        outputs.append(-np.sum(outputs, axis=0))  # a row's advantages sum to 0
-    return list(np.stack(outputs, axis=-1))
+class _Fold(NamedTuple):
+    """What the members of one fold learn from."""
+
+    training: np.ndarray
+    labels: np.ndarray  # of those rows
+    weight: np.ndarray
+    family: Family
+    seed: int
+    run: Workers
+
+    def ridges(self, basis: np.ndarray, penalties: tuple[float, ...]) -> list[np.ndarray]:
+        return ridge_path(basis, *self[:4], penalties, lambda: self.run.stopped)
+
+    def forest(self, columns: np.ndarray, n_trees: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return a forest's labels at each strength, and the importance of each column."""
+        trees = ExtraTrees(columns, self.training, self.labels.shape[1], _STRENGTHS, self.seed)
+        trees.aim(self.labels.T, self.weight / self.weight.mean())
+        for _ in range(n_trees):
+            if not self.run.stopped:
+                # A rate from a sliver of exposure is huge, and would draw every split to itself.
+                trees.grow(3 if self.family == "poisson" else 0)
+        return trees.total.transpose(0, 2, 1) / n_trees, trees.importances
+
+    def boosted(self, columns: np.ndarray) -> list[np.ndarray]:
+        """Return the labels of Newton's boosting after a few rounds, and after many."""
+        training, labels, weight, family, seed, run = self
+        trees, found = ExtraTrees(columns, training, labels.shape[1], (0.0,), seed), []
+        score, prior = trees.total[0], (weight @ labels / weight.sum())[:, None]
+        score += prior if family == "gaussian" else np.log(prior + 1e-6)
+        for n_rounds in range(1, _BOOSTING_ROUNDS[-1] + 1):
+            mean, variance = inverse_link(score.take(training, axis=1), family), np.ones(1)
+            if family != "gaussian":  # the floor keeps the steps short
+                variance = mean[0] if family == "poisson" else 2 * (mean * (1 - mean)).max(axis=0)
+                variance = np.maximum(variance, 0.05)
+            trees.aim(_BOOSTING_RATE * (labels.T - mean) / variance, weight * variance)
+            if not run.stopped:
+                trees.grow(4, _BOOSTING_DEPTH)
+            if n_rounds in _BOOSTING_ROUNDS:
+                found.append(inverse_link(score.copy(), family).T)
+        return found
 
 
 def _clipped(labels: np.ndarray, trend: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -87,81 +98,59 @@ def _clipped(labels: np.ndarray, trend: np.ndarray, weight: np.ndarray) -> np.nd
 
 
 def _members(
-    X: np.ndarray, task: Task, training: np.ndarray, n_trees: int, seed: int, run: Workers
-) -> Iterator[list[np.ndarray]]:
+    fold: _Fold, columns: np.ndarray, curves_of: Callable[[int], np.ndarray], n_trees: int, wild: bool
+) -> Iterator[Iterable[np.ndarray]]:
     """Fit each kind of model in turn, and yield its labels for all rows at each strength."""
-    labels, weight = (part[training] for part in task.labels())
-    weight = np.maximum(weight, 1e-12)  # a row censored before the first event has no exposure
-    rows, family = (training, labels, weight), task.family
-
-    def stopped() -> bool:
-        return run.stopped
-
-    def forest(target: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
-        # A rate from a sliver of exposure is huge, and would draw every split to itself.
-        least = min(0.25, 3 / len(training)) if family == "poisson" else 0.0
-        options = {"max_features": 0.5, "min_weight_fraction_leaf": least}
-        return extra_trees(
-            X, training, target, weight, _STRENGTHS, n_trees, seed, stopped, **options
-        )
-
-    yield [np.tile(np.average(labels, axis=0, weights=weight), (len(X), 1))]
-    forests, importance = forest(labels)
+    training, labels, weight, *_ = fold
+    yield [np.tile(weight @ labels / weight.sum(), (columns.shape[1], 1))]
+    forests, importance = fold.forest(columns, n_trees)
     yield forests
     used = np.argsort(-importance, kind="stable")[:_MAX_COLUMNS]
-    basis, source = additive_basis(X[:, used], training)
+    columns, expanded = columns[used], [curves_of(j) for j in used.tolist()]
+    # With few rows the importances are mostly noise, so one model does without them.
+    yield fold.ridges(np.array([own[0] for own in expanded]).T, _LINEAR_PENALTIES)
     # The columns that the forest found useful are penalised less, and count more in distances.
-    useful = np.maximum(importance[used], 0)
-    basis *= np.sqrt(useful / (useful.mean() or 1.0))[source]
-    additive = ridge_path(basis, *rows, family, _ADDITIVE_PENALTIES, stopped)
+    scales = np.sqrt(importance[used] / (importance[used].mean() or 1.0)).tolist()
+    expanded = [scale * own for scale, own in zip(scales, expanded, strict=True)]
+    basis = np.vstack(expanded).T
+    additive = fold.ridges(basis, _ADDITIVE_PENALTIES)
     yield additive
     trend = additive[-2]
-    if task.wild_labels:  # the models so far, and the folds' trees, still see the whole of each
-        labels = _clipped(labels, trend[training], weight)
-        rows = training, labels, weight
-        yield ridge_path(basis, *rows, family, _ADDITIVE_PENALTIES, stopped)
-    points = basis[:, np.unique(source, return_index=True)[1]]
-    yield ridge_path(
-        kernel_basis(points, training, seed), *rows, family, _KERNEL_PENALTIES, stopped
-    )
+    if wild:  # the models so far, and the folds' trees, still see the whole of each label
+        fold = fold._replace(labels=_clipped(labels, trend[training], weight))
+        yield fold.ridges(basis, _ADDITIVE_PENALTIES)
+    points = np.array([own[0] for own in expanded]).T
+    yield fold.ridges(kernel_basis(points, training, fold.seed), _KERNEL_PENALTIES)
     # A forest on the additive model's residuals follows a smooth trend and its exceptions.
-    yield [trend + rest for rest in forest(labels - trend[training])[0]]
-    if family != "multinomial" and labels.shape[1] <= _MAX_BOOSTED:  # for classes it gains nothing
-        yield _boosted(X[:, used], *rows, family, seed)
+    yield trend + fold._replace(labels=fold.labels - trend[training]).forest(columns, n_trees)[0]
+    yield fold.boosted(columns)
 
 
-def _fit_fold(
-    X: np.ndarray, task: Task, training: np.ndarray, n_trees: int, seed: int, run: Workers
-) -> np.ndarray:
-    """Return all members' labels, of shape (n_rows, n_labels, n_members), or some if stopped."""
-    members: list[np.ndarray] = []
-    # These settings hold for the calling thread alone. Under wildly uneven weights a member may
-    # overflow, and the blend then gives it no share.
-    with (
-        thread_pools().limit(limits=1, user_api="openmp"),
-        config_context(skip_parameter_validation=True),
-        np.errstate(all="ignore"),
-    ):
-        for labels in _members(X, task, training, n_trees, seed % 2**32, run):
-            members += labels
+def _stacked(members: Iterator[Iterable[np.ndarray]], family: Family, run: Workers) -> np.ndarray:
+    """Return the members' labels, of shape (n_members, n_labels, n_rows), or some if stopped."""
+    found: list[np.ndarray] = []
+    # Under wildly uneven weights a member may overflow, and the blend then gives it no share.
+    with np.errstate(all="ignore"):
+        for kind in members:
+            found += [labels.T for labels in kind]
             if run.stopped:
                 break
-    least = -_LARGEST_LABEL if task.family == "gaussian" else 0
-    stacked = (
-        np.nan_to_num(np.stack(members, axis=-1)).clip(least, _LARGEST_LABEL).astype(np.float32)
-    )
-    return stacked / stacked.sum(axis=1, keepdims=True) if task.family == "multinomial" else stacked
+        stacked = np.array(found, dtype=np.float32)
+    np.fmax(stacked, -_LARGEST_LABEL if family == "gaussian" else 1e-9, out=stacked)
+    np.fmin(stacked, _LARGEST_LABEL, out=stacked)
+    return stacked / stacked.sum(axis=1, keepdims=True) if family == "multinomial" else stacked
 
 
-def _blend(held_out: np.ndarray, labels: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """Return the members' shares, which are 0 or more and sum to 1, that fit some labels best."""
-    n_members, root = held_out.shape[-1], np.sqrt(weight)[:, None, None]
-    errors = (root * (held_out - labels[..., None])).reshape(-1, n_members)
-    # Where shares sum to 1, the blend's errors are the blend of the members' errors. The last row
-    # keeps the shares from 0, and a small ridge evens those of members that are alike.
-    factor = np.linalg.qr(errors / (np.sqrt(np.mean(errors**2)) or 1.0), mode="r")
-    system = np.vstack([np.asarray(factor), 0.5 * np.eye(n_members), np.ones(n_members)])
-    shares = nnls(system, np.append(np.zeros(len(system) - 1), 1.0))[0]
+def _shares(products: np.ndarray, n_cells: int) -> np.ndarray:
+    """Return the best shares of the members, 0 or more and 1 in all, by their errors' products.
+
+    Where shares sum to 1, the blend's errors are the blend of the members' errors. The last row
+    keeps the shares from 0, and a ridge of one typical error evens those of members that are alike.
+    """
+    n_members, typical = len(products), np.median(np.diag(products)) / n_cells
+    sizes, axes = np.linalg.eigh(products / (typical or 1.0))
+    system = np.vstack([np.sqrt(1 + sizes.clip(0))[:, None] * axes.T, np.ones(n_members)])
+    shares = nnls(system, np.append(np.zeros(n_members), 1.0))[0]
     return shares / shares.sum()
 
 
@@ -181,23 +170,31 @@ def stacked_labels(
     fitted again. `guest` has each fold's labels from one more member, which the caller fitted.
     Return None if the time ran out.
     """
-    n_folds = int(fold.max()) + 1
-    X, n_trees = np.ascontiguousarray(X, dtype=np.float32), -(-_N_TREES // n_folds)
+    n_folds, (labels, weight) = int(fold.max()) + 1, task.labels()
+    weight = np.maximum(weight, 1e-12)  # a row censored before the first event has no exposure
+    columns = np.ascontiguousarray(X.T, dtype=np.float32)
+    curves_of = cache(lambda j: curves(columns[j], rows))
+
+    def fit(k: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return a fold's members, and the products of their errors on its held-out rows."""
+        training, held = rows[fold != k], rows[fold == k]
+        own = _Fold(training, labels[training], weight[training], task.family, seed + k, run)
+        kinds = _members(own, columns, curves_of, -(-_N_TREES // n_folds), task.wild_labels)
+        members = _stacked(chain([guest[k : k + 1]], kinds), task.family, run)
+        errors = (members[..., held] - labels[held].T) * np.sqrt(weight[held])
+        errors = errors.reshape(len(members), -1)
+        return members, errors @ errors.T
+
     # The folds use the threads. BLAS's own would also change the order of its sums.
-    with one_blas_thread(), filters_restored:
-        members = run.map(
-            lambda k: _fit_fold(X, task, rows[fold != k], n_trees, seed + k, run), range(n_folds)
-        )
+    with one_blas_thread():
+        members, products = zip(*run.map(fit, range(n_folds)), strict=True)
         if run.stopped:
             return None
-        for k, labels in enumerate(guest):
-            members[k] = np.dstack([members[k], labels.astype(np.float32)])
-        held_out = np.empty((len(rows), *members[0].shape[1:]))
-        for k in range(n_folds):
-            held_out[fold == k] = members[k][rows[fold == k]]
-        labels, weight = (part[rows] for part in task.labels())
-        folds = [
-            members[k] @ _blend(held_out[fold != k], labels[fold != k], weight[fold != k])
-            for k in range(n_folds)
-        ]
-        return Taught(folds, sum(members) @ _blend(held_out, labels, weight) / n_folds)
+
+        def blend(labels: np.ndarray, judges: np.ndarray) -> np.ndarray:
+            n_cells = judges[fold].sum() * labels.shape[1]
+            shares = _shares(np.tensordot(judges, products, 1), n_cells)
+            return np.einsum("m,mkn->nk", shares, labels, order="C")
+
+        folds = [blend(members[k], np.arange(n_folds) != k) for k in range(n_folds)]
+        return Taught(folds, blend(sum(members) / n_folds, np.ones(n_folds, dtype=bool)))

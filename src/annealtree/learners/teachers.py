@@ -8,7 +8,7 @@ from sklearn import config_context
 from sklearn.base import BaseEstimator, is_classifier
 
 from annealtree.learners.fitting import fit_copy, require_method
-from annealtree.learners.ridge import additive_basis, ridge_path
+from annealtree.learners.ridge import curves, ridge_path
 from annealtree.tasks.base import Task
 
 
@@ -58,7 +58,7 @@ def _predictions(
 def _hazard_ratios(risk: np.ndarray, task: Task, rows: np.ndarray) -> np.ndarray:
     """Calibrate risk scores, which may be on any scale."""
     labels, exposure = (part[rows] for part in task.labels())
-    basis, _ = additive_basis(risk, rows)
+    basis = curves(risk[:, 0], rows).T
     return ridge_path(basis, rows, labels, exposure, "poisson", (5.0,), lambda: False)[0]
 
 

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from math import ceil
 
 import numpy as np
-from scipy.special import logsumexp
 
 from annealtree.engine.nodes import FEATURE, LEAF, SIZE, find_leaves, join
 from annealtree.search.training_set import TrainingSet, add_up, parents
@@ -31,7 +30,7 @@ def surprise(labels: np.ndarray, weight: np.ndarray, inside: np.ndarray) -> floa
     deviations = _deviations(labels, weight)
     scores = deviations @ deviations[inside].sum(axis=0)
     scores /= np.abs(scores).max() or 1.0
-    means = np.array([logsumexp(tilt * scores) for tilt in _TILTS]) - np.log(len(scores))
+    means = np.log([np.exp(tilt * scores).mean() for tilt in _TILTS])
     return float(np.max(_TILTS * scores[inside].sum() - inside.sum() * means))
 
 
