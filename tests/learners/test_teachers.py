@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
-from sklearn.tree import ExtraTreeRegressor
+from sklearn.tree import DecisionTreeRegressor
 
-from annealtree.learners.extra_trees import extra_trees
+from annealtree.learners.extra_trees import ExtraTrees
 from annealtree.learners.ridge import ridge_path
 from annealtree.learners.stack import stacked_labels
 from annealtree.learners.synthetic import synthetic_rows
@@ -33,16 +33,34 @@ def test_the_ridge_fit_is_that_of_scikit_learn(family):
     assert ours == pytest.approx(expected, abs=0.02)
 
 
-def test_shrinkage_damps_each_step_of_a_path_by_its_parents_size():
+@pytest.mark.parametrize(("n_labels", "depth"), [(1, 40), (3, 40), (1, 2)])
+def test_on_columns_of_two_values_a_random_tree_is_cart_with_hierarchical_shrinkage(
+    n_labels, depth
+):
     rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(60, 3)).astype(np.float32), rng.normal(size=(60, 1))
-    (plain, shrunk), _ = extra_trees(X, np.arange(60), y, np.ones(60), (0.0, 7.0), 1, 5, never)
-    peer = ExtraTreeRegressor(random_state=5).fit(X, y)
-    mean, size = peer.tree_.value[:, 0, 0], peer.tree_.n_node_samples
+    X = (rng.integers(2, size=(400, 3)) * [1, -3, 1e6] + [0, 5, -1e6]).astype(np.float32)
+    y, weight, rows = rng.normal(size=(200, n_labels)), rng.uniform(0.5, 2, 200), np.r_[0:400:2]
+    trees = ExtraTrees(X.T.copy(), rows, n_labels, (0.0, 7.0), 5)
+    trees.aim(y.T, weight)
+    trees.grow(max_depth=depth)
+    peer = DecisionTreeRegressor(max_depth=depth).fit(X[rows], y, weight)
+    mean, size = peer.tree_.value[..., 0], peer.tree_.weighted_n_node_samples
     paths = [row.indices for row in peer.decision_path(X)]
-    expected = [mean[0] + (np.diff(mean[p]) / (1 + 7 / size[p[:-1]])).sum() for p in paths]
-    assert plain == pytest.approx(y)
-    assert shrunk[:, 0] == pytest.approx(expected)
+    shrunk = [mean[0] + 1 / (1 + 7 / size[p[:-1]]) @ np.diff(mean[p], axis=0) for p in paths]
+    assert pytest.approx(peer.predict(X).reshape(400, -1)) == trees.total[0].T
+    assert pytest.approx(np.array(shrunk)) == trees.total[1].T
+    assert trees.importances / trees.importances.sum() == pytest.approx(peer.feature_importances_)
+
+
+def test_a_random_tree_learns_its_rows_by_heart_unless_its_leaves_must_be_heavy():
+    rng = np.random.default_rng(0)
+    columns, y = rng.standard_cauchy((4, 90)).astype(np.float32), rng.normal(size=(1, 90))
+    free, heavy = (ExtraTrees(columns, np.arange(90), 1, (0.0,), 1) for _ in range(2))
+    for trees, least in (free, 0), (heavy, 4):
+        trees.aim(y, np.ones(90))
+        trees.grow(least)
+    assert free.total[0] == pytest.approx(y)
+    assert np.unique(heavy.total, return_counts=True)[1].min() > 4
 
 
 def test_synthetic_rows_mix_near_neighbours_alone():

@@ -15,7 +15,7 @@ _DEEPEST = 40
 
 
 class _Grower(NamedTuple):
-    """The arrays of `_add_tree`. A node is two spans of `rows`: its training rows and its others."""
+    """The arrays of `_add_tree`. A node is two spans of `rows`: training rows, and others."""
 
     columns: np.ndarray
     stats: np.ndarray  # the weight and then the weighted labels, with a column for each row

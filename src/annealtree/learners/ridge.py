@@ -1,17 +1,17 @@
 """Ridge-penalised generalised linear models, on an additive basis or on a kernel's.
 
 One fitter serves all three families. scikit-learn's would need three classes, none of which takes
-soft labels and absent classes, or can be stopped at a deadline.
+soft labels and absent classes, or can be stopped at a deadline. On a small table, setting up
+scipy's optimiser takes longer than a whole fit here.
 """
 
 from collections.abc import Callable
 
 import numpy as np
-from scipy.optimize import minimize
 
 from annealtree.tasks.base import Family
 
-_PRECISION = {"maxiter": 40, "ftol": 1e-4, "gtol": 0.05}
+_MAX_STEPS, _LONGEST_STEP, _TOLERANCE = 30, 4.0, 0.02
 _N_LANDMARKS = 100
 _MAX_LOG_RATE = 10.0
 
@@ -60,13 +60,11 @@ def inverse_link(score: np.ndarray, family: Family) -> np.ndarray:
     return np.exp(np.minimum(score, _MAX_LOG_RATE)) if family == "poisson" else score
 
 
-def _losses(score: np.ndarray, mean: np.ndarray, labels: np.ndarray, family: Family) -> np.ndarray:
-    """Return the negative log-likelihood of each cell, but for a constant."""
+def _curvature(mean: np.ndarray, change: np.ndarray, family: Family) -> np.ndarray:
+    """Return the second derivative of each row's loss along a change in its scores."""
     if family == "multinomial":
-        return -labels * np.log(mean + 1e-300)
-    if family == "poisson":
-        return mean * np.maximum(score - _MAX_LOG_RATE + 1, 1) - labels * score
-    return (score - labels) ** 2 / 2
+        change = change - (mean * change).sum(axis=0)
+    return (change**2 if family == "gaussian" else mean * change**2).sum(axis=0)
 
 
 def ridge_path(
@@ -88,27 +86,28 @@ def ridge_path(
     prior = (labels @ weight / weight.sum())[:, None]
     coefficients = np.zeros((len(labels), rows.shape[1]))
     coefficients[:, :1] = prior if family == "gaussian" else np.log(prior + 1e-6)
-    # Dividing by the diagonal of the curvature lets the optimiser finish in few steps.
+    # Dividing by the diagonal of the curvature lets the descent finish in few steps.
     variance = {"gaussian": 1.0, "poisson": prior, "multinomial": prior * (1 - prior)}[family]
-    curvature = weight @ rows**2 * variance + 1e-3
-
-    def objective(flat: np.ndarray, ridge: np.ndarray, step: np.ndarray) -> tuple[float, np.ndarray]:
-        if stopped():
-            return 0.0, np.zeros_like(flat)
-        trial = flat.reshape(coefficients.shape) * step
-        score = (trial.astype(np.float32) @ rows.T).astype(np.float64)
-        mean, pull = inverse_link(score, family), ridge * trial
-        gradient = (weight * (mean - labels)).astype(np.float32) @ rows + pull
-        loss = (_losses(score, mean, labels, family) @ weight).sum() + np.vdot(pull, trial) / 2
-        return loss, (gradient * step).ravel()
-
-    predictions = []
+    diagonal, predictions = weight @ rows**2 * variance, []
+    score = np.repeat(coefficients[:, :1], len(rows), axis=1)
     for penalty in penalties:
         ridge = np.append(1e-3, np.full(basis.shape[1], penalty))
-        step = 1 / np.sqrt(curvature + ridge)
-        start = (coefficients / step).ravel()
-        found = minimize(objective, start, (ridge, step), "L-BFGS-B", True, options=_PRECISION)
-        coefficients[:] = found.x.reshape(coefficients.shape) * step
+        (direction, last), last_size = np.zeros((2, *coefficients.shape)), 1.0
+        for _ in range(_MAX_STEPS):  # of Polak and Ribiere's conjugate gradients
+            mean = inverse_link(score, family)
+            descent = (weight * (labels - mean)).astype(np.float32) @ rows - ridge * coefficients
+            scaled = descent / (diagonal + ridge)
+            size = np.vdot(descent, scaled)
+            if not size > _TOLERANCE or stopped():
+                break
+            direction = scaled + max(0.0, (size - np.vdot(descent, last)) / last_size) * direction
+            change, last, last_size = direction.astype(np.float32) @ rows.T, scaled, size
+            bend = weight @ _curvature(mean, change, family) + np.vdot(direction, ridge * direction)
+            step = np.vdot(descent, direction) / bend
+            if family != "gaussian":  # Newton's step can overshoot where the loss is flat
+                step /= max(1.0, np.abs(step * change).max() / _LONGEST_STEP)
+            coefficients += step * direction
+            score += step * change
         fitted = coefficients.astype(np.float32)
         predictions.append(inverse_link(fitted[:, :1] + fitted[:, 1:] @ basis.T, family).T)
     return predictions

@@ -44,7 +44,7 @@ class Taught(NamedTuple):
 
 def expected_seconds(n_rows: int, n_columns: int, n_labels: int) -> float:
     """Guess how long one thread takes to fit the teacher and label its rows."""
-    return 0.1 + 5e-5 * n_rows * n_labels + 3e-6 * n_rows * n_columns * (1 + n_labels / 3)
+    return 0.1 + n_rows * (n_labels + 3) * (2.5e-5 + 4e-7 * n_columns)
 
 
 class _Fold(NamedTuple):
@@ -98,7 +98,11 @@ def _clipped(labels: np.ndarray, trend: np.ndarray, weight: np.ndarray) -> np.nd
 
 
 def _members(
-    fold: _Fold, columns: np.ndarray, curves_of: Callable[[int], np.ndarray], n_trees: int, wild: bool
+    fold: _Fold,
+    columns: np.ndarray,
+    curves_of: Callable[[int], np.ndarray],
+    n_trees: int,
+    wild: bool,
 ) -> Iterator[Iterable[np.ndarray]]:
     """Fit each kind of model in turn, and yield its labels for all rows at each strength."""
     training, labels, weight, *_ = fold

@@ -12,7 +12,7 @@ from annealtree.search.small_leaves import NOISY_LEAF
 from annealtree.search.training_set import TrainingSet
 
 _SHRINKAGES = (0, 3, 10, 30, 100, 300)  # in rows; tuning picks one
-_TOWARD_BUILT_IN = 100  # rows. Tuning this for the built-in teacher did no better.
+_TOWARD_BUILT_IN = 200  # rows. Tuning this for the built-in teacher did no better.
 
 
 def auto_leaf(n_rows: float) -> int:

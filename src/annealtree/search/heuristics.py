@@ -8,6 +8,7 @@ import numpy as np
 from annealtree.engine.nodes import FEATURE
 from annealtree.engine.problem import Columns, Problem
 from annealtree.engine.pruning import prepare_scoring
+from annealtree.learners.extra_trees import prepare_extra_trees
 from annealtree.search.anneal.annealer import anneal
 from annealtree.search.anneal.runner import ALL_TREES, prepare_anneal
 from annealtree.search.baselines import multistart
@@ -45,6 +46,8 @@ def prepare_searches(rows: TrainingSet, request: Request) -> None:
         space_of(rows).prepare(problem)
     if request.pairable and rows.steering is not None:  # their guide trees are unconstrained
         prepare_anneal(problem)
+    if request.teacher is not None:
+        prepare_extra_trees()
     prepare_scoring(problem)
 
 

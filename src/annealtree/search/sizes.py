@@ -67,7 +67,7 @@ def find_sizes(X: np.ndarray, categorical: np.ndarray, task: Task, request: Requ
         with run.share(_TUNING_SHARE):
             tuner = Tuner(X, rows, request, tuning, run)
             tuner.validate()
-            folds = [tuner.paired(fold) for fold in tuner.folds()]
+            folds = list(tuner.folds())
         rows, _ = with_pairs(tuner.rows, request, run)
         blocks = blocks_of(tuner.sample.task, folds)
         one, largest = blocks.levelled(blocks.one_leaf), request.max_leaves

@@ -20,12 +20,12 @@ from annealtree.search.request import Request
 from annealtree.search.run import Run
 from annealtree.search.settings import Tuning
 from annealtree.search.training_set import TaughtRows, TrainingSet, add_up, parents
-from annealtree.tasks.base import shrunk_means
+from annealtree.tasks.base import Task, shrunk_means
 
 _N_SYNTHETIC = 4000
 _MAX_SYNTHETIC_CELLS = 2_000_000
 # Where the built-in teacher can pay. On longer tables a small tree hardly fits the noise anyway.
-_MIN_ROWS, _MAX_ROWS, _MAX_SECONDS = 30, 20_000, 15.0
+_MIN_ROWS, _MAX_SECONDS = 30, 4.0
 
 
 class Guest(Protocol):
@@ -62,11 +62,9 @@ class FoldTrees(NamedTuple):
 def can_pay(rows: TrainingSet, run: Run) -> bool:
     """Say whether the built-in teacher is worth trying on these rows, in the time that is left."""
     columns, n_rows = rows.columns, len(rows.task.stats)
-    if not _MIN_ROWS <= n_rows <= _MAX_ROWS:
-        return False
     width = int(np.where(columns.categorical, np.minimum(columns.n_values, 100), 1).sum())
     seconds = expected_seconds(n_rows, width, rows.task.labels()[0].shape[1])
-    return seconds <= min(_MAX_SECONDS, run.remaining / 2)
+    return n_rows >= _MIN_ROWS and seconds <= min(_MAX_SECONDS, run.remaining / 2)
 
 
 def _columns_of(columns: Columns, source: np.ndarray) -> Columns:
@@ -114,7 +112,15 @@ class Teaching:
     origin: np.ndarray  # the real row that each one is, or copies
     held_out: Sequence[np.ndarray]  # of each fold, as a mask of the real rows
     labels: Taught
-    guest: Sequence[np.ndarray]  # each fold's labels from the trees that joined the blend
+
+    def noise(self, task: Task) -> float:
+        """Return the share of the held-out labels' variance that the teacher misses."""
+        (real, weight), missed, total = task.labels(), 0.0, 0.0
+        mean = weight @ real / (weight.sum() or 1.0)
+        for held, taught in zip(map(np.flatnonzero, self.held_out), self.labels.folds, strict=True):
+            missed += (weight[held] @ (real[held] - taught[held]) ** 2).sum()
+            total += (weight[held] @ (real[held] - mean) ** 2).sum()
+        return missed / total if total > 0 else 1.0
 
     def fold(self, k: int, rows: TrainingSet) -> TrainingSet:
         """Add the teacher's rows to those of a fold: its own, and the copies of its own."""
@@ -163,4 +169,4 @@ def teach(
         if labels is None:
             return None
         origin = np.append(np.arange(n_rows), origin)
-        return Teaching(np.vstack([X, synthetic]), columns, origin, held_out, labels, guest)
+        return Teaching(np.vstack([X, synthetic]), columns, origin, held_out, labels)

@@ -41,8 +41,6 @@ class Task(ABC):
     tunes_shrinkage: ClassVar[bool] = True
     # Whether the largest labels are mostly noise, which a teacher does well to clip.
     wild_labels: ClassVar[bool] = False
-    # Whether even a pattern that matters is too faint in the labels for held-out losses to judge.
-    faint: ClassVar[bool] = False
 
     @abstractmethod
     def estimate(

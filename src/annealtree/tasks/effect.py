@@ -15,7 +15,6 @@ class EffectTask(SquaredErrorTask):
     """Differences of rewards. Even a large effect explains only a few percent of their variance."""
 
     wild_labels = True
-    faint = True
 
 
 @dataclass(frozen=True, eq=False)

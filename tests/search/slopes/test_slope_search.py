@@ -3,8 +3,6 @@
 import _thread
 import threading
 import time
-from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -29,11 +27,9 @@ from annealtree.search.slopes.likelihood import likelihood_of
 from annealtree.search.slopes.menu import Table
 from annealtree.search.slopes.shapes import numeric_slopes
 from annealtree.search.slopes.space import Space
-from annealtree.search.slopes.weak_trends import with_weak_trends
-from annealtree.search.training_set import TaughtRows, TrainingSet
-from annealtree.search.tuning.selection import EVIDENCE
+from annealtree.search.training_set import TrainingSet
 from annealtree.tasks.regression import squared_error_task
-from annealtree.tasks.survival import follow_up_task, survival_task
+from annealtree.tasks.survival import follow_up_task
 
 MODELS = {
     "classes": OptimalTreeClassifier,
@@ -89,30 +85,11 @@ def test_a_default_fit_gives_the_truth_back(task, truth, expected):
     assert shape(model) == expected
 
 
-def test_a_limit_on_terms_lets_a_small_cohort_show_weak_trends():
+def test_a_small_cohort_shows_weak_trends():
     X, y = draw("times", lambda X: 0.18 * X.sum(axis=1), 120, 4)
-    tuned = {"complexity": "auto", "teacher": "auto"}
-    assert n_terms(quick("times", **tuned).fit(X, y)) == 0
-    slopes = quick("times", max_terms=4, **tuned).fit(X, y).tree_.slopes
+    slopes = quick("times", max_terms=4, complexity="auto", teacher="auto").fit(X, y).tree_.slopes
     assert len(slopes) >= 2
     assert all(slope.change > 1 for slope in slopes)
-
-
-@pytest.mark.parametrize(("spread", "per_case"), [(0, 1), (1, 1), (0, 3)])
-def test_weak_trends_are_seldom_seen_in_noise(spread, per_case):
-    def evidence(seed, strength):
-        X, y = draw("times", lambda X: strength * X.sum(axis=1), 200, seed)
-        weight = np.random.default_rng(seed + 100).lognormal(0, spread, 200)
-        X, time, event, weight = (
-            np.repeat(np.array(a), per_case, 0) for a in (X, y.time, y.event, weight)
-        )
-        task, columns = survival_task(time, event, weight), rank_columns(X, np.zeros(4, bool))
-        taught = TaughtRows(columns, task.relabel(np.arange(len(X)), np.ones((len(X), 1))), X)
-        rows = replace(TrainingSet(columns, task, 5), taught=taught)
-        return with_weak_trends(rows, per_case, SimpleNamespace(stopped=False))[1]
-
-    assert sum(evidence(seed, 0.0) > EVIDENCE for seed in range(40)) <= 5
-    assert sum(evidence(seed, 0.3) > EVIDENCE for seed in range(10)) >= 8
 
 
 def test_noise_gives_no_term():

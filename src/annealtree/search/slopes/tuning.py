@@ -1,31 +1,26 @@
 """Tune a tree with slopes, on the plain tree's folds, teacher and rule of size."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from annealtree.core.checks import is_auto
 from annealtree.engine.problem import Columns
-from annealtree.learners.teachers import StackedTeacher
 from annealtree.search import defaults
 from annealtree.search.pairs.columns import carry_pairs
 from annealtree.search.request import Request
 from annealtree.search.run import Run
 from annealtree.search.settings import Tuning
-from annealtree.search.slopes.likelihood import Cox, likelihood_of
+from annealtree.search.slopes.likelihood import likelihood_of
 from annealtree.search.slopes.menu import Table
 from annealtree.search.slopes.search import best_models, cheapest
 from annealtree.search.slopes.space import TOLERANCE, Model, Space
 from annealtree.search.slopes.terms import Rows
-from annealtree.search.slopes.weak_trends import with_weak_trends
 from annealtree.search.small_leaves import NOISY_LEAF
-from annealtree.search.teaching import can_pay
 from annealtree.search.training_set import TrainingSet
 from annealtree.search.tuning import selection
 from annealtree.search.tuning.curves import Curve, Fold, blocks_of
 from annealtree.search.tuning.selection import Choice
-from annealtree.search.tuning.teacher_scores import score_teacher
 from annealtree.search.tuning.tuner import Tuner
 
 _LONG = 20_000  # rows, beyond which two folds are enough
@@ -99,12 +94,17 @@ class SlopeTuner(Tuner):
     ) -> None:
         super().__init__(X, rows, request, tuning, run)
         self.table, self._noise = table, 0.0
-        self._likelihood = likelihood_of(self.sample.task)
-        if request.allows_small_leaves:
+        self._likelihood, self._tests_levels = likelihood_of(self.sample.task), False
+
+    def _look_ahead(self) -> None:
+        if self.request.allows_small_leaves:
             self._set_leaves(NOISY_LEAF)
 
-    def _path(self, k: int, fold: Fold, share: float, shrinkage: float | None) -> FoldPath:
-        fold, values = self.paired(fold), self.table.values
+    def _settle_leaves(self, noise: float) -> None:
+        """Keep the leaves' size, since slopes can leave little noise in a few rows by chance."""
+
+    def _path(self, k: int, share: float, shrinkage: float | None) -> FoldPath:
+        fold, values = self.paired(self._fold(k)), self.table.values
         rows = fold.rows
         shrinkages = defaults.shrinkages(self.request, rows) if shrinkage is None else [shrinkage]
         space = Space(rows, self.table, self.request)
@@ -129,12 +129,8 @@ class SlopeTuner(Tuner):
 
         A path ends where terms gain less than a `share` of the loss.
         """
-        paths: list[FoldPath] = []
-        for k, fold in enumerate(self.folds()):
-            if self.run.stopped or (k == 2 and len(self.X) > _LONG):
-                break
-            with self.run.share(1 / (len(self.held_out) - k)):
-                paths.append(self._path(k, fold, share, shrinkage))
+        n_folds = min(len(self.held_out), 2 if len(self.X) > _LONG else len(self.held_out))
+        paths = self.each_fold(lambda k: self._path(k, share, shrinkage), n_folds)
         return paths if any(len(path.models) > 1 for path in paths) or not self.run.stopped else []
 
     def one_leaf(self, paths: list[FoldPath]) -> np.ndarray:
@@ -157,53 +153,23 @@ class SlopeTuner(Tuner):
         self._noise = float(np.mean([p.models[p.at(choice.complexity)].noise for p in paths]))
         return choice
 
-    def _learn_from(self, teacher: Any, guests: Sequence[_Guest] = ()) -> float | None:
-        """Fit and keep a teacher, and return its evidence, or None for lack of time."""
-        if (teaching := self._teach(teacher, guests)) is None:
-            return None
-        scores = score_teacher(teaching, self.sample.task, self.request.groups)
-        self._keep(teacher, teaching, scores)
-        return scores.evidence
-
-    def validate(self) -> Choice | None:
-        """Settle the teacher, and return what the folds favour, or None for lack of time."""
-        teacher, run = self.request.teacher, self.run
-        if teacher is not None and not is_auto(teacher):
-            with run.share(0.5):
-                self._learn_from(teacher)
-        elif teacher and len(self.X) == self.n_rows and can_pay(self.rows, run):
-            return self._with_built_in()
+    def _cross_validate(self) -> Choice | None:
         return self._choose(self.paths())
 
-    def _with_built_in(self) -> Choice | None:
-        """Blend the folds' own models into the teacher, which then keeps a sharp truth sharp.
-
-        They bring only their sure terms, since the teacher would pass a false one on. A term gains
-        on the blend's labels about what it will on new rows, so those labels need no folds.
-        """
+    def _first_look(self) -> tuple[Choice | None, Sequence[_Guest]]:
+        """Bring the teacher only the folds' sure terms, since it would pass a false one on."""
         sure = 2 * np.log(self.n_rows) * self.sample.per_case  # in units of noise
         with self.run.share(0.4):
             paths = self.paths(0.7 * sure / self.n_rows, _GUEST_SHRINKAGE)
         if (choice := self._choose(paths)) is None:
-            return None
+            return None, []
         guests = []
-        for path in paths if len(paths) == len(self.held_out) else ():
+        for path in paths:
             model = path.models[path.at(max(choice.complexity, sure * self._noise / path.unit))]
             guests.append(_Guest(path.fold.rows, model, self.table))
-        if (evidence := self._learn_from(StackedTeacher(), guests)) is not None:
-            # Many weak trends show in a teacher long before they do in a fold's few terms.
-            choice = choice._replace(complexity=0.0).supported(evidence, divisor=2)
-            # A user who limits the terms has said what is readable, and wants the least loss.
-            if (
-                self.request.max_terms
-                and isinstance(self._likelihood, Cox)
-                and not self.run.stopped
-            ):
-                self.rows, evidence = with_weak_trends(self.rows, self.sample.per_case, self.run)
-                choice = choice._replace(evidence=max(choice.evidence, evidence))
-        elif self.request.shrinkage is None:
-            return choice
-        return choice._replace(shrinkage=float(defaults.shrinkages(self.request, self.rows)[0]))
+        if self.request.shrinkage is not None:
+            choice = choice._replace(shrinkage=self.request.shrinkage)
+        return choice, guests
 
     def complexity(self, choice: Choice) -> float:
         """Return the price of a term: what it would gain on noise, and what it must truly gain."""

@@ -8,7 +8,6 @@ from annealtree.search.tuning.curves import Blocks, Curve, average
 
 ONE_LEAF = 1.0  # a complexity that no split can pay
 EVIDENCE = 1.4  # the standard errors by which a difference counts
-_TOGETHER = 2.5  # times that bar, which the trees' evidence and a teacher's must reach together
 _WORTH_READING = 1 / 3  # see `least_gain`
 _SMOOTHING = 0.3  # in the logarithm of the complexity
 _SMALL_LOSS = 0.02
@@ -21,11 +20,6 @@ class Choice(NamedTuple):
     shrinkage: float
     evidence: float = np.inf  # that the features predict anything, in standard errors
     noise: float = 0.0  # the share of one leaf's held-out loss that the trees leave
-
-    def supported(self, teachers_evidence: float, divisor: float = _TOGETHER) -> "Choice":
-        """Add a teacher's evidence. It is keener, but fooled more often, so the sum counts less."""
-        both = (teachers_evidence + max(self.evidence, 0.0)) / divisor
-        return self._replace(evidence=max(self.evidence, both))
 
 
 def standard_error(values: np.ndarray) -> np.ndarray:

@@ -4,10 +4,9 @@ Each fold is searched once on the real labels. Pruning those trees gives the hel
 complexity, and so the noise in the outcome. The rest follows from that noise.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -30,15 +29,23 @@ from annealtree.search.steered.space import space_of
 from annealtree.search.teaching import FoldTrees, Guest, Teaching, can_pay, teach
 from annealtree.search.training_set import TrainingSet
 from annealtree.search.tuning import levels, selection
-from annealtree.search.tuning.curves import Fold, average, blocks_of, make_fold, pruning_curve
+from annealtree.search.tuning.curves import (
+    Curve,
+    Fold,
+    average,
+    blocks_of,
+    make_fold,
+    pruning_curve,
+)
 from annealtree.search.tuning.selection import EVIDENCE, ONE_LEAF, Choice
-from annealtree.search.tuning.teacher_scores import TeacherScores, score_teacher
 
+T = TypeVar("T")
 _MIN_TUNING_ROWS, _MAX_TUNING_ROWS = 1000, 50_000
 # Rows x columns x depth: what the folds can search well, and what they can search at all.
 _TUNING_CELLS_PER_SECOND, _MOST_CELLS_PER_SECOND = 2e6, 3e7
 _NOISE = 5.0  # what a split gains on noise is at least this, in rows' losses
 _SCAN_LEVEL = 0.025  # the folds' trees err about as often again
+_WILD = 0.003  # of the rows, at each end. Clipping more would turn skewness into a pattern.
 _EFFORT = 0.25  # of all folds together
 _BRIEF = 0.2  # the share of time or effort for a step that only prepares another
 
@@ -65,7 +72,7 @@ class Tuner:
     sample : TrainingSet
         The real rows that the folds share out: all of them, unless they are very many.
     teacher : estimator or None
-        The teacher that `validate` kept.
+        The teacher that `validate` fitted.
     """
 
     def __init__(
@@ -104,38 +111,75 @@ class Tuner:
             return None
         return np.sort(np.random.default_rng(request.seed).choice(len(X), n_used, replace=False))
 
-    def folds(self) -> Iterator[Fold]:
-        """Make the folds one at a time, with the rows of the teacher if one has been kept."""
+    def _fold(self, k: int) -> Fold:
         n_rows = len(self.X) if self.request.allows_small_leaves else self.n_rows
-        for k, held in enumerate(self.held_out):
-            fold = make_fold(self.sample, held, self.request.groups, n_rows)
-            yield fold._replace(rows=self._teaching.fold(k, fold.rows)) if self._teaching else fold
+        fold = make_fold(self.sample, self.held_out[k], self.request.groups, n_rows)
+        return fold._replace(rows=self._teaching.fold(k, fold.rows)) if self._teaching else fold
 
     def paired(self, fold: Fold) -> Fold:
         """Add the columns for any splits on two features."""
         rows, (held,) = with_pairs(fold.rows, self.request, self.run, fold.held_columns)
         return fold._replace(rows=rows, held_columns=held)
 
+    def folds(self) -> Iterator[Fold]:
+        """Make the folds one at a time, with the rows of the teacher if there is one."""
+        return (self.paired(self._fold(k)) for k in range(len(self.held_out)))
+
+    def each_fold(self, job: Callable[[int], T | None], n_folds: int) -> list[T]:
+        """Run a job for each fold's number: side by side, or in turn if they must share time."""
+        run = self.run
+
+        def in_turn(k: int) -> T | None:
+            with run.share(1 / (n_folds - k)):
+                return None if run.stopped else job(k)
+
+        together = run.remaining == np.inf and len(self.X) < _MAX_TUNING_ROWS
+        done = run.map(in_turn, range(n_folds)) if together else map(in_turn, range(n_folds))
+        return [result for result in done if result is not None]
+
     def validate(self) -> Choice | None:
         """Settle the columns, the leaves' size and the teacher. Return None for lack of time."""
         teacher, run = self.request.teacher, self.run
-        if is_auto(teacher):
-            pays = self.honest and len(self.X) == self.n_rows and can_pay(self.rows, run)
-            teacher = StackedTeacher() if pays else None
-        if self._adapts:
-            self._look_ahead()
-        if teacher is None:
-            trial = self._try_real_labels(_EFFORT)
-            choice = trial.choice if trial else None
-        elif is_auto(self.request.teacher):
-            choice = self._try_built_in(teacher)
+        self._look_ahead()
+        whole = len(self.X) == self.n_rows
+        if is_auto(teacher) and self.honest and whole and can_pay(self.rows, run):
+            choice = self._with_built_in()
         else:
-            choice = self._try_given(teacher)
+            if _is_given(teacher):  # it may be far too sure of itself, so its labels get folds
+                if self._tests_levels:
+                    self._first_look()
+                with run.share(1 - _BRIEF):
+                    self._learn_from(teacher)
+            choice = self._cross_validate()
         # What a teacher can predict is no noise, although the folds' small trees miss it.
         noise = min(choice.noise if choice else 1.0, self._teachers_noise)
+        self._settle_leaves(noise)
+        return choice._replace(noise=noise) if choice else None
+
+    def _with_built_in(self) -> Choice | None:
+        """Blend the folds' own models into the teacher, which then keeps a sharp truth sharp.
+
+        The blend is calibrated on held-out rows, so what a split gains on its labels is about what
+        it will gain on new rows. No trees need be grown on those labels to learn that.
+        """
+        choice, guests = self._first_look()
+        if not self._learn_from(StackedTeacher(), guests):
+            return choice
+        shrinkage = float(defaults.shrinkages(self.request, self.rows)[0])
+        return Choice(0.0, shrinkage, *(choice[2:] if choice else (0.0, 1.0)))
+
+    def _learn_from(self, teacher: Any, guests: Sequence[Guest] = ()) -> bool:
+        """Fit a teacher and add its rows. Say whether there was time."""
+        guests = guests if len(guests) == len(self.held_out) else ()
+        teaching = teach(teacher, self.X, self.rows, self.held_out, self.request, self.run, guests)
+        if teaching is not None:
+            self._teaching, self._teachers_noise = teaching, teaching.noise(self.sample.task)
+            self.rows, self.teacher = teaching.final(self.rows), teacher
+        return teaching is not None
+
+    def _settle_leaves(self, noise: float) -> None:
         if self.request.allows_small_leaves:
             self._set_leaves(cases_needed(noise))
-        return choice._replace(noise=noise) if choice else None
 
     def _set_leaves(self, n_cases: int) -> None:
         """Let a leaf have fewer cases than this only if it is beyond doubt."""
@@ -149,6 +193,8 @@ class Tuner:
 
     def _look_ahead(self) -> None:
         """Grow a quick tree with leaves of any size, to learn of the noise and of small leaves."""
+        if not self._adapts:
+            return
         rows, request, space = self.sample, self.request, space_of(self.sample)
         problem = rows.problem(request, 0.0)
         if request.allows_small_leaves:
@@ -161,25 +207,27 @@ class Tuner:
             self._least_leaf = least_leaf(rows, pilot)
             self._set_leaves(min(NOISY_LEAF, defaults.auto_leaf(len(self.X) / rows.per_case)))
 
-    def _search(self, folds: Iterable[Fold], effort: float, complexity: float) -> Trial | None:
+    def _search(
+        self, effort: float, complexity: float, folds: list[Fold] | None = None
+    ) -> Trial | None:
         """Search each fold and choose by their pruning curves. Return None if none had time."""
-        request, run, score = self.request, self.run, self.tuning.score
-        searched, best, curves, n_folds = [], [], [], len(self.held_out)
-        for k, fold in enumerate(takewhile(lambda _: not run.stopped, folds)):
-            shrinkages = defaults.shrinkages(request, fold.rows)
-            with run.share(1 / (n_folds - k)):
-                fold = self.paired(fold)
-                with run.share(1 - _BRIEF):
-                    seed, share = request.seed + k + 1, effort / n_folds
-                    trees = search_rows(fold.rows, request, complexity, run, seed, False, share)
-                    if run.stopped and len(trees[0]) == 1:
-                        continue
-                in_time = (tree for tree in trees if tree is trees[0] or not run.stopped)
-                curves.append(average([pruning_curve(t, fold, shrinkages, score) for t in in_time]))
-            searched.append(fold if self._keeps_folds else fold.without_columns())
-            best.append(trees)
-        if not searched:
+        request, run, n_folds = self.request, self.run, len(folds or self.held_out)
+        shrinkages = defaults.shrinkages(request, self.rows)
+
+        def search(k: int) -> tuple[Fold, list[np.ndarray], Curve] | None:
+            fold, seed = folds[k] if folds else self.paired(self._fold(k)), request.seed + k + 1
+            with run.share(1 - _BRIEF):
+                share = effort / len(self.held_out)
+                trees = search_rows(fold.rows, request, complexity, run, seed, False, share)
+                if run.stopped and len(trees[0]) == 1:
+                    return None
+            in_time = (tree for tree in trees if tree is trees[0] or not run.stopped)
+            curves = [pruning_curve(tree, fold, shrinkages, self.tuning.score) for tree in in_time]
+            return fold if self._keeps_folds else fold.without_columns(), trees, average(curves)
+
+        if not (found := self.each_fold(search, n_folds)):
             return None
+        searched, best, curves = map(list, zip(*found, strict=True))
         if not self.honest:
             return Trial(searched, best, selection.choose_as_published(curves, shrinkages))
         choice = selection.choose(curves, shrinkages, blocks_of(self.sample.task, searched))
@@ -190,14 +238,14 @@ class Tuner:
 
         Pairs fit noise so freely that their folds are searched again at the chosen complexity.
         """
-        trial = self._search(self.folds(), effort, self._fold_complexity)
+        trial = self._search(effort, self._fold_complexity)
         if trial is None or not self.honest:
             return trial
         if not any(fold.rows.pairs for fold in trial.folds):
             # A pure interaction that some fold found is hard to find again at a high price.
             self.rows = replace(self.rows, starts=tuple(trees[0] for trees in trial.trees))
             return trial
-        again = self._search(trial.folds, _BRIEF * _EFFORT, trial.choice.complexity)
+        again = self._search(_BRIEF * _EFFORT, trial.choice.complexity, trial.folds)
         return again if again and len(again.folds) == len(trial.folds) else trial
 
     def _try_real_labels(self, effort: float) -> Trial | None:
@@ -222,74 +270,42 @@ class Tuner:
         self.sample = replace(self.sample, columns=levels.without(self.sample.columns, useless))
         return self._search_real(effort) or trial
 
-    def _teach(self, teacher: Any, trees: Sequence[Guest] = ()) -> Teaching | None:
-        return teach(teacher, self.X, self.rows, self.held_out, self.request, self.run, trees)
+    def _cross_validate(self) -> Choice | None:
+        """Search the folds in earnest, on the teacher's labels if there is one."""
+        trial = self._search(_EFFORT, 0.0) if self._teaching else self._try_real_labels(_EFFORT)
+        return trial.choice if trial else None
 
-    def _keep(self, teacher: Any, teaching: Teaching, scores: TeacherScores) -> None:
-        self.rows, self.teacher = teaching.final(self.rows), teacher
-        self._teaching, self._teachers_noise = teaching, scores.noise
-
-    def _try_given(self, teacher: Any) -> Choice | None:
-        """Tune on the labels of the user's teacher, which may be far too sure of itself."""
-        if self._tests_levels:
-            with self.run.share(_BRIEF):
-                self._try_real_labels(_BRIEF * _EFFORT)
-        with self.run.share(1 - _BRIEF):
-            teaching = self._teach(teacher)
-        if teaching is None:
-            trial = self._search_real(_EFFORT)
-            return trial.choice if trial else None
-        scores = score_teacher(teaching, self.sample.task, self.request.groups)
-        self._keep(teacher, teaching, scores)
-        trial = self._search(self.folds(), _EFFORT, 0.0)
-        if trial is None:
-            return None
-        return trial.choice.supported(scores.evidence if trial.choice.evidence > 0 else 0.0)
-
-    def _try_built_in(self, teacher: StackedTeacher) -> Choice | None:
-        """Blend the folds' own trees into the teacher, and keep it unless they do as well alone.
-
-        The blend is calibrated on held-out rows, so what a split gains on its labels is about what
-        it will gain on new rows. No trees need be grown on those labels to learn that.
-        """
+    def _first_look(self) -> tuple[Choice | None, Sequence[Guest]]:
+        """Search the folds briefly on the real labels. Return their trees too, pruned as chosen."""
         self._keeps_folds = True
         with self.run.share(_BRIEF):
-            real = self._try_real_labels(_BRIEF * _EFFORT)
-        trees = self._pruned(real) if real and len(real.folds) == len(self.held_out) else []
-        teaching = self._teach(teacher, trees)
-        if teaching is None:
-            return real.choice if real else None
-        choice = real.choice if real else Choice(0.0, 0.0, evidence=0.0, noise=1.0)
-        scores = score_teacher(teaching, self.sample.task, self.request.groups)
-        needless = choice.evidence > 2 * EVIDENCE and scores.lead < EVIDENCE / 2
-        if trees and needless and not self.sample.task.faint:
-            return choice
-        self._keep(teacher, teaching, scores)
-        shrinkage = float(defaults.shrinkages(self.request, self.rows)[0])
-        return choice._replace(complexity=0.0, shrinkage=shrinkage).supported(scores.evidence)
-
-    def _pruned(self, trial: Trial) -> list[FoldTrees]:
-        """Return each fold's trees, pruned as the trial chose."""
+            if (trial := self._try_real_labels(_BRIEF * _EFFORT)) is None:
+                return None, []
         pruned, (complexity, shrinkage, *_) = [], trial.choice
         for fold, trees in zip(trial.folds, trial.trees, strict=True):
             space, problem = space_of(fold.rows), fold.rows.problem(self.request, complexity)
             pruned.append(FoldTrees(fold.rows, [space.prune(problem, t) for t in trees], shrinkage))
-        return pruned
+        return trial.choice, pruned
 
     def has_evidence(self, choice: Choice) -> bool:
         """Say whether the features predict anything.
 
-        A faint pattern shows in a held-out loss at under half of the standard errors that a test
-        on all rows gives it. A teacher's calibrated labels then decide how much of it to keep.
+        Held-out losses show any pattern that a tree can find. But a faint one shows in them at
+        under half of the standard errors that a test on all rows gives it.
         """
         if choice.evidence > EVIDENCE:
             return True
-        if self.teacher is None or not self.sample.task.faint:
+        if self.teacher is None:  # the real labels alone cannot say how much of it to keep
             return False
         (labels, weight), groups = self.sample.task.labels(), self.request.groups
-        matrix = feature_matrix(self.X, self.rows.columns.categorical)[0]
+        varies = self.rows.columns.codes.any(axis=1)
+        matrix = feature_matrix(self.X[:, varies], self.rows.columns.categorical[varies])[0]
         group = np.arange(len(weight)) if groups is None else groups
-        return scan_p(matrix, labels[:, 0], weight, group, self.request.seed) <= _SCAN_LEVEL
+        labels = labels[:, :1] if labels.shape[1] == 2 else labels  # two mirror each other
+        if self.sample.task.wild_labels:  # one wild reward can hide every pattern
+            labels = labels.clip(*np.quantile(labels, [_WILD, 1 - _WILD], axis=0))
+        p_values = (scan_p(matrix, label, weight, group, self.request.seed) for label in labels.T)
+        return any(p <= _SCAN_LEVEL / labels.shape[1] for p in p_values)
 
     def complexity(self, choice: Choice) -> float:
         """Return the price of a split: what it would gain on noise, and what it must truly gain."""
