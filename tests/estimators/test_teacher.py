@@ -153,7 +153,7 @@ def test_auto_acts_only_with_a_tuned_annealer(params):
 
 
 def test_auto_skips_a_long_table():
-    X, y, _ = smooth("regression", 30_000)
+    X, y, _ = smooth("regression", 40_000)
     assert make("regression", "anneal", **TUNED | {"max_depth": 1}).fit(X, y).teacher_ is None
 
 

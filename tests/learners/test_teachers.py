@@ -34,9 +34,7 @@ def test_the_ridge_fit_is_that_of_scikit_learn(family):
 
 
 @pytest.mark.parametrize(("n_labels", "depth"), [(1, 40), (3, 40), (1, 2)])
-def test_on_columns_of_two_values_a_random_tree_is_cart_with_hierarchical_shrinkage(
-    n_labels, depth
-):
+def test_on_columns_of_two_values_a_random_tree_is_cart_with_shrinkage(n_labels, depth):
     rng = np.random.default_rng(0)
     X = (rng.integers(2, size=(400, 3)) * [1, -3, 1e6] + [0, 5, -1e6]).astype(np.float32)
     y, weight, rows = rng.normal(size=(200, n_labels)), rng.uniform(0.5, 2, 200), np.r_[0:400:2]

@@ -12,7 +12,6 @@ from annealtree.search.small_leaves import NOISY_LEAF
 from annealtree.search.training_set import TrainingSet
 
 _SHRINKAGES = (0, 3, 10, 30, 100, 300)  # in rows; tuning picks one
-_TOWARD_BUILT_IN = 200  # rows. Tuning this for the built-in teacher did no better.
 
 
 def auto_leaf(n_rows: float) -> int:
@@ -38,5 +37,4 @@ def shrinkages(request: Request, rows: TrainingSet) -> np.ndarray:
     """Return the shrinkages that tuning chooses from."""
     if request.shrinkage is not None or not rows.task.tunes_shrinkage:
         return np.array([request.shrinkage or 0.0])
-    built_in = rows.taught is not None and is_auto(request.teacher)
-    return np.array([_TOWARD_BUILT_IN] if built_in else _SHRINKAGES)
+    return np.array(_SHRINKAGES)

@@ -103,6 +103,14 @@ def _labels(
     return Taught(labels[:-1], labels[-1])
 
 
+def _missed(labels: np.ndarray, guesses: Sequence[np.ndarray], weight: np.ndarray) -> float:
+    """Return the share of some labels' variance that the mean of some guesses leaves, up to 1."""
+    total = (weight @ (labels - weight @ labels / (weight.sum() or 1.0)) ** 2).sum()
+    if not guesses or total <= 0:
+        return 1.0
+    return min(1.0, float((weight @ (labels - np.mean(guesses, axis=0)) ** 2).sum() / total))
+
+
 @dataclass(frozen=True, eq=False)
 class Teaching:
     """The real rows and then the synthetic ones, with a teacher's labels for them."""
@@ -112,15 +120,14 @@ class Teaching:
     origin: np.ndarray  # the real row that each one is, or copies
     held_out: Sequence[np.ndarray]  # of each fold, as a mask of the real rows
     labels: Taught
+    novelty: float  # the share of the final labels' variance that the guests' mean leaves
 
     def noise(self, task: Task) -> float:
         """Return the share of the held-out labels' variance that the teacher misses."""
-        (real, weight), missed, total = task.labels(), 0.0, 0.0
-        mean = weight @ real / (weight.sum() or 1.0)
-        for held, taught in zip(map(np.flatnonzero, self.held_out), self.labels.folds, strict=True):
-            missed += (weight[held] @ (real[held] - taught[held]) ** 2).sum()
-            total += (weight[held] @ (real[held] - mean) ** 2).sum()
-        return missed / total if total > 0 else 1.0
+        real, weight = task.labels()
+        held = [np.flatnonzero(mask) for mask in self.held_out]
+        taught = np.vstack([fold[own] for fold, own in zip(self.labels.folds, held, strict=True)])
+        return _missed(real[np.concatenate(held)], [taught], weight[np.concatenate(held)])
 
     def fold(self, k: int, rows: TrainingSet) -> TrainingSet:
         """Add the teacher's rows to those of a fold: its own, and the copies of its own."""
@@ -169,4 +176,5 @@ def teach(
         if labels is None:
             return None
         origin = np.append(np.arange(n_rows), origin)
-        return Teaching(np.vstack([X, synthetic]), columns, origin, held_out, labels)
+        novelty = _missed(labels.final, guest, rows.task.labels()[1][origin])
+        return Teaching(np.vstack([X, synthetic]), columns, origin, held_out, labels, novelty)

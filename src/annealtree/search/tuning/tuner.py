@@ -46,6 +46,7 @@ _TUNING_CELLS_PER_SECOND, _MOST_CELLS_PER_SECOND = 2e6, 3e7
 _NOISE = 5.0  # what a split gains on noise is at least this, in rows' losses
 _SCAN_LEVEL = 0.025  # the folds' trees err about as often again
 _WILD = 0.003  # of the rows, at each end. Clipping more would turn skewness into a pattern.
+_BORROWED = 2000  # imaginary rows a node, at most, from the built-in teacher
 _EFFORT = 0.25  # of all folds together
 _BRIEF = 0.2  # the share of time or effort for a step that only prepares another
 
@@ -163,19 +164,22 @@ class Tuner:
         it will gain on new rows. No trees need be grown on those labels to learn that.
         """
         choice, guests = self._first_look()
-        if not self._learn_from(StackedTeacher(), guests):
+        self._learn_from(StackedTeacher(), guests)
+        if self._teaching is None:
             return choice
-        shrinkage = float(defaults.shrinkages(self.request, self.rows)[0])
-        return Choice(0.0, shrinkage, *(choice[2:] if choice else (0.0, 1.0)))
+        choice = choice or Choice(0.0, self.request.shrinkage or 0.0, evidence=0.0, noise=1.0)
+        # A teacher can steady a leaf only so far as it knows more than the folds' own models.
+        tuned = len(defaults.shrinkages(self.request, self.rows)) > 1
+        borrowed = round(_BORROWED * self._teaching.novelty) if tuned else 0
+        return choice._replace(complexity=0.0, shrinkage=choice.shrinkage + borrowed)
 
-    def _learn_from(self, teacher: Any, guests: Sequence[Guest] = ()) -> bool:
-        """Fit a teacher and add its rows. Say whether there was time."""
+    def _learn_from(self, teacher: Any, guests: Sequence[Guest] = ()) -> None:
+        """Fit a teacher and add its rows, if there is time."""
         guests = guests if len(guests) == len(self.held_out) else ()
         teaching = teach(teacher, self.X, self.rows, self.held_out, self.request, self.run, guests)
         if teaching is not None:
             self._teaching, self._teachers_noise = teaching, teaching.noise(self.sample.task)
             self.rows, self.teacher = teaching.final(self.rows), teacher
-        return teaching is not None
 
     def _settle_leaves(self, noise: float) -> None:
         if self.request.allows_small_leaves:
