@@ -11,7 +11,7 @@ import numpy as np
 
 from annealtree.tasks.base import Family
 
-_MAX_STEPS, _LONGEST_STEP, _TOLERANCE = 30, 4.0, 0.01
+_MAX_STEPS, _LONGEST_STEP, _TOLERANCE = 30, 4.0, 0.004
 _N_LANDMARKS = 100
 _MAX_LOG_RATE = 10.0
 
