@@ -6,7 +6,13 @@ import pytest
 from four_tasks import make
 from planted import TASKS, outcome
 
-from annealtree import AnnealSearch, OptimalPolicyTree, OptimalSurvivalTree, OptimalTreeClassifier
+from annealtree import (
+    AnnealSearch,
+    OptimalPolicyTree,
+    OptimalSurvivalTree,
+    OptimalTreeClassifier,
+    OptimalTreeRegressor,
+)
 
 QUICK = {"search": AnnealSearch(effort=0.02), "n_jobs": 1, "random_state": 0}
 
@@ -65,3 +71,16 @@ def test_tuning_mostly_returns_one_leaf_on_noise():
     tree = OptimalTreeClassifier(2, criterion="auc", **QUICK)
     sizes = [tree.fit(rng.random((150, 3)), rng.random(150) < 0.4).n_splits_ for _ in range(6)]
     assert sizes.count(0) >= 4
+
+
+def test_a_sharp_rule_is_found_about_as_well_with_the_teacher_as_without():
+    errors = np.zeros(2)
+    for seed in range(50):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(5500, 10))
+        truth = 3.0 * ((X[:, 0] > 1) & (X[:, 1] > 0.7))
+        y = truth[:500] + rng.normal(size=500)
+        for place, teacher in enumerate(["auto", None]):
+            model = OptimalTreeRegressor(teacher=teacher, random_state=seed).fit(X[:500], y)
+            errors[place] += np.mean((model.predict(X[500:]) - truth[500:]) ** 2)
+    assert errors[0] < 1.25 * errors[1]

@@ -5,7 +5,7 @@ features. Each test sums those residuals along some such functions, or *directio
 sums' variance from the residuals themselves, added up within groups, so it is a robust score test.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy import sparse, stats
@@ -79,13 +79,19 @@ def _directions(ranks: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def scan_p(
-    X: np.ndarray, values: np.ndarray, weight: np.ndarray, group: np.ndarray, seed: int
+    X: np.ndarray,
+    values: np.ndarray,
+    weight: np.ndarray,
+    group: np.ndarray,
+    seed: int,
+    stopped: Callable[[], bool] = lambda: False,
 ) -> float:
     """Test that the mean of `values` does not depend on the columns of X, using every row.
 
     Three statistics look for many small trends, for one trend or step, and for one product of two
     columns. The least of their p-values is judged against its like when each group's residuals get
-    a random sign (a wild bootstrap), which allows for all that was tried.
+    a random sign (a wild bootstrap), which allows for all that was tried. The result is NaN if
+    there are too few groups, or if the scan is `stopped`.
     """
     used, rng = weight > 0, np.random.default_rng(seed)
     X, values, weight = X[used], values[used], weight[used] / (weight.max() or 1.0)
@@ -101,6 +107,8 @@ def scan_p(
     signs[0] = max(1 - 1 / Sample(weight, block).size, 0) ** 0.5
     trends, single, paired = np.zeros((3, len(signs)))
     for kind, directions in _directions(ranks[:, np.ptp(ranks, axis=0) > 0]):
+        if stopped():
+            return np.nan
         varied = directions[:, (directions != directions[0]).any(axis=0)]
         centred = varied - weight @ varied / weight.sum()
         by_block = summing @ centred

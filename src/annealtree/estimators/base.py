@@ -102,16 +102,16 @@ complexity : float, "auto" or Tuning, default="auto"
 search : {"anneal", "thesis", "local", "greedy", "exact"} or settings, default="anneal"
     The search, or its settings, such as `AnnealSearch(effort=3)`.
 teacher : "auto", None or estimator, default="auto"
-    A stronger model, whose predictions the search fits in place of the noisy outcome. "auto" tries
-    the built-in one where the annealer's complexity is tuned, and keeps it if it helps. An
+    A stronger model, whose predictions the search fits in place of the noisy outcome. "auto" uses
+    the built-in one where the annealer's complexity is tuned, unless the table is large. An
     estimator is cloned and fitted in each fold. A taught tree does not minimise `objective_`.
 time_limit : float, optional
     Seconds for the search, its tuning and the built-in teacher. Compiling, and sorting the columns,
     come on top. By default the effort is fixed.
 shrinkage : float or "auto", default="auto"
     Pulls each node's estimate toward the teacher's, or without one toward its parent's, with the
-    strength of this many rows. "auto" is 100 toward the built-in teacher, and is otherwise tuned
-    along with the complexity, for the annealer or a teacher. Untuned, and for a policy, it is 0.
+    strength of this many rows. "auto" is tuned along with the complexity, for the annealer or a
+    teacher. Untuned, and for a policy, it is 0.
 robustness : float or "auto", default="auto"
     From 0 to 1: how strongly to train against perturbed data. "auto" is 0.
 min_category_size : int, default=5

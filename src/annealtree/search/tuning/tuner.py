@@ -12,9 +12,7 @@ import numpy as np
 
 from annealtree.core.cautions import warn
 from annealtree.core.checks import is_auto
-from annealtree.core.heterogeneity import scan_p
 from annealtree.engine.ranking import take_rows
-from annealtree.learners.design import feature_matrix
 from annealtree.learners.teachers import StackedTeacher
 from annealtree.search import defaults
 from annealtree.search.anneal.annealer import anneal
@@ -37,6 +35,7 @@ from annealtree.search.tuning.curves import (
     make_fold,
     pruning_curve,
 )
+from annealtree.search.tuning.evidence import shows_a_pattern
 from annealtree.search.tuning.selection import EVIDENCE, ONE_LEAF, Choice
 
 T = TypeVar("T")
@@ -44,8 +43,6 @@ _MIN_TUNING_ROWS, _MAX_TUNING_ROWS = 1000, 50_000
 # Rows x columns x depth: what the folds can search well, and what they can search at all.
 _TUNING_CELLS_PER_SECOND, _MOST_CELLS_PER_SECOND = 2e6, 3e7
 _NOISE = 5.0  # what a split gains on noise is at least this, in rows' losses
-_SCAN_LEVEL = 0.025  # the folds' trees err about as often again
-_WILD = 0.003  # of the rows, at each end. Clipping more would turn skewness into a pattern.
 _BORROWED = 2000  # imaginary rows a node, at most, from the built-in teacher
 _EFFORT = 0.25  # of all folds together
 _BRIEF = 0.2  # the share of time or effort for a step that only prepares another
@@ -292,24 +289,12 @@ class Tuner:
         return trial.choice, pruned
 
     def has_evidence(self, choice: Choice) -> bool:
-        """Say whether the features predict anything.
-
-        Held-out losses show any pattern that a tree can find. But a faint one shows in them at
-        under half of the standard errors that a test on all rows gives it.
-        """
+        """Say whether the features predict anything."""
         if choice.evidence > EVIDENCE:
             return True
-        if self.teacher is None:  # the real labels alone cannot say how much of it to keep
-            return False
-        (labels, weight), groups = self.sample.task.labels(), self.request.groups
-        varies = self.rows.columns.codes.any(axis=1)
-        matrix = feature_matrix(self.X[:, varies], self.rows.columns.categorical[varies])[0]
-        group = np.arange(len(weight)) if groups is None else groups
-        labels = labels[:, :1] if labels.shape[1] == 2 else labels  # two mirror each other
-        if self.sample.task.wild_labels:  # one wild reward can hide every pattern
-            labels = labels.clip(*np.quantile(labels, [_WILD, 1 - _WILD], axis=0))
-        p_values = (scan_p(matrix, label, weight, group, self.request.seed) for label in labels.T)
-        return any(p <= _SCAN_LEVEL / labels.shape[1] for p in p_values)
+        # Of a fainter pattern, only a teacher can say how much to keep.
+        taught = self.teacher is not None
+        return taught and shows_a_pattern(self.X, self.sample, self.request, self.run)
 
     def complexity(self, choice: Choice) -> float:
         """Return the price of a split: what it would gain on noise, and what it must truly gain."""
