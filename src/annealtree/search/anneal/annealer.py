@@ -40,6 +40,7 @@ _EXACT_SHARE, _EXACT_WORK = 0.005, 3e5
 _FINISHING_WORK = 40  # a row: to place, prune and score the final tree
 # The shares of the budget of independent races, if the first pays for this many local searches.
 _HEATS, _HEAT_DESCENTS = (1 / 16, 1 / 16, 1 / 4, 5 / 8), 2
+_LONE_HEAT = 3 / 4  # the share of the one race that is run otherwise, which predicts about as well
 
 
 def _grow(runner: ChainRunner, seed: int, screened: bool) -> Chain:
@@ -173,10 +174,12 @@ def anneal(
         last_step = descent * slowdown(n_rows) / WORK_PER_SECOND + 0.002
         with run.share(1 - min(0.2, last_step / max(run.remaining, 1e-9))):
             least = _HEAT_DESCENTS * max(descent * slowdown(n_rows), 2 * space.start_work(problem))
-            if margin and budget is not None and _HEATS[0] * budget >= least:
-                chains = _race_until_agreed(runner, seed, budget, starts, greedy, margin)
-            else:
+            if not margin or budget is None:
                 chains = race(runner, seed, budget, starts, greedy)
+            elif _HEATS[0] * budget < least:
+                chains = race(runner, seed, _LONE_HEAT * budget, starts, greedy)
+            else:
+                chains = _race_until_agreed(runner, seed, budget, starts, greedy, margin)
         finalists = chains[:n_finalists]
     if limited:
         finalists += [new_chain(problem, tree, seed) for tree in starts]
