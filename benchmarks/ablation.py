@@ -25,6 +25,10 @@ _WITHOUT = {
     "extra penalty": {"extra_penalty": (0, 0, 0, 0)},
 }
 _PARTS = [*KICKS, *_WITHOUT, "screen"]
+_OPTIONS = {
+    5: {"max_leaves": 8, "min_samples_leaf": 10},
+    7: {"min_samples_leaf": 0.075},
+}  # by depth
 _PROBLEMS = {
     "classification": [
         "blood_transfusion",
@@ -44,24 +48,24 @@ _PROBLEMS = {
 
 
 def ablation(seeds: int) -> pd.DataFrame:
-    """Return each part's effect, in points of the share of runs beaten, with its 95% interval."""
+    """Return each part's effect, in points of the share of runs beaten, overall and by depth."""
 
     def measure(task: str, dataset: str, max_depth: int) -> list[dict]:
         data, rows = load(task, dataset), []
         rng = np.random.default_rng([max_depth, *dataset.encode()])
         options = {"criterion": "error"} if task == "classification" else {}
-        if max_depth == 7:
-            options = {"min_samples_leaf": 0.075}
+        options = _OPTIONS.get(max_depth, options)
+        usual = recipe.RECIPE_UNDER_LIMIT if "max_leaves" in options else recipe.RECIPE
         for seed in range(_RUNS_PER_SEED * seeds):
             on = dict(zip(_PARTS, rng.integers(2, size=len(_PARTS)).tolist(), strict=True))
-            odds = {kick: on[kick] * recipe.RECIPE.odds[kick] + 1e-9 for kick in KICKS}
+            odds = {kick: on[kick] * usual.odds[kick] + 1e-9 for kick in KICKS}
             changes = {k: v for part in _WITHOUT if not on[part] for k, v in _WITHOUT[part].items()}
-            changed = replace(recipe.RECIPE, odds=odds, **changes)
+            changed = replace(usual, odds=odds, **changes)
             bins = make_bins if on["screen"] else lambda problem: no_bins()
             with (
                 patch.object(annealer, "make_bins", bins),
                 patch.object(race, "make_bins", bins),
-                patch.object(recipe, "RECIPE", changed),
+                patch.multiple(recipe, RECIPE=changed, RECIPE_UNDER_LIMIT=changed),
                 patch.object(annealer, "default_work", lambda problem: _WORK),
             ):
                 model = optimise(data, max_depth, seed, search=AnnealSearch(), **options)
@@ -72,11 +76,18 @@ def ablation(seeds: int) -> pd.DataFrame:
         {"task": task, "dataset": name, "max_depth": depth}
         for task, names in _PROBLEMS.items()
         for name in names
-        for depth in (4, 7)
+        for depth in (4, *_OPTIONS)
     ]
     table = collect("ablation", cases, measure)
     beaten = 100 * table.groupby(list(cases[0]))["loss"].rank(ascending=False, pct=True)
+    table = table.assign(beaten=beaten)
+    by_depth = {f"depth {depth}": _effects(runs) for depth, runs in table.groupby("max_depth")}
+    return pd.DataFrame({"all": _effects(table), **by_depth})
+
+
+def _effects(table: pd.DataFrame) -> pd.Series:
+    """Return each part's effect, and then the widest 95% interval's half."""
     design = np.column_stack([table[_PARTS], np.ones(len(table))])
-    effects, (squares,), *_ = np.linalg.lstsq(design, beaten)
+    effects, (squares,), *_ = np.linalg.lstsq(design, table["beaten"])
     variances = np.diag(np.linalg.inv(design.T @ design)) * squares / (len(table) - len(effects))
-    return pd.DataFrame({"effect": effects, "+-": 1.96 * variances**0.5}, [*_PARTS, ""])[:-1]
+    return pd.Series([*effects[:-1], 1.96 * variances[:-1].max() ** 0.5], [*_PARTS, "+-"])

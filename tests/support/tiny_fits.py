@@ -67,6 +67,11 @@ def fit_all():
     yield "monotone", tuned.set_params(fixed_splits={"": ("a", 6)}).fit(X, TWO)
     levels = X.assign(c=pd.Categorical(np.arange(N) % 14))
     yield "many levels", classifier("gini", search=ANNEAL, min_category_size=1).fit(levels, THREE)
+    # Over 255 rows in a child, and as many bins: in plain Python, a sum of bytes stays a byte.
+    large = np.random.default_rng(1).normal(size=(300, 9))
+    for name in ("anneal", "greedy"):
+        regressor = at.OptimalTreeRegressor(**SHARED | {"search": SEARCHES[name]})
+        yield f"{name} large", regressor.fit(large, 9 * (large[:, 0] > 1.5) + large[:, 8])
     for y in (TWO, THREE):
         counted = classifier("error", search="exact", min_samples_leaf=1)
         yield f"exact counts of {len(set(y))} classes", counted.fit(WIDE, y)

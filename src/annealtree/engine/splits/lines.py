@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from annealtree.engine.compiling.jit import inline, uint32
+from annealtree.engine.compiling.jit import inline, int64, uint32
 from annealtree.engine.problem import Problem
 
 _SORTED_BYTES = 12 * 2**20
@@ -57,7 +57,7 @@ def sort_rows(lines: Lines, everyone: np.ndarray, feature: int, depth: int, n: i
     for i in range(len(source)):
         row = source[i]
         line[uint32(taken)] = row
-        taken += member[row]
+        taken += int64(member[row])
     return depth
 
 
@@ -78,6 +78,6 @@ def sort_stretch(
     taken, above = begin, line[end]
     for row in stretch:
         line[uint32(taken)] = row
-        taken += lines.member[row]
+        taken += int64(lines.member[row])
     line[end] = above
     return begin, end

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from annealtree.engine.compiling.jit import inline, kernel, uint32
+from annealtree.engine.compiling.jit import inline, int64, kernel, uint32
 from annealtree.engine.compiling.simd import (
     LANES,
     half_words,
@@ -89,12 +89,13 @@ def _add(
     amount: Any,
 ) -> None:
     """Add an amount to a row's bin in some columns, whose sums are `step` apart from `at` on."""
+    # With the JIT off, a sum with a byte would be a byte.
     for column in range(first, end - 1, 2):  # the compiler unrolls no loop
-        sums[np.uint64(at + cell[row, np.uint64(column)])] += amount
-        sums[np.uint64(at + step + cell[row, np.uint64(column + 1)])] += amount
+        sums[np.uint64(at + int64(cell[row, np.uint64(column)]))] += amount
+        sums[np.uint64(at + step + int64(cell[row, np.uint64(column + 1)]))] += amount
         at += 2 * step
     if (end - first) & 1:
-        sums[np.uint64(at + cell[row, np.uint64(end - 1)])] += amount
+        sums[np.uint64(at + int64(cell[row, np.uint64(end - 1)]))] += amount
 
 
 @inline
@@ -166,7 +167,7 @@ def _score_stumps(problem: Problem, working: WorkingTree, screen: Screen, rows: 
             sums[cell] = 0
         for term in range(bins.word.shape[1]):
             for row in rows:
-                start, amount = bins.word[row, term] * LANES, bins.amount[row, term]
+                start, amount = int64(bins.word[row, term]) * LANES, bins.amount[row, term]
                 _add(sums, bins.cell, row, first, end, start, stride, amount)
         for column in range(first, end):
             curve = _stump_curve(problem, working, screen, (column - first) * stride)
