@@ -2,6 +2,7 @@
 
 Every run switches each part on or off at random, so all runs inform every part. A run is scored by
 the share of the same problem's runs that it beats, and least squares gives each part's effect.
+Every kick is offered in every setting, even where the annealer leaves it out.
 """
 
 from dataclasses import replace
@@ -58,13 +59,14 @@ def ablation(seeds: int) -> pd.DataFrame:
         usual = recipe.RECIPE_UNDER_LIMIT if "max_leaves" in options else recipe.RECIPE
         for seed in range(_RUNS_PER_SEED * seeds):
             on = dict(zip(_PARTS, rng.integers(2, size=len(_PARTS)).tolist(), strict=True))
-            odds = {kick: on[kick] * usual.odds[kick] + 1e-9 for kick in KICKS}
+            odds = {kick: on[kick] * (usual.odds[kick] or 0.9) + 1e-9 for kick in KICKS}
             changes = {k: v for part in _WITHOUT if not on[part] for k, v in _WITHOUT[part].items()}
             changed = replace(usual, odds=odds, **changes)
             bins = make_bins if on["screen"] else lambda problem: no_bins()
             with (
                 patch.object(annealer, "make_bins", bins),
                 patch.object(race, "make_bins", bins),
+                patch.object(recipe.Recipe, "odds_for", lambda self, *_: self.odds),
                 patch.multiple(recipe, RECIPE=changed, RECIPE_UNDER_LIMIT=changed),
                 patch.object(annealer, "default_work", lambda problem: _WORK),
             ):

@@ -103,6 +103,7 @@ def race(
     size = min(size, left / max(1.0, _STARTS_PER_CHAIN * whole.space.start_work(problem)))
     # Without a time limit, the number of chains must not depend on the threads.
     last = run.n_threads if budget is None else 4 if size >= 16 else 2
+    heat = recipe.heat[0] * (recipe.ample_heat if size >= 16 else 1), recipe.heat[1]
     space = whole.space
     trees = [
         *starts,
@@ -135,10 +136,10 @@ def race(
                 0 if step else round(n_features ** rng.random()),
                 work,
                 max(1.5 * work, work + 1e6),
-                _between(recipe.heat, t),
+                _between(heat, t),
                 unit * share / (unit * share + 1 - share),
                 t < 1 or not _hides_in_bins(problem, n_seen),
-                recipe.odds,
+                recipe.odds_for(problem.max_depth, n_leaves),
                 SLIGHT * leaf_loss * n_seen / n_rows,
             )
             for _ in alive
