@@ -121,3 +121,12 @@ def test_a_group_counts_once_only_if_it_shares_both_features_and_outcome():
 
     assert per_case(shared, shared) == pytest.approx(6)
     assert per_case(shared, own) < 1.3 and per_case(own, shared) < 1.3
+
+
+def test_a_signal_that_is_spread_over_many_classes_is_found():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 4))
+    signal = X[:, 0] + X[:, 1] + 1.5 * rng.normal(size=3000)
+    y = pd.qcut(signal, 80, labels=False)
+    used = default("classification").fit(X, y).feature_importances_ > 0
+    assert used.tolist() == [True, True, False, False]

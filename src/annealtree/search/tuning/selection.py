@@ -5,9 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from annealtree.search.tuning.curves import Blocks, Curve, average
+from annealtree.tasks.base import Task
 
 ONE_LEAF = 1.0  # a complexity that no split can pay
 EVIDENCE = 1.4  # the standard errors by which a difference counts
+CHANCE_GAIN = 5.0  # rows' losses, for one outcome and a few columns
 _WORTH_READING = 1 / 3  # see `least_gain`
 _SMOOTHING = 0.3  # in the logarithm of the complexity
 _SMALL_LOSS = 0.02
@@ -56,6 +58,19 @@ def choose(curves: list[Curve], shrinkages: np.ndarray, blocks: Blocks) -> Choic
     loss = losses[:, row, best]
     noise = max(0.0, loss.mean()) / one_leaf.mean() if loss.mean() < one_leaf.mean() else 1.0
     return Choice(float(grid[best]), float(shrinkages[row]), z_score(one_leaf - loss), float(noise))
+
+
+def chance_gain(task: Task, n_columns: int) -> float:
+    """Return a low guess at what the best split gains on noise, in rows' losses.
+
+    A random split gains one row's loss. The best stands out more among many columns, and less
+    where the loss is a sum over many classes, whose luck evens out.
+    """
+    labels, weight = task.labels()
+    centred = labels - weight @ labels / (weight.sum() or 1.0)
+    products = (centred.T * weight) @ centred
+    per_outcome = np.linalg.norm(products) / (np.trace(products) or 1.0)  # 1 / root(their number)
+    return float(1 + max(CHANCE_GAIN - 1, 1 + np.log(n_columns)) * per_outcome)
 
 
 def least_gain(noise: float, n_cases: float, limited: bool, leaf_cost: float = 1.0) -> float:

@@ -36,13 +36,12 @@ from annealtree.search.tuning.curves import (
     pruning_curve,
 )
 from annealtree.search.tuning.evidence import shows_a_pattern
-from annealtree.search.tuning.selection import EVIDENCE, ONE_LEAF, Choice
+from annealtree.search.tuning.selection import CHANCE_GAIN, EVIDENCE, ONE_LEAF, Choice
 
 T = TypeVar("T")
 _MIN_TUNING_ROWS, _MAX_TUNING_ROWS = 1000, 50_000
 # Rows x columns x depth: what the folds can search well, and what they can search at all.
 _TUNING_CELLS_PER_SECOND, _MOST_CELLS_PER_SECOND = 2e6, 3e7
-_NOISE = 5.0  # what a split gains on noise is at least this, in rows' losses
 _BORROWED = 2000  # imaginary rows a node, at most, from the built-in teacher
 _EFFORT = 0.25  # of all folds together
 _BRIEF = 0.2  # the share of time or effort for a step that only prepares another
@@ -203,7 +202,8 @@ class Tuner:
         with self.run.share(_BRIEF):
             pilot = anneal(problem, self.run, request.seed, 0.0, space=space)[0]
         # Free splits would often put the true ones below false ones, out of pruning's reach.
-        self._fold_complexity = _NOISE * space.cost(problem, pilot) / problem.scale / len(self.X)
+        row_loss = space.cost(problem, pilot) / problem.scale / len(self.X)
+        self._fold_complexity = row_loss * selection.chance_gain(rows.task, self.X.shape[1])
         if request.allows_small_leaves:
             self._least_leaf = least_leaf(rows, pilot)
             self._set_leaves(min(NOISY_LEAF, defaults.auto_leaf(len(self.X) / rows.per_case)))
@@ -336,7 +336,7 @@ def tune_and_teach(
         )
         rows, teacher = (rows, None) if tuner is None else (tuner.rows, tuner.teacher)
         return rows, replace(
-            untuned, complexity=_NOISE / len(X), teacher=teacher, min_leaf=rows.min_leaf
+            untuned, complexity=CHANCE_GAIN / len(X), teacher=teacher, min_leaf=rows.min_leaf
         )
     return tuner.rows, replace(
         request,
