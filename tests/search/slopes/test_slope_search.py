@@ -300,6 +300,15 @@ def test_counts_are_repeated_rows_and_threads_change_nothing():
     assert counted.export_text() == repeated.export_text()
 
 
+def test_folds_side_by_side_give_the_tree_of_one_thread():
+    X, y = draw("classes", "mixed", 120)
+    alone, threaded = (
+        quick("classes", complexity="auto", teacher="auto", n_jobs=n) for n in (1, 4)
+    )
+    assert (alone.fit(X, y).predict_proba(X) == threaded.fit(X, y).predict_proba(X)).all()
+    assert n_terms(alone) > 0
+
+
 def test_the_time_limit_covers_the_search():
     X, y = draw("numbers", lambda X: np.sin(3 * X.a * X.b), 5000)
     quick().fit(X[:50], y[:50])

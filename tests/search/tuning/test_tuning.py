@@ -1,5 +1,7 @@
 """Tuning: batch pruning against pruning each tree afresh, and the tables that mislead folds."""
 
+import threading
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,7 +18,7 @@ from annealtree.search.baselines import multistart
 from annealtree.search.folds import held_out_masks
 from annealtree.search.run import Run
 from annealtree.search.training_set import TrainingSet
-from annealtree.search.tuning import curves
+from annealtree.search.tuning import curves, tuner
 from annealtree.tasks.base import make_problem
 from annealtree.tasks.survival import survival_task
 
@@ -149,3 +151,16 @@ def test_groups_that_are_routed_to_a_splitter_need_no_request():
             make("regression"), X, X[:, 0], cv=GroupKFold(3), params={"groups": site}
         )
     assert scores.min() > 0.9
+
+
+def test_the_search_of_a_lone_fold_keeps_every_thread(monkeypatch):
+    search_rows, meeting, met = tuner.search_rows, threading.Barrier(2, timeout=10), []
+
+    def spy(rows, request, complexity, run, *more):
+        met.extend(run.map(lambda _: meeting.wait(), range(2)))
+        return search_rows(rows, request, complexity, run, *more)
+
+    monkeypatch.setattr(tuner, "search_rows", spy)
+    X, tuning = np.arange(60.0)[:, None], Tuning(holdout=0.3)
+    OptimalTreeRegressor(2, complexity=tuning, teacher=None, n_jobs=2).fit(X, X[:, 0])
+    assert sorted(met) == [0, 1]
