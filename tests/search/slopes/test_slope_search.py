@@ -309,6 +309,15 @@ def test_folds_side_by_side_give_the_tree_of_one_thread():
     assert n_terms(alone) > 0
 
 
+def test_on_a_long_table_too_the_folds_models_keep_the_teacher_sharp(monkeypatch):
+    X, y = draw("numbers", lambda X: X.a + 3 * (X.b > 0.3), 300)
+    short, long = (quick(complexity="auto", teacher="auto") for _ in range(2))
+    short.fit(X, y)
+    monkeypatch.setattr("annealtree.search.slopes.tuning._LONG", 100)
+    assert long.fit(X, y).export_text() == short.export_text()
+    assert long.shrinkage_ == short.shrinkage_ < 500
+
+
 def test_the_time_limit_covers_the_search():
     X, y = draw("numbers", lambda X: np.sin(3 * X.a * X.b), 5000)
     quick().fit(X[:50], y[:50])

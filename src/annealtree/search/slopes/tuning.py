@@ -23,7 +23,7 @@ from annealtree.search.tuning.curves import Curve, Fold, blocks_of
 from annealtree.search.tuning.selection import Choice
 from annealtree.search.tuning.tuner import Tuner
 
-_LONG = 20_000  # rows, beyond which two folds are enough
+_LONG = 20_000  # rows, beyond which two folds are enough to choose a size
 _GUEST_SHRINKAGE = 10.0  # rows
 _ROWS_A_TERM, _FEW_TERMS = 20, 15  # a fold tries no more terms than its rows can bear
 # A term must gain these shares of the model's loss, and of one leaf's, to be worth its line.
@@ -123,13 +123,14 @@ class SlopeTuner(Tuner):
         return FoldPath(fold, models, np.array(shrinkages), loss, training.unit)
 
     def paths(
-        self, share: float = _WORTH_A_LINE / 4, shrinkage: float | None = None
+        self, share: float = _WORTH_A_LINE / 4, shrinkage: float | None = None, every: bool = False
     ) -> list[FoldPath]:
         """Search the folds, with the teacher if one has been kept, while there is time and need.
 
-        A path ends where terms gain less than a `share` of the loss.
+        A path ends where terms gain less than a `share` of the loss. The teacher needs a model
+        from `every` fold, however long the table is.
         """
-        n_folds = min(len(self.held_out), 2 if len(self.X) > _LONG else len(self.held_out))
+        n_folds = len(self.held_out if every or len(self.X) <= _LONG else self.held_out[:2])
         paths = self.each_fold(lambda k: self._path(k, share, shrinkage), n_folds)
         return paths if any(len(path.models) > 1 for path in paths) or not self.run.stopped else []
 
@@ -160,7 +161,7 @@ class SlopeTuner(Tuner):
         """Bring the teacher only the folds' sure terms, since it would pass a false one on."""
         sure = 2 * np.log(self.n_rows) * self.sample.per_case  # in units of noise
         with self.run.share(0.4):
-            paths = self.paths(0.7 * sure / self.n_rows, _GUEST_SHRINKAGE)
+            paths = self.paths(0.7 * sure / self.n_rows, _GUEST_SHRINKAGE, every=True)
         if (choice := self._choose(paths)) is None:
             return None, []
         guests = []
