@@ -99,7 +99,20 @@ def results():
     """Return each fit's rules and objective."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*extrapolation, not evidence")
-        return {name: [model.export_text(), model.objective_] for name, model in fit_all()}
+        found = {name: [model.export_text(), model.objective_] for name, model in fit_all()}
+    return found | {"teacher's trees": ["", teachers_trees()]}
+
+
+def teachers_trees():
+    """A whole teacher would take minutes in plain Python."""
+    from annealtree.learners.extra_trees import ExtraTrees
+
+    columns = np.random.default_rng(2).normal(size=(3, 2 * N)).round(1).astype(np.float32)
+    trees = ExtraTrees(columns, np.arange(0, 2 * N, 2), 3, (0.0, 5.0), 0)
+    trees.aim(np.eye(3)[:, pd.factorize(THREE)[0]], WEIGHT + 0.5)
+    trees.grow()
+    trees.grow(2, 2)
+    return float((trees.total**2).sum())
 
 
 def watch_entry_kernels():

@@ -33,6 +33,7 @@ if COMPILED and OWN_COMPILER:
 
     _OUTER["pipeline_class"], _INNER["pipeline_class"] = OuterCompiler, InnerCompiler
 _addresses: dict[object, int] = {}
+_prepared: set[object] = set()
 _uncompiled: list[Callable[..., int]] = []  # with the JIT off, an address is an index into this
 _side_by_side: ContextVar["_Block | None"] = ContextVar("side_by_side", default=None)
 
@@ -185,6 +186,7 @@ def prepare(function: Any, *arguments: Any) -> None:
     """
     if not COMPILED:
         return
-    signature = tuple(numba.typeof(argument) for argument in arguments)
-    if signature not in function.overloads:
-        function.compile(signature)
+    key = function, compute_fingerprint(arguments)
+    if key not in _prepared:
+        function.compile(tuple(map(numba.typeof, arguments)))
+        _prepared.add(key)
