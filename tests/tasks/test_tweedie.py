@@ -39,7 +39,9 @@ def test_the_optimum_is_that_of_brute_force(search, seed, power):
     weight, cost, least = rng.uniform(0.3, 3, len(y)), 0.03 * (seed % 2), 1 + seed % 3
     loss = brute.tweedie_loss(y, weight, power)
     trees = brute.Trees(X, [False, False, True], loss, 2, least, cost)
-    model = tweedie(power, search, max_depth=2, min_samples_leaf=least, complexity=cost)
+    # At the tests' usual effort, one seed in five misses the hardest of these optima.
+    settings = annealtree.AnnealSearch(effort=0.2) if search == "anneal" else search
+    model = tweedie(power, settings, max_depth=2, min_samples_leaf=least, complexity=cost)
     model.fit(pd.DataFrame(X).astype({2: "category"}), y, weight)
     assert model.objective_ == pytest.approx(trees.optimum())
     assert model.optimal_ == (search == "exact")

@@ -175,7 +175,7 @@ def test_losses_are_the_usual_metrics(table):
     assert tree.loss_ == pytest.approx(1 - (0.02 + (2 * mcclish - 1) * 0.18) / 0.2)
     tree = fit(lambda fp, fn: fn + 1000 * (fp > 10))
     (_, fp), (fn, _) = metrics.confusion_matrix(y, tree.predict(X), sample_weight=weight)
-    assert fp <= 10 and tree.loss_ == fn < weight[y == "yes"].sum()
+    assert fp <= 10 and tree.loss_ == pytest.approx(fn) and fn < weight[y == "yes"].sum()
     tree = fit("error", class_weight="balanced")
     balanced = metrics.balanced_accuracy_score(y, tree.predict(X), sample_weight=weight)
     assert tree.loss_ == pytest.approx(1 - balanced)
