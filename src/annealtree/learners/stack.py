@@ -201,6 +201,5 @@ def stacked_labels(
             return np.einsum("m,mkn->nk", shares, labels, order="C")
 
         folds = [blend(members[k], np.arange(n_folds) != k) for k in range(n_folds)]
-        return Taught(
-            folds, blend(sum(members[1:], members[0]) / n_folds, np.ones(n_folds, dtype=bool))
-        )
+        mean = sum(members[1:], members[0]) / n_folds
+        return Taught(folds, blend(mean, np.ones(n_folds, dtype=bool)))

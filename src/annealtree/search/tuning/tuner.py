@@ -130,8 +130,9 @@ class Tuner:
             with run.share(1 / (n_folds - k)):
                 return None if run.stopped else job(k)
 
-        # A job on a thread starts no others, so a lone fold keeps the threads for its own search.
-        together = n_folds > 1 and run.remaining == np.inf and len(self.X) < _MAX_TUNING_ROWS
+        # A lone fold keeps the threads for its own search. So do large ones, which saves memory.
+        small = max(len(self.X), self.X.size / 20) < _MAX_TUNING_ROWS
+        together = small and n_folds > 1 and run.remaining == np.inf
         done = run.map(in_turn, range(n_folds)) if together else map(in_turn, range(n_folds))
         return [result for result in done if result is not None]
 
