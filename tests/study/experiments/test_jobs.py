@@ -85,37 +85,32 @@ def test_the_source_digest_covers_every_folder_but_the_presentation(tmp_path):
     assert digest() == before
 
 
+def local_cluster(n_workers, folder, **options):
+    return pytest.importorskip("distributed").LocalCluster(
+        n_workers=n_workers,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        local_directory=folder,
+        silence_logs=50,
+        **options,
+    )
+
+
 def test_a_cluster_that_loses_a_worker_gives_the_results_of_one_machine(tmp_path):
-    distributed = pytest.importorskip("distributed")
     fuse = tmp_path / "fuse"
     of_notebook = methods().fit_and_score, methods().thesis
     todo = [Job(fit_or_die, make_split(number), str(fuse), *of_notebook) for number in range(8)]
     alone = run_jobs(todo, tmp_path / "alone", n_jobs=1)
     fuse.touch()
-    with distributed.LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        local_directory=tmp_path,
-        silence_logs=50,
-    ) as cluster:
+    with local_cluster(2, tmp_path) as cluster:
         together = run_jobs(todo, tmp_path / "cluster", dask_scheduler=cluster.scheduler_address)
     assert not fuse.exists(), "no worker was killed"
     assert together == alone
 
 
 def test_a_lone_worker_gets_the_jobs_and_one_that_kills_it_is_reported(tmp_path, monkeypatch):
-    distributed = pytest.importorskip("distributed")
-    with distributed.LocalCluster(
-        n_workers=1,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        local_directory=tmp_path,
-        silence_logs=50,
-        scheduler_kwargs={"allowed_failures": 0},
-    ) as cluster:
+    with local_cluster(1, tmp_path, scheduler_kwargs={"allowed_failures": 0}) as cluster:
         monkeypatch.setenv("ANNEALTREE_DASK_SCHEDULER", cluster.scheduler_address)
         many = [
             Job(lambda n: (n, os.getpid()), n) for n in range(300)
